@@ -1,0 +1,1 @@
+include test/gtest/Makefile.inc
