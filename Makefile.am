@@ -9,6 +9,20 @@ AM_CXXFLAGS = -std=gnu++17 -pthread -Wall
 # Calls inside a library bind locally, and its version script says what it exports.
 LIBRARY_LDFLAGS = -pthread -Wl,-Bsymbolic-functions -Wl,--version-script=$(top_srcdir)/config
 
+# A header that clients include is listed as "public_headers += src/ucs/type/status.h" and is
+# installed at the same path under include/. Every other header goes in its library's _SOURCES.
+public_headers =
+noinst_HEADERS = $(public_headers)
+
+install-data-local:
+	for header in $(public_headers:src/%=%); do \
+	    $(MKDIR_P) "$(DESTDIR)$(includedir)/$${header%/*}" && \
+	    $(INSTALL_HEADER) $(srcdir)/src/$$header "$(DESTDIR)$(includedir)/$$header" || exit; \
+	done
+
+uninstall-local:
+	cd "$(DESTDIR)$(includedir)" && rm -f $(public_headers:src/%=%)
+
 bin_PROGRAMS       =
 check_PROGRAMS     =
 lib_LTLIBRARIES    =

@@ -9,3 +9,20 @@ libweft_ucs_la_SOURCES  =
 libucs_la_SOURCES =
 libucs_la_LIBADD  = libweft_ucs.la
 libucs_la_LDFLAGS = $(LIBRARY_LDFLAGS)/ucs.map
+
+public_headers += \
+    src/ucs/async/async_fwd.h \
+    src/ucs/config/types.h \
+    src/ucs/datastruct/callbackq.h \
+    src/ucs/datastruct/callbackq_compat.h \
+    src/ucs/datastruct/linear_func.h \
+    src/ucs/datastruct/list.h \
+    src/ucs/memory/memory_type.h \
+    src/ucs/stats/stats_fwd.h \
+    src/ucs/sys/compiler_def.h \
+    src/ucs/sys/event_set.h \
+    src/ucs/sys/topo/base/topo.h \
+    src/ucs/time/time_def.h \
+    src/ucs/type/cpu_set.h \
+    src/ucs/type/status.h \
+    src/ucs/type/thread_mode.h

@@ -1,0 +1,13 @@
+/* The flags of uct_worker_progress_register_safe(). */
+
+#ifndef UCS_DATASTRUCT_CALLBACKQ_COMPAT_H
+#define UCS_DATASTRUCT_CALLBACKQ_COMPAT_H
+
+#include <ucs/sys/compiler_def.h>
+
+enum ucs_callbackq_flags {
+    UCS_CALLBACKQ_FLAG_FAST    = UCS_BIT(0), /* a hint that the callback is often busy */
+    UCS_CALLBACKQ_FLAG_ONESHOT = UCS_BIT(1)  /* call it only once */
+};
+
+#endif
