@@ -26,3 +26,14 @@ public_headers += \
     src/ucs/type/cpu_set.h \
     src/ucs/type/status.h \
     src/ucs/type/thread_mode.h
+
+public_headers += \
+    src/ucs/algorithm/crc.h \
+    src/ucs/datastruct/mpool.h \
+    src/ucs/datastruct/pgtable.h \
+    src/ucs/profile/profile_defs.h \
+    src/ucs/sys/math.h \
+    src/ucs/sys/sock.h \
+    src/ucs/sys/uid.h \
+    src/ucs/type/class.h \
+    src/ucs/type/spinlock.h

@@ -1,0 +1,36 @@
+/* Ownership of descriptors, and the errors of system calls. Thread-safe.
+ *
+ * A copy of a socket in a forked child would hide its parent's death from the
+ * peer, so every descriptor that Weft holds is registered here, and is closed by
+ * both fork and exec. */
+#ifndef UCS_SYS_FD_H
+#define UCS_SYS_FD_H
+
+#include <ucs/sys/compiler_def.h>
+#include <ucs/type/status.h>
+
+BEGIN_C_DECLS
+
+/* Wraps the call that makes a descriptor: returns fd, and passes -1 and errno
+ * through. Without memory it closes fd and fails with ENOMEM. */
+int ucs_fd_own(int fd);
+
+/* Closes *fd_p unless it is -1, sets it to -1, and keeps errno.
+ *
+ * A child should drop inherited descriptors instead (see ucs_fork_generation):
+ * they are ignored here only until Weft owns the same number again. */
+void ucs_fd_close(int *fd_p);
+
+/* Differs in a forked child, so an object that stores it can tell that it was inherited. */
+unsigned ucs_fork_generation(void);
+
+/* The status for an errno value; UCS_ERR_IO_ERROR where none is closer. */
+ucs_status_t ucs_sys_error(int err);
+
+/* Describes an errno value, with the remedy where there is one. The text lasts
+ * until the calling thread's next call. */
+const char *ucs_sys_strerror(int err);
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,38 @@
+/* The network interfaces of the calling thread's namespace. Thread-safe. */
+#ifndef UCS_SYS_NETDEV_H
+#define UCS_SYS_NETDEV_H
+
+#include <ucs/sys/compiler_def.h>
+#include <ucs/type/status.h>
+
+#include <net/if.h>
+#include <sys/socket.h>
+
+BEGIN_C_DECLS
+
+typedef struct {
+    struct sockaddr_storage addr; /* with port 0 */
+    unsigned                prefix_len;
+} ucs_netdev_addr_t;
+
+typedef struct {
+    char               name[IFNAMSIZ];
+    int                is_loopback;
+    int                is_bridge;
+    unsigned           num_addrs; /* at least 1 */
+    ucs_netdev_addr_t *addrs;     /* IPv4 first */
+} ucs_netdev_t;
+
+/* Lists the interfaces that are up, have a carrier, and have an IPv4 address or
+ * an IPv6 one that is not link-local. */
+ucs_status_t ucs_netdev_list(ucs_netdev_t **devs_p, unsigned *num_devs_p);
+
+void ucs_netdev_list_free(ucs_netdev_t *devs, unsigned num_devs);
+
+/* Names the interface that holds a local address, which may be IPv4 mapped into
+ * IPv6. UCS_ERR_NO_DEVICE: none does. */
+ucs_status_t ucs_netdev_name_of(const struct sockaddr *addr, char *name, size_t max_size);
+
+END_C_DECLS
+
+#endif
