@@ -1,0 +1,3 @@
+
+public_headers += \
+    src/ucm/api/ucm.h
