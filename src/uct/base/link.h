@@ -1,0 +1,207 @@
+/* A link carries frames between two interfaces, both ways, reliably and in order. It is all that a
+ * transport has to provide: the protocols and UCT's public operations are both built on it.
+ *
+ * A frame is a type and up to max_frame bytes. The sender reserves room, writes there and commits.
+ * The receiver's handler for the type reads it in place.
+ *
+ * Until `opened` is called a link is only a candidate, whose handshake runs on the service thread
+ * under the worker's async lock. From then on only the worker's owner calls it. No handler runs
+ * inside a call made on the link, so any handler may send on, fail or close any link. */
+#ifndef UCT_LINK_H
+#define UCT_LINK_H
+
+#include "handshake.h"
+#include "peer.h"
+#include "worker.h"
+
+BEGIN_C_DECLS
+
+typedef struct uct_link       uct_link_t;
+typedef struct uct_link_iface uct_link_iface_t;
+typedef struct uct_path       uct_path_t;
+
+enum {
+    UCT_FRAME_OWNER_TYPES = 32,   /* types below this mean what the link's owner likes */
+    UCT_FRAME_BULK        = 32,   /* payload with no header, which may arrive cut differently */
+    UCT_FRAME_TYPES       = 33,   /* those that have a handler; the rest are a transport's own */
+    UCT_FRAME_MIN_LIMIT   = 8256, /* every link's max_frame is at least this */
+    UCT_LINK_REASON_MAX   = 192
+};
+
+typedef enum {
+    UCT_SEND_BURST, /* leaves at once if first since the last progress call; else may be held */
+    UCT_SEND_MORE,  /* more follows, so it may be held in any case */
+    UCT_SEND_NOW    /* held only if the path is full */
+} uct_send_mode_t;
+
+/* One direct copy out of the peer's memory. */
+typedef struct uct_pull {
+    void    *local;
+    uint64_t remote;
+    size_t   length;
+    uint32_t lease; /* the peer's link->lease when it offered the memory */
+
+    /* After an error some of the bytes may be missing or wrong: move them all another way. */
+    void (*done)(struct uct_pull *pull, ucs_status_t status);
+
+    /* The transport's. */
+    ucs_list_link_t list;
+    unsigned        slot;
+    unsigned        claimed;
+} uct_pull_t;
+
+typedef struct {
+    /* Room for a frame of up to `size` bytes, or NULL: try again after `writable`.
+     * A commit must follow before any other call on the link. */
+    void *(*reserve)(uct_link_t *link, size_t size);
+
+    /* UCS_OK: the frame has left, and arrives whatever this process does next.
+     * UCS_INPROGRESS: it is held, and has left when `writable` is next called. */
+    ucs_status_t (*commit)(uct_link_t *link, uint8_t type, size_t size, uct_send_mode_t mode);
+
+    /* Optional. Sends up to max_gather bytes as a bulk frame straight from `data`, which is free
+     * again on return. Returns as commit does, or UCS_ERR_NO_RESOURCE where reserve gives NULL. */
+    ucs_status_t (*gather)(uct_link_t *link, const void *data, size_t length, uct_send_mode_t mode);
+
+    /* Optional. Whether what had left at the first call, made with *mark zero, has reached the
+     * peer's host. Without it, what has left is there. */
+    int (*is_delivered)(uct_link_t *link, uint64_t *mark);
+
+    /* For links with can_pull. Closing the link drops a pull without calling `done`. */
+    void (*pull)(uct_link_t *link, uct_pull_t *pull);
+
+    /* Optional. Takes back all memory offered so far: pulls that overlap this call fail. */
+    void (*revoke)(uct_link_t *link);
+
+    /* The rest is called by the base class only. */
+
+    /* Optional. Fills in, and takes in, the transport's part of a hello. The side that accepted
+     * meets before it greets. On an error, they leave the cause with uct_link_explain(). */
+    ucs_status_t (*greet)(uct_link_t *link, uct_greeting_t *greeting);
+    ucs_status_t (*meet)(uct_link_t *link, uct_greeting_t *greeting);
+
+    /* The link has been chosen: start to carry frames. */
+    void (*start)(uct_link_t *link);
+
+    /* Stops a started link. What has left still arrives. The transport calls uct_link_release()
+     * once it no longer needs the link, now or later. */
+    void (*stop)(uct_link_t *link);
+
+    /* Frees the link. One that never started may be freed on the service thread. */
+    void (*destroy)(uct_link_t *link);
+} uct_link_ops_t;
+
+/* `data` is valid during the call only, and may have any alignment. */
+typedef void (*uct_frame_handler_t)(uct_link_t *link, const uint8_t *data, size_t length,
+                                    uint8_t type);
+
+typedef struct {
+    /* By type. A frame of a type that has none fails the link. */
+    uct_frame_handler_t frame[UCT_FRAME_TYPES];
+
+    /* Optional. Where the next bytes of bulk payload belong, and in *length how many fit there; or
+     * NULL. A pointer is always followed by one `placed`, with the number stored, which may be 0.
+     */
+    void *(*place)(uct_link_t *link, size_t *length);
+    void (*placed)(uct_link_t *link, size_t length);
+
+    /* Every held frame has left, and there may be room again. */
+    void (*writable)(uct_link_t *link);
+
+    /* These two run on any thread under the async lock, with link->peer and link->ticket known.
+     * Whether a link has been chosen for that peer already; and the choice of this one, which
+     * returns its owner, or NULL to refuse it. */
+    int (*is_taken)(void *arg, const uct_link_t *link);
+    void *(*admit)(void *arg, uct_link_t *link);
+
+    void (*opened)(uct_link_t *link);
+
+    /* A candidate has failed, or an open link has ended after delivering all that had arrived.
+     * The link is closed on return. UCS_ERR_BUSY: another link won, or the peer is not ready for
+     * a new one; try again later if none opens. */
+    void (*closed)(uct_link_t *link, ucs_status_t status, const char *reason);
+} uct_link_handlers_t;
+
+typedef enum {
+    UCT_LINK_CANDIDATE,
+    UCT_LINK_OPEN,
+    UCT_LINK_FAILED, /* open, but delivers no more frames; `closed` is due */
+    UCT_LINK_CLOSED  /* the owner has let go */
+} uct_link_state_t;
+
+struct uct_link {
+    const uct_link_ops_t      *ops;
+    const uct_link_handlers_t *handlers;
+    void                      *owner;
+    uct_link_iface_t          *iface;
+    uct_link_state_t           state;
+
+    /* Set by the transport before the link opens. */
+    uint32_t max_frame;
+    uint32_t max_gather;
+    uint32_t lease;       /* goes with memory offered for a pull; revoke changes it */
+    size_t   eager_limit; /* longer payloads are better kept until the receiver asks for them */
+    int      can_pull;
+
+    int             said_goodbye; /* the peer closed its end on purpose */
+    int             fd;
+    uct_peer_t      peer;
+    uct_id_t        ticket; /* none, or the name of a connection that has a link to itself */
+    uct_handshake_t handshake;
+    uct_task_t      task;
+    ucs_list_link_t list; /* in the interface */
+    ucs_status_t    status;
+    char            reason[UCT_LINK_REASON_MAX];
+};
+
+/* Starts a candidate toward `peer`. Both ends of a link without a ticket agree on one link for the
+ * pair, however many either starts; with a ticket, the caller's `admit` alone decides. Every
+ * outcome comes through the handlers. Returns NULL only for lack of memory. */
+uct_link_t *uct_link_connect(const uct_path_t *path, const uct_peer_t *peer, const uct_id_t *ticket,
+                             void *owner);
+
+/* The same on a connected socket, which the link takes over in any case. */
+uct_link_t *uct_link_adopt(uct_link_iface_t *iface, int fd, int is_connector,
+                           const uct_peer_t *peer, const uct_id_t *ticket, void *owner);
+
+/* Lets go of a link in any state; no handler is called for it again. */
+void uct_link_close(uct_link_t *link);
+
+/* Ends an open link: no more frames are delivered, and `closed` follows from progress. */
+void uct_link_fail(uct_link_t *link, ucs_status_t status, const char *format, ...)
+    UCS_F_PRINTF(3, 4);
+
+/* For transports. */
+
+void uct_link_init(uct_link_t *link, uct_link_iface_t *iface, const uct_link_ops_t *ops);
+
+/* Records why a step failed, and returns `status`. */
+ucs_status_t uct_link_explain(uct_link_t *link, ucs_status_t status, const char *format, ...)
+    UCS_F_PRINTF(3, 4);
+
+/* Ends an open link whose peer has gone, by a goodbye or without one. */
+void uct_link_lose_peer(uct_link_t *link);
+
+/* Closes the socket now and has the owner free the link. From any thread. */
+void uct_link_release(uct_link_t *link);
+
+void uct_link_reject_frame(uct_link_t *link, uint8_t type, size_t length);
+
+static UCS_F_ALWAYS_INLINE void uct_link_deliver(uct_link_t *link, uint8_t type, const void *data,
+                                                 size_t length)
+{
+    if (ucs_likely((type < UCT_FRAME_TYPES) && (link->handlers->frame[type] != NULL))) {
+        link->handlers->frame[type](link, (const uint8_t *)data, length, type);
+    } else {
+        uct_link_reject_frame(link, type, length);
+    }
+}
+
+/* For the base class. */
+
+/* Under the async lock. */
+void uct_link_destroy(uct_link_t *link);
+
+END_C_DECLS
+
+#endif

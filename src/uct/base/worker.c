@@ -1,0 +1,164 @@
+/* Creates workers and runs the tasks posted to them. */
+#include "worker.h"
+
+#include <ucs/debug/log.h>
+#include <ucs/sys/atomic.h>
+#include <ucs/sys/fd.h>
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+static UCS_F_NOINLINE unsigned uct_worker_run_tasks(uct_base_worker_t *worker)
+{
+    ucs_list_link_t batch;
+    unsigned        count = 0;
+
+    /* Tasks posted from now on wait for the next call, so that none can keep this one going. */
+    ucs_list_head_init(&batch);
+    ucs_async_lock(worker->async);
+    ucs_list_splice_tail(&batch, &worker->tasks);
+    ucs_list_head_init(&worker->tasks);
+    ucs_store_relaxed(&worker->has_tasks, 0);
+
+    while (!ucs_list_is_empty(&batch)) {
+        uct_task_t *task = ucs_list_head(&batch, uct_task_t, list);
+
+        uct_worker_cancel(worker, task);
+        ucs_async_unlock(worker->async);
+        task->run(task);
+        ++count;
+        ucs_async_lock(worker->async);
+    }
+    ucs_async_unlock(worker->async);
+    return count;
+}
+
+static unsigned uct_worker_check_tasks(void *arg)
+{
+    uct_base_worker_t *worker = arg;
+
+    return ucs_unlikely(ucs_load_relaxed(&worker->has_tasks)) ? uct_worker_run_tasks(worker) : 0;
+}
+
+void uct_worker_wake(uct_base_worker_t *worker)
+{
+    ucs_async_lock(worker->async);
+    if (worker->is_armed) {
+        worker->is_armed     = 0;
+        worker->is_signalled = 1;
+        eventfd_write(worker->event_fd, 1);
+    }
+    ucs_async_unlock(worker->async);
+}
+
+void uct_worker_post(uct_base_worker_t *worker, uct_task_t *task)
+{
+    ucs_async_lock(worker->async);
+    if (ucs_list_is_empty(&task->list)) {
+        ucs_list_add_tail(&worker->tasks, &task->list);
+        ucs_store_relaxed(&worker->has_tasks, 1);
+        uct_worker_wake(worker);
+    }
+    ucs_async_unlock(worker->async);
+}
+
+void uct_worker_cancel(uct_base_worker_t *worker, uct_task_t *task)
+{
+    ucs_async_lock(worker->async);
+    ucs_list_del(&task->list);
+    ucs_list_head_init(&task->list);
+    ucs_async_unlock(worker->async);
+}
+
+ucs_status_t uct_worker_arm(uct_base_worker_t *worker)
+{
+    ucs_status_t status = UCS_ERR_BUSY;
+    eventfd_t    ignored;
+
+    ucs_async_lock(worker->async);
+    if (ucs_list_is_empty(&worker->tasks)) {
+        if (worker->is_signalled) {
+            eventfd_read(worker->event_fd, &ignored);
+            worker->is_signalled = 0;
+        }
+        worker->is_armed = 1;
+        status           = UCS_OK;
+    }
+    ucs_async_unlock(worker->async);
+    return status;
+}
+
+ucs_status_t uct_worker_create(ucs_async_context_t *async, ucs_thread_mode_t thread_mode,
+                               uct_worker_h *worker_p)
+{
+    uct_base_worker_t *worker = calloc(1, sizeof(*worker));
+    ucs_status_t       status;
+
+    if (worker == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    worker->event_fd = ucs_fd_own(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
+    if (worker->event_fd < 0) {
+        status = ucs_sys_error(errno);
+        ucs_error("cannot create a worker's event descriptor: %s", ucs_sys_strerror(errno));
+        goto err_free;
+    }
+
+    status = ucs_callbackq_init(&worker->super.progress_q);
+    if (status != UCS_OK) {
+        goto err_close_fd;
+    }
+
+    worker->async      = async;
+    worker->owns_async = (async == NULL);
+    if (worker->owns_async) {
+        status = ucs_async_context_create(UCS_ASYNC_MODE_THREAD_MUTEX, &worker->async);
+        if (status != UCS_OK) {
+            goto err_cleanup_queue;
+        }
+    }
+
+    ucs_list_head_init(&worker->tasks);
+    worker->tasks_id = ucs_callbackq_add(&worker->super.progress_q, uct_worker_check_tasks, worker);
+    *worker_p        = &worker->super;
+    return UCS_OK;
+
+err_cleanup_queue:
+    ucs_callbackq_cleanup(&worker->super.progress_q);
+err_close_fd:
+    ucs_fd_close(&worker->event_fd);
+err_free:
+    free(worker);
+    return status;
+}
+
+void uct_worker_destroy(uct_worker_h handle)
+{
+    uct_base_worker_t *worker = uct_base_worker(handle);
+
+    ucs_callbackq_remove(&handle->progress_q, worker->tasks_id);
+    if (worker->owns_async) {
+        ucs_async_context_destroy(worker->async);
+    }
+    ucs_callbackq_cleanup(&handle->progress_q);
+    ucs_fd_close(&worker->event_fd);
+    free(worker);
+}
+
+void uct_worker_progress_register_safe(uct_worker_h worker, ucs_callback_t func, void *arg,
+                                       unsigned flags, uct_worker_cb_id_t *id_p)
+{
+    if (*id_p == UCS_CALLBACKQ_ID_NULL) {
+        *id_p = ucs_callbackq_add_safe(&worker->progress_q, func, arg);
+    }
+}
+
+void uct_worker_progress_unregister_safe(uct_worker_h worker, uct_worker_cb_id_t *id_p)
+{
+    if (*id_p != UCS_CALLBACKQ_ID_NULL) {
+        ucs_callbackq_remove_safe(&worker->progress_q, *id_p);
+        *id_p = UCS_CALLBACKQ_ID_NULL;
+    }
+}

@@ -1,0 +1,56 @@
+/* The UCT worker: a progress queue, and the way by which other threads hand work to its owner.
+ *
+ * The owner is whichever thread may call progress. The service thread never runs the data path:
+ * it posts a task, which the owner runs in its next progress call. */
+#ifndef UCT_WORKER_H
+#define UCT_WORKER_H
+
+#include <uct/api/uct.h>
+#include <ucs/async/async.h>
+#include <ucs/datastruct/list.h>
+
+BEGIN_C_DECLS
+
+typedef struct uct_task {
+    ucs_list_link_t list; /* points to itself unless posted */
+    void (*run)(struct uct_task *task);
+} uct_task_t;
+
+typedef struct {
+    uct_worker_t         super;
+    int                  has_tasks; /* read without the lock by progress */
+    ucs_async_context_t *async;     /* its lock guards the rest, and every handshake */
+    int                  owns_async;
+    int                  tasks_id; /* in the progress queue */
+    ucs_list_link_t      tasks;
+    int                  event_fd; /* readable once a task is posted to an armed worker */
+    int                  is_armed;
+    int                  is_signalled; /* event_fd is readable */
+} uct_base_worker_t;
+
+static inline uct_base_worker_t *uct_base_worker(uct_worker_h worker)
+{
+    return ucs_derived_of(worker, uct_base_worker_t);
+}
+
+static inline void uct_task_init(uct_task_t *task, void (*run)(uct_task_t *))
+{
+    ucs_list_head_init(&task->list);
+    task->run = run;
+}
+
+/* From any thread. Posting a task that is already waiting does nothing. */
+void uct_worker_post(uct_base_worker_t *worker, uct_task_t *task);
+
+/* From the owner. */
+void uct_worker_cancel(uct_base_worker_t *worker, uct_task_t *task);
+
+/* Makes the next post signal event_fd. UCS_ERR_BUSY: tasks are waiting already. */
+ucs_status_t uct_worker_arm(uct_base_worker_t *worker);
+
+/* Signals event_fd if the worker is armed. From any thread. */
+void uct_worker_wake(uct_base_worker_t *worker);
+
+END_C_DECLS
+
+#endif

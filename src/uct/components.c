@@ -1,0 +1,28 @@
+/* The table of built-in transports, and the device query that those without hardware share. */
+#include <uct/base/component.h>
+
+#include <stdio.h>
+#include <stdlib.h>
+
+extern uct_component_t uct_self_component, uct_shm_component, uct_tcp_component;
+
+uct_component_t *const uct_components[] = {&uct_self_component, &uct_shm_component,
+                                           &uct_tcp_component, NULL};
+
+ucs_status_t uct_component_query_memory(const uct_component_t   *component,
+                                        uct_tl_resource_desc_t **devices_p, unsigned *count_p)
+{
+    uct_tl_resource_desc_t *device = calloc(1, sizeof(*device));
+
+    if (device == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    snprintf(device->tl_name, sizeof(device->tl_name), "%s", component->name);
+    snprintf(device->dev_name, sizeof(device->dev_name), "memory");
+    device->dev_type   = component->dev_type;
+    device->sys_device = UCS_SYS_DEVICE_ID_UNKNOWN;
+    *devices_p         = device;
+    *count_p           = 1;
+    return UCS_OK;
+}
