@@ -2,37 +2,61 @@
 ACLOCAL_AMFLAGS = -I config/m4
 
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir)/src
-AM_CFLAGS   = -std=gnu11 -pthread -Wall -Wextra -Wno-unused-parameter \
-              -fno-semantic-interposition -fno-plt
-AM_CXXFLAGS = -std=gnu++17 -pthread -Wall
+AM_CFLAGS   = -std=gnu11 -pthread -Wall -Wextra -Wno-unused-parameter $(WERROR_FLAGS) \
+              -fno-semantic-interposition -fno-plt $(SANITIZER_FLAGS)
+AM_CXXFLAGS = -std=gnu++17 -pthread -Wall $(SANITIZER_FLAGS)
 
-# Calls inside a library bind locally, and its version script says what it exports.
-LIBRARY_LDFLAGS = -pthread -Wl,-Bsymbolic-functions -Wl,--version-script=$(top_srcdir)/config
+# Programs and libraries find Weft's libraries relative to themselves, unless LD_LIBRARY_PATH says
+# otherwise. A program with its own _LDFLAGS must include $(AM_LDFLAGS) in them.
+AM_LDFLAGS = -Wl,--enable-new-dtags -Wl,-rpath,'$$ORIGIN/$(BINDIR_TO_LIBDIR)'
+
+# Calls inside a library bind locally, and its version script says what it exports. Used as
+# "libucs_la_LDFLAGS = $(LIBRARY_LDFLAGS)/ucs.map".
+LIBRARY_LDFLAGS = -pthread -Wl,--enable-new-dtags -Wl,-rpath,'$$ORIGIN' -Wl,-Bsymbolic-functions \
+                  -Wl,--version-script=$(top_srcdir)/config
 
 # A header that clients include is listed as "public_headers += src/ucs/type/status.h" and is
 # installed at the same path under include/. Every other header goes in its library's _SOURCES.
 public_headers =
 noinst_HEADERS = $(public_headers)
 
-install-data-local:
-	for header in $(public_headers:src/%=%); do \
-	    $(MKDIR_P) "$(DESTDIR)$(includedir)/$${header%/*}" && \
-	    $(INSTALL_HEADER) $(srcdir)/src/$$header "$(DESTDIR)$(includedir)/$$header" || exit; \
-	done
-
-uninstall-local:
-	cd "$(DESTDIR)$(includedir)" && rm -f $(public_headers:src/%=%)
-
 bin_PROGRAMS       =
 check_PROGRAMS     =
 lib_LTLIBRARIES    =
 noinst_LTLIBRARIES =
-EXTRA_DIST         = autogen.sh
 TESTS              =
+EXTRA_DIST         = .clang-format .clang-tidy .flake8 LICENSE autogen.sh contrib \
+                     config/ucm.map config/ucp.map config/ucs.map config/uct.map
 
+pkgconfigdir   = $(libdir)/pkgconfig
+pkgconfig_DATA = config/ucx.pc config/weft.pc
+
+# Libraries are installed in this order, so each comes after those that it needs.
 include src/ucs/Makefile.inc
 include src/ucm/Makefile.inc
 include src/uct/Makefile.inc
 include src/ucp/Makefile.inc
 include src/tools/Makefile.inc
 include test/Makefile.inc
+
+# The hooks have no recipes of their own, so that fragments can add to them in the same way.
+install-data-local: install-headers
+install-exec-hook: remove-la-files
+uninstall-local: uninstall-headers uninstall-libraries
+.PHONY: install-headers uninstall-headers remove-la-files uninstall-libraries
+
+install-headers:
+	for header in $(public_headers:src/%=%); do \
+	    $(MKDIR_P) "$(DESTDIR)$(includedir)/$${header%/*}" && \
+	    $(INSTALL_HEADER) -p $(srcdir)/src/$$header "$(DESTDIR)$(includedir)/$$header" || exit; \
+	done
+
+uninstall-headers:
+	for header in $(public_headers:src/%=%); do rm -f "$(DESTDIR)$(includedir)/$$header"; done
+
+# Libtool's .la files hold absolute paths. Without them it cannot uninstall, so that is done here.
+remove-la-files:
+	for la in $(lib_LTLIBRARIES); do rm -f "$(DESTDIR)$(libdir)/$$la"; done
+
+uninstall-libraries:
+	for so in $(lib_LTLIBRARIES:.la=.so); do rm -f "$(DESTDIR)$(libdir)/$$so"*; done

@@ -1,11 +1,15 @@
 AC_PREREQ([2.69])
 AC_INIT([Weft], [0.1.0], [], [weft])
+AC_CONFIG_SRCDIR([src/ucp/api/ucp.h])
 AC_CONFIG_AUX_DIR([config/aux])
 AC_CONFIG_MACRO_DIRS([config/m4])
 AC_CONFIG_HEADERS([config.h])
 AC_PREFIX_DEFAULT([/opt/weft])
-AM_INIT_AUTOMAKE([foreign subdir-objects -Wall])
+AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
 AM_SILENT_RULES([yes])
+
+# Only the tests are C++, and they take longer to optimize than to run.
+: "${CFLAGS=-O2 -g}" "${CXXFLAGS=-O0 -g}"
 
 AC_PROG_CC
 AC_PROG_CXX
@@ -13,12 +17,65 @@ AM_PROG_AR
 LT_INIT([disable-static])
 PKG_PROG_PKG_CONFIG
 
-PKG_CHECK_MODULES([INIH], [inih])
-PKG_CHECK_MODULES([JANSSON], [jansson])
-PKG_CHECK_MODULES([NUMA], [numa], [have_numa=yes], [have_numa=no])
-AS_IF([test $have_numa = yes], [AC_DEFINE([HAVE_NUMA], [1], [libnuma is available])])
+# Options for developers.
+AC_ARG_ENABLE([werror],
+    [AS_HELP_STRING([--enable-werror], [treat warnings in C code as errors])],
+    [], [enable_werror=no])
+AS_IF([test "$enable_werror" = yes], [AC_SUBST([WERROR_FLAGS], [-Werror])])
+
+AC_ARG_WITH([sanitizer],
+    [AS_HELP_STRING([--with-sanitizer=address|thread],
+                    [build with ASan and UBSan, or with TSan])],
+    [], [with_sanitizer=no])
+AS_CASE([$with_sanitizer],
+    [address], [SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"
+                SANITIZER_FLAGS="$SANITIZER_FLAGS -fno-omit-frame-pointer"],
+    [thread],  [SANITIZER_FLAGS=-fsanitize=thread],
+    [no],      [SANITIZER_FLAGS=],
+    [AC_MSG_ERROR([--with-sanitizer takes address or thread, not "$with_sanitizer"])])
+AC_SUBST([SANITIZER_FLAGS])
+
+# Dependencies.
+PKG_CHECK_MODULES([INIH], [inih], [],
+    [AC_MSG_ERROR([inih was not found; on Debian, install libinih-dev and pkgconf])])
+PKG_CHECK_MODULES([JANSSON], [jansson], [],
+    [AC_MSG_ERROR([jansson was not found; on Debian, install libjansson-dev])])
+
+AC_ARG_WITH([numa],
+    [AS_HELP_STRING([--without-numa], [do not place memory with libnuma (default: if found)])],
+    [], [with_numa=check])
+have_numa=no
+AS_IF([test "$with_numa" != no], [PKG_CHECK_MODULES([NUMA], [numa], [have_numa=yes], [:])])
+AS_CASE([$have_numa,$with_numa],
+    [yes,*],          [AC_DEFINE([HAVE_NUMA], [1], [libnuma is available])],
+    [no,no|no,check], [],
+    [AC_MSG_ERROR([libnuma was not found; install libnuma-dev, or use --without-numa])])
+
 PKG_CHECK_MODULES([GTEST], [gtest], [have_gtest=yes], [have_gtest=no])
 AM_CONDITIONAL([HAVE_GTEST], [test $have_gtest = yes])
 
-AC_CONFIG_FILES([Makefile])
+# The installed tree can be moved, so its parts find each other by relative paths. Libtool leaves
+# libdir out of run paths when told that the loader searches it.
+WEFT_RELATIVE_PATH([BINDIR_TO_LIBDIR], [$bindir], [$libdir])
+WEFT_RELATIVE_PATH([LIBDIR_TO_PREFIX], [$libdir], [$prefix])
+WEFT_RELATIVE_PATH([LIBDIR_TO_INCLUDEDIR], [$libdir], [$includedir])
+LIBTOOL='env LT_SYS_LIBRARY_PATH=$(libdir): '$LIBTOOL
+
+# Set in Makefile.am. Automake would take the name for the flags of a target called LIBRARY.
+AC_SUBST([LIBRARY_LDFLAGS])
+
+AC_CONFIG_FILES([Makefile config/ucx.pc config/weft.pc])
 AC_OUTPUT
+
+cat <<END
+
+$PACKAGE_STRING is configured.
+
+  Prefix              $prefix
+  Compiler            $CC $CFLAGS
+  NUMA placement      $have_numa
+  Unit tests (gtest)  $have_gtest
+  Warnings as errors  $enable_werror
+  Sanitizer           $with_sanitizer
+
+END
