@@ -37,3 +37,36 @@ public_headers += \
     src/ucs/sys/uid.h \
     src/ucs/type/class.h \
     src/ucs/type/spinlock.h
+
+public_headers += \
+    src/ucs/config/global_opts.h \
+    src/ucs/config/parser.h \
+    src/ucs/datastruct/string_buffer.h \
+    src/ucs/debug/log_def.h \
+    src/ucs/debug/memtrack.h \
+    src/ucs/sys/string.h
+
+libweft_ucs_la_SOURCES += \
+    src/ucs/config/global_config.h \
+    src/ucs/config/global_opts.c \
+    src/ucs/config/host.c \
+    src/ucs/config/host.h \
+    src/ucs/config/list_types.c \
+    src/ucs/config/parser.c \
+    src/ucs/config/print.c \
+    src/ucs/config/scalar_types.c \
+    src/ucs/config/sources.c \
+    src/ucs/config/sources.h \
+    src/ucs/config/table.c \
+    src/ucs/config/table.h \
+    src/ucs/config/unused.c \
+    src/ucs/config/unused.h \
+    src/ucs/datastruct/string_buffer.c \
+    src/ucs/debug/assert.h \
+    src/ucs/debug/log.c \
+    src/ucs/debug/log.h \
+    src/ucs/debug/memtrack.c \
+    src/ucs/memory/memory_type.c \
+    src/ucs/sys/string.c \
+    src/ucs/type/status.c \
+    src/ucs/type/thread_mode.c

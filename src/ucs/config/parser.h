@@ -184,7 +184,7 @@ int ucs_config_names_search(const ucs_config_names_array_t *config_names, const 
 
 /* A struct with a table of its own. The row's name is that table's prefix, and its default, such as
  * "A=1;B=2", replaces some of that table's defaults. The inner fields also answer to the prefix of
- * each enclosing table, and the outermost wins. Tables nest at most 8 deep. */
+ * each enclosing table, and the outermost wins. */
 #define UCS_CONFIG_TYPE_TABLE(_fields)                                                   \
     {                                                                                    \
         ucs_config_sscanf_table, NULL, ucs_config_clone_table, ucs_config_release_table, \

@@ -1,0 +1,198 @@
+/* The global options. Each version of them is immutable and is kept for good, so readers need no
+ * lock, and neither a fork nor a log message in the middle of a change can block. */
+#include <ucs/config/global_config.h>
+
+#include <errno.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+typedef struct ucs_global_version {
+    ucs_global_config_t        config;
+    struct ucs_global_version *previous; /* keeps it reachable, for leak checkers */
+} ucs_global_version_t;
+
+static int ucs_global_sscanf_log_file(const char *buf, void *dest, const void *arg);
+
+static ucs_config_field_t ucs_global_config_table[] = {
+    {"LOG_LEVEL", "warn",
+     "The most detailed messages to log. Levels past info slow the program down.",
+     ucs_offsetof(ucs_global_config_t, log_level), UCS_CONFIG_TYPE_ENUM(ucs_log_level_names)},
+
+    {"LOG_FILE",
+     "",
+     "Where the log goes: stderr (also if empty), stdout, or a file to append to. In a file's\n"
+     "name, %p stands for the process id, %h for the host name and %u for the user id.",
+     ucs_offsetof(ucs_global_config_t, log_file),
+     {ucs_global_sscanf_log_file, ucs_config_sprintf_string, ucs_config_clone_string,
+      ucs_config_release_string, ucs_config_help_generic, ucs_config_doc_nop,
+      "stderr, stdout or a file's name"}},
+
+    {"STATS_DEST", "",
+     "Where statistics are written: stdout, stderr or file:PATH. If empty, they are not.",
+     ucs_offsetof(ucs_global_config_t, stats_dest), UCS_CONFIG_TYPE_STRING},
+
+    {"STATS_TRIGGER", "exit", "When statistics are written; exit is the only choice.",
+     ucs_offsetof(ucs_global_config_t, stats_trigger), UCS_CONFIG_TYPE_STRING},
+
+    {"WARN_UNUSED_ENV_VARS", "y", "Warn of variables that begin with UCX_ but name no setting.",
+     ucs_offsetof(ucs_global_config_t, warn_unused_env_vars), UCS_CONFIG_TYPE_BOOL},
+
+    {NULL},
+};
+
+ucs_config_global_list_entry_t ucs_global_config_entry = {
+    .name  = "Global",
+    .table = ucs_global_config_table,
+    .size  = sizeof(ucs_global_config_t),
+};
+
+/* Until the options are read, every message gets as far as ucs_log_dispatch(), which reads them. */
+ucs_global_opts_t ucs_global_opts = {
+    .log_component = {.log_level = UCS_LOG_LEVEL_LAST, .name = "Weft", .file_filter = "*"},
+};
+
+static ucs_global_version_t *ucs_global_newest;
+
+/* Makes a file's name absolute, so that the log stays put when the program changes directory. */
+static int ucs_global_sscanf_log_file(const char *buf, void *dest, const void *arg)
+{
+    static const char  *streams[] = {"", "stderr", "stdout", NULL};
+    ucs_string_buffer_t path      = UCS_STRING_BUFFER_INITIALIZER;
+    char               *directory;
+    int                 ok;
+
+    if (ucs_string_find_in_list(buf, streams, 0) >= 0) {
+        return ucs_config_sscanf_string(buf, dest, arg);
+    }
+
+    if (strncmp(buf, "file:", strlen("file:")) == 0) {
+        buf += strlen("file:");
+    }
+
+    directory = (*buf != '/') ? getcwd(NULL, 0) : NULL;
+    if (directory != NULL) {
+        /* The directory's name is not a template. */
+        for (const char *p = directory; *p != '\0'; ++p) {
+            ucs_string_buffer_appendf(&path, "%s%c", (*p == '%') ? "%" : "", *p);
+        }
+        ucs_string_buffer_appendf(&path, "/");
+        free(directory);
+    }
+    ucs_string_buffer_appendf(&path, "%s", buf);
+
+    ok = ucs_config_sscanf_string(ucs_string_buffer_cstr(&path), dest, arg);
+    ucs_string_buffer_cleanup(&path);
+    return ok;
+}
+
+static ucs_global_version_t *ucs_global_version_newest(void)
+{
+    return __atomic_load_n(&ucs_global_newest, __ATOMIC_SEQ_CST);
+}
+
+static void ucs_global_version_destroy(ucs_global_version_t *version)
+{
+    ucs_config_parser_release_opts(&version->config, ucs_global_config_table);
+    free(version);
+}
+
+/* Puts a version in force, or destroys it and returns 0 if another thread's came first. */
+static int ucs_global_version_publish(ucs_global_version_t *version, ucs_global_version_t *previous)
+{
+    version->previous = previous;
+    if (!__atomic_compare_exchange_n(&ucs_global_newest, &previous, version, 0, __ATOMIC_SEQ_CST,
+                                     __ATOMIC_SEQ_CST)) {
+        ucs_global_version_destroy(version);
+        return 0;
+    }
+
+    /* Repeats if this store may have overwritten that of a newer version. */
+    do {
+        version = ucs_global_version_newest();
+        __atomic_store_n(&ucs_global_opts.log_component.log_level, version->config.log_level,
+                         __ATOMIC_SEQ_CST);
+    } while (version != ucs_global_version_newest());
+    return 1;
+}
+
+/* Returns NULL only when out of memory. Logs nothing, since the log itself calls this. */
+static ucs_global_version_t *ucs_global_version_get(void)
+{
+    ucs_global_version_t *version     = ucs_global_version_newest();
+    int                   saved_errno = errno;
+
+    if (version != NULL) {
+        return version;
+    }
+
+    version = malloc(sizeof(*version));
+    if ((version != NULL) &&
+        (ucs_config_parser_fill_opts(&version->config, &ucs_global_config_entry,
+                                     UCS_DEFAULT_ENV_PREFIX, 1) == UCS_OK)) {
+        ucs_global_version_publish(version, NULL);
+    } else {
+        free(version);
+    }
+
+    errno = saved_errno;
+    return ucs_global_version_newest();
+}
+
+const ucs_global_config_t *ucs_global_config(void)
+{
+    static const ucs_global_config_t out_of_memory = {UCS_LOG_LEVEL_WARN, "", "", "", 0};
+    const ucs_global_version_t      *version       = ucs_global_version_get();
+
+    return (version != NULL) ? &version->config : &out_of_memory;
+}
+
+ucs_status_t ucs_global_opts_check(void)
+{
+    ucs_global_config_t config;
+    ucs_status_t        status;
+
+    status =
+        ucs_config_parser_fill_opts(&config, &ucs_global_config_entry, UCS_DEFAULT_ENV_PREFIX, 0);
+    if (status == UCS_OK) {
+        ucs_config_parser_release_opts(&config, ucs_global_config_table);
+    }
+    return status;
+}
+
+ucs_status_t ucs_global_opts_set_value(const char *name, const char *value)
+{
+    ucs_global_version_t *previous, *version;
+    ucs_status_t          status;
+
+    do {
+        previous = ucs_global_version_get();
+        version  = malloc(sizeof(*version));
+        if ((previous == NULL) || (version == NULL) ||
+            (ucs_config_parser_clone_opts(&previous->config, &version->config,
+                                          ucs_global_config_table) != UCS_OK)) {
+            free(version);
+            return UCS_ERR_NO_MEMORY;
+        }
+
+        status = ucs_config_parser_set_value(&version->config, ucs_global_config_table, NULL, name,
+                                             value);
+        if (status != UCS_OK) {
+            ucs_global_version_destroy(version);
+            return status;
+        }
+    } while (!ucs_global_version_publish(version, previous));
+    return UCS_OK;
+}
+
+ucs_status_t ucs_global_opts_get_value(const char *name, char *value, size_t max)
+{
+    return ucs_config_parser_get_value((void *)ucs_global_config(), ucs_global_config_table, name,
+                                       value, max);
+}
+
+void ucs_global_opts_print(FILE *stream, ucs_config_print_flags_t print_flags)
+{
+    ucs_config_parser_print_opts(stream, "Global configuration", ucs_global_config(),
+                                 ucs_global_config_table, NULL, UCS_DEFAULT_ENV_PREFIX, print_flags,
+                                 NULL);
+}

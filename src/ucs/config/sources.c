@@ -1,0 +1,353 @@
+/* Finds and reads the ucx.conf files. inih parses them; it is fed a line at a time, so that a fault
+ * has a line number, and comments and indentation mean what they do in a shell script. Its run-time
+ * options are left alone, since the program may use inih too. Nothing here keeps state. */
+#include <ucs/config/sources.h>
+
+#include <ucs/config/host.h>
+#include <ucs/config/parser.h>
+
+#include <ctype.h>
+#include <dlfcn.h>
+#include <errno.h>
+#include <fnmatch.h>
+#include <ini.h>
+#include <limits.h>
+#include <stdlib.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+enum {
+    UCS_CONFIG_FILE_MAX = 1 << 20,
+    UCS_CONFIG_LINE_MAX = INI_MAX_LINE - 3 /* inih keeps room for CR, LF and NUL */
+};
+
+typedef struct {
+    ucs_config_sources_t *sources;
+    const char           *path;
+    unsigned              line;
+    int                   is_other_hosts; /* a condition in the current section has failed */
+} ucs_config_file_t;
+
+static UCS_F_PRINTF(2, 3) void ucs_config_file_fail(ucs_config_file_t *file, const char *format,
+                                                    ...)
+{
+    ucs_string_buffer_t *error = &file->sources->error;
+    va_list              ap;
+
+    if (ucs_string_buffer_length(error) > 0) {
+        return;
+    }
+
+    ucs_string_buffer_appendf(error, "%s", file->path);
+    if (file->line > 0) {
+        ucs_string_buffer_appendf(error, ", line %u", file->line);
+    }
+    ucs_string_buffer_appendf(error, ": ");
+
+    va_start(ap, format);
+    ucs_string_buffer_vappendf(error, format, ap);
+    va_end(ap);
+}
+
+static void ucs_config_setting_destroy(ucs_config_setting_t *setting)
+{
+    free(setting->name);
+    free(setting->value);
+    free(setting->origin);
+    free(setting);
+}
+
+static void ucs_config_file_add(ucs_config_file_t *file, const char *name, const char *value)
+{
+    ucs_config_setting_t *setting = malloc(sizeof(*setting));
+    char                  origin[PATH_MAX + 32];
+
+    if (setting == NULL) {
+        ucs_config_file_fail(file, "out of memory");
+        return;
+    }
+
+    ucs_snprintf_safe(origin, sizeof(origin), "set in %s, line %u", file->path, file->line);
+    *setting = (ucs_config_setting_t){file->sources->settings, strdup(name), strdup(value),
+                                      strdup(origin)};
+    if ((setting->name == NULL) || (setting->value == NULL) || (setting->origin == NULL)) {
+        ucs_config_setting_destroy(setting);
+        ucs_config_file_fail(file, "out of memory");
+        return;
+    }
+
+    for (char *p = setting->name; *p != '\0'; ++p) {
+        *p = toupper((unsigned char)*p);
+    }
+    file->sources->settings = setting;
+}
+
+/* Removes the quotes round a value. Returns 0 if the first has no partner at the end. */
+static int ucs_config_unquote(char *value)
+{
+    const char *partner;
+
+    if ((*value != '"') && (*value != '\'')) {
+        return 1;
+    }
+
+    partner = strchr(value + 1, *value);
+    if ((partner == NULL) || (partner[1] != '\0')) {
+        return 0;
+    }
+
+    memmove(value, value + 1, partner - value - 1);
+    value[partner - value - 1] = '\0';
+    return 1;
+}
+
+static int ucs_config_is_variable_name(const char *name)
+{
+    const char *p = name;
+
+    while (isalnum((unsigned char)*p) || (*p == '_')) {
+        ++p;
+    }
+    return (p != name) && (*p == '\0');
+}
+
+/* inih's handler. It always returns success, so that inih's own verdict is about syntax alone. */
+static int ucs_config_file_on_pair(void *arg, const char *section, const char *name,
+                                   const char *text)
+{
+    ucs_config_file_t *file = arg;
+    char               value[UCS_CONFIG_LINE_MAX + 1];
+    char               property[UCS_CONFIG_LINE_MAX + 1];
+
+    if ((strncmp(name, "export", strlen("export")) == 0) &&
+        isblank((unsigned char)name[strlen("export")])) {
+        name += strlen("export");
+        name += strspn(name, " \t");
+    }
+
+    if (!ucs_config_unquote(ucs_strncpy_safe(value, (text != NULL) ? text : "", sizeof(value)))) {
+        ucs_config_file_fail(file, "the quotes in %s=%s do not enclose the whole value", name,
+                             value);
+    } else if (ucs_config_host_property(name, property, sizeof(property))) {
+        file->is_other_hosts |= (fnmatch(value, property, FNM_CASEFOLD) != 0);
+    } else if (!ucs_config_is_variable_name(name)) {
+        ucs_config_file_fail(
+            file,
+            "'%s' is not a variable's name, nor one of the conditions "
+            "'CPU vendor', 'CPU model' and 'Product name'; expected UCX_NAME=value",
+            name);
+    } else if (!file->is_other_hosts) {
+        ucs_config_file_add(file, name, value);
+    }
+    return 1;
+}
+
+/* A comment starts at a '#' or ';' that begins a word outside quotes. */
+static void ucs_config_cut_comment(char *line)
+{
+    char quote = '\0';
+
+    for (char *p = line; *p != '\0'; ++p) {
+        int begins_word = (p == line) || isblank((unsigned char)p[-1]);
+
+        if (quote != '\0') {
+            quote = (*p == quote) ? '\0' : quote;
+        } else if (((*p == '"') || (*p == '\'')) && (begins_word || (p[-1] == '='))) {
+            quote = *p;
+        } else if (((*p == '#') || (*p == ';')) && begins_word) {
+            *p = '\0';
+            return;
+        }
+    }
+}
+
+/* What a word processor or a web page leaves in pasted text, in UTF-8; or NULL. */
+static const char *ucs_config_find_typography(const char *line)
+{
+    if (strstr(line, "\u00a0") != NULL) {
+        return "a no-break space";
+    }
+    if ((strstr(line, "\u2018") != NULL) || (strstr(line, "\u201c") != NULL)) {
+        return "a curly quote";
+    }
+    return NULL;
+}
+
+static void ucs_config_file_parse_line(ucs_config_file_t *file, char *line)
+{
+    static const char byte_order_mark[] = "\ufeff";
+    const char       *typography;
+
+    /* On any line, since files get joined. */
+    if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0) {
+        line += strlen(byte_order_mark);
+    }
+
+    ucs_config_cut_comment(line);
+    ucs_strtrim(line);
+    if (*line == '[') {
+        file->is_other_hosts = 0;
+    }
+
+    typography = ucs_config_find_typography(line);
+    if (typography != NULL) {
+        ucs_config_file_fail(file, "'%.200s' contains %s; type it again in plain ASCII", line,
+                             typography);
+    } else if (strlen(line) > UCS_CONFIG_LINE_MAX) {
+        ucs_config_file_fail(file,
+                             "'%.30s...' is %zu characters long, over the limit of %d; shorten it "
+                             "with a glob, or set it in the environment",
+                             line, strlen(line), UCS_CONFIG_LINE_MAX);
+    } else if (ini_parse_string(line, ucs_config_file_on_pair, file) != 0) {
+        ucs_config_file_fail(
+            file, "cannot read '%s'; expected UCX_NAME=value, [section] or # comment", line);
+    }
+}
+
+/* The text is terminated, and gets cut up. Lines end in LF, CRLF or CR. */
+static void ucs_config_file_parse(ucs_config_file_t *file, char *text, size_t size)
+{
+    if (strlen(text) < size) {
+        ucs_config_file_fail(
+            file, "the file has NUL bytes, so it is UTF-16, UTF-32 or not text; save it as UTF-8");
+        return;
+    }
+
+    while (*text != '\0') {
+        char *end  = text + strcspn(text, "\r\n");
+        char *next = end + (*end != '\0') + ((end[0] == '\r') && (end[1] == '\n'));
+
+        *end = '\0';
+        ++file->line;
+        ucs_config_file_parse_line(file, text);
+        text = next;
+    }
+}
+
+/* Returns why the file cannot be read, or NULL once it has been. */
+static const char *ucs_config_file_read(ucs_config_file_t *file, const struct stat *info)
+{
+    const char *obstacle = NULL;
+    FILE       *stream;
+    size_t      size;
+    char       *text;
+
+    if (!S_ISREG(info->st_mode)) {
+        return "it is not a regular file";
+    }
+    if (info->st_size > UCS_CONFIG_FILE_MAX) {
+        ucs_config_file_fail(file, "the file is over the limit of %d bytes", UCS_CONFIG_FILE_MAX);
+        return NULL;
+    }
+
+    stream = fopen(file->path, "re");
+    if (stream == NULL) {
+        return strerror(errno);
+    }
+
+    text = calloc(info->st_size + 1, 1);
+    size = (text != NULL) ? fread(text, 1, info->st_size, stream) : 0;
+    if ((text == NULL) || ferror(stream)) {
+        obstacle = strerror(errno);
+    } else {
+        ucs_config_file_parse(file, text, size);
+    }
+
+    free(text);
+    fclose(stream);
+    return obstacle;
+}
+
+static void ucs_config_sources_load_directory(ucs_config_sources_t *sources, const char *directory)
+{
+    char              path[PATH_MAX];
+    ucs_config_file_t file = {.sources = sources, .path = path};
+    const char       *obstacle;
+    struct stat       info;
+
+    if ((directory == NULL) || (*directory == '\0')) {
+        return;
+    }
+
+    ucs_snprintf_safe(path, sizeof(path), "%s/%s", directory, UCX_CONFIG_FILE_NAME);
+    if (stat(path, &info) != 0) {
+        return;
+    }
+
+    /* Not an error, since the user may have no way to mend another's file. */
+    obstacle = ucs_config_file_read(&file, &info);
+    if (obstacle != NULL) {
+        ucs_string_buffer_appendf(&sources->skipped, "%s is ignored: %s\n", path, obstacle);
+    }
+}
+
+/* "../etc/ucx" from the library, which holds wherever the installation is moved to; or NULL. */
+static const char *ucs_config_directory_by_library(char *buf, size_t max)
+{
+    static const char inside_this_library;
+    Dl_info           library;
+
+    if ((dladdr(&inside_this_library, &library) == 0) || (library.dli_fname == NULL) ||
+        (strchr(library.dli_fname, '/') == NULL)) {
+        return NULL;
+    }
+
+    ucs_snprintf_safe(buf, max, "%.*s../etc/ucx",
+                      (int)(ucs_basename(library.dli_fname) - library.dli_fname),
+                      library.dli_fname);
+    return buf;
+}
+
+ucs_status_t ucs_config_sources_load(ucs_config_sources_t *sources)
+{
+    char buf[PATH_MAX];
+
+    *sources = (ucs_config_sources_t){0};
+    ucs_config_sources_load_directory(sources, UCS_SYSCONFDIR "/ucx");
+    ucs_config_sources_load_directory(sources, ucs_config_directory_by_library(buf, sizeof(buf)));
+    ucs_config_sources_load_directory(sources, getenv("HOME"));
+    ucs_config_sources_load_directory(sources, getenv("UCX_CONFIG_DIR"));
+    ucs_config_sources_load_directory(sources, (getcwd(buf, sizeof(buf)) != NULL) ? buf : ".");
+
+    return (ucs_string_buffer_length(&sources->error) == 0) ? UCS_OK : UCS_ERR_INVALID_PARAM;
+}
+
+void ucs_config_sources_cleanup(ucs_config_sources_t *sources)
+{
+    while (sources->settings != NULL) {
+        ucs_config_setting_t *setting = sources->settings;
+
+        sources->settings = setting->next;
+        ucs_config_setting_destroy(setting);
+    }
+    ucs_string_buffer_cleanup(&sources->skipped);
+    ucs_string_buffer_cleanup(&sources->error);
+}
+
+const char *ucs_config_sources_get(const ucs_config_sources_t *sources, const char *name,
+                                   const char **origin)
+{
+    const char *value = getenv(name);
+
+    if (value != NULL) {
+        *origin = UCS_CONFIG_ORIGIN_ENVIRONMENT;
+        return value;
+    }
+
+    for (const ucs_config_setting_t *setting = sources->settings; setting != NULL;
+         setting                             = setting->next) {
+        if (strcasecmp(setting->name, name) == 0) {
+            *origin = setting->origin;
+            return setting->value;
+        }
+    }
+    return NULL;
+}
+
+const char *ucs_config_base_prefix(const char *env_prefix)
+{
+    size_t      length    = strlen(env_prefix);
+    const char *separator = (length > 0) ? memrchr(env_prefix, '_', length - 1) : NULL;
+
+    return (separator != NULL) ? (separator + 1) : env_prefix;
+}

@@ -1,0 +1,238 @@
+/* Finds the user's settings that no table knows, and tells a slip from a setting of UCX's that
+ * Weft has no use for. Any thread may call these functions. */
+#include <ucs/config/unused.h>
+
+#include <ucs/config/global_config.h>
+#include <ucs/config/sources.h>
+#include <ucs/config/table.h>
+#include <ucs/debug/log.h>
+
+#include <ctype.h>
+#include <fnmatch.h>
+#include <sys/param.h>
+#include <unistd.h>
+
+typedef struct {
+    const char                                  *env_prefix;
+    const ucs_config_global_list_entry_t *const *tables;
+} ucs_config_audit_t;
+
+/* The search for the known name that is nearest to a given one. */
+typedef struct {
+    const char *name;
+    char        nearest[UCS_CONFIG_NAME_MAX];
+    size_t      distance;
+    int         is_exact;
+} ucs_config_guess_t;
+
+/* UCX's variables, as patterns for fnmatch(3) with FNM_EXTMATCH. Where Weft has settings of its
+ * own in a family, the members are spelled out, so that a slip in one of those is still seen. */
+static const char *const ucs_config_ucx_names[] = {
+    /* Transports and devices */
+    "@(IB|RC|DC|UD|SRD|GGA|MLX5|RDMA_CM|UGNI)_*",
+    "@(CUDA|GDR_COPY|ROCM|ZE|GAUDI)_*",
+    "@(MM|SM|POSIX|SYSV|XPMEM|KNEM|CMA|SCOPY|SELF|SOCKCM)_*",
+    "@(ACC|SHM)_DEVICES",
+    "?(TCP_)@(ALLOC|FAILURE|MAX_BCOPY|MAX_SHORT|MAX_NUM_EPS)",
+    "?(TCP_)CM_@(FAILURE|PRIV_DATA_LEN|RCVBUF|REUSEADDR|SNDBUF|SYN_CNT|USER_TIMEOUT)",
+    "TCP_@(AF_PRIO|BRIDGE_ENABLE|CONN_NB|EP_BIND_SRC_ADDR|KEEPCNT|KEEPIDLE|KEEPINTVL|NODELAY)",
+    "TCP_@(PORT_RANGE|PREFER_DEFAULT|PUT_ENABLE|RCVBUF|SENDV_THRESH|SNDBUF|SYN_CNT|USER_TIMEOUT)",
+    "TCP_MAX_@(BW|CONN_RETRIES|IOV|POLL)",
+    "TCP_[RT]X_@(BUFS_GROW|GROW_FACTOR|MAX_BUFS|MAX_CHUNK_SIZE|SEG_SIZE)",
+
+    /* The choice of paths */
+    "@(ADDRESS|DISTANCE|DYNAMIC_TL|MULTI_LANE|MULTI_PATH)_*",
+    "@(CM_USE_ALL_DEVICES|CONNECT_ALL_TO_ALL|LISTENER_BACKLOG|NODE_LOCAL_ID|NUM_EPS|NUM_PPN)",
+    "@(PREFER_OFFLOAD|RECOVERY_RETRIES|RESOLVE_REMOTE_EP_ID|SA_DATA_VERSION|SELECT_DISTANCE_MD)",
+    "@(SINGLE_NET_DEVICE|TOPO_PRIO|UNIFIED_MODE|WIREUP_VIA_AM_LANE)",
+    "KEEPALIVE_@(INTERVAL|NUM_EPS)",
+    "MAX_@(COMPONENT_MDS|HCA_PER_GPU|PRIORITY_EPS|WORKER_ADDRESS_NAME|WORKER_NAME)",
+    "MAX_@(EAGER|RMA|RNDV)_@(LANES|RAILS)",
+    "SOCKADDR_@(AUX_TLS|CM_ENABLE|TLS_PRIORITY)",
+
+    /* Protocols */
+    "@(PROTO|RKEY|TM)_*",
+    "@(ADAPTIVE_PROGRESS|ATOMIC_MODE|BCOPY_BW|BCOPY_THRESH|EXTRA_OP_ATTR_FLAGS|FENCE_MODE)",
+    "@(FLUSH_WORKER_EPS|PROTOS|RX_MPOOL_SIZES|SEG_SIZE|USE_MT_MUTEX|ZCOPY_THRESH)",
+    "MIN_@(RMA|RNDV)_CHUNK_SIZE",
+    "RMA_@(PPLN_ENABLE|ZCOPY_MAX_SEG_SIZE)",
+    "RNDV_@(ALIGN_THRESH|MEMTYPE_DIRECT_SIZE|PERF_DIFF|PUT_FORCE_FLUSH|SCHEME|SEND_NBR_THRESH)",
+    "RNDV_@(FRAG_*|PIPELINE_*|THRESH|THRESH_FALLBACK)",
+
+    /* Memory */
+    "@(BUILTIN_MEMCPY|GVA|MEM|MEMTYPE|RCACHE|REG_NONBLOCK)_*",
+    "@(ALLOC_PRIO|MPOOL_FIFO|NT_BUFFER_TRANSFER_MIN)",
+
+    /* Diagnostics and plug-ins */
+    "@(ASYNC|ERROR|MEMTRACK|MODULE|PROFILE|VFS)_*",
+    "@(DEBUG_SIGNO|GDB_COMMAND|HANDLE_ERRORS|MODULES|PLUGIN_PATH|PRINT_TRANSPORT_TABLES)",
+    "LOG_@(BUFFER|DATA_SIZE|FILE_FILTER|FILE_ROTATE|FILE_SIZE|LEVEL_TRIGGER|PRINT_ENABLE)",
+    "STATS_@(FILTER|FORMAT)",
+    "WARN_INVALID_CONFIG",
+};
+
+int ucs_config_is_ignored_ucx_name(const char *name)
+{
+    for (size_t i = 0; i < ucs_static_array_size(ucs_config_ucx_names); ++i) {
+        if (fnmatch(ucs_config_ucx_names[i], name, FNM_EXTMATCH) == 0) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
+/* The edit distance, blind to letter case. `known` is shorter than UCS_CONFIG_NAME_MAX. */
+static size_t ucs_config_name_distance(const char *name, const char *known)
+{
+    size_t length = strlen(known);
+    size_t row[UCS_CONFIG_NAME_MAX];
+
+    for (size_t j = 0; j <= length; ++j) {
+        row[j] = j;
+    }
+
+    for (; *name != '\0'; ++name) {
+        size_t diagonal = row[0]++;
+
+        for (size_t j = 1; j <= length; ++j) {
+            size_t replaced = diagonal + (toupper((unsigned char)*name) != known[j - 1]);
+
+            diagonal = row[j];
+            row[j]   = MIN(replaced, MIN(row[j], row[j - 1]) + 1);
+        }
+    }
+    return row[length];
+}
+
+static ucs_status_t ucs_config_guess_key(const ucs_config_key_t *key, void *arg)
+{
+    ucs_config_guess_t *guess    = arg;
+    size_t              distance = ucs_config_name_distance(guess->name, key->name);
+
+    guess->is_exact |= (strcmp(guess->name, key->name) == 0);
+    if (distance < guess->distance) {
+        guess->distance = distance;
+        ucs_strncpy_safe(guess->nearest, key->name, sizeof(guess->nearest));
+    }
+    return UCS_OK;
+}
+
+/* Leaves `nearest` empty if no name is near enough to be what was meant. */
+static ucs_config_guess_t ucs_config_guess(const ucs_config_audit_t *audit, const char *name)
+{
+    ucs_config_guess_t guess = {.name = name, .distance = (strlen(name) < 8) ? 3 : 4};
+
+    ucs_config_table_walk(ucs_global_config_entry.table, NULL, ucs_config_guess_key, &guess);
+    for (const ucs_config_global_list_entry_t *const *entry = audit->tables; *entry != NULL;
+         ++entry) {
+        ucs_config_table_walk((*entry)->table, (*entry)->prefix, ucs_config_guess_key, &guess);
+    }
+    return guess;
+}
+
+static int ucs_config_has_prefix(const char *name, const char *prefix)
+{
+    return strncmp(name, prefix, strlen(prefix)) == 0;
+}
+
+static void ucs_config_warn_unknown(const char *variable, const char *origin, const char *prefix,
+                                    const ucs_config_guess_t *guess)
+{
+    if (!ucs_global_config()->warn_unused_env_vars) {
+        return;
+    }
+
+    if (guess->nearest[0] != '\0') {
+        ucs_warn("%s (%s) is not a known setting; did you mean %s%s?", variable, origin, prefix,
+                 guess->nearest);
+    } else {
+        ucs_warn("%s (%s) is not a known setting; remove it, or set UCX_WARN_UNUSED_ENV_VARS=n",
+                 variable, origin);
+    }
+}
+
+static void ucs_config_audit_variable(const ucs_config_audit_t *audit, const char *variable,
+                                      const char *origin)
+{
+    const char        *prefix = ucs_config_has_prefix(variable, audit->env_prefix)
+                                    ? audit->env_prefix
+                                    : UCS_DEFAULT_ENV_PREFIX;
+    ucs_config_guess_t guess;
+
+    if (!ucs_config_has_prefix(variable, prefix)) {
+        return;
+    }
+
+    guess = ucs_config_guess(audit, variable + strlen(prefix));
+    if (guess.is_exact) {
+        return;
+    }
+
+    if (ucs_config_is_ignored_ucx_name(guess.name)) {
+        ucs_info("%s (%s) is a setting of UCX's that has no effect in Weft", variable, origin);
+    } else {
+        ucs_config_warn_unknown(variable, origin, prefix, &guess);
+    }
+}
+
+static void ucs_config_audit_environment(const ucs_config_audit_t *audit)
+{
+    char variable[UCS_CONFIG_NAME_MAX];
+
+    for (char **entry = environ; (entry != NULL) && (*entry != NULL); ++entry) {
+        ucs_snprintf_safe(variable, sizeof(variable), "%.*s", (int)strcspn(*entry, "="), *entry);
+        if (strcmp(variable, "UCX_CONFIG_DIR") != 0) {
+            ucs_config_audit_variable(audit, variable, UCS_CONFIG_ORIGIN_ENVIRONMENT);
+        }
+    }
+}
+
+static void ucs_config_audit_files(const ucs_config_audit_t *audit)
+{
+    ucs_config_sources_t sources;
+    ucs_config_guess_t   guess;
+    const char          *origin;
+
+    /* A fault in a file's text is for ucs_config_parser_fill_opts() to report. */
+    ucs_config_sources_load(&sources);
+    if (ucs_string_buffer_length(&sources.skipped) > 0) {
+        ucs_warn("%s", ucs_string_buffer_cstr(&sources.skipped));
+    }
+
+    for (const ucs_config_setting_t *setting = sources.settings; setting != NULL;
+         setting                             = setting->next) {
+        if (ucs_config_sources_get(&sources, setting->name, &origin) != setting->value) {
+            continue; /* overridden, and reported there */
+        }
+
+        /* UCC's settings may share the file. Any other name lacks its prefix. */
+        if ((strstr(setting->name, UCS_DEFAULT_ENV_PREFIX) != NULL) ||
+            (strstr(setting->name, "UCC_") != NULL)) {
+            ucs_config_audit_variable(audit, setting->name, origin);
+        } else {
+            guess = ucs_config_guess(audit, setting->name);
+            ucs_config_warn_unknown(setting->name, origin, UCS_DEFAULT_ENV_PREFIX, &guess);
+        }
+    }
+    ucs_config_sources_cleanup(&sources);
+}
+
+void ucs_config_report_unused(const char                                  *env_prefix,
+                              const ucs_config_global_list_entry_t *const *tables)
+{
+    const ucs_config_audit_t audit = {(env_prefix != NULL) ? env_prefix : UCS_DEFAULT_ENV_PREFIX,
+                                      tables};
+
+    ucs_config_audit_environment(&audit);
+    ucs_config_audit_files(&audit);
+}
+
+void ucs_config_warn_unused(const char                                  *env_prefix,
+                            const ucs_config_global_list_entry_t *const *tables)
+{
+    static int reported;
+
+    if (!__atomic_exchange_n(&reported, 1, __ATOMIC_RELAXED)) {
+        ucs_config_report_unused(env_prefix, tables);
+    }
+}
