@@ -70,3 +70,40 @@ libweft_ucs_la_SOURCES += \
     src/ucs/sys/string.c \
     src/ucs/type/status.c \
     src/ucs/type/thread_mode.c
+libweft_ucs_la_SOURCES += \
+    src/ucs/algorithm/crc.c \
+    src/ucs/async/async.c \
+    src/ucs/async/async.h \
+    src/ucs/async/handler.c \
+    src/ucs/datastruct/callbackq.c \
+    src/ucs/datastruct/hash.c \
+    src/ucs/datastruct/hash.h \
+    src/ucs/datastruct/heap.c \
+    src/ucs/datastruct/heap.h \
+    src/ucs/datastruct/id_table.c \
+    src/ucs/datastruct/id_table.h \
+    src/ucs/datastruct/mpool.c \
+    src/ucs/datastruct/mpool.inl \
+    src/ucs/datastruct/pgtable.c \
+    src/ucs/datastruct/queue.h \
+    src/ucs/memory/memfd.c \
+    src/ucs/memory/memfd.h \
+    src/ucs/memory/numa.c \
+    src/ucs/memory/numa.h \
+    src/ucs/profile/profile.c \
+    src/ucs/stats/stats.c \
+    src/ucs/stats/stats.h \
+    src/ucs/sys/atomic.h \
+    src/ucs/sys/endian.h \
+    src/ucs/sys/fd.c \
+    src/ucs/sys/fd.h \
+    src/ucs/sys/netdev.c \
+    src/ucs/sys/netdev.h \
+    src/ucs/sys/sock.c \
+    src/ucs/sys/sys.c \
+    src/ucs/sys/sys.h \
+    src/ucs/sys/unix_sock.c \
+    src/ucs/sys/unix_sock.h \
+    src/ucs/time/time.h \
+    src/ucs/type/class.c \
+    src/ucs/type/spinlock.c

@@ -18,9 +18,10 @@ struct ucs_stats_class {
 };
 
 struct ucs_stats_node {
-    struct ucs_stats_group *group; /* shared by the nodes of one class and name */
-    ucs_list_link_t         link;
-    ucs_stats_counter_t     counters[];
+    const ucs_stats_class_t *cls;
+    struct ucs_stats_group  *group; /* shared by the nodes of one class and name */
+    ucs_list_link_t          link;
+    ucs_stats_counter_t      counters[];
 };
 
 /* The parent only places the node's line in the report, and may go first. */

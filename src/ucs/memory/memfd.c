@@ -1,0 +1,55 @@
+/* Sealed memory files. A mapping faults past its file's end, so the seals are
+ * what stops a peer from crashing us. */
+#include <ucs/memory/memfd.h>
+
+#include <ucs/sys/fd.h>
+
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+ucs_status_t ucs_memfd_create(const char *name, size_t size, int *fd_p)
+{
+    int fd = ucs_fd_own(memfd_create(name, MFD_CLOEXEC | MFD_ALLOW_SEALING));
+
+    if ((fd < 0) || (ftruncate(fd, size) < 0) ||
+        (fcntl(fd, F_ADD_SEALS, F_SEAL_SHRINK | F_SEAL_GROW | F_SEAL_SEAL) < 0)) {
+        ucs_fd_close(&fd);
+        return ucs_sys_error(errno);
+    }
+
+    *fd_p = fd;
+    return UCS_OK;
+}
+
+ucs_status_t ucs_memfd_map(int fd, size_t size, void *fixed_or_null, void **addr_p)
+{
+    int         flags = MAP_SHARED | ((fixed_or_null != NULL) ? MAP_FIXED_NOREPLACE : 0);
+    int         seals = fcntl(fd, F_GET_SEALS);
+    struct stat info;
+    void       *addr;
+
+    /* The seal first: only then does the size stay true. */
+    if ((seals < 0) || !(seals & F_SEAL_SHRINK) || (fstat(fd, &info) < 0) ||
+        ((size_t)info.st_size < size)) {
+        errno = EINVAL;
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    addr = mmap(fixed_or_null, size, PROT_READ | PROT_WRITE, flags, fd, 0);
+    if (addr == MAP_FAILED) {
+        return ucs_sys_error(errno);
+    }
+
+    /* Before Linux 4.17 the address is only a hint. */
+    if ((fixed_or_null != NULL) && (addr != fixed_or_null)) {
+        munmap(addr, size);
+        errno = EEXIST;
+        return UCS_ERR_ALREADY_EXISTS;
+    }
+
+    *addr_p = addr;
+    return UCS_OK;
+}

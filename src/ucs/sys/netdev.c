@@ -1,0 +1,220 @@
+/* Network interfaces, from getifaddrs(3) and ethtool. Not from sysfs, which shows
+ * the namespace of whoever mounted it. */
+#include <ucs/sys/netdev.h>
+
+#include <ucs/debug/log.h>
+#include <ucs/sys/fd.h>
+#include <ucs/sys/sock.h>
+
+#include <errno.h>
+#include <ifaddrs.h>
+#include <linux/ethtool.h>
+#include <linux/if.h>
+#include <linux/sockios.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+
+typedef struct {
+    const uint8_t *bytes;
+    size_t         size; /* 0 unless IPv4 or IPv6 */
+} ucs_netdev_ip_t;
+
+static ucs_netdev_ip_t ucs_netdev_ip(const struct sockaddr *addr)
+{
+    if ((addr != NULL) && (addr->sa_family == AF_INET)) {
+        return (ucs_netdev_ip_t){(const uint8_t *)&((const struct sockaddr_in *)addr)->sin_addr,
+                                 sizeof(struct in_addr)};
+    }
+    if ((addr != NULL) && (addr->sa_family == AF_INET6)) {
+        return (ucs_netdev_ip_t){((const struct sockaddr_in6 *)addr)->sin6_addr.s6_addr,
+                                 sizeof(struct in6_addr)};
+    }
+    return (ucs_netdev_ip_t){NULL, 0};
+}
+
+static ucs_status_t ucs_netdev_read(struct ifaddrs **list_p)
+{
+    int err;
+
+    if (getifaddrs(list_p) == 0) {
+        return UCS_OK;
+    }
+
+    err = errno;
+    ucs_error("cannot list the network interfaces: %s", ucs_sys_strerror(err));
+    return ucs_sys_error(err);
+}
+
+/* An IPv4 address may carry a label, as in "eth0:1". */
+static void ucs_netdev_copy_name(const struct ifaddrs *entry, char *name, size_t max_size)
+{
+    snprintf(name, max_size, "%.*s", (int)strcspn(entry->ifa_name, ":"), entry->ifa_name);
+}
+
+static int ucs_netdev_is_usable(const struct ifaddrs *entry, sa_family_t family)
+{
+    /* IFF_RUNNING can lag a second behind the carrier, which is IFF_LOWER_UP. */
+    if ((entry->ifa_addr == NULL) || (entry->ifa_addr->sa_family != family) ||
+        !(entry->ifa_flags & IFF_UP) || !(entry->ifa_flags & (IFF_RUNNING | IFF_LOWER_UP))) {
+        return 0;
+    }
+
+    return (family == AF_INET) ||
+           !IN6_IS_ADDR_LINKLOCAL(&((const struct sockaddr_in6 *)entry->ifa_addr)->sin6_addr);
+}
+
+static int ucs_netdev_is_bridge(const char *name)
+{
+    struct ethtool_drvinfo info    = {.cmd = ETHTOOL_GDRVINFO};
+    struct ifreq           request = {.ifr_data = (void *)&info};
+    int                    fd      = ucs_fd_own(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    int                    is_bridge;
+
+    memcpy(request.ifr_name, name, IFNAMSIZ);
+    is_bridge = (ioctl(fd, SIOCETHTOOL, &request) == 0) && (strcmp(info.driver, "bridge") == 0);
+    ucs_fd_close(&fd);
+    return is_bridge;
+}
+
+/* Finds or appends the entry's interface. NULL without memory. */
+static ucs_netdev_t *ucs_netdev_get(ucs_netdev_t **devs_p, unsigned *count_p,
+                                    const struct ifaddrs *entry)
+{
+    ucs_netdev_t  dev  = {.is_loopback = !!(entry->ifa_flags & IFF_LOOPBACK)};
+    ucs_netdev_t *devs = *devs_p;
+
+    ucs_netdev_copy_name(entry, dev.name, sizeof(dev.name));
+    for (unsigned i = 0; i < *count_p; ++i) {
+        if (strcmp(devs[i].name, dev.name) == 0) {
+            return &devs[i];
+        }
+    }
+
+    devs = reallocarray(devs, *count_p + 1, sizeof(*devs));
+    if (devs == NULL) {
+        return NULL;
+    }
+
+    dev.is_bridge  = ucs_netdev_is_bridge(dev.name);
+    devs[*count_p] = dev;
+    *devs_p        = devs;
+    return &devs[(*count_p)++];
+}
+
+static ucs_status_t ucs_netdev_add_addr(ucs_netdev_t *dev, const struct ifaddrs *entry)
+{
+    ucs_netdev_ip_t    mask = ucs_netdev_ip(entry->ifa_netmask);
+    ucs_netdev_addr_t  addr = {0};
+    ucs_netdev_addr_t *addrs;
+    size_t             size;
+
+    ucs_sockaddr_sizeof(entry->ifa_addr, &size);
+    memcpy(&addr.addr, entry->ifa_addr, size);
+    for (size_t i = 0; i < mask.size; ++i) {
+        addr.prefix_len += __builtin_popcount(mask.bytes[i]);
+    }
+
+    addrs = reallocarray(dev->addrs, dev->num_addrs + 1, sizeof(*addrs));
+    if (addrs == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    addrs[dev->num_addrs++] = addr;
+    dev->addrs              = addrs;
+    return UCS_OK;
+}
+
+static ucs_status_t ucs_netdev_collect(const struct ifaddrs *entry, sa_family_t family,
+                                       ucs_netdev_t **devs_p, unsigned *count_p)
+{
+    for (; entry != NULL; entry = entry->ifa_next) {
+        if (ucs_netdev_is_usable(entry, family)) {
+            ucs_netdev_t *dev = ucs_netdev_get(devs_p, count_p, entry);
+
+            if ((dev == NULL) || (ucs_netdev_add_addr(dev, entry) != UCS_OK)) {
+                return UCS_ERR_NO_MEMORY;
+            }
+        }
+    }
+    return UCS_OK;
+}
+
+ucs_status_t ucs_netdev_list(ucs_netdev_t **devs_p, unsigned *num_devs_p)
+{
+    ucs_netdev_t   *devs  = NULL;
+    unsigned        count = 0;
+    struct ifaddrs *list;
+    ucs_status_t    status;
+
+    status = ucs_netdev_read(&list);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ucs_netdev_collect(list, AF_INET, &devs, &count);
+    if (status == UCS_OK) {
+        status = ucs_netdev_collect(list, AF_INET6, &devs, &count);
+    }
+    freeifaddrs(list);
+
+    if (status != UCS_OK) {
+        ucs_netdev_list_free(devs, count);
+        return status;
+    }
+
+    *devs_p     = devs;
+    *num_devs_p = count;
+    return UCS_OK;
+}
+
+void ucs_netdev_list_free(ucs_netdev_t *devs, unsigned num_devs)
+{
+    for (unsigned i = 0; i < num_devs; ++i) {
+        free(devs[i].addrs);
+    }
+    free(devs);
+}
+
+static int ucs_netdev_holds(const struct ifaddrs *entry, ucs_netdev_ip_t ip)
+{
+    ucs_netdev_ip_t own = ucs_netdev_ip(entry->ifa_addr);
+
+    if ((own.size == 0) || (own.size != ip.size)) {
+        return 0;
+    }
+
+    /* All of 127.0.0.0/8 is local, though only one address of it is listed. */
+    if ((ip.size == sizeof(struct in_addr)) && (own.bytes[0] == IN_LOOPBACKNET)) {
+        return ip.bytes[0] == IN_LOOPBACKNET;
+    }
+    return memcmp(own.bytes, ip.bytes, ip.size) == 0;
+}
+
+ucs_status_t ucs_netdev_name_of(const struct sockaddr *addr, char *name, size_t max_size)
+{
+    ucs_netdev_ip_t ip = ucs_netdev_ip(addr);
+    struct ifaddrs *list, *entry;
+    ucs_status_t    status;
+
+    if ((ip.size == sizeof(struct in6_addr)) && IN6_IS_ADDR_V4MAPPED(ip.bytes)) {
+        ip.bytes += ip.size - sizeof(struct in_addr);
+        ip.size = sizeof(struct in_addr);
+    }
+
+    status = ucs_netdev_read(&list);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = UCS_ERR_NO_DEVICE;
+    for (entry = list; (entry != NULL) && (status != UCS_OK); entry = entry->ifa_next) {
+        if (ucs_netdev_holds(entry, ip)) {
+            ucs_netdev_copy_name(entry, name, max_size);
+            status = UCS_OK;
+        }
+    }
+    freeifaddrs(list);
+    return status;
+}
