@@ -1,1 +1,3 @@
+EXTRA_DIST += test/abi test/layers
+
 include test/gtest/Makefile.inc
