@@ -107,3 +107,7 @@ libweft_ucs_la_SOURCES += \
     src/ucs/time/time.h \
     src/ucs/type/class.c \
     src/ucs/type/spinlock.c
+
+libweft_ucs_la_SOURCES += \
+    src/ucs/sys/usage.c \
+    src/ucs/sys/usage.h

@@ -1,0 +1,425 @@
+/* Parses the benchmark's command line. Short options mean what they mean to ucx_perftest. */
+
+#include "options.h"
+
+#include <tools/tool.h>
+
+#include <ctype.h>
+#include <getopt.h>
+#include <sched.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/socket.h>
+
+#define BENCH_DEFAULT_PORT   13337
+#define BENCH_MAX_ITERATIONS 1000000000000l
+
+/* With no -t: tagged messages over a range of sizes, then a glance at the other operations. */
+#define BENCH_DEFAULT_TESTS \
+    "tag_lat,tag_bw,ucp_put_lat,ucp_put_bw,ucp_get,ucp_fadd,ucp_am_lat,ucp_am_bw"
+#define BENCH_DEFAULT_SIZES "8,256,4k,64k,1m"
+
+enum {
+    BENCH_OPT_SERVER = 256,
+    BENCH_OPT_TRANSPORT,
+    BENCH_OPT_TIME,
+    BENCH_OPT_VERSUS,
+    BENCH_OPT_ROUNDS,
+    BENCH_OPT_JSON
+};
+
+/* What can only be interpreted once the whole command line has been read. */
+typedef struct {
+    const char *tests, *sizes, *transport;
+    long        window;
+    int         server, local;
+} bench_choices_t;
+
+static const struct option bench_long_options[] = {
+    {"test", required_argument, NULL, 't'},
+    {"size", required_argument, NULL, 's'},
+    {"iterations", required_argument, NULL, 'n'},
+    {"warmup", required_argument, NULL, 'w'},
+    {"window", required_argument, NULL, 'O'},
+    {"cpu", required_argument, NULL, 'c'},
+    {"port", required_argument, NULL, 'p'},
+    {"local", no_argument, NULL, 'l'},
+    {"quiet", no_argument, NULL, 'f'},
+    {"csv", no_argument, NULL, 'v'},
+    {"help", no_argument, NULL, 'h'},
+    {"server", no_argument, NULL, BENCH_OPT_SERVER},
+    {"transport", required_argument, NULL, BENCH_OPT_TRANSPORT},
+    {"time", required_argument, NULL, BENCH_OPT_TIME},
+    {"versus", required_argument, NULL, BENCH_OPT_VERSUS},
+    {"rounds", required_argument, NULL, BENCH_OPT_ROUNDS},
+    {"json", no_argument, NULL, BENCH_OPT_JSON},
+    {NULL, 0, NULL, 0},
+};
+
+static const bench_transport_t bench_transports[] = {{"shm", "sm,self"}, {"tcp", "tcp,self"}};
+
+static UCS_F_NORETURN void bench_options_help(int as_perftest)
+{
+    printf("Usage: %s [OPTION...]%s   two processes on this host\n"
+           "       %s [OPTION...]%s   wait for one client\n"
+           "       %s [OPTION...] HOST       run against the server on HOST\n",
+           tool_name, as_perftest ? " -l      " : "         ", tool_name,
+           as_perftest ? "         " : " --server", tool_name);
+    printf("\n"
+           "Measures latency, message rate and bandwidth, and checks the data.\n"
+           "\n"
+           "What to measure (the client decides):\n"
+           "  -t, --test NAME,...   Tests from the list below, or 'all'\n"
+           "  -s, --size SIZE%s\n"
+           "  -n, --iterations N    Iterations of each measurement\n"
+           "      --time SECONDS    Or its length (default: 0.2, and 0.1 with --versus)\n"
+           "  -w, --warmup N        Untimed iterations before it (default: 10 ms worth)\n"
+           "  -O, --window N        Operations in flight (default: 32; 1 for ucp_get)\n"
+           "      --versus PREFIX   Race the UCX installed there; give it on both hosts\n"
+           "      --rounds N        Report the median of N runs (default: 1; 5 with --versus)\n"
+           "Where:\n"
+           "      --transport NAME  On this host, only 'shm' or 'tcp'\n"
+           "  -c, --cpu CPU[,CPU]   Pin this side, or both local sides\n"
+           "  -p, --port PORT       The server's port (default: %d); with no HOST, serve\n"
+           "  -6                    Reach the server over IPv6\n"
+           "Output:\n"
+           "  -v, --csv             Write CSV\n"
+           "      --json            Write JSON\n"
+           "  -f, --quiet           Show no progress\n"
+           "  -h, --help            Show this text\n"
+           "\n"
+           "Tests:\n",
+           as_perftest ? "       Bytes in a message (default: 8)"
+                       : ",...   Bytes in a message: 8, 64k, or 8-1m for each doubling",
+           BENCH_DEFAULT_PORT);
+    for (size_t i = 0; i < BENCH_NUM_TESTS; ++i) {
+        printf("  %-14s%s\n", bench_tests[i].name, bench_tests[i].summary);
+    }
+    tool_flush();
+    exit(0);
+}
+
+static long bench_options_number(const char *option, const char *text, long min, long max)
+{
+    char *end;
+    long  value = strtol(text, &end, 10);
+
+    if (!isdigit((unsigned char)*text) || (*end != '\0') || (value < min) || (value > max)) {
+        tool_fail_usage("%s takes a whole number from %ld to %ld, not '%s'", option, min, max,
+                        text);
+    }
+    return value;
+}
+
+static double bench_options_seconds(const char *text)
+{
+    char  *end;
+    double value = strtod(text, &end);
+
+    if ((*end != '\0') || !((value >= 0.001) && (value <= 86400))) {
+        tool_fail_usage("--time takes a number of seconds from 0.001 to 86400, not '%s'", text);
+    }
+    return value;
+}
+
+static void bench_options_cpus(bench_options_t *options, const char *text)
+{
+    char *copy = tool_format("%s", text), *second = copy;
+
+    options->cpus[0] = bench_options_number("-c", strsep(&second, ","), 0, CPU_SETSIZE - 1);
+    if (second != NULL) {
+        options->cpus[1] = bench_options_number("-c", second, 0, CPU_SETSIZE - 1);
+    }
+    free(copy);
+}
+
+static void bench_options_format(bench_options_t *options, bench_format_t format)
+{
+    if ((options->format != BENCH_FORMAT_TABLE) && (options->format != format)) {
+        tool_fail_usage("choose one of --csv and --json");
+    }
+    options->format = format;
+}
+
+/* Reads a size at *cursor, and moves past it and the spaces around it. */
+static uint64_t bench_options_size(const char **cursor, const char *list)
+{
+    static const char units[] = "kmg";
+    const char       *start   = *cursor + strspn(*cursor, " "), *unit;
+    unsigned          shift   = 0;
+    char             *end;
+    uint64_t          value = strtoull(start, &end, 10);
+
+    unit = (*end != '\0') ? strchr(units, tolower((unsigned char)*end)) : NULL;
+    if (unit != NULL) {
+        shift = 10 * (unit - units + 1);
+        end += 1 + (tolower((unsigned char)end[1]) == 'i');
+    }
+    end += (tolower((unsigned char)*end) == 'b');
+    end += strspn(end, " ");
+
+    if (!isdigit((unsigned char)*start) || (strchr(",-", *end) == NULL)) {
+        tool_fail_usage("-s takes sizes such as 8, 64k or 8-1m, with commas between, not '%s'",
+                        list);
+    }
+    if (value > (BENCH_MAX_SIZE >> shift)) {
+        tool_fail_usage("-s %s is over the limit of %llug", list, BENCH_MAX_SIZE >> 30);
+    }
+    *cursor = end;
+    return value << shift;
+}
+
+/* Gives a job those of the sizes that its test can use. */
+static void bench_options_sizes(bench_job_t *job, const char *list)
+{
+    const char *cursor = list;
+
+    do {
+        uint64_t size = bench_options_size(&cursor, list), last = size;
+
+        if (*cursor == '-') {
+            ++cursor;
+            last = bench_options_size(&cursor, list);
+        }
+        if ((last < size) || (*cursor == '-')) {
+            tool_fail_usage("a range in -s %s must be a smaller size, '-' and a larger one", list);
+        }
+
+        for (; size <= last; size = (2 * size) ?: 1) {
+            if (!bench_test_takes_size(job->test, size)) {
+                continue;
+            }
+            if (job->num_sizes == BENCH_MAX_SIZES) {
+                tool_fail_usage("-s takes at most %d sizes", BENCH_MAX_SIZES);
+            }
+            job->sizes[job->num_sizes++] = size;
+        }
+    } while (*cursor++ == ',');
+}
+
+static const bench_test_t *bench_options_find_test(const char *name)
+{
+    static const char *const uct_tests[] = {"am_lat", "put_lat", "add_lat", "get",
+                                            "fadd",   "swap",    "cswap",   "am_bw",
+                                            "put_bw", "get_bw",  "add_mr"};
+    char                     known[512]  = "all";
+
+    for (size_t i = 0; i < BENCH_NUM_TESTS; ++i) {
+        if (strcasecmp(name, bench_tests[i].name) == 0) {
+            return &bench_tests[i];
+        }
+        snprintf(known + strlen(known), sizeof(known) - strlen(known), ", %s", bench_tests[i].name);
+    }
+    for (size_t i = 0; i < ucs_static_array_size(uct_tests); ++i) {
+        if (strcasecmp(name, uct_tests[i]) == 0) {
+            tool_fail_usage("'%s' is a UCT test, and only UCP tests are offered: %s", name, known);
+        }
+    }
+    tool_fail_usage("unknown test '%s'; choose from %s", name, known);
+}
+
+/* A test that was named must be able to use one of the sizes; one in a set is just left out. */
+static void bench_options_add_job(bench_options_t *options, const bench_choices_t *choices,
+                                  const bench_test_t *test, int is_named)
+{
+    bench_job_t job      = {.test = test, .window = bench_test_window(test, choices->window)};
+    int         is_brief = (choices->tests == NULL) && !(test->features & UCP_FEATURE_TAG);
+
+    for (unsigned i = 0; i < options->num_jobs; ++i) {
+        if (options->jobs[i].test == test) {
+            return;
+        }
+    }
+
+    bench_options_sizes(&job, choices->sizes ?: is_brief ? "8" : BENCH_DEFAULT_SIZES);
+    if (job.num_sizes > 0) {
+        options->jobs[options->num_jobs++] = job;
+    } else if (is_named) {
+        tool_fail_usage("%s takes a size of %s, not -s %s", test->name,
+                        (test->data == BENCH_DATA_COUNTER) ? "4 or 8" : "1 or more",
+                        choices->sizes);
+    }
+}
+
+static void bench_options_plan_jobs(bench_options_t *options, const bench_choices_t *choices)
+{
+    char *names = tool_format("%s", choices->tests ?: BENCH_DEFAULT_TESTS), *state;
+
+    for (char *name = strtok_r(names, ", ", &state); name != NULL;
+         name       = strtok_r(NULL, ", ", &state)) {
+        if (strcasecmp(name, "all") != 0) {
+            bench_options_add_job(options, choices, bench_options_find_test(name),
+                                  choices->tests != NULL);
+            continue;
+        }
+        for (size_t i = 0; i < BENCH_NUM_TESTS; ++i) {
+            bench_options_add_job(options, choices, &bench_tests[i], 0);
+        }
+    }
+    free(names);
+
+    if (options->num_jobs == 0) {
+        tool_fail_usage("-t needs the name of a test");
+    }
+}
+
+static void bench_options_plan_transports(bench_options_t *options, const char *name)
+{
+    const char *user_tls = getenv("UCX_TLS");
+
+    if ((name != NULL) && (options->role != BENCH_ROLE_LOCAL)) {
+        tool_fail_usage("--transport is for local runs; between hosts, set UCX_TLS on both");
+    }
+    if ((name == NULL) && ((user_tls != NULL) || (options->role != BENCH_ROLE_LOCAL))) {
+        options->transports[options->num_transports++].name = user_tls ?: "auto";
+        return;
+    }
+
+    for (size_t i = 0; i < ucs_static_array_size(bench_transports); ++i) {
+        if ((name == NULL) || (strcasecmp(name, bench_transports[i].name) == 0)) {
+            options->transports[options->num_transports++] = bench_transports[i];
+        }
+    }
+    if (options->num_transports == 0) {
+        tool_fail_usage("--transport takes 'shm' or 'tcp', not '%s'; for others, set UCX_TLS",
+                        name);
+    }
+}
+
+static void bench_options_plan_role(bench_options_t *options, const bench_choices_t *choices,
+                                    int as_perftest)
+{
+    if (((options->host != NULL) + choices->server + choices->local) > 1) {
+        tool_fail_usage("choose one of a host name, --server and --local");
+    }
+
+    if (options->host != NULL) {
+        options->role = BENCH_ROLE_CLIENT;
+    } else if (!choices->local && (choices->server || as_perftest || (options->port != 0))) {
+        options->role = BENCH_ROLE_SERVER;
+    }
+    if ((options->role != BENCH_ROLE_LOCAL) && (options->cpus[1] != BENCH_AUTO)) {
+        tool_fail_usage("between hosts, -c takes one CPU, for this side");
+    }
+}
+
+static UCS_F_NORETURN void bench_options_refuse(int key, const char *argument)
+{
+    if (key == ':') {
+        tool_fail_usage("option '%s' needs a value", argument);
+    }
+    if ((optopt == 'd') || (optopt == 'x')) {
+        tool_fail_usage("-%c is for UCT tests, which are not offered; set %s instead", optopt,
+                        (optopt == 'd') ? "UCX_NET_DEVICES" : "UCX_TLS");
+    }
+    if ((optopt == 0) || (strncmp(argument, "--", 2) == 0)) {
+        tool_fail_usage("unknown option '%s'", argument);
+    }
+    tool_fail_usage("unknown option '-%c'", optopt);
+}
+
+static void bench_options_read(bench_options_t *options, bench_choices_t *choices, int argc,
+                               char **argv, int as_perftest)
+{
+    int key;
+
+    while ((key = getopt_long(argc, argv, ":t:s:n:w:O:c:p:m:6lfvh", bench_long_options, NULL)) >=
+           0) {
+        switch (key) {
+        case 't':
+            choices->tests = optarg;
+            break;
+        case 's':
+            choices->sizes = optarg;
+            break;
+        case 'n':
+            options->iterations = bench_options_number("-n", optarg, 1, BENCH_MAX_ITERATIONS);
+            break;
+        case 'w':
+            options->warmup = bench_options_number("-w", optarg, 0, BENCH_MAX_ITERATIONS);
+            break;
+        case 'O':
+            choices->window = bench_options_number("-O", optarg, 0, BENCH_MAX_WINDOW);
+            break;
+        case 'c':
+            bench_options_cpus(options, optarg);
+            break;
+        case 'p':
+            options->port = bench_options_number("-p", optarg, 1, UINT16_MAX);
+            break;
+        case 'm':
+            if ((strcmp(optarg, "host") != 0) && (strcmp(optarg, "host,host") != 0)) {
+                tool_fail_usage("-m %s: Weft supports only host memory, not GPU memory", optarg);
+            }
+            break;
+        case '6':
+            options->family = AF_INET6;
+            break;
+        case 'l':
+            choices->local = 1;
+            break;
+        case 'f':
+            options->quiet = 1;
+            break;
+        case 'v':
+            bench_options_format(options, BENCH_FORMAT_CSV);
+            break;
+        case BENCH_OPT_JSON:
+            bench_options_format(options, BENCH_FORMAT_JSON);
+            break;
+        case BENCH_OPT_SERVER:
+            choices->server = 1;
+            break;
+        case BENCH_OPT_TRANSPORT:
+            choices->transport = optarg;
+            break;
+        case BENCH_OPT_TIME:
+            options->seconds = bench_options_seconds(optarg);
+            break;
+        case BENCH_OPT_VERSUS:
+            options->versus = optarg;
+            break;
+        case BENCH_OPT_ROUNDS:
+            options->rounds = bench_options_number("--rounds", optarg, 1, BENCH_MAX_ROUNDS);
+            break;
+        case 'h':
+            bench_options_help(as_perftest);
+        default:
+            bench_options_refuse(key, argv[optind - 1]);
+        }
+    }
+
+    options->host = argv[optind];
+    if ((argc - optind) > 1) {
+        tool_fail_usage("name one host, not both '%s' and '%s'", argv[optind], argv[optind + 1]);
+    }
+}
+
+void bench_options_parse(bench_options_t *options, int argc, char **argv, int as_perftest)
+{
+    bench_choices_t choices = {.sizes = as_perftest ? "8" : NULL};
+
+    *options = (bench_options_t){.family     = AF_UNSPEC,
+                                 .iterations = BENCH_AUTO,
+                                 .warmup     = BENCH_AUTO,
+                                 .cpus       = {BENCH_AUTO, BENCH_AUTO}};
+    bench_options_read(options, &choices, argc, argv, as_perftest);
+
+    if ((options->iterations != BENCH_AUTO) && (options->seconds != 0)) {
+        tool_fail_usage("choose one of -n and --time");
+    }
+    if (as_perftest && (strpbrk(choices.sizes, ",:") != NULL)) {
+        tool_fail_usage("-s %s asks for a scatter-gather list, which is not offered; "
+                        "'weft bench -s' runs several sizes in turn",
+                        choices.sizes);
+    }
+
+    bench_options_plan_role(options, &choices, as_perftest);
+    bench_options_plan_transports(options, choices.transport);
+    bench_options_plan_jobs(options, &choices);
+
+    options->port    = options->port ?: BENCH_DEFAULT_PORT;
+    options->rounds  = options->rounds ?: (options->versus != NULL) ? 5 : 1;
+    options->seconds = options->seconds ?: (options->versus != NULL) ? 0.1 : 0.2;
+}

@@ -1,0 +1,135 @@
+/* Starts, places and reaps the benchmark's child processes. */
+
+#include "process.h"
+
+#include <tools/tool.h>
+
+#include <errno.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+#include <unistd.h>
+
+void *bench_process_share(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    if (memory == MAP_FAILED) {
+        tool_fail("cannot map %zu bytes: %m", size);
+    }
+    return memory;
+}
+
+static void bench_process_pin(int cpu)
+{
+    cpu_set_t set;
+
+    CPU_ZERO(&set);
+    CPU_SET(cpu, &set);
+    if (sched_setaffinity(0, sizeof(set), &set) != 0) {
+        tool_fail("cannot run on CPU %d: %m", cpu);
+    }
+}
+
+pid_t bench_process_fork(int cpu)
+{
+    pid_t parent = getpid(), child;
+
+    tool_flush();
+    signal(SIGCHLD, SIG_DFL); /* if it was inherited as ignored, exit statuses would be lost */
+    child = fork();
+    if (child < 0) {
+        tool_fail("cannot start a process: %m");
+    }
+    if (child > 0) {
+        return child;
+    }
+
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) {
+        _exit(TOOL_EXIT_FAILURE);
+    }
+
+    /* UCX logs to standard output, where it would spoil CSV and JSON. */
+    dup2(STDERR_FILENO, STDOUT_FILENO);
+    if (cpu >= 0) {
+        bench_process_pin(cpu);
+    }
+    return 0;
+}
+
+void bench_process_join(const pid_t *children, unsigned count)
+{
+    int failed = 0, status;
+
+    for (unsigned i = 0; i < count; ++i) {
+        if (TEMP_FAILURE_RETRY(waitpid(children[i], &status, 0)) < 0) {
+            tool_fail("cannot wait for process %d: %m", (int)children[i]);
+        }
+        if (WIFSIGNALED(status)) {
+            fprintf(stderr, "%s: measuring process %d died: %s\n", tool_name, (int)children[i],
+                    strsignal(WTERMSIG(status)));
+        }
+        failed |= (status != 0);
+    }
+    if (failed) {
+        exit(TOOL_EXIT_FAILURE);
+    }
+}
+
+/* The lowest CPU among the hardware threads of this CPU's core. */
+static int bench_process_core(int cpu)
+{
+    char *path = tool_format("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
+    FILE *file = fopen(path, "re");
+    int   core = cpu;
+
+    if (file != NULL) {
+        if (fscanf(file, "%d", &core) != 1) {
+            core = cpu;
+        }
+        fclose(file);
+    }
+    free(path);
+    return core;
+}
+
+/* The first allowed CPU on another core than `taken`; failing that its sibling, or itself. */
+static int bench_process_choose(const cpu_set_t *allowed, int taken)
+{
+    int choice = taken;
+
+    for (int cpu = 0; cpu < CPU_SETSIZE; ++cpu) {
+        if (CPU_ISSET(cpu, allowed) && (cpu != taken)) {
+            if ((taken < 0) || (bench_process_core(cpu) != bench_process_core(taken))) {
+                return cpu;
+            }
+            choice = cpu;
+        }
+    }
+    return choice;
+}
+
+void bench_process_place(int cpus[2], int choose)
+{
+    cpu_set_t allowed;
+
+    if (sched_getaffinity(0, sizeof(allowed), &allowed) != 0) {
+        tool_fail("cannot list this process's CPUs (at most %d are supported): %m", CPU_SETSIZE);
+    }
+
+    for (int i = 0; i < 2; ++i) {
+        if ((cpus[i] >= 0) && !CPU_ISSET(cpus[i], &allowed)) {
+            tool_fail_usage("-c names CPU %d, which is not among the %d that this process may use",
+                            cpus[i], CPU_COUNT(&allowed));
+        }
+        if ((cpus[i] < 0) && choose) {
+            cpus[i] = bench_process_choose(&allowed, cpus[!i]);
+        }
+    }
+}

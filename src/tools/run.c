@@ -1,0 +1,176 @@
+/* `weft run`: prepares the environment in which a program loads Weft and an MPI chooses it, then
+ * becomes the program. With no process in between, signals and the exit status need no relaying. */
+
+#include "prefix.h"
+#include "tool.h"
+
+#include <ucs/sys/usage.h>
+
+#include <errno.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <unistd.h>
+
+/* As a shell reports them. */
+enum { RUN_EXIT_NOT_EXECUTABLE = 126, RUN_EXIT_NOT_FOUND = 127 };
+
+typedef struct {
+    const char *name;
+    const char *value;
+    const char *synonyms[6]; /* other names under which the user may have set it */
+} run_setting_t;
+
+static const run_setting_t run_settings[] = {
+    /* Open MPI: Debian's defaults exclude UCX. Naming one component also rules out a silent
+     * fallback. */
+    {"OMPI_MCA_pml", "ucx", {NULL}},
+    {"OMPI_MCA_spml", "ucx", {NULL}},
+
+    /* It would otherwise take UCX only on InfiniBand adapters. */
+    {"OMPI_MCA_opal_common_ucx_tls", "any", {"OMPI_MCA_pml_ucx_tls", "OMPI_MCA_osc_ucx_tls"}},
+    {"OMPI_MCA_opal_common_ucx_devices",
+     "any",
+     {"OMPI_MCA_pml_ucx_devices", "OMPI_MCA_osc_ucx_devices"}},
+
+    /* sm stays for MPI_Win_allocate_shared, but must not win other windows with its 100. */
+    {"OMPI_MCA_osc", "ucx,sm", {NULL}},
+    {"OMPI_MCA_osc_ucx_priority", "110", {NULL}},
+
+    /* Open MPI 5 sends these variables to other hosts; the first two are its default. */
+    {"PMIX_MCA_pmdl_ompi_include_envars",
+     "OMPI_*,OPAL_*,LD_PRELOAD,UCX_*," UCS_USAGE_VARIABLE,
+     {NULL}},
+
+    /* MPICH: unless every rank counts as remote, its own shared memory carries a host's traffic.
+     * Its launcher sends the whole environment to other hosts. */
+    {"MPIR_CVAR_CH4_NETMOD", "ucx", {"MPIR_PARAM_CH4_NETMOD", "MPICH_CH4_NETMOD"}},
+    {"MPIR_CVAR_NOLOCAL",
+     "1",
+     {"MPIR_CVAR_NO_LOCAL", "MPIR_PARAM_NOLOCAL", "MPIR_PARAM_NO_LOCAL", "MPICH_NOLOCAL",
+      "MPICH_NO_LOCAL"}},
+};
+
+static const char run_help[] =
+    "Usage: weft run [--stats] [--] PROGRAM [ARGUMENT...]\n"
+    "\n"
+    "Runs PROGRAM on Weft in place of UCX, and tells Open MPI, OpenSHMEM and MPICH\n"
+    "to use it. Settings of your own, in the environment or after --mca, win.\n"
+    "It may stand outside or inside a launcher:\n"
+    "\n"
+    "  weft run mpirun -n 2 ./app\n"
+    "  mpirun -n 2 weft run ./app\n"
+    "\n"
+    "Options:\n"
+    "      --stats  Have each process print at exit the bytes that Weft carried\n"
+    "  -h, --help   Show this text\n";
+
+static void run_set_default(const run_setting_t *setting)
+{
+    for (const char *const *name = setting->synonyms; *name != NULL; ++name) {
+        if (getenv(*name) != NULL) {
+            return;
+        }
+    }
+    if (getenv(setting->name) == NULL) {
+        tool_setenv(setting->name, setting->value);
+    }
+}
+
+/* LD_PRELOAD has no quoting, and launchers paste paths into shell commands for other hosts. */
+static void run_check_path(const char *path)
+{
+    const char *special = strpbrk(path, " \t\n:;$&|<>()*?[]{}\\\"'`");
+
+    if (special != NULL) {
+        tool_fail("the path '%s' contains '%c', which the loader or an MPI launcher would misread; "
+                  "move the installation to a path without it",
+                  path, *special);
+    }
+}
+
+/* Preloading beats the program's RPATH, which LD_LIBRARY_PATH does not. The user's own entries stay
+ * first, where a sanitizer's runtime has to be. */
+static void run_preload(const char *libdir)
+{
+    static const char *const libraries[] = {"ucp", "uct", "ucs", "ucm"};
+
+    for (size_t i = 0; i < ucs_static_array_size(libraries); ++i) {
+        const char *current = getenv("LD_PRELOAD") ?: "";
+        char       *path    = tool_format("%s/lib%s.so.0", libdir, libraries[i]);
+        char       *list    = tool_format("%s%s%s", current, (*current != '\0') ? ":" : "", path);
+
+        /* The loader would only warn, and the program would run on UCX. */
+        if (access(path, R_OK) != 0) {
+            tool_fail("cannot read %s: %m; install Weft again", path);
+        }
+        if (strstr(current, path) == NULL) {
+            tool_setenv("LD_PRELOAD", list);
+        }
+        free(list);
+        free(path);
+    }
+}
+
+/* Open MPI 4 aborts if its list of variables to forward is combined with the user's -x. Instead,
+ * its daemons on other hosts start under this command, and their ranks inherit the result. */
+static void run_wrap_daemons(const char *executable, int stats)
+{
+    char *agent = tool_format("%s run %sorted", executable, stats ? "--stats " : "");
+
+    run_set_default(&(run_setting_t){"OMPI_MCA_orte_launch_agent", agent, {NULL}});
+    free(agent);
+}
+
+static void run_prepare(int stats)
+{
+    tool_path_t executable = tool_prefix_executable();
+    tool_path_t libdir     = tool_prefix_libdir(NULL);
+    char        identity[UCS_USAGE_IDENTITY_MAX];
+
+    run_check_path(executable.text);
+    run_check_path(libdir.text);
+    run_preload(libdir.text);
+    run_wrap_daemons(executable.text, stats);
+    for (size_t i = 0; i < ucs_static_array_size(run_settings); ++i) {
+        run_set_default(&run_settings[i]);
+    }
+    if (stats) {
+        run_set_default(&(run_setting_t){"UCX_STATS_DEST", "stderr", {NULL}});
+    }
+
+    ucs_usage_identity(identity);
+    tool_setenv(UCS_USAGE_VARIABLE, identity);
+}
+
+int tool_run(int argc, char **argv)
+{
+    int stats = 0, error;
+
+    for (++argv; (*argv != NULL) && (**argv == '-'); ++argv) {
+        if (strcmp(*argv, "--") == 0) {
+            ++argv;
+            break;
+        } else if (strcmp(*argv, "--stats") == 0) {
+            stats = 1;
+        } else if ((strcmp(*argv, "--help") == 0) || (strcmp(*argv, "-h") == 0)) {
+            fputs(run_help, stdout);
+            return 0;
+        } else {
+            tool_fail_usage("unknown option '%s'; a program's options go after its name", *argv);
+        }
+    }
+    if (*argv == NULL) {
+        tool_fail_usage("name the program to run");
+    }
+
+    run_prepare(stats);
+    execvp(*argv, argv);
+
+    error = errno;
+    fprintf(stderr, "%s: cannot run '%s': %s\n", tool_name, *argv, strerror(error));
+    if ((error == ENOENT) && (strchr(*argv, '/') == NULL) && (access(*argv, X_OK) == 0)) {
+        fprintf(stderr, "It is not in PATH; write './%s'.\n", *argv);
+    }
+    return (error == ENOENT) ? RUN_EXIT_NOT_FOUND : RUN_EXIT_NOT_EXECUTABLE;
+}

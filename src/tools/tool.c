@@ -1,0 +1,78 @@
+/* Messages, and library calls that either succeed or end the command. */
+
+#include "tool.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+#include <stdlib.h>
+
+const char *tool_name = "weft";
+
+static UCS_F_PRINTF(1, 0) void tool_complain(const char *format, va_list args)
+{
+    char text[2048];
+
+    /* One write, so that the messages of two processes do not mix. */
+    vsnprintf(text, sizeof(text), format, args);
+    fprintf(stderr, "%s: %s\n", tool_name, text);
+}
+
+void tool_fail(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    tool_complain(format, args);
+    va_end(args);
+    exit(TOOL_EXIT_FAILURE);
+}
+
+void tool_fail_usage(const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    tool_complain(format, args);
+    va_end(args);
+    fprintf(stderr, "Try '%s --help'.\n", tool_name);
+    exit(TOOL_EXIT_USAGE);
+}
+
+char *tool_format(const char *format, ...)
+{
+    va_list args;
+    char   *text;
+    int     length;
+
+    va_start(args, format);
+    length = vasprintf(&text, format, args);
+    va_end(args);
+    if (length < 0) {
+        tool_fail("out of memory");
+    }
+    return text;
+}
+
+void *tool_alloc(size_t size)
+{
+    void *memory = calloc(1, size);
+
+    if (memory == NULL) {
+        tool_fail("cannot allocate %zu bytes", size);
+    }
+    return memory;
+}
+
+void tool_setenv(const char *name, const char *value)
+{
+    if (setenv(name, value, 1) != 0) {
+        tool_fail("cannot set %s: %m", name);
+    }
+}
+
+void tool_flush(void)
+{
+    if ((fflush(stdout) != 0) || ferror(stdout)) {
+        tool_fail("cannot write the output: %m");
+    }
+}

@@ -1,0 +1,32 @@
+/* What the parts of the `weft` command share. A command has nothing to recover to, so an error ends
+ * the process with a message. Everything under src/tools is single-threaded. */
+
+#ifndef TOOLS_TOOL_H
+#define TOOLS_TOOL_H
+
+#include <ucs/sys/compiler_def.h>
+
+enum { TOOL_EXIT_FAILURE = 1, TOOL_EXIT_USAGE = 2 };
+
+/* Starts every message, for example "weft bench". */
+extern const char *tool_name;
+
+/* Each takes the command line from its own name on, and returns the exit status. */
+int tool_run(int argc, char **argv);
+int tool_info(int argc, char **argv);
+int tool_bench(int argc, char **argv);
+int tool_perftest(int argc, char **argv);
+
+UCS_F_NORETURN UCS_F_PRINTF(1, 2) void tool_fail(const char *format, ...);
+UCS_F_NORETURN UCS_F_PRINTF(1, 2) void tool_fail_usage(const char *format, ...);
+
+/* The caller frees these results, which are never NULL. */
+UCS_F_PRINTF(1, 2) char *tool_format(const char *format, ...);
+void *tool_alloc(size_t size);
+
+void tool_setenv(const char *name, const char *value);
+
+/* Fails if standard output could not be written, as on a full disk. */
+void tool_flush(void);
+
+#endif

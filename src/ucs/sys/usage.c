@@ -1,0 +1,99 @@
+/* An MPI that ignores Weft gives the right answers anyway, so under `weft run` a process that ends
+ * without having opened Weft says so. Each process judges only itself, and only if it cannot have
+ * left the work to others; so nothing crosses hosts, and no layout of a job raises a false alarm.
+ * Outside `weft run` this file does nothing. */
+
+#include "usage.h"
+
+#include <dlfcn.h>
+#include <errno.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/resource.h>
+#include <sys/wait.h>
+
+static int ucs_usage_noted;
+
+void ucs_usage_note(void)
+{
+    __atomic_store_n(&ucs_usage_noted, 1, __ATOMIC_RELAXED);
+}
+
+/* One notice is enough for a job. */
+static int ucs_usage_is_later_rank(void)
+{
+    static const char *const names[] = {"PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
+
+    for (size_t i = 0; i < ucs_static_array_size(names); ++i) {
+        const char *rank = getenv(names[i]);
+
+        if (rank != NULL) {
+            return strcmp(rank, "0") != 0;
+        }
+    }
+    return 0;
+}
+
+static int ucs_usage_has_run_mpi(void)
+{
+    /* MPI allows this call at any time, and its signature is the same in every implementation. */
+    int (*query)(int *) = (int (*)(int *))dlsym(RTLD_DEFAULT, "PMPI_Finalized");
+    int finalized       = 0;
+
+    return (query != NULL) && (query(&finalized) == 0) && finalized;
+}
+
+static int ucs_usage_has_had_children(void)
+{
+    struct rusage reaped;
+    siginfo_t     info;
+
+    return (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0) ||
+           ((getrusage(RUSAGE_CHILDREN, &reaped) == 0) && (reaped.ru_maxrss > 0));
+}
+
+/* These may start a job through a daemon, with no child of their own. */
+static int ucs_usage_is_launcher(void)
+{
+    static const char *const names[] = {"aprun",  "flux", "jsrun", "mpiexec", "mpirun", "orte",
+                                        "oshrun", "prte", "prun",  "qsub",    "sbatch", "srun"};
+
+    for (size_t i = 0; i < ucs_static_array_size(names); ++i) {
+        if (strncmp(program_invocation_short_name, names[i], strlen(names[i])) == 0) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static int ucs_usage_is_whole_command(const char *started)
+{
+    char identity[UCS_USAGE_IDENTITY_MAX];
+
+    ucs_usage_identity(identity);
+    return (strcmp(identity, started) == 0) && !ucs_usage_has_had_children() &&
+           !ucs_usage_is_launcher();
+}
+
+static UCS_F_DTOR void ucs_usage_report(void)
+{
+    const char *started = getenv(UCS_USAGE_VARIABLE);
+    const char *cause;
+
+    if ((started == NULL) || __atomic_load_n(&ucs_usage_noted, __ATOMIC_RELAXED) ||
+        ucs_usage_is_later_rank()) {
+        return;
+    }
+
+    if (ucs_usage_has_run_mpi()) {
+        cause = "its MPI was built without UCX, or a setting chose another transport";
+    } else if (ucs_usage_is_whole_command(started)) {
+        cause = "it made no call to ucp_init";
+    } else {
+        return;
+    }
+
+    /* Not through stdio, which the program may have closed. */
+    dprintf(STDERR_FILENO, "weft run: %s never opened Weft: %s\n", program_invocation_short_name,
+            cause);
+}
