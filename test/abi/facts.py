@@ -107,7 +107,7 @@ def declarations(tree: list[Node]) -> Iterator[tuple[str, str]]:
 
     for node in tree:
         kind = node["kind"]
-        name = node.get("name") or typedef_names.get(node["id"], "")
+        name: str = node.get("name", typedef_names.get(node["id"], ""))
         members = node.get("inner", [])
 
         for member in members:

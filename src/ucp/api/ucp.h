@@ -390,8 +390,8 @@ typedef struct {
 /* UCS_INPROGRESS, or how the operation ended. Makes no progress. */
 ucs_status_t ucp_request_check_status(void *request);
 
-/* Ends a tagged receive that has not matched yet, with UCS_ERR_CANCELED. Other operations run their
- * course. Either way the request must still be freed. */
+/* Ends a tagged receive or send with UCS_ERR_CANCELED, if it has not been matched yet; for a send
+ * the receiver decides. Other operations run their course. The request must still be freed. */
 void ucp_request_cancel(ucp_worker_h worker, void *request);
 
 /* Gives a request back. An unfinished operation goes on, but its callback is not called. */
@@ -677,7 +677,7 @@ enum {
     UCP_MEM_MAP_ALLOCATE       = UCS_BIT(1), /* allocate the memory; address is a hint */
     UCP_MEM_MAP_FIXED          = UCS_BIT(2), /* with ALLOCATE: exactly at address */
     UCP_MEM_MAP_SYMMETRIC_RKEY = UCS_BIT(3), /* a hint: keys should compare equal */
-    UCP_MEM_MAP_LOCK           = UCS_BIT(4)  /* populate the pages now */
+    UCP_MEM_MAP_LOCK           = UCS_BIT(4)  /* populate and pin the pages now */
 };
 
 enum {

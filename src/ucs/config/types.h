@@ -37,8 +37,6 @@ typedef enum {
     UCS_ASYNC_MODE_LAST
 } ucs_async_mode_t;
 
-extern const char *ucs_async_mode_names[];
-
 typedef enum ucs_ternary_auto_value {
     UCS_NO   = 0,
     UCS_YES  = 1, /* fail if it cannot be had */
