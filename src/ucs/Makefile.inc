@@ -111,3 +111,5 @@ libweft_ucs_la_SOURCES += \
 libweft_ucs_la_SOURCES += \
     src/ucs/sys/usage.c \
     src/ucs/sys/usage.h
+
+EXTRA_DIST += config/ucx.conf

@@ -6,3 +6,8 @@ endif
 test_gtest_weft_gtest_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/test/gtest $(GTEST_CFLAGS)
 test_gtest_weft_gtest_LDADD    = libweft_ucs.la $(GTEST_LIBS)
 test_gtest_weft_gtest_SOURCES  = test/gtest/main.cc
+
+test_gtest_weft_gtest_SOURCES += \
+    test/gtest/ucs/config_fixture.h \
+    test/gtest/ucs/test_config.cc \
+    test/gtest/ucs/test_log.cc
