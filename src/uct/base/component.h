@@ -12,7 +12,7 @@ typedef struct uct_link_iface      uct_link_iface_t;
 typedef struct uct_link_iface_args uct_link_iface_args_t;
 typedef struct uct_cm_class        uct_cm_class_t;
 
-enum { UCT_SEGMENT_KEY_SIZE = 48 };
+enum { UCT_SEGMENT_KEY_SIZE = 32 };
 
 /* Memory that processes on one host can all map. */
 typedef struct uct_segment {
@@ -40,7 +40,7 @@ typedef struct uct_component {
     uint8_t           wire_id; /* stands for the name in addresses and handshakes */
     uct_device_type_t dev_type;
 
-    /* Words of UCX_TLS, in lists that end with NULL. */
+    /* Words of UCX_TLS, in lists that end with NULL, or NULL for none. */
     const char *const *aliases;      /* select and exclude it, as its name does */
     const char *const *substitutes;  /* UCX transports that it stands in for: these only select */
     const char *const *direct_names; /* allow and forbid its direct copy */

@@ -43,6 +43,9 @@ void uct_handshake_init(struct uct_link *link);
 /* `status` is the result of dialling, or UCS_OK for a socket that is connected. */
 void uct_handshake_start(struct uct_link *link, int is_connector, ucs_status_t status);
 
+/* For a link that leads back to its own interface. */
+void uct_handshake_skip(struct uct_link *link);
+
 /* A uct_accept_callback_t, for an acceptor whose argument is the interface. */
 void uct_handshake_accept(uct_acceptor_t *acceptor, int fd);
 

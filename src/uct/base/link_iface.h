@@ -36,13 +36,6 @@ struct uct_path {
     char                    name[UCT_PATH_NAME_MAX];
 };
 
-/* Every transport's config begins with this. */
-typedef struct {
-    double connect_timeout;
-} uct_link_config_t;
-
-extern ucs_config_field_t uct_link_config_table[];
-
 struct uct_link_iface_args {
     const uct_component_t     *component;
     uct_base_worker_t         *worker;
@@ -91,7 +84,7 @@ struct uct_link_iface {
     unsigned                    flags;
     int                         event_fd; /* an epoll set, empty at first */
     int                         progress_id;
-    ucs_time_t                  connect_timeout;
+    ucs_time_t                  connect_timeout; /* set by a transport whose dial may take time */
     ucs_list_link_t             links; /* under the async lock */
     uct_peer_t                  self;
     char                        dev_name[UCT_DEVICE_NAME_MAX];
@@ -107,8 +100,9 @@ UCS_CLASS_DECLARE(uct_link_iface_t, const uct_link_iface_ops_t *, const uct_link
 
 void uct_link_iface_set_polled(uct_link_iface_t *iface, int is_polled);
 
-/* Changes the events for which event_fd watches the link's socket, where 0 means not at all. */
-ucs_status_t uct_link_iface_watch(uct_link_t *link, uint32_t *events_p, uint32_t events);
+/* Changes the events for which event_fd watches the link's socket, where 0 means not at all.
+ * If that cannot be done, the link fails. */
+void uct_link_iface_watch(uct_link_t *link, uint32_t *events_p, uint32_t events);
 
 /* The two halves of a destructor: lets go of every link, and frees them, stopped or not. */
 void uct_link_iface_close_links(uct_link_iface_t *iface);

@@ -1,0 +1,402 @@
+/* Proves who is at the other end of a socket, and has both ends agree on whether to use it.
+ *
+ * The connector says hello and the acceptor answers in kind. One side then gives the verdict: the
+ * connector if the link has a ticket, otherwise the lower identity, which thus sees every
+ * candidate of the pair and can choose exactly one. */
+#include "link_iface.h"
+
+#include <ucs/debug/log.h>
+#include <ucs/sys/endian.h>
+#include <ucs/sys/fd.h>
+#include <ucs/sys/math.h>
+#include <ucs/sys/unix_sock.h>
+
+#include <errno.h>
+
+/* Offsets in a hello. */
+enum {
+    UCT_HELLO_MAGIC     = 0,
+    UCT_HELLO_VERSION   = 4,
+    UCT_HELLO_ANSWER    = 6,
+    UCT_HELLO_COMPONENT = 7,
+    UCT_HELLO_SENDER    = 8,
+    UCT_HELLO_ADDRESSEE = UCT_HELLO_SENDER + UCT_PEER_PACKED_SIZE,
+    UCT_HELLO_TICKET    = UCT_HELLO_ADDRESSEE + UCT_ID_SIZE,
+    UCT_HELLO_GREETING  = UCT_HELLO_TICKET + UCT_ID_SIZE
+};
+
+UCS_STATIC_ASSERT(UCT_HELLO_GREETING + UCT_GREETING_SIZE == UCT_HELLO_SIZE)
+
+/* In the acceptor's hello. With any but the first, the rest of the hello is zero. */
+typedef enum {
+    UCT_ANSWER_WELCOME,
+    UCT_ANSWER_TAKEN,
+    UCT_ANSWER_WRONG_PEER,
+    UCT_ANSWER_UNABLE
+} uct_answer_t;
+
+enum { UCT_VERDICT_USE = 'Y', UCT_VERDICT_DROP = 'N' };
+
+static const uint8_t uct_hello_magic[] = {'W', 'E', 'F', 'T'};
+
+static ucs_status_t uct_handshake_lose(uct_link_t *link)
+{
+    return uct_link_explain(link, UCS_ERR_BUSY, "the peer has another connection to this worker");
+}
+
+static ucs_status_t uct_handshake_send(uct_link_t *link, const void *bytes, size_t length,
+                                       const int *fds, unsigned num_fds)
+{
+    /* The socket is new, so its buffer has room for all of this. */
+    if (ucs_unix_send(link->fd, bytes, length, fds, num_fds) != UCS_OK) {
+        return uct_link_explain(link, UCS_ERR_UNREACHABLE, "%s", ucs_sys_strerror(errno));
+    }
+    return UCS_OK;
+}
+
+static void uct_hello_begin(const uct_link_t *link, uct_answer_t answer, uint8_t *hello)
+{
+    memcpy(hello + UCT_HELLO_MAGIC, uct_hello_magic, sizeof(uct_hello_magic));
+    ucs_store_le16(hello + UCT_HELLO_VERSION, UCT_WIRE_VERSION);
+    hello[UCT_HELLO_ANSWER]    = answer;
+    hello[UCT_HELLO_COMPONENT] = link->iface->component->wire_id;
+}
+
+/* Tells a stranger no more than why it is turned away: an identity is also a password. */
+static ucs_status_t uct_handshake_refuse(uct_link_t *link, uct_answer_t answer, ucs_status_t status)
+{
+    uint8_t hello[UCT_HELLO_SIZE] = {0};
+
+    uct_hello_begin(link, answer, hello);
+    ucs_unix_send(link->fd, hello, sizeof(hello), NULL, 0);
+    return status;
+}
+
+static ucs_status_t uct_handshake_send_hello(uct_link_t *link)
+{
+    uint8_t        hello[UCT_HELLO_SIZE];
+    uct_greeting_t greeting = {0};
+    ucs_status_t   status;
+
+    status = link->ops->greet(link, &greeting);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    uct_hello_begin(link, UCT_ANSWER_WELCOME, hello);
+    uct_peer_pack(&link->iface->self, hello + UCT_HELLO_SENDER);
+    memcpy(hello + UCT_HELLO_ADDRESSEE, link->peer.id.bytes, UCT_ID_SIZE);
+    memcpy(hello + UCT_HELLO_TICKET, link->ticket.bytes, UCT_ID_SIZE);
+    memcpy(hello + UCT_HELLO_GREETING, greeting.bytes, UCT_GREETING_SIZE);
+    return uct_handshake_send(link, hello, sizeof(hello), greeting.fds, greeting.num_fds);
+}
+
+static ucs_status_t uct_handshake_admit(uct_link_t *link)
+{
+    void *owner = link->handlers->admit(link->iface->handlers_arg, link);
+
+    if (owner == NULL) {
+        return uct_handshake_lose(link);
+    }
+
+    link->owner           = owner;
+    link->handshake.state = UCT_HANDSHAKE_CHOSEN;
+    return UCS_OK;
+}
+
+/* Both hellos have passed. */
+static ucs_status_t uct_handshake_decide(uct_link_t *link)
+{
+    int          is_judge = uct_id_is_none(&link->ticket)
+                                ? (uct_id_compare(&link->iface->self.id, &link->peer.id) < 0)
+                                : link->handshake.is_connector;
+    ucs_status_t status;
+    uint8_t      verdict;
+
+    if (!is_judge) {
+        link->handshake.state = UCT_HANDSHAKE_AWAIT_VERDICT;
+        return UCS_OK;
+    }
+
+    /* Should the peer be gone by now, the open link finds that out. */
+    status  = uct_handshake_admit(link);
+    verdict = (status == UCS_OK) ? UCT_VERDICT_USE : UCT_VERDICT_DROP;
+    uct_handshake_send(link, &verdict, 1, NULL, 0);
+    return status;
+}
+
+/* Checks as much of the hello as has arrived, so that garbage ends a connection at once. */
+static ucs_status_t uct_hello_check_start(uct_link_t *link)
+{
+    const uct_handshake_t *handshake = &link->handshake;
+    unsigned               version;
+
+    if (memcmp(handshake->hello, uct_hello_magic,
+               ucs_min((size_t)handshake->received, sizeof(uct_hello_magic))) != 0) {
+        return uct_link_explain(link, UCS_ERR_UNREACHABLE, "what answers there is not Weft");
+    }
+
+    version = ucs_load_le16(handshake->hello + UCT_HELLO_VERSION);
+    if ((handshake->received >= UCT_HELLO_ANSWER) && (version != UCT_WIRE_VERSION)) {
+        uct_link_explain(link, UCS_ERR_UNREACHABLE,
+                         "the peer speaks version %u of Weft's wire format, not %u; use one "
+                         "release on both sides",
+                         version, UCT_WIRE_VERSION);
+        return uct_handshake_refuse(link, UCT_ANSWER_UNABLE, UCS_ERR_UNREACHABLE);
+    }
+    return UCS_OK;
+}
+
+/* Whether the hello is meant for this worker and, if the link expects someone, from them. */
+static int uct_hello_fits(const uct_link_t *link, const uint8_t *hello)
+{
+    return (hello[UCT_HELLO_COMPONENT] == link->iface->component->wire_id) &&
+           (memcmp(hello + UCT_HELLO_ADDRESSEE, link->iface->self.id.bytes, UCT_ID_SIZE) == 0) &&
+           (uct_id_is_none(&link->peer.id) ||
+            ((memcmp(hello + UCT_HELLO_SENDER, link->peer.id.bytes, UCT_ID_SIZE) == 0) &&
+             (memcmp(hello + UCT_HELLO_TICKET, link->ticket.bytes, UCT_ID_SIZE) == 0)));
+}
+
+static ucs_status_t uct_handshake_take_answer(uct_link_t *link, uct_greeting_t *greeting)
+{
+    const uint8_t *hello = link->handshake.hello;
+    ucs_status_t   status;
+
+    if (hello[UCT_HELLO_ANSWER] == UCT_ANSWER_TAKEN) {
+        return uct_handshake_lose(link);
+    }
+    if (hello[UCT_HELLO_ANSWER] == UCT_ANSWER_UNABLE) {
+        return uct_link_explain(link, UCS_ERR_UNREACHABLE,
+                                "the peer could not set up its end; with UCX_LOG_LEVEL=diag it "
+                                "says why");
+    }
+    if ((hello[UCT_HELLO_ANSWER] != UCT_ANSWER_WELCOME) || !uct_hello_fits(link, hello)) {
+        return uct_link_explain(link, UCS_ERR_UNREACHABLE, "a different worker listens there");
+    }
+
+    status = link->ops->meet(link, greeting);
+    return (status == UCS_OK) ? uct_handshake_decide(link) : status;
+}
+
+static ucs_status_t uct_handshake_answer(uct_link_t *link, uct_greeting_t *greeting)
+{
+    const uint8_t *hello = link->handshake.hello;
+    ucs_status_t   status;
+
+    if (!uct_hello_fits(link, hello)) {
+        status = uct_link_explain(link, UCS_ERR_UNREACHABLE, "the hello was for another worker");
+        return uct_handshake_refuse(link, UCT_ANSWER_WRONG_PEER, status);
+    }
+
+    uct_stranger_remove(&link->handshake.stranger);
+    uct_peer_unpack(&link->peer, hello + UCT_HELLO_SENDER);
+    memcpy(link->ticket.bytes, hello + UCT_HELLO_TICKET, UCT_ID_SIZE);
+    if (link->handlers->is_taken(link->iface->handlers_arg, link)) {
+        return uct_handshake_refuse(link, UCT_ANSWER_TAKEN, uct_handshake_lose(link));
+    }
+
+    status = link->ops->meet(link, greeting);
+    if (status != UCS_OK) {
+        ucs_diag("refusing a %s connection from %s: %s", link->iface->component->name,
+                 uct_peer_name(&link->peer).text, link->reason);
+        return uct_handshake_refuse(link, UCT_ANSWER_UNABLE, status);
+    }
+
+    status = uct_handshake_send_hello(link);
+    return (status == UCS_OK) ? uct_handshake_decide(link) : status;
+}
+
+/* Reads no more than asked, for frames may follow the verdict. UCS_OK with a length of 0: later. */
+static ucs_status_t uct_handshake_recv(uct_link_t *link, void *bytes, size_t *length_p, int *fds,
+                                       unsigned *num_fds_p)
+{
+    ucs_status_t status = ucs_unix_recv(link->fd, bytes, *length_p, length_p, fds, num_fds_p);
+
+    switch (status) {
+    case UCS_OK:
+        return UCS_OK;
+    case UCS_ERR_NO_MESSAGE:
+        *length_p = 0;
+        return UCS_OK;
+    case UCS_ERR_CONNECTION_RESET:
+        return uct_link_explain(link, status, "the connection was closed in mid-handshake");
+    default:
+        return uct_link_explain(link, status, "%s", ucs_sys_strerror(errno));
+    }
+}
+
+static ucs_status_t uct_handshake_read_hello(uct_link_t *link)
+{
+    uct_handshake_t *handshake = &link->handshake;
+    size_t           length    = UCT_HELLO_SIZE - handshake->received;
+    uct_greeting_t   greeting  = {0};
+    int              fds[UCS_UNIX_MAX_FDS];
+    unsigned         num_fds = 0;
+    ucs_status_t     status;
+
+    status = uct_handshake_recv(link, handshake->hello + handshake->received, &length, fds,
+                                &num_fds);
+    if ((status != UCS_OK) || (length == 0)) {
+        return status;
+    }
+
+    handshake->received += length;
+    status = uct_hello_check_start(link);
+    if ((status == UCS_OK) && (handshake->received == UCT_HELLO_SIZE)) {
+        greeting.num_fds = ucs_min(num_fds, (unsigned)UCT_GREETING_FDS);
+        memcpy(greeting.fds, fds, greeting.num_fds * sizeof(*fds));
+        memcpy(greeting.bytes, handshake->hello + UCT_HELLO_GREETING, UCT_GREETING_SIZE);
+        status = handshake->is_connector ? uct_handshake_take_answer(link, &greeting)
+                                         : uct_handshake_answer(link, &greeting);
+    }
+
+    while (num_fds > 0) {
+        ucs_fd_close(&fds[--num_fds]);
+    }
+    return status;
+}
+
+static ucs_status_t uct_handshake_read_verdict(uct_link_t *link)
+{
+    size_t       length = 1;
+    uint8_t      verdict;
+    ucs_status_t status = uct_handshake_recv(link, &verdict, &length, NULL, NULL);
+
+    if ((status != UCS_OK) || (length == 0)) {
+        return status;
+    }
+    return (verdict == UCT_VERDICT_USE) ? uct_handshake_admit(link) : uct_handshake_lose(link);
+}
+
+static ucs_status_t uct_handshake_connected(uct_link_t *link)
+{
+    uct_handshake_t *handshake = &link->handshake;
+    ucs_status_t     status    = ucs_async_watch_start(&handshake->watch, link->fd, EPOLLIN);
+
+    if (status != UCS_OK) {
+        return uct_link_explain(link, status, "cannot watch the socket");
+    }
+
+    ucs_async_timer_stop(&handshake->deadline);
+    handshake->state = UCT_HANDSHAKE_AWAIT_HELLO;
+    return handshake->is_connector ? uct_handshake_send_hello(link) : UCS_OK;
+}
+
+static ucs_status_t uct_handshake_finish_connect(uct_link_t *link)
+{
+    int       error = 0;
+    socklen_t size  = sizeof(error);
+
+    getsockopt(link->fd, SOL_SOCKET, SO_ERROR, &error, &size);
+    return (error == 0)
+               ? uct_handshake_connected(link)
+               : uct_link_explain(link, UCS_ERR_UNREACHABLE, "%s", ucs_sys_strerror(error));
+}
+
+/* Every step ends here. The link may be gone afterwards. */
+static void uct_handshake_conclude(uct_link_t *link, ucs_status_t status)
+{
+    if ((status == UCS_OK) && (link->handshake.state != UCT_HANDSHAKE_CHOSEN)) {
+        return;
+    }
+
+    uct_handshake_stop(link);
+    if (status != UCS_OK) {
+        ucs_debug("%s handshake with %s failed: %s", link->iface->component->name,
+                  uct_peer_name(&link->peer).text, link->reason);
+        link->handshake.state = UCT_HANDSHAKE_FAILED;
+        link->status          = status;
+        ucs_fd_close(&link->fd);
+    }
+
+    if (link->owner != NULL) {
+        uct_worker_post(link->iface->worker, &link->task);
+    } else {
+        uct_link_destroy(link);
+    }
+}
+
+static void uct_handshake_step(ucs_async_watch_t *watch, uint32_t events)
+{
+    uct_link_t *link = ucs_container_of(watch, uct_link_t, handshake.watch);
+
+    switch (link->handshake.state) {
+    case UCT_HANDSHAKE_CONNECTING:
+        uct_handshake_conclude(link, uct_handshake_finish_connect(link));
+        break;
+    case UCT_HANDSHAKE_AWAIT_HELLO:
+        uct_handshake_conclude(link, uct_handshake_read_hello(link));
+        break;
+    case UCT_HANDSHAKE_AWAIT_VERDICT:
+        uct_handshake_conclude(link, uct_handshake_read_verdict(link));
+        break;
+    case UCT_HANDSHAKE_CHOSEN:
+    case UCT_HANDSHAKE_FAILED:
+        break;
+    }
+}
+
+static void uct_handshake_expire(ucs_async_timer_t *timer)
+{
+    uct_link_t *link = ucs_container_of(timer, uct_link_t, handshake.deadline);
+
+    uct_handshake_conclude(link, uct_link_explain(link, UCS_ERR_TIMED_OUT,
+                                                  "no answer in %g s; a firewall may be in the way",
+                                                  ucs_time_to_sec(link->iface->connect_timeout)));
+}
+
+void uct_handshake_init(uct_link_t *link)
+{
+    ucs_async_context_t *async = link->iface->worker->async;
+
+    ucs_async_watch_init(&link->handshake.watch, async, uct_handshake_step);
+    ucs_async_timer_init(&link->handshake.deadline, async, uct_handshake_expire);
+}
+
+void uct_handshake_start(uct_link_t *link, int is_connector, ucs_status_t status)
+{
+    uct_handshake_t *handshake = &link->handshake;
+
+    handshake->is_connector = is_connector;
+    if (status == UCS_OK) {
+        status = uct_handshake_connected(link);
+    } else if (status == UCS_INPROGRESS) {
+        ucs_async_timer_start(&handshake->deadline, link->iface->connect_timeout);
+        status = uct_link_explain(
+            link, ucs_async_watch_start(&handshake->watch, link->fd, EPOLLOUT),
+            "cannot watch the socket");
+    }
+    uct_handshake_conclude(link, status);
+}
+
+void uct_handshake_skip(uct_link_t *link)
+{
+    uct_handshake_conclude(link, uct_handshake_admit(link));
+}
+
+static void uct_handshake_drop(uct_stranger_t *stranger)
+{
+    uct_link_destroy(ucs_container_of(stranger, uct_link_t, handshake.stranger));
+}
+
+void uct_handshake_accept(uct_acceptor_t *acceptor, int fd)
+{
+    uct_link_iface_t *iface = acceptor->arg;
+    uct_link_t       *link  = iface->ops->link_new(iface);
+
+    if (link == NULL) {
+        ucs_fd_close(&fd);
+        return;
+    }
+
+    link->fd = fd;
+    uct_stranger_add(&link->handshake.stranger, acceptor, uct_handshake_drop);
+    uct_handshake_start(link, 0, UCS_OK);
+}
+
+void uct_handshake_stop(uct_link_t *link)
+{
+    ucs_async_watch_stop(&link->handshake.watch);
+    ucs_async_timer_stop(&link->handshake.deadline);
+    uct_stranger_remove(&link->handshake.stranger);
+}

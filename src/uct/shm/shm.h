@@ -1,0 +1,146 @@
+/* The shared-memory transport's own state. The data path has no lock: only the worker's owner runs
+ * it. The service thread sets links up, and then only reports that a peer has hung up. */
+#ifndef UCT_SHM_H
+#define UCT_SHM_H
+
+#include "shm_layout.h"
+
+#include <uct/base/link_iface.h>
+#include <ucs/sys/atomic.h>
+
+BEGIN_C_DECLS
+
+enum {
+    UCT_SHM_HOT_LINKS   = 16,
+    UCT_SHM_BELLS       = 64,
+    UCT_SHM_LINK_CHUNKS = 32 /* the most of the pool that one peer may hold */
+};
+
+typedef struct {
+    char *socket_dir;
+    int   direct_copy;
+} uct_shm_config_t;
+
+/* A direct copy as one side sees it. */
+typedef struct {
+    uint64_t local, remote, length, piece;
+    uint32_t generation;
+} uct_shm_job_t;
+
+typedef struct {
+    uct_link_t super;
+
+    struct {
+        uct_shm_ring_t *ring;
+        uint64_t        position;
+        uint64_t        consumed;    /* as last read */
+        uint64_t        stale_until; /* lines before this may begin with old payload */
+        unsigned        chunk;       /* of the reserved frame, as in the header word */
+        int             peer_can_sleep;
+        uint64_t        bell;
+        ucs_list_link_t blocked; /* in the interface while `writable` is due */
+        uint64_t blocked_at; /* `consumed` when room was last refused */
+    } tx;
+
+    struct {
+        uct_shm_ring_t *ring;
+        uint64_t        position;
+        uint64_t        published;
+        uint64_t        last_heard; /* the interface's clock */
+        int             is_hot;
+        unsigned        bell;
+        ucs_list_link_t cold; /* in the list of its bell */
+    } rx;
+
+    /* The chunks that the peer has yet to read, oldest first. */
+    struct {
+        unsigned        head, tail;
+        uint64_t        ends[UCT_SHM_LINK_CHUNKS];
+        uint16_t        chunks[UCT_SHM_LINK_CHUNKS];
+        ucs_list_link_t list; /* in the interface while there are any */
+    } loans;
+
+    struct {
+        pid_t           pid;
+        int             can_help;
+        uint32_t        generation;
+        unsigned        free_slots; /* a bit for each of rx.ring->copies */
+        unsigned        help_slots; /* a bit for each entry of `helps` in use */
+        ucs_list_link_t running, waiting; /* pulls with and without a slot */
+        ucs_list_link_t list;             /* in the interface while there is any of this work */
+        uct_shm_job_t pulls[UCT_SHM_NUM_COPIES], helps[UCT_SHM_NUM_COPIES];
+    } direct;
+
+    uct_shm_pair_t   *pair;
+    uct_shm_home_t   *peer_home;
+    int               pair_fd;
+    uint32_t          events;
+    int               has_hung_up; /* set by the service thread */
+    ucs_async_watch_t hangup_watch;
+    uct_task_t        hangup_task;
+} uct_shm_link_t;
+
+typedef struct {
+    uct_link_iface_t super;
+    uct_shm_home_t  *home;
+    uint64_t         clock; /* counts progress calls */
+    unsigned         num_hot, num_cold;
+    uct_shm_link_t  *hot[UCT_SHM_HOT_LINKS];
+    ucs_list_link_t  blocked, copying, lenders;
+    ucs_list_link_t  cold[UCT_SHM_BELLS];
+    unsigned         next_bell; /* under the async lock */
+    unsigned         num_free_chunks;
+    uint16_t         free_chunks[UCT_SHM_NUM_CHUNKS]; /* a stack, so that few are ever touched */
+    int              home_fd;
+    int              allows_direct;
+    char            *socket_dir;
+    uct_acceptor_t   acceptor;
+} uct_shm_iface_t;
+
+static inline uct_shm_link_t *uct_shm_link(uct_link_t *link)
+{
+    return ucs_derived_of(link, uct_shm_link_t);
+}
+
+static inline uct_shm_iface_t *uct_shm_iface_of(const uct_shm_link_t *link)
+{
+    return ucs_derived_of(link->super.iface, uct_shm_iface_t);
+}
+
+/* shm_tx.c */
+void        *uct_shm_reserve(uct_link_t *link, size_t size);
+ucs_status_t uct_shm_commit(uct_link_t *link, uint8_t type, size_t size, uct_send_mode_t mode);
+unsigned     uct_shm_unblock(uct_shm_iface_t *iface);
+void         uct_shm_wake_peer(uct_shm_link_t *link);
+void         uct_shm_recall_loans(uct_shm_link_t *link, uint64_t consumed);
+
+/* shm_rx.c */
+unsigned     uct_shm_progress(void *arg);
+ucs_status_t uct_shm_arm(uct_link_iface_t *iface);
+void         uct_shm_rx_start(uct_shm_link_t *link);
+void         uct_shm_rx_drain(uct_shm_link_t *link);
+void         uct_shm_rx_stop(uct_shm_link_t *link);
+
+/* shm_direct.c */
+void     uct_shm_direct_init(uct_shm_link_t *link);
+void     uct_shm_direct_probe(uct_shm_link_t *link, pid_t pid, uint64_t id_address);
+void     uct_shm_pull(uct_link_t *link, uct_pull_t *pull);
+void     uct_shm_revoke(uct_link_t *link);
+void     uct_shm_take_help(uct_shm_link_t *link, const uint8_t *data, size_t length);
+unsigned uct_shm_direct_progress(uct_shm_iface_t *iface);
+void     uct_shm_direct_stop(uct_shm_link_t *link);
+
+/* shm_link.c */
+uct_link_t *uct_shm_link_new(uct_link_iface_t *iface);
+
+ucs_status_t uct_shm_map(int fd, size_t size, void **address_p);
+
+/* Whether the process at the other end of a Unix socket is this user's. */
+int uct_shm_is_same_user(int fd, pid_t *pid_p);
+
+/* shm_segment.c */
+extern const uct_segment_ops_t uct_shm_segment_ops;
+
+END_C_DECLS
+
+#endif

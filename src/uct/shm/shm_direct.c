@@ -1,0 +1,397 @@
+/* Direct copy between two processes' own buffers, with both of their cores at work.
+ *
+ * The receiver cuts a pull into pieces and invites the sender to help. It reads pieces from the
+ * front while the sender writes pieces from the back, so it never waits for a busy sender, only for
+ * a piece that the sender has claimed. */
+#include "shm.h"
+
+#include <ucs/debug/log.h>
+#include <ucs/sys/endian.h>
+#include <ucs/sys/fd.h>
+#include <ucs/sys/math.h>
+
+#include <errno.h>
+#include <poll.h>
+#include <sys/uio.h>
+
+enum {
+    UCT_SHM_MAX_PIECE  = 512 * 1024, /* bounds the time that one progress call takes */
+    UCT_SHM_MAX_PIECES = 0xffff,
+    UCT_SHM_HELP_SIZE  = 44
+};
+
+#define UCT_SHM_FRONT_STEP UCS_BIT(16)
+
+static unsigned uct_shm_front(uint64_t claim)
+{
+    return (claim >> 16) & 0xffff;
+}
+
+static unsigned uct_shm_back(uint64_t claim)
+{
+    return claim & 0xffff;
+}
+
+static void uct_shm_give_up_direct(uct_shm_link_t *link, const char *call, int error)
+{
+    ucs_diag("long messages to and from %s are copied twice, as %s failed: %s",
+             uct_peer_name(&link->super.peer).text, call, ucs_sys_strerror(error));
+}
+
+/* Returns an errno value, or 0. */
+static int uct_shm_move(const uct_shm_link_t *link, int is_write, uint64_t local, uint64_t remote,
+                        size_t length)
+{
+    while (length > 0) {
+        struct iovec here  = {(void *)(uintptr_t)local, length};
+        struct iovec there = {(void *)(uintptr_t)remote, length};
+        ssize_t      moved = is_write ? process_vm_writev(link->direct.pid, &here, 1, &there, 1, 0)
+                                      : process_vm_readv(link->direct.pid, &here, 1, &there, 1, 0);
+
+        if (moved <= 0) {
+            return (moved < 0) ? errno : EFAULT;
+        }
+        local += moved;
+        remote += moved;
+        length -= moved;
+    }
+    return 0;
+}
+
+static int uct_shm_move_piece(const uct_shm_link_t *link, int is_write, const uct_shm_job_t *job,
+                              unsigned index)
+{
+    uint64_t offset = index * job->piece;
+
+    /* The number of a process that has ended may be someone else's by now. */
+    if (ucs_load_relaxed(&link->has_hung_up)) {
+        return ESRCH;
+    }
+    return uct_shm_move(link, is_write, job->local + offset, job->remote + offset,
+                        ucs_min(job->piece, job->length - offset));
+}
+
+static unsigned uct_shm_num_pieces(const uct_shm_job_t *job)
+{
+    return ucs_div_round_up(job->length, job->piece);
+}
+
+static void uct_shm_direct_enlist(uct_shm_link_t *link)
+{
+    if (ucs_list_is_empty(&link->direct.list)) {
+        ucs_list_add_tail(&uct_shm_iface_of(link)->copying, &link->direct.list);
+    }
+}
+
+void uct_shm_direct_init(uct_shm_link_t *link)
+{
+    link->direct.free_slots = UCS_MASK(UCT_SHM_NUM_COPIES);
+    ucs_list_head_init(&link->direct.running);
+    ucs_list_head_init(&link->direct.waiting);
+    ucs_list_head_init(&link->direct.list);
+}
+
+/* Process numbers differ between namespaces and ptrace policy may refuse, so only a try tells. */
+void uct_shm_direct_probe(uct_shm_link_t *link, pid_t pid, uint64_t id_address)
+{
+    uct_id_t id;
+    int      error;
+
+    if (!uct_shm_iface_of(link)->allows_direct || (id_address == 0)) {
+        return;
+    }
+
+    link->direct.pid = pid;
+    error            = uct_shm_move(link, 0, (uintptr_t)&id, id_address, sizeof(id));
+    if ((error == 0) && (uct_id_compare(&id, &link->super.peer.id) == 0)) {
+        link->super.can_pull = link->direct.can_help = 1;
+    } else {
+        uct_shm_give_up_direct(link, "a trial of process_vm_readv", (error != 0) ? error : ESRCH);
+    }
+}
+
+/* The sender's side. */
+
+void uct_shm_take_help(uct_shm_link_t *link, const uint8_t *data, size_t length)
+{
+    uct_shm_job_t job;
+    unsigned      slot;
+
+    if ((length != UCT_SHM_HELP_SIZE) || (ucs_load_le64(data + 24) == 0) ||
+        (ucs_load_le32(data + 40) >= UCT_SHM_NUM_COPIES)) {
+        uct_link_reject_frame(&link->super, UCT_SHM_FRAME_HELP, length);
+        return;
+    }
+
+    slot = ucs_load_le32(data + 40);
+    job  = (uct_shm_job_t){.local      = ucs_load_le64(data),
+                           .remote     = ucs_load_le64(data + 8),
+                           .length     = ucs_load_le64(data + 16),
+                           .piece      = ucs_load_le64(data + 24),
+                           .generation = ucs_load_le32(data + 32)};
+    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_TX_BYTES, job.length);
+    if (link->direct.can_help && (ucs_load_le32(data + 36) == link->super.lease)) {
+        link->direct.helps[slot] = job;
+        link->direct.help_slots |= UCS_BIT(slot);
+        uct_shm_direct_enlist(link);
+    }
+}
+
+void uct_shm_revoke(uct_link_t *base)
+{
+    uct_shm_link_t *link = uct_shm_link(base);
+
+    link->direct.help_slots = 0;
+    ucs_store_relaxed(&link->tx.ring->lease, ++base->lease);
+    ucs_fence_full(); /* before the buffers change; pairs with the one in uct_shm_finish() */
+}
+
+/* The receiver works from the oldest pull on, so the newest is the one that it leaves alone. */
+static unsigned uct_shm_newest_help(const uct_shm_link_t *link)
+{
+    const uct_shm_job_t *helps  = link->direct.helps;
+    unsigned             newest = __builtin_ctz(link->direct.help_slots);
+
+    for (unsigned slots = link->direct.help_slots; slots != 0; slots &= slots - 1) {
+        unsigned slot = __builtin_ctz(slots);
+
+        if ((int32_t)(helps[slot].generation - helps[newest].generation) > 0) {
+            newest = slot;
+        }
+    }
+    return newest;
+}
+
+static unsigned uct_shm_help(uct_shm_link_t *link)
+{
+    while (link->direct.help_slots != 0) {
+        unsigned             slot  = uct_shm_newest_help(link);
+        const uct_shm_job_t *job   = &link->direct.helps[slot];
+        uct_shm_copy_t      *copy  = &link->tx.ring->copies[slot];
+        uint64_t             claim = ucs_load_relaxed(&copy->claim);
+        int                  error;
+
+        if (((claim >> 32) != job->generation) || (uct_shm_front(claim) >= uct_shm_back(claim)) ||
+            !link->direct.can_help) {
+            link->direct.help_slots &= ~UCS_BIT(slot);
+            continue;
+        }
+        if (!__atomic_compare_exchange_n(&copy->claim, &claim, claim - 1, 0, __ATOMIC_ACQUIRE,
+                                         __ATOMIC_RELAXED)) {
+            continue;
+        }
+
+        error = uct_shm_move_piece(link, 1, job, uct_shm_back(claim) - 1);
+        if (error != 0) {
+            ucs_store_relaxed(&copy->help_failed, 1);
+            link->direct.can_help = (error == EFAULT); /* that is one buffer's fault */
+            ucs_diag("process_vm_writev to %s failed: %s", uct_peer_name(&link->super.peer).text,
+                     ucs_sys_strerror(error));
+        }
+        __atomic_fetch_add(&copy->helped, 1, __ATOMIC_RELEASE); /* to uct_shm_is_over() */
+        return 1;
+    }
+    return 0;
+}
+
+/* The receiver's side. */
+
+static void uct_shm_invite(uct_shm_link_t *link, const uct_pull_t *pull, const uct_shm_job_t *job)
+{
+    uint8_t *frame = uct_shm_reserve(&link->super, UCT_SHM_HELP_SIZE);
+
+    if (frame != NULL) {
+        ucs_store_le64(frame, job->remote);
+        ucs_store_le64(frame + 8, job->local);
+        ucs_store_le64(frame + 16, job->length);
+        ucs_store_le64(frame + 24, job->piece);
+        ucs_store_le32(frame + 32, job->generation);
+        ucs_store_le32(frame + 36, pull->lease);
+        ucs_store_le32(frame + 40, pull->slot);
+        uct_shm_commit(&link->super, UCT_SHM_FRAME_HELP, UCT_SHM_HELP_SIZE, UCT_SEND_NOW);
+    }
+}
+
+/* A lone pull is halved. Among several, each side does better with whole ones. */
+static uint64_t uct_shm_piece_size(const uct_shm_link_t *link, uint64_t length)
+{
+    uint64_t share = ucs_list_is_empty(&link->direct.running) ? ucs_div_round_up(length, 2)
+                                                              : length;
+    uint64_t piece = ucs_min(share, (uint64_t)UCT_SHM_MAX_PIECE);
+
+    piece = ucs_max(piece, ucs_div_round_up(length, UCT_SHM_MAX_PIECES));
+    return ucs_align_up(piece, 4096);
+}
+
+static void uct_shm_begin(uct_shm_link_t *link, uct_pull_t *pull)
+{
+    unsigned        slot = __builtin_ctz(link->direct.free_slots);
+    uct_shm_job_t  *job  = &link->direct.pulls[slot];
+    uct_shm_copy_t *copy = &link->rx.ring->copies[slot];
+
+    *job = (uct_shm_job_t){.local      = (uintptr_t)pull->local,
+                           .remote     = pull->remote,
+                           .length     = pull->length,
+                           .piece      = uct_shm_piece_size(link, pull->length),
+                           .generation = ++link->direct.generation};
+    ucs_store_relaxed(&copy->helped, 0);
+    ucs_store_relaxed(&copy->help_failed, 0);
+    ucs_store_release(&copy->claim, ((uint64_t)job->generation << 32) | uct_shm_num_pieces(job));
+
+    pull->slot   = slot;
+    pull->status = UCS_OK;
+    link->direct.free_slots &= ~UCS_BIT(slot);
+    ucs_list_add_tail(&link->direct.running, &pull->list);
+    uct_shm_invite(link, pull, job);
+}
+
+void uct_shm_pull(uct_link_t *base, uct_pull_t *pull)
+{
+    uct_shm_link_t *link = uct_shm_link(base);
+
+    if ((link->direct.free_slots != 0) && ucs_list_is_empty(&link->direct.waiting)) {
+        uct_shm_begin(link, pull);
+    } else {
+        ucs_list_add_tail(&link->direct.waiting, &pull->list);
+    }
+
+    uct_shm_direct_enlist(link);
+    if (base->iface->flags & UCT_IFACE_CAN_SLEEP) {
+        uct_worker_wake(base->iface->worker);
+    }
+}
+
+/* Claims up to `count` pieces, and returns the first of them or -1. */
+static int uct_shm_claim(uct_shm_copy_t *copy, unsigned count)
+{
+    uint64_t claim = ucs_load_relaxed(&copy->claim);
+
+    while (uct_shm_front(claim) < uct_shm_back(claim)) {
+        uint64_t taken = ucs_min(count, uct_shm_back(claim) - uct_shm_front(claim));
+
+        if (__atomic_compare_exchange_n(&copy->claim, &claim, claim + taken * UCT_SHM_FRONT_STEP, 0,
+                                        __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
+            return (int)uct_shm_front(claim);
+        }
+    }
+    return -1;
+}
+
+/* Whether every piece is claimed, and the sender has finished those that it took. */
+static int uct_shm_is_over(const uct_shm_link_t *link, unsigned slot)
+{
+    const uct_shm_copy_t *copy  = &link->rx.ring->copies[slot];
+    uint64_t              claim = ucs_load_relaxed(&copy->claim);
+
+    return (uct_shm_front(claim) >= uct_shm_back(claim)) &&
+           (ucs_load_acquire(&copy->helped) + uct_shm_back(claim) ==
+            uct_shm_num_pieces(&link->direct.pulls[slot]));
+}
+
+static void uct_shm_read_piece(uct_shm_link_t *link, uct_pull_t *pull, unsigned index)
+{
+    int error = uct_shm_move_piece(link, 0, &link->direct.pulls[pull->slot], index);
+
+    if (error == 0) {
+        return;
+    }
+
+    pull->status = UCS_ERR_IO_ERROR;
+    uct_shm_claim(&link->rx.ring->copies[pull->slot], UCT_SHM_MAX_PIECES);
+    if ((error != EFAULT) && link->super.can_pull) {
+        link->super.can_pull = 0;
+        uct_shm_give_up_direct(link, "process_vm_readv", error);
+    }
+}
+
+static void uct_shm_finish(uct_shm_link_t *link, uct_pull_t *pull)
+{
+    uct_shm_ring_t *ring = link->rx.ring;
+
+    ucs_fence_full(); /* the lease is read after the data; see uct_shm_revoke() */
+    if (ucs_load_relaxed(&ring->copies[pull->slot].help_failed) ||
+        (ucs_load_relaxed(&ring->lease) != pull->lease)) {
+        pull->status = UCS_ERR_IO_ERROR;
+    }
+    if (pull->status == UCS_OK) {
+        ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, pull->length);
+    }
+
+    ucs_list_del(&pull->list);
+    link->direct.free_slots |= UCS_BIT(pull->slot);
+    if (!ucs_list_is_empty(&link->direct.waiting)) {
+        uct_shm_begin(link, ucs_list_extract_head(&link->direct.waiting, uct_pull_t, list));
+    }
+    pull->done(pull, pull->status);
+}
+
+/* Finishes the pulls that are over, and reads at most one piece. */
+static unsigned uct_shm_advance(uct_shm_link_t *link)
+{
+    unsigned    count = 0;
+    uct_pull_t *pull, *next;
+
+    ucs_list_for_each_safe(pull, next, &link->direct.running, list) {
+        if (uct_shm_is_over(link, pull->slot)) {
+            uct_shm_finish(link, pull);
+            ++count;
+            if (link->super.state != UCT_LINK_OPEN) {
+                return count;
+            }
+        }
+    }
+
+    ucs_list_for_each(pull, &link->direct.running, list) {
+        int index = uct_shm_claim(&link->rx.ring->copies[pull->slot], 1);
+
+        if (index >= 0) {
+            uct_shm_read_piece(link, pull, index);
+            if (uct_shm_is_over(link, pull->slot)) {
+                uct_shm_finish(link, pull);
+            }
+            return count + 1;
+        }
+    }
+    return count;
+}
+
+unsigned uct_shm_direct_progress(uct_shm_iface_t *iface)
+{
+    uct_shm_link_t *link  = ucs_list_head(&iface->copying, uct_shm_link_t, direct.list);
+    unsigned        count = 0;
+
+    if (link->super.state == UCT_LINK_OPEN) {
+        count = uct_shm_advance(link);
+    }
+    if ((count == 0) && (link->super.state == UCT_LINK_OPEN)) {
+        count = uct_shm_help(link);
+    }
+
+    /* To the back of the line, or out of it. */
+    ucs_list_del_init(&link->direct.list);
+    if ((link->super.state == UCT_LINK_OPEN) &&
+        (!ucs_list_is_empty(&link->direct.running) || (link->direct.help_slots != 0))) {
+        uct_shm_direct_enlist(link);
+    }
+    return count;
+}
+
+/* Afterwards neither process touches the other's memory. */
+void uct_shm_direct_stop(uct_shm_link_t *link)
+{
+    struct pollfd hangup = {.fd = link->super.fd, .events = POLLRDHUP};
+    uct_pull_t   *pull;
+
+    uct_shm_revoke(&link->super);
+    ucs_list_for_each(pull, &link->direct.running, list) {
+        uct_shm_claim(&link->rx.ring->copies[pull->slot], UCT_SHM_MAX_PIECES);
+    }
+    ucs_list_for_each(pull, &link->direct.running, list) {
+        while (!uct_shm_is_over(link, pull->slot) && (poll(&hangup, 1, 1) <= 0)) {
+        }
+    }
+
+    ucs_list_head_init(&link->direct.running);
+    ucs_list_head_init(&link->direct.waiting);
+    ucs_list_del_init(&link->direct.list);
+}

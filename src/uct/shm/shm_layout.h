@@ -1,0 +1,84 @@
+/* The memory that two processes share. Each word has one writer unless it says otherwise, and
+ * words with different writers or rhythms are kept on different pairs of cache lines. */
+#ifndef UCT_SHM_LAYOUT_H
+#define UCT_SHM_LAYOUT_H
+
+#include <uct/base/link.h>
+
+BEGIN_C_DECLS
+
+#define UCT_SHM_APART UCS_V_ALIGNED(128)
+
+enum {
+    UCT_SHM_LINE       = 64, /* a frame starts on a line, and so shares it with its header word */
+    UCT_SHM_RING_SIZE  = 32 * 1024,
+    UCT_SHM_MAX_FRAME  = 16 * 1024 + UCT_SHM_LINE,
+    UCT_SHM_NUM_CHUNKS = 256,
+    UCT_SHM_NUM_COPIES = 16
+};
+
+enum { UCT_SHM_FRAME_HELP = UCT_FRAME_TYPES };
+
+/* A direct copy, cut into pieces that the receiver claims from the front and the sender from the
+ * back. Both write `claim`. */
+typedef struct {
+    uint64_t claim UCT_SHM_APART; /* generation << 32 | front << 16 | back */
+    uint32_t       helped;        /* pieces that the sender has finished with */
+    uint32_t       help_failed;
+} uct_shm_copy_t;
+
+/* One direction of a link. Positions count bytes from the link's start. */
+typedef struct {
+    uint64_t consumed UCT_SHM_APART; /* receiver: frames before this may be overwritten */
+    uint32_t is_cold  UCT_SHM_APART; /* receiver: not polled, so ring the doorbell */
+
+    uint32_t wants_room UCT_SHM_APART; /* sender sets before sleeping; receiver clears and wakes */
+    uint32_t            lease;         /* sender: see uct_link_t */
+    uint32_t            said_goodbye;  /* sender */
+
+    uct_shm_copy_t copies[UCT_SHM_NUM_COPIES];
+
+    /* A frame never wraps: the last of a lap runs on into the slack. */
+    uint8_t frames[UCT_SHM_RING_SIZE + UCT_SHM_MAX_FRAME] UCT_SHM_APART;
+} UCS_V_ALIGNED(4096) uct_shm_ring_t;
+
+/* Made by the connector, which sends on the first ring. */
+typedef struct {
+    uct_shm_ring_t rings[2];
+} uct_shm_pair_t;
+
+/* One for each interface, mapped by all of its peers. */
+typedef struct {
+    uint64_t doorbell  UCT_SHM_APART; /* peers set the bit that they were given; the owner clears */
+    uint32_t is_asleep UCT_SHM_APART; /* the owner sets; the peer that wakes it clears */
+
+    /* The pool, for the owner's longer frames. */
+    uint8_t chunks[UCT_SHM_NUM_CHUNKS][UCT_SHM_MAX_FRAME] UCS_V_ALIGNED(4096);
+} uct_shm_home_t;
+
+/* A frame's header word: length in bits 0-15, type in 16-23, in 24-39 the number of the chunk that
+ * holds its bytes (from 1; 0 if they follow the word), and above those the stamp of its lap. */
+#define UCT_SHM_STAMP_MASK (~UCS_MASK(40))
+
+static inline uint64_t uct_shm_stamp(uint64_t position)
+{
+    return ((position / UCT_SHM_RING_SIZE) << 40) | UCS_BIT(63);
+}
+
+static inline uint64_t *uct_shm_word(uct_shm_ring_t *ring, uint64_t position)
+{
+    return (uint64_t *)(ring->frames + (position % UCT_SHM_RING_SIZE));
+}
+
+/* Where the frame starts that follows one with `length` bytes in the ring. */
+static inline uint64_t uct_shm_next(uint64_t position, size_t length)
+{
+    uint64_t next    = (position + sizeof(uint64_t) + length + UCT_SHM_LINE - 1) & -UCT_SHM_LINE;
+    uint64_t lap_end = (position | (UCT_SHM_RING_SIZE - 1)) + 1;
+
+    return (next < lap_end) ? next : lap_end;
+}
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,245 @@
+/* Setting a shared-memory link up and taking it down. Its Unix socket carries the descriptors of
+ * the shared memory, then only wake-ups, and by closing reports the peer's end. */
+#include "shm.h"
+
+#include <ucs/memory/memfd.h>
+#include <ucs/memory/numa.h>
+#include <ucs/sys/endian.h>
+#include <ucs/sys/fd.h>
+#include <ucs/sys/unix_sock.h>
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+/* Offsets in a greeting, whose descriptors are the sender's home and, from the connector, the
+ * pair. */
+enum { UCT_SHM_GREETING_ID_ADDRESS = 0, UCT_SHM_GREETING_BELL = 8, UCT_SHM_GREETING_CAN_SLEEP = 9 };
+
+enum { UCT_SHM_EAGER_LIMIT = 32 * 1024 };
+
+int uct_shm_is_same_user(int fd, pid_t *pid_p)
+{
+    struct ucred peer;
+
+    if (ucs_unix_peer_cred(fd, &peer) != UCS_OK) {
+        return 0;
+    }
+    *pid_p = peer.pid;
+    return peer.uid == geteuid();
+}
+
+ucs_status_t uct_shm_map(int fd, size_t size, void **address_p)
+{
+    ucs_status_t status = ucs_memfd_map(fd, size, NULL, address_p);
+
+    if (status == UCS_OK) {
+        /* A child that used its parent's links would corrupt them. */
+        madvise(*address_p, size, MADV_DONTFORK);
+    }
+    return status;
+}
+
+static ucs_status_t uct_shm_link_map(uct_shm_link_t *link, int fd, size_t size, void **address_p)
+{
+    ucs_status_t status = uct_shm_map(fd, size, address_p);
+
+    return (status == UCS_OK) ? UCS_OK
+                              : uct_link_explain(&link->super, status,
+                                                 "cannot map shared memory: %s",
+                                                 ucs_sys_strerror(errno));
+}
+
+static ucs_status_t uct_shm_link_check_user(uct_shm_link_t *link, pid_t *pid_p)
+{
+    return uct_shm_is_same_user(link->super.fd, pid_p)
+               ? UCS_OK
+               : uct_link_explain(&link->super, UCS_ERR_UNREACHABLE,
+                                  "the peer runs as another user");
+}
+
+static ucs_status_t uct_shm_link_make_pair(uct_shm_link_t *link)
+{
+    pid_t        pid;
+    ucs_status_t status = uct_shm_link_check_user(link, &pid);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ucs_memfd_create("weft-link", sizeof(*link->pair), &link->pair_fd);
+    if (status != UCS_OK) {
+        return uct_link_explain(&link->super, status, "cannot create shared memory: %s",
+                                ucs_sys_strerror(errno));
+    }
+    return uct_shm_link_map(link, link->pair_fd, sizeof(*link->pair), (void **)&link->pair);
+}
+
+static ucs_status_t uct_shm_link_greet(uct_link_t *base, uct_greeting_t *greeting)
+{
+    uct_shm_link_t  *link   = uct_shm_link(base);
+    uct_shm_iface_t *iface  = uct_shm_iface_of(link);
+    ucs_status_t     status = UCS_OK;
+
+    link->rx.bell = iface->next_bell++ % UCT_SHM_BELLS;
+    ucs_store_le64(greeting->bytes + UCT_SHM_GREETING_ID_ADDRESS,
+                   iface->allows_direct ? (uintptr_t)&iface->super.self.id : 0);
+    greeting->bytes[UCT_SHM_GREETING_BELL]      = link->rx.bell;
+    greeting->bytes[UCT_SHM_GREETING_CAN_SLEEP] = !!(iface->super.flags & UCT_IFACE_CAN_SLEEP);
+
+    greeting->fds[greeting->num_fds++] = iface->home_fd;
+    if (base->handshake.is_connector) {
+        status                             = uct_shm_link_make_pair(link);
+        greeting->fds[greeting->num_fds++] = link->pair_fd;
+    }
+    return status;
+}
+
+static ucs_status_t uct_shm_link_meet(uct_link_t *base, uct_greeting_t *greeting)
+{
+    uct_shm_link_t *link         = uct_shm_link(base);
+    int             is_connector = base->handshake.is_connector;
+    ucs_status_t    status;
+    pid_t           pid;
+
+    status = uct_shm_link_check_user(link, &pid);
+    if (status != UCS_OK) {
+        return status;
+    }
+    if (greeting->num_fds != (is_connector ? 1 : 2)) {
+        return uct_link_explain(base, UCS_ERR_IO_ERROR, "the hello came without shared memory");
+    }
+
+    ucs_fd_close(&link->pair_fd);
+    status = uct_shm_link_map(link, greeting->fds[0], sizeof(*link->peer_home),
+                              (void **)&link->peer_home);
+    if ((status == UCS_OK) && !is_connector) {
+        status = uct_shm_link_map(link, greeting->fds[1], sizeof(*link->pair), (void **)&link->pair);
+    }
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    link->tx.ring           = &link->pair->rings[!is_connector];
+    link->rx.ring           = &link->pair->rings[is_connector];
+    link->tx.bell           = UCS_BIT(greeting->bytes[UCT_SHM_GREETING_BELL] % UCT_SHM_BELLS);
+    link->tx.peer_can_sleep = greeting->bytes[UCT_SHM_GREETING_CAN_SLEEP];
+    uct_shm_direct_probe(link, pid, ucs_load_le64(greeting->bytes + UCT_SHM_GREETING_ID_ADDRESS));
+    return UCS_OK;
+}
+
+static void uct_shm_link_notice_hangup(ucs_async_watch_t *watch, uint32_t events)
+{
+    uct_shm_link_t *link = ucs_container_of(watch, uct_shm_link_t, hangup_watch);
+
+    ucs_async_watch_stop(watch);
+    ucs_store_relaxed(&link->has_hung_up, 1);
+    uct_worker_post(link->super.iface->worker, &link->hangup_task);
+}
+
+static void uct_shm_link_release(uct_shm_link_t *link)
+{
+    ucs_async_watch_stop(&link->hangup_watch);
+    uct_worker_cancel(link->super.iface->worker, &link->hangup_task);
+    uct_shm_recall_loans(link, UINT64_MAX);
+    uct_link_release(&link->super);
+}
+
+static void uct_shm_link_handle_hangup(uct_task_t *task)
+{
+    uct_shm_link_t *link = ucs_container_of(task, uct_shm_link_t, hangup_task);
+
+    if (link->super.state == UCT_LINK_CLOSED) {
+        uct_shm_link_release(link);
+        return;
+    }
+
+    uct_shm_rx_drain(link);
+    link->super.said_goodbye = (int)ucs_load_relaxed(&link->rx.ring->said_goodbye);
+    uct_link_lose_peer(&link->super);
+}
+
+static void uct_shm_link_start(uct_link_t *base)
+{
+    uct_shm_link_t *link = uct_shm_link(base);
+
+    base->max_frame   = UCT_SHM_MAX_FRAME;
+    base->eager_limit = UCT_SHM_EAGER_LIMIT;
+    ucs_numa_prefer_local(link->rx.ring, sizeof(*link->rx.ring));
+    uct_shm_rx_start(link);
+    uct_link_iface_set_polled(base->iface, 1);
+
+    if (base->iface->flags & UCT_IFACE_CAN_SLEEP) {
+        uct_link_iface_watch(base, &link->events, EPOLLIN);
+    }
+    if (ucs_async_watch_start(&link->hangup_watch, base->fd, EPOLLRDHUP) != UCS_OK) {
+        ucs_store_relaxed(&link->has_hung_up, 1);
+        uct_link_fail(base, UCS_ERR_IO_ERROR, "cannot watch the socket");
+    }
+}
+
+static void uct_shm_link_stop(uct_link_t *base)
+{
+    uct_shm_link_t *link = uct_shm_link(base);
+
+    uct_shm_direct_stop(link);
+    uct_shm_rx_stop(link);
+    ucs_list_del_init(&link->tx.blocked);
+    uct_link_iface_watch(base, &link->events, 0);
+    ucs_store_release(&link->tx.ring->said_goodbye, 1);
+
+    /* Chunks that the peer has yet to read come back when it hangs up in turn. */
+    uct_shm_recall_loans(link, ucs_load_acquire(&link->tx.ring->consumed));
+    if (ucs_list_is_empty(&link->loans.list) || ucs_load_relaxed(&link->has_hung_up)) {
+        uct_shm_link_release(link);
+    } else {
+        shutdown(base->fd, SHUT_WR);
+    }
+}
+
+static void uct_shm_link_destroy(uct_link_t *base)
+{
+    uct_shm_link_t *link = uct_shm_link(base);
+
+    ucs_async_watch_stop(&link->hangup_watch);
+    uct_worker_cancel(base->iface->worker, &link->hangup_task);
+    ucs_list_del(&link->loans.list);
+    ucs_fd_close(&base->fd);
+    ucs_fd_close(&link->pair_fd);
+    if (link->pair != NULL) {
+        munmap(link->pair, sizeof(*link->pair));
+    }
+    if (link->peer_home != NULL) {
+        munmap(link->peer_home, sizeof(*link->peer_home));
+    }
+    free(link);
+}
+
+static const uct_link_ops_t uct_shm_link_ops = {.reserve = uct_shm_reserve,
+                                                .commit  = uct_shm_commit,
+                                                .pull    = uct_shm_pull,
+                                                .revoke  = uct_shm_revoke,
+                                                .greet   = uct_shm_link_greet,
+                                                .meet    = uct_shm_link_meet,
+                                                .start   = uct_shm_link_start,
+                                                .stop    = uct_shm_link_stop,
+                                                .destroy = uct_shm_link_destroy};
+
+uct_link_t *uct_shm_link_new(uct_link_iface_t *iface)
+{
+    uct_shm_link_t *link = calloc(1, sizeof(*link));
+
+    if (link == NULL) {
+        return NULL;
+    }
+
+    uct_link_init(&link->super, iface, &uct_shm_link_ops);
+    uct_shm_direct_init(link);
+    ucs_list_head_init(&link->tx.blocked);
+    ucs_list_head_init(&link->loans.list);
+    ucs_async_watch_init(&link->hangup_watch, iface->worker->async, uct_shm_link_notice_hangup);
+    uct_task_init(&link->hangup_task, uct_shm_link_handle_hangup);
+    link->pair_fd = -1;
+    return &link->super;
+}

@@ -1,0 +1,259 @@
+/* Receiving over shared memory, and the interface's progress. A few hot rings are polled. The rest
+ * are cold: their senders ring a doorbell, and a slow sweep finds what that misses. */
+#include "shm.h"
+
+#include <ucs/sys/unix_sock.h>
+
+enum {
+    UCT_SHM_BATCH        = 16, /* frames from one link in one progress call */
+    UCT_SHM_SWEEP_PERIOD = 16, /* progress calls between the sweeps of one bell and the next */
+    UCT_SHM_CREDIT_BATCH = UCT_SHM_RING_SIZE / 4
+};
+
+UCS_STATIC_ASSERT(UCT_SHM_MAX_FRAME + 2 * UCT_SHM_LINE + UCT_SHM_CREDIT_BATCH < UCT_SHM_RING_SIZE)
+
+/* The next frame's header word, or 0. */
+static UCS_F_ALWAYS_INLINE uint64_t uct_shm_peek(const uct_shm_link_t *link)
+{
+    uint64_t word = ucs_load_acquire(uct_shm_word(link->rx.ring, link->rx.position));
+
+    return ((word & UCT_SHM_STAMP_MASK) == uct_shm_stamp(link->rx.position)) ? word : 0;
+}
+
+static void uct_shm_publish(uct_shm_link_t *link)
+{
+    uct_shm_ring_t *ring = link->rx.ring;
+
+    link->rx.published = link->rx.position;
+    ucs_store_release(&ring->consumed, link->rx.position);
+
+    if (link->tx.peer_can_sleep) {
+        ucs_fence_full(); /* pairs with the one in uct_shm_arm() */
+        if (ucs_load_relaxed(&ring->wants_room) &&
+            __atomic_exchange_n(&ring->wants_room, 0, __ATOMIC_ACQUIRE)) {
+            uct_shm_wake_peer(link);
+        }
+    }
+}
+
+static UCS_F_ALWAYS_INLINE void uct_shm_take_frame(uct_shm_link_t *link, uint64_t word)
+{
+    uct_shm_ring_t *ring   = link->rx.ring;
+    size_t          length = word & 0xffff;
+    uint8_t         type   = (word >> 16) & 0xff;
+    unsigned        chunk  = (word >> 24) & 0xffff;
+    uint64_t        next   = uct_shm_next(link->rx.position, (chunk == 0) ? length : 0);
+    const uint8_t  *data;
+
+    if (ucs_unlikely((length > UCT_SHM_MAX_FRAME) || (chunk > UCT_SHM_NUM_CHUNKS))) {
+        uct_link_reject_frame(&link->super, type, length);
+        return;
+    }
+
+    data = (chunk == 0) ? (const uint8_t *)(uct_shm_word(ring, link->rx.position) + 1)
+                        : link->peer_home->chunks[chunk - 1];
+    ucs_read_prefetch(uct_shm_word(ring, next));
+    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, length);
+    if (ucs_likely(type != UCT_SHM_FRAME_HELP)) {
+        uct_link_deliver(&link->super, type, data, length);
+    } else {
+        uct_shm_take_help(link, data, length);
+    }
+
+    link->rx.position = next;
+    if ((chunk != 0) || (next - link->rx.published >= UCT_SHM_CREDIT_BATCH)) {
+        uct_shm_publish(link);
+    }
+}
+
+static UCS_F_NOINLINE unsigned uct_shm_receive(uct_shm_link_t *link, uint64_t word)
+{
+    unsigned count = 0;
+
+    while ((word != 0) && (link->super.state == UCT_LINK_OPEN)) {
+        uct_shm_take_frame(link, word);
+        word = (++count < UCT_SHM_BATCH) ? uct_shm_peek(link) : 0;
+    }
+    link->rx.last_heard = uct_shm_iface_of(link)->clock;
+    return count;
+}
+
+void uct_shm_rx_drain(uct_shm_link_t *link)
+{
+    while (uct_shm_receive(link, uct_shm_peek(link)) > 0) {
+    }
+}
+
+void uct_shm_rx_stop(uct_shm_link_t *link)
+{
+    uct_shm_iface_t *iface = uct_shm_iface_of(link);
+
+    if (!link->rx.is_hot) {
+        ucs_list_del(&link->rx.cold);
+        --iface->num_cold;
+        return;
+    }
+
+    for (unsigned i = 0; i < iface->num_hot; ++i) {
+        if (iface->hot[i] == link) {
+            iface->hot[i] = iface->hot[--iface->num_hot];
+        }
+    }
+    link->rx.is_hot = 0;
+}
+
+static void uct_shm_cool(uct_shm_link_t *link)
+{
+    uct_shm_iface_t *iface = uct_shm_iface_of(link);
+
+    uct_shm_rx_stop(link);
+    ucs_list_add_tail(&iface->cold[link->rx.bell], &link->rx.cold);
+    ++iface->num_cold;
+
+    ucs_store_relaxed(&link->rx.ring->is_cold, 1);
+    ucs_fence_full(); /* pairs with the one in uct_shm_alert_peer() */
+    if (uct_shm_peek(link) != 0) {
+        __atomic_fetch_or(&iface->home->doorbell, UCS_BIT(link->rx.bell), __ATOMIC_RELAXED);
+    }
+}
+
+/* Makes a link hot, in place of the one that has been quiet longest. */
+void uct_shm_rx_start(uct_shm_link_t *link)
+{
+    uct_shm_iface_t *iface = uct_shm_iface_of(link);
+
+    if (iface->num_hot == UCT_SHM_HOT_LINKS) {
+        uct_shm_link_t *quietest = iface->hot[0];
+
+        for (unsigned i = 1; i < iface->num_hot; ++i) {
+            if (iface->hot[i]->rx.last_heard < quietest->rx.last_heard) {
+                quietest = iface->hot[i];
+            }
+        }
+        uct_shm_cool(quietest);
+    }
+
+    ucs_store_relaxed(&link->rx.ring->is_cold, 0);
+    link->rx.is_hot              = 1;
+    link->rx.last_heard          = iface->clock;
+    iface->hot[iface->num_hot++] = link;
+}
+
+static unsigned uct_shm_answer_bell(uct_shm_iface_t *iface, unsigned bell)
+{
+    unsigned        count = 0;
+    ucs_list_link_t batch;
+
+    ucs_list_move_all(&batch, &iface->cold[bell]);
+    while (!ucs_list_is_empty(&batch)) {
+        uct_shm_link_t *link = ucs_list_extract_head(&batch, uct_shm_link_t, rx.cold);
+        uint64_t        word = uct_shm_peek(link);
+
+        ucs_list_add_tail(&iface->cold[bell], &link->rx.cold);
+        if (word != 0) {
+            uct_shm_rx_stop(link);
+            uct_shm_rx_start(link);
+            count += uct_shm_receive(link, word);
+        }
+    }
+    return count;
+}
+
+static UCS_F_NOINLINE unsigned uct_shm_poll_cold(uct_shm_iface_t *iface)
+{
+    uint64_t bells = 0;
+    unsigned count = 0;
+
+    if (ucs_load_relaxed(&iface->home->doorbell) != 0) {
+        bells = __atomic_exchange_n(&iface->home->doorbell, 0, __ATOMIC_ACQUIRE);
+    }
+    if (iface->clock % UCT_SHM_SWEEP_PERIOD == 0) {
+        bells |= UCS_BIT(iface->clock / UCT_SHM_SWEEP_PERIOD % UCT_SHM_BELLS);
+    }
+
+    for (; bells != 0; bells &= bells - 1) {
+        count += uct_shm_answer_bell(iface, __builtin_ctzll(bells));
+    }
+    return count;
+}
+
+unsigned uct_shm_progress(void *arg)
+{
+    uct_shm_iface_t *iface = arg;
+    unsigned         count = 0;
+
+    ++iface->clock;
+    for (unsigned i = 0; i < iface->num_hot; ++i) {
+        uint64_t word = uct_shm_peek(iface->hot[i]);
+
+        if (word != 0) {
+            count += uct_shm_receive(iface->hot[i], word);
+        }
+    }
+
+    if (ucs_unlikely(iface->num_cold > 0)) {
+        count += uct_shm_poll_cold(iface);
+    }
+    if (ucs_unlikely(!ucs_list_is_empty(&iface->blocked))) {
+        count += uct_shm_unblock(iface);
+    }
+    if (ucs_unlikely(!ucs_list_is_empty(&iface->copying))) {
+        count += uct_shm_direct_progress(iface);
+    }
+    return count;
+}
+
+/* Reads the bytes by which peers have woken this worker. */
+static void uct_shm_clear_wakeups(uct_shm_iface_t *iface)
+{
+    struct epoll_event events[16];
+    int    count = epoll_wait(iface->super.event_fd, events, ucs_static_array_size(events), 0);
+    char   byte;
+    size_t length;
+
+    for (int i = 0; i < count; ++i) {
+        uct_shm_link_t *link = events[i].data.ptr;
+        ucs_status_t    status;
+
+        while ((status = ucs_unix_recv(link->super.fd, &byte, 1, &length, NULL, NULL)) == UCS_OK) {
+        }
+        if (status != UCS_ERR_NO_MESSAGE) {
+            /* The service thread is about to report the hangup. */
+            uct_link_iface_watch(&link->super, &link->events, 0);
+        }
+    }
+}
+
+ucs_status_t uct_shm_arm(uct_link_iface_t *base)
+{
+    uct_shm_iface_t *iface = ucs_derived_of(base, uct_shm_iface_t);
+    uct_shm_link_t  *link;
+
+    if (!ucs_list_is_empty(&iface->copying)) {
+        return UCS_ERR_BUSY;
+    }
+    if (iface->num_hot + iface->num_cold == 0) {
+        return UCS_OK;
+    }
+
+    uct_shm_clear_wakeups(iface);
+    ucs_store_relaxed(&iface->home->is_asleep, 1);
+    ucs_list_for_each(link, &iface->blocked, tx.blocked) {
+        ucs_store_release(&link->tx.ring->wants_room, 1);
+    }
+    ucs_fence_full();
+
+    ucs_list_for_each(link, &iface->blocked, tx.blocked) {
+        if (ucs_load_relaxed(&link->tx.ring->consumed) != link->tx.blocked_at) {
+            return UCS_ERR_BUSY;
+        }
+    }
+    for (unsigned i = 0; i < iface->num_hot; ++i) {
+        if (uct_shm_peek(iface->hot[i]) != 0) {
+            return UCS_ERR_BUSY;
+        }
+    }
+    return ((iface->num_cold > 0) && (ucs_load_relaxed(&iface->home->doorbell) != 0))
+               ? UCS_ERR_BUSY
+               : UCS_OK;
+}

@@ -1,0 +1,328 @@
+/* Memory that local peers map for themselves. Each segment is a memfd, which the service thread
+ * hands to any process of this user that shows the segment's random token. */
+#include "shm.h"
+
+#include <ucs/datastruct/hash.h>
+#include <ucs/debug/log.h>
+#include <ucs/memory/memfd.h>
+#include <ucs/memory/numa.h>
+#include <ucs/sys/endian.h>
+#include <ucs/sys/fd.h>
+#include <ucs/sys/sys.h>
+#include <ucs/sys/unix_sock.h>
+
+#include <errno.h>
+#include <inttypes.h>
+#include <poll.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+/* Offsets in a key. */
+enum {
+    UCT_SHM_KEY_HOST     = 0,
+    UCT_SHM_KEY_EXPORTER = 8,
+    UCT_SHM_KEY_TOKEN    = 16,
+    UCT_SHM_KEY_LENGTH   = 24
+};
+
+/* Only a stopped process takes this long, and its memory can still be reached in software. */
+enum { UCT_SHM_ATTACH_TIMEOUT_MS = 5000 };
+
+/* The socket at which a process's segments are asked for. It lasts as long as they do. */
+typedef struct {
+    uint64_t             id;
+    unsigned             fork_generation;
+    char                *socket_dir;
+    ucs_async_context_t *async; /* its lock guards the table */
+    ucs_hash_t           segments;
+    uct_acceptor_t       acceptor;
+} uct_shm_exporter_t;
+
+typedef struct {
+    uct_segment_t       super;
+    uct_shm_exporter_t *exporter;
+    ucs_hash_elem_t     elem; /* keyed by the token */
+    int                 fd;
+} uct_shm_segment_t;
+
+typedef struct {
+    uct_stranger_t    stranger;
+    ucs_async_watch_t watch;
+    int               fd;
+} uct_shm_visitor_t;
+
+typedef struct {
+    char text[32];
+} uct_shm_exporter_name_t;
+
+static pthread_mutex_t     uct_shm_exporter_lock = PTHREAD_MUTEX_INITIALIZER;
+static uct_shm_exporter_t *uct_shm_exporter;
+
+static uct_shm_exporter_name_t uct_shm_exporter_name(uint64_t id)
+{
+    uct_shm_exporter_name_t name;
+
+    snprintf(name.text, sizeof(name.text), "weft-mem-%016" PRIx64, id);
+    return name;
+}
+
+static void uct_shm_visitor_drop(uct_stranger_t *stranger)
+{
+    uct_shm_visitor_t *visitor = ucs_container_of(stranger, uct_shm_visitor_t, stranger);
+
+    uct_stranger_remove(stranger);
+    ucs_async_watch_stop(&visitor->watch);
+    ucs_fd_close(&visitor->fd);
+    free(visitor);
+}
+
+static void uct_shm_visitor_serve(ucs_async_watch_t *watch, uint32_t events)
+{
+    uct_shm_visitor_t  *visitor  = ucs_container_of(watch, uct_shm_visitor_t, watch);
+    uct_shm_exporter_t *exporter = visitor->stranger.acceptor->arg;
+    ucs_hash_elem_t    *elem     = NULL;
+    uint8_t             token[8];
+    size_t              length;
+    ucs_status_t        status;
+    pid_t               pid;
+
+    status = ucs_unix_recv(visitor->fd, token, sizeof(token), &length, NULL, NULL);
+    if (status == UCS_ERR_NO_MESSAGE) {
+        return;
+    }
+
+    if ((status == UCS_OK) && (length == sizeof(token)) && uct_shm_is_same_user(visitor->fd, &pid)) {
+        elem = ucs_hash_find(&exporter->segments, ucs_load_le64(token));
+    }
+    if (elem != NULL) {
+        ucs_unix_send(visitor->fd, "", 1, &ucs_container_of(elem, uct_shm_segment_t, elem)->fd, 1);
+    }
+    uct_shm_visitor_drop(&visitor->stranger);
+}
+
+static void uct_shm_visitor_accept(uct_acceptor_t *acceptor, int fd)
+{
+    uct_shm_visitor_t *visitor = calloc(1, sizeof(*visitor));
+
+    if (visitor == NULL) {
+        ucs_fd_close(&fd);
+        return;
+    }
+
+    visitor->fd = fd;
+    uct_stranger_add(&visitor->stranger, acceptor, uct_shm_visitor_drop);
+    ucs_async_watch_init(&visitor->watch, acceptor->async, uct_shm_visitor_serve);
+    if (ucs_async_watch_start(&visitor->watch, fd, EPOLLIN) != UCS_OK) {
+        uct_shm_visitor_drop(&visitor->stranger);
+    }
+}
+
+static ucs_status_t uct_shm_exporter_create(const char *socket_dir, uct_shm_exporter_t **exporter_p)
+{
+    uct_shm_exporter_t *exporter = calloc(1, sizeof(*exporter) + strlen(socket_dir) + 1);
+    ucs_status_t        status;
+    int                 fd;
+
+    if (exporter == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    exporter->socket_dir      = memcpy(exporter + 1, socket_dir, strlen(socket_dir) + 1);
+    exporter->fork_generation = ucs_fork_generation();
+    ucs_random_bytes(&exporter->id, sizeof(exporter->id));
+    ucs_hash_init(&exporter->segments);
+
+    status = ucs_async_context_create(UCS_ASYNC_MODE_THREAD_MUTEX, &exporter->async);
+    if (status != UCS_OK) {
+        goto err_free;
+    }
+
+    status = ucs_unix_listen(socket_dir, uct_shm_exporter_name(exporter->id).text, &fd);
+    if (status == UCS_OK) {
+        status = uct_acceptor_start(&exporter->acceptor, exporter->async, fd,
+                                    uct_shm_visitor_accept, exporter);
+    }
+    if (status != UCS_OK) {
+        goto err_destroy_async;
+    }
+
+    *exporter_p = exporter;
+    return UCS_OK;
+
+err_destroy_async:
+    ucs_async_context_destroy(exporter->async);
+err_free:
+    free(exporter);
+    return status;
+}
+
+static void uct_shm_exporter_destroy(uct_shm_exporter_t *exporter)
+{
+    uct_acceptor_stop(&exporter->acceptor);
+    ucs_unix_unlink(exporter->socket_dir, uct_shm_exporter_name(exporter->id).text);
+    ucs_async_context_destroy(exporter->async);
+    ucs_hash_cleanup(&exporter->segments);
+    free(exporter);
+}
+
+static ucs_status_t uct_shm_segment_export(uct_shm_segment_t *segment, const char *socket_dir)
+{
+    ucs_status_t status = UCS_OK;
+
+    pthread_mutex_lock(&uct_shm_exporter_lock);
+    if ((uct_shm_exporter == NULL) ||
+        (uct_shm_exporter->fork_generation != ucs_fork_generation()) ||
+        (strcmp(uct_shm_exporter->socket_dir, socket_dir) != 0)) {
+        status = uct_shm_exporter_create(socket_dir, &uct_shm_exporter);
+    }
+
+    if (status == UCS_OK) {
+        segment->exporter = uct_shm_exporter;
+        ucs_random_bytes(&segment->elem.key, sizeof(segment->elem.key));
+        ucs_async_lock(segment->exporter->async);
+        ucs_hash_insert(&segment->exporter->segments, &segment->elem);
+        ucs_async_unlock(segment->exporter->async);
+    }
+    pthread_mutex_unlock(&uct_shm_exporter_lock);
+    return status;
+}
+
+static void uct_shm_segment_withdraw(uct_shm_segment_t *segment)
+{
+    uct_shm_exporter_t *exporter = segment->exporter;
+
+    pthread_mutex_lock(&uct_shm_exporter_lock);
+    ucs_async_lock(exporter->async);
+    ucs_hash_remove(&exporter->segments, &segment->elem);
+    ucs_async_unlock(exporter->async);
+
+    if (exporter->segments.count == 0) {
+        uct_shm_exporter = (exporter == uct_shm_exporter) ? NULL : uct_shm_exporter;
+        uct_shm_exporter_destroy(exporter);
+    }
+    pthread_mutex_unlock(&uct_shm_exporter_lock);
+}
+
+static ucs_status_t uct_shm_segment_alloc(const void *config, void *fixed, size_t length,
+                                          uct_segment_t **segment_p)
+{
+    uct_shm_segment_t *segment = calloc(1, sizeof(*segment));
+    ucs_status_t       status;
+
+    if (segment == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    status = ucs_memfd_create("weft-region", length, &segment->fd);
+    if (status != UCS_OK) {
+        goto err_free;
+    }
+
+    status = uct_shm_segment_export(segment, ((const uct_shm_config_t *)config)->socket_dir);
+    if (status != UCS_OK) {
+        goto err_close;
+    }
+
+    /* Last, because what it replaces cannot be put back. */
+    segment->super.length  = length;
+    segment->super.address = mmap(fixed, length, PROT_READ | PROT_WRITE,
+                                  MAP_SHARED | ((fixed != NULL) ? MAP_FIXED : 0), segment->fd, 0);
+    if (segment->super.address == MAP_FAILED) {
+        status = ucs_sys_error(errno);
+        goto err_withdraw;
+    }
+
+    ucs_numa_prefer_local(segment->super.address, length);
+    *segment_p = &segment->super;
+    return UCS_OK;
+
+err_withdraw:
+    uct_shm_segment_withdraw(segment);
+err_close:
+    ucs_fd_close(&segment->fd);
+err_free:
+    free(segment);
+    return status;
+}
+
+static void uct_shm_segment_free(uct_segment_t *base)
+{
+    uct_shm_segment_t *segment = ucs_derived_of(base, uct_shm_segment_t);
+
+    /* In a forked child, the socket and the descriptor's number are no longer the segment's. */
+    if (segment->exporter->fork_generation == ucs_fork_generation()) {
+        uct_shm_segment_withdraw(segment);
+        ucs_fd_close(&segment->fd);
+    }
+    munmap(base->address, base->length);
+    free(segment);
+}
+
+static void uct_shm_segment_pack(const uct_segment_t *base, uint8_t key[UCT_SEGMENT_KEY_SIZE])
+{
+    const uct_shm_segment_t *segment = (const uct_shm_segment_t *)base;
+
+    ucs_store_le64(key + UCT_SHM_KEY_HOST, ucs_sys_host_id());
+    ucs_store_le64(key + UCT_SHM_KEY_EXPORTER, segment->exporter->id);
+    ucs_store_le64(key + UCT_SHM_KEY_TOKEN, segment->elem.key);
+    ucs_store_le64(key + UCT_SHM_KEY_LENGTH, base->length);
+}
+
+static ucs_status_t uct_shm_segment_fetch(int socket_fd, const uint8_t *key, uct_segment_t *mapping)
+{
+    struct pollfd answer = {.fd = socket_fd, .events = POLLIN};
+    int           fds[UCS_UNIX_MAX_FDS];
+    unsigned      num_fds = 0;
+    ucs_status_t  status  = UCS_ERR_UNREACHABLE;
+    size_t        length;
+    char          byte;
+    pid_t         pid;
+
+    if (!uct_shm_is_same_user(socket_fd, &pid) ||
+        (ucs_unix_send(socket_fd, key + UCT_SHM_KEY_TOKEN, 8, NULL, 0) != UCS_OK)) {
+        return status;
+    }
+
+    while ((poll(&answer, 1, UCT_SHM_ATTACH_TIMEOUT_MS) < 0) && (errno == EINTR)) {
+    }
+
+    if ((ucs_unix_recv(socket_fd, &byte, 1, &length, fds, &num_fds) == UCS_OK) && (num_fds == 1)) {
+        mapping->length = ucs_load_le64(key + UCT_SHM_KEY_LENGTH);
+        status          = ucs_memfd_map(fds[0], mapping->length, NULL, &mapping->address);
+    }
+    while (num_fds > 0) {
+        ucs_fd_close(&fds[--num_fds]);
+    }
+    return status;
+}
+
+static ucs_status_t uct_shm_segment_attach(const void *config,
+                                           const uint8_t key[UCT_SEGMENT_KEY_SIZE],
+                                           uct_segment_t *mapping)
+{
+    ucs_status_t status;
+    int          fd;
+
+    if ((ucs_load_le64(key + UCT_SHM_KEY_HOST) != ucs_sys_host_id()) ||
+        (ucs_unix_connect(((const uct_shm_config_t *)config)->socket_dir,
+                          uct_shm_exporter_name(ucs_load_le64(key + UCT_SHM_KEY_EXPORTER)).text,
+                          &fd) != UCS_OK)) {
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    status = uct_shm_segment_fetch(fd, key, mapping);
+    ucs_fd_close(&fd);
+    return status;
+}
+
+static void uct_shm_segment_detach(const uct_segment_t *mapping)
+{
+    munmap(mapping->address, mapping->length);
+}
+
+const uct_segment_ops_t uct_shm_segment_ops = {.alloc  = uct_shm_segment_alloc,
+                                               .free   = uct_shm_segment_free,
+                                               .pack   = uct_shm_segment_pack,
+                                               .attach = uct_shm_segment_attach,
+                                               .detach = uct_shm_segment_detach};
