@@ -9,6 +9,15 @@ extern uct_component_t uct_self_component, uct_shm_component, uct_tcp_component;
 uct_component_t *const uct_components[] = {&uct_self_component, &uct_shm_component,
                                            &uct_tcp_component, NULL};
 
+void uct_component_describe(const uct_component_t *component, const char *dev_name,
+ uct_tl_resource_desc_t *device)
+{
+    snprintf(device->tl_name, sizeof(device->tl_name), "%s", component->name);
+    snprintf(device->dev_name, sizeof(device->dev_name), "%s", dev_name);
+    device->dev_type   = component->dev_type;
+    device->sys_device = UCS_SYS_DEVICE_ID_UNKNOWN;
+}
+
 ucs_status_t uct_component_query_memory(const uct_component_t   *component,
                                         uct_tl_resource_desc_t **devices_p, unsigned *count_p)
 {
@@ -18,10 +27,7 @@ ucs_status_t uct_component_query_memory(const uct_component_t   *component,
         return UCS_ERR_NO_MEMORY;
     }
 
-    snprintf(device->tl_name, sizeof(device->tl_name), "%s", component->name);
-    snprintf(device->dev_name, sizeof(device->dev_name), "memory");
-    device->dev_type   = component->dev_type;
-    device->sys_device = UCS_SYS_DEVICE_ID_UNKNOWN;
+    uct_component_describe(component, "memory", device);
     *devices_p         = device;
     *count_p           = 1;
     return UCS_OK;

@@ -68,6 +68,13 @@ static inline void ucs_list_del(ucs_list_link_t *link)
     link->prev->next = link->next;
 }
 
+/* Leaves the link pointing to itself, so that it reads as empty and can be deleted again. */
+static inline void ucs_list_del_init(ucs_list_link_t *link)
+{
+    ucs_list_del(link);
+    ucs_list_head_init(link);
+}
+
 static inline int ucs_list_is_empty(const ucs_list_link_t *head)
 {
     return head->next == head;
@@ -100,6 +107,14 @@ static inline void ucs_list_splice_tail(ucs_list_link_t *head, ucs_list_link_t *
 }
 
 /* Walks the whole list. */
+/* Makes `head`, which need not be initialized, the list of all that `other` held. */
+static inline void ucs_list_move_all(ucs_list_link_t *head, ucs_list_link_t *other)
+{
+    ucs_list_head_init(head);
+    ucs_list_splice_tail(head, other);
+    ucs_list_head_init(other);
+}
+
 static inline unsigned long ucs_list_length(ucs_list_link_t *head)
 {
     const ucs_list_link_t *link;

@@ -30,7 +30,7 @@ enum {
 
 typedef enum {
     UCT_SEND_BURST, /* leaves at once if first since the last progress call; else may be held */
-    UCT_SEND_MORE,  /* more follows, so it may be held in any case */
+    UCT_SEND_MORE,  /* may be held: another frame follows before the caller returns */
     UCT_SEND_NOW    /* held only if the path is full */
 } uct_send_mode_t;
 
@@ -61,7 +61,7 @@ typedef struct {
 
     /* Optional. Sends up to max_gather bytes as a bulk frame straight from `data`, which is free
      * again on return. Returns as commit does, or UCS_ERR_NO_RESOURCE where reserve gives NULL. */
-    ucs_status_t (*gather)(uct_link_t *link, const void *data, size_t length, uct_send_mode_t mode);
+    ucs_status_t (*gather)(uct_link_t *link, const void *data, size_t length);
 
     /* Optional. Whether what had left at the first call, made with *mark zero, has reached the
      * peer's host. Without it, what has left is there. */

@@ -60,9 +60,18 @@ void uct_link_iface_set_polled(uct_link_iface_t *iface, int is_polled)
 
     if (is_polled && (iface->progress_id == UCS_CALLBACKQ_ID_NULL)) {
         iface->progress_id = ucs_callbackq_add(queue, iface->ops->progress, iface);
+++iface->worker->num_polled;
     } else if (!is_polled && (iface->progress_id != UCS_CALLBACKQ_ID_NULL)) {
         ucs_callbackq_remove(queue, iface->progress_id);
         iface->progress_id = UCS_CALLBACKQ_ID_NULL;
+--iface->worker->num_polled;
+    }
+}
+
+void uct_link_iface_want_progress(uct_link_iface_t *iface)
+{
+    if (iface->flags & UCT_IFACE_CAN_SLEEP) {
+        uct_worker_wake(iface->worker);
     }
 }
 

@@ -100,6 +100,9 @@ UCS_CLASS_DECLARE(uct_link_iface_t, const uct_link_iface_ops_t *, const uct_link
 
 void uct_link_iface_set_polled(uct_link_iface_t *iface, int is_polled);
 
+/* A call has left work for progress, of which a thread that is already asleep knows nothing. */
+void uct_link_iface_want_progress(uct_link_iface_t *iface);
+
 /* Changes the events for which event_fd watches the link's socket, where 0 means not at all.
  * If that cannot be done, the link fails. */
 void uct_link_iface_watch(uct_link_t *link, uint32_t *events_p, uint32_t events);

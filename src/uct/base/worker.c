@@ -15,16 +15,14 @@ static UCS_F_NOINLINE unsigned uct_worker_run_tasks(uct_base_worker_t *worker)
     unsigned        count = 0;
 
     /* Tasks posted from now on wait for the next call, so that none can keep this one going. */
-    ucs_list_head_init(&batch);
     ucs_async_lock(worker->async);
-    ucs_list_splice_tail(&batch, &worker->tasks);
-    ucs_list_head_init(&worker->tasks);
+    ucs_list_move_all(&batch, &worker->tasks);
     ucs_store_relaxed(&worker->has_tasks, 0);
 
     while (!ucs_list_is_empty(&batch)) {
         uct_task_t *task = ucs_list_head(&batch, uct_task_t, list);
 
-        uct_worker_cancel(worker, task);
+        ucs_list_del_init(&task->list);
         ucs_async_unlock(worker->async);
         task->run(task);
         ++count;
@@ -66,8 +64,7 @@ void uct_worker_post(uct_base_worker_t *worker, uct_task_t *task)
 void uct_worker_cancel(uct_base_worker_t *worker, uct_task_t *task)
 {
     ucs_async_lock(worker->async);
-    ucs_list_del(&task->list);
-    ucs_list_head_init(&task->list);
+    ucs_list_del_init(&task->list);
     ucs_async_unlock(worker->async);
 }
 

@@ -43,16 +43,8 @@ static void uct_self_link_activate(uct_self_link_t *link)
         ucs_list_add_tail(&ucs_derived_of(link->super.iface, uct_self_iface_t)->active,
                           &link->active);
         uct_link_iface_set_polled(link->super.iface, 1);
-        if (link->super.iface->flags & UCT_IFACE_CAN_SLEEP) {
-            uct_worker_wake(link->super.iface->worker);
-        }
+        uct_link_iface_want_progress(link->super.iface);
     }
-}
-
-static void uct_self_link_deactivate(uct_self_link_t *link)
-{
-    ucs_list_del(&link->active);
-    ucs_list_head_init(&link->active);
 }
 
 static void *uct_self_link_reserve(uct_link_t *base, size_t size)
@@ -126,7 +118,7 @@ static void uct_self_link_progress(uct_self_link_t *link)
         base->handlers->writable(base);
     }
 
-    uct_self_link_deactivate(link);
+    ucs_list_del_init(&link->active);
     if ((base->state == UCT_LINK_OPEN) && ((link->tail > 0) || !ucs_list_is_empty(&link->pulls))) {
         uct_self_link_activate(link);
     }
@@ -145,7 +137,7 @@ static void uct_self_link_stop(uct_link_t *base)
 
     /* Only the owner could have received what is left, and it has let go. */
     ucs_list_head_init(&link->pulls);
-    uct_self_link_deactivate(link);
+    ucs_list_del_init(&link->active);
     uct_link_release(base);
 }
 

@@ -256,9 +256,7 @@ void uct_shm_pull(uct_link_t *base, uct_pull_t *pull)
     }
 
     uct_shm_direct_enlist(link);
-    if (base->iface->flags & UCT_IFACE_CAN_SLEEP) {
-        uct_worker_wake(base->iface->worker);
-    }
+    uct_link_iface_want_progress(base->iface);
 }
 
 /* Claims up to `count` pieces, and returns the first of them or -1. */

@@ -47,9 +47,7 @@ static void *uct_shm_block(uct_shm_link_t *link)
 {
     if (ucs_list_is_empty(&link->tx.blocked)) {
         ucs_list_add_tail(&uct_shm_iface_of(link)->blocked, &link->tx.blocked);
-        if (link->super.iface->flags & UCT_IFACE_CAN_SLEEP) {
-            uct_worker_wake(link->super.iface->worker);
-        }
+        uct_link_iface_want_progress(link->super.iface);
     }
     link->tx.blocked_at = link->tx.consumed;
     return NULL;

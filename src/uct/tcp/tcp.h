@@ -1,0 +1,197 @@
+/* The TCP transport's own state. The worker's owner does all reading and most writing. The service
+ * thread writes what the owner has left held, watches for silent hosts and drains closed links, so
+ * each link's sending side has a lock, which is never held while taking the async lock. */
+#ifndef UCT_TCP_H
+#define UCT_TCP_H
+
+#include "tcp_socket.h"
+
+#include <uct/base/link_iface.h>
+#include <ucs/sys/atomic.h>
+
+#include <sched.h>
+
+BEGIN_C_DECLS
+
+/* A frame's header is one little-endian word: the length in bits 0-31, and the type above. */
+enum {
+    UCT_TCP_HEADER_SIZE   = 8,
+    UCT_TCP_FRAME_GOODBYE = UCT_FRAME_TYPES,
+    UCT_TCP_MAX_FRAME     = 32 * 1024 + 64,
+    UCT_TCP_MAX_GATHER    = 256 * 1024,
+    UCT_TCP_MAX_BURST     = 128 * 1024, /* bytes that may be held for one write */
+    UCT_TCP_READ_SIZE     = 128 * 1024,
+    UCT_TCP_MAX_CARRY     = UCT_TCP_HEADER_SIZE + UCT_TCP_MAX_FRAME,
+
+    /* A burst, all of a gather that the kernel would not take, and a goodbye. */
+    UCT_TCP_BUFFER_SIZE = UCT_TCP_MAX_BURST + UCT_TCP_MAX_GATHER + 2 * UCT_TCP_HEADER_SIZE
+};
+
+typedef struct {
+    ucs_range_spec_t port_range;
+    double           connect_timeout;
+    double           silence_timeout;
+    double           drain_timeout;
+} uct_tcp_config_t;
+
+/* What the service thread does for a link, for as long as the link needs it. */
+typedef enum {
+    UCT_TCP_DUTY_FLUSH, /* write held frames; drain a closed link */
+    UCT_TCP_DUTY_WATCH, /* see that what was written is acknowledged */
+    UCT_TCP_DUTIES
+} uct_tcp_duty_t;
+
+typedef struct {
+    uct_link_t super;
+
+    /* Under its lock. */
+    struct {
+        int        lock;
+        uint8_t   *buffer;
+        size_t     head, tail; /* of the bytes that are held */
+        uint64_t   written;
+        int        error;          /* an errno value; nothing more is written */
+        unsigned   duties;         /* a bit for each that is scheduled */
+        unsigned   wanted;         /* a bit for each that was needed since it last ran */
+        ucs_time_t drain_deadline; /* 0 until the link is stopped */
+    } tx;
+
+    /* The owner's. */
+    uint64_t        epoch;      /* the interface's, at the last write that a send made at once */
+    int             is_blocked; /* the kernel's buffer was full */
+    ucs_list_link_t dirty;      /* in the interface if progress should write and call `writable` */
+    uint32_t        events;
+
+    struct {
+        size_t   bulk_left; /* of the bulk frame that is arriving */
+        uint8_t *carry;     /* the start of any other frame that a read has cut */
+        size_t   carry_length;
+    } rx;
+
+    /* Under the async lock. */
+    ucs_list_link_t rosters[UCT_TCP_DUTIES];
+    int has_shut_down;
+} uct_tcp_link_t;
+
+/* The links that need one duty, and the timer that runs while there are any. */
+typedef struct {
+    ucs_async_timer_t timer;
+    ucs_list_link_t   links;
+    uct_tcp_duty_t    duty;
+} uct_tcp_roster_t;
+
+typedef struct {
+    struct sockaddr_storage address;
+    unsigned                prefix_length;
+    uct_acceptor_t          acceptor;
+} uct_tcp_port_t;
+
+typedef struct {
+    uct_link_iface_t super;
+    uint64_t         epoch; /* changes with every progress call */
+    int              in_progress;
+    ucs_list_link_t  dirty;
+    unsigned         num_links; /* those that are open */
+
+    /* One link is read directly. It is kept out of the event set, which would slow its sender. */
+    uct_tcp_link_t *hot;
+    uct_tcp_link_t *rival; /* the link that was last read through the event set */
+    unsigned        rival_streak;
+ unsigned busy_polls;
+
+    /* An idle interface leaves its event set to the service thread. */
+    unsigned          idle_polls;
+    int               is_parked;
+    ucs_async_watch_t park_watch;
+    uct_task_t        unpark_task;
+
+    uint8_t         *read_buffer; /* UCT_TCP_MAX_CARRY bytes, then UCT_TCP_READ_SIZE */
+    uct_tcp_roster_t rosters[UCT_TCP_DUTIES];
+    uct_tcp_config_t config;
+    int              is_loopback, is_bridge;
+    unsigned         num_ports;
+    uct_tcp_port_t   ports[UCT_IFACE_PATHS_MAX];
+    unsigned         fork_generation;
+    ucs_list_link_t  list; /* of all interfaces in the process */
+} uct_tcp_iface_t;
+
+static inline uct_tcp_link_t *uct_tcp_link(uct_link_t *link)
+{
+    return ucs_derived_of(link, uct_tcp_link_t);
+}
+
+static inline uct_tcp_iface_t *uct_tcp_iface_of(const uct_tcp_link_t *link)
+{
+    return ucs_derived_of(link->super.iface, uct_tcp_iface_t);
+}
+
+static inline int uct_tcp_try_lock(uct_tcp_link_t *link)
+{
+    return !__atomic_exchange_n(&link->tx.lock, 1, __ATOMIC_ACQUIRE);
+}
+
+/* For the owner. The service thread, which may share its core, only ever tries. */
+static inline void uct_tcp_lock(uct_tcp_link_t *link)
+{
+    while (ucs_unlikely(!uct_tcp_try_lock(link))) {
+        sched_yield();
+    }
+}
+
+static inline void uct_tcp_unlock(uct_tcp_link_t *link)
+{
+    ucs_store_release(&link->tx.lock, 0);
+}
+
+/* Under the lock. The caller passes the result to uct_tcp_duties_schedule() once it has unlocked. */
+static inline unsigned uct_tcp_take_missing_duties(uct_tcp_link_t *link)
+{
+    unsigned missing = link->tx.wanted & ~link->tx.duties;
+
+    link->tx.duties |= missing;
+    return missing;
+}
+
+/* tcp_tx.c */
+void        *uct_tcp_reserve(uct_link_t *link, size_t size);
+ucs_status_t uct_tcp_commit(uct_link_t *link, uint8_t type, size_t size, uct_send_mode_t mode);
+ucs_status_t uct_tcp_gather(uct_link_t *link, const void *data, size_t length);
+int          uct_tcp_is_delivered(uct_link_t *link, uint64_t *mark);
+
+/* Both write what is held and return whether all of it went. The second then calls `writable`. */
+int uct_tcp_push(uct_tcp_link_t *link);
+unsigned     uct_tcp_flush(uct_tcp_link_t *link);
+
+/* These three under the link's lock. The first returns whether nothing is held any more. */
+int  uct_tcp_write_held(uct_tcp_link_t *link);
+void uct_tcp_hold_header(uct_tcp_link_t *link, uint8_t type, size_t length);
+void uct_tcp_break(uct_tcp_link_t *link, int error);
+
+/* tcp_rx.c */
+unsigned uct_tcp_receive(uct_tcp_link_t *link);
+
+/* tcp_progress.c */
+unsigned     uct_tcp_progress(void *arg);
+ucs_status_t uct_tcp_arm(uct_link_iface_t *iface);
+void         uct_tcp_progress_init(uct_tcp_iface_t *iface);
+void         uct_tcp_progress_add(uct_tcp_link_t *link);
+void         uct_tcp_progress_remove(uct_tcp_link_t *link);
+void         uct_tcp_set_blocked(uct_tcp_link_t *link, int is_blocked);
+void         uct_tcp_unpark(uct_tcp_iface_t *iface);
+
+/* tcp_duty.c */
+void uct_tcp_duties_init(uct_tcp_iface_t *iface);
+void uct_tcp_duties_schedule(uct_tcp_link_t *link, unsigned duties);
+
+/* Says goodbye, and releases the link once its bytes are delivered or the deadline passes. */
+void uct_tcp_duties_drain(uct_tcp_link_t *link);
+
+/* Waits for every link to be drained. */
+void uct_tcp_duties_finish(uct_tcp_iface_t *iface);
+
+/* tcp_link.c */
+uct_link_t *uct_tcp_link_new(uct_link_iface_t *iface);
+
+END_C_DECLS
+
+#endif

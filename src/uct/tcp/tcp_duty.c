@@ -1,0 +1,254 @@
+/* What the service thread does for TCP links when their owner makes no call. Each duty has one
+ * timer, which runs only while some link needs it. All of this runs under the async lock. */
+#include "tcp.h"
+
+#include <ucs/debug/log.h>
+#include <ucs/sys/fd.h>
+
+#include <errno.h>
+#include <poll.h>
+#include <pthread.h>
+#include <unistd.h>
+
+static const ucs_time_t uct_tcp_duty_periods[] = {[UCT_TCP_DUTY_FLUSH] = 1 * UCS_NSEC_PER_MSEC,
+                                                  [UCT_TCP_DUTY_WATCH] = 100 * UCS_NSEC_PER_MSEC};
+
+enum { UCT_TCP_DRAIN_POLL_USEC = 200 };
+
+static pthread_mutex_t uct_tcp_ifaces_lock = PTHREAD_MUTEX_INITIALIZER;
+static UCS_LIST_HEAD(uct_tcp_ifaces);
+
+static void uct_tcp_warn_undrained(const uct_tcp_link_t *link, size_t bytes)
+{
+    ucs_warn("closing the tcp connection to %s, which has not taken the last %zu bytes in %g s, so "
+             "they may be lost; UCX_TCP_DRAIN_TIMEOUT sets how long to wait",
+             uct_peer_name(&link->super.peer).text, bytes,
+             uct_tcp_iface_of(link)->config.drain_timeout);
+}
+
+/* Returns whether the peer may still be reading. */
+static int uct_tcp_discard_input(uct_tcp_link_t *link)
+{
+    char    scrap[4096];
+    ssize_t result = 1;
+
+    for (int reads = 0; (reads < 256) && (result > 0); ++reads) {
+        result = recv(link->super.fd, scrap, sizeof(scrap), MSG_DONTWAIT | MSG_TRUNC);
+    }
+    return (result > 0) || ((result < 0) && ((errno == EAGAIN) || (errno == EINTR)));
+}
+
+/* Closing a socket with unread input resets the connection, which destroys what the kernel has yet
+ * to send. Returns whether to go on waiting for that. */
+static int uct_tcp_drain(uct_tcp_link_t *link)
+{
+    size_t left;
+
+    if (uct_tcp_write_held(link) && !link->has_shut_down) {
+        shutdown(link->super.fd, SHUT_WR);
+        link->has_shut_down = 1;
+    }
+    if (!uct_tcp_discard_input(link) || (link->tx.error != 0)) {
+        return 0;
+    }
+
+    /* The goodbye and the FIN, which counts as a byte, are not worth a delayed acknowledgement. */
+    left = (link->tx.tail - link->tx.head) + uct_tcp_socket_unacked(link->super.fd);
+    if (link->has_shut_down && (left <= UCT_TCP_HEADER_SIZE + 1)) {
+        return 0;
+    }
+    if (ucs_time_now() < link->tx.drain_deadline) {
+        return 1;
+    }
+
+    uct_tcp_warn_undrained(link, left);
+    return 0;
+}
+
+/* These two run under the link's lock, and return whether the link needs them again. */
+
+static int uct_tcp_do_flush(uct_tcp_link_t *link)
+{
+    if (link->tx.drain_deadline != 0) {
+        return uct_tcp_drain(link);
+    }
+
+    /* Bursts come in runs, and to keep the timer going is cheaper than to start it for each. */
+    uct_tcp_write_held(link);
+    return !!(link->tx.wanted & UCS_BIT(UCT_TCP_DUTY_FLUSH));
+}
+
+static int uct_tcp_do_watch(uct_tcp_link_t *link)
+{
+    /* With nothing in flight, the kernel's keepalive takes over. */
+    if ((link->tx.error != 0) || (uct_tcp_socket_unacked(link->super.fd) == 0)) {
+        return 0;
+    }
+
+    if (uct_tcp_socket_is_unanswered(link->super.fd,
+                                     uct_tcp_iface_of(link)->config.silence_timeout)) {
+        uct_tcp_break(link, ETIMEDOUT);
+    }
+    return 1;
+}
+
+static void uct_tcp_visit(uct_tcp_link_t *link, uct_tcp_duty_t duty)
+{
+    unsigned missing;
+    int      is_needed, is_drained;
+
+    if (!uct_tcp_try_lock(link)) {
+        return;
+    }
+
+    is_needed  = (duty == UCT_TCP_DUTY_FLUSH) ? uct_tcp_do_flush(link) : uct_tcp_do_watch(link);
+    is_drained = !is_needed && (duty == UCT_TCP_DUTY_FLUSH) && (link->tx.drain_deadline != 0);
+    link->tx.wanted &= ~UCS_BIT(duty);
+    if (!is_needed) {
+        link->tx.duties &= ~UCS_BIT(duty);
+        ucs_list_del_init(&link->rosters[duty]);
+    }
+    missing = uct_tcp_take_missing_duties(link);
+    uct_tcp_unlock(link);
+
+    if (is_drained) {
+        ucs_list_del_init(&link->rosters[UCT_TCP_DUTY_WATCH]);
+        uct_link_release(&link->super);
+    } else {
+        uct_tcp_duties_schedule(link, missing);
+    }
+}
+
+static void uct_tcp_roster_run(ucs_async_timer_t *timer)
+{
+    uct_tcp_roster_t *roster = ucs_container_of(timer, uct_tcp_roster_t, timer);
+    ucs_list_link_t  *entry, *next;
+
+    for (entry = roster->links.next; entry != &roster->links; entry = next) {
+        next = entry->next;
+        uct_tcp_visit(ucs_container_of(entry - roster->duty, uct_tcp_link_t, rosters[0]),
+                      roster->duty);
+    }
+
+    if (!ucs_list_is_empty(&roster->links)) {
+        ucs_async_timer_start(timer, uct_tcp_duty_periods[roster->duty]);
+    }
+}
+
+void uct_tcp_duties_schedule(uct_tcp_link_t *link, unsigned duties)
+{
+    uct_tcp_iface_t *iface = uct_tcp_iface_of(link);
+
+    ucs_async_lock(iface->super.worker->async);
+    for (; duties != 0; duties &= duties - 1) {
+        uct_tcp_roster_t *roster = &iface->rosters[__builtin_ctz(duties)];
+
+        ucs_list_add_tail(&roster->links, &link->rosters[roster->duty]);
+        if (!ucs_async_timer_is_running(&roster->timer)) {
+            ucs_async_timer_start(&roster->timer, uct_tcp_duty_periods[roster->duty]);
+        }
+    }
+    ucs_async_unlock(iface->super.worker->async);
+}
+
+void uct_tcp_duties_drain(uct_tcp_link_t *link)
+{
+    uct_tcp_iface_t *iface = uct_tcp_iface_of(link);
+    unsigned         missing;
+
+    ucs_async_lock(iface->super.worker->async);
+    uct_tcp_lock(link);
+    uct_tcp_hold_header(link, UCT_TCP_FRAME_GOODBYE, 0);
+    link->tx.drain_deadline = ucs_time_now() + ucs_time_from_sec(iface->config.drain_timeout);
+    link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
+    missing = uct_tcp_take_missing_duties(link);
+    uct_tcp_unlock(link);
+
+    uct_tcp_duties_schedule(link, missing);
+    uct_tcp_visit(link, UCT_TCP_DUTY_FLUSH);
+    ucs_async_unlock(iface->super.worker->async);
+}
+
+void uct_tcp_duties_init(uct_tcp_iface_t *iface)
+{
+    for (uct_tcp_duty_t duty = 0; duty < UCT_TCP_DUTIES; ++duty) {
+        iface->rosters[duty].duty = duty;
+        ucs_list_head_init(&iface->rosters[duty].links);
+        ucs_async_timer_init(&iface->rosters[duty].timer, iface->super.worker->async,
+                             uct_tcp_roster_run);
+    }
+
+    iface->fork_generation = ucs_fork_generation();
+    pthread_mutex_lock(&uct_tcp_ifaces_lock);
+    ucs_list_add_tail(&uct_tcp_ifaces, &iface->list);
+    pthread_mutex_unlock(&uct_tcp_ifaces_lock);
+}
+
+void uct_tcp_duties_finish(uct_tcp_iface_t *iface)
+{
+    ucs_async_context_t *async = iface->super.worker->async;
+    uct_tcp_roster_t    *flush = &iface->rosters[UCT_TCP_DUTY_FLUSH];
+
+    pthread_mutex_lock(&uct_tcp_ifaces_lock);
+    ucs_list_del(&iface->list);
+    pthread_mutex_unlock(&uct_tcp_ifaces_lock);
+
+    ucs_async_lock(async);
+    while (!ucs_list_is_empty(&flush->links)) {
+        ucs_async_unlock(async);
+        usleep(UCT_TCP_DRAIN_POLL_USEC);
+        ucs_async_lock(async);
+        uct_tcp_roster_run(&flush->timer);
+    }
+    for (uct_tcp_duty_t duty = 0; duty < UCT_TCP_DUTIES; ++duty) {
+        ucs_async_timer_stop(&iface->rosters[duty].timer);
+    }
+    ucs_async_unlock(async);
+}
+
+/* Returns whether every link's bytes have reached its peer's host, or never will. */
+static int uct_tcp_is_settled(uct_tcp_iface_t *iface, int should_warn)
+{
+    uct_tcp_link_t *link;
+    int             is_settled = 1;
+
+    ucs_async_lock(iface->super.worker->async);
+    ucs_list_for_each(link, &iface->rosters[UCT_TCP_DUTY_WATCH].links, rosters[UCT_TCP_DUTY_WATCH]) {
+        struct pollfd hangup = {.fd = link->super.fd, .events = POLLRDHUP};
+        unsigned      left   = uct_tcp_socket_unacked(link->super.fd);
+
+        if ((left > 0) && (poll(&hangup, 1, 0) == 0)) {
+            is_settled = 0;
+            if (should_warn) {
+                uct_tcp_warn_undrained(link, left);
+            }
+        }
+    }
+    ucs_async_unlock(iface->super.worker->async);
+    return is_settled;
+}
+
+/* A send that was reported complete must arrive even if the program exits with its worker open. */
+static UCS_F_DTOR void uct_tcp_settle_at_exit(void)
+{
+    ucs_time_t       start = ucs_time_now();
+    uct_tcp_iface_t *iface;
+
+    /* In a forked child, the lock may be held by a thread that is not there. */
+    if (pthread_mutex_trylock(&uct_tcp_ifaces_lock) != 0) {
+        return;
+    }
+
+    ucs_list_for_each(iface, &uct_tcp_ifaces, list) {
+        int is_late = (iface->fork_generation != ucs_fork_generation());
+
+        while (!is_late) {
+            is_late = ucs_time_to_sec(ucs_time_now() - start) > iface->config.drain_timeout;
+            if (uct_tcp_is_settled(iface, is_late)) {
+                break;
+            }
+            usleep(UCT_TCP_DRAIN_POLL_USEC);
+        }
+    }
+    pthread_mutex_unlock(&uct_tcp_ifaces_lock);
+}

@@ -1,0 +1,82 @@
+/* Setting a TCP link up and taking it down. */
+#include "tcp.h"
+
+#include <ucs/sys/fd.h>
+
+#include <stdlib.h>
+
+enum {
+    UCT_TCP_EAGER_LIMIT = 256 * 1024,
+
+    /* The peer's kernel takes this much while the peer makes no call, so that a sender can close
+     * after a run of completed sends without waiting for it. */
+    UCT_TCP_INPUT_RESERVE = 1024 * 1024
+};
+
+static ucs_status_t uct_tcp_link_greet(uct_link_t *link, uct_greeting_t *greeting)
+{
+    uct_tcp_socket_configure(link->fd,
+                             uct_tcp_iface_of(uct_tcp_link(link))->config.silence_timeout);
+    uct_tcp_socket_reserve_input(link->fd, UCT_TCP_INPUT_RESERVE);
+    return UCS_OK;
+}
+
+static ucs_status_t uct_tcp_link_meet(uct_link_t *base, uct_greeting_t *greeting)
+{
+    uct_tcp_link_t *link = uct_tcp_link(base);
+
+    /* Only the pages that bursts reach are ever touched. */
+    link->tx.buffer = malloc(UCT_TCP_BUFFER_SIZE);
+    return (link->tx.buffer != NULL) ? UCS_OK
+                                     : uct_link_explain(base, UCS_ERR_NO_MEMORY, "out of memory");
+}
+
+static void uct_tcp_link_start(uct_link_t *link)
+{
+    link->max_frame   = UCT_TCP_MAX_FRAME;
+    link->max_gather  = UCT_TCP_MAX_GATHER;
+    link->eager_limit = UCT_TCP_EAGER_LIMIT;
+    uct_tcp_progress_add(uct_tcp_link(link));
+}
+
+static void uct_tcp_link_stop(uct_link_t *link)
+{
+    uct_tcp_progress_remove(uct_tcp_link(link));
+    uct_tcp_duties_drain(uct_tcp_link(link));
+}
+
+static void uct_tcp_link_destroy(uct_link_t *base)
+{
+    uct_tcp_link_t *link = uct_tcp_link(base);
+
+    ucs_fd_close(&base->fd);
+    free(link->rx.carry);
+    free(link->tx.buffer);
+    free(link);
+}
+
+static const uct_link_ops_t uct_tcp_link_ops = {.reserve      = uct_tcp_reserve,
+                                                .commit       = uct_tcp_commit,
+                                                .gather       = uct_tcp_gather,
+                                                .is_delivered = uct_tcp_is_delivered,
+                                                .greet        = uct_tcp_link_greet,
+                                                .meet         = uct_tcp_link_meet,
+                                                .start        = uct_tcp_link_start,
+                                                .stop         = uct_tcp_link_stop,
+                                                .destroy      = uct_tcp_link_destroy};
+
+uct_link_t *uct_tcp_link_new(uct_link_iface_t *iface)
+{
+    uct_tcp_link_t *link = calloc(1, sizeof(*link));
+
+    if (link == NULL) {
+        return NULL;
+    }
+
+    uct_link_init(&link->super, iface, &uct_tcp_link_ops);
+    ucs_list_head_init(&link->dirty);
+    for (uct_tcp_duty_t duty = 0; duty < UCT_TCP_DUTIES; ++duty) {
+        ucs_list_head_init(&link->rosters[duty]);
+    }
+    return &link->super;
+}

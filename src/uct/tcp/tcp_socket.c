@@ -1,0 +1,72 @@
+/* Sets and reads the kernel's view of a TCP connection. */
+#include "tcp_socket.h"
+
+#include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <sys/ioctl.h>
+#include <sys/socket.h>
+
+enum {
+    UCT_TCP_KEEPALIVE_PROBES = 4,
+    UCT_TCP_KEEPALIVE_MAX    = 32767, /* the kernel's limit, in seconds */
+    UCT_TCP_RTO_MAX_MS       = 44     /* TCP_RTO_MAX_MS, from Linux 6.15 */
+};
+
+static void uct_tcp_socket_set(int fd, int level, int name, int value)
+{
+    setsockopt(fd, level, name, &value, sizeof(value));
+}
+
+static int uct_tcp_clamp(double value, int low, int high)
+{
+    return (value < low) ? low : ((value > high) ? high : (int)value);
+}
+
+void uct_tcp_socket_configure(int fd, double silence_timeout)
+{
+    /* A third of the time passes before the first probe. */
+    int interval = uct_tcp_clamp(silence_timeout / 6, 1, UCT_TCP_KEEPALIVE_MAX / 2);
+
+    uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    uct_tcp_socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, 2 * interval);
+    uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
+    uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, UCT_TCP_KEEPALIVE_PROBES);
+
+    /* Probes of a closed window otherwise back off to two minutes apart. */
+    uct_tcp_socket_set(fd, IPPROTO_TCP, UCT_TCP_RTO_MAX_MS,
+                       uct_tcp_clamp(silence_timeout * 1000 / 3, 1000, 120000));
+}
+
+unsigned uct_tcp_socket_unacked(int fd)
+{
+    int bytes = 0;
+
+    ioctl(fd, SIOCOUTQ, &bytes);
+    return bytes;
+}
+
+int uct_tcp_socket_is_unanswered(int fd, double silence_timeout)
+{
+    struct tcp_info info;
+    socklen_t       size = sizeof(info);
+
+    if ((getsockopt(fd, IPPROTO_TCP, TCP_INFO, &info, &size) != 0) ||
+        (info.tcpi_last_ack_recv < silence_timeout * 1000)) {
+        return 0;
+    }
+
+    /* Any answer resets the count of probes, but not that of retransmissions. */
+    return (info.tcpi_probes >= 2) ||
+           ((info.tcpi_retransmits >= 2) && (info.tcpi_last_data_sent > 1000) &&
+            (info.tcpi_last_data_sent + 1000 < info.tcpi_last_ack_recv));
+}
+
+void uct_tcp_socket_reserve_input(int fd, int bytes)
+{
+    /* The kernel grows the buffer to fit a low-water mark, and leaves it so. SO_RCVBUF would be
+     * capped far lower, and would end the tuning. */
+    uct_tcp_socket_set(fd, SOL_SOCKET, SO_RCVLOWAT, bytes);
+    uct_tcp_socket_set(fd, SOL_SOCKET, SO_RCVLOWAT, 1);
+}

@@ -1,0 +1,25 @@
+/* Socket options that the TCP transport and its connection manager share. */
+#ifndef UCT_TCP_SOCKET_H
+#define UCT_TCP_SOCKET_H
+
+#include <ucs/sys/compiler_def.h>
+
+BEGIN_C_DECLS
+
+/* Turns off Nagle's delay, and has the kernel end an idle connection whose peer's host has been
+ * silent for that many seconds. */
+void uct_tcp_socket_configure(int fd, double silence_timeout);
+
+/* Bytes written that the peer's host has not acknowledged. */
+unsigned uct_tcp_socket_unacked(int fd);
+
+/* Whether the kernel keeps sending, and for that many seconds has heard nothing back. A peer that
+ * is stopped or does not read still has a kernel that answers. */
+int uct_tcp_socket_is_unanswered(int fd, double silence_timeout);
+
+/* Lets the kernel hold that many received bytes, within tcp_rmem, and go on tuning from there. */
+void uct_tcp_socket_reserve_input(int fd, int bytes);
+
+END_C_DECLS
+
+#endif

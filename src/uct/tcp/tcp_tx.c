@@ -1,0 +1,226 @@
+/* Sending over TCP. Frames are built in the link's buffer, so that a burst shares one write; long
+ * payloads are gathered from the caller's. The stream is never left in mid-frame with bytes that
+ * belong to the caller, who may therefore give up an operation at any time. */
+#include "tcp.h"
+
+#include <ucs/sys/endian.h>
+
+#include <errno.h>
+#include <sys/uio.h>
+
+enum { UCT_TCP_SEND_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL };
+
+void uct_tcp_break(uct_tcp_link_t *link, int error)
+{
+    /* The owner reads what has arrived, then the end of the stream, and reports this error. */
+    link->tx.error = error;
+    shutdown(link->super.fd, SHUT_RDWR);
+}
+
+/* Turns the result of a write into a count of bytes. */
+static size_t uct_tcp_account(uct_tcp_link_t *link, ssize_t result)
+{
+    if (ucs_likely(result >= 0)) {
+        link->tx.written += result;
+        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_WATCH);
+        return result;
+    }
+
+    if ((errno != EAGAIN) && (errno != EINTR) && (errno != ENOBUFS) && (errno != ENOMEM)) {
+        uct_tcp_break(link, errno);
+    }
+    return 0;
+}
+
+int uct_tcp_write_held(uct_tcp_link_t *link)
+{
+    if ((link->tx.head < link->tx.tail) && (link->tx.error == 0)) {
+        link->tx.head +=
+            uct_tcp_account(link, send(link->super.fd, link->tx.buffer + link->tx.head,
+                                       link->tx.tail - link->tx.head, UCT_TCP_SEND_FLAGS));
+    }
+    if (link->tx.head < link->tx.tail) {
+        return 0;
+    }
+
+    link->tx.head = link->tx.tail = 0;
+    return 1;
+}
+
+void uct_tcp_hold_header(uct_tcp_link_t *link, uint8_t type, size_t length)
+{
+    ucs_store_le64(link->tx.buffer + link->tx.tail, ((uint64_t)type << 32) | length);
+    link->tx.tail += UCT_TCP_HEADER_SIZE;
+}
+
+/* Unlocks, and schedules the duties that the link has come to need. */
+static UCS_F_ALWAYS_INLINE void uct_tcp_leave(uct_tcp_link_t *link)
+{
+    unsigned missing = uct_tcp_take_missing_duties(link);
+
+    uct_tcp_unlock(link);
+    if (ucs_unlikely(missing != 0)) {
+        uct_tcp_duties_schedule(link, missing);
+    }
+}
+
+/* Ends a call that wrote, or tried to. */
+static ucs_status_t uct_tcp_leave_written(uct_tcp_link_t *link, int is_all_written)
+{
+    uct_tcp_iface_t *iface = uct_tcp_iface_of(link);
+
+    uct_tcp_leave(link);
+    link->epoch       = iface->epoch;
+    iface->idle_polls = 0;
+    if (ucs_unlikely(iface->is_parked)) {
+        uct_tcp_unpark(iface);
+    }
+    if (ucs_likely(is_all_written)) {
+        return UCS_OK;
+    }
+
+    uct_tcp_set_blocked(link, 1);
+    uct_link_iface_want_progress(&iface->super);
+    return UCS_INPROGRESS;
+}
+
+/* Ends a call that chose not to write. */
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_tcp_leave_held(uct_tcp_link_t *link,
+                                                           uct_send_mode_t mode)
+{
+    uct_tcp_iface_t *iface = uct_tcp_iface_of(link);
+
+    if (ucs_unlikely(link->is_blocked)) {
+        uct_tcp_unlock(link);
+        return UCS_INPROGRESS;
+    }
+
+    /* Progress writes before it returns, and the caller comes back with what it says follows. */
+    if (!iface->in_progress && (mode != UCT_SEND_MORE)) {
+        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
+    }
+    uct_tcp_leave(link);
+
+    if (ucs_list_is_empty(&link->dirty)) {
+        ucs_list_add_tail(&iface->dirty, &link->dirty);
+        if (!iface->in_progress) {
+            uct_tcp_unpark(iface);
+            uct_link_iface_want_progress(&iface->super);
+        }
+    }
+    return UCS_INPROGRESS;
+}
+
+static UCS_F_ALWAYS_INLINE int uct_tcp_may_hold(const uct_tcp_link_t *link, uct_send_mode_t mode)
+{
+    return (mode == UCT_SEND_MORE) || link->is_blocked ||
+           ((mode == UCT_SEND_BURST) && (link->epoch == uct_tcp_iface_of(link)->epoch));
+}
+
+static int uct_tcp_burst_fits(const uct_tcp_link_t *link, size_t size)
+{
+    return link->tx.tail + UCT_TCP_HEADER_SIZE + size <= UCT_TCP_MAX_BURST;
+}
+
+/* Empties the buffer, or else ends the call. */
+static UCS_F_NOINLINE int uct_tcp_make_room(uct_tcp_link_t *link)
+{
+    if (!link->is_blocked && uct_tcp_write_held(link)) {
+        return 1;
+    }
+
+    uct_tcp_leave_written(link, 0);
+    return 0;
+}
+
+void *uct_tcp_reserve(uct_link_t *base, size_t size)
+{
+    uct_tcp_link_t *link = uct_tcp_link(base);
+
+    uct_tcp_lock(link);
+    if (ucs_unlikely(!uct_tcp_burst_fits(link, size)) && !uct_tcp_make_room(link)) {
+        return NULL;
+    }
+    return link->tx.buffer + link->tx.tail + UCT_TCP_HEADER_SIZE;
+}
+
+ucs_status_t uct_tcp_commit(uct_link_t *base, uint8_t type, size_t size, uct_send_mode_t mode)
+{
+    uct_tcp_link_t *link = uct_tcp_link(base);
+
+    uct_tcp_hold_header(link, type, size);
+    link->tx.tail += size;
+    ucs_stats_add(base->iface->stats, UCT_IFACE_STAT_TX_BYTES, size);
+    return uct_tcp_may_hold(link, mode) ? uct_tcp_leave_held(link, mode)
+                                        : uct_tcp_leave_written(link, uct_tcp_write_held(link));
+}
+
+ucs_status_t uct_tcp_gather(uct_link_t *base, const void *data, size_t length)
+{
+    uct_tcp_link_t *link = uct_tcp_link(base);
+    struct iovec    iov[2];
+    struct msghdr   message = {.msg_iov = iov, .msg_iovlen = 2};
+    size_t          written = 0;
+
+    uct_tcp_lock(link);
+    if ((link->is_blocked || !uct_tcp_burst_fits(link, 0)) && !uct_tcp_make_room(link)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    uct_tcp_hold_header(link, UCT_FRAME_BULK, length);
+    ucs_stats_add(base->iface->stats, UCT_IFACE_STAT_TX_BYTES, length);
+    iov[0] = (struct iovec){link->tx.buffer + link->tx.head, link->tx.tail - link->tx.head};
+    iov[1] = (struct iovec){ucs_const_cast(void *, data), length};
+    if (link->tx.error == 0) {
+        written = uct_tcp_account(link, sendmsg(base->fd, &message, UCT_TCP_SEND_FLAGS));
+    }
+
+    if (written < iov[0].iov_len) {
+        link->tx.head += written;
+        written = 0;
+    } else {
+        link->tx.head = link->tx.tail = 0;
+        written -= iov[0].iov_len;
+    }
+
+    /* The sender has to wait for the network now, so this copy takes no time from it. */
+    memcpy(link->tx.buffer + link->tx.tail, (const uint8_t *)data + written, length - written);
+    link->tx.tail += length - written;
+    return uct_tcp_leave_written(link, link->tx.tail == 0);
+}
+
+int uct_tcp_push(uct_tcp_link_t *link)
+{
+    int is_all_written;
+
+    uct_tcp_lock(link);
+    is_all_written = uct_tcp_write_held(link);
+    uct_tcp_leave(link);
+    return is_all_written;
+}
+
+unsigned uct_tcp_flush(uct_tcp_link_t *link)
+{
+    int is_all_written = uct_tcp_push(link);
+
+    uct_tcp_set_blocked(link, !is_all_written);
+    if (is_all_written && (link->super.state == UCT_LINK_OPEN)) {
+        link->super.handlers->writable(&link->super);
+    }
+    return is_all_written;
+}
+
+int uct_tcp_is_delivered(uct_link_t *base, uint64_t *mark)
+{
+    uct_tcp_link_t *link = uct_tcp_link(base);
+    int             is_delivered;
+
+    uct_tcp_lock(link);
+    if (*mark == 0) {
+        *mark = link->tx.written + 1;
+    }
+    is_delivered = (link->tx.written == 0) ||
+                   (uct_tcp_socket_unacked(base->fd) <= link->tx.written - (*mark - 1));
+    uct_tcp_unlock(link);
+    return is_delivered;
+}
