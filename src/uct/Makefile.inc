@@ -1,3 +1,43 @@
+noinst_LTLIBRARIES += libweft_uct.la
+lib_LTLIBRARIES    += libuct.la
+
+libuct_la_SOURCES =
+libuct_la_LIBADD  = libweft_uct.la libucs.la
+libuct_la_LDFLAGS = $(LIBRARY_LDFLAGS)/uct.map
+
+libweft_uct_la_SOURCES = \
+    src/uct/base/acceptor.c \
+    src/uct/base/acceptor.h \
+    src/uct/base/component.h \
+    src/uct/base/handshake.c \
+    src/uct/base/handshake.h \
+    src/uct/base/link.c \
+    src/uct/base/link.h \
+    src/uct/base/link_iface.c \
+    src/uct/base/link_iface.h \
+    src/uct/base/peer.c \
+    src/uct/base/peer.h \
+    src/uct/base/worker.c \
+    src/uct/base/worker.h \
+    src/uct/components.c \
+    src/uct/self/self.c \
+    src/uct/shm/shm.h \
+    src/uct/shm/shm_direct.c \
+    src/uct/shm/shm_iface.c \
+    src/uct/shm/shm_layout.h \
+    src/uct/shm/shm_link.c \
+    src/uct/shm/shm_rx.c \
+    src/uct/shm/shm_segment.c \
+    src/uct/shm/shm_tx.c \
+    src/uct/tcp/tcp.h \
+    src/uct/tcp/tcp_duty.c \
+    src/uct/tcp/tcp_iface.c \
+    src/uct/tcp/tcp_link.c \
+    src/uct/tcp/tcp_progress.c \
+    src/uct/tcp/tcp_rx.c \
+    src/uct/tcp/tcp_socket.c \
+    src/uct/tcp/tcp_socket.h \
+    src/uct/tcp/tcp_tx.c
 
 public_headers += \
     src/uct/api/tl.h \

@@ -10,7 +10,7 @@ uct_component_t *const uct_components[] = {&uct_self_component, &uct_shm_compone
                                            &uct_tcp_component, NULL};
 
 void uct_component_describe(const uct_component_t *component, const char *dev_name,
- uct_tl_resource_desc_t *device)
+                            uct_tl_resource_desc_t *device)
 {
     snprintf(device->tl_name, sizeof(device->tl_name), "%s", component->name);
     snprintf(device->dev_name, sizeof(device->dev_name), "%s", dev_name);
@@ -28,7 +28,7 @@ ucs_status_t uct_component_query_memory(const uct_component_t   *component,
     }
 
     uct_component_describe(component, "memory", device);
-    *devices_p         = device;
-    *count_p           = 1;
+    *devices_p = device;
+    *count_p   = 1;
     return UCS_OK;
 }

@@ -60,7 +60,7 @@ typedef struct uct_component {
 extern uct_component_t *const uct_components[];
 
 void uct_component_describe(const uct_component_t *component, const char *dev_name,
- uct_tl_resource_desc_t *device);
+                            uct_tl_resource_desc_t *device);
 
 /* A query_devices for a transport whose only device is "memory". */
 ucs_status_t uct_component_query_memory(const uct_component_t   *component,

@@ -234,8 +234,8 @@ static ucs_status_t uct_handshake_read_hello(uct_link_t *link)
     unsigned         num_fds = 0;
     ucs_status_t     status;
 
-    status = uct_handshake_recv(link, handshake->hello + handshake->received, &length, fds,
-                                &num_fds);
+    status =
+        uct_handshake_recv(link, handshake->hello + handshake->received, &length, fds, &num_fds);
     if ((status != UCS_OK) || (length == 0)) {
         return status;
     }
@@ -362,9 +362,9 @@ void uct_handshake_start(uct_link_t *link, int is_connector, ucs_status_t status
         status = uct_handshake_connected(link);
     } else if (status == UCS_INPROGRESS) {
         ucs_async_timer_start(&handshake->deadline, link->iface->connect_timeout);
-        status = uct_link_explain(
-            link, ucs_async_watch_start(&handshake->watch, link->fd, EPOLLOUT),
-            "cannot watch the socket");
+        status =
+            uct_link_explain(link, ucs_async_watch_start(&handshake->watch, link->fd, EPOLLOUT),
+                             "cannot watch the socket");
     }
     uct_handshake_conclude(link, status);
 }

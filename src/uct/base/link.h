@@ -47,7 +47,7 @@ typedef struct uct_pull {
     /* The transport's. */
     ucs_list_link_t list;
     unsigned        slot;
-    ucs_status_t status;
+    ucs_status_t    status;
 } uct_pull_t;
 
 typedef struct {
@@ -67,7 +67,8 @@ typedef struct {
      * peer's host. Without it, what has left is there. */
     int (*is_delivered)(uct_link_t *link, uint64_t *mark);
 
-    /* For links with can_pull, and a length above 0. Closing the link drops a pull without calling `done`. */
+    /* For links with can_pull, and a length above 0. Closing the link drops a pull without calling
+     * `done`. */
     void (*pull)(uct_link_t *link, uct_pull_t *pull);
 
     /* Optional. Takes back all memory offered so far: pulls that overlap this call fail. */
@@ -75,8 +76,9 @@ typedef struct {
 
     /* The rest is called by the base class only. */
 
-    /* For links with a handshake. Fills in, and takes in, the transport's part of a hello. The side that accepted
-     * meets before it greets. On an error, they leave the cause with uct_link_explain(). */
+    /* For links with a handshake. Fills in, and takes in, the transport's part of a hello. The side
+     * that accepted meets before it greets. On an error, they leave the cause with
+     * uct_link_explain(). */
     ucs_status_t (*greet)(uct_link_t *link, uct_greeting_t *greeting);
     ucs_status_t (*meet)(uct_link_t *link, uct_greeting_t *greeting);
 
@@ -87,7 +89,8 @@ typedef struct {
      * once it no longer needs the link, now or later. */
     void (*stop)(uct_link_t *link);
 
-    /* Closes the socket, if it is still open, and frees the link. One that never started may be freed on the service thread. */
+    /* Closes the socket, if it is still open, and frees the link. One that never started may be
+     * freed on the service thread. */
     void (*destroy)(uct_link_t *link);
 } uct_link_ops_t;
 

@@ -16,16 +16,16 @@ static const ucs_stats_class_t uct_link_iface_stats = {"iface", UCT_IFACE_STATS,
 UCS_CLASS_INIT_FUNC(uct_link_iface_t, const uct_link_iface_ops_t *ops,
                     const uct_link_iface_args_t *args)
 {
-    ucs_status_t             status;
+    ucs_status_t status;
 
-    self->ops             = ops;
-    self->component       = args->component;
-    self->worker          = args->worker;
-    self->handlers        = args->handlers;
-    self->handlers_arg    = args->handlers_arg;
-    self->flags           = args->flags;
-    self->self            = *args->self;
-    self->progress_id     = UCS_CALLBACKQ_ID_NULL;
+    self->ops          = ops;
+    self->component    = args->component;
+    self->worker       = args->worker;
+    self->handlers     = args->handlers;
+    self->handlers_arg = args->handlers_arg;
+    self->flags        = args->flags;
+    self->self         = *args->self;
+    self->progress_id  = UCS_CALLBACKQ_ID_NULL;
     ucs_strncpy_safe(self->dev_name, args->dev_name, sizeof(self->dev_name));
     ucs_list_head_init(&self->links);
 
@@ -60,11 +60,11 @@ void uct_link_iface_set_polled(uct_link_iface_t *iface, int is_polled)
 
     if (is_polled && (iface->progress_id == UCS_CALLBACKQ_ID_NULL)) {
         iface->progress_id = ucs_callbackq_add(queue, iface->ops->progress, iface);
-++iface->worker->num_polled;
+        ++iface->worker->num_polled;
     } else if (!is_polled && (iface->progress_id != UCS_CALLBACKQ_ID_NULL)) {
         ucs_callbackq_remove(queue, iface->progress_id);
         iface->progress_id = UCS_CALLBACKQ_ID_NULL;
---iface->worker->num_polled;
+        --iface->worker->num_polled;
     }
 }
 
@@ -97,7 +97,7 @@ void uct_link_iface_close_links(uct_link_iface_t *iface)
     uct_link_t *link;
 
     ucs_async_lock(iface->worker->async);
-    ucs_list_for_each(link, &iface->links, list) {
+    ucs_list_for_each (link, &iface->links, list) {
         uct_link_close(link);
     }
     ucs_async_unlock(iface->worker->async);
@@ -108,7 +108,7 @@ void uct_link_iface_destroy_links(uct_link_iface_t *iface)
     uct_link_t *link, *next;
 
     ucs_async_lock(iface->worker->async);
-    ucs_list_for_each_safe(link, next, &iface->links, list) {
+    ucs_list_for_each_safe (link, next, &iface->links, list) {
         uct_link_destroy(link);
     }
     ucs_async_unlock(iface->worker->async);

@@ -85,7 +85,7 @@ struct uct_link_iface {
     int                         event_fd; /* an epoll set, empty at first */
     int                         progress_id;
     ucs_time_t                  connect_timeout; /* set by a transport whose dial may take time */
-    ucs_list_link_t             links; /* under the async lock */
+    ucs_list_link_t             links;           /* under the async lock */
     uct_peer_t                  self;
     char                        dev_name[UCT_DEVICE_NAME_MAX];
 

@@ -18,9 +18,9 @@ typedef struct uct_task {
 
 typedef struct {
     uct_worker_t         super;
-    int                  has_tasks; /* read without the lock by progress */
-    unsigned num_polled; /* interfaces in the progress queue; the owner's */
-    ucs_async_context_t *async;     /* its lock guards the rest, and every handshake */
+    int                  has_tasks;  /* read without the lock by progress */
+    unsigned             num_polled; /* interfaces in the progress queue; the owner's */
+    ucs_async_context_t *async;      /* its lock guards the rest, and every handshake */
     int                  owns_async;
     int                  tasks_id; /* in the progress queue */
     ucs_list_link_t      tasks;

@@ -29,7 +29,7 @@ typedef struct {
 typedef struct {
     uct_link_iface_t super;
     ucs_list_link_t  active;
-    unsigned idle_polls;
+    unsigned         idle_polls;
 } uct_self_iface_t;
 
 static size_t uct_self_frame_size(size_t length)
@@ -239,16 +239,14 @@ UCS_CLASS_DEFINE(uct_self_iface_t, uct_link_iface_t)
 static UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_self_iface_new, uct_self_iface_t, uct_link_iface_t,
                                        const uct_link_iface_args_t *)
 
-static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_self_iface_destroy, uct_self_iface_t,
-                                          uct_link_iface_t)
+    static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_self_iface_destroy, uct_self_iface_t,
+                                              uct_link_iface_t)
 
-/* Nothing here can be tuned. */
-static ucs_config_field_t uct_self_config_table[] = {{NULL}};
+    /* Nothing here can be tuned. */
+    static ucs_config_field_t uct_self_config_table[] = {{NULL}};
 
-static ucs_config_global_list_entry_t uct_self_config = {.name   = "Self transport",
-                                                         .prefix = "SELF_",
-                                                         .table  = uct_self_config_table,
-                                                         .size   = 1};
+static ucs_config_global_list_entry_t uct_self_config = {
+    .name = "Self transport", .prefix = "SELF_", .table = uct_self_config_table, .size = 1};
 
 uct_component_t uct_self_component = {.name          = "self",
                                       .wire_id       = 0,

@@ -38,8 +38,8 @@ typedef struct {
         unsigned        chunk;       /* of the reserved frame, as in the header word */
         int             peer_can_sleep;
         uint64_t        bell;
-        ucs_list_link_t blocked; /* in the interface while `writable` is due */
-        uint64_t blocked_at; /* `consumed` when room was last refused */
+        ucs_list_link_t blocked;    /* in the interface while `writable` is due */
+        uint64_t        blocked_at; /* `consumed` when room was last refused */
     } tx;
 
     struct {
@@ -64,11 +64,11 @@ typedef struct {
         pid_t           pid;
         int             can_help;
         uint32_t        generation;
-        unsigned        free_slots; /* a bit for each of rx.ring->copies */
-        unsigned        help_slots; /* a bit for each entry of `helps` in use */
+        unsigned        free_slots;       /* a bit for each of rx.ring->copies */
+        unsigned        help_slots;       /* a bit for each entry of `helps` in use */
         ucs_list_link_t running, waiting; /* pulls with and without a slot */
         ucs_list_link_t list;             /* in the interface while there is any of this work */
-        uct_shm_job_t pulls[UCT_SHM_NUM_COPIES], helps[UCT_SHM_NUM_COPIES];
+        uct_shm_job_t   pulls[UCT_SHM_NUM_COPIES], helps[UCT_SHM_NUM_COPIES];
     } direct;
 
     uct_shm_pair_t   *pair;

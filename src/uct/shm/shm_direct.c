@@ -215,8 +215,8 @@ static void uct_shm_invite(uct_shm_link_t *link, const uct_pull_t *pull, const u
 /* A lone pull is halved. Among several, each side does better with whole ones. */
 static uint64_t uct_shm_piece_size(const uct_shm_link_t *link, uint64_t length)
 {
-    uint64_t share = ucs_list_is_empty(&link->direct.running) ? ucs_div_round_up(length, 2)
-                                                              : length;
+    uint64_t share =
+        ucs_list_is_empty(&link->direct.running) ? ucs_div_round_up(length, 2) : length;
     uint64_t piece = ucs_min(share, (uint64_t)UCT_SHM_MAX_PIECE);
 
     piece = ucs_max(piece, ucs_div_round_up(length, UCT_SHM_MAX_PIECES));
@@ -329,7 +329,7 @@ static unsigned uct_shm_advance(uct_shm_link_t *link)
     unsigned    count = 0;
     uct_pull_t *pull, *next;
 
-    ucs_list_for_each_safe(pull, next, &link->direct.running, list) {
+    ucs_list_for_each_safe (pull, next, &link->direct.running, list) {
         if (uct_shm_is_over(link, pull->slot)) {
             uct_shm_finish(link, pull);
             ++count;
@@ -339,7 +339,7 @@ static unsigned uct_shm_advance(uct_shm_link_t *link)
         }
     }
 
-    ucs_list_for_each(pull, &link->direct.running, list) {
+    ucs_list_for_each (pull, &link->direct.running, list) {
         int index = uct_shm_claim(&link->rx.ring->copies[pull->slot], 1);
 
         if (index >= 0) {
@@ -381,10 +381,10 @@ void uct_shm_direct_stop(uct_shm_link_t *link)
     uct_pull_t   *pull;
 
     uct_shm_revoke(&link->super);
-    ucs_list_for_each(pull, &link->direct.running, list) {
+    ucs_list_for_each (pull, &link->direct.running, list) {
         uct_shm_claim(&link->rx.ring->copies[pull->slot], UCT_SHM_MAX_PIECES);
     }
-    ucs_list_for_each(pull, &link->direct.running, list) {
+    ucs_list_for_each (pull, &link->direct.running, list) {
         while (!uct_shm_is_over(link, pull->slot) && (poll(&hangup, 1, 1) <= 0)) {
         }
     }

@@ -123,8 +123,8 @@ static ucs_status_t uct_shm_iface_listen(uct_shm_iface_t *iface)
     ucs_status_t status;
     int          fd;
 
-    status = ucs_unix_listen(iface->socket_dir, uct_shm_socket_name(&iface->super.self.id).text,
-                             &fd);
+    status =
+        ucs_unix_listen(iface->socket_dir, uct_shm_socket_name(&iface->super.self.id).text, &fd);
     if (status != UCS_OK) {
         ucs_error("posix/memory cannot listen (UCX_POSIX_SOCKET_DIR is '%s'): %s",
                   iface->socket_dir, ucs_sys_strerror(errno));
@@ -195,21 +195,22 @@ UCS_CLASS_DEFINE(uct_shm_iface_t, uct_link_iface_t)
 static UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_shm_iface_new, uct_shm_iface_t, uct_link_iface_t,
                                        const uct_link_iface_args_t *)
 
-static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_shm_iface_destroy, uct_shm_iface_t, uct_link_iface_t)
+    static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_shm_iface_destroy, uct_shm_iface_t,
+                                              uct_link_iface_t)
 
-static ucs_config_global_list_entry_t uct_shm_config = {.name   = "Shared-memory transport",
-                                                        .prefix = "POSIX_",
-                                                        .table  = uct_shm_config_table,
-                                                        .size   = sizeof(uct_shm_config_t)};
+        static ucs_config_global_list_entry_t uct_shm_config = {.name   = "Shared-memory transport",
+                                                                .prefix = "POSIX_",
+                                                                .table  = uct_shm_config_table,
+                                                                .size   = sizeof(uct_shm_config_t)};
 
-uct_component_t uct_shm_component = {
-    .name          = "posix",
-    .wire_id       = 1,
-    .dev_type      = UCT_DEVICE_TYPE_SHM,
-    .aliases       = (const char *const[]){"sm", "shm", "mm", NULL},
-    .substitutes   = (const char *const[]){"sysv", "xpmem", NULL},
-    .direct_names  = (const char *const[]){"cma", "sm", "shm", NULL},
-    .query_devices = uct_component_query_memory,
-    .iface_config  = &uct_shm_config,
-    .iface_new     = uct_shm_iface_new,
-    .segment_ops   = &uct_shm_segment_ops};
+uct_component_t uct_shm_component = {.name        = "posix",
+                                     .wire_id     = 1,
+                                     .dev_type    = UCT_DEVICE_TYPE_SHM,
+                                     .aliases     = (const char *const[]){"sm", "shm", "mm", NULL},
+                                     .substitutes = (const char *const[]){"sysv", "xpmem", NULL},
+                                     .direct_names =
+                                         (const char *const[]){"cma", "sm", "shm", NULL},
+                                     .query_devices = uct_component_query_memory,
+                                     .iface_config  = &uct_shm_config,
+                                     .iface_new     = uct_shm_iface_new,
+                                     .segment_ops   = &uct_shm_segment_ops};

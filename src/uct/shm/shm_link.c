@@ -45,10 +45,10 @@ static ucs_status_t uct_shm_link_map(uct_shm_link_t *link, int fd, size_t size, 
 {
     ucs_status_t status = uct_shm_map(fd, size, address_p);
 
-    return (status == UCS_OK) ? UCS_OK
-                              : uct_link_explain(&link->super, status,
-                                                 "cannot map shared memory: %s",
-                                                 ucs_sys_strerror(errno));
+    return (status == UCS_OK)
+               ? UCS_OK
+               : uct_link_explain(&link->super, status, "cannot map shared memory: %s",
+                                  ucs_sys_strerror(errno));
 }
 
 static ucs_status_t uct_shm_link_check_user(uct_shm_link_t *link, pid_t *pid_p)
@@ -101,7 +101,7 @@ static ucs_status_t uct_shm_link_meet(uct_link_t *base, uct_greeting_t *greeting
     uct_shm_link_t *link         = uct_shm_link(base);
     int             is_connector = base->handshake.is_connector;
     ucs_status_t    status;
-    pid_t           pid;
+    pid_t           pid = 0;
 
     status = uct_shm_link_check_user(link, &pid);
     if (status != UCS_OK) {
@@ -115,7 +115,8 @@ static ucs_status_t uct_shm_link_meet(uct_link_t *base, uct_greeting_t *greeting
     status = uct_shm_link_map(link, greeting->fds[0], sizeof(*link->peer_home),
                               (void **)&link->peer_home);
     if ((status == UCS_OK) && !is_connector) {
-        status = uct_shm_link_map(link, greeting->fds[1], sizeof(*link->pair), (void **)&link->pair);
+        status =
+            uct_shm_link_map(link, greeting->fds[1], sizeof(*link->pair), (void **)&link->pair);
     }
     if (status != UCS_OK) {
         return status;

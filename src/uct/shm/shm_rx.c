@@ -238,12 +238,12 @@ ucs_status_t uct_shm_arm(uct_link_iface_t *base)
 
     uct_shm_clear_wakeups(iface);
     ucs_store_relaxed(&iface->home->is_asleep, 1);
-    ucs_list_for_each(link, &iface->blocked, tx.blocked) {
+    ucs_list_for_each (link, &iface->blocked, tx.blocked) {
         ucs_store_release(&link->tx.ring->wants_room, 1);
     }
     ucs_fence_full();
 
-    ucs_list_for_each(link, &iface->blocked, tx.blocked) {
+    ucs_list_for_each (link, &iface->blocked, tx.blocked) {
         if (ucs_load_relaxed(&link->tx.ring->consumed) != link->tx.blocked_at) {
             return UCS_ERR_BUSY;
         }
@@ -253,7 +253,6 @@ ucs_status_t uct_shm_arm(uct_link_iface_t *base)
             return UCS_ERR_BUSY;
         }
     }
-    return ((iface->num_cold > 0) && (ucs_load_relaxed(&iface->home->doorbell) != 0))
-               ? UCS_ERR_BUSY
-               : UCS_OK;
+    return ((iface->num_cold > 0) && (ucs_load_relaxed(&iface->home->doorbell) != 0)) ? UCS_ERR_BUSY
+                                                                                      : UCS_OK;
 }

@@ -92,7 +92,8 @@ static void uct_shm_visitor_serve(ucs_async_watch_t *watch, uint32_t events)
         return;
     }
 
-    if ((status == UCS_OK) && (length == sizeof(token)) && uct_shm_is_same_user(visitor->fd, &pid)) {
+    if ((status == UCS_OK) && (length == sizeof(token)) &&
+        uct_shm_is_same_user(visitor->fd, &pid)) {
         elem = ucs_hash_find(&exporter->segments, ucs_load_le64(token));
     }
     if (elem != NULL) {
@@ -297,8 +298,8 @@ static ucs_status_t uct_shm_segment_fetch(int socket_fd, const uint8_t *key, uct
     return status;
 }
 
-static ucs_status_t uct_shm_segment_attach(const void *config,
-                                           const uint8_t key[UCT_SEGMENT_KEY_SIZE],
+static ucs_status_t uct_shm_segment_attach(const void    *config,
+                                           const uint8_t  key[UCT_SEGMENT_KEY_SIZE],
                                            uct_segment_t *mapping)
 {
     ucs_status_t status;

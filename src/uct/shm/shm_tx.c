@@ -56,8 +56,8 @@ static void *uct_shm_block(uct_shm_link_t *link)
 static void *uct_shm_reserve_inline(uct_shm_link_t *link, size_t size)
 {
     if (size > UCT_SHM_LINE - sizeof(uint64_t)) {
-        link->tx.stale_until = link->tx.position + UCT_SHM_MAX_FRAME + UCT_SHM_LINE +
-                               UCT_SHM_RING_SIZE;
+        link->tx.stale_until =
+            link->tx.position + UCT_SHM_MAX_FRAME + UCT_SHM_LINE + UCT_SHM_RING_SIZE;
     }
     link->tx.chunk = 0;
     return uct_shm_word(link->tx.ring, link->tx.position) + 1;
@@ -70,7 +70,7 @@ static UCS_F_NOINLINE void *uct_shm_reserve_slow(uct_shm_link_t *link, size_t si
 
     if (size > UCT_SHM_MAX_INLINE) {
         if (iface->num_free_chunks == 0) {
-            ucs_list_for_each_safe(lender, next, &iface->lenders, loans.list) {
+            ucs_list_for_each_safe (lender, next, &iface->lenders, loans.list) {
                 uct_shm_refresh(lender);
             }
         }

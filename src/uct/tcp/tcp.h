@@ -70,7 +70,7 @@ typedef struct {
 
     /* Under the async lock. */
     ucs_list_link_t rosters[UCT_TCP_DUTIES];
-    int has_shut_down;
+    int             has_shut_down;
 } uct_tcp_link_t;
 
 /* The links that need one duty, and the timer that runs while there are any. */
@@ -97,7 +97,7 @@ typedef struct {
     uct_tcp_link_t *hot;
     uct_tcp_link_t *rival; /* the link that was last read through the event set */
     unsigned        rival_streak;
- unsigned busy_polls;
+    unsigned        busy_polls;
 
     /* An idle interface leaves its event set to the service thread. */
     unsigned          idle_polls;
@@ -143,7 +143,8 @@ static inline void uct_tcp_unlock(uct_tcp_link_t *link)
     ucs_store_release(&link->tx.lock, 0);
 }
 
-/* Under the lock. The caller passes the result to uct_tcp_duties_schedule() once it has unlocked. */
+/* Under the lock. The caller passes the result to uct_tcp_duties_schedule() once it has unlocked.
+ */
 static inline unsigned uct_tcp_take_missing_duties(uct_tcp_link_t *link)
 {
     unsigned missing = link->tx.wanted & ~link->tx.duties;
@@ -159,8 +160,8 @@ ucs_status_t uct_tcp_gather(uct_link_t *link, const void *data, size_t length);
 int          uct_tcp_is_delivered(uct_link_t *link, uint64_t *mark);
 
 /* Both write what is held and return whether all of it went. The second then calls `writable`. */
-int uct_tcp_push(uct_tcp_link_t *link);
-unsigned     uct_tcp_flush(uct_tcp_link_t *link);
+int      uct_tcp_push(uct_tcp_link_t *link);
+unsigned uct_tcp_flush(uct_tcp_link_t *link);
 
 /* These three under the link's lock. The first returns whether nothing is held any more. */
 int  uct_tcp_write_held(uct_tcp_link_t *link);

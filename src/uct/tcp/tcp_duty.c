@@ -10,8 +10,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
-static const ucs_time_t uct_tcp_duty_periods[] = {[UCT_TCP_DUTY_FLUSH] = 1 * UCS_NSEC_PER_MSEC,
-                                                  [UCT_TCP_DUTY_WATCH] = 100 * UCS_NSEC_PER_MSEC};
+static const ucs_time_t uct_tcp_duty_periods[] = {
+    [UCT_TCP_DUTY_FLUSH] = 1 * UCS_NSEC_PER_MSEC, [UCT_TCP_DUTY_WATCH] = 100 * UCS_NSEC_PER_MSEC};
 
 enum { UCT_TCP_DRAIN_POLL_USEC = 200 };
 
@@ -213,7 +213,8 @@ static int uct_tcp_is_settled(uct_tcp_iface_t *iface, int should_warn)
     int             is_settled = 1;
 
     ucs_async_lock(iface->super.worker->async);
-    ucs_list_for_each(link, &iface->rosters[UCT_TCP_DUTY_WATCH].links, rosters[UCT_TCP_DUTY_WATCH]) {
+    ucs_list_for_each (link, &iface->rosters[UCT_TCP_DUTY_WATCH].links,
+                       rosters[UCT_TCP_DUTY_WATCH]) {
         struct pollfd hangup = {.fd = link->super.fd, .events = POLLRDHUP};
         unsigned      left   = uct_tcp_socket_unacked(link->super.fd);
 
@@ -239,7 +240,7 @@ static UCS_F_DTOR void uct_tcp_settle_at_exit(void)
         return;
     }
 
-    ucs_list_for_each(iface, &uct_tcp_ifaces, list) {
+    ucs_list_for_each (iface, &uct_tcp_ifaces, list) {
         int is_late = (iface->fork_generation != ucs_fork_generation());
 
         while (!is_late) {

@@ -2,7 +2,6 @@
  * paths to a peer's. */
 #include "tcp.h"
 
-#include <uct/base/cm.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/endian.h>
 #include <ucs/sys/fd.h>
@@ -40,7 +39,12 @@ enum { UCT_TCP_ENTRY_IPV6 = 1, UCT_TCP_ENTRY_LOOPBACK = 2, UCT_TCP_ENTRY_BRIDGE 
 enum { UCT_TCP_ENTRY_HEAD = 3 };
 
 /* A bridge often belongs to containers, and then has the same address on every host. */
-enum { UCT_TCP_RANK_LOOPBACK = 2, UCT_TCP_RANK_NEIGHBOUR, UCT_TCP_RANK_ROUTED, UCT_TCP_RANK_BRIDGE };
+enum {
+    UCT_TCP_RANK_LOOPBACK = 2,
+    UCT_TCP_RANK_NEIGHBOUR,
+    UCT_TCP_RANK_ROUTED,
+    UCT_TCP_RANK_BRIDGE
+};
 
 static uint8_t *uct_tcp_ip(struct sockaddr_storage *address, size_t *size_p)
 {
@@ -215,7 +219,8 @@ static ucs_status_t uct_tcp_iface_add_port(uct_tcp_iface_t *iface, const ucs_net
     ucs_sockaddr_str((struct sockaddr *)&port->address, text, sizeof(text));
     if ((error == EADDRNOTAVAIL) || (error == EAFNOSUPPORT)) {
         /* Such as an IPv6 address that is still being checked for duplicates. */
-        ucs_diag("tcp/%s does without %s: %s", iface->super.dev_name, text, ucs_sys_strerror(error));
+        ucs_diag("tcp/%s does without %s: %s", iface->super.dev_name, text,
+                 ucs_sys_strerror(error));
         return UCS_OK;
     }
 
@@ -313,10 +318,12 @@ UCS_CLASS_DEFINE(uct_tcp_iface_t, uct_link_iface_t)
 static UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_tcp_iface_new, uct_tcp_iface_t, uct_link_iface_t,
                                        const uct_link_iface_args_t *)
 
-static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_tcp_iface_destroy, uct_tcp_iface_t, uct_link_iface_t)
+    static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_tcp_iface_destroy, uct_tcp_iface_t,
+                                              uct_link_iface_t)
 
-static ucs_status_t uct_tcp_query_devices(const uct_component_t *component,
-                                          uct_tl_resource_desc_t **resources_p, unsigned *count_p)
+        static ucs_status_t
+    uct_tcp_query_devices(const uct_component_t *component, uct_tl_resource_desc_t **resources_p,
+                          unsigned *count_p)
 {
     uct_tl_resource_desc_t *resources;
     ucs_netdev_t           *devices;
@@ -343,12 +350,9 @@ static ucs_config_global_list_entry_t uct_tcp_config = {.name   = "TCP transport
                                                         .table  = uct_tcp_config_table,
                                                         .size   = sizeof(uct_tcp_config_t)};
 
-extern const uct_cm_class_t uct_tcp_cm_class;
-
 uct_component_t uct_tcp_component = {.name          = "tcp",
                                      .wire_id       = 2,
                                      .dev_type      = UCT_DEVICE_TYPE_NET,
                                      .query_devices = uct_tcp_query_devices,
                                      .iface_config  = &uct_tcp_config,
-                                     .iface_new     = uct_tcp_iface_new,
-                                     .cm_class      = &uct_tcp_cm_class};
+                                     .iface_new     = uct_tcp_iface_new};

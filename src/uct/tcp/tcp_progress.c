@@ -146,7 +146,8 @@ unsigned uct_tcp_progress(void *arg)
         ++count;
     }
     if ((iface->num_links > (iface->hot != NULL)) &&
-        ((count == 0) || (iface->hot == NULL) || (++iface->busy_polls % UCT_TCP_EPOLL_PERIOD == 0))) {
+        ((count == 0) || (iface->hot == NULL) ||
+         (++iface->busy_polls % UCT_TCP_EPOLL_PERIOD == 0))) {
         count += uct_tcp_poll_cold(iface);
     }
 
@@ -172,7 +173,7 @@ ucs_status_t uct_tcp_arm(uct_link_iface_t *base)
     ++iface->epoch;
 
     /* Held frames go now, though only progress may report that. */
-    ucs_list_for_each(link, &iface->dirty, dirty) {
+    ucs_list_for_each (link, &iface->dirty, dirty) {
         uct_tcp_push(link);
     }
     return ucs_list_is_empty(&iface->dirty) ? UCS_OK : UCS_ERR_BUSY;

@@ -1,5 +1,6 @@
-/* Receiving over TCP. One read takes many frames into the interface's buffer, where they are handled
- * in place; the rest of a long payload is read straight to where the owner says it belongs. */
+/* Receiving over TCP. One read takes many frames into the interface's buffer, where they are
+ * handled in place; the rest of a long payload is read straight to where the owner says it belongs.
+ */
 #include "tcp.h"
 
 #include <ucs/sys/endian.h>
