@@ -13,6 +13,8 @@
 #include <ucs/stats/stats.h>
 #include <ucs/type/class.h>
 
+#include <netinet/in.h>
+
 BEGIN_C_DECLS
 
 typedef struct uct_cm_listener uct_cm_listener_t;
@@ -65,7 +67,8 @@ struct uct_cm_class {
     ucs_config_global_list_entry_t *config;
     size_t                          max_private_data;
 
-    ucs_status_t (*cm_new)(uct_worker_h worker, const uct_cm_config_t *config, uct_cm_t **cm_p);
+    ucs_status_t (*cm_new)(const uct_component_t *component, uct_worker_h worker,
+                           const uct_cm_config_t *config, uct_cm_t **cm_p);
     void (*cm_delete)(uct_cm_t *cm);
 
     ucs_status_t (*listener_new)(uct_cm_t *cm, const struct sockaddr_storage *address,
@@ -99,13 +102,14 @@ struct uct_cm_class {
 };
 
 struct uct_cm {
-    uct_iface_t           iface; /* through which the public calls reach an endpoint */
-    const uct_cm_class_t *cls;
-    ucs_async_context_t  *async;
-    uct_cm_config_t       config;
-    ucs_stats_node_t     *stats;
-    ucs_list_link_t       listeners;
-    ucs_list_link_t       eps; /* those that the user owns */
+    uct_iface_t            iface; /* through which the public calls reach an endpoint */
+    const uct_component_t *component;
+    const uct_cm_class_t  *cls;
+    ucs_async_context_t   *async;
+    uct_cm_config_t        config;
+    ucs_stats_node_t      *stats;
+    ucs_list_link_t        listeners;
+    ucs_list_link_t        eps; /* those that the user owns */
 };
 
 struct uct_cm_listener {
@@ -126,7 +130,7 @@ struct uct_cm_ep {
     int                   is_client;
     uct_cm_listener_t    *listener; /* until the request is answered */
     ucs_list_link_t       list;     /* in the listener's requests or the manager's endpoints */
-    ucs_async_timer_t     patience; /* runs out on a server that is slow to answer */
+    ucs_async_timer_t     patience; /* a client's, with a server that is slow to answer */
 
     /* The derived class completes these before it reports a route or a request. */
     struct sockaddr_storage local;
@@ -148,16 +152,22 @@ struct uct_cm_ep {
     char   reason[UCT_CM_REASON_MAX];
 };
 
-UCS_CLASS_DECLARE(uct_cm_t, const uct_cm_class_t *, uct_worker_h, const uct_cm_config_t *)
+UCS_CLASS_DECLARE(uct_cm_t, const uct_component_t *, uct_worker_h, const uct_cm_config_t *);
 UCS_CLASS_DECLARE(uct_cm_listener_t, uct_cm_t *, const struct sockaddr_storage *,
-                  const uct_listener_params_t *)
+                  const uct_listener_params_t *);
 
 /* The listener is NULL for a client. The address is the peer's. */
-UCS_CLASS_DECLARE(uct_cm_ep_t, uct_cm_t *, uct_cm_listener_t *, const struct sockaddr_storage *)
+UCS_CLASS_DECLARE(uct_cm_ep_t, uct_cm_t *, uct_cm_listener_t *, const struct sockaddr_storage *);
 
 static inline uct_cm_t *uct_cm_of(const uct_cm_ep_t *ep)
 {
     return ucs_container_of(ep->super.iface, uct_cm_t, iface);
+}
+
+static inline socklen_t uct_cm_address_size(const struct sockaddr_storage *address)
+{
+    return (address->ss_family == AF_INET) ? sizeof(struct sockaddr_in)
+                                           : sizeof(struct sockaddr_in6);
 }
 
 /* For the layers above. */
@@ -191,17 +201,6 @@ void uct_cm_ep_on_message(uct_cm_ep_t *ep, const uct_cm_msg_t *msg);
 /* The connection is lost. The text gives the cause, to which the address is added. */
 void uct_cm_ep_on_loss(uct_cm_ep_t *ep, ucs_status_t status, const char *format, ...)
     UCS_F_PRINTF(3, 4);
-
-/* For the base classes. */
-
-extern const uct_iface_ops_t uct_cm_ep_ops;
-
-/* Checks a user's address, whose role `what` names in the error. */
-ucs_status_t uct_cm_copy_address(struct sockaddr_storage *copy, const struct sockaddr *address,
-                                 socklen_t length, const char *what);
-
-/* Under the lock. Rejects and frees a request. UCS_ERR_NOT_CONNECTED: its client had gone. */
-ucs_status_t uct_cm_ep_reject(uct_cm_ep_t *ep);
 
 END_C_DECLS
 

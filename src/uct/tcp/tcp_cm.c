@@ -1,0 +1,155 @@
+/* The TCP connection manager's settings, listener and class. */
+#include "tcp_cm.h"
+
+#include <uct/base/address.h>
+#include <ucs/debug/log.h>
+#include <ucs/sys/fd.h>
+#include <ucs/sys/sock.h>
+
+#include <errno.h>
+#include <string.h>
+
+typedef struct {
+    uct_cm_config_t super;
+    double          silence_timeout;
+} uct_tcp_cm_config_t;
+
+typedef struct {
+    uct_cm_listener_t super;
+    uct_acceptor_t    acceptor;
+} uct_tcp_cm_listener_t;
+
+static ucs_config_field_t uct_tcp_cm_config_table[] = {
+    {"CM_", "", NULL, ucs_offsetof(uct_tcp_cm_config_t, super),
+     UCS_CONFIG_TYPE_TABLE(uct_cm_config_table)},
+
+    {"SILENCE_TIMEOUT", "30s",
+     "How long a peer's host may leave the kernel's probes unanswered before the connection\n"
+     "fails. A stopped or busy process is not affected, as its kernel answers for it.",
+     ucs_offsetof(uct_tcp_cm_config_t, silence_timeout), UCS_CONFIG_TYPE_TIME},
+
+    {NULL}};
+
+UCS_CONFIG_DECLARE_TABLE(uct_tcp_cm_config_table, "TCP connection manager", "TCP_CM_",
+                         uct_tcp_cm_config_t);
+
+static UCS_CLASS_INIT_FUNC(uct_tcp_cm_t, const uct_component_t *component, uct_worker_h worker,
+                           const uct_cm_config_t *config)
+{
+    UCS_CLASS_CALL_SUPER_INIT(uct_cm_t, component, worker, config);
+
+    self->silence_timeout = ucs_derived_of(config, const uct_tcp_cm_config_t)->silence_timeout;
+    return UCS_OK;
+}
+
+static UCS_CLASS_CLEANUP_FUNC(uct_tcp_cm_t)
+{
+}
+
+UCS_CLASS_DEFINE(uct_tcp_cm_t, uct_cm_t);
+static UCS_CLASS_DEFINE_NEW_FUNC(uct_tcp_cm_t, uct_cm_t, const uct_component_t *, uct_worker_h,
+                                 const uct_cm_config_t *);
+static UCS_CLASS_DEFINE_DELETE_FUNC(uct_tcp_cm_t, uct_cm_t);
+
+/* Explains errno, and closes the socket. */
+static ucs_status_t uct_tcp_cm_fail_address(const struct sockaddr_storage *address, int *fd_p)
+{
+    int         error = errno;
+    const char *cause = ucs_sys_strerror(error);
+    char        text[UCS_SOCKADDR_STRING_LEN];
+
+    if (error == EADDRINUSE) {
+        cause = "the port is in use; choose another, or 0 for any";
+    } else if (error == EADDRNOTAVAIL) {
+        cause = "no interface of this host has that address";
+    }
+
+    ucs_error("cannot use the local address %s: %s",
+              ucs_sockaddr_str((const struct sockaddr *)address, text, sizeof(text)), cause);
+    ucs_fd_close(fd_p);
+    return (error == EADDRINUSE) ? UCS_ERR_BUSY : UCS_ERR_IO_ERROR;
+}
+
+ucs_status_t uct_tcp_cm_socket(const uct_cm_t *cm, int family, const struct sockaddr_storage *local,
+                               int *fd_p)
+{
+    int reuse = cm->config.reuse_addr;
+    int error;
+
+    *fd_p = ucs_fd_own(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if (*fd_p < 0) {
+        error = errno;
+        ucs_error("cannot open a TCP socket for %s: %s", (family == AF_INET) ? "IPv4" : "IPv6",
+                  ucs_sys_strerror(error));
+        return ucs_sys_error(error);
+    }
+
+    /* For clients too: a port that one happened to use may be the next server's. */
+    setsockopt(*fd_p, SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof(reuse));
+
+    if ((local != NULL) &&
+        (bind(*fd_p, (const struct sockaddr *)local, uct_cm_address_size(local)) < 0)) {
+        return uct_tcp_cm_fail_address(local, fd_p);
+    }
+    return UCS_OK;
+}
+
+static UCS_CLASS_INIT_FUNC(uct_tcp_cm_listener_t, uct_cm_t *cm,
+                           const struct sockaddr_storage *address,
+                           const uct_listener_params_t   *params)
+{
+    socklen_t    size = sizeof(self->super.address);
+    ucs_status_t status;
+    int          fd;
+
+    UCS_CLASS_CALL_SUPER_INIT(uct_cm_listener_t, cm, address, params);
+
+    status = uct_tcp_cm_socket(cm, address->ss_family, address, &fd);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    if ((listen(fd, self->super.backlog) < 0) ||
+        (getsockname(fd, (struct sockaddr *)&self->super.address, &size) < 0)) {
+        return uct_tcp_cm_fail_address(address, &fd);
+    }
+    return uct_acceptor_start(&self->acceptor, cm->async, fd, uct_tcp_cm_ep_accept, &self->super);
+}
+
+static UCS_CLASS_CLEANUP_FUNC(uct_tcp_cm_listener_t)
+{
+    uct_acceptor_stop(&self->acceptor);
+}
+
+UCS_CLASS_DEFINE(uct_tcp_cm_listener_t, uct_cm_listener_t);
+static UCS_CLASS_DEFINE_NEW_FUNC(uct_tcp_cm_listener_t, uct_cm_listener_t, uct_cm_t *,
+                                 const struct sockaddr_storage *, const uct_listener_params_t *);
+static UCS_CLASS_DEFINE_DELETE_FUNC(uct_tcp_cm_listener_t, uct_cm_listener_t);
+
+/* The host's id stays zero: it matters only to transports that cannot leave a host. */
+static size_t uct_tcp_cm_ep_peer_device(const uct_cm_ep_t *ep, void *buffer)
+{
+    uint8_t *bytes = memset(buffer, 0, UCT_DEVICE_ADDR_SIZE);
+
+    bytes[UCT_DEVICE_ADDR_VERSION]   = UCT_WIRE_VERSION;
+    bytes[UCT_DEVICE_ADDR_COMPONENT] = uct_cm_of(ep)->component->wire_id;
+    return UCT_DEVICE_ADDR_SIZE;
+}
+
+const uct_cm_class_t uct_tcp_cm_class = {
+    .name             = "tcp",
+    .config           = UCS_CONFIG_GET_TABLE(uct_tcp_cm_config_table),
+    .max_private_data = UCT_CM_PRIVATE_DATA_MAX,
+    .cm_new           = UCS_CLASS_NEW_FUNC_NAME(uct_tcp_cm_t),
+    .cm_delete        = UCS_CLASS_DELETE_FUNC_NAME(uct_tcp_cm_t),
+    .listener_new     = UCS_CLASS_NEW_FUNC_NAME(uct_tcp_cm_listener_t),
+    .listener_delete  = UCS_CLASS_DELETE_FUNC_NAME(uct_tcp_cm_listener_t),
+    .client_new       = uct_tcp_cm_client_new,
+    .ep_delete        = uct_tcp_cm_ep_delete,
+    .ep_send          = uct_tcp_cm_ep_send,
+    .ep_close         = uct_tcp_cm_ep_close,
+    .ep_suspend       = uct_tcp_cm_ep_suspend,
+    .ep_resume        = uct_tcp_cm_ep_resume,
+    .ep_release       = uct_tcp_cm_ep_release,
+    .ep_peer_device   = uct_tcp_cm_ep_peer_device,
+};
