@@ -7,10 +7,12 @@
 #include "tcp_cm_wire.h"
 #include "tcp_socket.h"
 
-#include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
+#include <ucs/sys/math.h>
 
 #include <errno.h>
+#include <limits.h>
+#include <netinet/tcp.h>
 #include <string.h>
 
 /* By edge, because the start of a message stays readable. */
@@ -149,6 +151,15 @@ static void uct_tcp_cm_ep_receive(uct_tcp_cm_ep_t *ep, uint32_t events)
     }
 }
 
+/* Keepalive rests while data is unacknowledged; this covers that time. It would also end a
+ * connection to a live peer that does not read, but our few bytes never fill a window. */
+static void uct_tcp_cm_limit_unacked(int fd, double seconds)
+{
+    int msec = ucs_min(seconds * 1000, (double)INT_MAX);
+
+    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &msec, sizeof(msec));
+}
+
 /* Whether the socket is connected, in which case this completes its setup. */
 static int uct_tcp_cm_ep_establish(uct_tcp_cm_ep_t *ep)
 {
@@ -162,6 +173,7 @@ static int uct_tcp_cm_ep_establish(uct_tcp_cm_ep_t *ep)
     }
 
     uct_tcp_socket_configure(ep->fd, cm->silence_timeout);
+    uct_tcp_cm_limit_unacked(ep->fd, cm->silence_timeout);
     return 1;
 }
 
@@ -315,7 +327,7 @@ ucs_status_t uct_tcp_cm_ep_resume(uct_cm_ep_t *base)
     return ucs_async_watch_start(&ep->watch, ep->fd, UCT_TCP_CM_READ_EVENTS);
 }
 
-int uct_tcp_cm_ep_release(uct_cm_ep_t *base)
+static int uct_tcp_cm_ep_detach(uct_cm_ep_t *base)
 {
     uct_tcp_cm_ep_t *ep = uct_tcp_cm_ep(base);
     int              fd = ep->fd;
@@ -329,9 +341,17 @@ int uct_tcp_cm_ep_release(uct_cm_ep_t *base)
     return fd;
 }
 
+int uct_tcp_cm_ep_release(uct_cm_ep_t *base)
+{
+    int fd = uct_tcp_cm_ep_detach(base);
+
+    uct_tcp_cm_limit_unacked(fd, 0); /* the next owner may well fill the window */
+    return fd;
+}
+
 void uct_tcp_cm_ep_close(uct_cm_ep_t *base)
 {
-    int fd = uct_tcp_cm_ep_release(base);
+    int fd = uct_tcp_cm_ep_detach(base);
 
     ucs_fd_close(&fd);
 }

@@ -7,6 +7,7 @@
 
 #include <fstream>
 #include <net/if.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
 #include <thread>
 
@@ -297,7 +298,7 @@ TEST_F(tcp_cm, a_released_socket_keeps_every_byte_that_follows)
     EXPECT_EQ("reply<end>", near.read(6));
 }
 
-TEST_F(tcp_cm, a_client_reads_no_further_than_the_acceptance)
+TEST_F(tcp_cm, a_client_reads_no_further_than_the_acceptance_and_leaves_no_deadline)
 {
     raw_socket server;
     side      &client = dial(server.occupy(1));
@@ -310,6 +311,12 @@ TEST_F(tcp_cm, a_client_reads_no_further_than_the_acceptance)
     peer.write(accept_ok + "next");
     client.expect("connect");
     EXPECT_EQ("next", raw_socket(dup(fd)).read(4));
+
+    /* With this left set, the kernel would drop a peer that is merely not reading. */
+    int       timeout = -1;
+    socklen_t size    = sizeof(timeout);
+    getsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &timeout, &size);
+    EXPECT_EQ(0, timeout);
     ucs_fd_close(&fd);
 }
 
@@ -355,7 +362,7 @@ TEST_F(tcp_cm, a_host_with_no_route_is_unreachable)
     });
 }
 
-TEST_F(tcp_cm, a_host_that_falls_silent_is_found_by_both_sides)
+TEST_F(tcp_cm, a_host_that_falls_silent_is_found_when_idle_and_with_a_message_in_flight)
 {
     ASSERT_EQ(UCS_OK, reopen_with("UCX_TCP_CM_SILENCE_TIMEOUT", "2s"));
     isolated([this] {
@@ -366,6 +373,7 @@ TEST_F(tcp_cm, a_host_that_falls_silent_is_found_by_both_sides)
 
         next_request();
         set_loopback(false);
+        EXPECT_EQ(UCS_OK, uct_ep_disconnect(server.ep, 0));
         client.expect("disconnect");
         server.expect("disconnect");
         waiting.expect("connect", UCS_ERR_UNREACHABLE);
