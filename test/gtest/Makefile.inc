@@ -11,3 +11,11 @@ test_gtest_weft_gtest_SOURCES += \
     test/gtest/ucs/config_fixture.h \
     test/gtest/ucs/test_config.cc \
     test/gtest/ucs/test_log.cc
+
+test_gtest_weft_gtest_SOURCES += \
+    test/gtest/ucs/async/test_async.cc \
+    test/gtest/ucs/datastruct/test_containers.cc \
+    test/gtest/ucs/services.h \
+    test/gtest/ucs/stats/test_stats.cc \
+    test/gtest/ucs/sys/test_sys.cc \
+    test/gtest/ucs/type/test_class.cc

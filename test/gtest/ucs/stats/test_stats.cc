@@ -1,0 +1,131 @@
+/* The statistics report. Each test counts in a forked child, whose report starts empty. */
+#include "ucs/services.h"
+
+#include <ucs/config/global_opts.h>
+#include <ucs/stats/stats.h>
+#include <ucs/sys/sys.h>
+
+#include <algorithm>
+#include <fstream>
+
+class stats : public testing::Test
+{
+  protected:
+    void TearDown() override
+    {
+        unlink(path.c_str());
+    }
+
+    static ucs_stats_node_t *node(const std::string &name, unsigned tx,
+                                  ucs_stats_node_t *parent = nullptr)
+    {
+        static const char             *names[] = {"tx_bytes", "rx_bytes"};
+        static const ucs_stats_class_t cls     = {"iface", 2, names};
+        ucs_stats_node_t              *made    = nullptr;
+
+        EXPECT_EQ(UCS_OK, ucs_stats_node_create(&cls, parent, &made, "%s", name.c_str()));
+        ucs_stats_add(made, 0, tx);
+        ucs_stats_add(made, 1, 2);
+        return made;
+    }
+
+    static std::string line(const std::string &text)
+    {
+        return std::string("weft[") + ucs_get_host_name() + ":" + std::to_string(getpid()) +
+               "] iface " + text + "\n";
+    }
+
+    static std::string contents(const std::string &file)
+    {
+        std::string text;
+
+        std::getline(std::ifstream(file), text, '\0');
+        return text;
+    }
+
+    std::string report()
+    {
+        EXPECT_EQ(UCS_OK, ucs_stats_write(("file:" + path).c_str()));
+        return contents(path);
+    }
+
+    std::string path = testing::TempDir() + "weft-stats-" + std::to_string(ucs_sys_process_id());
+};
+
+TEST_F(stats, reports_live_nodes_and_the_totals_of_destroyed_ones)
+{
+    EXPECT_TRUE(passes_in_child([&] {
+        ucs_stats_node_t *parent = node("posix/memory", 1);
+
+        ucs_stats_node_destroy(node("tcp/lo", 10));
+        ucs_stats_node_destroy(node("tcp/lo", 20));
+        node("child", 5, parent);
+
+        std::string expected = line("posix/memory: tx_bytes=1 rx_bytes=2") +
+                               line("child: tx_bytes=5 rx_bytes=2") +
+                               line("tcp/lo: tx_bytes=30 rx_bytes=4");
+        EXPECT_EQ(expected, report());
+        EXPECT_EQ(expected + expected, report());
+    }));
+}
+
+TEST_F(stats, endless_names_make_a_bounded_report_that_loses_no_count)
+{
+    EXPECT_TRUE(passes_in_child([&] {
+        for (int i = 0; i < 3024; ++i) {
+            ucs_stats_node_destroy(node(std::to_string(i), 1));
+        }
+
+        std::string text = report();
+        EXPECT_EQ(1025, std::count(text.begin(), text.end(), '\n'));
+        EXPECT_NE(std::string::npos, text.find(line("(others): tx_bytes=2000 rx_bytes=4000")));
+    }));
+}
+
+TEST_F(stats, a_child_does_not_repeat_its_parents_counts)
+{
+    ucs_stats_node_t *inherited = node("forked", 100);
+
+    ucs_stats_node_destroy(node("forked", 1000));
+    EXPECT_TRUE(passes_in_child([&] {
+        ucs_stats_node_destroy(inherited);
+        ucs_stats_node_destroy(node("forked", 1));
+        EXPECT_EQ(line("forked: tx_bytes=1 rx_bytes=2"), report());
+    }));
+    ucs_stats_node_destroy(inherited);
+}
+
+TEST_F(stats, a_file_name_expands_to_the_host_and_process)
+{
+    EXPECT_TRUE(passes_in_child([&] {
+        std::string file = path + "-" + ucs_get_host_name() + "-" + std::to_string(getpid());
+
+        node("a", 1);
+        EXPECT_EQ(UCS_OK, ucs_stats_write(("file:" + path + "-%h-%p").c_str()));
+        EXPECT_EQ(line("a: tx_bytes=1 rx_bytes=2"), contents(file));
+        unlink(file.c_str());
+    }));
+}
+
+TEST_F(stats, a_bad_destination_is_explained)
+{
+    ucs_stats_node_t *live = node("a", 1);
+
+    EXPECT_TRUE(logs("stdout, stderr or file:PATH", [] { ucs_stats_write("nowhere"); }));
+    EXPECT_TRUE(logs("Not a directory", [] { ucs_stats_write("file:/dev/null/stats"); }));
+    ucs_stats_node_destroy(live);
+}
+
+TEST_F(stats, are_written_at_exit_whatever_the_trigger)
+{
+    auto count_and_exit = [] {
+        ucs_global_opts_set_value("STATS_DEST", "stderr");
+        ucs_global_opts_set_value("STATS_TRIGGER", "timer:1s");
+        ucs_global_opts_set_value("LOG_FILE", "stderr");
+        ucs_stats_node_destroy(node("last", 7));
+        exit(0);
+    };
+
+    EXPECT_EXIT(count_and_exit(), testing::ExitedWithCode(0),
+                "timer:1s is not supported.*iface last: tx_bytes=7 rx_bytes=2");
+}
