@@ -1,5 +1,6 @@
 # The command is not linked with the libraries; it loads them itself (see library.h).
 bin_PROGRAMS += weft
+dist_man1_MANS = docs/weft.1
 
 weft_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 weft_LDADD    = $(JANSSON_LIBS) -ldl -lm

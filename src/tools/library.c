@@ -8,6 +8,9 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* The oldest API that has every call in the table. Asking for a newer one makes an old UCX warn. */
+enum { TOOL_API_MAJOR = 1, TOOL_API_MINOR = 13 };
+
 tool_ucp_t tool_ucp;
 
 static ucs_typeof(ucs_status_string) * tool_status_string;
@@ -85,7 +88,7 @@ ucp_context_h tool_library_open_context(uint64_t features)
 
     tool_library_check(tool_ucp.config_read(NULL, NULL, &config), "read the UCX_ settings");
     tool_library_check(
-        tool_ucp.init_version(UCP_API_MAJOR, UCP_API_MINOR, &params, config, &context),
+        tool_ucp.init_version(TOOL_API_MAJOR, TOOL_API_MINOR, &params, config, &context),
         "create a context");
     tool_ucp.config_release(config);
     return context;

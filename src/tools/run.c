@@ -65,16 +65,33 @@ static const char run_help[] =
     "      --stats  Have each process print at exit the bytes that Weft carried\n"
     "  -h, --help   Show this text\n";
 
-static void run_set_default(const run_setting_t *setting)
+static void run_set_default(const char *name, const char *value)
 {
+    if (getenv(name) == NULL) {
+        tool_setenv(name, value);
+    }
+}
+
+/* A launcher's --mca or -genv replaces a variable of the same name, but which of two synonyms wins
+ * differs between versions. So ours stays unset if the user names one, here or there. */
+static int run_is_synonym_used(const run_setting_t *setting, char **command)
+{
+    static const char mca[] = "OMPI_MCA_";
+
     for (const char *const *name = setting->synonyms; *name != NULL; ++name) {
+        const char *as_argument =
+            *name + ((strncmp(*name, mca, strlen(mca)) == 0) ? strlen(mca) : 0);
+
         if (getenv(*name) != NULL) {
-            return;
+            return 1;
+        }
+        for (char **argument = command; *argument != NULL; ++argument) {
+            if (strcmp(*argument, as_argument) == 0) {
+                return 1;
+            }
         }
     }
-    if (getenv(setting->name) == NULL) {
-        tool_setenv(setting->name, setting->value);
-    }
+    return 0;
 }
 
 /* LD_PRELOAD has no quoting, and launchers paste paths into shell commands for other hosts. */
@@ -118,11 +135,11 @@ static void run_wrap_daemons(const char *executable, int stats)
 {
     char *agent = tool_format("%s run %sorted", executable, stats ? "--stats " : "");
 
-    run_set_default(&(run_setting_t){"OMPI_MCA_orte_launch_agent", agent, {NULL}});
+    run_set_default("OMPI_MCA_orte_launch_agent", agent);
     free(agent);
 }
 
-static void run_prepare(int stats)
+static void run_prepare(char **command, int stats)
 {
     tool_path_t executable = tool_prefix_executable();
     tool_path_t libdir     = tool_prefix_libdir(NULL);
@@ -133,10 +150,12 @@ static void run_prepare(int stats)
     run_preload(libdir.text);
     run_wrap_daemons(executable.text, stats);
     for (size_t i = 0; i < ucs_static_array_size(run_settings); ++i) {
-        run_set_default(&run_settings[i]);
+        if (!run_is_synonym_used(&run_settings[i], command)) {
+            run_set_default(run_settings[i].name, run_settings[i].value);
+        }
     }
     if (stats) {
-        run_set_default(&(run_setting_t){"UCX_STATS_DEST", "stderr", {NULL}});
+        run_set_default("UCX_STATS_DEST", "stderr");
     }
 
     ucs_usage_identity(identity);
@@ -164,7 +183,7 @@ int tool_run(int argc, char **argv)
         tool_fail_usage("name the program to run");
     }
 
-    run_prepare(stats);
+    run_prepare(argv, stats);
     execvp(*argv, argv);
 
     error = errno;

@@ -79,6 +79,7 @@ static UCS_F_NORETURN void bench_options_help(int as_perftest)
            "      --versus PREFIX   Race the UCX installed there; give it on both hosts\n"
            "      --rounds N        Report the median of N runs (default: 1; 5 with --versus)\n"
            "Where:\n"
+           "  -l, --local           Run both sides on this host\n"
            "      --transport NAME  On this host, only 'shm' or 'tcp'\n"
            "  -c, --cpu CPU[,CPU]   Pin this side, or both local sides\n"
            "  -p, --port PORT       The server's port (default: %d); with no HOST, serve\n"

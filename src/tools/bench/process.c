@@ -88,10 +88,11 @@ static int bench_process_core(int cpu)
     char *path = tool_format("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
     FILE *file = fopen(path, "re");
     int   core = cpu;
+    char  list[16];
 
     if (file != NULL) {
-        if (fscanf(file, "%d", &core) != 1) {
-            core = cpu;
+        if (fgets(list, sizeof(list), file) != NULL) {
+            core = strtol(list, NULL, 10);
         }
         fclose(file);
     }
