@@ -1,3 +1,5 @@
 EXTRA_DIST += test/abi test/layers
 
 include test/gtest/Makefile.inc
+
+EXTRA_DIST += test/bench test/mpi test/tools
