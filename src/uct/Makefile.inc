@@ -44,3 +44,29 @@ public_headers += \
     src/uct/api/uct.h \
     src/uct/api/uct_def.h \
     src/uct/api/version.h
+
+libweft_uct_la_SOURCES += \
+    src/uct/base/address.c \
+    src/uct/base/address.h \
+    src/uct/base/config.c \
+    src/uct/base/config.h \
+    src/uct/base/ep.c \
+    src/uct/base/ep.h \
+    src/uct/base/ep_send.c \
+    src/uct/base/iface.c \
+    src/uct/base/iface.h \
+    src/uct/base/md.c \
+    src/uct/base/md.h \
+    src/uct/base/mem.c \
+    src/uct/base/ops.c \
+    src/uct/base/ops.h \
+    src/uct/base/rkey.c
+
+libweft_uct_la_SOURCES += \
+    src/uct/base/cm.c \
+    src/uct/base/cm.h \
+    src/uct/base/cm_create.c \
+    src/uct/base/cm_ep.c \
+    src/uct/base/cm_ep.h \
+    src/uct/base/cm_state.c \
+    src/uct/base/cm_state.h

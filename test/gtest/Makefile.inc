@@ -19,3 +19,10 @@ test_gtest_weft_gtest_SOURCES += \
     test/gtest/ucs/stats/test_stats.cc \
     test/gtest/ucs/sys/test_sys.cc \
     test/gtest/ucs/type/test_class.cc
+
+test_gtest_weft_gtest_SOURCES += \
+    test/gtest/uct/iface_pair.h \
+    test/gtest/uct/test_config.cc \
+    test/gtest/uct/test_iface.cc \
+    test/gtest/uct/test_md.cc \
+    test/gtest/uct/transport.h

@@ -1,0 +1,33 @@
+/* A component's one memory domain. No transport needs host memory to be registered, so a domain
+ * holds only what allocating a shared segment takes. Any thread may use it. */
+#ifndef UCT_MD_H
+#define UCT_MD_H
+
+#include "component.h"
+
+BEGIN_C_DECLS
+
+/* A remote key, for a component with segments: the wire version, the component's wire id, the
+ * segment's address in its owner (0 for memory that is not one), and the component's own key. */
+enum {
+    UCT_RKEY_VERSION   = 0,
+    UCT_RKEY_COMPONENT = 1,
+    UCT_RKEY_ADDRESS   = 2,
+    UCT_RKEY_SEGMENT   = 10,
+    UCT_RKEY_SIZE      = UCT_RKEY_SEGMENT + UCT_SEGMENT_KEY_SIZE
+};
+
+struct uct_md {
+    const uct_component_t *component;
+    void                  *config; /* of the same kind as the component's interface config */
+
+    /* A memory handle points to a segment: this empty one, for all that was merely registered. */
+    uct_segment_t unshared;
+};
+
+/* UCS_ERR_NO_DEVICE, logged: the domain's transport has another name, or no such device. */
+ucs_status_t uct_md_check_resource(uct_md_h md, const char *tl_name, const char *dev_name);
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,195 @@
+/* Components, configs, memory domains, allocation and keys, through the public API. */
+#include "transport.h"
+
+#include <ucs/sys/sys.h>
+
+#include <sys/mman.h>
+
+namespace
+{
+
+class uct_md_api : public uct_transport_test
+{
+  protected:
+    uct_md_attr_t attr()
+    {
+        uct_md_attr_t attr;
+
+        EXPECT_EQ(UCS_OK, uct_md_query(md, &attr));
+        return attr;
+    }
+
+    ucs_status_t alloc(size_t length, std::vector<uct_alloc_method_t> methods)
+    {
+        params.field_mask |= UCT_MEM_ALLOC_PARAM_FIELD_MDS;
+        params.mds = {&md, 1};
+        return uct_mem_alloc(length, methods.data(), methods.size(), &params, &mem);
+    }
+
+    void fix_at(void *address)
+    {
+        params.field_mask |= UCT_MEM_ALLOC_PARAM_FIELD_FLAGS | UCT_MEM_ALLOC_PARAM_FIELD_ADDRESS;
+        params.flags   = UCT_MD_MEM_FLAG_FIXED;
+        params.address = address;
+    }
+
+    std::vector<uint8_t> pack(uct_mem_h memh)
+    {
+        std::vector<uint8_t> key(attr().rkey_packed_size);
+
+        EXPECT_EQ(UCS_OK, uct_md_mkey_pack(md, memh, key.data()));
+        return key;
+    }
+
+    uct_mem_alloc_params_t params = {};
+    uct_allocated_memory_t mem    = {};
+};
+
+TEST_P(uct_md_api, component_is_listed_with_one_domain_and_its_device)
+{
+    uct_component_h        *list;
+    uct_tl_resource_desc_t *resources;
+    uct_md_resource_desc_t  domain;
+    uct_component_attr_t    component = {};
+    unsigned                count, found = 0;
+
+    ASSERT_EQ(UCS_OK, uct_query_components(&list, &count));
+    EXPECT_EQ(components(), std::vector<uct_component_h>(list, list + count));
+    uct_release_component_list(list);
+
+    component.field_mask   = UINT64_MAX;
+    component.md_resources = &domain;
+    ASSERT_EQ(UCS_OK, uct_component_query(GetParam(), &component));
+    EXPECT_STREQ(name(), component.name);
+    EXPECT_EQ(1u, component.md_resource_count);
+    EXPECT_STREQ(name(), domain.md_name);
+    EXPECT_EQ(GetParam()->cm_class != nullptr, (component.flags & UCT_COMPONENT_FLAG_CM) != 0);
+    EXPECT_EQ((attr().cap.flags & UCT_MD_FLAG_RKEY_PTR) != 0,
+              (component.flags & UCT_COMPONENT_FLAG_RKEY_PTR) != 0);
+
+    ASSERT_EQ(UCS_OK, uct_md_query_tl_resources(md, &resources, &count));
+    for (unsigned i = 0; i < count; ++i) {
+        EXPECT_STREQ(name(), resources[i].tl_name);
+        found += (strcmp(resources[i].dev_name, device()) == 0);
+    }
+    uct_release_tl_resource_list(resources);
+    EXPECT_EQ(1u, found);
+}
+
+TEST_P(uct_md_api, wrong_names_and_configs_are_refused)
+{
+    uct_component_h     other = uct_components[GetParam() == uct_components[0]];
+    uct_md_config_t    *config;
+    uct_iface_config_t *iface_config;
+    uct_md_h            unused;
+
+    ASSERT_EQ(UCS_OK, uct_md_config_read(other, nullptr, nullptr, &config));
+    EXPECT_EQ(UCS_ERR_NO_DEVICE, uct_md_open(other, "mlx5_0", config, &unused));
+    EXPECT_TRUE(logged("no memory domain 'mlx5_0'"));
+    EXPECT_EQ(UCS_ERR_INVALID_PARAM, uct_md_open(GetParam(), name(), config, &unused));
+    EXPECT_TRUE(logged("its own component"));
+    uct_config_release(config);
+
+    EXPECT_EQ(UCS_ERR_NO_DEVICE, uct_md_iface_config_read(md, "dc", NULL, NULL, &iface_config));
+    EXPECT_TRUE(logged("no transport 'dc'"));
+}
+
+TEST_P(uct_md_api, host_memory_registers_but_cannot_be_mapped_by_a_peer)
+{
+    char              buffer[8];
+    uct_mem_h         memh;
+    uct_rkey_bundle_t rkey;
+    void             *pointer;
+
+    EXPECT_EQ(UCT_MD_FLAG_REG, attr().cap.flags & (UCT_MD_FLAG_REG | UCT_MD_FLAG_NEED_MEMH));
+    EXPECT_EQ(UCS_BIT(UCS_MEMORY_TYPE_HOST), attr().cap.reg_mem_types);
+    ASSERT_EQ(UCS_OK, uct_md_mem_reg(md, buffer, sizeof(buffer), UCT_MD_MEM_ACCESS_ALL, &memh));
+    ASSERT_EQ(UCS_OK, uct_rkey_unpack(GetParam(), pack(memh).data(), &rkey));
+    EXPECT_EQ(UCS_ERR_UNSUPPORTED, uct_rkey_ptr(GetParam(), &rkey, (uintptr_t)buffer, &pointer));
+    EXPECT_EQ(UCS_OK, uct_rkey_release(GetParam(), &rkey));
+    EXPECT_EQ(UCS_OK, uct_md_mem_dereg(md, memh));
+
+    EXPECT_EQ(UCS_ERR_INVALID_PARAM, uct_md_mem_dereg(md, buffer));
+    EXPECT_TRUE(logged("is not from uct_md_mem_reg()"));
+    EXPECT_EQ(UCS_ERR_INVALID_PARAM, uct_md_mem_reg(md, nullptr, 8, 0, &memh));
+    EXPECT_TRUE(logged("null address"));
+}
+
+TEST_P(uct_md_api, a_domain_that_allocates_shares_the_memory_through_its_key)
+{
+    uct_rkey_bundle_t rkey;
+    void             *pointer;
+
+    if (!(attr().cap.flags & UCT_MD_FLAG_ALLOC)) {
+        EXPECT_EQ(UCS_ERR_NO_MEMORY, alloc(10000, {UCT_ALLOC_METHOD_MD}));
+        EXPECT_TRUE(logged("none of the methods"));
+        return;
+    }
+
+    ASSERT_EQ(UCS_OK, alloc(10000, {UCT_ALLOC_METHOD_MD}));
+    uintptr_t            base = (uintptr_t)mem.address;
+    std::vector<uint8_t> key  = pack(mem.memh);
+
+    ASSERT_EQ(UCS_OK, uct_rkey_unpack(GetParam(), key.data(), &rkey));
+    ASSERT_EQ(UCS_OK, uct_rkey_ptr(GetParam(), &rkey, base + 9999, &pointer));
+    *(char *)pointer = 'x';
+    EXPECT_EQ('x', ((volatile char *)mem.address)[9999]);
+    EXPECT_EQ(UCS_ERR_INVALID_ADDR, uct_rkey_ptr(GetParam(), &rkey, base - 1, &pointer));
+    EXPECT_EQ(UCS_ERR_INVALID_ADDR, uct_rkey_ptr(GetParam(), &rkey, base + mem.length, &pointer));
+    EXPECT_EQ(UCS_OK, uct_rkey_release(GetParam(), &rkey));
+
+    EXPECT_EQ(UCS_OK, uct_mem_free(&mem));
+    EXPECT_EQ(UCS_ERR_UNREACHABLE, uct_rkey_unpack(GetParam(), key.data(), &rkey));
+    key[0] ^= 0xff;
+    EXPECT_EQ(UCS_ERR_INVALID_PARAM, uct_rkey_unpack(GetParam(), key.data(), &rkey));
+    EXPECT_TRUE(logged("remote key is damaged"));
+}
+
+TEST_P(uct_md_api, each_method_gives_usable_memory_or_yields_to_the_next)
+{
+    for (unsigned i = 0; i < UCT_ALLOC_METHOD_LAST; ++i) {
+        for (size_t length : {1, 3000001}) {
+            SCOPED_TRACE(uct_alloc_method_names[i]);
+            ASSERT_EQ(UCS_OK, alloc(length, {(uct_alloc_method_t)i, UCT_ALLOC_METHOD_HEAP}));
+            EXPECT_TRUE((mem.method == i) || (mem.method == UCT_ALLOC_METHOD_HEAP));
+            EXPECT_GE(mem.length, length);
+            EXPECT_LE(mem.length, std::max(2 * length, ucs_get_page_size()));
+            memset(mem.address, 1, mem.length);
+            EXPECT_EQ(UCS_OK, uct_mem_free(&mem));
+        }
+    }
+}
+
+TEST_P(uct_md_api, a_fixed_allocation_lands_on_its_address)
+{
+    size_t page    = ucs_get_page_size();
+    char  *address = (char *)mmap(nullptr, page, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+
+    fix_at(address + 1);
+    EXPECT_EQ(UCS_ERR_INVALID_PARAM, alloc(1, {UCT_ALLOC_METHOD_MMAP}));
+    EXPECT_TRUE(logged("page size"));
+
+    fix_at(address);
+    ASSERT_EQ(UCS_OK, alloc(page, {UCT_ALLOC_METHOD_HEAP, UCT_ALLOC_METHOD_HUGE,
+                                   UCT_ALLOC_METHOD_MD, UCT_ALLOC_METHOD_MMAP}));
+    EXPECT_EQ(address, mem.address);
+    address[page - 1] = 1;
+    EXPECT_EQ(UCS_OK, uct_mem_free(&mem));
+}
+
+TEST_P(uct_md_api, impossible_allocations_are_explained)
+{
+    for (size_t length : {size_t(0), SIZE_MAX}) {
+        EXPECT_EQ(UCS_ERR_INVALID_PARAM, alloc(length, {UCT_ALLOC_METHOD_HEAP}));
+        EXPECT_TRUE(logged("the length must be"));
+    }
+
+    params.field_mask |= UCT_MEM_ALLOC_PARAM_FIELD_MEM_TYPE;
+    params.mem_type = UCS_MEMORY_TYPE_CUDA;
+    EXPECT_EQ(UCS_ERR_UNSUPPORTED, alloc(1, {UCT_ALLOC_METHOD_HEAP}));
+    EXPECT_TRUE(logged("GPU memory"));
+}
+
+UCT_TEST_EVERY_TRANSPORT(uct_md_api);
+
+} // namespace
