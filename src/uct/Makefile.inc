@@ -70,3 +70,10 @@ libweft_uct_la_SOURCES += \
     src/uct/base/cm_ep.h \
     src/uct/base/cm_state.c \
     src/uct/base/cm_state.h
+
+libweft_uct_la_SOURCES += \
+    src/uct/tcp/tcp_cm.c \
+    src/uct/tcp/tcp_cm.h \
+    src/uct/tcp/tcp_cm_ep.c \
+    src/uct/tcp/tcp_cm_wire.c \
+    src/uct/tcp/tcp_cm_wire.h

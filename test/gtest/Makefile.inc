@@ -26,3 +26,8 @@ test_gtest_weft_gtest_SOURCES += \
     test/gtest/uct/test_iface.cc \
     test/gtest/uct/test_md.cc \
     test/gtest/uct/transport.h
+
+test_gtest_weft_gtest_SOURCES += \
+    test/gtest/uct/cm_fixture.h \
+    test/gtest/uct/test_cm.cc \
+    test/gtest/uct/test_tcp_cm.cc

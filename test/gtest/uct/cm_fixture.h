@@ -3,7 +3,7 @@
 #ifndef TEST_UCT_CM_FIXTURE_H
 #define TEST_UCT_CM_FIXTURE_H
 
-#include <uct/base/cm.h>
+#include <uct/tcp/tcp_cm.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/sock.h>
 
@@ -17,8 +17,6 @@
 #include <mutex>
 #include <poll.h>
 #include <random>
-
-extern "C" uct_component_t uct_tcp_component;
 
 namespace cm_test
 {
@@ -228,6 +226,8 @@ class fixture : public testing::Test
   protected:
     enum class source { none, params, pack, resolve }; /* of private data */
 
+    static inline uct_component_t component = {.name = "tcp", .cm_class = &uct_tcp_cm_class};
+
     static inline inbox log; /* warnings and errors */
 
     uct_worker_h    worker   = nullptr;
@@ -290,10 +290,10 @@ class fixture : public testing::Test
     static ucs_status_t open(uct_worker_h on, uct_cm_h *cm_p)
     {
         uct_cm_config_t *config;
-        ucs_status_t     status = uct_cm_config_read(&uct_tcp_component, nullptr, nullptr, &config);
+        ucs_status_t     status = uct_cm_config_read(&component, nullptr, nullptr, &config);
 
         if (status == UCS_OK) {
-            status = uct_cm_open(&uct_tcp_component, on, config, cm_p);
+            status = uct_cm_open(&component, on, config, cm_p);
             uct_config_release(config);
         }
         return status;
