@@ -393,6 +393,16 @@ class uct_peer_loss : public uct_iface_api
 {
 };
 
+TEST_P(uct_peer_loss, a_message_arrives_from_a_sender_that_came_and_went_unnoticed)
+{
+    create_ep();
+    ASSERT_TRUE(sleep_until(tx, [&] { return send(0) == UCS_OK; }));
+    destroy_ep();
+    close(tx);
+    ASSERT_TRUE(sleep_until(rx, [&] { return !received.empty(); }));
+    expect_numbered(1);
+}
+
 TEST_P(uct_peer_loss, an_idle_sleeper_hears_of_it_once)
 {
     connect();
