@@ -9,7 +9,6 @@
 #include <errno.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/resource.h>
 #include <sys/wait.h>
 
 static int ucs_usage_noted;
@@ -43,13 +42,11 @@ static int ucs_usage_has_run_mpi(void)
     return (query != NULL) && (query(&finalized) == 0) && finalized;
 }
 
-static int ucs_usage_has_had_children(void)
+static int ucs_usage_has_children(void)
 {
-    struct rusage reaped;
-    siginfo_t     info;
+    siginfo_t info;
 
-    return (waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0) ||
-           ((getrusage(RUSAGE_CHILDREN, &reaped) == 0) && (reaped.ru_maxrss > 0));
+    return waitid(P_ALL, 0, &info, WEXITED | WNOHANG | WNOWAIT) == 0;
 }
 
 /* These may start a job through a daemon, with no child of their own. */
@@ -71,7 +68,7 @@ static int ucs_usage_is_whole_command(const char *started)
     char identity[UCS_USAGE_IDENTITY_MAX];
 
     ucs_usage_identity(identity);
-    return (strcmp(identity, started) == 0) && !ucs_usage_has_had_children() &&
+    return (strcmp(identity, started) == 0) && !ucs_usage_has_children() &&
            !ucs_usage_is_launcher();
 }
 
