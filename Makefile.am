@@ -10,9 +10,10 @@ AM_CXXFLAGS = -std=gnu++17 -pthread -Wall $(SANITIZER_FLAGS)
 # otherwise. A program with its own _LDFLAGS must include $(AM_LDFLAGS) in them.
 AM_LDFLAGS = -Wl,--enable-new-dtags -Wl,-rpath,'$$ORIGIN/$(BINDIR_TO_LIBDIR)'
 
-# Calls inside a library bind locally, and its version script says what it exports. Used as
+# Calls inside a library bind locally, its version script says what it exports, and it stays loaded
+# because the service thread may be running its code. Used as
 # "libucs_la_LDFLAGS = $(LIBRARY_LDFLAGS)/ucs.map".
-LIBRARY_LDFLAGS = -pthread -Wl,--enable-new-dtags -Wl,-rpath,'$$ORIGIN' -Wl,-Bsymbolic-functions \
+LIBRARY_LDFLAGS = -pthread -Wl,-z,nodelete -Wl,--enable-new-dtags -Wl,-rpath,'$$ORIGIN' -Wl,-Bsymbolic-functions \
                   -Wl,--version-script=$(top_srcdir)/config
 
 # A header that clients include is listed as "public_headers += src/ucs/type/status.h" and is

@@ -4,7 +4,7 @@ TESTS          += test/gtest/weft_gtest
 endif
 
 test_gtest_weft_gtest_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/test/gtest $(GTEST_CFLAGS)
-test_gtest_weft_gtest_LDADD    = libweft_uct.la libweft_ucs.la $(GTEST_LIBS)
+test_gtest_weft_gtest_LDADD    = libweft_ucp.la libweft_uct.la libweft_ucs.la $(GTEST_LIBS)
 test_gtest_weft_gtest_SOURCES  = test/gtest/main.cc
 
 test_gtest_weft_gtest_SOURCES += \

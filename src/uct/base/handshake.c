@@ -174,6 +174,7 @@ static ucs_status_t uct_handshake_take_answer(uct_link_t *link, uct_greeting_t *
         return uct_link_explain(link, UCS_ERR_UNREACHABLE, "a different worker listens there");
     }
 
+    uct_peer_unpack(&link->peer, hello + UCT_HELLO_SENDER);
     status = link->ops->meet(link, greeting);
     return (status == UCS_OK) ? uct_handshake_decide(link) : status;
 }

@@ -22,9 +22,10 @@ typedef struct uct_path       uct_path_t;
 
 enum {
     UCT_FRAME_OWNER_TYPES = 32,   /* types below this mean what the link's owner likes */
-    UCT_FRAME_BULK        = 32,   /* payload with no header, which may arrive cut differently */
+    UCT_FRAME_BULK        = 32,   /* payload with no header; see `place` */
     UCT_FRAME_TYPES       = 33,   /* those that have a handler; the rest are a transport's own */
     UCT_FRAME_MIN_LIMIT   = 8256, /* every link's max_frame is at least this */
+    UCT_FRAME_GRAIN       = 64,
     UCT_LINK_REASON_MAX   = 192
 };
 
@@ -51,6 +52,11 @@ typedef struct uct_pull {
 } uct_pull_t;
 
 typedef struct {
+    uint64_t   position;
+    ucs_time_t deadline;
+} uct_delivery_mark_t;
+
+typedef struct {
     /* Room for a frame of up to `size` bytes, or NULL: try again after `writable`.
      * A commit must follow before any other call on the link. */
     void *(*reserve)(uct_link_t *link, size_t size);
@@ -63,9 +69,10 @@ typedef struct {
      * again on return. Returns as commit does, or UCS_ERR_NO_RESOURCE where reserve gives NULL. */
     ucs_status_t (*gather)(uct_link_t *link, const void *data, size_t length);
 
-    /* Optional. Whether what had left at the first call, made with *mark zero, has reached the
-     * peer's host. Without it, what has left is there. */
-    int (*is_delivered)(uct_link_t *link, uint64_t *mark);
+    /* Optional. Whether what had left at the first call, made with `mark` zeroed, has reached the
+     * peer's host: UCS_OK, UCS_INPROGRESS or, logged, UCS_ERR_TIMED_OUT. Without this operation,
+     * what has left is there. */
+    ucs_status_t (*check_delivery)(uct_link_t *link, uct_delivery_mark_t *mark);
 
     /* For links with can_pull, and a length above 0. Closing the link drops a pull without calling
      * `done`. */
@@ -85,8 +92,8 @@ typedef struct {
     /* The link has been chosen: start to carry frames. */
     void (*start)(uct_link_t *link);
 
-    /* Stops a started link. What has left still arrives. The transport calls uct_link_release()
-     * once it no longer needs the link, now or later. */
+    /* Stops a started link. What has left, or is held, still arrives. The transport calls
+     * uct_link_release() once it no longer needs the link, now or later. */
     void (*stop)(uct_link_t *link);
 
     /* Closes the socket, if it is still open, and frees the link. One that never started may be
@@ -104,7 +111,8 @@ typedef struct {
 
     /* Optional. Where the next bytes of bulk payload belong, and in *length how many fit there; or
      * NULL. A pointer is always followed by one `placed`, with the number stored, which may be 0.
-     */
+     * Otherwise bulk frames go to their handler, and a gathered one may be cut at any multiple of
+     * UCT_FRAME_GRAIN. */
     void *(*place)(uct_link_t *link, size_t *length);
     void (*placed)(uct_link_t *link, size_t length);
 
@@ -141,6 +149,7 @@ struct uct_link {
 
     /* Set by the transport before the link opens. */
     uint32_t max_frame;
+    uint32_t best_frame; /* the size at which to cut a payload that is copied */
     uint32_t max_gather;
     uint32_t lease;       /* goes with memory offered for a pull; revoke changes it */
     size_t   eager_limit; /* longer payloads are better kept until the receiver asks for them */

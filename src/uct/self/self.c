@@ -127,6 +127,7 @@ static void uct_self_link_progress(uct_self_link_t *link)
 static void uct_self_link_start(uct_link_t *link)
 {
     link->max_frame   = UCT_SELF_MAX_FRAME;
+    link->best_frame  = UCT_SELF_MAX_FRAME;
     link->eager_limit = UCT_SELF_MAX_FRAME;
     link->can_pull    = 1;
 }
@@ -236,14 +237,19 @@ static UCS_CLASS_CLEANUP_FUNC(uct_self_iface_t)
 
 UCS_CLASS_DEFINE(uct_self_iface_t, uct_link_iface_t)
 
-static UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_self_iface_new, uct_self_iface_t, uct_link_iface_t,
-                                       const uct_link_iface_args_t *)
+static ucs_status_t uct_self_iface_new(const uct_link_iface_args_t *args,
+                                       uct_link_iface_t           **iface_p)
+{
+    return UCS_CLASS_NEW(uct_self_iface_t, iface_p, args);
+}
 
-    static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_self_iface_destroy, uct_self_iface_t,
-                                              uct_link_iface_t)
+static void uct_self_iface_destroy(uct_link_iface_t *iface)
+{
+    UCS_CLASS_DELETE(uct_self_iface_t, iface);
+}
 
-    /* Nothing here can be tuned. */
-    static ucs_config_field_t uct_self_config_table[] = {{NULL}};
+/* Nothing here can be tuned. */
+static ucs_config_field_t uct_self_config_table[] = {{NULL}};
 
 static ucs_config_global_list_entry_t uct_self_config = {
     .name = "Self transport", .prefix = "SELF_", .table = uct_self_config_table, .size = 1};

@@ -192,16 +192,20 @@ static UCS_CLASS_CLEANUP_FUNC(uct_shm_iface_t)
 
 UCS_CLASS_DEFINE(uct_shm_iface_t, uct_link_iface_t)
 
-static UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_shm_iface_new, uct_shm_iface_t, uct_link_iface_t,
-                                       const uct_link_iface_args_t *)
+static ucs_status_t uct_shm_iface_new(const uct_link_iface_args_t *args, uct_link_iface_t **iface_p)
+{
+    return UCS_CLASS_NEW(uct_shm_iface_t, iface_p, args);
+}
 
-    static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_shm_iface_destroy, uct_shm_iface_t,
-                                              uct_link_iface_t)
+static void uct_shm_iface_destroy(uct_link_iface_t *iface)
+{
+    UCS_CLASS_DELETE(uct_shm_iface_t, iface);
+}
 
-        static ucs_config_global_list_entry_t uct_shm_config = {.name   = "Shared-memory transport",
-                                                                .prefix = "POSIX_",
-                                                                .table  = uct_shm_config_table,
-                                                                .size   = sizeof(uct_shm_config_t)};
+static ucs_config_global_list_entry_t uct_shm_config = {.name   = "Shared-memory transport",
+                                                        .prefix = "POSIX_",
+                                                        .table  = uct_shm_config_table,
+                                                        .size   = sizeof(uct_shm_config_t)};
 
 uct_component_t uct_shm_component = {.name        = "posix",
                                      .wire_id     = 1,

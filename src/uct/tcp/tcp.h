@@ -64,7 +64,7 @@ typedef struct {
 
     struct {
         size_t   bulk_left; /* of the bulk frame that is arriving */
-        uint8_t *carry;     /* the start of any other frame that a read has cut */
+        uint8_t *carry;     /* the start of a frame that a read has cut */
         size_t   carry_length;
     } rx;
 
@@ -157,7 +157,7 @@ static inline unsigned uct_tcp_take_missing_duties(uct_tcp_link_t *link)
 void        *uct_tcp_reserve(uct_link_t *link, size_t size);
 ucs_status_t uct_tcp_commit(uct_link_t *link, uint8_t type, size_t size, uct_send_mode_t mode);
 ucs_status_t uct_tcp_gather(uct_link_t *link, const void *data, size_t length);
-int          uct_tcp_is_delivered(uct_link_t *link, uint64_t *mark);
+ucs_status_t uct_tcp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark);
 
 /* Both write what is held and return whether all of it went. The second then calls `writable`. */
 int      uct_tcp_push(uct_tcp_link_t *link);
@@ -183,6 +183,9 @@ void         uct_tcp_unpark(uct_tcp_iface_t *iface);
 /* tcp_duty.c */
 void uct_tcp_duties_init(uct_tcp_iface_t *iface);
 void uct_tcp_duties_schedule(uct_tcp_link_t *link, unsigned duties);
+
+ucs_time_t uct_tcp_drain_deadline(const uct_tcp_link_t *link);
+void       uct_tcp_warn_undrained(const uct_tcp_link_t *link, size_t bytes);
 
 /* Says goodbye, and releases the link once its bytes are delivered or the deadline passes. */
 void uct_tcp_duties_drain(uct_tcp_link_t *link);

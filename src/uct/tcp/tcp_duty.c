@@ -18,7 +18,12 @@ enum { UCT_TCP_DRAIN_POLL_USEC = 200 };
 static pthread_mutex_t uct_tcp_ifaces_lock = PTHREAD_MUTEX_INITIALIZER;
 static UCS_LIST_HEAD(uct_tcp_ifaces);
 
-static void uct_tcp_warn_undrained(const uct_tcp_link_t *link, size_t bytes)
+ucs_time_t uct_tcp_drain_deadline(const uct_tcp_link_t *link)
+{
+    return ucs_time_now() + ucs_time_from_sec(uct_tcp_iface_of(link)->config.drain_timeout);
+}
+
+void uct_tcp_warn_undrained(const uct_tcp_link_t *link, size_t bytes)
 {
     ucs_warn("closing the tcp connection to %s, which has not taken the last %zu bytes in %g s, so "
              "they may be lost; UCX_TCP_DRAIN_TIMEOUT sets how long to wait",
@@ -159,7 +164,7 @@ void uct_tcp_duties_drain(uct_tcp_link_t *link)
     ucs_async_lock(iface->super.worker->async);
     uct_tcp_lock(link);
     uct_tcp_hold_header(link, UCT_TCP_FRAME_GOODBYE, 0);
-    link->tx.drain_deadline = ucs_time_now() + ucs_time_from_sec(iface->config.drain_timeout);
+    link->tx.drain_deadline = uct_tcp_drain_deadline(link);
     link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
     missing = uct_tcp_take_missing_duties(link);
     uct_tcp_unlock(link);

@@ -1,6 +1,7 @@
 /* The TCP component and its interface: settings, the ports at which a device listens, and the
  * paths to a peer's. */
 #include "tcp.h"
+#include "tcp_cm.h"
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/endian.h>
@@ -315,15 +316,18 @@ static UCS_CLASS_CLEANUP_FUNC(uct_tcp_iface_t)
 
 UCS_CLASS_DEFINE(uct_tcp_iface_t, uct_link_iface_t)
 
-static UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_tcp_iface_new, uct_tcp_iface_t, uct_link_iface_t,
-                                       const uct_link_iface_args_t *)
+static ucs_status_t uct_tcp_iface_new(const uct_link_iface_args_t *args, uct_link_iface_t **iface_p)
+{
+    return UCS_CLASS_NEW(uct_tcp_iface_t, iface_p, args);
+}
 
-    static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_tcp_iface_destroy, uct_tcp_iface_t,
-                                              uct_link_iface_t)
+static void uct_tcp_iface_destroy(uct_link_iface_t *iface)
+{
+    UCS_CLASS_DELETE(uct_tcp_iface_t, iface);
+}
 
-        static ucs_status_t
-    uct_tcp_query_devices(const uct_component_t *component, uct_tl_resource_desc_t **resources_p,
-                          unsigned *count_p)
+static ucs_status_t uct_tcp_query_devices(const uct_component_t   *component,
+                                          uct_tl_resource_desc_t **resources_p, unsigned *count_p)
 {
     uct_tl_resource_desc_t *resources;
     ucs_netdev_t           *devices;
@@ -355,4 +359,5 @@ uct_component_t uct_tcp_component = {.name          = "tcp",
                                      .dev_type      = UCT_DEVICE_TYPE_NET,
                                      .query_devices = uct_tcp_query_devices,
                                      .iface_config  = &uct_tcp_config,
-                                     .iface_new     = uct_tcp_iface_new};
+                                     .iface_new     = uct_tcp_iface_new,
+                                     .cm_class      = &uct_tcp_cm_class};

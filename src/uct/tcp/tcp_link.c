@@ -34,6 +34,7 @@ static ucs_status_t uct_tcp_link_meet(uct_link_t *base, uct_greeting_t *greeting
 static void uct_tcp_link_start(uct_link_t *link)
 {
     link->max_frame   = UCT_TCP_MAX_FRAME;
+    link->best_frame  = UCT_TCP_MAX_FRAME;
     link->max_gather  = UCT_TCP_MAX_GATHER;
     link->eager_limit = UCT_TCP_EAGER_LIMIT;
     uct_tcp_progress_add(uct_tcp_link(link));
@@ -55,15 +56,15 @@ static void uct_tcp_link_destroy(uct_link_t *base)
     free(link);
 }
 
-static const uct_link_ops_t uct_tcp_link_ops = {.reserve      = uct_tcp_reserve,
-                                                .commit       = uct_tcp_commit,
-                                                .gather       = uct_tcp_gather,
-                                                .is_delivered = uct_tcp_is_delivered,
-                                                .greet        = uct_tcp_link_greet,
-                                                .meet         = uct_tcp_link_meet,
-                                                .start        = uct_tcp_link_start,
-                                                .stop         = uct_tcp_link_stop,
-                                                .destroy      = uct_tcp_link_destroy};
+static const uct_link_ops_t uct_tcp_link_ops = {.reserve        = uct_tcp_reserve,
+                                                .commit         = uct_tcp_commit,
+                                                .gather         = uct_tcp_gather,
+                                                .check_delivery = uct_tcp_check_delivery,
+                                                .greet          = uct_tcp_link_greet,
+                                                .meet           = uct_tcp_link_meet,
+                                                .start          = uct_tcp_link_start,
+                                                .stop           = uct_tcp_link_stop,
+                                                .destroy        = uct_tcp_link_destroy};
 
 uct_link_t *uct_tcp_link_new(uct_link_iface_t *iface)
 {

@@ -165,8 +165,9 @@ unsigned uct_tcp_progress(void *arg)
 
 ucs_status_t uct_tcp_arm(uct_link_iface_t *base)
 {
-    uct_tcp_iface_t *iface = ucs_derived_of(base, uct_tcp_iface_t);
-    uct_tcp_link_t  *link;
+    uct_tcp_iface_t   *iface = ucs_derived_of(base, uct_tcp_iface_t);
+    uct_tcp_link_t    *link;
+    struct epoll_event event;
 
     uct_tcp_unpark(iface);
     uct_tcp_set_hot(iface, NULL);
@@ -176,7 +177,12 @@ ucs_status_t uct_tcp_arm(uct_link_iface_t *base)
     ucs_list_for_each (link, &iface->dirty, dirty) {
         uct_tcp_push(link);
     }
-    return ucs_list_is_empty(&iface->dirty) ? UCS_OK : UCS_ERR_BUSY;
+
+    /* One who waits for edges would miss what is ready already. */
+    return (!ucs_list_is_empty(&iface->dirty) ||
+            ((iface->num_links > 0) && (epoll_wait(base->event_fd, &event, 1, 0) > 0)))
+               ? UCS_ERR_BUSY
+               : UCS_OK;
 }
 
 void uct_tcp_progress_add(uct_tcp_link_t *link)

@@ -50,6 +50,44 @@ static void uct_tcp_keep_carry(uct_tcp_link_t *link, const uint8_t *bytes, size_
     link->rx.carry_length = size;
 }
 
+static void *uct_tcp_place(uct_tcp_link_t *link, size_t *room_p)
+{
+    const uct_link_handlers_t *handlers = link->super.handlers;
+
+    return (handlers->place != NULL) ? handlers->place(&link->super, room_p) : NULL;
+}
+
+static void uct_tcp_count_bulk(uct_tcp_link_t *link, size_t length)
+{
+    link->rx.bulk_left -= length;
+    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, length);
+}
+
+static size_t uct_tcp_parse_bulk(uct_tcp_link_t *link, const uint8_t *bytes, size_t size)
+{
+    size_t length = ucs_min(size, link->rx.bulk_left), room;
+    void  *target = uct_tcp_place(link, &room);
+
+    if (target != NULL) {
+        length = ucs_min(length, room);
+        memcpy(target, bytes, length);
+        uct_tcp_count_bulk(link, length);
+        link->super.handlers->placed(&link->super, length);
+        return length;
+    }
+
+    /* Whoever unpacks this may not cope with half an element. */
+    if (length < link->rx.bulk_left) {
+        length =
+            (link->rx.bulk_left <= UCT_TCP_MAX_FRAME) ? 0 : ucs_align_down(length, UCT_FRAME_GRAIN);
+    }
+    if (length > 0) {
+        uct_tcp_count_bulk(link, length);
+        uct_link_deliver(&link->super, UCT_FRAME_BULK, bytes, length);
+    }
+    return length;
+}
+
 /* Handles the frame or the piece of payload at `bytes`. Returns its size, or 0 if it is cut. */
 static size_t uct_tcp_parse_one(uct_tcp_link_t *link, const uint8_t *bytes, size_t size)
 {
@@ -57,13 +95,8 @@ static size_t uct_tcp_parse_one(uct_tcp_link_t *link, const uint8_t *bytes, size
     size_t   length;
 
     if (link->rx.bulk_left > 0) {
-        length = ucs_min(size, link->rx.bulk_left);
-        link->rx.bulk_left -= length;
-        ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, length);
-        uct_link_deliver(&link->super, UCT_FRAME_BULK, bytes, length);
-        return length;
+        return uct_tcp_parse_bulk(link, bytes, size);
     }
-
     if (size < UCT_TCP_HEADER_SIZE) {
         return 0;
     }
@@ -117,15 +150,14 @@ static void uct_tcp_parse(uct_tcp_link_t *link, uint8_t *bytes, size_t size)
 static ssize_t uct_tcp_read(uct_tcp_link_t *link, uint8_t *buffer, size_t *room_p,
                             size_t *buffered_p)
 {
-    const uct_link_handlers_t *handlers = link->super.handlers;
-    struct iovec               iov[2]   = {{NULL, 0}, {buffer, 0}};
-    struct msghdr              message  = {.msg_iov = iov, .msg_iovlen = 2};
-    ssize_t                    result;
-    size_t                     placed;
-    int                        error;
+    struct iovec  iov[2]  = {{NULL, 0}, {buffer, 0}};
+    struct msghdr message = {.msg_iov = iov, .msg_iovlen = 2};
+    ssize_t       result;
+    size_t        placed;
+    int           error;
 
-    if ((link->rx.bulk_left >= UCT_TCP_MIN_PLACED) && (handlers->place != NULL)) {
-        iov[0].iov_base = handlers->place(&link->super, &iov[0].iov_len);
+    if ((link->rx.bulk_left >= UCT_TCP_MIN_PLACED) && (link->rx.carry_length == 0)) {
+        iov[0].iov_base = uct_tcp_place(link, &iov[0].iov_len);
     }
     if (iov[0].iov_base == NULL) {
         result      = recv(link->super.fd, buffer, UCT_TCP_READ_SIZE, MSG_DONTWAIT);
@@ -144,9 +176,8 @@ static ssize_t uct_tcp_read(uct_tcp_link_t *link, uint8_t *buffer, size_t *room_
     placed      = (result > 0) ? ucs_min((size_t)result, iov[0].iov_len) : 0;
     *room_p     = iov[0].iov_len + iov[1].iov_len;
     *buffered_p = (result > 0) ? (result - placed) : 0;
-    link->rx.bulk_left -= placed;
-    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, placed);
-    handlers->placed(&link->super, placed);
+    uct_tcp_count_bulk(link, placed);
+    link->super.handlers->placed(&link->super, placed);
     return (result < 0) ? -error : result;
 }
 

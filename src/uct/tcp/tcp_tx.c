@@ -210,17 +210,26 @@ unsigned uct_tcp_flush(uct_tcp_link_t *link)
     return is_all_written;
 }
 
-int uct_tcp_is_delivered(uct_link_t *base, uint64_t *mark)
+ucs_status_t uct_tcp_check_delivery(uct_link_t *base, uct_delivery_mark_t *mark)
 {
     uct_tcp_link_t *link = uct_tcp_link(base);
-    int             is_delivered;
+    int64_t         left;
 
     uct_tcp_lock(link);
-    if (*mark == 0) {
-        *mark = link->tx.written + 1;
+    if (mark->deadline == 0) {
+        mark->position = link->tx.written;
+        mark->deadline = uct_tcp_drain_deadline(link);
     }
-    is_delivered = (link->tx.written == 0) ||
-                   (uct_tcp_socket_unacked(base->fd) <= link->tx.written - (*mark - 1));
+    left = (int64_t)(mark->position + uct_tcp_socket_unacked(base->fd) - link->tx.written);
     uct_tcp_unlock(link);
-    return is_delivered;
+
+    if ((left <= 0) || (mark->position == 0)) {
+        return UCS_OK;
+    }
+    if (ucs_time_now() < mark->deadline) {
+        return UCS_INPROGRESS;
+    }
+
+    uct_tcp_warn_undrained(link, left);
+    return UCS_ERR_TIMED_OUT;
 }

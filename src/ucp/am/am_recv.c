@@ -1,0 +1,326 @@
+/* Hands active messages to their callbacks, and keeps what the user holds on to. */
+#include "am.h"
+
+#include <ucp/core/recv.h>
+#include <ucp/core/send.h>
+#include <ucp/core/store.h>
+#include <ucp/rndv/rndv.h>
+#include <ucs/debug/log.h>
+#include <ucs/sys/math.h>
+
+/* No allocation is tried for more: sizes this large could wrap. */
+#define UCP_AM_MAX_EAGER (SIZE_MAX / 4)
+
+typedef struct {
+    uint16_t       id;
+    uint16_t       header_length;
+    uint32_t       channel;
+    const uint8_t *header;
+    void          *data;
+    size_t         length;
+} ucp_am_message_t;
+
+typedef enum {
+    UCP_AM_IN_CALLBACK,
+    UCP_AM_CONSUMED, /* in its callback, at whose end it is freed */
+    UCP_AM_HELD
+} ucp_am_state_t;
+
+/* The record of a stored block, in which the header follows, and then the data. The word before the
+ * data points back here. */
+typedef struct {
+    ucp_loan_t       loan;
+    ucp_session_t   *session;
+    size_t           block_length;
+    ucp_am_message_t message;
+    ucp_offer_t      offer; /* its id is 0 once the data is here or the offer is answered */
+    ucp_am_state_t   state;
+} ucp_am_record_t;
+
+UCS_STATIC_ASSERT(sizeof(ucp_am_record_t) + sizeof(void *) <= UCP_STORE_RECORD)
+
+ucs_status_t ucp_am_set_handler(ucp_worker_t *worker, unsigned id, const ucp_am_handler_t *handler)
+{
+    if (id >= worker->num_am_handlers) {
+        unsigned          count    = ucs_align_up(id + 1, 16);
+        ucp_am_handler_t *handlers = reallocarray(worker->am_handlers, count, sizeof(*handlers));
+
+        if (handlers == NULL) {
+            return UCS_ERR_NO_MEMORY;
+        }
+        memset(handlers + worker->num_am_handlers, 0,
+               (count - worker->num_am_handlers) * sizeof(*handlers));
+        worker->am_handlers     = handlers;
+        worker->num_am_handlers = count;
+    }
+
+    worker->am_handlers[id] = *handler;
+    return UCS_OK;
+}
+
+static UCS_F_NOINLINE void ucp_am_warn_unhandled(const ucp_session_t *session, unsigned id)
+{
+    char name[UCP_SESSION_NAME_MAX];
+
+    ucs_warn("dropping an active message from %s, as id %u has no handler; set one with "
+             "ucp_worker_set_am_recv_handler() before the first progress call",
+             ucp_session_name(session, name, sizeof(name)), id);
+}
+
+static UCS_F_ALWAYS_INLINE const ucp_am_handler_t *ucp_am_find_handler(const ucp_session_t *session,
+                                                                       unsigned             id)
+{
+    const ucp_worker_t *worker = session->worker;
+
+    if (ucs_likely((id < worker->num_am_handlers) &&
+                   ((worker->am_handlers[id].callback != NULL) ||
+                    (worker->am_handlers[id].old_callback != NULL)))) {
+        return &worker->am_handlers[id];
+    }
+
+    ucp_am_warn_unhandled(session, id);
+    return NULL;
+}
+
+/* `kind` is 0, or the attribute that marks kept or offered data. */
+static UCS_F_ALWAYS_INLINE ucs_status_t ucp_am_invoke(ucp_session_t          *session,
+                                                      const ucp_am_handler_t *handler,
+                                                      const ucp_am_message_t *message,
+                                                      uint64_t                kind)
+{
+    ucp_am_recv_param_t param = {.recv_attr = kind};
+
+    if (message->channel != UCP_CHANNEL_NONE) {
+        param.recv_attr |= UCP_AM_RECV_ATTR_FIELD_REPLY_EP;
+        param.reply_ep = ucp_ep_find(session, message->channel);
+        if ((param.reply_ep == NULL) &&
+            (session->is_deserted ||
+             ((param.reply_ep = ucp_ep_open_unclaimed(session, message->channel)) == NULL))) {
+            return UCS_ERR_CONNECTION_RESET;
+        }
+    }
+
+    if (ucs_likely(handler->callback != NULL)) {
+        return handler->callback(handler->arg, message->header, message->header_length,
+                                 message->data, message->length, &param);
+    }
+    return handler->old_callback(handler->arg, message->data, message->length, param.reply_ep,
+                                 (kind != 0) ? UCP_CB_PARAM_FLAG_DATA : 0);
+}
+
+static ucp_am_record_t *ucp_am_record_of(void *data)
+{
+    return ((ucp_am_record_t **)data)[-1];
+}
+
+/* An offer that is still open is answered with `status`. */
+static void ucp_am_record_free(ucp_am_record_t *record, ucs_status_t status)
+{
+    ucp_session_t *session = record->session;
+
+    if (record->offer.id != 0) {
+        --session->rx.num_offers;
+        ucp_send_notice(session, UCP_NOTICE_DONE, record->offer.id, ucp_wire_from_status(status),
+                        0);
+    }
+    ucs_list_del(&record->loan.list);
+    ucp_store_free(session, record, record->block_length);
+}
+
+static void ucp_am_record_recall(ucp_loan_t *loan)
+{
+    ucp_am_record_free(ucs_container_of(loan, ucp_am_record_t, loan), UCS_ERR_CANCELED);
+}
+
+/* Copies the header, and makes room for that much data. Without memory it fails the session. */
+static ucp_am_record_t *ucp_am_record_new(ucp_session_t *session, const ucp_am_message_t *message,
+                                          size_t room)
+{
+    size_t           alignment = session->worker->options.am_alignment;
+    size_t           front     = ucp_am_header_room(message->header_length) + sizeof(void *);
+    size_t           length    = front + (alignment - sizeof(void *)) + room;
+    ucp_am_record_t *record = (room <= UCP_AM_MAX_EAGER) ? ucp_store_alloc(session, length) : NULL;
+    uint8_t         *header;
+
+    if (record == NULL) {
+        ucp_recv_out_of_memory(session);
+        return NULL;
+    }
+
+    header  = memcpy(ucp_store_payload(record), message->header, message->header_length);
+    *record = (ucp_am_record_t){.session = session, .block_length = length, .message = *message};
+    record->message.header = header;
+    record->message.data   = (void *)ucs_align_up((uintptr_t)header + front, alignment);
+    ((ucp_am_record_t **)record->message.data)[-1] = record;
+    ucp_loan_add(session->worker, &record->loan, ucp_am_record_recall);
+    return record;
+}
+
+static void ucp_am_deliver_record(ucp_am_record_t *record)
+{
+    const ucp_am_handler_t *handler = ucp_am_find_handler(record->session, record->message.id);
+    ucs_status_t            status  = UCS_OK;
+
+    if (handler != NULL) {
+        status = ucp_am_invoke(record->session, handler, &record->message,
+                               (record->offer.id != 0) ? UCP_AM_RECV_ATTR_FLAG_RNDV
+                                                       : UCP_AM_RECV_ATTR_FLAG_DATA);
+    }
+
+    if ((status == UCS_INPROGRESS) && (record->state == UCP_AM_IN_CALLBACK)) {
+        record->state = UCP_AM_HELD;
+    } else {
+        ucp_am_record_free(record, UCS_STATUS_IS_ERR(status) ? status : UCS_OK);
+    }
+}
+
+int ucp_am_is_offered(void *data)
+{
+    return ucp_am_record_of(data)->offer.id != 0;
+}
+
+void ucp_am_release(void *data)
+{
+    ucp_am_record_t *record = ucp_am_record_of(data);
+
+    if (record->state == UCP_AM_HELD) {
+        ucp_am_record_free(record, UCS_OK);
+    } else {
+        record->state = UCP_AM_CONSUMED;
+    }
+}
+
+void ucp_am_fetch(void *data, ucp_op_t *op)
+{
+    ucp_am_record_t *record  = ucp_am_record_of(data);
+    ucp_session_t   *session = record->session;
+    ucp_offer_t      offer   = record->offer;
+
+    op->recv.length = record->message.length;
+    if (offer.id == 0) {
+        ucp_buffer_unpack(&op->buffer, data, op->recv.length);
+        ucp_am_release(data);
+        ucp_op_complete_unbound(op, ucp_recv_status(op));
+        return;
+    }
+
+    record->offer.id = 0;
+    --session->rx.num_offers;
+    ucp_am_release(data);
+    ucp_rndv_accept(session, &offer, op);
+}
+
+static void ucp_am_assembled(ucp_session_t *session, void *record, ucs_status_t status)
+{
+    if (status == UCS_OK) {
+        ucp_am_deliver_record(record);
+    } else {
+        ucp_am_record_free(record, status);
+    }
+}
+
+/* Returns the length of the head, with the user's header at `offset`; or 0 if it is cut. */
+static UCS_F_ALWAYS_INLINE size_t ucp_am_unpack_head(const uint8_t *frame, size_t length,
+                                                     size_t offset, ucp_am_message_t *message)
+{
+    if (length < offset) {
+        return 0;
+    }
+
+    message->id            = ucs_load_le16(frame + UCP_AM_ID);
+    message->header_length = ucs_load_le16(frame + UCP_AM_HEADER_LENGTH);
+    message->channel       = ucs_load_le32(frame + UCP_AM_CHANNEL);
+    message->header        = frame + offset;
+    message->length        = ucs_load_le64(frame + UCP_AM_WORD);
+    offset += ucp_am_header_room(message->header_length);
+    return (offset <= length) ? offset : 0;
+}
+
+void ucp_am_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+{
+    ucp_session_t          *session = ucp_session_of(link);
+    ucp_am_message_t        message;
+    size_t                  head_length = ucp_am_unpack_head(data, length, UCP_AM_HEAD, &message);
+    size_t                  present     = length - head_length;
+    const ucp_am_handler_t *handler;
+    ucp_am_record_t        *record;
+
+    if (ucs_unlikely((head_length == 0) ||
+                     !ucp_recv_can_expect(session, message.length, present))) {
+        uct_link_reject_frame(link, type, length);
+        return;
+    }
+
+    handler = ucp_am_find_handler(session, message.id);
+    if (ucs_unlikely(handler == NULL)) {
+        ucp_recv_discard(session, message.length, present);
+        return;
+    }
+
+    message.data = ucs_const_cast(uint8_t *, data + head_length);
+    if (ucs_likely((present == message.length) && !handler->keeps_data &&
+                   !((uintptr_t)message.data & (session->worker->options.am_alignment - 1)))) {
+        ucp_am_invoke(session, handler, &message, 0);
+        return;
+    }
+
+    record = ucp_am_record_new(session, &message, message.length);
+    if (record != NULL) {
+        ucp_buffer_init(&session->rx.scratch, record->message.data, message.length);
+        ucp_recv_expect(session, &session->rx.scratch, message.length, message.data, present,
+                        ucp_am_assembled, record);
+    }
+}
+
+static void ucp_am_fetched(ucp_op_t *op, ucs_status_t status)
+{
+    ucp_am_record_t *record = ucp_am_record_of(op->buffer.base);
+
+    ucp_op_free(op, status);
+    ucp_am_assembled(record->session, record,
+                     (record->session->state == UCP_SESSION_ENDED) ? record->session->status
+                                                                   : status);
+}
+
+/* An old-style callback knows nothing of offers, so the data is fetched for it. */
+static void ucp_am_fetch_first(ucp_session_t *session, const ucp_am_message_t *message,
+                               const ucp_offer_t *offer)
+{
+    ucp_am_record_t *record = ucp_am_record_new(session, message, message->length);
+    ucp_op_t        *op     = (record != NULL) ? ucp_op_new(session->worker) : NULL;
+
+    if (op == NULL) {
+        ucp_recv_out_of_memory(session);
+        return;
+    }
+
+    op->hook = ucp_am_fetched;
+    ucp_buffer_init(&op->buffer, record->message.data, message->length);
+    ucp_rndv_accept(session, offer, op);
+}
+
+void ucp_am_on_offer(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+{
+    ucp_session_t          *session = ucp_session_of(link);
+    const ucp_am_handler_t *handler;
+    ucp_am_message_t        message = {0};
+    ucp_am_record_t        *record;
+    ucp_offer_t             offer;
+
+    if ((ucp_am_unpack_head(data, length, UCP_AM_WORD + UCP_OFFER_SIZE, &message) == 0) ||
+        !ucp_rndv_unpack_offer(session, data + UCP_AM_WORD, &offer)) {
+        uct_link_reject_frame(link, type, length);
+        return;
+    }
+
+    handler = ucp_am_find_handler(session, message.id);
+    if (handler == NULL) {
+        ucp_send_notice(session, UCP_NOTICE_DONE, offer.id, 0, 0);
+    } else if (handler->callback == NULL) {
+        ucp_am_fetch_first(session, &message, &offer);
+    } else if ((record = ucp_am_record_new(session, &message, 0)) != NULL) {
+        record->offer = offer;
+        ++session->rx.num_offers;
+        ucp_am_deliver_record(record);
+    }
+}

@@ -1,0 +1,224 @@
+/* UCP's calls for endpoints. */
+#include "request.h"
+
+#include <ucp/core/ep.h>
+#include <ucp/wireup/dial.h>
+#include <ucp/wireup/listener.h>
+#include <ucs/debug/log.h>
+
+static ucs_status_t ucp_api_ep_open(ucp_worker_h worker, const ucp_ep_params_t *params,
+                                    ucp_ep_h *ep_p)
+{
+    unsigned flags = UCP_FIELD(params, UCP_EP_PARAM_FIELD_FLAGS, flags, 0);
+
+    if (params->field_mask & UCP_EP_PARAM_FIELD_CONN_REQUEST) {
+        return ucp_listener_accept(worker, params->conn_request, ep_p);
+    }
+
+    if ((params->field_mask & UCP_EP_PARAM_FIELD_SOCK_ADDR) &&
+        ((flags & UCP_EP_PARAMS_FLAGS_CLIENT_SERVER) ||
+         !(params->field_mask & UCP_EP_PARAM_FIELD_REMOTE_ADDRESS))) {
+        return ucp_call_place(
+            worker, &params->sockaddr,
+            (params->field_mask & UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR) ? &params->local_sockaddr
+                                                                      : NULL,
+            (flags & UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID) ? ucp_api_worker(worker)->client_id : 0,
+            ep_p);
+    }
+
+    if (UCP_FIELD(params, UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, address, NULL) != NULL) {
+        return ucp_dial_open_ep(worker, (const uint8_t *)params->address,
+                                !!(flags & UCP_EP_PARAMS_FLAGS_NO_LOOPBACK), ep_p);
+    }
+
+    ucs_error("ucp_ep_create: one of a worker address, a socket address and a connection request "
+              "must be set");
+    return UCS_ERR_INVALID_PARAM;
+}
+
+static void ucp_api_ep_configure(ucp_ep_t *ep, const ucp_ep_params_t *params)
+{
+    ep->on_error = UCP_FIELD(params, UCP_EP_PARAM_FIELD_ERR_HANDLER, err_handler, ep->on_error);
+
+    /* In UCX the two are one member, so a handler with no argument of its own gets this. */
+    if (params->field_mask & UCP_EP_PARAM_FIELD_USER_DATA) {
+        ep->user_data = params->user_data;
+        if (!(params->field_mask & UCP_EP_PARAM_FIELD_ERR_HANDLER) || (ep->on_error.arg == NULL)) {
+            ep->on_error.arg = params->user_data;
+        }
+    }
+    if (UCP_FIELD(params, UCP_EP_PARAM_FIELD_NAME, name, NULL) != NULL) {
+        ucs_strncpy_safe(ep->name, params->name, sizeof(ep->name));
+    }
+
+    /* Only a connected peer can be missed, so this one does not wait for its first use. */
+    if ((ep->on_error.cb != NULL) ||
+        (UCP_FIELD(params, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE, err_mode,
+                   UCP_ERR_HANDLING_MODE_NONE) != UCP_ERR_HANDLING_MODE_NONE)) {
+        ucp_session_handle_errors(ep->session);
+        ucp_session_connect(ep->session);
+    }
+}
+
+ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *params, ucp_ep_h *ep_p)
+{
+    ucs_status_t status;
+    ucp_ep_t    *ep;
+
+    ucp_worker_enter(worker);
+    status = ucp_api_ep_open(worker, params, &ep);
+    if (status == UCS_OK) {
+        ucp_api_ep_configure(ep, params);
+        *ep_p = ep;
+    }
+    ucp_worker_leave(worker);
+    return status;
+}
+
+ucs_status_ptr_t ucp_ep_modify_nb(ucp_ep_h ep, const ucp_ep_params_t *params)
+{
+    if (params->field_mask & (UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_SOCK_ADDR |
+                              UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE)) {
+        ucs_error(
+            "ucp_ep_modify_nb: an endpoint's peer and error mode cannot change; make another");
+        return UCS_STATUS_PTR(UCS_ERR_INVALID_PARAM);
+    }
+
+    ucp_worker_enter(ep->worker);
+    ucp_api_ep_configure(ep, params);
+    ucp_worker_leave(ep->worker);
+    return NULL;
+}
+
+ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
+{
+    ucp_worker_t    *worker = ep->worker;
+    ucs_status_ptr_t result = UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+    ucp_request_t   *request;
+
+    if (ucp_worker_is_inherited(worker)) {
+        return NULL;
+    }
+
+    ucp_worker_enter(worker);
+    if (ep->state != UCP_EP_OPEN) {
+        ucs_error("ucp_ep_close_nbx: endpoint %p is being closed already", (void *)ep);
+        result = UCS_STATUS_PTR(UCS_ERR_NOT_CONNECTED);
+    } else if ((request = ucp_request_begin(worker, param, UCP_REQUEST_SEND)) != NULL) {
+        ucp_ep_close(ep, !!(ucp_param_flags(param) & UCP_EP_CLOSE_FLAG_FORCE), &request->op);
+        result = ucp_request_end(request, param);
+    }
+    ucp_worker_leave(worker);
+    return result;
+}
+
+static void ucp_api_ep_list_transports(const ucp_ep_t *ep, ucp_transports_t *transports)
+{
+    const uct_link_iface_t *iface = ucp_dial_likely_iface(ep->session);
+    ucp_transport_entry_t   entry;
+
+    if ((iface == NULL) || (transports->num_entries == 0)) {
+        transports->num_entries = 0;
+        return;
+    }
+
+    entry                   = (ucp_transport_entry_t){iface->component->name, iface->dev_name};
+    transports->num_entries = 1;
+    memcpy(transports->entries, &entry,
+           (transports->entry_size < sizeof(entry))
+               ? (transports->entry_size - transports->entry_size % sizeof(char *))
+               : sizeof(entry));
+}
+
+static ucs_status_t ucp_api_ep_query(const ucp_ep_t *ep, ucp_ep_attr_t *attr)
+{
+    const ucp_call_t *call = ep->session->call;
+
+    if (attr->field_mask & UCP_EP_ATTR_FIELD_NAME) {
+        (ep->name[0] != '\0') ? (void)ucs_strncpy_safe(attr->name, ep->name, sizeof(attr->name))
+                              : ucs_snprintf_safe(attr->name, sizeof(attr->name), "%p", (void *)ep);
+    }
+    if (attr->field_mask & UCP_EP_ATTR_FIELD_TRANSPORTS) {
+        ucp_api_ep_list_transports(ep, &attr->transports);
+    }
+    if (attr->field_mask & UCP_EP_ATTR_FIELD_USER_DATA) {
+        attr->user_data = ep->user_data;
+    }
+
+    if (attr->field_mask & UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR) {
+        if (call == NULL) {
+            return UCS_ERR_NOT_CONNECTED;
+        }
+        attr->remote_sockaddr = call->remote;
+    }
+    if (attr->field_mask & UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR) {
+        if ((call == NULL) || (call->local.ss_family == AF_UNSPEC)) {
+            return UCS_ERR_NOT_CONNECTED;
+        }
+        attr->local_sockaddr = call->local;
+    }
+    return UCS_OK;
+}
+
+ucs_status_t ucp_ep_query(ucp_ep_h ep, ucp_ep_attr_t *attr)
+{
+    ucs_status_t status;
+
+    ucp_worker_enter(ep->worker);
+    status = ucp_api_ep_query(ep, attr);
+    ucp_worker_leave(ep->worker);
+    return status;
+}
+
+ucs_status_t ucp_ep_evaluate_perf(ucp_ep_h ep, const ucp_ep_evaluate_perf_param_t *param,
+                                  ucp_ep_evaluate_perf_attr_t *attr)
+{
+    const uct_link_iface_t *iface;
+
+    if (!(param->field_mask & UCP_EP_PERF_PARAM_FIELD_MESSAGE_SIZE)) {
+        ucs_error("ucp_ep_evaluate_perf: the message size must be set");
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    ucp_worker_enter(ep->worker);
+    iface = ucp_dial_likely_iface(ep->session);
+    ucp_worker_leave(ep->worker);
+    if (iface == NULL) {
+        return UCS_ERR_NOT_CONNECTED;
+    }
+
+    if (attr->field_mask & UCP_EP_PERF_ATTR_FIELD_ESTIMATED_TIME) {
+        attr->estimated_time = iface->latency + (double)param->message_size / iface->bandwidth;
+    }
+    return UCS_OK;
+}
+
+void ucp_ep_print_info(ucp_ep_h ep, FILE *stream)
+{
+    static const char *const states[] = {[UCP_SESSION_IDLE]       = "not yet used",
+                                         [UCP_SESSION_CONNECTING] = "connecting",
+                                         [UCP_SESSION_OPEN]       = "connected",
+                                         [UCP_SESSION_RETIRING]   = "connected",
+                                         [UCP_SESSION_ENDED]      = "ended"};
+    const ucp_session_t     *session;
+    const uct_link_iface_t  *iface;
+    char                     name[UCP_SESSION_NAME_MAX];
+
+    ucp_worker_enter(ep->worker);
+    session = ep->session;
+    iface   = ucp_dial_likely_iface(session);
+    fprintf(stream, "#\n# UCP endpoint\n#\n#        peer: %s\n#       state: %s\n",
+            ucp_session_name(session, name, sizeof(name)), states[session->state]);
+    if (session->reason != NULL) {
+        fprintf(stream, "#      reason: %s\n", session->reason);
+    }
+    if (iface != NULL) {
+        fprintf(stream, "#   transport: %s/%s\n", iface->component->name, iface->dev_name);
+    }
+    if (session->link != NULL) {
+        fprintf(stream, "#  rendezvous: from %zu bytes, %s\n", session->tx.eager_limit,
+                session->link->can_pull ? "by direct copy" : "over the link");
+    }
+    fprintf(stream, "#\n");
+    ucp_worker_leave(ep->worker);
+}

@@ -1,0 +1,229 @@
+/* UCP's requests: an engine operation, with the user's callback, just before the bytes that the
+ * user sees. This header also has the front end's own part of a context and of a worker. */
+#ifndef UCP_REQUEST_H
+#define UCP_REQUEST_H
+
+#include <ucp/core/op.h>
+#include <ucp/core/worker.h>
+#include <ucs/datastruct/mpool.inl>
+#include <ucs/datastruct/queue.h>
+
+BEGIN_C_DECLS
+
+typedef struct {
+    ucp_context_t                  super;
+    uint64_t                       features;
+    size_t                         request_size;
+    ucp_request_init_callback_t    request_init;
+    ucp_request_cleanup_callback_t request_cleanup;
+    int                            is_shared; /* by the threads of several workers */
+    size_t                         local_processes;
+    char                           name[UCP_ENTITY_NAME_MAX];
+} ucp_api_context_t;
+
+typedef struct {
+    ucp_worker_t      super;
+    ucs_mpool_t       requests;
+    ucs_queue_head_t  deferred; /* requests whose callback waits for the next progress call */
+    uct_task_t        deferred_task;
+    ucs_thread_mode_t thread_mode;
+    uint64_t          client_id;
+    int               has_user_set; /* its event descriptor is in an epoll set of the user's */
+    char              name[UCP_ENTITY_NAME_MAX];
+} ucp_api_worker_t;
+
+typedef enum {
+    UCP_REQUEST_SEND, /* or anything else that reports only a status */
+    UCP_REQUEST_TAG_RECV,
+    UCP_REQUEST_STREAM_RECV,
+    UCP_REQUEST_AM_RECV
+} UCS_S_PACKED ucp_request_kind_t;
+
+typedef enum {
+    UCP_REQUEST_STARTING, /* the call that makes it has not returned */
+    UCP_REQUEST_FINISHED, /* and the engine has completed it already */
+    UCP_REQUEST_PENDING,
+    UCP_REQUEST_RELEASED, /* pending, and to be freed when it completes */
+    UCP_REQUEST_COMPLETE
+} UCS_S_PACKED ucp_request_stage_t;
+
+typedef void (*ucp_any_callback_t)(void);
+
+typedef struct {
+    ucp_op_t            op;
+    ucs_queue_elem_t    deferred;
+    ucp_any_callback_t  callback; /* of the type that goes with `kind`, or NULL */
+    void               *user_data;
+    ucp_api_worker_t   *worker;
+    ucs_status_t        status;  /* UCS_INPROGRESS until complete; read without the lock */
+    ucs_status_t        outcome; /* what it is going to be */
+    ucp_request_stage_t stage;
+    ucp_request_kind_t  kind;
+    uint8_t             is_external; /* the user's memory, not the pool's */
+} ucp_request_t;
+
+/* What users reserve before a request of their own. */
+#define UCP_REQUEST_SIZE ((sizeof(ucp_request_t) + 15) & ~(size_t)15)
+
+static inline ucp_api_context_t *ucp_api_context(ucp_context_h context)
+{
+    return ucs_derived_of(context, ucp_api_context_t);
+}
+
+static inline ucp_api_worker_t *ucp_api_worker(ucp_worker_h worker)
+{
+    return ucs_derived_of(worker, ucp_api_worker_t);
+}
+
+static inline ucp_request_t *ucp_request_of(void *handle)
+{
+    return (ucp_request_t *)((char *)handle - UCP_REQUEST_SIZE);
+}
+
+static inline void *ucp_request_handle(ucp_request_t *request)
+{
+    return (char *)request + UCP_REQUEST_SIZE;
+}
+
+#define UCP_PARAM_HAS(_param, _bit) (((_param)->op_attr_mask & UCP_OP_ATTR_##_bit) != 0)
+
+/* A member of a structure with a field_mask, or a default if the mask does not name it. */
+#define UCP_FIELD(_params, _bit, _member, _default) \
+    (((_params)->field_mask & (_bit)) ? (_params)->_member : (_default))
+
+static inline uint32_t ucp_param_flags(const ucp_request_param_t *param)
+{
+    return UCP_PARAM_HAS(param, FIELD_FLAGS) ? param->flags : 0;
+}
+
+static inline int ucp_is_host_memory(ucs_memory_type_t type)
+{
+    return (type == UCS_MEMORY_TYPE_HOST) || (type == UCS_MEMORY_TYPE_UNKNOWN);
+}
+
+/* Logs and returns the refusal. */
+ucs_status_t ucp_refuse_memory_type(ucs_memory_type_t type);
+
+/* Whether the data is contiguous and in the host's memory; if so, sets its length. */
+static UCS_F_ALWAYS_INLINE int ucp_param_is_plain(const ucp_request_param_t *param, size_t count,
+                                                  size_t *length_p)
+{
+    *length_p = count;
+    if (UCP_PARAM_HAS(param, FIELD_DATATYPE)) {
+        *length_p *= param->datatype >> UCP_DATATYPE_SHIFT;
+        if ((param->datatype & UCP_DATATYPE_CLASS_MASK) != UCP_DATATYPE_CONTIG) {
+            return 0;
+        }
+    }
+    return !UCP_PARAM_HAS(param, FIELD_MEMORY_TYPE) || ucp_is_host_memory(param->memory_type);
+}
+
+/* The mode in which to try a send that needs no operation. */
+static inline uct_send_mode_t ucp_param_send_mode(const ucp_request_param_t *param)
+{
+    return UCP_PARAM_HAS(param, FLAG_FORCE_IMM_CMPL) ? UCT_SEND_NOW : UCT_SEND_BURST;
+}
+
+typedef enum { UCP_DATA_OUT, UCP_DATA_IN } ucp_direction_t;
+
+/* Logs its errors. */
+ucs_status_t ucp_param_init_buffer(const ucp_request_param_t *param, const void *data, size_t count,
+                                   ucp_direction_t direction, ucp_buffer_t *buffer);
+
+ucs_status_t ucp_request_pool_init(ucp_api_worker_t *worker);
+void         ucp_request_pool_cleanup(ucp_api_worker_t *worker);
+
+void ucp_request_on_complete(ucp_op_t *op, ucs_status_t status);
+
+/* A request for an operation with no data; NULL without memory. */
+static UCS_F_ALWAYS_INLINE ucp_request_t *
+ucp_request_begin(ucp_worker_t *engine, const ucp_request_param_t *param, ucp_request_kind_t kind)
+{
+    ucp_api_worker_t *worker      = ucp_api_worker(engine);
+    int               is_external = UCP_PARAM_HAS(param, FIELD_REQUEST);
+    ucp_request_t    *request     = is_external ? ucp_request_of(param->request)
+                                                : (ucp_request_t *)ucs_mpool_get_inline(&worker->requests);
+
+    if (ucs_unlikely(request == NULL)) {
+        return NULL;
+    }
+
+    request->op.hook        = ucp_request_on_complete;
+    request->op.state       = UCP_OP_LOOSE;
+    request->op.buffer.kind = UCP_BUFFER_CONTIGUOUS;
+    request->callback =
+        UCP_PARAM_HAS(param, FIELD_CALLBACK) ? (ucp_any_callback_t)param->cb.send : NULL;
+    request->user_data   = UCP_PARAM_HAS(param, FIELD_USER_DATA) ? param->user_data : NULL;
+    request->worker      = worker;
+    request->status      = UCS_INPROGRESS;
+    request->stage       = UCP_REQUEST_STARTING;
+    request->kind        = kind;
+    request->is_external = is_external;
+    return request;
+}
+
+/* Gives up a request whose operation never started, and returns the error. */
+ucs_status_ptr_t ucp_request_abandon(ucp_request_t *request, ucs_status_t status);
+
+/* A request for an operation on the user's data; or an error, as a pointer. */
+static UCS_F_ALWAYS_INLINE ucp_request_t *ucp_request_begin_data(ucp_worker_t              *worker,
+                                                                 const ucp_request_param_t *param,
+                                                                 ucp_request_kind_t         kind,
+                                                                 const void *data, size_t count,
+                                                                 ucp_direction_t direction)
+{
+    ucp_request_t *request = ucp_request_begin(worker, param, kind);
+    ucs_status_t   status;
+    size_t         length;
+
+    if (ucs_unlikely(request == NULL)) {
+        return (ucp_request_t *)UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+    }
+    if (ucs_likely(ucp_param_is_plain(param, count, &length))) {
+        ucp_buffer_init(&request->op.buffer, data, length);
+        return request;
+    }
+
+    status = ucp_param_init_buffer(param, data, count, direction, &request->op.buffer);
+    return (status == UCS_OK) ? request : (ucp_request_t *)ucp_request_abandon(request, status);
+}
+
+ucs_status_ptr_t ucp_request_end_finished(ucp_request_t *request, const ucp_request_param_t *param);
+
+/* What the call should return, now that the operation has been started. */
+static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_request_end(ucp_request_t             *request,
+                                                            const ucp_request_param_t *param)
+{
+    if (request->stage == UCP_REQUEST_FINISHED) {
+        return ucp_request_end_finished(request, param);
+    }
+
+    request->stage = UCP_REQUEST_PENDING;
+    return ucp_request_handle(request);
+}
+
+ucs_status_ptr_t ucp_request_end_sent_slow(ucp_ep_t *ep, const ucp_request_param_t *param,
+                                           ucs_status_t status);
+
+/* The same for what was done without an operation: UCS_OK, or UCS_INPROGRESS for a held frame. */
+static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_request_end_sent(ucp_ep_t                  *ep,
+                                                                 const ucp_request_param_t *param,
+                                                                 ucs_status_t               status)
+{
+    if (ucs_unlikely((status != UCS_OK) || UCP_PARAM_HAS(param, FLAG_NO_IMM_CMPL))) {
+        return ucp_request_end_sent_slow(ep, param, status);
+    }
+    if (UCP_PARAM_HAS(param, FIELD_REQUEST)) {
+        ucp_request_of(param->request)->status = UCS_OK;
+    }
+    return NULL;
+}
+
+/* For a send that needs an operation. Returns the request, or as a pointer the error, which is
+ * UCS_ERR_NO_RESOURCE if the user wanted it complete at once. */
+ucp_request_t *ucp_request_begin_send(ucp_ep_t *ep, const ucp_request_param_t *param,
+                                      const void *data, size_t count, ucp_direction_t direction);
+
+END_C_DECLS
+
+#endif

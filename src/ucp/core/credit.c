@@ -1,0 +1,141 @@
+/* Lends, returns and asks for credit. */
+#include "credit.h"
+
+#include "send.h"
+
+#include <ucs/sys/math.h>
+
+/* A busy session's window grows to this unasked, so that notices are rare. */
+#define UCP_CREDIT_STEADY_WINDOW ((size_t)16 << 20)
+#define UCP_CREDIT_DEFAULT_POOL  ((size_t)256 << 20)
+
+static size_t ucp_credit_pool(const ucp_worker_t *worker)
+{
+    size_t limit = worker->context->config.settings->unexpected_limit;
+
+    return (limit == UCS_MEMUNITS_AUTO) ? UCP_CREDIT_DEFAULT_POOL : ucs_min(limit, SIZE_MAX / 4);
+}
+
+void ucp_credit_init(ucp_session_t *session)
+{
+    session->tx.credit = session->rx.credit = session->rx.window = UCP_CREDIT_FLOOR;
+    session->rx.repay_at                                         = UCP_CREDIT_FLOOR / 2;
+}
+
+ucs_status_t ucp_credit_check(ucp_session_t *session, size_t charge)
+{
+    if (session->tx.credit >= charge) {
+        return UCS_OK;
+    }
+
+    if (session->tx.credit_state == UCP_CREDIT_FLOWING) {
+        session->tx.credit_state = UCP_CREDIT_ASKED;
+        ucp_send_notice(session, UCP_NOTICE_NEED, charge, 0, 0);
+    }
+    return (session->tx.credit_state == UCP_CREDIT_ASKED) ? UCS_ERR_NO_RESOURCE : UCS_ERR_BUSY;
+}
+
+void ucp_credit_on_grant(ucp_session_t *session, uint64_t bytes, ucp_grant_t kind)
+{
+    ucp_op_t *op;
+
+    session->tx.credit += bytes;
+    if (kind == UCP_GRANT_REFUSED) {
+        session->tx.credit_state = UCP_CREDIT_DENIED;
+        return;
+    }
+    if ((kind == UCP_GRANT_ANSWER) || (session->tx.credit_state == UCP_CREDIT_DENIED)) {
+        session->tx.credit_state = UCP_CREDIT_FLOWING;
+    }
+
+    /* They are older than all that is queued. */
+    while (!ucs_list_is_empty(&session->tx.starved)) {
+        op = ucs_list_tail(&session->tx.starved, ucp_op_t, list);
+        ucp_op_move(op, UCP_OP_QUEUED);
+        ucs_list_del(&op->list);
+        ucs_list_add_head(&session->tx.queue, &op->list);
+    }
+    ucp_send_update(session);
+}
+
+static void ucp_credit_lend(ucp_session_t *session, size_t bytes)
+{
+    session->worker->credit_lent += bytes;
+    session->rx.window += bytes;
+    session->rx.owed += bytes;
+}
+
+static void ucp_credit_shrink(ucp_session_t *session, size_t window)
+{
+    if (session->rx.window > window) {
+        size_t bytes = ucs_min(session->rx.owed, session->rx.window - window);
+
+        session->worker->credit_lent -= bytes;
+        session->rx.window -= bytes;
+        session->rx.owed -= bytes;
+    }
+}
+
+static void ucp_credit_grant(ucp_session_t *session, ucp_grant_t kind)
+{
+    size_t bytes = session->rx.owed;
+
+    session->rx.credit += bytes;
+    session->rx.owed = 0;
+
+    /* One that was refused will not ask again, so it hears early of any change. */
+    session->rx.repay_at = (kind == UCP_GRANT_REFUSED)
+                               ? (UCP_CREDIT_FLOOR / 4)
+                               : (ucs_min(session->rx.window, UCP_CREDIT_STEADY_WINDOW) / 2);
+    ucp_send_notice(session, UCP_NOTICE_CREDIT, bytes, kind, 0);
+}
+
+void ucp_credit_repay(ucp_session_t *session)
+{
+    const ucp_worker_t *worker = session->worker;
+    size_t              plenty = ucp_credit_pool(worker) / 2;
+
+    if (session->state == UCP_SESSION_ENDED) {
+        ucp_credit_shrink(session, UCP_CREDIT_FLOOR);
+        return;
+    }
+
+    /* Half of the pool is kept for those that ask. */
+    ucp_credit_shrink(session,
+                      (worker->credit_lent > plenty) ? UCP_CREDIT_FLOOR : UCP_CREDIT_STEADY_WINDOW);
+    if ((2 * session->rx.window <= UCP_CREDIT_STEADY_WINDOW) &&
+        (worker->credit_lent + session->rx.window <= plenty)) {
+        ucp_credit_lend(session, session->rx.window);
+    }
+    ucp_credit_grant(session, UCP_GRANT_UNASKED);
+}
+
+void ucp_credit_on_need(ucp_session_t *session, uint64_t bytes)
+{
+    size_t spare = ucp_credit_pool(session->worker) - session->worker->credit_lent;
+    size_t have  = session->rx.credit + session->rx.owed;
+    size_t lack  = (bytes > have) ? (bytes - have) : 0;
+
+    if (lack > spare) {
+        ucp_credit_grant(session, UCP_GRANT_REFUSED);
+        return;
+    }
+
+    /* More than it asks for, or a flood would stop to ask for every message. */
+    if (session->rx.owed < session->rx.repay_at) {
+        size_t step = ucs_min(session->rx.window, UCP_CREDIT_STEADY_WINDOW / 4);
+
+        lack = ucs_max(lack, ucs_min(step, spare));
+    }
+    ucp_credit_lend(session, lack);
+    ucp_credit_grant(session, UCP_GRANT_ANSWER);
+}
+
+void ucp_credit_close(ucp_session_t *session)
+{
+    size_t unused = session->rx.credit;
+
+    session->rx.credit   = 0;
+    session->rx.repay_at = 0;
+    ucp_credit_refund(session, unused);
+}

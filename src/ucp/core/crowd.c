@@ -1,0 +1,68 @@
+/* Decides whether an idle worker should yield its core. It goes by the local processes that the
+ * worker has sessions with and the CPUs that they may use, so it needs no system call. */
+#include "session.h"
+
+#include <sched.h>
+#include <unistd.h>
+
+/* Counts distinct random numbers. */
+typedef struct {
+    uint64_t seen[2 * CPU_SETSIZE];
+    unsigned count;
+} ucp_census_t;
+
+static void ucp_census_add(ucp_census_t *census, cpu_set_t *cpus, const uct_peer_t *peer)
+{
+    size_t slot = peer->process_id % ucs_static_array_size(census->seen);
+
+    while ((census->seen[slot] != 0) && (census->seen[slot] != peer->process_id)) {
+        slot = (slot + 1) % ucs_static_array_size(census->seen);
+    }
+    if ((census->seen[slot] == 0) && (peer->process_id != 0) && (census->count <= CPU_SETSIZE)) {
+        census->seen[slot] = peer->process_id;
+        ++census->count;
+    }
+
+    for (unsigned cpu = peer->first_cpu; (cpu <= peer->last_cpu) && (cpu < CPU_SETSIZE); ++cpu) {
+        CPU_SET(cpu, cpus);
+    }
+}
+
+static int ucp_worker_is_crowded(ucp_worker_t *worker)
+{
+    ucp_census_t   census = {0};
+    ucp_session_t *session;
+    cpu_set_t      cpus;
+
+    if ((worker->options.local_processes > 1) &&
+        (worker->options.local_processes > (size_t)sysconf(_SC_NPROCESSORS_ONLN))) {
+        return 1;
+    }
+
+    CPU_ZERO(&cpus);
+    ucp_census_add(&census, &cpus, &worker->self);
+    ucs_async_lock(worker->uct->async);
+    ucs_list_for_each (session, &worker->sessions, list) {
+        if ((session->state != UCP_SESSION_ENDED) && ucp_session_is_local(session) &&
+            (session->peer.process_id != 0)) {
+            ucp_census_add(&census, &cpus, &session->peer);
+        }
+    }
+    ucs_async_unlock(worker->uct->async);
+    return census.count > (unsigned)CPU_COUNT(&cpus);
+}
+
+void ucp_worker_leave_idle(ucp_worker_t *worker)
+{
+    int should_yield;
+
+    if (worker->crowd == UCP_CROWD_UNKNOWN) {
+        worker->crowd = ucp_worker_is_crowded(worker) ? UCP_CROWD_YES : UCP_CROWD_NO;
+    }
+
+    should_yield = (worker->crowd == UCP_CROWD_YES);
+    ucp_worker_leave(worker);
+    if (should_yield) {
+        sched_yield();
+    }
+}

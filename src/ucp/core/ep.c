@@ -1,0 +1,245 @@
+/* Opens endpoints, tells them of their session's end, and closes them. */
+#include "ep.h"
+
+#include "recv.h"
+#include "send.h"
+
+#include <ucp/stream/stream.h>
+
+#include <stdlib.h>
+
+/* Set in the channels of endpoints that pair up. */
+#define UCP_CHANNEL_PAIRED ((uint32_t)1 << 31)
+
+#define UCP_EP_DRAIN_POLL UCS_NSEC_PER_MSEC
+
+static void ucp_ep_attach(ucp_ep_t *ep, ucp_session_t *session, uint32_t channel)
+{
+    ep->session      = session;
+    ep->channel      = channel;
+    ep->peer_channel = (channel & UCP_CHANNEL_PAIRED) ? (channel ^ 1) : channel;
+    ucs_list_add_tail(&session->eps, &ep->list);
+    session->num_unclaimed_eps += !ep->is_claimed;
+    ucp_session_hold(session);
+}
+
+static void ucp_ep_detach(ucp_ep_t *ep)
+{
+    ucs_list_del(&ep->list);
+    ep->session->num_unclaimed_eps -= !ep->is_claimed;
+    ucp_session_release(ep->session);
+}
+
+static ucp_ep_t *ucp_ep_new(ucp_session_t *session, uint32_t channel)
+{
+    ucp_ep_t *ep = calloc(1, sizeof(*ep));
+
+    if (ep != NULL) {
+        ep->worker = session->worker;
+        ucp_stream_init(ep);
+        ucp_ep_attach(ep, session, channel);
+    }
+    return ep;
+}
+
+static uint32_t ucp_ep_take_channel(ucp_session_t *session, int pair_up)
+{
+    return (session->next_channel[pair_up]++ % (UCP_CHANNEL_PAIRED - 2)) |
+           (pair_up ? UCP_CHANNEL_PAIRED : 0);
+}
+
+ucp_ep_t *ucp_ep_find(ucp_session_t *session, uint64_t channel)
+{
+    ucp_ep_t *ep;
+
+    ucs_list_for_each (ep, &session->eps, list) {
+        if ((ep->channel == channel) && (ep->state == UCP_EP_OPEN)) {
+            return ep;
+        }
+    }
+    return NULL;
+}
+
+int ucp_ep_was_closed(const ucp_session_t *session, uint32_t channel)
+{
+    return (channel & ~UCP_CHANNEL_PAIRED) <
+           session->next_channel[!!(channel & UCP_CHANNEL_PAIRED)];
+}
+
+ucp_ep_t *ucp_ep_open(ucp_session_t *session, int pair_up)
+{
+    uint32_t  channel = ucp_ep_take_channel(session, !!pair_up);
+    ucp_ep_t *ep      = (session->num_unclaimed_eps > 0) ? ucp_ep_find(session, channel) : NULL;
+
+    if (ep == NULL) {
+        ep = ucp_ep_new(session, channel);
+    }
+    if (ep == NULL) {
+        ucp_session_schedule(session);
+        return NULL;
+    }
+
+    ep->is_claimed = 1;
+    --session->num_unclaimed_eps;
+    ucp_stream_announce(ep);
+    if (ucp_session_is_local(session) && (session->refs == 1)) {
+        session->worker->crowd = UCP_CROWD_UNKNOWN;
+    }
+    return ep;
+}
+
+ucp_ep_t *ucp_ep_open_unclaimed(ucp_session_t *session, uint32_t channel)
+{
+    ucp_ep_t *ep = NULL;
+
+    if (session->num_unclaimed_eps >= UCP_MAX_UNCLAIMED_EPS) {
+        uct_link_fail(session->link, UCS_ERR_EXCEEDS_LIMIT,
+                      "the peer has used over %d endpoints that have no counterpart here",
+                      UCP_MAX_UNCLAIMED_EPS);
+    } else if ((ep = ucp_ep_new(session, channel)) == NULL) {
+        ucp_recv_out_of_memory(session);
+    }
+    return ep;
+}
+
+static void ucp_ep_finish_close(ucp_ep_t *ep)
+{
+    ucp_session_t *session = ep->session;
+    ucp_op_t      *op      = ep->close_op;
+    ucs_status_t   status  = ep->close_status;
+    uint32_t       channel = ep->peer_channel;
+
+    ucp_ep_detach(ep);
+    free(ep);
+
+    if (ucp_session_is_private(session)) {
+        ucp_session_on_deserted(session);
+    } else if (session->state != UCP_SESSION_IDLE) {
+        ucp_send_notice(session, UCP_NOTICE_CLOSED, channel, ucs_list_is_empty(&session->eps), 0);
+    }
+    if (op != NULL) {
+        ucp_op_complete_unbound(op, status);
+    }
+}
+
+static ucs_status_t ucp_ep_check_delivery(ucp_ep_t *ep)
+{
+    uct_link_t *link = ep->session->link;
+
+    return ((link == NULL) || (link->ops->check_delivery == NULL))
+               ? UCS_OK
+               : link->ops->check_delivery(link, &ep->delivery);
+}
+
+void ucp_ep_advance_close(ucp_ep_t *ep)
+{
+    if (ep->state != UCP_EP_CLOSED) {
+        ucs_status_t status = ucp_ep_check_delivery(ep);
+
+        if (status == UCS_INPROGRESS) {
+            ep->state = UCP_EP_DRAINING;
+            ucp_session_schedule_in(ep->session, UCP_EP_DRAIN_POLL);
+            return;
+        }
+        ep->close_status = (status != UCS_OK) ? status : ep->close_status;
+    }
+    ucp_ep_finish_close(ep);
+}
+
+void ucp_ep_close(ucp_ep_t *ep, int by_force, ucp_op_t *op)
+{
+    ep->close_op = op;
+    ep->state    = by_force ? UCP_EP_CLOSED : UCP_EP_FLUSHING;
+
+    ucp_ep_hold(ep);
+    ucp_stream_close(ep);
+    if (by_force) {
+        ucp_send_purge(ep);
+    }
+    ucp_ep_release(ep);
+}
+
+/* Calls `visit` on each endpoint, with a hold on it, although its hooks may close any of them. */
+static void ucp_ep_visit_all(ucp_session_t *session, void (*visit)(ucp_ep_t *))
+{
+    ucp_ep_t *ep = NULL, *previous;
+
+    do {
+        ucs_list_link_t *next = (ep == NULL) ? session->eps.next : ep->list.next;
+
+        previous = ep;
+        ep       = (next == &session->eps) ? NULL : ucs_container_of(next, ucp_ep_t, list);
+        if (ep != NULL) {
+            ucp_ep_hold(ep);
+        }
+        if (previous != NULL) {
+            ucp_ep_release(previous);
+        }
+        if (ep != NULL) {
+            visit(ep);
+        }
+    } while (ep != NULL);
+}
+
+static void ucp_ep_pass(ucp_ep_t *ep)
+{
+}
+
+void ucp_ep_advance_closes(ucp_session_t *session)
+{
+    /* It is the release that advances a close. */
+    ucp_ep_visit_all(session, ucp_ep_pass);
+}
+
+void ucp_ep_on_peer_closed(ucp_session_t *session, uint64_t channel)
+{
+    ucp_ep_t *ep = ucp_ep_find(session, channel);
+
+    if (ep != NULL) {
+        ucp_stream_end(ep, UCS_ERR_CONNECTION_RESET);
+    }
+}
+
+static void ucp_ep_fail(ucp_ep_t *ep)
+{
+    const ucp_session_t *session = ep->session;
+
+    ucp_stream_end(ep, session->status);
+    if ((ep->state == UCP_EP_OPEN) && (ep->on_error.cb != NULL) && !ep->worker->is_closing) {
+        ep->on_error.cb(ep->on_error.arg, ep, session->status);
+    } else if ((ep->state == UCP_EP_DRAINING) && session->handles_errors &&
+               !session->ended_in_order) {
+        ep->close_status = session->status;
+    }
+}
+
+void ucp_ep_fail_all(ucp_session_t *session)
+{
+    ucp_ep_visit_all(session, ucp_ep_fail);
+}
+
+void ucp_ep_move_all(ucp_session_t *from, ucp_session_t *to)
+{
+    ucp_ep_t *ep, *next;
+
+    /* Those that the peer made belong to channels that it has closed. */
+    ucs_list_for_each_safe (ep, next, &from->eps, list) {
+        if (ep->is_claimed) {
+            int pair_up = !!(ep->channel & UCP_CHANNEL_PAIRED);
+
+            ucp_ep_detach(ep);
+            ucp_ep_attach(ep, to, ucp_ep_take_channel(to, pair_up));
+        }
+    }
+}
+
+void ucp_ep_destroy_all(ucp_session_t *session)
+{
+    ucp_ep_t *ep, *next;
+
+    ucs_list_for_each_safe (ep, next, &session->eps, list) {
+        ucp_stream_close(ep);
+        ucp_ep_detach(ep);
+        free(ep);
+    }
+}

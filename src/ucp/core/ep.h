@@ -1,0 +1,91 @@
+/* An endpoint: one channel of a session. The n-th endpoint that each of two workers makes to the
+ * other are the two ends of one channel, which matters to streams and to replies. If the peer uses
+ * a channel first, its endpoint is made then, and a later ucp_ep_open() claims it. */
+#ifndef UCP_EP_H
+#define UCP_EP_H
+
+#include "session.h"
+
+BEGIN_C_DECLS
+
+/* Channels that a peer may use before this side has made their endpoints. */
+enum { UCP_MAX_UNCLAIMED_EPS = 65536 };
+
+typedef enum {
+    UCP_EP_OPEN,
+    UCP_EP_FLUSHING, /* closing, once its operations are complete */
+    UCP_EP_DRAINING, /* closing, once what it sent has reached the peer's host */
+    UCP_EP_CLOSED    /* freed when nothing holds it */
+} ucp_ep_state_t;
+
+struct ucp_ep {
+    ucp_session_t  *session;
+    ucp_worker_t   *worker;
+    size_t          holds; /* its operations, and code that runs hooks while using it */
+    ucp_ep_state_t  state;
+    uint32_t        channel;
+    uint32_t        peer_channel;
+    int             is_claimed;
+    ucs_status_t    fault; /* of a remote access, for the next flush to report */
+    ucs_list_link_t list;  /* in the session */
+
+    struct {
+        ucs_list_link_t recvs;
+        ucs_list_link_t backlog;
+        size_t          backlog_length;
+        ucs_status_t    end;   /* why no more will come, or UCS_OK */
+        ucs_list_link_t ready; /* in the worker, for polling */
+    } stream;
+
+    ucp_op_t           *close_op;
+    ucs_status_t        close_status;
+    uct_delivery_mark_t delivery;
+
+    /* For the front end. The handler is called once, if the session ends while this is open. */
+    ucp_err_handler_t on_error;
+    void             *user_data;
+    char              name[UCP_ENTITY_NAME_MAX];
+};
+
+/* Takes the session's next channel. A worker's endpoints to itself lead back to themselves, unless
+ * they `pair_up`, two by two. NULL without memory. */
+ucp_ep_t *ucp_ep_open(ucp_session_t *session, int pair_up);
+
+/* The open endpoint of a channel, or NULL. */
+ucp_ep_t *ucp_ep_find(ucp_session_t *session, uint64_t channel);
+
+/* Makes an endpoint for a channel that the peer has used. Without one, it fails the session. */
+ucp_ep_t *ucp_ep_open_unclaimed(ucp_session_t *session, uint32_t channel);
+
+/* Whether a channel that has no endpoint has had one. */
+int ucp_ep_was_closed(const ucp_session_t *session, uint32_t channel);
+
+/* Closes it after its operations, or by force, which cancels them; then completes `op`, unless that
+ * is NULL. */
+void ucp_ep_close(ucp_ep_t *ep, int by_force, ucp_op_t *op);
+
+static inline void ucp_ep_hold(ucp_ep_t *ep)
+{
+    ++ep->holds;
+}
+
+void ucp_ep_advance_close(ucp_ep_t *ep);
+
+/* The endpoint may be gone afterwards. */
+static inline void ucp_ep_release(ucp_ep_t *ep)
+{
+    if ((--ep->holds == 0) && ucs_unlikely(ep->state != UCP_EP_OPEN)) {
+        ucp_ep_advance_close(ep);
+    }
+}
+
+/* For the session. */
+void ucp_ep_advance_closes(ucp_session_t *session);
+void ucp_ep_on_peer_closed(ucp_session_t *session, uint64_t channel);
+void ucp_ep_fail_all(ucp_session_t *session);
+void ucp_ep_move_all(ucp_session_t *from, ucp_session_t *to);
+void ucp_ep_destroy_all(ucp_session_t *session);
+
+END_C_DECLS
+
+#endif

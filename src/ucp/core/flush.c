@@ -1,0 +1,229 @@
+/* A flush travels through the session's queue like any operation, and asks the peer for an answer
+ * only if it has remote accesses to confirm. */
+#include "flush.h"
+
+#include "ep.h"
+#include "recv.h"
+#include "send.h"
+
+#include <ucs/debug/log.h>
+#include <ucs/sys/math.h>
+
+static int ucp_flush_is_confirmed(const ucp_session_t *session)
+{
+    return session->rma.confirmed == session->rma.issued;
+}
+
+static int ucp_flush_is_needless(const ucp_session_t *session)
+{
+    return (session->state != UCP_SESSION_CONNECTING) && ucp_flush_is_confirmed(session) &&
+           ucs_list_is_empty(&session->tx.queue) && ucs_list_is_empty(&session->tx.starved) &&
+           ucs_list_is_empty(&session->tx.held);
+}
+
+static ucs_status_t ucp_flush_take_fault(ucp_ep_t *ep)
+{
+    ucs_status_t fault = ep->fault;
+
+    ep->fault = UCS_OK;
+    return fault;
+}
+
+/* The first fault of one endpoint or, with NULL, of any in the session. */
+static ucs_status_t ucp_flush_take_faults(ucp_session_t *session, ucp_ep_t *ep)
+{
+    ucs_status_t status = UCS_OK;
+
+    if (ep != NULL) {
+        return ucp_flush_take_fault(ep);
+    }
+
+    ucs_list_for_each (ep, &session->eps, list) {
+        ucs_status_t fault = ucp_flush_take_fault(ep);
+
+        status = (status == UCS_OK) ? fault : status;
+    }
+    return status;
+}
+
+static ucs_status_t ucp_flush_ask(ucp_op_t *op)
+{
+    ucs_status_t status;
+
+    if (op->flush.covers <= op->session->rma.confirmed) {
+        ucp_op_drop_id(op);
+        return ucs_list_is_empty(&op->session->tx.held) ? UCS_OK : UCS_INPROGRESS;
+    }
+
+    status = ucp_op_take_id(op);
+    return (status == UCS_OK)
+               ? ucp_send_try_notice(op->session->link, UCP_NOTICE_FLUSH, op->id, 0, 0)
+               : status;
+}
+
+static ucs_status_t ucp_flush_send(ucp_op_t *op)
+{
+    return ucs_list_is_empty(&op->session->tx.starved) ? ucp_flush_ask(op) : UCS_ERR_BUSY;
+}
+
+static ucs_status_t ucp_flush_confirm(ucp_op_t *op, ucs_status_t status, uint64_t value)
+{
+    if (status == UCS_OK) {
+        op->session->rma.confirmed = ucs_max(op->session->rma.confirmed, op->flush.covers);
+    }
+    return status;
+}
+
+static ucs_status_t ucp_flush_finish(ucp_op_t *op, ucs_status_t status, uint64_t value)
+{
+    return (ucp_flush_confirm(op, status, value) == UCS_OK)
+               ? ucp_flush_take_faults(op->session, op->ep)
+               : status;
+}
+
+static const ucp_proto_t ucp_flush_proto = {
+    .send = ucp_flush_send, .await = UCP_OP_AWAIT_ANSWER, .finish = ucp_flush_finish};
+
+static void ucp_flush_start(ucp_op_t *op, const ucp_proto_t *proto, ucp_session_t *session,
+                            ucp_ep_t *ep)
+{
+    op->flush.covers = session->rma.issued;
+    ucp_op_bind(op, proto, session, ep);
+    ucp_send_start(op);
+}
+
+void ucp_flush_ep(ucp_ep_t *ep, ucp_op_t *op)
+{
+    ucp_session_t *session = ep->session;
+
+    /* Stores to a peer's mapped memory are complete once they are visible. */
+    ucs_fence_full();
+    if (ucp_flush_is_needless(session) &&
+        ((session->state != UCP_SESSION_ENDED) || !session->handles_errors)) {
+        ucp_op_complete_unbound(op, ucp_flush_take_fault(ep));
+    } else {
+        ucp_flush_start(op, &ucp_flush_proto, session, ep);
+    }
+}
+
+static void ucp_flush_count_part(ucp_op_t *whole, ucs_status_t status)
+{
+    whole->flush.status = (whole->flush.status == UCS_OK) ? status : whole->flush.status;
+    if (--whole->flush.parts == 0) {
+        ucp_op_complete_unbound(whole, whole->flush.status);
+    }
+}
+
+static void ucp_flush_complete_part(ucp_op_t *part, ucs_status_t status)
+{
+    ucp_op_t *whole = part->flush.whole;
+
+    ucp_op_free(part, status);
+    ucp_flush_count_part(whole, status);
+}
+
+static void ucp_flush_add_part(ucp_op_t *whole, ucp_session_t *session)
+{
+    int       is_needless = ucp_flush_is_needless(session);
+    ucp_op_t *part;
+
+    ++whole->flush.parts;
+    if (is_needless || (session->state == UCP_SESSION_ENDED)) {
+        /* A peer's failure is reported once, and only if it has lost something. */
+        ucs_list_del_init(&session->unflushed);
+        ucp_flush_count_part(whole,
+                             is_needless ? ucp_flush_take_faults(session, NULL) : session->status);
+    } else if ((part = ucp_op_new(session->worker)) != NULL) {
+        part->hook        = ucp_flush_complete_part;
+        part->flush.whole = whole;
+        ucp_flush_start(part, &ucp_flush_proto, session, NULL);
+    } else {
+        ucp_flush_count_part(whole, UCS_ERR_NO_MEMORY);
+    }
+}
+
+void ucp_flush_worker(ucp_worker_t *worker, ucp_op_t *op)
+{
+    ucp_session_t *session, *next;
+
+    ucs_fence_full();
+    op->flush = (ucp_flush_t){.parts = 1};
+    ucs_list_for_each_safe (session, next, &worker->unflushed, unflushed) {
+        ucp_flush_add_part(op, session);
+    }
+    ucp_flush_count_part(op, UCS_OK);
+}
+
+/* The link keeps accesses in order, but the peer reads for a get only as it sends the reply. */
+static ucs_status_t ucp_fence_send(ucp_op_t *op)
+{
+    if (op->session->rma.num_gets > 0) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+    return (op->flush.covers > 0) ? ucp_flush_ask(op) : UCS_OK;
+}
+
+static const ucp_proto_t ucp_fence_proto = {
+    .send = ucp_fence_send, .await = UCP_OP_AWAIT_ANSWER, .finish = ucp_flush_confirm};
+
+ucs_status_t ucp_fence(ucp_worker_t *worker)
+{
+    ucp_session_t *session;
+
+    ucs_fence_full();
+    ucs_list_for_each (session, &worker->unflushed, unflushed) {
+        ucp_op_t *op;
+
+        if (ucp_flush_is_confirmed(session) || (session->rma.fence == session->rma.issued)) {
+            continue;
+        }
+
+        op = ucp_op_new(worker);
+        if (op == NULL) {
+            return UCS_ERR_NO_MEMORY;
+        }
+
+        /* The answer matters only if later accesses could bypass the link. */
+        session->rma.fence = session->rma.issued;
+        op->flush.covers   = session->rma.has_mappings ? session->rma.issued : 0;
+        ucp_op_bind(op, &ucp_fence_proto, session, NULL);
+        ucp_send_start(op);
+    }
+    return UCS_OK;
+}
+
+static ucs_status_t ucp_flush_send_answer(ucp_op_t *op)
+{
+    return ucp_send_try_notice(op->session->link, UCP_NOTICE_DONE, op->reply_to, 0, 0);
+}
+
+void ucp_flush_on_request(ucp_session_t *session, uint64_t id)
+{
+    /* As a reply, it follows those to earlier gets. */
+    static const ucp_proto_t answer = {.send = ucp_flush_send_answer, .is_reply = 1};
+    ucp_op_t                *op     = ucp_op_new(session->worker);
+
+    if (op == NULL) {
+        ucp_recv_out_of_memory(session);
+        return;
+    }
+
+    op->reply_to = id;
+    ucp_op_bind(op, &answer, session, NULL);
+    ucp_send_start(op);
+}
+
+void ucp_flush_on_fault(ucp_session_t *session, uint64_t channel, ucs_status_t status)
+{
+    ucp_ep_t *ep = ucp_ep_find(session, channel);
+    char      name[UCP_SESSION_NAME_MAX];
+
+    if ((ep == NULL) || (ep->fault == UCS_OK)) {
+        ucs_error("%s has refused a put or an atomic operation (%s); check that the key is of a "
+                  "region that is still mapped there, and that the region allows the access",
+                  ucp_session_name(session, name, sizeof(name)), ucs_status_string(status));
+    }
+    if ((ep != NULL) && (ep->fault == UCS_OK)) {
+        ep->fault = status;
+    }
+}

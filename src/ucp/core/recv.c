@@ -1,0 +1,237 @@
+/* Dispatches a session's frames, and steers payload to where its head said. Every handler checks a
+ * frame's length and numbers before using them; a bad frame ends that session and nothing else. */
+#include "recv.h"
+
+#include "credit.h"
+#include "ep.h"
+#include "flush.h"
+#include "send.h"
+
+#include <ucp/am/am.h>
+#include <ucp/rma/rma.h>
+#include <ucp/rndv/rndv.h>
+#include <ucp/stream/stream.h>
+#include <ucp/tag/tag.h>
+#include <ucs/debug/log.h>
+#include <ucs/sys/math.h>
+
+void ucp_recv_out_of_memory(ucp_session_t *session)
+{
+    if (session->link != NULL) {
+        uct_link_fail(session->link, UCS_ERR_NO_MEMORY, "this process is out of memory");
+    }
+}
+
+void ucp_recv_redirect(ucp_session_t *session, ucp_buffer_t *buffer, ucp_sink_done_t done,
+                       void *arg)
+{
+    session->rx.buffer = buffer;
+    session->rx.done   = done;
+    session->rx.arg    = arg;
+}
+
+static void ucp_recv_ignore(ucp_session_t *session, void *arg, ucs_status_t status)
+{
+}
+
+void ucp_recv_discard_rest(ucp_session_t *session)
+{
+    ucp_buffer_init(&session->rx.scratch, NULL, 0);
+    ucp_recv_redirect(session, &session->rx.scratch, ucp_recv_ignore, NULL);
+}
+
+void ucp_recv_discard(ucp_session_t *session, size_t length, size_t present)
+{
+    ucp_recv_discard_rest(session);
+    session->rx.left = length - present;
+}
+
+static void ucp_recv_count(ucp_session_t *session, size_t length)
+{
+    session->rx.left -= length;
+    if (session->rx.left == 0) {
+        session->rx.done(session, session->rx.arg, UCS_OK);
+    }
+}
+
+void ucp_recv_expect(ucp_session_t *session, ucp_buffer_t *buffer, size_t length,
+                     const uint8_t *data, size_t present, ucp_sink_done_t done, void *arg)
+{
+    ucp_recv_redirect(session, buffer, done, arg);
+    session->rx.left = length;
+    if (present > 0) {
+        ucp_buffer_unpack(buffer, data, present);
+    }
+    ucp_recv_count(session, present);
+}
+
+void ucp_recv_abort(ucp_session_t *session, ucs_status_t status)
+{
+    if (session->rx.left > 0) {
+        session->rx.left = 0;
+        session->rx.done(session, session->rx.arg, status);
+    }
+}
+
+void ucp_recv_bind(ucp_op_t *op, ucp_session_t *session)
+{
+    static const ucp_proto_t receive = {.is_transfer = 1};
+
+    ucp_op_bind(op, &receive, session, NULL);
+    ucp_op_move(op, UCP_OP_RECEIVING);
+}
+
+void ucp_recv_finish(ucp_session_t *session, void *arg, ucs_status_t status)
+{
+    ucp_op_t *op = arg;
+
+    if (status != UCS_OK) {
+        ucp_session_check_loss(session, status,
+                               (session->state == UCP_SESSION_ENDED)
+                                   ? session->reason
+                                   : "the sender gave up a message that had been matched");
+        ucp_op_complete(op, status);
+    } else if (op->recv.offer_id != 0) {
+        ucp_send_receipt(op);
+    } else {
+        ucp_op_complete(op, ucp_recv_status(op));
+    }
+}
+
+static void ucp_recv_on_bulk(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+{
+    ucp_session_t *session = ucp_session_of(link);
+
+    if (ucs_unlikely(length > session->rx.left)) {
+        uct_link_reject_frame(link, type, length);
+    } else if (length > 0) {
+        ucp_buffer_unpack(session->rx.buffer, data, length);
+        ucp_recv_count(session, length);
+    }
+}
+
+static void *ucp_recv_place(uct_link_t *link, size_t *length_p)
+{
+    ucp_session_t *session = ucp_session_of(link);
+    void          *window;
+
+    if (session->rx.left == 0) {
+        return NULL;
+    }
+
+    window = ucp_buffer_open_window(session->rx.buffer, length_p);
+    if (window != NULL) {
+        *length_p = ucs_min(*length_p, session->rx.left);
+    }
+    return window;
+}
+
+static void ucp_recv_placed(uct_link_t *link, size_t length)
+{
+    ucp_session_t *session = ucp_session_of(link);
+
+    ucp_buffer_close_window(session->rx.buffer, length);
+    ucp_recv_count(session, length);
+}
+
+/* Returns whether the notice makes sense. One for an operation that is over is only late. */
+static int ucp_recv_on_done(ucp_session_t *session, uint64_t id, ucs_status_t status,
+                            uint64_t value)
+{
+    ucp_op_t *op = ucp_op_lookup(session, id);
+
+    if (op == NULL) {
+        return 1;
+    }
+
+    if ((op->state == UCP_OP_AWAIT_DATA) && (status != UCS_OK) && (op->ep == NULL)) {
+        ucp_recv_finish(session, op, status);
+    } else if ((op->state == UCP_OP_AWAIT_MATCH) || (op->state == UCP_OP_AWAIT_ANSWER) ||
+               ((op->state == UCP_OP_AWAIT_DATA) && (status != UCS_OK))) {
+        ucp_op_answer(op, status, value);
+    } else {
+        return 0;
+    }
+    return 1;
+}
+
+static int ucp_recv_dispatch_notice(ucp_session_t *session, ucp_frame_type_t type, uint64_t a,
+                                    uint64_t b, uint64_t c)
+{
+    switch (type) {
+    case UCP_NOTICE_DONE:
+        return ucp_recv_on_done(session, a, ucp_wire_to_status(b), c);
+    case UCP_NOTICE_FETCH:
+        return ucp_rndv_on_fetch(session, a, b, c);
+    case UCP_NOTICE_CANCEL:
+        ucp_tag_on_cancel(session, a);
+        return 1;
+    case UCP_NOTICE_ABORT:
+        ucp_recv_abort(session, (a == 0) ? UCS_ERR_IO_ERROR : ucp_wire_to_status(a));
+        return 1;
+    case UCP_NOTICE_NEED:
+        ucp_credit_on_need(session, a);
+        return 1;
+    case UCP_NOTICE_CREDIT:
+        ucp_credit_on_grant(session, a, (ucp_grant_t)b);
+        return b <= UCP_GRANT_REFUSED;
+    case UCP_NOTICE_FLUSH:
+        ucp_flush_on_request(session, a);
+        return 1;
+    case UCP_NOTICE_FAULT:
+        ucp_flush_on_fault(session, a, ucp_wire_to_status(b));
+        return 1;
+    case UCP_NOTICE_HANDLES_ERRORS:
+        session->handles_errors = 1;
+        return 1;
+    case UCP_NOTICE_CLOSED:
+        ucp_ep_on_peer_closed(session, a);
+        if (b != 0) {
+            ucp_session_on_peer_deserted(session);
+        }
+        return 1;
+    case UCP_NOTICE_RETIRE:
+        ucp_session_on_retire(session);
+        return 1;
+    case UCP_NOTICE_KEEP:
+        ucp_session_on_keep(session);
+        return 1;
+    default:
+        return 0;
+    }
+}
+
+static void ucp_recv_on_notice(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+{
+    ucp_session_t *session = ucp_session_of(link);
+
+    if ((length != UCP_NOTICE_SIZE) ||
+        !ucp_recv_dispatch_notice(session, type, ucs_load_le64(data), ucs_load_le64(data + 8),
+                                  ucs_load_le64(data + 16))) {
+        uct_link_reject_frame(link, type, length);
+    } else if (session->tx.clear == NULL) {
+        /* It may be what the head of the queue was waiting for. */
+        ucp_send_run(session);
+    }
+}
+
+const uct_link_handlers_t ucp_link_handlers = {
+    .frame    = {[UCP_FRAME_TAG_SHORT]                = ucp_tag_on_short,
+                 [UCP_FRAME_TAG]                      = ucp_tag_on_eager,
+                 [UCP_FRAME_TAG_OFFER]                = ucp_tag_on_offer,
+                 [UCP_FRAME_AM]                       = ucp_am_on_eager,
+                 [UCP_FRAME_AM_OFFER]                 = ucp_am_on_offer,
+                 [UCP_FRAME_STREAM]                   = ucp_stream_on_data,
+                 [UCP_FRAME_PUT]                      = ucp_rma_on_put,
+                 [UCP_FRAME_GET]                      = ucp_rma_on_get,
+                 [UCP_FRAME_ATOMIC]                   = ucp_rma_on_atomic,
+                 [UCP_FRAME_DATA]                     = ucp_rndv_on_data,
+                 [UCP_NOTICE_DONE... UCP_NOTICE_KEEP] = ucp_recv_on_notice,
+                 [UCT_FRAME_BULK]                     = ucp_recv_on_bulk},
+    .place    = ucp_recv_place,
+    .placed   = ucp_recv_placed,
+    .writable = ucp_send_on_writable,
+    .is_taken = ucp_session_is_taken,
+    .admit    = ucp_session_admit,
+    .opened   = ucp_session_on_opened,
+    .closed   = ucp_session_on_closed};

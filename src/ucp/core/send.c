@@ -1,0 +1,381 @@
+/* Runs a session's queues, and cuts payloads into frames. */
+#include "send.h"
+
+#include "ep.h"
+#include "flush.h"
+#include "recv.h"
+
+#include <ucs/datastruct/mpool.inl>
+#include <ucs/sys/math.h>
+
+enum {
+    UCP_SEND_RUN_LIMIT  = 256,  /* operations at a time, as their hooks may keep adding more */
+    UCP_SEND_MIN_GATHER = 16384 /* shorter stretches of memory are cheaper to copy together */
+};
+
+void ucp_send_init(ucp_session_t *session)
+{
+    ucs_queue_init(&session->tx.notices);
+    ucs_list_head_init(&session->tx.replies);
+    ucs_list_head_init(&session->tx.queue);
+    ucs_list_head_init(&session->tx.starved);
+    ucs_list_head_init(&session->tx.held);
+}
+
+void ucp_send_update(ucp_session_t *session)
+{
+    int is_clear = (session->state == UCP_SESSION_OPEN) && !session->tx.is_running &&
+                   ucs_list_is_empty(&session->tx.queue) &&
+                   ucs_list_is_empty(&session->tx.replies) &&
+                   ucs_queue_is_empty(&session->tx.notices);
+
+    session->tx.clear = is_clear ? session->link : NULL;
+}
+
+/* Notices. */
+
+ucs_status_t ucp_send_try_notice(uct_link_t *link, ucp_frame_type_t type, uint64_t a, uint64_t b,
+                                 uint64_t c)
+{
+    uint8_t *frame = link->ops->reserve(link, UCP_NOTICE_SIZE);
+
+    if (frame == NULL) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    ucs_store_le64(frame, a);
+    ucs_store_le64(frame + 8, b);
+    ucs_store_le64(frame + 16, c);
+    return link->ops->commit(link, type, UCP_NOTICE_SIZE, UCT_SEND_BURST);
+}
+
+/* Returns whether the notice has been queued. */
+static int ucp_send_post_notice(ucp_session_t *session, const ucp_notice_t *notice)
+{
+    ucp_notice_t *copy;
+
+    if ((session->state == UCP_SESSION_ENDED) ||
+        ((session->state == UCP_SESSION_OPEN) && ucs_queue_is_empty(&session->tx.notices) &&
+         (ucp_send_try_notice(session->link, notice->type, notice->args[0], notice->args[1],
+                              notice->args[2]) != UCS_ERR_NO_RESOURCE))) {
+        return 0;
+    }
+
+    copy = ucs_mpool_get_inline(&session->worker->notice_pool);
+    if (copy == NULL) {
+        ucp_recv_out_of_memory(session);
+        return 0;
+    }
+
+    *copy = *notice;
+    ucs_queue_push(&session->tx.notices, &copy->queue);
+    session->tx.clear = NULL;
+    return 1;
+}
+
+void ucp_send_notice(ucp_session_t *session, ucp_frame_type_t type, uint64_t a, uint64_t b,
+                     uint64_t c)
+{
+    ucp_send_post_notice(session, &(ucp_notice_t){.type = type, .args = {a, b, c}});
+}
+
+void ucp_send_receipt(ucp_op_t *receive)
+{
+    const ucp_notice_t notice = {
+        .type = UCP_NOTICE_DONE, .args = {receive->recv.offer_id}, .receive = receive};
+
+    if (!ucp_send_post_notice(receive->session, &notice)) {
+        ucp_op_complete(receive, ucp_recv_status(receive));
+    }
+}
+
+static void ucp_send_pop_notice(ucp_session_t *session)
+{
+    ucp_notice_t *notice =
+        ucs_container_of(ucs_queue_pull(&session->tx.notices), ucp_notice_t, queue);
+    ucp_op_t *receive = notice->receive;
+
+    ucs_mpool_put_inline(notice);
+    if (receive != NULL) {
+        ucp_op_complete(receive, ucp_recv_status(receive));
+    }
+}
+
+void ucp_send_drop_notices(ucp_session_t *session)
+{
+    while (!ucs_queue_is_empty(&session->tx.notices)) {
+        ucp_send_pop_notice(session);
+    }
+    ucp_send_update(session);
+}
+
+/* Returns whether it was sent. */
+static int ucp_send_next_notice(ucp_session_t *session)
+{
+    const ucp_notice_t *notice = ucs_container_of(session->tx.notices.head, ucp_notice_t, queue);
+
+    if (ucp_send_try_notice(session->link, notice->type, notice->args[0], notice->args[1],
+                            notice->args[2]) == UCS_ERR_NO_RESOURCE) {
+        return 0;
+    }
+
+    ucp_send_pop_notice(session);
+    return 1;
+}
+
+/* Payloads. */
+
+static int ucp_send_fits(const ucp_op_t *op, size_t head_length)
+{
+    const uct_link_t *link = op->session->link;
+
+    /* Other kinds can fail to pack, which only a payload that follows can own up to. */
+    return (op->buffer.kind < UCP_BUFFER_GENERIC) && (op->buffer.length <= link->max_frame) &&
+           (head_length + op->buffer.length <=
+            (op->proto->prefers_one_frame ? link->max_frame : link->best_frame));
+}
+
+uint8_t *ucp_send_reserve(ucp_op_t *op, size_t head_length)
+{
+    uct_link_t *link = op->session->link;
+
+    return link->ops->reserve(link, head_length +
+                                        (ucp_send_fits(op, head_length) ? op->buffer.length : 0));
+}
+
+ucs_status_t ucp_send_commit(ucp_op_t *op, ucp_frame_type_t type, uint8_t *frame,
+                             size_t head_length)
+{
+    uct_link_t *link = op->session->link;
+
+    if (ucp_send_fits(op, head_length) || (op->buffer.length == 0)) {
+        ucp_buffer_pack_all(&op->buffer, frame + head_length);
+        return link->ops->commit(link, type, head_length + op->buffer.length, UCT_SEND_BURST);
+    }
+
+    ucp_op_move(op, UCP_OP_SENDING);
+    return link->ops->commit(link, type, head_length, UCT_SEND_MORE);
+}
+
+static ucs_status_t ucp_send_copy_piece(uct_link_t *link, ucp_buffer_t *buffer)
+{
+    size_t length =
+        ucs_min(ucp_buffer_left(buffer), (size_t)ucs_align_down(link->best_frame, UCT_FRAME_GRAIN));
+    void *frame = link->ops->reserve(link, length);
+
+    if (frame == NULL) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    length = ucp_buffer_pack(buffer, frame, length);
+    return link->ops->commit(link, UCT_FRAME_BULK, length,
+                             (ucp_buffer_left(buffer) > 0) ? UCT_SEND_MORE : UCT_SEND_BURST);
+}
+
+static ucs_status_t ucp_send_piece(uct_link_t *link, ucp_buffer_t *buffer)
+{
+    ucs_status_t status = UCS_ERR_UNSUPPORTED;
+    const void  *window;
+    size_t       length;
+
+    if ((link->ops->gather != NULL) &&
+        ((window = ucp_buffer_open_window(buffer, &length)) != NULL)) {
+        length = ucs_min(length, (size_t)link->max_gather);
+        if (length >= UCP_SEND_MIN_GATHER) {
+            status = link->ops->gather(link, window, length);
+        }
+        ucp_buffer_close_window(buffer, UCS_STATUS_IS_ERR(status) ? 0 : length);
+    }
+    return (status == UCS_ERR_UNSUPPORTED) ? ucp_send_copy_piece(link, buffer) : status;
+}
+
+static void ucp_send_abort_payload(ucp_session_t *session, ucs_status_t status)
+{
+    ucp_send_notice(session, UCP_NOTICE_ABORT, ucp_wire_from_status(status), 0, 0);
+}
+
+static ucs_status_t ucp_send_payload(ucp_op_t *op)
+{
+    ucs_status_t status;
+
+    do {
+        status = ucp_send_piece(op->session->link, &op->buffer);
+        if (op->buffer.status != UCS_OK) {
+            ucp_send_abort_payload(op->session, op->buffer.status);
+            return op->buffer.status;
+        }
+    } while ((status != UCS_ERR_NO_RESOURCE) && (ucp_buffer_left(&op->buffer) > 0));
+    return status;
+}
+
+/* The queues. */
+
+/* Returns whether the operation has left the head of its queue. */
+static int ucp_send_advance(ucp_op_t *op)
+{
+    ucp_session_t *session = op->session;
+    ucs_status_t   status  = (op->state == UCP_OP_SENDING) ? UCS_OK : op->proto->send(op);
+
+    if (op->state == UCP_OP_SENDING) {
+        status = ucp_send_payload(op);
+    }
+
+    if (status == UCS_ERR_NO_RESOURCE) {
+        return 0;
+    }
+
+    if (status == UCS_ERR_BUSY) {
+        ucp_op_move(op, UCP_OP_STARVED);
+    } else if (!UCS_STATUS_IS_ERR(status) && (op->id != 0)) {
+        ucp_op_move(op, op->proto->await);
+        if (op->wants_cancel) {
+            ucp_op_cancel(session->worker, op);
+        }
+    } else if (status == UCS_INPROGRESS) {
+        ucp_op_move(op, UCP_OP_HELD);
+    } else {
+        ucp_op_complete(op, status);
+    }
+    return 1;
+}
+
+void ucp_send_start(ucp_op_t *op)
+{
+    ucp_session_t *session  = op->session;
+    int            is_first = (session->tx.clear != NULL);
+
+    if (ucs_unlikely(session->state == UCP_SESSION_ENDED)) {
+        if (op->proto->is_transfer) {
+            ucp_session_check_loss(session, session->status, session->reason);
+        }
+        ucp_op_complete(op, session->status);
+        return;
+    }
+
+    ucp_op_move(op, UCP_OP_QUEUED);
+    ucp_flush_note(session);
+    session->tx.clear = NULL;
+    if (is_first) {
+        int has_left = ucp_send_advance(op);
+
+        ucp_send_update(session);
+        if (has_left && (session->tx.clear == NULL)) {
+            ucp_session_schedule(session); /* its hook has queued more */
+        }
+    } else if (op->proto->is_reply && session->worker->in_progress) {
+        /* What is before it may be waiting for the peer, which is waiting for this. */
+        ucp_send_run(session);
+    } else {
+        ucp_session_connect(session);
+    }
+}
+
+void ucp_send_hold(ucp_op_t *op, ucp_ep_t *ep)
+{
+    static const ucp_proto_t held = {.is_transfer = 1};
+
+    ucp_buffer_init(&op->buffer, NULL, 0);
+    ucp_op_bind(op, &held, ep->session, ep);
+    ucp_op_move(op, UCP_OP_HELD);
+    ucp_flush_note(ep->session);
+}
+
+/* Returns whether there may be more to do. */
+static int ucp_send_next(ucp_session_t *session)
+{
+    if (!ucs_queue_is_empty(&session->tx.notices)) {
+        return ucp_send_next_notice(session);
+    }
+    if (session->tx.current != NULL) {
+        return ucp_send_advance(session->tx.current);
+    }
+    if (!ucs_list_is_empty(&session->tx.replies)) {
+        return ucp_send_advance(ucs_list_head(&session->tx.replies, ucp_op_t, list));
+    }
+    return !ucs_list_is_empty(&session->tx.queue) &&
+           ucp_send_advance(ucs_list_head(&session->tx.queue, ucp_op_t, list));
+}
+
+void ucp_send_run(ucp_session_t *session)
+{
+    unsigned budget = UCP_SEND_RUN_LIMIT;
+
+    if ((session->state != UCP_SESSION_OPEN) || session->tx.is_running) {
+        return;
+    }
+
+    session->tx.is_running = 1;
+    session->tx.clear      = NULL;
+    while (ucp_send_next(session)) {
+        if (--budget == 0) {
+            ucp_session_schedule(session);
+            break;
+        }
+    }
+    session->tx.is_running = 0;
+    ucp_send_update(session);
+}
+
+void ucp_send_on_writable(uct_link_t *link)
+{
+    ucp_session_t  *session = ucp_session_of(link);
+    ucs_list_link_t written;
+
+    /* Those that the hooks add have not been written. */
+    ucs_list_move_all(&written, &session->tx.held);
+    while (!ucs_list_is_empty(&written)) {
+        ucp_op_complete(ucs_list_head(&written, ucp_op_t, list), UCS_OK);
+    }
+
+    if (session->tx.clear == NULL) {
+        ucp_send_run(session);
+    }
+}
+
+/* Sees that neither side will use the operation's memory again. */
+static void ucp_send_withdraw(ucp_op_t *op)
+{
+    ucp_session_t *session = op->session;
+
+    if (op->state == UCP_OP_SENDING) {
+        ucp_send_abort_payload(session, UCS_ERR_CONNECTION_RESET);
+    } else if (op->state == UCP_OP_AWAIT_MATCH) {
+        ucp_send_notice(session, UCP_NOTICE_CANCEL, op->id, 0, 0);
+        if ((session->link != NULL) && (session->link->ops->revoke != NULL)) {
+            session->link->ops->revoke(session->link);
+        }
+    } else if (op->state == UCP_OP_RECEIVING) {
+        ucp_recv_discard_rest(session);
+    } else if ((op->state == UCP_OP_QUEUED) && op->proto->is_reply) {
+        ucp_send_notice(session, UCP_NOTICE_DONE, op->reply_to,
+                        ucp_wire_from_status(UCS_ERR_CONNECTION_RESET), 0);
+    }
+}
+
+void ucp_send_purge(ucp_ep_t *ep)
+{
+    ucp_session_t   *session = ep->session;
+    ucs_list_link_t *lists[] = {&session->tx.held, &session->waiting, &session->tx.replies,
+                                &session->tx.starved, &session->tx.queue};
+    ucs_list_link_t  doomed;
+    ucp_op_t        *op, *next;
+
+    /* No hook runs until the session is in order again. */
+    ucs_list_head_init(&doomed);
+    for (unsigned i = 0; i < ucs_static_array_size(lists); ++i) {
+        ucs_list_for_each_safe (op, next, lists[i], list) {
+            if (op->ep == ep) {
+                ucp_send_withdraw(op);
+                ucp_op_move(op, UCP_OP_LOOSE);
+                ucs_list_add_tail(&doomed, &op->list);
+            }
+        }
+    }
+
+    if (!ucs_list_is_empty(&doomed)) {
+        ucp_session_schedule(session);
+    }
+    while (!ucs_list_is_empty(&doomed)) {
+        ucp_op_complete(ucs_list_head(&doomed, ucp_op_t, list), UCS_ERR_CANCELED);
+    }
+}

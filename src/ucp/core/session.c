@@ -1,0 +1,492 @@
+/* The life of a session: finding or making it, choosing its link, retiring it when neither side has
+ * a use for it, and ending it. */
+#include "credit.h"
+#include "ep.h"
+#include "flush.h"
+#include "recv.h"
+#include "send.h"
+
+#include <ucp/wireup/call.h>
+#include <ucp/wireup/dial.h>
+#include <ucs/debug/log.h>
+#include <ucs/sys/math.h>
+#include <ucs/sys/sock.h>
+
+#include <stdlib.h>
+
+const char *ucp_session_name(const ucp_session_t *session, char *buffer, size_t max)
+{
+    char address[UCS_SOCKADDR_STRING_LEN] = "";
+    int  is_named                         = (session->peer.pid != 0);
+
+    if (session->call != NULL) {
+        ucs_sockaddr_str((const struct sockaddr *)&session->call->remote, address, sizeof(address));
+    }
+    ucs_snprintf_safe(buffer, max, "%s%s%s", is_named ? uct_peer_name(&session->peer).text : "",
+                      (is_named && (session->call != NULL)) ? " at " : "", address);
+    return buffer;
+}
+
+void ucp_session_schedule(ucp_session_t *session)
+{
+    uct_worker_post(session->worker->uct, &session->task);
+}
+
+void ucp_session_schedule_in(ucp_session_t *session, ucs_time_t delay)
+{
+    ucs_async_timer_start(&session->timer, delay);
+}
+
+static void ucp_session_expire(ucs_async_timer_t *timer)
+{
+    ucp_session_schedule(ucs_container_of(timer, ucp_session_t, timer));
+}
+
+/* The one place where the state changes. */
+static void ucp_session_set_state(ucp_session_t *session, ucp_session_state_t state)
+{
+    session->state = state;
+    ucp_send_update(session);
+    if (state != UCP_SESSION_CONNECTING) {
+        ucp_dial_stop(session);
+    }
+    if (ucp_session_is_local(session)) {
+        session->worker->crowd = UCP_CROWD_UNKNOWN;
+    }
+}
+
+/* The table. All of this runs under the async lock. */
+
+static const uct_id_t *ucp_session_key(const uct_peer_t *peer, const uct_id_t *ticket)
+{
+    return uct_id_is_none(ticket) ? &peer->id : ticket;
+}
+
+static ucp_session_t *ucp_session_find(ucp_worker_t *worker, const uct_peer_t *peer,
+                                       const uct_id_t *ticket)
+{
+    uint64_t key = ucs_load_le64(ucp_session_key(peer, ticket)->bytes);
+
+    for (ucs_hash_elem_t *elem = ucs_hash_find(&worker->session_table, key); elem != NULL;
+         elem                  = ucs_hash_find_next(elem)) {
+        ucp_session_t *session = ucs_container_of(elem, ucp_session_t, elem);
+
+        if ((uct_id_compare(&session->peer.id, &peer->id) == 0) &&
+            (uct_id_compare(&session->ticket, ticket) == 0)) {
+            return session;
+        }
+    }
+    return NULL;
+}
+
+static void ucp_session_unlist(ucp_session_t *session)
+{
+    if (session->is_listed) {
+        ucs_hash_remove(&session->worker->session_table, &session->elem);
+        session->is_listed = 0;
+    }
+}
+
+static void ucp_session_run(uct_task_t *task);
+
+static ucp_session_t *ucp_session_new(ucp_worker_t *worker, const uct_peer_t *peer,
+                                      const uct_id_t *ticket, int is_listed)
+{
+    ucp_session_t *session = malloc(sizeof(*session));
+
+    if (session == NULL) {
+        return NULL;
+    }
+
+    *session = (ucp_session_t){.worker    = worker,
+                               .peer      = *peer,
+                               .ticket    = *ticket,
+                               .is_listed = is_listed,
+                               .elem.key  = ucs_load_le64(ucp_session_key(peer, ticket)->bytes)};
+    ucp_send_init(session);
+    ucp_credit_init(session);
+    ucs_hash_init(&session->rx.envelopes);
+    ucs_list_head_init(&session->waiting);
+    ucs_list_head_init(&session->eps);
+    ucs_list_head_init(&session->unflushed);
+    uct_task_init(&session->task, ucp_session_run);
+    ucs_async_timer_init(&session->timer, worker->uct->async, ucp_session_expire);
+
+    ucs_list_add_tail(&worker->sessions, &session->list);
+    if (is_listed) {
+        ucs_hash_insert(&worker->session_table, &session->elem);
+    }
+    return session;
+}
+
+ucp_session_t *ucp_session_get(ucp_worker_t *worker, const uct_peer_t *peer)
+{
+    const uct_id_t none = {{0}};
+    ucp_session_t *session;
+
+    ucs_async_lock(worker->uct->async);
+    session = ucp_session_find(worker, peer, &none);
+    if (session == NULL) {
+        session = ucp_session_new(worker, peer, &none, 1);
+    }
+    ucs_async_unlock(worker->uct->async);
+    return session;
+}
+
+ucp_session_t *ucp_session_new_private(ucp_worker_t *worker, const uct_peer_t *peer,
+                                       const uct_id_t *ticket, int is_listed)
+{
+    ucp_session_t *session = NULL;
+
+    ucs_async_lock(worker->uct->async);
+    if (ucp_session_find(worker, peer, ticket) == NULL) {
+        session = ucp_session_new(worker, peer, ticket, is_listed);
+    }
+    ucs_async_unlock(worker->uct->async);
+
+    if (session != NULL) {
+        /* A client's end must never take its server with it. */
+        session->handles_errors = 1;
+        ucp_session_set_state(session, UCP_SESSION_CONNECTING);
+    }
+    return session;
+}
+
+static void ucp_session_free(ucp_session_t *session)
+{
+    ucs_async_timer_stop(&session->timer);
+    uct_worker_cancel(session->worker->uct, &session->task);
+    ucp_session_unlist(session);
+    ucs_list_del(&session->list);
+    ucs_list_del(&session->unflushed);
+    ucs_hash_cleanup(&session->rx.envelopes);
+    free(session->call);
+    free(session->address);
+    free(session->reason);
+    free(session);
+}
+
+int ucp_session_is_taken(void *worker, const uct_link_t *link)
+{
+    const ucp_session_t *session = ucp_session_find(worker, &link->peer, &link->ticket);
+
+    return (session != NULL) && (session->chosen != NULL);
+}
+
+void *ucp_session_admit(void *arg, uct_link_t *link)
+{
+    ucp_worker_t  *worker  = arg;
+    ucp_session_t *session = link->owner;
+
+    if (worker->is_closing) {
+        return NULL;
+    }
+
+    if (session == NULL) {
+        session = uct_id_is_none(&link->ticket)
+                      ? ucp_session_get(worker, &link->peer)
+                      : ucp_session_find(worker, &link->peer, &link->ticket);
+    }
+    if ((session == NULL) || (session->chosen != NULL)) {
+        return NULL;
+    }
+
+    session->chosen = link;
+    return session;
+}
+
+/* Opening. */
+
+void ucp_session_connect(ucp_session_t *session)
+{
+    if (session->state == UCP_SESSION_IDLE) {
+        ucp_session_set_state(session, UCP_SESSION_CONNECTING);
+        ucp_dial_address(session);
+    }
+}
+
+void ucp_session_handle_errors(ucp_session_t *session)
+{
+    if (!session->handles_errors) {
+        session->handles_errors = 1;
+        ucp_send_notice(session, UCP_NOTICE_HANDLES_ERRORS, 0, 0, 0);
+    }
+}
+
+static size_t ucp_session_eager_limit(const ucp_session_t *session)
+{
+    const ucp_threshold_t *threshold = &session->worker->context->config.settings->rndv_threshold;
+    size_t limit = ucp_session_is_local(session) ? threshold->intra : threshold->inter;
+
+    /* There is nothing to keep back of an empty message. */
+    return (limit == UCS_MEMUNITS_AUTO) ? (session->link->eager_limit + 1) : ucs_max(limit, 1ul);
+}
+
+void ucp_session_on_opened(uct_link_t *link)
+{
+    ucp_session_t *session = ucp_session_of(link);
+
+    ucs_async_lock(session->worker->uct->async);
+    session->peer = link->peer;
+    ucs_async_unlock(session->worker->uct->async);
+
+    session->link           = link;
+    session->iface          = link->iface;
+    session->tx.eager_limit = ucp_session_eager_limit(session);
+    session->tx.short_limit =
+        ucs_min(session->tx.eager_limit, (size_t)link->best_frame - UCP_TAG_SHORT_HEAD + 1);
+    ucp_dial_report_choice(session);
+    ucp_session_set_state(session, UCP_SESSION_OPEN);
+    ucp_send_run(session);
+}
+
+/* Ending. */
+
+void ucp_session_check_loss(const ucp_session_t *session, ucs_status_t status, const char *reason)
+{
+    char name[UCP_SESSION_NAME_MAX];
+
+    if (!session->handles_errors && session->worker->options.aborts_on_unhandled &&
+        !session->worker->is_closing) {
+        ucs_fatal("a transfer with %s has failed (%s): %s\nNo endpoint to that peer asked for "
+                  "error handling (UCP_ERR_HANDLING_MODE_PEER), so this process ends.",
+                  ucp_session_name(session, name, sizeof(name)), ucs_status_string(status),
+                  (reason != NULL) ? reason : "the connection has ended");
+    }
+}
+
+static void ucp_session_drop_link(ucp_session_t *session)
+{
+    uct_link_t *link;
+
+    ucs_async_lock(session->worker->uct->async);
+    ucp_session_unlist(session);
+    ucp_call_hang_up(session);
+    ucp_session_set_state(session, UCP_SESSION_ENDED);
+    link            = session->chosen;
+    session->chosen = session->link = NULL;
+    ucs_async_timer_stop(&session->timer);
+    ucs_async_unlock(session->worker->uct->async);
+
+    if (link != NULL) {
+        uct_link_close(link);
+    }
+}
+
+static void ucp_session_fail_ops(ucp_session_t *session, ucs_list_link_t *ops)
+{
+    while (!ucs_list_is_empty(ops)) {
+        ucp_op_t *op         = ucs_list_head(ops, ucp_op_t, list);
+        int       is_closing = (op->ep != NULL) && (op->ep->state != UCP_EP_OPEN);
+
+        /* Two sides that both close owe each other nothing. */
+        if (op->proto->is_transfer && !(session->ended_in_order && is_closing)) {
+            ucp_session_check_loss(session, session->status, session->reason);
+        }
+        if (op->proto->is_transfer && is_closing && session->handles_errors) {
+            op->ep->close_status = session->status;
+        }
+        ucp_op_complete(op, session->status);
+    }
+}
+
+void ucp_session_end(ucp_session_t *session, ucs_status_t status, const char *reason)
+{
+    if (session->state == UCP_SESSION_ENDED) {
+        return;
+    }
+
+    session->status = status;
+    session->reason = strdup(reason);
+    ucp_session_drop_link(session);
+    ucp_credit_close(session);
+
+    ucp_send_drop_notices(session);
+    ucp_recv_abort(session, status);
+    ucp_session_fail_ops(session, &session->tx.held);
+    ucp_session_fail_ops(session, &session->waiting);
+    ucp_session_fail_ops(session, &session->tx.replies);
+    ucp_session_fail_ops(session, &session->tx.starved);
+    ucp_session_fail_ops(session, &session->tx.queue);
+    ucp_ep_fail_all(session);
+    ucp_session_schedule(session);
+}
+
+/* Retiring. The side that hears of the other's last close, and has no use for the session either,
+ * offers to close. If it finds a new use before the answer comes, that moves to a new session. */
+
+static int ucp_session_is_unused(const ucp_session_t *session)
+{
+    return (session->tx.clear != NULL) && ucs_list_is_empty(&session->eps) &&
+           ucs_list_is_empty(&session->waiting) && ucs_list_is_empty(&session->tx.held) &&
+           (session->rx.left == 0) && (session->rx.num_offers == 0);
+}
+
+static void ucp_session_hand_over(ucp_session_t *old, ucp_session_t *session)
+{
+    ucp_op_t *op;
+
+    if (session->address == NULL) {
+        session->address = old->address;
+        old->address     = NULL;
+    }
+
+    ucp_ep_move_all(old, session);
+    session->rma = old->rma;
+    ucs_list_for_each (op, &old->tx.queue, list) {
+        op->session = session;
+    }
+    ucs_list_splice_tail(&session->tx.queue, &old->tx.queue);
+    ucs_list_head_init(&old->tx.queue);
+
+    if (old->handles_errors) {
+        ucp_session_handle_errors(session);
+    }
+    ucp_flush_note(session);
+    ucp_session_connect(session);
+}
+
+static void ucp_session_retire(ucp_session_t *session)
+{
+    ucp_session_t *successor;
+
+    ucs_async_lock(session->worker->uct->async);
+    ucp_session_unlist(session);
+    if (!ucs_list_is_empty(&session->eps) && (session->address != NULL) &&
+        ((successor = ucp_session_get(session->worker, &session->peer)) != NULL)) {
+        ucp_session_hand_over(session, successor);
+    }
+    ucs_async_unlock(session->worker->uct->async);
+
+    session->ended_in_order = 1;
+    ucp_session_end(session, UCS_ERR_CONNECTION_RESET, "the connection was no longer in use");
+}
+
+void ucp_session_on_peer_deserted(ucp_session_t *session)
+{
+    if (ucp_session_is_unused(session)) {
+        ucp_send_notice(session, UCP_NOTICE_RETIRE, 0, 0, 0);
+        /* If the link had no room, the offer must not be left to go out later. */
+        if (session->tx.clear != NULL) {
+            ucp_session_set_state(session, UCP_SESSION_RETIRING);
+        } else {
+            ucp_send_drop_notices(session);
+        }
+    }
+}
+
+void ucp_session_on_retire(ucp_session_t *session)
+{
+    if ((session->state == UCP_SESSION_RETIRING) || ucp_session_is_unused(session)) {
+        ucp_session_set_state(session, UCP_SESSION_RETIRING);
+        session->link->said_goodbye = 1;
+        uct_link_lose_peer(session->link);
+    } else {
+        ucp_send_notice(session, UCP_NOTICE_KEEP, 0, 0, 0);
+    }
+}
+
+void ucp_session_on_keep(ucp_session_t *session)
+{
+    if (session->state == UCP_SESSION_RETIRING) {
+        ucp_session_set_state(session, UCP_SESSION_OPEN);
+        ucp_send_run(session);
+    }
+}
+
+void ucp_session_on_closed(uct_link_t *link, ucs_status_t status, const char *reason)
+{
+    ucp_session_t *session = ucp_session_of(link);
+    char           name[UCP_SESSION_NAME_MAX];
+
+    if (link != session->link) {
+        ucp_dial_on_failed(session, link, status, reason);
+        return;
+    }
+    if (session->state == UCP_SESSION_RETIRING) {
+        ucp_session_retire(session);
+        return;
+    }
+
+    /* Whoever asked for errors is told of one, and would want to know the cause. */
+    ucs_log((!link->said_goodbye && session->handles_errors && !ucs_list_is_empty(&session->eps))
+                ? UCS_LOG_LEVEL_WARN
+                : UCS_LOG_LEVEL_DIAG,
+            "the %s connection to %s has ended: %s", link->iface->component->name,
+            ucp_session_name(session, name, sizeof(name)), reason);
+    session->ended_in_order = link->said_goodbye;
+    ucp_session_end(session, status, reason);
+}
+
+static void ucp_session_end_deserted(ucp_session_t *session)
+{
+    if (session->is_deserted) {
+        ucp_session_end(session, UCS_ERR_CANCELED, "the endpoint was closed");
+    }
+}
+
+void ucp_session_on_deserted(ucp_session_t *session)
+{
+    session->is_deserted = 1;
+    if (session->worker->in_progress) {
+        ucp_session_schedule(session);
+    } else {
+        ucp_session_end_deserted(session);
+    }
+}
+
+void ucp_session_release_last(ucp_session_t *session)
+{
+    if ((session->state == UCP_SESSION_IDLE) || (session->state == UCP_SESSION_ENDED)) {
+        ucp_session_schedule(session);
+    }
+}
+
+static void ucp_session_run(uct_task_t *task)
+{
+    ucp_session_t       *session = ucs_container_of(task, ucp_session_t, task);
+    ucs_async_context_t *async   = session->worker->uct->async;
+
+    ucp_session_end_deserted(session);
+    if (session->state == UCP_SESSION_CONNECTING) {
+        ucp_call_advance(session);
+        ucp_dial_advance(session);
+    } else if (session->state == UCP_SESSION_OPEN) {
+        ucp_send_run(session);
+    }
+    ucp_ep_advance_closes(session);
+
+    ucs_async_lock(async);
+    if ((session->refs == 0) && (session->chosen == NULL) &&
+        ((session->state == UCP_SESSION_IDLE) || (session->state == UCP_SESSION_ENDED))) {
+        ucp_send_drop_notices(session);
+        ucp_session_free(session);
+    }
+    ucs_async_unlock(async);
+}
+
+void ucp_session_end_all(ucp_worker_t *worker)
+{
+    ucp_session_t *session;
+
+    /* From here on the service thread adds none. */
+    ucs_async_lock(worker->uct->async);
+    worker->is_closing = 1;
+    ucs_async_unlock(worker->uct->async);
+
+    ucs_list_for_each (session, &worker->sessions, list) {
+        ucp_session_end(session, UCS_ERR_CANCELED, "the worker was destroyed");
+        ucp_ep_destroy_all(session);
+    }
+}
+
+void ucp_session_free_all(ucp_worker_t *worker)
+{
+    ucp_session_t *session, *next;
+
+    ucs_async_lock(worker->uct->async);
+    ucs_list_for_each_safe (session, next, &worker->sessions, list) {
+        ucp_session_free(session);
+    }
+    ucs_async_unlock(worker->uct->async);
+}

@@ -1,0 +1,189 @@
+/* A session joins two workers. It has one link, which all of their endpoints share, and it owns
+ * every operation that is bound to that peer. A connection made through a listener has a session
+ * to itself, named by a ticket.
+ *
+ * Only the worker's owner touches a session, but for the members marked otherwise. A session is
+ * ended and freed only from progress, or by a call that is not inside it, so no handler or hook
+ * sees one vanish. */
+#ifndef UCP_SESSION_H
+#define UCP_SESSION_H
+
+#include "op.h"
+#include "wire.h"
+#include "worker.h"
+
+#include <ucs/datastruct/queue.h>
+
+BEGIN_C_DECLS
+
+typedef enum {
+    UCP_SESSION_IDLE, /* nothing has needed a link yet */
+    UCP_SESSION_CONNECTING,
+    UCP_SESSION_OPEN,
+    UCP_SESSION_RETIRING, /* it has offered to close, and sends nothing until the peer answers */
+    UCP_SESSION_ENDED
+} ucp_session_state_t;
+
+/* A notice that waits for room on the link. */
+typedef struct {
+    ucs_queue_elem_t queue;
+    ucp_frame_type_t type;
+    uint64_t         args[3];
+    ucp_op_t        *receive; /* completes once this has been sent; or NULL */
+} ucp_notice_t;
+
+/* Called when a payload has arrived whole, or with the reason why it never will. */
+typedef void (*ucp_sink_done_t)(ucp_session_t *session, void *arg, ucs_status_t status);
+
+typedef enum { UCP_CREDIT_FLOWING, UCP_CREDIT_ASKED, UCP_CREDIT_DENIED } ucp_credit_state_t;
+
+struct ucp_session {
+    ucp_worker_t       *worker;
+    uct_link_t         *link; /* while open or retiring */
+    ucp_session_state_t state;
+
+    struct {
+        uct_link_t        *clear;  /* the link, while it is open and nothing is queued; or NULL */
+        size_t             credit; /* what the peer has agreed to store */
+        size_t             short_limit; /* a payload below this is sent at once, in one frame */
+        size_t             eager_limit; /* one from this size on is only offered */
+        ucp_credit_state_t credit_state;
+        int                is_running;
+        ucp_op_t          *current; /* in mid-payload */
+        size_t             num_unmatched;
+        ucs_queue_head_t   notices;
+        ucs_list_link_t    replies, queue, starved, held;
+    } tx;
+
+    struct {
+        size_t credit;   /* what the peer may still send */
+        size_t owed;     /* what it has used and this side no longer stores */
+        size_t repay_at; /* the debt at which to give that back */
+        size_t window;   /* the first two, and what is stored */
+
+        /* The payload under way, if `left` is above 0. */
+        size_t          left;
+        ucp_buffer_t   *buffer;
+        ucp_sink_done_t done;
+        void           *arg;
+        ucp_buffer_t    scratch; /* for one that no operation is waiting for */
+
+        size_t     num_offers; /* the peer's messages that await an answer */
+        ucs_hash_t envelopes;  /* those of them that it can still cancel, by its id */
+    } rx;
+
+    /* Counts of the accesses that the peer serves in software. */
+    struct {
+        uint64_t issued;
+        uint64_t confirmed;
+        uint64_t fence;        /* until so many are confirmed, none may bypass the link */
+        size_t   num_gets;     /* in flight */
+        int      has_mappings; /* some of the peer's memory is mapped here */
+    } rma;
+
+    ucs_list_link_t waiting; /* operations */
+    ucs_list_link_t eps;
+    size_t          num_unclaimed_eps;
+    uint32_t        next_channel[2]; /* of plain endpoints, and of those that pair up in a worker */
+    ucs_list_link_t unflushed;
+    size_t          refs;           /* endpoints and stored messages */
+    int             handles_errors; /* an endpoint at either end has asked to */
+    ucs_status_t    status;         /* why it ended */
+    int             ended_in_order;
+    int             is_deserted; /* private, and its endpoint has been closed */
+    char           *reason;
+
+    const uct_link_iface_t *iface; /* of its link, once it has had one */
+    uct_peer_t              peer;
+    uct_id_t                ticket;
+    uint8_t                *address; /* the peer's, if an endpoint has given it */
+    struct ucp_dial        *dial;    /* while connecting */
+    struct ucp_call        *call;    /* if it came through a listener */
+    uct_task_t              task;
+    ucs_async_timer_t       timer; /* posts the task */
+
+    /* Under the async lock. */
+    ucs_list_link_t list;
+    ucs_hash_elem_t elem;
+    int             is_listed; /* in the table */
+    uct_link_t     *chosen;
+};
+
+static inline ucp_session_t *ucp_session_of(const uct_link_t *link)
+{
+    return (ucp_session_t *)link->owner;
+}
+
+static inline int ucp_session_is_local(const ucp_session_t *session)
+{
+    return session->peer.host_id == session->worker->self.host_id;
+}
+
+static inline int ucp_session_is_private(const ucp_session_t *session)
+{
+    return !uct_id_is_none(&session->ticket);
+}
+
+/* The peer for a message: its host and process, or its socket address. */
+const char *ucp_session_name(const ucp_session_t *session, char *buffer, size_t max);
+
+enum { UCP_SESSION_NAME_MAX = 128 };
+
+/* The session that endpoints to `peer` share, which is made if need be; NULL without memory. */
+ucp_session_t *ucp_session_get(ucp_worker_t *worker, const uct_peer_t *peer);
+
+/* A session of its own for one connection, in the state CONNECTING. Peers can connect to it by the
+ * ticket if it `is_listed`. NULL without memory, or if the ticket is in use. */
+ucp_session_t *ucp_session_new_private(ucp_worker_t *worker, const uct_peer_t *peer,
+                                       const uct_id_t *ticket, int is_listed);
+
+static inline void ucp_session_hold(ucp_session_t *session)
+{
+    ++session->refs;
+}
+
+void ucp_session_release_last(ucp_session_t *session);
+
+static inline void ucp_session_release(ucp_session_t *session)
+{
+    if (--session->refs == 0) {
+        ucp_session_release_last(session);
+    }
+}
+
+/* Starts to connect, unless it has. */
+void ucp_session_connect(ucp_session_t *session);
+
+/* Has progress do whatever the session has to do next: now, from any thread; or after a time. */
+void ucp_session_schedule(ucp_session_t *session);
+void ucp_session_schedule_in(ucp_session_t *session, ucs_time_t delay);
+
+void ucp_session_handle_errors(ucp_session_t *session);
+
+/* The endpoint of a private session has been closed. */
+void ucp_session_on_deserted(ucp_session_t *session);
+
+/* The one way in which a session ends: it completes every bound operation with `status`, and tells
+ * the endpoints. */
+void ucp_session_end(ucp_session_t *session, ucs_status_t status, const char *reason);
+
+/* A transfer is lost. Ends the process if the worker's policy says so. */
+void ucp_session_check_loss(const ucp_session_t *session, ucs_status_t status, const char *reason);
+
+void ucp_session_end_all(ucp_worker_t *worker);
+void ucp_session_free_all(ucp_worker_t *worker);
+
+/* Link handlers. */
+int   ucp_session_is_taken(void *worker, const uct_link_t *link);
+void *ucp_session_admit(void *worker, uct_link_t *link);
+void  ucp_session_on_opened(uct_link_t *link);
+void  ucp_session_on_closed(uct_link_t *link, ucs_status_t status, const char *reason);
+
+/* Notices. */
+void ucp_session_on_peer_deserted(ucp_session_t *session);
+void ucp_session_on_retire(ucp_session_t *session);
+void ucp_session_on_keep(ucp_session_t *session);
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,63 @@
+/* Memory for received data that has nowhere to go yet. */
+#ifndef UCP_STORE_H
+#define UCP_STORE_H
+
+#include "credit.h"
+
+#include <ucs/datastruct/mpool.inl>
+
+#include <stdlib.h>
+
+BEGIN_C_DECLS
+
+/* Something that the user holds and should give back. Those that are left are recalled when the
+ * worker is destroyed. */
+typedef struct ucp_loan {
+    ucs_list_link_t list;
+    void (*recall)(struct ucp_loan *loan); /* frees it, and takes it off the list */
+} ucp_loan_t;
+
+ucs_status_t ucp_store_init(ucp_worker_t *worker);
+
+/* A block of UCP_STORE_RECORD bytes and then `length`, which keeps the session; or NULL. */
+static inline void *ucp_store_alloc(ucp_session_t *session, size_t length)
+{
+    size_t size = ucp_credit_charge(length);
+    void  *block;
+
+    block = (size <= UCP_STORE_MEDIUM)
+                ? ucs_mpool_get_inline(&session->worker->store_pools[size > UCP_STORE_SMALL])
+                : malloc(UCP_STORE_RECORD + length);
+    if (ucs_likely(block != NULL)) {
+        ucp_session_hold(session);
+    }
+    return block;
+}
+
+static inline uint8_t *ucp_store_payload(void *block)
+{
+    return (uint8_t *)block + UCP_STORE_RECORD;
+}
+
+static inline void ucp_store_free(ucp_session_t *session, void *block, size_t length)
+{
+    if (ucp_credit_charge(length) <= UCP_STORE_MEDIUM) {
+        ucs_mpool_put_inline(block);
+    } else {
+        free(block);
+    }
+    ucp_session_release(session);
+}
+
+static inline void ucp_loan_add(ucp_worker_t *worker, ucp_loan_t *loan,
+                                void (*recall)(ucp_loan_t *))
+{
+    loan->recall = recall;
+    ucs_list_add_tail(&worker->loans, &loan->list);
+}
+
+void ucp_loan_recall_all(ucp_worker_t *worker);
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,104 @@
+/* The frames that sessions exchange. Numbers are little-endian, and each layout is a list of byte
+ * offsets that ends with the size of the head. docs/wire-format.md gives their meaning. */
+#ifndef UCP_WIRE_H
+#define UCP_WIRE_H
+
+#include <ucs/sys/endian.h>
+#include <ucs/type/status.h>
+
+BEGIN_C_DECLS
+
+typedef enum {
+    /* Messages, which keep their order. A payload follows its head in the same frame, or else
+     * wholly in the bulk frames that come next. */
+    UCP_FRAME_TAG_SHORT,
+    UCP_FRAME_TAG,
+    UCP_FRAME_TAG_OFFER,
+    UCP_FRAME_AM,
+    UCP_FRAME_AM_OFFER,
+    UCP_FRAME_STREAM,
+    UCP_FRAME_PUT,
+    UCP_FRAME_GET,
+    UCP_FRAME_ATOMIC,
+    UCP_FRAME_DATA,
+
+    /* Notices: three 64-bit arguments, which may pass queued messages and come between the bulk
+     * frames of a payload. */
+    UCP_NOTICE_DONE = 16,      /* id, status, value: an operation's outcome */
+    UCP_NOTICE_FETCH,          /* id, the receiver's id, length: send the payload on offer */
+    UCP_NOTICE_CANCEL,         /* id: withdraw a message unless it has been matched */
+    UCP_NOTICE_ABORT,          /* status: the payload under way ends here */
+    UCP_NOTICE_NEED,           /* bytes: a request for credit */
+    UCP_NOTICE_CREDIT,         /* bytes, a ucp_grant_t */
+    UCP_NOTICE_FLUSH,          /* id: answer once earlier remote accesses are over */
+    UCP_NOTICE_FAULT,          /* channel, status: a put or an atomic was refused */
+    UCP_NOTICE_HANDLES_ERRORS, /* an endpoint of this session has asked for error handling */
+    UCP_NOTICE_CLOSED,         /* channel, whether it was the sender's last */
+    UCP_NOTICE_RETIRE,         /* neither side seems to need this session */
+    UCP_NOTICE_KEEP            /* the answer of one that does; the other answer is to close */
+} ucp_frame_type_t;
+
+enum { UCP_NOTICE_SIZE = 24 };
+
+typedef enum { UCP_GRANT_UNASKED, UCP_GRANT_ANSWER, UCP_GRANT_REFUSED } ucp_grant_t;
+
+enum {
+    UCP_TAG_TAG        = 0,
+    UCP_TAG_SHORT_HEAD = 8,
+    UCP_TAG_LENGTH     = 8,
+    UCP_TAG_ID         = 16,
+    UCP_TAG_HEAD       = 24
+};
+
+/* Follows the tag, or an active message's first word. */
+enum {
+    UCP_OFFER_LENGTH  = 0,
+    UCP_OFFER_ID      = 8,
+    UCP_OFFER_ADDRESS = 16,
+    UCP_OFFER_LEASE   = 24,
+    UCP_OFFER_SIZE    = 32
+};
+
+/* After the first word comes the length or an offer, then the user's header, padded to 8 bytes. */
+enum { UCP_AM_ID = 0, UCP_AM_HEADER_LENGTH = 2, UCP_AM_CHANNEL = 4, UCP_AM_WORD = 8 };
+
+enum { UCP_STREAM_CHANNEL = 0, UCP_STREAM_HEAD = 4 };
+
+/* Puts, gets and atomics. The last field is a put's channel, and otherwise an id. */
+enum {
+    UCP_RMA_KEY     = 0,
+    UCP_RMA_ADDRESS = 8,
+    UCP_RMA_LENGTH  = 16,
+    UCP_RMA_SOURCE  = 24,
+    UCP_RMA_HEAD    = 32
+};
+
+/* An atomic has these in place of the length, and an id of 0 if it fetches nothing. */
+enum {
+    UCP_ATOMIC_CHANNEL = 16,
+    UCP_ATOMIC_OPCODE  = 20,
+    UCP_ATOMIC_WIDTH   = 22,
+    UCP_ATOMIC_OPERAND = 32,
+    UCP_ATOMIC_COMPARE = 40,
+    UCP_ATOMIC_HEAD    = 48
+};
+
+enum { UCP_DATA_ID = 0, UCP_DATA_LENGTH = 8, UCP_DATA_HEAD = 16 };
+
+#define UCP_CHANNEL_NONE UINT32_MAX
+
+/* A status travels as its magnitude. */
+static inline uint64_t ucp_wire_from_status(ucs_status_t status)
+{
+    return (uint64_t) - (int)status;
+}
+
+static inline ucs_status_t ucp_wire_to_status(uint64_t value)
+{
+    return (value < (uint64_t) - (int)UCS_ERR_LAST) ? (ucs_status_t) - (int)value
+                                                    : UCS_ERR_IO_ERROR;
+}
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,263 @@
+/* Opens and closes a worker and its interfaces, and prepares it for sleep. */
+#include "worker.h"
+
+#include "store.h"
+#include "recv.h"
+
+#include <ucp/tag/tag.h>
+#include <ucp/wireup/listener.h>
+#include <ucs/debug/log.h>
+#include <ucs/sys/fd.h>
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/eventfd.h>
+
+ucs_status_t ucp_pool_init(ucs_mpool_t *pool, const char *name, size_t size)
+{
+    static const ucs_mpool_ops_t ops = {.chunk_alloc   = ucs_mpool_chunk_malloc,
+                                        .chunk_release = ucs_mpool_chunk_free};
+    ucs_mpool_params_t           params;
+
+    ucs_mpool_params_reset(&params);
+    params.name            = name;
+    params.elem_size       = size;
+    params.alignment       = _Alignof(max_align_t);
+    params.elems_per_chunk = 128;
+    params.ops             = &ops;
+    return ucs_mpool_init(&params, pool);
+}
+
+static ucs_status_t ucp_worker_report_sleep_error(void)
+{
+    int error = errno;
+
+    ucs_error("cannot set up a worker's event descriptor: %s", ucs_sys_strerror(error));
+    return ucs_sys_error(error);
+}
+
+static ucs_status_t ucp_worker_watch(ucp_worker_t *worker, int fd)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+
+    return (!worker->options.can_sleep ||
+            (epoll_ctl(worker->event_fd, EPOLL_CTL_ADD, fd, &event) == 0))
+               ? UCS_OK
+               : ucp_worker_report_sleep_error();
+}
+
+static ucs_status_t ucp_worker_open_events(ucp_worker_t *worker)
+{
+    ucs_status_t status;
+
+    worker->event_fd = ucs_fd_own(epoll_create1(EPOLL_CLOEXEC));
+    if (worker->event_fd >= 0) {
+        worker->signal_fd = ucs_fd_own(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
+    }
+    if (worker->signal_fd < 0) {
+        return ucp_worker_report_sleep_error();
+    }
+
+    status = ucp_worker_watch(worker, worker->signal_fd);
+    return (status == UCS_OK) ? ucp_worker_watch(worker, worker->uct->event_fd) : status;
+}
+
+ucs_status_t ucp_worker_prepare_sleep(ucp_worker_t *worker)
+{
+    ucs_status_t status = uct_worker_arm(worker->uct);
+    eventfd_t    signals;
+
+    if (eventfd_read(worker->signal_fd, &signals) == 0) {
+        status = UCS_ERR_BUSY;
+    }
+    for (unsigned i = 0; (i < worker->num_ifaces) && (status == UCS_OK); ++i) {
+        status = worker->ifaces[i].iface->ops->arm(worker->ifaces[i].iface);
+    }
+    return status;
+}
+
+static ucs_status_t ucp_worker_open_iface(ucp_worker_t *worker, const ucp_transport_t *transport,
+                                          const char *dev_name, int is_public)
+{
+    const uct_link_iface_args_t args = {.component = transport->component,
+                                        .worker    = worker->uct,
+                                        .dev_name  = dev_name,
+                                        .config    = transport->config,
+                                        .self      = &worker->self,
+                                        .flags =
+                                            (worker->options.can_sleep ? UCT_IFACE_CAN_SLEEP : 0) |
+                                            (transport->allows_direct ? 0 : UCT_IFACE_NO_DIRECT) |
+                                            (is_public ? 0 : UCT_IFACE_NO_LISTEN),
+                                        .handlers     = &ucp_link_handlers,
+                                        .handlers_arg = worker};
+    ucp_worker_iface_t         *ifaces =
+        reallocarray(worker->ifaces, worker->num_ifaces + 1, sizeof(*ifaces));
+    uct_link_iface_t *iface;
+    ucs_status_t      status;
+
+    if (ifaces == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    worker->ifaces = ifaces;
+    status         = transport->component->iface_new(&args, &iface);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = ucp_worker_watch(worker, iface->event_fd);
+    if (status != UCS_OK) {
+        iface->ops->destroy(iface);
+        return status;
+    }
+
+    ifaces[worker->num_ifaces++] = (ucp_worker_iface_t){iface, transport, is_public};
+    return UCS_OK;
+}
+
+ucs_status_t ucp_worker_find_iface(ucp_worker_t *worker, const ucp_transport_t *transport,
+                                   const char *dev_name, uct_link_iface_t **iface_p)
+{
+    for (unsigned i = 0;; ++i) {
+        if (i == worker->num_ifaces) {
+            ucs_status_t status = ucp_worker_open_iface(worker, transport, dev_name, 0);
+
+            if (status != UCS_OK) {
+                return status;
+            }
+        }
+        if ((worker->ifaces[i].transport == transport) &&
+            (strcmp(worker->ifaces[i].iface->dev_name, dev_name) == 0)) {
+            *iface_p = worker->ifaces[i].iface;
+            return UCS_OK;
+        }
+    }
+}
+
+static ucs_status_t ucp_worker_open_ifaces(ucp_worker_t *worker)
+{
+    const ucp_context_t *context = worker->context;
+    ucs_status_t         status  = UCS_OK;
+
+    /* A worker can always reach itself, whatever UCX_TLS says. */
+    for (unsigned i = 0; (i < context->config.num_transports) && (status == UCS_OK); ++i) {
+        if (context->config.transports[i].component->dev_type == UCT_DEVICE_TYPE_SELF) {
+            status = ucp_worker_open_iface(worker, &context->config.transports[i], "memory", 1);
+        }
+    }
+
+    for (unsigned i = 0; (i < context->num_resources) && (status == UCS_OK); ++i) {
+        const ucp_resource_t *resource = &context->resources[i];
+
+        if (resource->device.dev_type != UCT_DEVICE_TYPE_SELF) {
+            status =
+                ucp_worker_open_iface(worker, resource->transport, resource->device.dev_name, 1);
+        }
+        if (status == UCS_ERR_NO_DEVICE) {
+            ucs_diag("doing without %s/%s, which has gone or has no usable address",
+                     resource->device.tl_name, resource->device.dev_name);
+            status = UCS_OK;
+        }
+    }
+    return status;
+}
+
+static void ucp_worker_init_members(ucp_worker_t *worker)
+{
+    pthread_mutexattr_t recursive;
+
+    pthread_mutexattr_init(&recursive);
+    pthread_mutexattr_settype(&recursive, PTHREAD_MUTEX_RECURSIVE);
+    pthread_mutex_init(&worker->lock, &recursive);
+    pthread_mutexattr_destroy(&recursive);
+
+    uct_peer_init(&worker->self);
+    ucp_match_init(&worker->match_queue);
+    ucs_id_table_init(&worker->op_ids);
+    ucs_hash_init(&worker->session_table);
+    ucs_list_head_init(&worker->sessions);
+    ucs_list_head_init(&worker->unflushed);
+    ucs_list_head_init(&worker->ready_streams);
+    ucs_list_head_init(&worker->loans);
+    ucs_list_head_init(&worker->listeners);
+}
+
+ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
+                             const ucp_worker_options_t *options)
+{
+    uct_worker_h uct;
+    ucs_status_t status = uct_worker_create(NULL, UCS_THREAD_MODE_SERIALIZED, &uct);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    *worker = (ucp_worker_t){.uct             = uct_base_worker(uct),
+                             .options         = *options,
+                             .crowd           = UCP_CROWD_UNKNOWN,
+                             .context         = context,
+                             .event_fd        = -1,
+                             .signal_fd       = -1,
+                             .fork_generation = ucs_fork_generation()};
+    ucp_worker_init_members(worker);
+
+    status = ucp_pool_init(&worker->op_pool, "operations", sizeof(ucp_op_t));
+    if (status == UCS_OK) {
+        status = ucp_pool_init(&worker->notice_pool, "notices", sizeof(ucp_notice_t));
+    }
+    if (status == UCS_OK) {
+        status = ucp_store_init(worker);
+    }
+    if ((status == UCS_OK) && options->can_sleep) {
+        status = ucp_worker_open_events(worker);
+    }
+    if (status == UCS_OK) {
+        status = ucp_worker_open_ifaces(worker);
+    }
+    if (status != UCS_OK) {
+        ucp_worker_cleanup(worker);
+    }
+    return status;
+}
+
+static void ucp_pool_cleanup(ucs_mpool_t *pool)
+{
+    if (pool->data != NULL) {
+        ucs_mpool_cleanup(pool, 0);
+    }
+}
+
+/* Copes with a worker that is only partly set up. */
+void ucp_worker_cleanup(ucp_worker_t *worker)
+{
+    ucp_listener_close_all(worker);
+    ucp_session_end_all(worker);
+    ucp_tag_drop_all(worker);
+    ucp_loan_recall_all(worker);
+    ucp_session_free_all(worker);
+
+    if (worker->cm != NULL) {
+        uct_cm_close(worker->cm);
+    }
+    while (worker->num_ifaces > 0) {
+        uct_link_iface_t *iface = worker->ifaces[--worker->num_ifaces].iface;
+
+        iface->ops->destroy(iface);
+    }
+    free(worker->ifaces);
+    ucs_fd_close(&worker->signal_fd);
+    ucs_fd_close(&worker->event_fd);
+
+    for (unsigned i = 0; i < UCP_STORE_CLASSES; ++i) {
+        ucp_pool_cleanup(&worker->store_pools[i]);
+    }
+    ucp_pool_cleanup(&worker->notice_pool);
+    ucp_pool_cleanup(&worker->op_pool);
+    ucp_region_cache_cleanup(&worker->region_cache);
+    free(worker->am_handlers);
+    ucs_hash_cleanup(&worker->session_table);
+    ucs_id_table_cleanup(&worker->op_ids);
+    ucp_match_cleanup(&worker->match_queue);
+    pthread_mutex_destroy(&worker->lock);
+    uct_worker_destroy(&worker->uct->super);
+}

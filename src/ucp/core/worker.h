@@ -1,0 +1,141 @@
+/* A worker: an identity, an interface for each resource, and everything that is in flight on them.
+ *
+ * One thread at a time, the owner, runs the engine; a thread-safe worker has a lock to see to that.
+ * The service thread shares only the table of sessions, under the async lock. */
+#ifndef UCP_WORKER_H
+#define UCP_WORKER_H
+
+#include "context.h"
+
+#include <ucp/tag/match.h>
+#include <uct/base/link_iface.h>
+#include <ucs/datastruct/id_table.h>
+#include <ucs/datastruct/mpool.h>
+#include <ucs/sys/fd.h>
+
+BEGIN_C_DECLS
+
+enum { UCP_STORE_CLASSES = 2 };
+
+/* Whether more local processes may want to run than there are CPUs for them. */
+typedef enum { UCP_CROWD_NO, UCP_CROWD_YES, UCP_CROWD_UNKNOWN } ucp_crowd_t;
+
+typedef struct {
+    int    is_thread_safe;
+    int    can_sleep;
+    int    aborts_on_unhandled; /* ends the process if a transfer fails and no one asked to know */
+    size_t local_processes;     /* as far as the caller knows, or 0 */
+    size_t am_alignment;
+} ucp_worker_options_t;
+
+typedef struct {
+    uct_link_iface_t      *iface;
+    const ucp_transport_t *transport;
+    int                    is_public; /* in the address; else only for sockets that it adopts */
+} ucp_worker_iface_t;
+
+typedef struct {
+    ucp_am_recv_callback_t callback;
+    ucp_am_callback_t      old_callback; /* at most one of the two is set */
+    void                  *arg;
+    int                    keeps_data;
+} ucp_am_handler_t;
+
+struct ucp_worker {
+    uct_base_worker_t   *uct;
+    ucp_worker_options_t options;
+    int                  in_progress;
+    ucp_crowd_t          crowd;
+    ucp_match_queue_t    match_queue;
+    ucp_context_t       *context;
+    pthread_mutex_t      lock; /* recursive, as callbacks call in */
+
+    ucs_id_table_t     op_ids;
+    ucs_mpool_t        op_pool;
+    ucs_mpool_t        notice_pool;
+    ucs_mpool_t        store_pools[UCP_STORE_CLASSES];
+    size_t             credit_lent; /* beyond each session's floor */
+    ucs_list_link_t    unflushed;   /* the sessions for which a flush may have to wait */
+    ucs_list_link_t    ready_streams;
+    ucs_list_link_t    loans; /* what the user holds of received data */
+    ucs_list_link_t    listeners;
+    ucp_am_handler_t  *am_handlers;
+    unsigned           num_am_handlers;
+    ucp_region_cache_t region_cache;
+
+    uct_peer_t          self;
+    ucp_worker_iface_t *ifaces;
+    unsigned            num_ifaces;
+    uct_cm_h            cm;       /* opened on first need */
+    int                 event_fd; /* these two if it can sleep */
+    int                 signal_fd;
+    unsigned            fork_generation;
+
+    /* Under the async lock. */
+    ucs_list_link_t sessions;
+    ucs_hash_t      session_table; /* those that a peer may connect to */
+    int             is_closing;
+};
+
+ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
+                             const ucp_worker_options_t *options);
+
+/* Completes bound operations with UCS_ERR_CANCELED, and forgets posted receives. */
+void ucp_worker_cleanup(ucp_worker_t *worker);
+
+/* In a forked child, the parent's worker can only be forgotten. */
+static inline int ucp_worker_is_inherited(const ucp_worker_t *worker)
+{
+    return worker->fork_generation != ucs_fork_generation();
+}
+
+static UCS_F_ALWAYS_INLINE void ucp_worker_enter(ucp_worker_t *worker)
+{
+    if (ucs_unlikely(worker->options.is_thread_safe)) {
+        pthread_mutex_lock(&worker->lock);
+    }
+}
+
+static UCS_F_ALWAYS_INLINE void ucp_worker_leave(ucp_worker_t *worker)
+{
+    if (ucs_unlikely(worker->options.is_thread_safe)) {
+        pthread_mutex_unlock(&worker->lock);
+    }
+}
+
+/* Leaves the worker after an idle progress call, and yields the core if the host is crowded. */
+void ucp_worker_leave_idle(ucp_worker_t *worker);
+
+/* One step of progress, which enters the worker itself. From a callback it does nothing. */
+static UCS_F_ALWAYS_INLINE unsigned ucp_worker_poll(ucp_worker_t *worker)
+{
+    unsigned count = 0;
+
+    ucp_worker_enter(worker);
+    if (ucs_likely(!worker->in_progress)) {
+        worker->in_progress = 1;
+        count               = uct_worker_progress(&worker->uct->super);
+        worker->in_progress = 0;
+    }
+
+    if (ucs_unlikely(worker->crowd != UCP_CROWD_NO) && (count == 0)) {
+        ucp_worker_leave_idle(worker);
+    } else {
+        ucp_worker_leave(worker);
+    }
+    return count;
+}
+
+/* Makes event_fd readable at the next event. UCS_ERR_BUSY: there is one already. */
+ucs_status_t ucp_worker_prepare_sleep(ucp_worker_t *worker);
+
+/* The interface of a transport on a device, opened without an address if there is none yet. */
+ucs_status_t ucp_worker_find_iface(ucp_worker_t *worker, const ucp_transport_t *transport,
+                                   const char *dev_name, uct_link_iface_t **iface_p);
+
+/* A pool of the engine's own objects, aligned for any type. */
+ucs_status_t ucp_pool_init(ucs_mpool_t *pool, const char *name, size_t size);
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,210 @@
+/* Makes, finds and revokes regions. */
+#include "region.h"
+
+#include <ucp/core/worker.h>
+#include <ucs/debug/log.h>
+#include <ucs/sys/fd.h>
+#include <ucs/sys/math.h>
+#include <ucs/sys/sys.h>
+
+#include <errno.h>
+#include <inttypes.h>
+#include <sched.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+void ucp_region_hold(ucp_region_t *region)
+{
+    __atomic_fetch_add(&region->refs, 1, __ATOMIC_RELAXED);
+}
+
+void ucp_region_release(ucp_region_t *region)
+{
+    if (__atomic_sub_fetch(&region->refs, 1, __ATOMIC_ACQ_REL) == 0) {
+        free(region);
+    }
+}
+
+/* Sequential consistency, with ucp_region_destroy(): one of the two sees the other's store. */
+int ucp_region_enter(ucp_region_t *region)
+{
+    __atomic_fetch_add(&region->users, 1, __ATOMIC_SEQ_CST);
+    if (ucs_unlikely(__atomic_load_n(&region->is_revoked, __ATOMIC_SEQ_CST))) {
+        ucp_region_leave(region);
+        return 0;
+    }
+    return 1;
+}
+
+void ucp_region_leave(ucp_region_t *region)
+{
+    __atomic_fetch_sub(&region->users, 1, __ATOMIC_RELEASE);
+}
+
+static ucp_region_t *ucp_region_new(ucp_context_t *context, const ucp_extent_t *extent)
+{
+    ucp_region_t *region = malloc(sizeof(*region));
+
+    if (region != NULL) {
+        *region = (ucp_region_t){.extent = *extent, .context = context, .refs = 1};
+        ucs_random_bytes(&region->elem.key, sizeof(region->elem.key));
+    }
+    return region;
+}
+
+static ucs_status_t ucp_region_publish(ucp_region_t *region, ucp_region_t **region_p)
+{
+    ucp_region_table_t *table = &region->context->regions;
+
+    pthread_mutex_lock(&table->lock);
+    ucs_hash_insert(&table->regions, &region->elem);
+    pthread_mutex_unlock(&table->lock);
+    *region_p = region;
+    return UCS_OK;
+}
+
+ucs_status_t ucp_region_register(ucp_context_t *context, const ucp_extent_t *extent,
+                                 ucp_region_t **region_p)
+{
+    ucp_region_t *region = ucp_region_new(context, extent);
+
+    return (region != NULL) ? ucp_region_publish(region, region_p) : UCS_ERR_NO_MEMORY;
+}
+
+static int ucp_region_allocate_shared(ucp_region_t *region, void *fixed)
+{
+    const ucp_transport_t *sharer = region->context->sharer;
+    ucs_status_t           status;
+
+    if (sharer == NULL) {
+        return 0;
+    }
+
+    status = sharer->component->segment_ops->alloc(sharer->config, fixed, region->extent.length,
+                                                   &region->segment);
+    if (status != UCS_OK) {
+        ucs_diag("local peers will reach a region of %" PRIu64 " bytes in software, as shared "
+                 "memory could not be had for it: %s",
+                 region->extent.length, ucs_status_string(status));
+        return 0;
+    }
+
+    region->kind           = UCP_REGION_SHARED;
+    region->extent.address = (uintptr_t)region->segment->address;
+    return 1;
+}
+
+static int ucp_region_allocate_private(ucp_region_t *region, void *fixed)
+{
+    void *address = mmap(fixed, region->extent.length, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | ((fixed != NULL) ? MAP_FIXED : 0), -1, 0);
+
+    region->kind           = UCP_REGION_PRIVATE;
+    region->extent.address = (uintptr_t)address;
+    return address != MAP_FAILED;
+}
+
+ucs_status_t ucp_region_allocate(ucp_context_t *context, const ucp_extent_t *extent,
+                                 ucp_region_t **region_p)
+{
+    ucp_region_t *region = ucp_region_new(context, extent);
+    void         *fixed  = (void *)(uintptr_t)extent->address;
+
+    if (region == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    if (!ucp_region_allocate_shared(region, fixed) && !ucp_region_allocate_private(region, fixed)) {
+        ucs_error("cannot allocate a region of %" PRIu64 " bytes: %s", extent->length,
+                  ucs_sys_strerror(errno));
+        free(region);
+        return UCS_ERR_NO_MEMORY;
+    }
+    return ucp_region_publish(region, region_p);
+}
+
+void ucp_region_destroy(ucp_region_t *region)
+{
+    ucp_context_t *context = region->context;
+
+    pthread_mutex_lock(&context->regions.lock);
+    ucs_hash_remove(&context->regions.regions, &region->elem);
+    pthread_mutex_unlock(&context->regions.lock);
+
+    __atomic_store_n(&region->is_revoked, 1, __ATOMIC_SEQ_CST);
+    while (__atomic_load_n(&region->users, __ATOMIC_SEQ_CST) != 0) {
+        sched_yield();
+    }
+
+    if (region->kind == UCP_REGION_SHARED) {
+        context->sharer->component->segment_ops->free(region->segment);
+    } else if (region->kind == UCP_REGION_PRIVATE) {
+        munmap((void *)(uintptr_t)region->extent.address, region->extent.length);
+    }
+    ucp_region_release(region);
+}
+
+static UCS_F_NOINLINE ucp_region_t *ucp_region_cache_fill(ucp_region_t      **slot,
+                                                          ucp_region_table_t *table, uint64_t key)
+{
+    ucp_region_t    *region = NULL;
+    ucs_hash_elem_t *elem;
+
+    pthread_mutex_lock(&table->lock);
+    elem = ucs_hash_find(&table->regions, key);
+    if (elem != NULL) {
+        region = ucs_container_of(elem, ucp_region_t, elem);
+        ucp_region_hold(region);
+    }
+    pthread_mutex_unlock(&table->lock);
+
+    if (*slot != NULL) {
+        ucp_region_release(*slot);
+    }
+    *slot = region;
+    return region;
+}
+
+ucs_status_t ucp_region_find(ucp_worker_t *worker, uint64_t key, uint64_t address, uint64_t length,
+                             unsigned rights, ucp_region_t **region_p)
+{
+    ucp_region_t **slot   = &worker->region_cache.regions[key % UCP_REGION_CACHE_SIZE];
+    ucp_region_t  *region = *slot;
+
+    if (ucs_unlikely((region == NULL) || (region->elem.key != key) ||
+                     ucs_load_relaxed(&region->is_revoked))) {
+        region = ucp_region_cache_fill(slot, &worker->context->regions, key);
+        if (region == NULL) {
+            return UCS_ERR_INVALID_ADDR;
+        }
+    }
+
+    *region_p = region;
+    return ucp_extent_check(&region->extent, address, length, rights);
+}
+
+void ucp_region_cache_cleanup(ucp_region_cache_t *cache)
+{
+    for (unsigned i = 0; i < UCP_REGION_CACHE_SIZE; ++i) {
+        if (cache->regions[i] != NULL) {
+            ucp_region_release(cache->regions[i]);
+        }
+    }
+}
+
+void ucp_region_table_init(ucp_region_table_t *table)
+{
+    pthread_mutex_init(&table->lock, NULL);
+    ucs_hash_init(&table->regions);
+}
+
+void ucp_region_table_cleanup(ucp_region_table_t *table)
+{
+    ucs_hash_elem_t *elem;
+
+    ucs_hash_for_each (elem, &table->regions) {
+        ucp_region_destroy(ucs_container_of(elem, ucp_region_t, elem));
+    }
+    ucs_hash_cleanup(&table->regions);
+    pthread_mutex_destroy(&table->lock);
+}

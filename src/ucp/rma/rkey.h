@@ -1,0 +1,35 @@
+/* A remote key: what an initiator knows of a peer's region, and its mapping here if it has one. A
+ * key does not change once unpacked, so any thread may use it. */
+#ifndef UCP_RKEY_H
+#define UCP_RKEY_H
+
+#include "region.h"
+
+BEGIN_C_DECLS
+
+enum { UCP_RKEY_MAX_SIZE = 40 + UCT_SEGMENT_KEY_SIZE };
+
+typedef struct ucp_rkey {
+    ucp_extent_t             extent;
+    uct_segment_t            mapping; /* its address is NULL if there is none */
+    uint64_t                 key;
+    const uct_segment_ops_t *segment_ops;
+} ucp_rkey_t;
+
+/* Returns the length. */
+size_t ucp_rkey_write(const ucp_region_t *region, uint8_t bytes[UCP_RKEY_MAX_SIZE]);
+
+/* UCS_ERR_INVALID_PARAM, logged: the bytes are not a key of that endpoint's peer. */
+ucs_status_t ucp_rkey_read(ucp_ep_t *ep, const uint8_t *bytes, ucp_rkey_t *rkey);
+
+void ucp_rkey_cleanup(ucp_rkey_t *rkey);
+
+/* For an address within the extent of a key that has a mapping. */
+static inline void *ucp_rkey_local(const ucp_rkey_t *rkey, uint64_t address)
+{
+    return (uint8_t *)rkey->mapping.address + (address - rkey->extent.address);
+}
+
+END_C_DECLS
+
+#endif

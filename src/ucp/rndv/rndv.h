@@ -1,0 +1,46 @@
+/* Rendezvous: a sender offers a payload and keeps it until the receiver has a place for it. The
+ * receiver then pulls it by direct copy where the link can, and otherwise, or if that fails, asks
+ * for it to be sent. Tagged and active messages both use this; gets share its second half. */
+#ifndef UCP_RNDV_H
+#define UCP_RNDV_H
+
+#include <ucp/core/credit.h>
+
+BEGIN_C_DECLS
+
+typedef struct {
+    uint64_t length;
+    uint64_t id;
+    uint64_t address; /* 0 if it cannot be pulled */
+    uint32_t lease;
+} ucp_offer_t;
+
+/* The sender, from a protocol's `send`. Whether another message may wait to be matched. On UCS_OK
+ * the operation has an id. */
+ucs_status_t ucp_rndv_prepare(ucp_op_t *op);
+
+void ucp_rndv_pack_offer(const ucp_op_t *op, uint8_t bytes[UCP_OFFER_SIZE]);
+
+/* The receiver. Whether the peer may leave another message unanswered. Those that it has withdrawn
+ * by force are no longer on its own count, hence the margin. */
+static inline int ucp_rndv_has_room(const ucp_session_t *session)
+{
+    return session->rx.num_offers < 2 * UCP_MAX_ENVELOPES;
+}
+
+/* Returns whether the bytes are an offer that the peer may make. */
+int ucp_rndv_unpack_offer(const ucp_session_t *session, const uint8_t bytes[UCP_OFFER_SIZE],
+                          ucp_offer_t *offer);
+
+/* Receives as much of the payload as fits the operation's buffer. */
+void ucp_rndv_accept(ucp_session_t *session, const ucp_offer_t *offer, ucp_op_t *op);
+
+/* Sends an operation's buffer as the data for `reply_to`. Its failure is no loss to this side. */
+extern const ucp_proto_t ucp_rndv_service_proto;
+
+int  ucp_rndv_on_fetch(ucp_session_t *session, uint64_t id, uint64_t reply_to, uint64_t length);
+void ucp_rndv_on_data(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
+
+END_C_DECLS
+
+#endif

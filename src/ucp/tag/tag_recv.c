@@ -1,0 +1,294 @@
+/* Matches arriving messages with receives, and keeps those that come first. */
+#include "tag.h"
+
+#include <ucp/core/recv.h>
+#include <ucp/core/send.h>
+#include <ucp/core/store.h>
+
+UCS_STATIC_ASSERT(sizeof(ucp_message_t) <= UCP_STORE_RECORD)
+
+static size_t ucp_message_stored_length(const ucp_message_t *message)
+{
+    return (message->state == UCP_MESSAGE_OFFERED) ? 0 : message->offer.length;
+}
+
+static ucp_message_t *ucp_message_add(ucp_session_t *session, uint64_t tag,
+                                      const ucp_offer_t *offer, ucp_message_state_t state)
+{
+    ucp_message_t *message =
+        ucp_store_alloc(session, (state == UCP_MESSAGE_OFFERED) ? 0 : offer->length);
+
+    if (ucs_unlikely(message == NULL)) {
+        ucp_recv_out_of_memory(session);
+        return NULL;
+    }
+
+    message->session   = session;
+    message->offer     = *offer;
+    message->state     = state;
+    message->is_queued = 1;
+    ucp_match_add_message(&session->worker->match_queue, &message->match, tag);
+    if (offer->id != 0) {
+        message->envelope.key = offer->id;
+        ucs_hash_insert(&session->rx.envelopes, &message->envelope);
+        ++session->rx.num_offers;
+    }
+    return message;
+}
+
+static void ucp_message_dequeue(ucp_message_t *message)
+{
+    ucp_session_t *session = message->session;
+
+    message->is_queued = 0;
+    ucp_match_remove_message(&session->worker->match_queue, &message->match);
+    if (message->offer.id != 0) {
+        ucs_hash_remove(&session->rx.envelopes, &message->envelope);
+    }
+}
+
+/* A claimed message is in no match queue, so its place there serves to list it as a loan. */
+static ucp_loan_t *ucp_message_loan(ucp_message_t *message)
+{
+    UCS_STATIC_ASSERT(sizeof(ucp_loan_t) <= sizeof(message->match.nodes))
+    return (ucp_loan_t *)message->match.nodes;
+}
+
+static void ucp_message_free(ucp_message_t *message)
+{
+    ucp_session_t *session = message->session;
+
+    if (message->is_queued) {
+        ucp_message_dequeue(message);
+    } else {
+        ucs_list_del(&ucp_message_loan(message)->list);
+    }
+
+    session->rx.num_offers -= (message->offer.id != 0);
+    if (message->state != UCP_MESSAGE_OFFERED) {
+        ucp_credit_refund(session, ucp_credit_charge(message->offer.length));
+    }
+    ucp_store_free(session, message, ucp_message_stored_length(message));
+}
+
+static void ucp_message_recall(ucp_loan_t *loan)
+{
+    ucp_message_free(ucs_container_of((void *)loan, ucp_message_t, match.nodes));
+}
+
+static void ucp_message_arrived(ucp_session_t *session, void *arg, ucs_status_t status)
+{
+    ucp_message_t *message = arg;
+
+    message->state  = (status == UCS_OK) ? UCP_MESSAGE_STORED : UCP_MESSAGE_BROKEN;
+    message->status = status;
+
+    /* Its sender has seen it fail, so unless someone knows of it, it was never sent. */
+    if ((status != UCS_OK) && message->is_queued) {
+        ucp_message_free(message);
+    }
+}
+
+static UCS_F_ALWAYS_INLINE ucp_op_t *ucp_tag_match(ucp_session_t *session, uint64_t tag)
+{
+    ucp_match_recv_t *recv = ucp_match_take_recv(&session->worker->match_queue, tag);
+    ucp_op_t         *op;
+
+    if (recv == NULL) {
+        return NULL;
+    }
+
+    op           = ucs_container_of(recv, ucp_op_t, recv.match);
+    op->recv.tag = tag;
+    return op;
+}
+
+static UCS_F_NOINLINE void ucp_tag_store_short(ucp_session_t *session, uint64_t tag,
+                                               const uint8_t *payload, size_t length)
+{
+    ucp_message_t *message =
+        ucp_message_add(session, tag, &(ucp_offer_t){.length = length}, UCP_MESSAGE_STORED);
+
+    if (message != NULL) {
+        ucp_copy(ucp_store_payload(message), payload, length);
+    }
+}
+
+void ucp_tag_on_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+{
+    ucp_session_t *session = ucp_session_of(link);
+    size_t         present = length - UCP_TAG_SHORT_HEAD;
+    size_t         charge  = ucp_credit_charge(present);
+    uint64_t       tag;
+    ucp_op_t      *op;
+
+    if (ucs_unlikely((length < UCP_TAG_SHORT_HEAD) || !ucp_credit_admit(session, charge))) {
+        uct_link_reject_frame(link, type, length);
+        return;
+    }
+
+    tag = ucs_load_le64(data + UCP_TAG_TAG);
+    op  = ucp_tag_match(session, tag);
+    if (op == NULL) {
+        ucp_tag_store_short(session, tag, data + UCP_TAG_SHORT_HEAD, present);
+        return;
+    }
+
+    op->recv.length = present;
+    ucp_buffer_unpack(&op->buffer, data + UCP_TAG_SHORT_HEAD, present);
+    ucp_credit_refund(session, charge);
+    ucp_op_complete_unbound(op, ucp_recv_status(op));
+}
+
+static int ucp_tag_admit_eager(ucp_session_t *session, const uint8_t *data, size_t length,
+                               ucp_offer_t *offer)
+{
+    if (length < UCP_TAG_HEAD) {
+        return 0;
+    }
+
+    *offer = (ucp_offer_t){.length = ucs_load_le64(data + UCP_TAG_LENGTH),
+                           .id     = ucs_load_le64(data + UCP_TAG_ID)};
+    return ucp_recv_can_expect(session, offer->length, length - UCP_TAG_HEAD) &&
+           (offer->length <= session->rx.credit) &&
+           ucp_credit_admit(session, ucp_credit_charge(offer->length));
+}
+
+void ucp_tag_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+{
+    ucp_session_t *session = ucp_session_of(link);
+    ucp_message_t *message;
+    ucp_offer_t    offer;
+    ucp_op_t      *op;
+
+    if (!ucp_tag_admit_eager(session, data, length, &offer)) {
+        uct_link_reject_frame(link, type, length);
+        return;
+    }
+
+    op = ucp_tag_match(session, ucs_load_le64(data + UCP_TAG_TAG));
+    if (op != NULL) {
+        op->recv.length   = offer.length;
+        op->recv.offer_id = offer.id;
+        ucp_recv_bind(op, session);
+        ucp_credit_refund(session, ucp_credit_charge(offer.length));
+        ucp_recv_expect(session, &op->buffer, offer.length, data + UCP_TAG_HEAD,
+                        length - UCP_TAG_HEAD, ucp_recv_finish, op);
+        return;
+    }
+
+    message =
+        ucp_message_add(session, ucs_load_le64(data + UCP_TAG_TAG), &offer, UCP_MESSAGE_ARRIVING);
+    if (message != NULL) {
+        ucp_buffer_init(&session->rx.scratch, ucp_store_payload(message), offer.length);
+        ucp_recv_expect(session, &session->rx.scratch, offer.length, data + UCP_TAG_HEAD,
+                        length - UCP_TAG_HEAD, ucp_message_arrived, message);
+    }
+}
+
+void ucp_tag_on_offer(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+{
+    ucp_session_t *session = ucp_session_of(link);
+    ucp_offer_t    offer;
+    ucp_op_t      *op;
+
+    if ((length != UCP_TAG_SHORT_HEAD + UCP_OFFER_SIZE) ||
+        !ucp_rndv_unpack_offer(session, data + UCP_TAG_SHORT_HEAD, &offer)) {
+        uct_link_reject_frame(link, type, length);
+        return;
+    }
+
+    op = ucp_tag_match(session, ucs_load_le64(data + UCP_TAG_TAG));
+    if (op != NULL) {
+        ucp_rndv_accept(session, &offer, op);
+    } else {
+        ucp_message_add(session, ucs_load_le64(data + UCP_TAG_TAG), &offer, UCP_MESSAGE_OFFERED);
+    }
+}
+
+void ucp_tag_on_cancel(ucp_session_t *session, uint64_t id)
+{
+    ucs_hash_elem_t *elem = ucs_hash_find(&session->rx.envelopes, id);
+    ucp_message_t   *message;
+
+    if (elem == NULL) {
+        return;
+    }
+
+    message = ucs_container_of(elem, ucp_message_t, envelope);
+    if (message->state == UCP_MESSAGE_ARRIVING) {
+        ucp_recv_discard_rest(session);
+    }
+    ucp_message_free(message);
+    ucp_send_notice(session, UCP_NOTICE_DONE, id, ucp_wire_from_status(UCS_ERR_CANCELED), 0);
+}
+
+ucp_message_t *ucp_tag_probe(ucp_worker_t *worker, uint64_t tag, uint64_t mask, int claim)
+{
+    ucp_match_message_t *found = ucp_match_find_message(&worker->match_queue, tag, mask);
+    ucp_message_t       *message;
+
+    if (found == NULL) {
+        return NULL;
+    }
+
+    message = ucs_container_of(found, ucp_message_t, match);
+    if (claim) {
+        ucp_message_dequeue(message);
+        ucp_loan_add(worker, ucp_message_loan(message), ucp_message_recall);
+    }
+    return message;
+}
+
+/* Copies out what has arrived of a message. The rest of it, if any, goes straight to the receive.
+ */
+static UCS_F_NOINLINE void ucp_tag_take_slow(ucp_message_t *message, ucp_op_t *op)
+{
+    ucp_session_t      *session = message->session;
+    ucp_offer_t         offer   = message->offer;
+    ucp_message_state_t state   = message->state;
+    ucs_status_t        status  = (state == UCP_MESSAGE_BROKEN) ? message->status : UCS_OK;
+
+    if (state == UCP_MESSAGE_STORED) {
+        ucp_buffer_unpack(&op->buffer, ucp_store_payload(message), offer.length);
+    } else if (state == UCP_MESSAGE_ARRIVING) {
+        ucp_buffer_unpack(&op->buffer, ucp_store_payload(message), offer.length - session->rx.left);
+    }
+    ucp_message_free(message);
+
+    if (state == UCP_MESSAGE_OFFERED) {
+        ucp_rndv_accept(session, &offer, op);
+        return;
+    }
+
+    op->recv.offer_id = offer.id;
+    ucp_recv_bind(op, session);
+    if (state == UCP_MESSAGE_ARRIVING) {
+        ucp_recv_redirect(session, &op->buffer, ucp_recv_finish, op);
+    } else {
+        ucp_recv_finish(session, op, status);
+    }
+}
+
+void ucp_tag_take(ucp_message_t *message, ucp_op_t *op)
+{
+    op->recv.tag    = message->match.tag;
+    op->recv.length = message->offer.length;
+    if (ucs_unlikely((message->state != UCP_MESSAGE_STORED) || (message->offer.id != 0))) {
+        ucp_tag_take_slow(message, op);
+        return;
+    }
+
+    ucp_buffer_unpack(&op->buffer, ucp_store_payload(message), message->offer.length);
+    ucp_message_free(message);
+    ucp_op_complete_unbound(op, ucp_recv_status(op));
+}
+
+void ucp_tag_drop_all(ucp_worker_t *worker)
+{
+    ucp_message_t *message;
+
+    while ((message = ucp_tag_probe(worker, 0, 0, 0)) != NULL) {
+        ucp_message_free(message);
+    }
+}

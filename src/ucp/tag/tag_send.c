@@ -1,0 +1,80 @@
+/* Sends a tagged message in the form that its size and the session's credit allow. */
+#include "tag.h"
+
+#include <ucp/core/send.h>
+
+static ucs_status_t ucp_tag_send_offer(ucp_op_t *op)
+{
+    uct_link_t  *link   = op->session->link;
+    ucs_status_t status = ucp_rndv_prepare(op);
+    uint8_t     *frame;
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    frame = link->ops->reserve(link, UCP_TAG_SHORT_HEAD + UCP_OFFER_SIZE);
+    if (frame == NULL) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    ucs_store_le64(frame + UCP_TAG_TAG, op->tag.tag);
+    ucp_rndv_pack_offer(op, frame + UCP_TAG_SHORT_HEAD);
+    return link->ops->commit(link, UCP_FRAME_TAG_OFFER, UCP_TAG_SHORT_HEAD + UCP_OFFER_SIZE,
+                             UCT_SEND_BURST);
+}
+
+static ucs_status_t ucp_tag_send_eager(ucp_op_t *op, size_t charge)
+{
+    int is_short = !op->tag.is_sync && (op->buffer.kind < UCP_BUFFER_GENERIC) &&
+                   (op->buffer.length < op->session->tx.short_limit);
+    size_t   head_length = is_short ? UCP_TAG_SHORT_HEAD : UCP_TAG_HEAD;
+    uint8_t *frame;
+
+    if (op->tag.is_sync) {
+        ucs_status_t status = ucp_rndv_prepare(op);
+
+        if (status != UCS_OK) {
+            return status;
+        }
+    } else {
+        ucp_op_drop_id(op); /* from an offer that found no room */
+    }
+
+    frame = ucp_send_reserve(op, head_length);
+    if (frame == NULL) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    op->session->tx.credit -= charge;
+    ucs_store_le64(frame + UCP_TAG_TAG, op->tag.tag);
+    if (!is_short) {
+        ucs_store_le64(frame + UCP_TAG_LENGTH, op->buffer.length);
+        ucs_store_le64(frame + UCP_TAG_ID, op->id);
+    }
+    return ucp_send_commit(op, is_short ? UCP_FRAME_TAG_SHORT : UCP_FRAME_TAG, frame, head_length);
+}
+
+static ucs_status_t ucp_tag_send_head(ucp_op_t *op)
+{
+    size_t       charge = ucp_credit_charge(op->buffer.length);
+    ucs_status_t status = (op->buffer.length < op->session->tx.eager_limit)
+                              ? ucp_credit_check(op->session, charge)
+                              : UCS_ERR_BUSY;
+
+    if (status == UCS_OK) {
+        return ucp_tag_send_eager(op, charge);
+    }
+    return (status == UCS_ERR_BUSY) ? ucp_tag_send_offer(op) : status;
+}
+
+void ucp_tag_send(ucp_ep_t *ep, ucp_op_t *op)
+{
+    static const ucp_proto_t proto = {.send           = ucp_tag_send_head,
+                                      .await          = UCP_OP_AWAIT_MATCH,
+                                      .is_transfer    = 1,
+                                      .is_cancellable = 1};
+
+    ucp_op_bind(op, &proto, ep->session, ep);
+    ucp_send_start(op);
+}

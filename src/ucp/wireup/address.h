@@ -1,0 +1,33 @@
+/* A worker's address: who it is, and each interface at which it might be reached. */
+#ifndef UCP_ADDRESS_H
+#define UCP_ADDRESS_H
+
+#include <ucp/core/worker.h>
+#include <ucs/datastruct/string_buffer.h>
+
+BEGIN_C_DECLS
+
+/* Interfaces past this length are left out, as are paths past that count. */
+enum { UCP_ADDRESS_MAX = 2048, UCP_MAX_PATHS = 32 };
+
+/* Returns the length. */
+size_t ucp_address_pack(const ucp_worker_t *worker, int is_for_other_hosts,
+                        uint8_t address[UCP_ADDRESS_MAX]);
+
+/* Checks bytes that come with no length. UCS_ERR_INVALID_ADDR, logged: they are not an address.
+ * The functions below take only addresses that have passed this. */
+ucs_status_t ucp_address_check(const uint8_t *address, uct_peer_t *peer);
+
+size_t ucp_address_length(const uint8_t *address);
+
+/* Lists the paths from the worker to the address, best first. */
+unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uct_peer_t *peer,
+                                const uint8_t *address, uct_path_t paths[UCP_MAX_PATHS]);
+
+/* Logs why there is no path. */
+void ucp_address_explain(const ucp_worker_t *worker, const uct_peer_t *peer,
+                         const uint8_t *address);
+
+END_C_DECLS
+
+#endif

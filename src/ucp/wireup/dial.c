@@ -1,0 +1,360 @@
+/* Races a session's candidate paths, and explains the result. */
+#include "dial.h"
+
+#include "address.h"
+
+#include <ucp/core/ep.h>
+#include <ucs/debug/log.h>
+#include <ucs/sys/fd.h>
+#include <ucs/sys/math.h>
+
+#include <stdlib.h>
+
+#define UCP_DIAL_STAGGER   (50 * UCS_NSEC_PER_MSEC)
+#define UCP_DIAL_MIN_RETRY (10 * UCS_NSEC_PER_MSEC)
+#define UCP_DIAL_MAX_RETRY (500 * UCS_NSEC_PER_MSEC)
+#define UCP_DIAL_PATIENCE  (10 * UCS_NSEC_PER_SEC)
+
+/* A client that has chosen another path closes its socket, and its server may see that first. */
+#define UCP_DIAL_GRACE (200 * UCS_NSEC_PER_MSEC)
+
+typedef enum {
+    UCP_CANDIDATE_UNTRIED,
+    UCP_CANDIDATE_TRYING,
+    UCP_CANDIDATE_DEFERRED, /* the peer is there, but was not ready */
+    UCP_CANDIDATE_FAILED
+} ucp_candidate_state_t;
+
+typedef struct {
+    uct_path_t            path;
+    ucp_candidate_state_t state;
+    int                   is_socket;
+    uct_link_t           *link; /* while trying */
+    char                  reason[UCT_LINK_REASON_MAX];
+} ucp_candidate_t;
+
+typedef struct ucp_dial {
+    ucp_dial_socket_t socket;
+    ucs_time_t        next_start; /* of another candidate, or of a deferred one */
+    ucs_time_t        retry_delay;
+    ucs_time_t        warn_at; /* or UCS_TIME_INFINITY, once it has */
+    ucs_time_t        give_up_at;
+    unsigned          count;
+    ucp_candidate_t   candidates[];
+} ucp_dial_t;
+
+static void ucp_candidate_fail(ucp_candidate_t *candidate, const char *reason)
+{
+    candidate->state = UCP_CANDIDATE_FAILED;
+    candidate->link  = NULL;
+    ucs_strncpy_safe(candidate->reason, reason, sizeof(candidate->reason));
+}
+
+static void ucp_dial_try(ucp_session_t *session, ucp_candidate_t *candidate)
+{
+    ucp_dial_socket_t *socket = &session->dial->socket;
+
+    if (candidate->is_socket) {
+        candidate->link = uct_link_adopt(socket->iface, socket->fd, socket->is_connector,
+                                         &session->peer, &session->ticket, session);
+        socket->fd      = -1;
+    } else {
+        candidate->link =
+            uct_link_connect(&candidate->path, &session->peer, &session->ticket, session);
+    }
+
+    candidate->state = UCP_CANDIDATE_TRYING;
+    if (candidate->link == NULL) {
+        ucp_candidate_fail(candidate, "out of memory");
+        ucp_session_schedule(session);
+    }
+}
+
+/* The candidate to start next, if any. *is_urgent_p: nothing else is under way. */
+static ucp_candidate_t *ucp_dial_next(ucp_dial_t *dial, int *is_urgent_p)
+{
+    *is_urgent_p = 1;
+    for (ucp_candidate_t *candidate = dial->candidates; candidate < dial->candidates + dial->count;
+         ++candidate) {
+        switch (candidate->state) {
+        case UCP_CANDIDATE_UNTRIED:
+            return candidate;
+        case UCP_CANDIDATE_DEFERRED:
+            *is_urgent_p = 0;
+            return candidate;
+        case UCP_CANDIDATE_TRYING:
+            *is_urgent_p = 0;
+            if (candidate->path.is_certain) {
+                return NULL; /* a worse path would not reach a stopped peer any sooner */
+            }
+            break;
+        case UCP_CANDIDATE_FAILED:
+            break;
+        }
+    }
+    return NULL;
+}
+
+/* One line for each candidate that has failed and, if asked, for each of the rest. */
+static void ucp_dial_describe(const ucp_dial_t *dial, int with_the_rest, ucs_string_buffer_t *text)
+{
+    ucs_string_buffer_init(text);
+    for (const ucp_candidate_t *candidate = dial->candidates;
+         candidate < dial->candidates + dial->count; ++candidate) {
+        if ((candidate->state == UCP_CANDIDATE_FAILED) || with_the_rest) {
+            ucs_string_buffer_appendf(text, "\n  %s: %s", candidate->path.name,
+                                      (candidate->state == UCP_CANDIDATE_UNTRIED) ? "not tried"
+                                      : (candidate->state == UCP_CANDIDATE_TRYING)
+                                          ? "connected, but not answered"
+                                          : candidate->reason);
+        }
+    }
+}
+
+static void ucp_dial_give_up(ucp_session_t *session)
+{
+    int                 was_met = ucp_session_is_private(session);
+    char                name[UCP_SESSION_NAME_MAX];
+    ucs_string_buffer_t text;
+
+    ucp_dial_describe(session->dial, 0, &text);
+    ucp_session_name(session, name, sizeof(name));
+
+    /* A peer that has just been met through a listener has more likely gone than become
+     * unreachable. */
+    if (was_met && (session->dial->socket.iface != NULL)) {
+        ucs_diag("%s went away while connecting:%s", name, ucs_string_buffer_cstr(&text));
+        ucp_session_end(session, UCS_ERR_CONNECTION_RESET, "the peer went away while connecting");
+    } else {
+        ucs_error("cannot reach %s; check that it is running, and that UCX_TLS and UCX_NET_DEVICES "
+                  "allow a path that works:%s",
+                  name, ucs_string_buffer_cstr(&text));
+        ucp_session_end(session, UCS_ERR_UNREACHABLE, "no path to the peer works");
+    }
+    ucs_string_buffer_cleanup(&text);
+}
+
+static void ucp_dial_warn(const ucp_session_t *session)
+{
+    char                name[UCP_SESSION_NAME_MAX];
+    ucs_string_buffer_t text;
+
+    ucp_dial_describe(session->dial, 1, &text);
+    ucs_warn("%s has not answered in %g s and may be stopped or busy; still waiting:%s",
+             ucp_session_name(session, name, sizeof(name)), ucs_time_to_sec(UCP_DIAL_PATIENCE),
+             ucs_string_buffer_cstr(&text));
+    ucs_string_buffer_cleanup(&text);
+}
+
+/* Starts a candidate if one is due. Returns whether there is still hope. Under the async lock. */
+static int ucp_dial_step(ucp_session_t *session)
+{
+    ucp_dial_t      *dial = session->dial;
+    ucs_time_t       now  = ucs_time_now();
+    int              is_urgent;
+    ucp_candidate_t *next = ucp_dial_next(dial, &is_urgent);
+    ucs_time_t       wake_at;
+
+    if ((next != NULL) && (is_urgent || (now >= dial->next_start))) {
+        ucp_dial_try(session, next);
+        dial->next_start = now + UCP_DIAL_STAGGER;
+        next             = ucp_dial_next(dial, &is_urgent);
+    }
+
+    if (now >= dial->warn_at) {
+        dial->warn_at = UCS_TIME_INFINITY;
+        ucp_dial_warn(session);
+    }
+
+    wake_at = (next != NULL) ? ucs_min(dial->next_start, dial->warn_at)
+              : is_urgent    ? dial->give_up_at
+                             : dial->warn_at;
+    if ((wake_at > now) && (wake_at != UCS_TIME_INFINITY)) {
+        ucp_session_schedule_in(session, wake_at - now);
+    }
+    return (next != NULL) || (wake_at > now);
+}
+
+/* A link that has been chosen is about to open, whoever started it. */
+static int ucp_dial_has_hope(ucp_session_t *session)
+{
+    int has_hope;
+
+    ucs_async_lock(session->worker->uct->async);
+    has_hope = (session->chosen != NULL) || ucp_dial_step(session);
+    ucs_async_unlock(session->worker->uct->async);
+    return has_hope;
+}
+
+void ucp_dial_advance(ucp_session_t *session)
+{
+    if (session->dial != NULL) {
+        if (!ucp_dial_has_hope(session)) {
+            ucp_dial_give_up(session);
+        }
+    } else if (session->status != UCS_OK) {
+        ucp_session_end(session, session->status, "it could not start to connect");
+    }
+}
+
+void ucp_dial_start(ucp_session_t *session, const uct_path_t *paths, unsigned num_paths,
+                    const ucp_dial_socket_t *socket)
+{
+    ucp_dial_t      *dial = calloc(1, sizeof(*dial) + (num_paths + 1) * sizeof(ucp_candidate_t));
+    ucp_candidate_t *last;
+
+    if (dial == NULL) {
+        if (socket != NULL) {
+            ucs_fd_close(&(int){socket->fd});
+        }
+        session->status = UCS_ERR_NO_MEMORY;
+        ucp_session_schedule(session);
+        return;
+    }
+
+    dial->socket      = (socket != NULL) ? *socket : (ucp_dial_socket_t){.fd = -1};
+    dial->retry_delay = UCP_DIAL_MIN_RETRY;
+    dial->warn_at     = ucs_time_now() + UCP_DIAL_PATIENCE;
+    for (; dial->count < num_paths; ++dial->count) {
+        dial->candidates[dial->count].path = paths[dial->count];
+    }
+
+    if (socket != NULL) {
+        last            = &dial->candidates[dial->count++];
+        last->is_socket = 1;
+        ucs_strncpy_safe(last->path.name, "the listener's connection", sizeof(last->path.name));
+        if (socket->iface == NULL) {
+            ucp_candidate_fail(last, "UCX_TLS on one side does not allow its transport");
+        }
+    }
+
+    session->dial = dial;
+    if (!ucp_dial_has_hope(session)) {
+        ucp_session_schedule(session);
+    }
+}
+
+void ucp_dial_address(ucp_session_t *session)
+{
+    uct_path_t paths[UCP_MAX_PATHS];
+    unsigned   count = 0;
+
+    /* A session without one was started by the peer, and has its link. */
+    if (session->address != NULL) {
+        count = ucp_address_list_paths(session->worker, &session->peer, session->address, paths);
+    }
+    ucp_dial_start(session, paths, count, NULL);
+}
+
+void ucp_dial_on_failed(ucp_session_t *session, uct_link_t *link, ucs_status_t status,
+                        const char *reason)
+{
+    ucp_dial_t      *dial      = session->dial;
+    ucp_candidate_t *candidate = dial->candidates;
+
+    while (candidate->link != link) {
+        ++candidate;
+    }
+
+    ucp_candidate_fail(candidate, reason);
+    if (candidate->is_socket) {
+        dial->give_up_at = dial->socket.is_connector ? 0 : (ucs_time_now() + UCP_DIAL_GRACE);
+    } else if (status == UCS_ERR_BUSY) {
+        candidate->state  = UCP_CANDIDATE_DEFERRED;
+        dial->next_start  = ucs_time_now() + dial->retry_delay;
+        dial->retry_delay = ucs_min(2 * dial->retry_delay, UCP_DIAL_MAX_RETRY);
+    }
+    ucp_dial_advance(session);
+}
+
+void ucp_dial_report_choice(const ucp_session_t *session)
+{
+    const uct_link_iface_t *iface = session->link->iface;
+    char                    name[UCP_SESSION_NAME_MAX];
+    ucs_string_buffer_t     text;
+
+    if (!ucs_log_is_enabled(UCS_LOG_LEVEL_DIAG)) {
+        return;
+    }
+
+    ucs_string_buffer_init(&text);
+    if (session->dial != NULL) {
+        ucp_dial_describe(session->dial, 0, &text);
+    }
+    ucs_log((ucs_string_buffer_length(&text) > 0) ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_INFO,
+            "connected to %s over %s/%s%s%s", ucp_session_name(session, name, sizeof(name)),
+            iface->component->name, iface->dev_name,
+            (ucs_string_buffer_length(&text) > 0) ? ", after these failed:" : "",
+            ucs_string_buffer_cstr(&text));
+    ucs_string_buffer_cleanup(&text);
+}
+
+void ucp_dial_stop(ucp_session_t *session)
+{
+    ucp_dial_t *dial = session->dial;
+
+    if (dial == NULL) {
+        return;
+    }
+
+    ucs_async_lock(session->worker->uct->async);
+    for (unsigned i = 0; i < dial->count; ++i) {
+        if ((dial->candidates[i].link != NULL) && (dial->candidates[i].link != session->chosen)) {
+            uct_link_close(dial->candidates[i].link);
+        }
+    }
+    ucs_async_timer_stop(&session->timer);
+    ucs_async_unlock(session->worker->uct->async);
+
+    ucs_fd_close(&dial->socket.fd);
+    free(dial);
+    session->dial = NULL;
+}
+
+ucs_status_t ucp_dial_open_ep(ucp_worker_t *worker, const uint8_t *address, int pair_up,
+                              ucp_ep_t **ep_p)
+{
+    uct_path_t     paths[UCP_MAX_PATHS];
+    ucp_session_t *session;
+    uct_peer_t     peer;
+    ucs_status_t   status = ucp_address_check(address, &peer);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+    if (ucp_address_list_paths(worker, &peer, address, paths) == 0) {
+        ucp_address_explain(worker, &peer, address);
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    session = ucp_session_get(worker, &peer);
+    if (session == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    if ((session->address == NULL) &&
+        ((session->address = malloc(ucp_address_length(address))) != NULL)) {
+        memcpy(session->address, address, ucp_address_length(address));
+    }
+
+    pair_up = pair_up && (uct_id_compare(&peer.id, &worker->self.id) == 0);
+    *ep_p   = (session->address != NULL) ? ucp_ep_open(session, pair_up) : NULL;
+    return (*ep_p != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;
+}
+
+const uct_link_iface_t *ucp_dial_likely_iface(const ucp_session_t *session)
+{
+    uct_path_t paths[UCP_MAX_PATHS];
+
+    if (session->iface != NULL) {
+        return session->iface;
+    }
+    if ((session->dial != NULL) && (session->dial->count > 0)) {
+        return session->dial->candidates->is_socket ? session->dial->socket.iface
+                                                    : session->dial->candidates->path.iface;
+    }
+    return ((session->address != NULL) &&
+            (ucp_address_list_paths(session->worker, &session->peer, session->address, paths) > 0))
+               ? paths[0].iface
+               : NULL;
+}

@@ -1,0 +1,46 @@
+/* Finds a link for a session by trying its candidate paths, best first. The next one starts when
+ * the last has failed or has been slow for a moment, so a dead address costs little. The owner runs
+ * this; the handshakes themselves run on the service thread. */
+#ifndef UCP_DIAL_H
+#define UCP_DIAL_H
+
+#include <ucp/core/session.h>
+
+BEGIN_C_DECLS
+
+/* A connected socket that is the last resort, or the reason why it cannot be. */
+typedef struct {
+    int               fd; /* the dial closes it in any case */
+    int               is_connector;
+    uct_link_iface_t *iface; /* NULL if it may not carry a link */
+} ucp_dial_socket_t;
+
+/* Tries the paths that the session's address offers. */
+void ucp_dial_address(ucp_session_t *session);
+
+/* Tries these paths and then the socket, which may be NULL. */
+void ucp_dial_start(ucp_session_t *session, const uct_path_t *paths, unsigned num_paths,
+                    const ucp_dial_socket_t *socket);
+
+/* Starts what is due, or ends the session if nothing is left to try. Only from progress. */
+void ucp_dial_advance(ucp_session_t *session);
+
+void ucp_dial_on_failed(ucp_session_t *session, uct_link_t *link, ucs_status_t status,
+                        const char *reason);
+
+/* Logs the open link, and why any better path was passed over. */
+void ucp_dial_report_choice(const ucp_session_t *session);
+
+/* Gives up every candidate but the session's chosen link. */
+void ucp_dial_stop(ucp_session_t *session);
+
+/* Opens an endpoint to the worker at an address that comes from the user. Logs its errors. */
+ucs_status_t ucp_dial_open_ep(ucp_worker_t *worker, const uint8_t *address, int pair_up,
+                              ucp_ep_t **ep_p);
+
+/* The interface that a session uses, or would try first; NULL if that is not known yet. */
+const uct_link_iface_t *ucp_dial_likely_iface(const ucp_session_t *session);
+
+END_C_DECLS
+
+#endif
