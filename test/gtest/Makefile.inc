@@ -31,3 +31,6 @@ test_gtest_weft_gtest_SOURCES += \
     test/gtest/uct/cm_fixture.h \
     test/gtest/uct/test_cm.cc \
     test/gtest/uct/test_tcp_cm.cc
+
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/fixture.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/fixture.h
