@@ -315,7 +315,8 @@ void ucp_am_on_offer(uct_link_t *link, const uint8_t *data, size_t length, uint8
 
     handler = ucp_am_find_handler(session, message.id);
     if (handler == NULL) {
-        ucp_send_notice(session, UCP_NOTICE_DONE, offer.id, 0, 0);
+        ucp_send_notice(session, UCP_NOTICE_DONE, offer.id,
+                        ucp_wire_from_status(UCS_ERR_INVALID_PARAM), 0);
     } else if (handler->callback == NULL) {
         ucp_am_fetch_first(session, &message, &offer);
     } else if ((record = ucp_am_record_new(session, &message, 0)) != NULL) {
