@@ -36,3 +36,5 @@ test_gtest_weft_gtest_SOURCES += test/gtest/ucp/fixture.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/fixture.h
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/operands.h
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_am.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_rma.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_memory.cc

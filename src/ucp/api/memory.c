@@ -33,6 +33,9 @@ static const char *ucp_api_mem_map_flaw(const ucp_mem_map_params_t *params,
     if (!(flags & UCP_MEM_MAP_ALLOCATE) && (extent->address == 0) && (extent->length > 0)) {
         return "without an address, UCP_MEM_MAP_ALLOCATE must be set";
     }
+    if (!(flags & UCP_MEM_MAP_ALLOCATE) && (extent->length > UINTPTR_MAX - extent->address)) {
+        return "the length goes past the end of the address space";
+    }
     return NULL;
 }
 
