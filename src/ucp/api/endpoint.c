@@ -40,12 +40,9 @@ static void ucp_api_ep_configure(ucp_ep_t *ep, const ucp_ep_params_t *params)
 {
     ep->on_error = UCP_FIELD(params, UCP_EP_PARAM_FIELD_ERR_HANDLER, err_handler, ep->on_error);
 
-    /* In UCX the two are one member, so a handler with no argument of its own gets this. */
+    /* As in UCX, the handler and stream polls are given one value, of which this has the say. */
     if (params->field_mask & UCP_EP_PARAM_FIELD_USER_DATA) {
-        ep->user_data = params->user_data;
-        if (!(params->field_mask & UCP_EP_PARAM_FIELD_ERR_HANDLER) || (ep->on_error.arg == NULL)) {
-            ep->on_error.arg = params->user_data;
-        }
+        ep->user_data = ep->on_error.arg = params->user_data;
     }
     if (UCP_FIELD(params, UCP_EP_PARAM_FIELD_NAME, name, NULL) != NULL) {
         ucs_strncpy_safe(ep->name, params->name, sizeof(ep->name));

@@ -91,7 +91,7 @@ ssize_t ucp_stream_worker_poll(ucp_worker_h worker, ucp_stream_poll_ep_t *poll_e
 
     ucp_worker_enter(worker);
     while ((count < max_eps) && ((ep = ucp_stream_next_ready(worker)) != NULL)) {
-        poll_eps[count++] = (ucp_stream_poll_ep_t){.ep = ep, .user_data = ep->user_data};
+        poll_eps[count++] = (ucp_stream_poll_ep_t){.ep = ep, .user_data = ep->on_error.arg};
     }
     ucp_worker_leave(worker);
     return (ssize_t)count;

@@ -2,6 +2,7 @@
 #include "ep.h"
 #include "send.h"
 
+#include <ucp/stream/stream.h>
 #include <ucs/datastruct/mpool.inl>
 
 void ucp_op_bind(ucp_op_t *op, const ucp_proto_t *proto, ucp_session_t *session, ucp_ep_t *ep)
@@ -106,7 +107,7 @@ void ucp_op_cancel(ucp_worker_t *worker, ucp_op_t *op)
         ucp_op_complete_unbound(op, UCS_ERR_CANCELED);
         break;
     case UCP_OP_STREAM_RECV:
-        ucp_op_complete(op, UCS_ERR_CANCELED);
+        ucp_stream_cancel(op);
         break;
     case UCP_OP_QUEUED:
     case UCP_OP_STARVED:

@@ -168,6 +168,16 @@ void ucp_stream_recv(ucp_ep_t *ep, ucp_op_t *op)
     }
 }
 
+void ucp_stream_cancel(ucp_op_t *op)
+{
+    ucp_ep_t *ep = op->ep;
+
+    ucp_ep_hold(ep);
+    ucp_op_complete(op, UCS_ERR_CANCELED);
+    ucp_stream_serve(ep);
+    ucp_ep_release(ep);
+}
+
 int ucp_stream_can_satisfy(ucp_ep_t *ep, const ucp_op_t *op)
 {
     size_t share = ucp_stream_share(op, ep->stream.backlog_length);

@@ -23,7 +23,10 @@ void ucp_stream_send(ucp_ep_t *ep, ucp_op_t *op);
 /* Receives as op->stream says. The buffer's offset is the length received. */
 void ucp_stream_recv(ucp_ep_t *ep, ucp_op_t *op);
 
-/* Whether that would complete at once. */
+/* Cancels a receive, and lets those behind it have what it was waiting to add to. */
+void ucp_stream_cancel(ucp_op_t *op);
+
+/* Whether a receive would complete at once. */
 int ucp_stream_can_satisfy(ucp_ep_t *ep, const ucp_op_t *op);
 
 /* Lends the oldest piece of the backlog, or returns NULL. */
