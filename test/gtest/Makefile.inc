@@ -39,3 +39,6 @@ test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_am.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_rma.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_memory.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_stream.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_listener.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_wakeup.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_threads.cc

@@ -314,10 +314,6 @@ ucs_status_t ucp_call_accept(ucp_worker_t *worker, uct_listener_h listener,
     uct_cm_ep_addresses(cm_ep, &ep->session->call->local, &ep->session->call->remote);
     socket.fd = uct_cm_ep_release_socket(cm_ep);
     uct_ep_destroy(cm_ep);
-    if (socket.fd < 0) {
-        ucp_call_discard(ep);
-        return UCS_ERR_CONNECTION_RESET;
-    }
 
     /* Even if the client may not choose the socket, its closing tells of the client's end. */
     socket.iface = ucp_call_socket_iface(ep->session);

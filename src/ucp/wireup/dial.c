@@ -225,6 +225,9 @@ void ucp_dial_start(ucp_session_t *session, const uct_path_t *paths, unsigned nu
         ucs_strncpy_safe(last->path.name, "the listener's connection", sizeof(last->path.name));
         if (socket->iface == NULL) {
             ucp_candidate_fail(last, "UCX_TLS on one side does not allow its transport");
+        } else if (socket->fd < 0) {
+            ucp_candidate_fail(last, "the peer has closed it");
+            dial->give_up_at = ucs_time_now() + UCP_DIAL_GRACE;
         }
     }
 

@@ -10,7 +10,7 @@ BEGIN_C_DECLS
 
 /* A connected socket that is the last resort, or the reason why it cannot be. */
 typedef struct {
-    int               fd; /* the dial closes it in any case */
+    int               fd; /* the dial closes it in any case; -1 if the peer has closed it */
     int               is_connector;
     uct_link_iface_t *iface; /* NULL if it may not carry a link */
 } ucp_dial_socket_t;
