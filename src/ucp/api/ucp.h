@@ -13,7 +13,7 @@
  * belongs to the library. Every request is given back with ucp_request_free().
  *
  * Threads. A worker's thread mode covers its endpoints, listeners and requests. Callbacks may start
- * operations and free requests, but must not call progress. */
+ * operations and free requests, but must not block; from a callback, progress does nothing. */
 
 #ifndef UCP_API_UCP_H
 #define UCP_API_UCP_H
@@ -66,7 +66,7 @@ enum ucp_feature {
     UCP_FEATURE_WAKEUP        = UCS_BIT(4), /* sleeping until there is work */
     UCP_FEATURE_STREAM        = UCS_BIT(5),
     UCP_FEATURE_AM            = UCS_BIT(6), /* active messages */
-    UCP_FEATURE_EXPORTED_MEMH = UCS_BIT(7), /* UCP_MEMH_PACK_FLAG_EXPORT */
+    UCP_FEATURE_EXPORTED_MEMH = UCS_BIT(7), /* exported memory handles; not supported */
     UCP_FEATURE_DEVICE        = UCS_BIT(8)  /* GPU-initiated operations; not supported */
 };
 
@@ -89,7 +89,7 @@ typedef struct ucp_params {
     size_t                         request_size; /* the program's bytes in each request */
     ucp_request_init_callback_t    request_init;
     ucp_request_cleanup_callback_t request_cleanup;
-    uint64_t                       tag_sender_mask;   /* the tag bits that identify a sender */
+    uint64_t                       tag_sender_mask;   /* a hint: the tag bits that name a sender */
     int                            mt_workers_shared; /* threads will share the context */
     size_t                         estimated_num_eps; /* a hint: peers in the job */
     size_t                         estimated_num_ppn; /* a hint: processes on each host */
@@ -110,7 +110,7 @@ static inline ucs_status_t ucp_init(const ucp_params_t *params, const ucp_config
     return ucp_init_version(UCP_API_MAJOR, UCP_API_MINOR, params, config, context_p);
 }
 
-/* Destroy the context's workers and unmap its memory first. */
+/* Destroy the context's workers first. Memory that is still mapped is unmapped. */
 void ucp_cleanup(ucp_context_h context_p);
 
 enum ucp_context_attr_field {
@@ -150,14 +150,14 @@ enum ucp_worker_params_field {
 };
 
 typedef enum {
-    UCP_WORKER_FLAG_IGNORE_REQUEST_LEAK = UCS_BIT(0) /* no warning about unfreed requests */
+    UCP_WORKER_FLAG_IGNORE_REQUEST_LEAK = UCS_BIT(0) /* Weft never warns of unfreed requests */
 } ucp_worker_flags_t;
 
 typedef struct ucp_worker_params {
     uint64_t          field_mask;
     ucs_thread_mode_t thread_mode;
     ucs_cpu_set_t     cpu_mask;     /* a hint: where the worker will run */
-    unsigned          events;       /* ucp_wakeup_event_t */
+    unsigned          events;       /* ucp_wakeup_event_t; any kind of event wakes */
     void             *user_data;    /* epoll data for event_fd */
     int               event_fd;     /* the program's epoll set, to report events to */
     uint64_t          flags;        /* ucp_worker_flags_t */
@@ -166,7 +166,7 @@ typedef struct ucp_worker_params {
     uint64_t          client_id;    /* shown to listeners on request */
 } ucp_worker_params_t;
 
-/* Destroying a worker also destroys its endpoints. */
+/* Destroying a worker also destroys its endpoints, listeners and requests, with no callbacks. */
 ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t *params,
                                ucp_worker_h *worker_p);
 void         ucp_worker_destroy(ucp_worker_h worker);
@@ -216,7 +216,8 @@ ucs_status_t ucp_worker_address_query(ucp_address_t *address, ucp_worker_address
 
 /* ---- Sleeping (UCP_FEATURE_WAKEUP) ----------------------------------------------------------- */
 
-/* A descriptor that becomes readable when an armed worker has work. The worker owns it. */
+/* A descriptor that becomes readable when an armed worker has work. The worker owns it.
+ * UCS_ERR_UNSUPPORTED if the worker was given an event_fd. */
 ucs_status_t ucp_worker_get_efd(ucp_worker_h worker, int *fd);
 
 /* Call once progress has returned 0, before each sleep on the descriptor. UCS_ERR_BUSY means that
@@ -239,7 +240,7 @@ enum ucp_dt_type {
     UCP_DATATYPE_CONTIG     = 0,
     UCP_DATATYPE_STRIDED    = 1, /* reserved */
     UCP_DATATYPE_IOV        = 2,
-    UCP_DATATYPE_SGL        = 4,
+    UCP_DATATYPE_SGL        = 4, /* not supported */
     UCP_DATATYPE_GENERIC    = 7,
     UCP_DATATYPE_SHIFT      = 3,
     UCP_DATATYPE_CLASS_MASK = UCS_MASK(UCP_DATATYPE_SHIFT)
@@ -258,7 +259,8 @@ typedef struct ucp_dt_iov {
 } ucp_dt_iov_t;
 
 /* The buffer is a ucp_dt_local_sgl_t, and the request's "remote" a ucp_dt_remote_sgl_t: parallel
- * arrays with an entry for each piece of a one-sided transfer. */
+ * arrays with an entry for each piece of a one-sided transfer. Calls refuse it with
+ * UCS_ERR_UNSUPPORTED. */
 #define ucp_dt_make_sgl() ((ucp_datatype_t)UCP_DATATYPE_SGL)
 
 enum ucp_dt_local_sgl_field {
@@ -346,7 +348,7 @@ typedef enum {
     UCP_OP_ATTR_FIELD_REMOTE          = UCS_BIT(10),
     UCP_OP_ATTR_FIELD_REMOTE_COUNT    = UCS_BIT(11),
 
-    /* Return a request, and call back, even if the operation could end at once. */
+    /* Return a request even if the operation ends at once, and call back from the next progress. */
     UCP_OP_ATTR_FLAG_NO_IMM_CMPL = UCS_BIT(16),
 
     /* A hint: an early return of the buffer matters more than early delivery. */
@@ -390,8 +392,9 @@ typedef struct {
 /* UCS_INPROGRESS, or how the operation ended. Makes no progress. */
 ucs_status_t ucp_request_check_status(void *request);
 
-/* Ends a tagged receive or send with UCS_ERR_CANCELED, if it has not been matched yet; for a send
- * the receiver decides. Other operations run their course. The request must still be freed. */
+/* Ends with UCS_ERR_CANCELED a tagged receive or send that has not been matched (for a send, the
+ * receiver decides), a stream receive, or an active message or stream send of which nothing has
+ * left. Other operations run their course. The request must still be freed. */
 void ucp_request_cancel(ucp_worker_h worker, void *request);
 
 /* Gives a request back. An unfinished operation goes on, but its callback is not called. */
@@ -429,6 +432,7 @@ typedef struct ucp_listener_params {
     ucp_listener_conn_handler_t   conn_handler;
 } ucp_listener_params_t;
 
+/* Destroying a listener rejects and frees its unanswered requests. Accepted endpoints go on. */
 ucs_status_t ucp_listener_create(ucp_worker_h worker, const ucp_listener_params_t *params,
                                  ucp_listener_h *listener_p);
 void         ucp_listener_destroy(ucp_listener_h listener);
@@ -450,7 +454,7 @@ enum ucp_conn_request_attr_field {
 typedef struct ucp_conn_request_attr {
     uint64_t                field_mask;
     struct sockaddr_storage client_address;
-    uint64_t                client_id; /* see UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID */
+    uint64_t                client_id; /* 0 without UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID */
 } ucp_conn_request_attr_t;
 
 ucs_status_t ucp_conn_request_query(ucp_conn_request_h conn_request, ucp_conn_request_attr_t *attr);
@@ -473,7 +477,7 @@ enum ucp_ep_params_field {
 };
 
 enum ucp_ep_params_flags_field {
-    UCP_EP_PARAMS_FLAGS_CLIENT_SERVER  = UCS_BIT(0), /* required with sockaddr */
+    UCP_EP_PARAMS_FLAGS_CLIENT_SERVER  = UCS_BIT(0), /* connect to sockaddr, not to address */
     UCP_EP_PARAMS_FLAGS_NO_LOOPBACK    = UCS_BIT(1), /* two endpoints to oneself form a pair */
     UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID = UCS_BIT(2)  /* show the worker's client_id */
 };
@@ -486,7 +490,8 @@ typedef enum {
     UCP_EP_CLOSE_FLAG_FORCE = UCS_BIT(0) /* cancel operations instead of flushing */
 } ucp_ep_close_flags_t;
 
-/* Flushes and frees the endpoint, which must not be used after this call. */
+/* Frees the endpoint once its operations have completed and what it sent has reached the peer's
+ * host. Stream receives are cancelled. The endpoint must not be used after this call. */
 ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param);
 
 enum ucp_ep_attr_field {
@@ -566,7 +571,7 @@ ucs_status_t ucp_tag_recv_request_test(void *request, ucp_tag_recv_info_t *info)
 /* ---- Active messages (UCP_FEATURE_AM) -------------------------------------------------------- */
 
 enum ucp_am_cb_flags {
-    UCP_AM_FLAG_WHOLE_MSG       = UCS_BIT(0), /* deliver a message in one piece */
+    UCP_AM_FLAG_WHOLE_MSG       = UCS_BIT(0), /* messages always come in one piece */
     UCP_AM_FLAG_PERSISTENT_DATA = UCS_BIT(1)  /* the handler may always keep the data */
 };
 
@@ -615,12 +620,16 @@ enum ucp_send_am_flags {
     UCP_AM_SEND_REPLY            = UCP_AM_SEND_FLAG_REPLY
 };
 
-/* Has the peer's handler for id called. The header is at most max_am_header bytes. */
+/* Has the peer's handler for id called. The header is at most max_am_header bytes. If the data is
+ * left for the receiver to fetch, the send ends with any error that the handler returns, or with
+ * UCS_ERR_INVALID_PARAM if there is no handler. */
 ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, size_t header_length,
                                  const void *buffer, size_t count,
                                  const ucp_request_param_t *param);
 
-/* Moves a message's data into buffer, and consumes data_desc, the handler's data argument. */
+/* Moves a message's data into buffer, and consumes data_desc, the handler's data argument, which
+ * must have come with UCP_AM_RECV_ATTR_FLAG_DATA or _RNDV. With the latter, the result is never
+ * NULL. */
 ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void *data_desc, void *buffer,
                                       size_t count, const ucp_request_param_t *param);
 
@@ -637,8 +646,8 @@ typedef enum {
     UCP_STREAM_RECV_FLAG_WAITALL = UCS_BIT(0) /* complete only with a full buffer */
 } ucp_stream_recv_flags_t;
 
-/* Receives between one and count whole elements. *length is set, in bytes, if the result is
- * NULL. */
+/* Receives between one and count whole elements. *length is set, in bytes, if the result is NULL.
+ * Once the peer has closed and its data has been read, it fails with UCS_ERR_CONNECTION_RESET. */
 ucs_status_ptr_t ucp_stream_recv_nbx(ucp_ep_h ep, void *buffer, size_t count, size_t *length,
                                      const ucp_request_param_t *param);
 
@@ -652,12 +661,13 @@ void             ucp_stream_data_release(ucp_ep_h ep, void *data);
 
 typedef struct ucp_stream_poll_ep {
     ucp_ep_h ep;
-    void    *user_data; /* from ucp_ep_params_t */
+    void    *user_data; /* ucp_ep_params_t's, or else its handler's argument */
     unsigned flags;     /* reserved */
     uint8_t  reserved[16];
 } ucp_stream_poll_ep_t;
 
-/* Lists endpoints that have data to receive. Returns how many, or a negative status. */
+/* Lists endpoints that have data to receive, and returns how many. Each is listed again only after
+ * more data has come, or a receive has left some. */
 ssize_t ucp_stream_worker_poll(ucp_worker_h worker, ucp_stream_poll_ep_t *poll_eps, size_t max_eps,
                                unsigned flags);
 
@@ -673,11 +683,11 @@ enum ucp_mem_map_params_field {
 };
 
 enum {
-    UCP_MEM_MAP_NONBLOCK       = UCS_BIT(0), /* pages may be populated on first use */
-    UCP_MEM_MAP_ALLOCATE       = UCS_BIT(1), /* allocate the memory; address is a hint */
+    UCP_MEM_MAP_NONBLOCK       = UCS_BIT(0), /* pages are always populated on first use */
+    UCP_MEM_MAP_ALLOCATE       = UCS_BIT(1), /* allocate memory, which local peers can map */
     UCP_MEM_MAP_FIXED          = UCS_BIT(2), /* with ALLOCATE: exactly at address */
-    UCP_MEM_MAP_SYMMETRIC_RKEY = UCS_BIT(3), /* a hint: keys should compare equal */
-    UCP_MEM_MAP_LOCK           = UCS_BIT(4)  /* populate and pin the pages now */
+    UCP_MEM_MAP_SYMMETRIC_RKEY = UCS_BIT(3), /* has no effect */
+    UCP_MEM_MAP_LOCK           = UCS_BIT(4)  /* has no effect */
 };
 
 enum {
@@ -694,7 +704,7 @@ typedef struct ucp_mem_map_params {
     unsigned          flags;  /* UCP_MEM_MAP_ flags */
     unsigned          prot;   /* UCP_MEM_MAP_PROT_ bits; all by default */
     ucs_memory_type_t memory_type;
-    const void       *exported_memh_buffer; /* import another process's mapping */
+    const void       *exported_memh_buffer; /* not supported */
 } ucp_mem_map_params_t;
 
 /* Opens memory to remote access, until it is unmapped. Unmapping frees what mapping allocated. */
@@ -730,7 +740,7 @@ ucs_status_t ucp_mem_advise(ucp_context_h context, ucp_mem_h memh, ucp_mem_advis
 enum ucp_memh_pack_params_field { UCP_MEMH_PACK_PARAM_FIELD_FLAGS = UCS_BIT(0) };
 
 enum ucp_memh_pack_flags {
-    UCP_MEMH_PACK_FLAG_EXPORT = UCS_BIT(0) /* pack for ucp_mem_map(), not as a remote key */
+    UCP_MEMH_PACK_FLAG_EXPORT = UCS_BIT(0) /* not supported */
 };
 
 typedef struct ucp_memh_pack_params {
@@ -748,8 +758,8 @@ typedef struct ucp_memh_buffer_release_params {
 
 void ucp_memh_buffer_release(void *buffer, const ucp_memh_buffer_release_params_t *params);
 
-/* Makes a peer's key usable on an endpoint. Destroy it after the operations that use it have ended,
- * and before the endpoint. */
+/* Makes a peer's key usable on an endpoint. Destroy it after the operations that use it have ended.
+ * A key that is cut, damaged or another process's gives UCS_ERR_INVALID_PARAM. */
 ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *rkey_buffer, ucp_rkey_h *rkey_p);
 void         ucp_rkey_destroy(ucp_rkey_h rkey);
 
@@ -766,6 +776,10 @@ ucs_status_t ucp_rkey_compare(ucp_worker_h worker, ucp_rkey_h rkey1, ucp_rkey_h 
                               const ucp_rkey_compare_params_t *params, int *result);
 
 /* ---- Remote memory access (UCP_FEATURE_RMA, _AMO32, _AMO64) ---------------------------------- */
+
+/* An access fails with UCS_ERR_OUT_OF_RANGE outside its key's region, with UCS_ERR_REJECTED without
+ * the right, and, if the peer serves it, with UCS_ERR_INVALID_ADDR once the region is unmapped. A
+ * put, or an atomic with no result, that the peer refuses fails the next flush instead. */
 
 /* Writes to a peer's memory. Completion frees the buffer; only a flush shows that the data has
  * arrived. */
@@ -787,12 +801,13 @@ typedef enum {
 } ucp_atomic_op_t;
 
 /* Updates one aligned integer, with the operand in buffer. count is 1, and the datatype is
- * contiguous, of 4 or 8 bytes. The old value goes to reply_buffer, which swaps require. */
+ * contiguous, of 4 or 8 bytes. The old value goes to reply_buffer, which CSWAP requires. Without
+ * one there is no request, unless UCP_OP_ATTR_FLAG_NO_IMM_CMPL asks for it. */
 ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const void *buffer,
                                    size_t count, uint64_t remote_addr, ucp_rkey_h rkey,
                                    const ucp_request_param_t *param);
 
-/* Makes the worker's later operations on a peer take effect after its earlier ones. */
+/* Makes the worker's later remote accesses to a peer take effect after its earlier ones. */
 ucs_status_t ucp_worker_fence(ucp_worker_h worker);
 
 /* Complete once the earlier remote accesses of the endpoint, or of the whole worker, have taken

@@ -29,7 +29,7 @@ ucs_status_ptr_t ucp_ep_close_nb(ucp_ep_h ep, unsigned mode);
 ucs_status_ptr_t ucp_disconnect_nb(ucp_ep_h ep);
 void             ucp_ep_destroy(ucp_ep_h ep);
 
-/* Changes the error handler or the user data; nothing else can be changed. */
+/* Changes the error handler, the user data or the name; nothing else can be changed. */
 ucs_status_ptr_t ucp_ep_modify_nb(ucp_ep_h ep, const ucp_ep_params_t *params);
 
 /* See ucp_ep_flush_nbx(). flags is reserved. The last two block, making progress. */

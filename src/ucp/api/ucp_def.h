@@ -56,7 +56,8 @@ typedef void (*ucp_am_recv_data_nbx_callback_t)(void *request, ucs_status_t stat
                                                 void *user_data);
 
 /* An active message has arrived. The header is valid only during the call; param says what data is.
- * Return UCS_OK when done with it, or UCS_INPROGRESS to keep it, if param allows. */
+ * Return UCS_OK when done with it, or UCS_INPROGRESS to keep it, if param allows. An error refuses
+ * data that is still with the sender. */
 typedef ucs_status_t (*ucp_am_recv_callback_t)(void *arg, const void *header, size_t header_length,
                                                void *data, size_t length,
                                                const ucp_am_recv_param_t *param);
@@ -91,9 +92,9 @@ typedef struct ucp_listener_conn_handler {
 
 /* What a program wants when a peer fails. */
 typedef enum {
-    UCP_ERR_HANDLING_MODE_NONE,    /* it has no plan for that */
+    UCP_ERR_HANDLING_MODE_NONE,    /* a transfer that fails ends the process */
     UCP_ERR_HANDLING_MODE_PEER,    /* operations end with an error, and the handler is called */
-    UCP_ERR_HANDLING_MODE_FAILOVER /* as PEER, after any other path has been tried */
+    UCP_ERR_HANDLING_MODE_FAILOVER /* the same as PEER */
 } ucp_err_handling_mode_t;
 
 /* Exactly one of address, sockaddr and conn_request names the peer. */
@@ -102,7 +103,7 @@ typedef struct ucp_ep_params {
     const ucp_address_t    *address;    /* a worker's; may be freed after the call */
     ucp_err_handling_mode_t err_mode;
     ucp_err_handler_t       err_handler;
-    void                   *user_data;      /* returned by stream polls and queries */
+    void                   *user_data;      /* for queries and polls; replaces err_handler.arg */
     unsigned                flags;          /* enum ucp_ep_params_flags_field */
     ucs_sock_addr_t         sockaddr;       /* a listener's */
     ucp_conn_request_h      conn_request;   /* a client to accept */
