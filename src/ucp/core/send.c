@@ -1,6 +1,7 @@
 /* Runs a session's queues, and cuts payloads into frames. */
 #include "send.h"
 
+#include "credit.h"
 #include "ep.h"
 #include "flush.h"
 #include "recv.h"
@@ -267,6 +268,14 @@ void ucp_send_start(ucp_op_t *op)
         ucp_send_run(session);
     } else {
         ucp_session_connect(session);
+    }
+}
+
+void ucp_send_prepare_retry(ucp_session_t *session)
+{
+    ucp_session_connect(session);
+    if (session->state == UCP_SESSION_OPEN) {
+        ucp_credit_check(session, ucp_credit_charge(session->link->max_frame));
     }
 }
 

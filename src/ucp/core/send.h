@@ -15,6 +15,10 @@ void ucp_send_update(ucp_session_t *session);
 /* Queues a bound operation, and sends it if nothing is before it. Completes no other. */
 void ucp_send_start(ucp_op_t *op);
 
+/* A send could not go at once, and its caller will retry rather than queue it. Asks for what a
+ * queued one would: a link, and credit for a frame. */
+void ucp_send_prepare_retry(ucp_session_t *session);
+
 /* For an operation whose only frame the link has just taken, and holds. */
 void ucp_send_hold(ucp_op_t *op, ucp_ep_t *ep);
 
