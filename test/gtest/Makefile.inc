@@ -42,3 +42,17 @@ test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_stream.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_listener.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_wakeup.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_threads.cc
+
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/tag_fixture.h
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_bad_input.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_context.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_cost.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_datatype.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_match.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_request.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_session.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_tag.cc
+
+# test_cost.cc counts the library's allocations.
+test_gtest_weft_gtest_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc \
+    -Wl,--wrap=reallocarray,--wrap=aligned_alloc,--wrap=posix_memalign

@@ -1,0 +1,119 @@
+/* The match queue against a model that searches plain lists. */
+#include <ucp/tag/match.h>
+
+#include <gtest/gtest.h>
+
+#include <algorithm>
+#include <list>
+#include <random>
+
+class ucp_match : public testing::TestWithParam<unsigned> /* how many masks are in use */
+{
+  protected:
+    struct receive {
+        ucp_match_recv_t entry;
+        uint64_t         tag, mask;
+    };
+
+    void SetUp() override
+    {
+        ucp_match_init(&queue);
+    }
+
+    void TearDown() override
+    {
+        ucp_match_cleanup(&queue);
+    }
+
+    /* Few values in each of four fields, so that tags often repeat, in whole and in part. */
+    uint64_t random_tag()
+    {
+        return random() & 0x8001000300030007;
+    }
+
+    void choose_masks()
+    {
+        masks = {UINT64_MAX};
+        while (masks.size() < GetParam()) {
+            masks.push_back((masks.size() == 11) ? 0 : (random() | random()));
+        }
+    }
+
+    void arrive()
+    {
+        uint64_t tag    = random_tag();
+        auto     oldest = std::find_if(receives.begin(), receives.end(),
+                                       [&](receive &r) { return !((r.tag ^ tag) & r.mask); });
+
+        if (oldest != receives.end()) {
+            ASSERT_EQ(&oldest->entry, ucp_match_take_recv(&queue, tag));
+            receives.erase(oldest);
+        } else {
+            ASSERT_EQ(nullptr, ucp_match_take_recv(&queue, tag));
+            ucp_match_add_message(&queue, &messages.emplace_back(), tag);
+        }
+    }
+
+    void look(bool is_probe)
+    {
+        uint64_t tag = random_tag(), mask = masks[random() % masks.size()];
+        auto     oldest = std::find_if(messages.begin(), messages.end(),
+                                       [&](ucp_match_message_t &m) { return !((m.tag ^ tag) & mask); });
+
+        ASSERT_EQ((oldest != messages.end()) ? &*oldest : nullptr,
+                  ucp_match_find_message(&queue, tag, mask));
+        if (is_probe) {
+            return;
+        }
+
+        if (oldest != messages.end()) {
+            ucp_match_remove_message(&queue, &*oldest);
+            messages.erase(oldest);
+        } else {
+            ucp_match_post(&queue, &receives.emplace_back(receive{{}, tag, mask}).entry, tag, mask);
+        }
+    }
+
+    void cancel()
+    {
+        if (!receives.empty()) {
+            auto doomed = std::next(receives.begin(), random() % receives.size());
+
+            ucp_match_unpost(&queue, &doomed->entry);
+            receives.erase(doomed);
+        }
+        if (!messages.empty()) {
+            auto doomed = std::next(messages.begin(), random() % messages.size());
+
+            ucp_match_remove_message(&queue, &*doomed);
+            messages.erase(doomed);
+        }
+    }
+
+    std::mt19937_64                random{GetParam()};
+    ucp_match_queue_t              queue;
+    std::vector<uint64_t>          masks;
+    std::list<receive>             receives;
+    std::list<ucp_match_message_t> messages;
+};
+
+TEST_P(ucp_match, always_pairs_the_oldest_entries)
+{
+    /* Phases make each side long in turn, change the masks, and sometimes empty both sides. */
+    for (unsigned phase = 0; phase < 40; ++phase) {
+        unsigned arrivals = 5 + 40 * (random() % 3);
+
+        choose_masks();
+        for (unsigned steps = random() % 1000; steps > 0; --steps) {
+            unsigned choice = random() % 100;
+
+            (choice < arrivals) ? arrive() : (choice < 96) ? look(choice >= 90) : cancel();
+            ASSERT_FALSE(HasFailure()) << "in phase " << phase;
+        }
+        while ((phase % 4 == 3) && !(receives.empty() && messages.empty())) {
+            cancel();
+        }
+    }
+}
+
+INSTANTIATE_TEST_SUITE_P(masks, ucp_match, testing::Values(1, 3, 5, 9, 30));

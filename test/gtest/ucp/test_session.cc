@@ -1,0 +1,343 @@
+/* Flushing and closing endpoints, and the life of the session and the link that they share. */
+#include "tag_fixture.h"
+
+#include <dirent.h>
+#include <random>
+
+/* How many descriptors are open, which shows how many links are. */
+static size_t count_fds()
+{
+    DIR   *dir   = opendir("/proc/self/fd");
+    size_t count = 0;
+
+    while (readdir(dir) != nullptr) {
+        ++count;
+    }
+    closedir(dir);
+    return count;
+}
+
+class ucp_close : public ucp_tag_test
+{
+  protected:
+    transfer &start_close(ucp_ep_h doomed, uint32_t flags = 0)
+    {
+        transfer           &t     = add_transfer();
+        ucp_request_param_t param = t.send_param();
+
+        param.op_attr_mask |= UCP_OP_ATTR_FIELD_FLAGS;
+        param.flags = flags;
+        return t.started(ucp_ep_close_nbx(doomed, &param));
+    }
+
+    /* Sends, makes `steps` progress calls on alternate sides, and closes. The sender scribbles on
+     * its buffer as soon as it may. The receive is posted before the steps, or after the close. */
+    void close_in_transfer(size_t length, bool is_sync, bool is_expected, unsigned steps,
+                           uint32_t flags)
+    {
+        SCOPED_TRACE(testing::Message() << length << " bytes, sync " << is_sync << ", expected "
+                                        << is_expected << ", " << steps << " steps");
+        ucp_ep_h  doomed = a->connect(*b);
+        transfer *got    = is_expected ? &recv(b, length, 1) : nullptr;
+        transfer &sent   = send(doomed, length, 1, is_sync);
+
+        sent.then = [&] { sent.data.assign(length, 0xee); };
+        for (unsigned i = 0; i < steps; ++i) {
+            ucp_worker_progress(((i % 2) ? a : b)->worker);
+        }
+
+        transfer &closed = start_close(doomed, flags);
+        got              = is_expected ? got : &recv(b, length, 1);
+        ASSERT_EQ(UCS_OK, outcome(closed));
+        ASSERT_TRUE((sent.status == UCS_OK) || (flags && (sent.status == UCS_ERR_CANCELED)))
+            << ucs_status_string(sent.status);
+
+        /* Behind this, whatever was sent has been matched, and only that is past cancelling. */
+        ASSERT_TRUE(delivers(ep, b));
+        if (got->request != nullptr) {
+            ucp_request_cancel(b->worker, got->request);
+        }
+        ASSERT_NE(UCS_INPROGRESS, outcome(*got));
+        if ((sent.status == UCS_OK) || (got->status == UCS_OK)) {
+            ASSERT_TRUE(receives(*got, length, 1));
+        }
+        ASSERT_EQ(nullptr, probe(b, 0, 0));
+        transfers.clear();
+    }
+
+    void close_in_every_state(const char *threshold, uint32_t flags)
+    {
+        start_connected({threshold}, true);
+        for (size_t length : {SHORT, MEDIUM, LONG}) {
+            for (unsigned variant = 0; (variant < 24) && !HasFailure(); ++variant) {
+                close_in_transfer(length, variant & 1, variant & 2, variant / 4, flags);
+            }
+        }
+        EXPECT_TRUE(a->errors.empty());
+    }
+};
+
+TEST_P(ucp_close, flushing_delivers_a_transfer_in_any_state)
+{
+    close_in_every_state("RNDV_THRESH=auto", 0);
+}
+
+TEST_P(ucp_close, by_force_in_a_rendezvous_never_passes_off_wrong_bytes)
+{
+    close_in_every_state("RNDV_THRESH=1k", UCP_EP_CLOSE_FLAG_FORCE);
+}
+
+TEST_P(ucp_close, by_force_in_an_eager_send_never_passes_off_wrong_bytes)
+{
+    close_in_every_state("RNDV_THRESH=inf", UCP_EP_CLOSE_FLAG_FORCE);
+}
+
+TEST_P(ucp_close, by_force_fails_a_claimed_message_and_spares_other_endpoints)
+{
+    start_connected({}, true);
+    ucp_ep_h  doomed = a->connect(*b);
+    transfer &spared = send(ep, LONG, 1), &lost = send(doomed, LONG, 2);
+
+    ASSERT_TRUE(arrives(b, 2));
+    ucp_tag_message_h message = probe(b, 2, EXACT, 1);
+    EXPECT_EQ(UCS_OK, close_ep(doomed, UCP_EP_CLOSE_FLAG_FORCE));
+    EXPECT_EQ(UCS_ERR_CANCELED, lost.status);
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, outcome(recv(b, LONG, message)));
+    EXPECT_TRUE(receives(recv(b, LONG, 1), LONG, 1));
+    EXPECT_EQ(UCS_OK, outcome(spared));
+}
+
+TEST_P(ucp_close, by_force_breaks_a_claimed_message_that_is_still_arriving)
+{
+    const size_t length = 24 * MiB;
+
+    start_connected({"RNDV_THRESH=inf"}, true);
+    ucp_ep_h  doomed = a->connect(*b);
+    transfer &lost   = send(doomed, length, 1);
+
+    ASSERT_TRUE(arrives(b, 1));
+    ucp_tag_message_h message = probe(b, 1, EXACT, 1);
+    ASSERT_EQ(UCS_INPROGRESS, lost.status);
+    EXPECT_EQ(UCS_OK, close_ep(doomed, UCP_EP_CLOSE_FLAG_FORCE));
+    EXPECT_TRUE(delivers(ep, b));
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, outcome(recv(b, length, message)));
+}
+
+TEST_P(ucp_close, works_before_the_link_is_open)
+{
+    start();
+    EXPECT_EQ(UCS_OK, close_ep(a->connect(*b)));
+
+    transfer &lost = send(ep, LONG, 1);
+    EXPECT_EQ(UCS_OK, close_ep(ep, UCP_EP_CLOSE_FLAG_FORCE));
+    EXPECT_EQ(UCS_ERR_CANCELED, lost.status);
+
+    ep = a->connect(*b);
+    send(ep, SHORT, 2);
+    EXPECT_EQ(UCS_OK, close_ep(ep));
+    EXPECT_TRUE(receives(recv(b, LONG, 0, 0), SHORT, 2));
+}
+
+TEST_P(ucp_close, a_flush_completes_after_the_sends_before_it)
+{
+    start();
+    for (bool is_of_worker : {false, true}) {
+        for (unsigned i = 0; i < 500; ++i) {
+            send(ep, 3000, i);
+        }
+        EXPECT_EQ(UCS_OK,
+                  is_of_worker ? wait(ucp_worker_flush_nbx(a->worker, &no_param)) : flush(ep));
+        for (const transfer &sent : transfers) {
+            ASSERT_EQ(UCS_OK, sent.status);
+        }
+    }
+    EXPECT_EQ(nullptr, ucp_ep_flush_nbx(ep, &no_param));
+}
+
+TEST_P(ucp_close, a_flush_does_not_wait_for_a_match_but_a_close_does)
+{
+    start();
+    transfer &sent = send(ep, LONG, 1);
+
+    EXPECT_EQ(UCS_OK, flush(ep));
+    EXPECT_EQ(UCS_OK, wait(ucp_worker_flush_nbx(a->worker, &no_param)));
+    transfer &closed = start_close(ep);
+    settle();
+    EXPECT_EQ(UCS_INPROGRESS, closed.status);
+
+    EXPECT_TRUE(receives(recv(b, LONG, 1), LONG, 1));
+    EXPECT_EQ(UCS_OK, outcome(closed));
+    EXPECT_EQ(UCS_OK, sent.status);
+}
+
+UCP_TEST_EVERY_TRANSPORT(ucp_close);
+
+class ucp_session_life : public ucp_close
+{
+};
+
+TEST_P(ucp_session_life, what_was_sent_outlives_its_sender)
+{
+    start_connected();
+    b->is_paused = true;
+    for (unsigned i = 0; i < 50; ++i) {
+        send(ep, 100, i);
+    }
+    EXPECT_EQ(UCS_OK, close_ep(ep));
+    a->destroy();
+
+    b->is_paused = false;
+    for (unsigned i = 0; i < 50; ++i) {
+        ASSERT_TRUE(receives(recv(b, 100, 0, 0), 100, i));
+    }
+}
+
+TEST_P(ucp_session_life, a_close_succeeds_after_the_peer_has_gone)
+{
+    for (bool has_noticed : {false, true}) {
+        start_connected();
+        b->destroy();
+        if (has_noticed) {
+            settle();
+        }
+        EXPECT_EQ(UCS_OK, close_ep(ep));
+    }
+}
+
+TEST_P(ucp_session_life, a_lost_transfer_ends_a_process_that_handles_no_errors)
+{
+    EXPECT_DEATH(
+        {
+            start_connected();
+            transfer &sent = send(ep, LONG, 1);
+            b->destroy();
+            outcome(sent);
+        },
+        "UCP_ERR_HANDLING_MODE_PEER");
+}
+
+TEST_P(ucp_session_life, an_unused_one_gives_up_its_link_and_keeps_its_messages)
+{
+    start();
+    size_t idle_fds = count_fds();
+
+    for (unsigned round = 0; round < 3; ++round) {
+        ASSERT_TRUE(delivers(ep, b, LONG));
+        EXPECT_GT(count_fds(), idle_fds);
+        send(ep, MEDIUM / 2, round);
+        EXPECT_EQ(UCS_OK, close_ep(ep));
+        ASSERT_TRUE(progress_until([&] { return count_fds() == idle_fds; }));
+        ep = a->connect(*b);
+    }
+    for (unsigned round = 0; round < 3; ++round) {
+        EXPECT_TRUE(receives(recv(b, MEDIUM, 0, 0), MEDIUM / 2, round));
+    }
+}
+
+/* The seeded steps stop the retirement at each of its stages, with a new use on one side or both.
+ */
+TEST_P(ucp_session_life, a_new_use_can_cross_its_retirement)
+{
+    std::mt19937 random(5);
+    auto         take_steps = [&] {
+        for (unsigned steps = random() % 6; steps > 0; --steps) {
+            ucp_worker_progress(nodes[random() % 2]->worker);
+        }
+    };
+
+    start();
+    EXPECT_EQ(UCS_OK, close_ep(ep));
+    for (unsigned round = 0; round < 150; ++round) {
+        const size_t length = (random() % 3) ? SHORT : 300 * KiB;
+        unsigned     users  = 1 + random() % 3;
+        ucp_ep_h     eps[2] = {};
+
+        SCOPED_TRACE(round);
+        for (unsigned side : {0, 1}) {
+            if (users & (1 << side)) {
+                eps[side] = nodes[side]->connect(*nodes[!side]);
+                take_steps();
+                send(eps[side], length, round, random() % 2);
+            }
+        }
+        for (unsigned side : {0, 1}) {
+            ASSERT_TRUE(!eps[side] ||
+                        receives(recv(nodes[!side].get(), length, 0, 0), length, round));
+        }
+        for (transfer &t : transfers) {
+            ASSERT_EQ(UCS_OK, outcome(t));
+        }
+        for (unsigned side : {0, 1}) {
+            if (eps[side] != nullptr) {
+                start_close(eps[side]);
+                take_steps();
+            }
+        }
+    }
+}
+
+TEST_P(ucp_session_life, crossed_connects_leave_one_link)
+{
+    start();
+    size_t before = count_fds();
+    ASSERT_TRUE(delivers(ep, b));
+    settle();
+    size_t fds_of_link = count_fds() - before;
+
+    for (unsigned round = 0; round < 10; ++round) {
+        start();
+        ucp_ep_h back = b->connect(*a);
+
+        before = count_fds();
+        send(ep, SHORT, 1);
+        send(back, SHORT, 2);
+        ASSERT_TRUE(receives(recv(b, SHORT, 1), SHORT, 1));
+        ASSERT_TRUE(receives(recv(a, SHORT, 2), SHORT, 2));
+        ASSERT_TRUE(delivers(a->connect(*b), b));
+        ASSERT_TRUE(progress_until([&] { return count_fds() == before + fds_of_link; }));
+    }
+}
+
+TEST_P(ucp_session_life, one_worker_serves_more_peers_than_it_keeps_hot)
+{
+    const unsigned        count = 40;
+    ucp_node             &hub   = add_node();
+    std::vector<ucp_ep_h> in, out;
+
+    for (unsigned i = 0; i < count; ++i) {
+        in.push_back(add_node().connect(hub));
+        out.push_back(hub.connect(*nodes.back()));
+    }
+    for (size_t length : {SHORT, MEDIUM, SHORT, 300 * KiB}) {
+        for (unsigned i = 0; i < count; ++i) {
+            send(in[i], length, i);
+            send(out[i], length, count + i);
+        }
+        for (unsigned i = count; i-- > 0;) {
+            ASSERT_TRUE(receives(recv(&hub, length, i), length, i));
+            ASSERT_TRUE(receives(recv(nodes[1 + i].get(), length, 0, 0), length, count + i));
+        }
+    }
+    for (unsigned i = 0; i < count; ++i) {
+        ASSERT_TRUE(delivers(in[i], &hub));
+    }
+}
+
+TEST_P(ucp_session_life, a_peer_that_does_not_read_holds_up_no_other)
+{
+    start_connected({"RNDV_THRESH=inf"});
+    ucp_node &third = add_node();
+
+    ASSERT_TRUE(delivers(ep, b, 12 * MiB)); /* for the credit */
+    settle();
+    b->is_paused   = true;
+    transfer &sent = send(ep, 8 * MiB, 1);
+    settle();
+    EXPECT_TRUE(delivers(a->connect(third), &third, LONG));
+
+    b->is_paused = false;
+    EXPECT_TRUE(receives(recv(b, 8 * MiB, 1), 8 * MiB, 1));
+    EXPECT_EQ(UCS_OK, outcome(sent));
+}
+
+UCP_TEST_BETWEEN_WORKERS(ucp_session_life);
