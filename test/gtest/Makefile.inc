@@ -56,3 +56,4 @@ test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_tag.cc
 # test_cost.cc counts the library's allocations.
 test_gtest_weft_gtest_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc \
     -Wl,--wrap=reallocarray,--wrap=aligned_alloc,--wrap=posix_memalign
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_version.cc
