@@ -1,5 +1,6 @@
 EXTRA_DIST += test/abi test/layers
 
 include test/gtest/Makefile.inc
+include test/net/Makefile.inc
 
 EXTRA_DIST += test/bench test/mpi test/tools

@@ -1,0 +1,292 @@
+/* Processes on one host: forks, containers, sandboxes, what they leave, and sharing the CPUs. */
+#include "process.h"
+
+#include <filesystem>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <sys/mount.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <sys/wait.h>
+
+SCENARIO(fork, a_child_starts_afresh_and_exits_without_harming_its_parent, LOCAL)
+{
+    connected_pair p(way);
+    blob           address = p.server.run([](node &n) { return n.address(); });
+
+    p.server.serve();
+    p.server.run([](node &n) { n.recv(2, 4 * MiB); });
+    p.client.run([=, at = p.server_address()](node &n) {
+        int status;
+
+        n.send(0, 1, 4 * MiB);
+        pid_t child = fork();
+        if (child == 0) {
+            {
+                node fresh;
+
+                (way.by == meeting::address) ? fresh.connect(address) : fresh.connect(at);
+                fresh.finish(fresh.send(0, 2, 4 * MiB));
+            }
+
+            /* As a program's exit handlers would. */
+            ucp_worker_destroy(n.worker);
+            ucp_cleanup(n.context);
+
+            /* The leak checker cannot work in the child of a process with threads. */
+            is_sanitized ? _exit(EXIT_SUCCESS) : exit(EXIT_SUCCESS);
+        }
+        ASSERT_SYS(waitpid(child, &status, 0));
+        EXPECT_EQ(0, status);
+    });
+
+    p.client.serve();
+    p.server.run([](node &n) { n.recv(1, 4 * MiB), n.finish_all(); });
+    exchange(p.client, 0, p.server, 0);
+}
+
+SCENARIO(fork, a_child_that_lives_on_hides_neither_its_parents_death_nor_its_port, LOCAL)
+{
+    connected_pair p(way);
+
+    p.server.run([](node &) {
+        if (fork() == 0) {
+            pause();
+        }
+    });
+    p.server.kill();
+    p.client.run([](node &n) { EXPECT_EQ(UCS_ERR_CONNECTION_RESET, n.wait_error(0, 2)); });
+
+    process successor(p.server_host, p.settings());
+    p.connect(p.client, successor);
+}
+
+static void check_shared_memory_across(route way, int namespaces)
+{
+    connected_pair p(way, {.namespaces = namespaces});
+
+    for (size_t size : {20 * KiB, 4 * MiB}) {
+        exchange(p.client, 0, p.server, 0, size);
+    }
+    p.server.kill();
+    p.client.run([](node &n) { EXPECT_EQ(UCS_ERR_CONNECTION_RESET, n.wait_error(0, 2)); });
+}
+
+SCENARIO(containers, separate_user_namespaces_share_memory, each({medium::shm}))
+{
+    check_shared_memory_across(way, CLONE_NEWUSER);
+}
+
+SCENARIO(containers, separate_pid_namespaces_share_memory, each({medium::shm}))
+{
+    check_shared_memory_across(way, CLONE_NEWPID);
+}
+
+SCENARIO(containers, separate_user_and_pid_namespaces_share_memory, each({medium::shm}))
+{
+    check_shared_memory_across(way, CLONE_NEWUSER | CLONE_NEWPID);
+}
+
+/* As a container's policy does, for all threads of the caller. */
+static void refuse_direct_copy()
+{
+    sock_filter rules[] = {BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(seccomp_data, nr)),
+                           BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_readv, 2, 0),
+                           BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_process_vm_writev, 1, 0),
+                           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
+                           BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM)};
+    sock_fprog  program = {std::size(rules), rules};
+
+    ASSERT_SYS(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+    EXPECT_EQ(0,
+              syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &program));
+}
+
+SCENARIO(direct_copy, refused_from_the_start_loses_nothing, each({medium::shm}))
+{
+    connected_pair p(way, {{{"UCX_LOG_LEVEL", "diag"}}, true, 0, refuse_direct_copy});
+
+    exchange(p.client, 0, p.server, 0, 4 * MiB);
+    EXPECT_GE(printed("process_vm_readv"), 1u);
+}
+
+SCENARIO(direct_copy, refused_to_either_side_in_mid_transfer_loses_nothing, each({medium::shm}))
+{
+    constexpr size_t size = 64 * MiB;
+    site             s(way);
+
+    for (const char *refused : {"process_vm_readv", "process_vm_writev"}) {
+        const setup verbose = {{{"UCX_LOG_LEVEL", "diag"}}};
+        process     receiver(s.server_host, verbose), sender(s.server_host, verbose);
+        const bool  is_read = (strcmp(refused, "process_vm_readv") == 0);
+
+        s.connect(sender, receiver);
+        sender.run([](node &n) { n.send(0, 1, size); });
+        receiver.run([](node &n) {
+            n.until([&] { return n.has_message(1); });
+            operation &op = n.recv(1, size);
+
+            n.until([&] { return op.is_done() || holds(op.data.get(), 64, 1); });
+            EXPECT_FALSE(op.is_done());
+        });
+
+        (is_read ? receiver : sender).run([](node &) { refuse_direct_copy(); });
+        sender.run([](node &n) { n.idle(0.01); });
+        sender.start([](node &n) { n.finish_all(); });
+        receiver.run([](node &n) { n.finish_all(); });
+        sender.join();
+        EXPECT_GE(printed(refused), 1u);
+        exchange(sender, 0, receiver, 0, 4 * MiB);
+    }
+}
+
+SCENARIO(sigkill, leaves_no_file_socket_or_shared_memory, LOCAL)
+{
+    const char *const folders[] = {"/dev/shm", "/run", "/tmp", "/var/tmp"};
+
+    ASSERT_SYS(unshare(CLONE_NEWIPC));
+    for (const char *folder : folders) {
+        ASSERT_SYS(mount("tmpfs", folder, "tmpfs", 0, nullptr));
+    }
+    ASSERT_SYS(chdir("/tmp"));
+
+    connected_pair p(way);
+    process        witness(p.server_host, p.settings());
+
+    p.connect(witness, p.server);
+    p.server.run([](node &n) { n.map(MiB, true); });
+    exchange(p.client, 0, p.server, 0, 4 * MiB);
+    p.client.kill();
+    p.server.kill();
+
+    for (const char *folder : folders) {
+        EXPECT_TRUE(std::filesystem::is_empty(folder)) << folder;
+    }
+    std::string segments = read_file("/proc/sysvipc/shm");
+    EXPECT_EQ(1, std::count(segments.begin(), segments.end(), '\n')) << segments;
+
+    /* A survivor keeps only what is its own. */
+    witness.run([=](node &n) {
+        n.wait_error(0);
+        n.idle(0.05);
+
+        std::string maps = read_file("/proc/self/maps"), sockets = read_file("/proc/self/net/unix");
+        EXPECT_EQ(maps.find("/memfd:"), maps.rfind("/memfd:")) << maps;
+        EXPECT_EQ(sockets.find('@'), sockets.rfind('@')) << sockets;
+    });
+}
+
+/* Yielding. The library's calls come here, since it is linked into this program. */
+
+static size_t num_yields;
+
+extern "C" int sched_yield() noexcept
+{
+    __atomic_fetch_add(&num_yields, 1, __ATOMIC_RELAXED);
+    return syscall(SYS_sched_yield);
+}
+
+static size_t count_idle_yields(node &n)
+{
+    n.idle(0.01);
+    size_t before = num_yields;
+    for (int i = 0; i < 100; ++i) {
+        ucp_worker_progress(n.worker);
+    }
+    return num_yields - before;
+}
+
+/* Binds to the caller's `nth` CPU. */
+static setup on_cpu(int nth)
+{
+    cpu_set_t allowed, chosen;
+
+    ASSERT_SYS(sched_getaffinity(0, sizeof(allowed), &allowed));
+    if (CPU_COUNT(&allowed) <= nth) {
+        skip_scenario("there is only one CPU");
+    }
+
+    CPU_ZERO(&chosen);
+    for (int cpu = 0; nth >= 0; ++cpu) {
+        if (CPU_ISSET(cpu, &allowed) && (nth-- == 0)) {
+            CPU_SET(cpu, &chosen);
+        }
+    }
+    return {.prepare = [=] { ASSERT_SYS(sched_setaffinity(0, sizeof(chosen), &chosen)); }};
+}
+
+SCENARIO(crowding, idle_progress_yields_only_while_ranks_outnumber_their_cpus, LOCAL)
+{
+    site    s(way);
+    process server(s.server_host, s.settings(on_cpu(0)));
+    process second(s.server_host, s.settings(on_cpu(1)));
+    process third(s.server_host, s.settings(on_cpu(1)));
+
+    s.connect(second, server);
+    EXPECT_EQ(0u, server.run(&count_idle_yields));
+
+    s.connect(third, server);
+    EXPECT_GT(server.run(&count_idle_yields), 50u);
+
+    third.kill();
+    server.run([](node &n) { n.wait_error(1); });
+    EXPECT_EQ(0u, server.run(&count_idle_yields));
+}
+
+SCENARIO(crowding, ranks_on_other_hosts_do_not_count, each({medium::ipv4}))
+{
+    connected_pair p(way, on_cpu(0));
+
+    EXPECT_EQ(0u, p.server.run(&count_idle_yields));
+}
+
+/* Long enough for an idle TCP interface to stop polling its sockets. */
+static void keep_shared_memory_busy(node &n, const std::function<bool()> &is_done)
+{
+    for (ucp_tag_t round = 0; (round < 100) || !is_done(); ++round) {
+        n.send(0, 7, 8);
+        for (int i = 0; i < 500; ++i) {
+            ucp_worker_progress(n.worker);
+        }
+    }
+}
+
+SCENARIO(parking, an_idle_socket_beside_busy_shared_memory_still_delivers_and_fails,
+         each({medium::ipv4}))
+{
+    site    s(way);
+    process server(s.server_host, {.can_sleep = false});
+    process neighbour(s.server_host), remote(s.client_host());
+    auto    park = [](node &n) { keep_shared_memory_busy(n, [] { return true; }); };
+
+    server.run([address = neighbour.run([](node &n) { return n.address(); })](node &n) {
+        n.connect(address);
+        n.finish(n.flush(0));
+        EXPECT_EQ("posix", n.transport(0));
+    });
+    neighbour.serve();
+    s.connect(remote, server);
+    remote.serve();
+
+    for (size_t size : {size_t(8), 4 * MiB}) {
+        server.run(park);
+        remote.run([=](node &n) { n.send(0, 1, size); });
+        server.run([=](node &n) {
+            operation &op = n.recv(1, size);
+
+            keep_shared_memory_busy(n, [&] { return op.is_done(); });
+            n.finish(op);
+        });
+
+        /* A burst is held for the next progress call, which must not pass the interface by. */
+        server.run(park);
+        server.run([=](node &n) { n.send(1, 2, size), n.send(1, 3, size); });
+        remote.start([=](node &n) { n.recv(2, size), n.recv(3, size), n.finish_all(); });
+        server.run([](node &n) { n.finish_all(); });
+        remote.join();
+    }
+
+    server.run(park);
+    remote.kill();
+    server.run([](node &n) { EXPECT_EQ(UCS_ERR_CONNECTION_RESET, n.wait_error(1, 2)); });
+}
