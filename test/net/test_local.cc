@@ -240,6 +240,30 @@ SCENARIO(crowding, ranks_on_other_hosts_do_not_count, each({medium::ipv4}))
     EXPECT_EQ(0u, p.server.run(&count_idle_yields));
 }
 
+/* The client then takes shared memory and closes its socket in the midst of the server's accept. */
+SCENARIO(crowding, a_server_that_loses_its_cpu_at_every_step_loses_no_client,
+         each({medium::shm}, {meeting::listener}))
+{
+    site    s(way);
+    process server(s.server_host, on_cpu(0)), client(s.server_host, on_cpu(0));
+
+    s.offer(server);
+    server.start([](node &n) {
+        const sched_param param = {};
+
+        ASSERT_SYS(sched_setscheduler(0, SCHED_IDLE, &param));
+        for (ucp_tag_t tag = 0; tag < 10; ++tag) {
+            n.finish(n.recv(tag, 8));
+            EXPECT_EQ(UCS_OK, n.eps.at(tag).error);
+        }
+    });
+    for (ucp_tag_t tag = 0; tag < 10; ++tag) {
+        client.run([=, ep = s.dial(client)](node &n) { n.finish(n.send(ep, tag, 8)); });
+    }
+    server.join();
+    server.kill();
+}
+
 /* Long enough for an idle TCP interface to stop polling its sockets. */
 static void keep_shared_memory_busy(node &n, const std::function<bool()> &is_done)
 {
