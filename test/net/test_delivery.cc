@@ -131,6 +131,42 @@ SCENARIO(slow, a_close_that_cannot_drain_says_so, NETWORK)
     EXPECT_EQ(1u, printed("may be lost"));
 }
 
+SCENARIO(closing, frees_the_connection_though_one_side_was_still_busy_at_the_last_close,
+         each({medium::shm, medium::tcp}, {meeting::address}))
+{
+    site         s(way);
+    process      server(s.server_host, s.settings()), client(s.server_host, s.settings());
+    auto         count_sockets = [&] { return descriptors("socket:", server.proc("fd")).size(); };
+    const size_t resting       = count_sockets();
+
+    /* An envelope outlives its sender's forced close if the receiver has claimed it. */
+    static ucp_tag_message_h message;
+    s.connect(client, server);
+    client.run([](node &n) { n.send(0, 1, MiB), n.idle(0.01); });
+    server.run([](node &n) {
+        ucp_tag_recv_info_t info;
+
+        n.until([&] { return n.has_message(1); });
+        message = ucp_tag_probe_nb(n.worker, 1, ~ucp_tag_t(0), 1, &info);
+        n.finish(n.close(0));
+    });
+    client.run([](node &n) { n.idle(0.05), n.finish(n.close(0, UCP_EP_CLOSE_FLAG_FORCE)); });
+    client.serve();
+    server.run([](node &n) {
+        operation          &op    = n.ops.emplace_back(MiB);
+        ucp_request_param_t param = op.for_tag_recv();
+
+        n.idle(0.05);
+        op.track(ucp_tag_msg_recv_nbx(n.worker, op.data.get(), op.size, message, &param));
+        EXPECT_NE(UCS_OK, n.wait(op));
+    });
+
+    server.serve();
+    for (const double end = now() + node::patience; count_sockets() > resting; pause_for(0.01)) {
+        EXPECT_LT(now(), end) << "the connection stays";
+    }
+}
+
 SCENARIO(cancel, withdraws_a_send_that_has_not_been_matched, LOCAL)
 {
     connected_pair p(way);

@@ -14,6 +14,8 @@
 
 #include <stdlib.h>
 
+#define UCP_SESSION_RETIRE_POLL (100 * UCS_NSEC_PER_MSEC)
+
 const char *ucp_session_name(const ucp_session_t *session, char *buffer, size_t max)
 {
     char address[UCS_SOCKADDR_STRING_LEN] = "";
@@ -362,6 +364,16 @@ static void ucp_session_retire(ucp_session_t *session)
     ucp_session_end(session, UCS_ERR_CONNECTION_RESET, "the connection was no longer in use");
 }
 
+/* No further close will prompt a session that is only finishing its work, so it looks again: soon
+ * or, if it waits for the user to take an offer, when the last of those is released. */
+static void ucp_session_retire_later(ucp_session_t *session)
+{
+    session->owes_retire = (session->state == UCP_SESSION_OPEN) && ucs_list_is_empty(&session->eps);
+    if (session->owes_retire && (session->rx.num_offers == 0)) {
+        ucp_session_schedule_in(session, UCP_SESSION_RETIRE_POLL);
+    }
+}
+
 void ucp_session_on_peer_deserted(ucp_session_t *session)
 {
     if (ucp_session_is_unused(session)) {
@@ -373,6 +385,7 @@ void ucp_session_on_peer_deserted(ucp_session_t *session)
             ucp_send_drop_notices(session);
         }
     }
+    ucp_session_retire_later(session);
 }
 
 void ucp_session_on_retire(ucp_session_t *session)
@@ -383,6 +396,7 @@ void ucp_session_on_retire(ucp_session_t *session)
         uct_link_lose_peer(session->link);
     } else {
         ucp_send_notice(session, UCP_NOTICE_KEEP, 0, 0, 0);
+        ucp_session_retire_later(session);
     }
 }
 
@@ -437,7 +451,8 @@ void ucp_session_on_deserted(ucp_session_t *session)
 
 void ucp_session_release_last(ucp_session_t *session)
 {
-    if ((session->state == UCP_SESSION_IDLE) || (session->state == UCP_SESSION_ENDED)) {
+    if ((session->state == UCP_SESSION_IDLE) || (session->state == UCP_SESSION_ENDED) ||
+        session->owes_retire) {
         ucp_session_schedule(session);
     }
 }
@@ -455,6 +470,9 @@ static void ucp_session_run(uct_task_t *task)
         ucp_send_run(session);
     }
     ucp_ep_advance_closes(session);
+    if (session->owes_retire) {
+        ucp_session_on_peer_deserted(session);
+    }
 
     ucs_async_lock(async);
     if ((session->refs == 0) && (session->chosen == NULL) &&

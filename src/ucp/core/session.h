@@ -91,6 +91,7 @@ struct ucp_session {
     ucs_status_t    status;         /* why it ended */
     int             ended_in_order;
     int             is_deserted; /* private, and its endpoint has been closed */
+    int             owes_retire; /* it had no endpoint, but was busy, when it could have retired */
     char           *reason;
 
     const uct_link_iface_t *iface; /* of its link, once it has had one */
