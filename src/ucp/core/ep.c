@@ -205,6 +205,10 @@ static void ucp_ep_fail(ucp_ep_t *ep)
     const ucp_session_t *session = ep->session;
 
     ucp_stream_end(ep, session->status);
+    if (!ep->is_claimed) {
+        ucp_stream_close(ep); /* it never will be, and what it has stored holds credit */
+    }
+
     if ((ep->state == UCP_EP_OPEN) && (ep->on_error.cb != NULL) && !ep->worker->is_closing) {
         ep->on_error.cb(ep->on_error.arg, ep, session->status);
     } else if ((ep->state == UCP_EP_DRAINING) && session->handles_errors &&
