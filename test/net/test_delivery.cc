@@ -167,6 +167,37 @@ SCENARIO(closing, frees_the_connection_though_one_side_was_still_busy_at_the_las
     }
 }
 
+SCENARIO(closing, an_endpoint_made_while_the_old_connection_goes_keeps_its_operations,
+         each({medium::shm, medium::tcp}, {meeting::address}))
+{
+    connected_pair p(way);
+    blob           address = p.client.run([](node &n) { return n.address(); });
+
+    /* The server offers to drop the connection, and has a new use for it before the answer. */
+    p.server.run([](node &n) { n.finish(n.close(0)); });
+    p.client.run([](node &n) { n.idle(0.05), n.finish(n.close(0)); });
+    p.server.run([=](node &n) {
+        operation          &op    = n.ops.emplace_back(8);
+        ucp_request_param_t param = op.for_data_recv();
+
+        n.idle(0.05);
+        op.track(ucp_stream_recv_nbx(n.connect(address).handle, op.data.get(), op.size,
+                                     &op.info.length, &param));
+        n.send(1, 1, 8);
+    });
+
+    p.server.serve();
+    p.client.run([](node &n) { n.finish(n.recv(1, 8)); });
+    p.dial(p.client);
+    p.client.run([](node &n) {
+        operation          &op    = n.ops.emplace_back();
+        ucp_request_param_t param = op.for_send();
+
+        n.finish(op.track(ucp_stream_send_nbx(n.eps[1].handle, "message", 8, &param)));
+    });
+    p.server.run([](node &n) { n.finish_all(); });
+}
+
 SCENARIO(cancel, withdraws_a_send_that_has_not_been_matched, LOCAL)
 {
     connected_pair p(way);

@@ -225,6 +225,7 @@ void ucp_ep_fail_all(ucp_session_t *session)
 void ucp_ep_move_all(ucp_session_t *from, ucp_session_t *to)
 {
     ucp_ep_t *ep, *next;
+    ucp_op_t *op;
 
     /* Those that the peer made belong to channels that it has closed. */
     ucs_list_for_each_safe (ep, next, &from->eps, list) {
@@ -233,6 +234,9 @@ void ucp_ep_move_all(ucp_session_t *from, ucp_session_t *to)
 
             ucp_ep_detach(ep);
             ucp_ep_attach(ep, to, ucp_ep_take_channel(to, pair_up));
+            ucs_list_for_each (op, &ep->stream.recvs, list) {
+                op->session = to;
+            }
         }
     }
 }
