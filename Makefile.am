@@ -1,9 +1,12 @@
 # One non-recursive build. Each directory adds to these lists from its own fragment.
 ACLOCAL_AMFLAGS = -I config/m4
 
+# Pairing the stores of list operations into vectors makes the data path slower.
+TUNING_FLAGS = -fno-tree-slp-vectorize -falign-functions=32
+
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir)/src
 AM_CFLAGS   = -std=gnu11 -pthread -Wall -Wextra -Wno-unused-parameter $(WERROR_FLAGS) \
-              -fno-semantic-interposition -fno-plt $(SANITIZER_FLAGS)
+              -fno-semantic-interposition -fno-plt $(TUNING_FLAGS) $(SANITIZER_FLAGS)
 AM_CXXFLAGS = -std=gnu++17 -pthread -Wall $(SANITIZER_FLAGS)
 
 # Programs and libraries find Weft's libraries relative to themselves, unless LD_LIBRARY_PATH says

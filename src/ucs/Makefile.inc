@@ -113,3 +113,4 @@ libweft_ucs_la_SOURCES += \
     src/ucs/sys/usage.h
 
 EXTRA_DIST += config/ucx.conf
+libweft_ucs_la_SOURCES += src/ucs/sys/copy.c src/ucs/sys/copy.h

@@ -14,7 +14,7 @@ static UCS_F_ALWAYS_INLINE void ucp_am_pack_head(const ucp_ep_t *ep, const ucp_a
 {
     if (am->header_length > 0) {
         ucs_store_le64(frame + offset + ucp_am_header_room(am->header_length) - 8, 0);
-        ucp_copy(frame + offset, am->header, am->header_length);
+        ucs_copy(frame + offset, am->header, am->header_length);
     }
     ucs_store_le16(frame + UCP_AM_ID, am->id);
     ucs_store_le16(frame + UCP_AM_HEADER_LENGTH, am->header_length);
@@ -39,12 +39,12 @@ ucs_status_t ucp_am_send_short(ucp_ep_t *ep, const ucp_am_send_t *am, const void
         return UCS_ERR_NO_RESOURCE;
     }
 
-    frame = link->ops->reserve(link, head_length + length);
+    frame = uct_link_reserve(link, head_length + length);
     if (ucs_unlikely(frame == NULL)) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    ucp_copy(frame + head_length, data, length);
+    ucs_copy(frame + head_length, data, length);
     ucp_am_pack_head(ep, am, frame, UCP_AM_HEAD);
     ucs_store_le64(frame + UCP_AM_WORD, length);
     return link->ops->commit(link, UCP_FRAME_AM, head_length + length, mode);
@@ -75,7 +75,7 @@ static ucs_status_t ucp_am_send_offer(ucp_op_t *op)
         return status;
     }
 
-    frame = link->ops->reserve(link, length);
+    frame = uct_link_reserve(link, length);
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }

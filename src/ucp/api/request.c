@@ -16,7 +16,8 @@ static void ucp_request_pool_init_one(ucs_mpool_t *pool, void *request, void *ch
 {
     const ucp_api_context_t *context = ucp_request_pool_context(pool);
 
-    if (context->request_init != NULL) {
+    ucp_request_init(request, ucs_container_of(pool, ucp_api_worker_t, requests), 0);
+if (context->request_init != NULL) {
         context->request_init(ucp_request_handle(request));
     }
 }
@@ -44,7 +45,7 @@ static ucp_tag_recv_info_t ucp_request_tag_info(const ucp_request_t *request)
 
 /* The deprecated callbacks lack only the last argument, so they can be called as the new ones. Once
  * the status is stored, the request is the user's to free or reuse, in any thread. */
-static UCS_F_ALWAYS_INLINE void ucp_request_deliver(ucp_request_t *request, ucs_status_t status)
+static UCS_F_NOINLINE void ucp_request_deliver(ucp_request_t *request, ucs_status_t status)
 {
     ucp_any_callback_t  callback    = request->callback;
     void               *user_data   = request->user_data;
@@ -53,8 +54,9 @@ static UCS_F_ALWAYS_INLINE void ucp_request_deliver(ucp_request_t *request, ucs_
     ucp_tag_recv_info_t info;
     size_t              length;
 
-    request->stage = UCP_REQUEST_COMPLETE;
-    if (callback == NULL) {
+    /* The user's objects may be gone by the time that the worker is destroyed. */
+request->stage = UCP_REQUEST_COMPLETE;
+if ((callback == NULL) || ucs_unlikely(request->worker->super.is_closing)) {
         ucs_store_release(&request->status, status);
     } else if (request->kind == UCP_REQUEST_TAG_RECV) {
         info = ucp_request_tag_info(request);
@@ -78,17 +80,15 @@ void ucp_request_on_complete(ucp_op_t *op, ucs_status_t status)
 {
     ucp_request_t *request = ucs_container_of(op, ucp_request_t, op);
 
-    if (request->stage == UCP_REQUEST_STARTING) {
+    if (ucs_likely((request->stage == UCP_REQUEST_PENDING) && (request->callback == NULL))) {
+        request->stage = UCP_REQUEST_COMPLETE;
+        ucs_store_release(&request->status, status);
+    } else if (request->stage == UCP_REQUEST_STARTING) {
         request->stage   = UCP_REQUEST_FINISHED;
         request->outcome = status;
-        return;
+    } else {
+        ucp_request_deliver(request, status);
     }
-
-    /* The user's objects may be gone by the time that the worker is destroyed. */
-    if (ucs_unlikely(request->worker->super.is_closing)) {
-        request->callback = NULL;
-    }
-    ucp_request_deliver(request, status);
 }
 
 static void ucp_request_run_deferred(uct_task_t *task)
@@ -187,6 +187,7 @@ ucs_status_t ucp_request_pool_init(ucp_api_worker_t *worker)
     params.name      = "requests";
     params.elem_size = UCP_REQUEST_SIZE + ucp_api_context(worker->super.context)->request_size;
     params.alignment = UCS_CACHE_LINE;
+params.align_offset = UCS_CACHE_LINE - 16; /* the pool's own word shares the first line */
     params.elems_per_chunk = 128;
     params.ops             = &ops;
     return ucs_mpool_init(&params, &worker->requests);
@@ -271,7 +272,7 @@ void ucp_request_cancel(ucp_worker_h worker, void *request)
     ucp_worker_leave(worker);
 }
 
-static UCS_F_ALWAYS_INLINE void ucp_request_let_go(ucp_request_t *request, int keeps_callback)
+static UCS_F_NOINLINE void ucp_request_let_go_slow(ucp_request_t *request, int keeps_callback)
 {
     ucp_worker_t *worker = &request->worker->super;
 
@@ -280,14 +281,23 @@ static UCS_F_ALWAYS_INLINE void ucp_request_let_go(ucp_request_t *request, int k
         request->callback = NULL;
     }
 
-    if (ucs_likely(!request->is_external)) {
-        if (ucs_likely(request->stage == UCP_REQUEST_COMPLETE)) {
+    if (!request->is_external) {
+        if (request->stage == UCP_REQUEST_COMPLETE) {
             ucs_mpool_put_inline(request);
         } else {
             request->stage = UCP_REQUEST_RELEASED;
         }
     }
     ucp_worker_leave(worker);
+}
+
+static UCS_F_ALWAYS_INLINE void ucp_request_let_go(ucp_request_t *request, int keeps_callback)
+{
+    if (ucs_likely(!request->worker->super.options.is_thread_safe && !request->is_external && (request->stage == UCP_REQUEST_COMPLETE))) {
+        ucs_mpool_put_inline(request);
+    } else {
+        ucp_request_let_go_slow(request, keeps_callback);
+    }
 }
 
 void ucp_request_free(void *request)

@@ -98,7 +98,7 @@ ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint
     if (ucs_likely(
             ucp_api_rma_is_simple(param, count, remote_addr, rkey, UCP_REGION_WRITE, &length))) {
         if (ucs_likely(ucp_rma_can_bypass(ep, rkey))) {
-            ucp_copy(ucp_rkey_local(rkey, remote_addr), buffer, length);
+            ucs_copy(ucp_rkey_local(rkey, remote_addr), buffer, length);
             status = UCS_OK;
         } else {
             status = ucp_rma_put_short(ep, rkey->key, remote_addr, buffer, length,
@@ -123,7 +123,7 @@ ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t r
     if (ucs_likely(
             ucp_api_rma_is_simple(param, count, remote_addr, rkey, UCP_REGION_READ, &length) &&
             ucp_rma_can_bypass(ep, rkey))) {
-        ucp_copy(buffer, ucp_rkey_local(rkey, remote_addr), length);
+        ucs_copy(buffer, ucp_rkey_local(rkey, remote_addr), length);
         result = ucp_request_end_sent(ep, param, UCS_OK);
     } else {
         result = ucp_api_rma(ep, buffer, count, remote_addr, rkey, param, UCP_DATA_IN);

@@ -16,7 +16,7 @@ enum {
 
     /* A stored payload takes a block, which starts with a record of up to UCP_STORE_RECORD bytes.
      */
-    UCP_STORE_RECORD   = 208,
+    UCP_STORE_RECORD = 192,
     UCP_STORE_OVERHEAD = UCP_STORE_RECORD + 16,
     UCP_STORE_SMALL    = 256,
     UCP_STORE_MEDIUM   = 1280
@@ -59,6 +59,17 @@ static inline void ucp_credit_refund(ucp_session_t *session, size_t charge)
     if (ucs_unlikely(session->rx.owed >= session->rx.repay_at)) {
         ucp_credit_repay(session);
     }
+}
+
+/* Admits and refunds in one, or returns 0 if either would take more than counting. */
+static inline int ucp_credit_pass(ucp_session_t *session, size_t charge)
+{
+    if ((charge > session->rx.credit) || (session->rx.owed + charge >= session->rx.repay_at)) {
+        return 0;
+    }
+    session->rx.credit -= charge;
+    session->rx.owed += charge;
+    return 1;
 }
 
 void ucp_credit_on_need(ucp_session_t *session, uint64_t bytes);

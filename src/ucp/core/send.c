@@ -9,10 +9,8 @@
 #include <ucs/datastruct/mpool.inl>
 #include <ucs/sys/math.h>
 
-enum {
-    UCP_SEND_RUN_LIMIT  = 256,  /* operations at a time, as their hooks may keep adding more */
-    UCP_SEND_MIN_GATHER = 16384 /* shorter stretches of memory are cheaper to copy together */
-};
+/* Operations at a time, as their hooks may keep adding more. */
+enum { UCP_SEND_RUN_LIMIT = 256 };
 
 void ucp_send_init(ucp_session_t *session)
 {
@@ -38,7 +36,7 @@ void ucp_send_update(ucp_session_t *session)
 ucs_status_t ucp_send_try_notice(uct_link_t *link, ucp_frame_type_t type, uint64_t a, uint64_t b,
                                  uint64_t c)
 {
-    uint8_t *frame = link->ops->reserve(link, UCP_NOTICE_SIZE);
+    uint8_t *frame = uct_link_reserve(link, UCP_NOTICE_SIZE);
 
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
@@ -140,7 +138,7 @@ uint8_t *ucp_send_reserve(ucp_op_t *op, size_t head_length)
 {
     uct_link_t *link = op->session->link;
 
-    return link->ops->reserve(link, head_length +
+    return uct_link_reserve(link, head_length +
                                         (ucp_send_fits(op, head_length) ? op->buffer.length : 0));
 }
 
@@ -161,8 +159,8 @@ ucs_status_t ucp_send_commit(ucp_op_t *op, ucp_frame_type_t type, uint8_t *frame
 static ucs_status_t ucp_send_copy_piece(uct_link_t *link, ucp_buffer_t *buffer)
 {
     size_t length =
-        ucs_min(ucp_buffer_left(buffer), (size_t)ucs_align_down(link->best_frame, UCT_FRAME_GRAIN));
-    void *frame = link->ops->reserve(link, length);
+        ucs_min(ucp_buffer_left(buffer), (size_t)ucs_align_down(link->max_frame - 1, UCT_FRAME_GRAIN));
+    void *frame = uct_link_reserve(link, length);
 
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
@@ -181,9 +179,8 @@ static ucs_status_t ucp_send_piece(uct_link_t *link, ucp_buffer_t *buffer)
 
     if ((link->ops->gather != NULL) &&
         ((window = ucp_buffer_open_window(buffer, &length)) != NULL)) {
-        length = ucs_min(length, (size_t)link->max_gather);
-        if (length >= UCP_SEND_MIN_GATHER) {
-            status = link->ops->gather(link, window, length);
+        if (length >= link->min_gather) {
+status = link->ops->gather(link, window, &length);
         }
         ucp_buffer_close_window(buffer, UCS_STATUS_IS_ERR(status) ? 0 : length);
     }

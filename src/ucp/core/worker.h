@@ -114,7 +114,7 @@ static UCS_F_ALWAYS_INLINE unsigned ucp_worker_poll(ucp_worker_t *worker)
     ucp_worker_enter(worker);
     if (ucs_likely(!worker->in_progress)) {
         worker->in_progress = 1;
-        count               = uct_worker_progress(&worker->uct->super);
+        count               = uct_worker_poll(worker->uct);
         worker->in_progress = 0;
     }
 

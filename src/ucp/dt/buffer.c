@@ -109,7 +109,7 @@ size_t ucp_buffer_pack(ucp_buffer_t *buffer, void *to, size_t max)
 
     while ((packed < max) && ((window = ucp_buffer_open_window(buffer, &length)) != NULL)) {
         length = ucs_min(length, max - packed);
-        memcpy((uint8_t *)to + packed, window, length);
+        ucs_copy((uint8_t *)to + packed, window, length);
         ucp_buffer_close_window(buffer, length);
         packed += length;
     }
@@ -138,7 +138,7 @@ void ucp_buffer_unpack_slow(ucp_buffer_t *buffer, const void *from, size_t lengt
 
     while ((length > 0) && ((window = ucp_buffer_open_window(buffer, &room)) != NULL)) {
         room = ucs_min(room, length);
-        memcpy(window, from, room);
+        ucs_copy(window, from, room);
         ucp_buffer_close_window(buffer, room);
         from = (const uint8_t *)from + room;
         length -= room;

@@ -3,8 +3,7 @@
 #define UCP_BUFFER_H
 
 #include <ucp/core/types.h>
-
-#include <string.h>
+#include <ucs/sys/copy.h>
 
 BEGIN_C_DECLS
 
@@ -65,17 +64,6 @@ static inline size_t ucp_buffer_left(const ucp_buffer_t *buffer)
     return buffer->length - buffer->offset;
 }
 
-/* memcpy, without the call for the sizes at which it would be most of the cost. */
-static UCS_F_ALWAYS_INLINE void ucp_copy(void *to, const void *from, size_t length)
-{
-    if (length - 8 <= 8) {
-        memcpy(to, from, 8);
-        memcpy((uint8_t *)to + length - 8, (const uint8_t *)from + length - 8, 8);
-    } else if (length > 0) {
-        memcpy(to, from, length);
-    }
-}
-
 /* Copies up to `max` bytes out, which must not be more than are left. A generic datatype may give
  * fewer. A result of 0, unless that was asked for, means that `status` holds an error. */
 size_t ucp_buffer_pack(ucp_buffer_t *buffer, void *to, size_t max);
@@ -91,7 +79,7 @@ static UCS_F_ALWAYS_INLINE void ucp_buffer_unpack(ucp_buffer_t *buffer, const vo
 {
     if (ucs_likely((buffer->kind == UCP_BUFFER_CONTIGUOUS) &&
                    (length <= ucp_buffer_left(buffer)))) {
-        ucp_copy(buffer->base + buffer->offset, from, length);
+        ucs_copy(buffer->base + buffer->offset, from, length);
         buffer->offset += length;
     } else {
         ucp_buffer_unpack_slow(buffer, from, length);

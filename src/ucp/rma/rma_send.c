@@ -44,14 +44,14 @@ ucs_status_t ucp_rma_put_short(ucp_ep_t *ep, uint64_t key, uint64_t address, con
         return UCS_ERR_NO_RESOURCE;
     }
 
-    frame = link->ops->reserve(link, UCP_RMA_HEAD + length);
+    frame = uct_link_reserve(link, UCP_RMA_HEAD + length);
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
     ++session->rma.issued;
     ucp_flush_note(session);
-    ucp_copy(frame + UCP_RMA_HEAD, data, length);
+    ucs_copy(frame + UCP_RMA_HEAD, data, length);
     ucp_rma_pack_head(frame, key, address, length, ep->channel);
     return link->ops->commit(link, UCP_FRAME_PUT, UCP_RMA_HEAD + length, mode);
 }
@@ -84,7 +84,7 @@ static ucs_status_t ucp_rma_send_get(ucp_op_t *op)
         return UCS_ERR_NO_MEMORY;
     }
 
-    frame = link->ops->reserve(link, UCP_RMA_HEAD);
+    frame = uct_link_reserve(link, UCP_RMA_HEAD);
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
@@ -122,7 +122,7 @@ static ucs_status_t ucp_rma_send_atomic(ucp_op_t *op)
         return UCS_ERR_NO_MEMORY;
     }
 
-    frame = link->ops->reserve(link, UCP_ATOMIC_HEAD);
+    frame = uct_link_reserve(link, UCP_ATOMIC_HEAD);
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }

@@ -48,7 +48,7 @@ void ucp_rma_on_put(uct_link_t *link, const uint8_t *data, size_t length, uint8_
         ucp_rma_report_fault(session, channel, status);
         ucp_recv_discard(session, total, present);
     } else if ((present == total) && ucp_region_enter(region)) {
-        ucp_copy((void *)(uintptr_t)address, data + UCP_RMA_HEAD, total);
+        ucs_copy((void *)(uintptr_t)address, data + UCP_RMA_HEAD, total);
         ucp_region_leave(region);
     } else {
         ucp_buffer_init_region(&session->rx.scratch, region, address, total);

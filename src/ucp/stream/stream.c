@@ -29,7 +29,7 @@ static ucs_status_t ucp_stream_send_frame(ucp_op_t *op)
     uct_link_t    *link    = session->link;
     size_t         length =
         ucs_min(ucp_buffer_left(&op->buffer),
-                (size_t)ucs_align_down(link->best_frame - UCP_STREAM_HEAD, UCT_FRAME_GRAIN));
+                (size_t)ucs_align_down(link->max_frame - UCP_STREAM_HEAD, UCT_FRAME_GRAIN));
     ucs_status_t status = ucp_credit_check(session, ucp_credit_charge(length));
     uint8_t     *frame;
 
@@ -37,7 +37,7 @@ static ucs_status_t ucp_stream_send_frame(ucp_op_t *op)
         return status;
     }
 
-    frame = link->ops->reserve(link, UCP_STREAM_HEAD + length);
+    frame = uct_link_reserve(link, UCP_STREAM_HEAD + length);
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }

@@ -3,16 +3,7 @@
 
 #include <stdlib.h>
 
-enum { UCP_MATCH_PLAIN_DEPTH = 8, UCP_MATCH_FIRST_ORDER = 8 };
-
-static ucs_list_link_t *ucp_match_bucket(const ucp_match_index_t *index, uint64_t key)
-{
-    uint64_t hash = key * UINT64_C(0x9e3779b97f4a7c15);
-
-    /* One multiplication spreads some runs of tags badly, depending on the bits that they vary. */
-    hash = (hash ^ (hash >> 32)) * UINT64_C(0x9e3779b97f4a7c15);
-    return &index->buckets[(hash >> 1) >> (63 - index->order)];
-}
+enum { UCP_MATCH_PLAIN_DEPTH = 8, UCP_MATCH_FIRST_ORDER = 8, UCP_MATCH_PATIENCE = 64 };
 
 static void ucp_match_index_init(ucp_match_index_t *index)
 {
@@ -28,7 +19,7 @@ static void ucp_match_free_buckets(ucp_match_index_t *index, ucs_list_link_t *bu
 }
 
 /* Without memory, the chains only get longer. */
-static UCS_F_NOINLINE void ucp_match_index_grow(ucp_match_index_t *index)
+void ucp_match_index_grow(ucp_match_index_t *index)
 {
     ucs_list_link_t  *old       = index->buckets;
     size_t            old_count = UCS_BIT(index->order);
@@ -53,52 +44,28 @@ static UCS_F_NOINLINE void ucp_match_index_grow(ucp_match_index_t *index)
     ucp_match_free_buckets(index, old);
 }
 
-static void ucp_match_index_add(ucp_match_index_t *index, ucp_match_node_t *node)
-{
-    if (ucs_unlikely(++index->count > UCS_BIT(index->order) / 2)) {
-        ucp_match_index_grow(index);
-    }
-    ucs_list_add_tail(ucp_match_bucket(index, node->key), &node->list);
-}
-
-static ucp_match_node_t *ucp_match_index_find(const ucp_match_index_t *index, uint64_t tag)
-{
-    uint64_t          key    = tag & index->mask;
-    ucs_list_link_t  *bucket = ucp_match_bucket(index, key);
-    ucp_match_node_t *node;
-
-    ucs_list_for_each (node, bucket, list) {
-        if (node->key == key) {
-            return node;
-        }
-    }
-    return NULL;
-}
+/* Receives. */
 
 /* The index for a mask, which may be a new or an emptied one; or NULL if all are in use. */
-static ucp_match_index_t *ucp_match_index_get(ucp_match_index_t *indexes, unsigned *count_p,
-                                              unsigned max, uint64_t mask)
+static ucp_match_index_t *ucp_match_recv_index(ucp_match_queue_t *queue, uint64_t mask)
 {
-    ucp_match_index_t *spare = NULL;
+    ucp_match_index_t *indexes = queue->recv_indexes, *spare = NULL;
 
-    for (unsigned i = 0; i < *count_p; ++i) {
+    for (unsigned i = 0; i < queue->num_recv_indexes; ++i) {
         if (indexes[i].mask == mask) {
             return &indexes[i];
         }
         spare = (indexes[i].count == 0) ? &indexes[i] : spare;
     }
 
-    if ((spare == NULL) && (*count_p < max)) {
-        spare = &indexes[(*count_p)++];
+    if ((spare == NULL) && (queue->num_recv_indexes < UCP_MATCH_RECV_MASKS)) {
+        spare = &indexes[queue->num_recv_indexes++];
     }
     if (spare != NULL) {
-        spare->mask        = mask;
-        spare->next_serial = 0;
+        spare->mask = mask;
     }
     return spare;
 }
-
-/* Receives. */
 
 static void ucp_match_age_recvs(ucp_match_queue_t *queue)
 {
@@ -107,15 +74,14 @@ static void ucp_match_age_recvs(ucp_match_queue_t *queue)
 
     ucs_list_for_each_safe (recv, next, &queue->plain_recvs, node.list) {
         if ((index == NULL) || (index->mask != recv->mask)) {
-            index = ucp_match_index_get(queue->recv_indexes, &queue->num_recv_indexes,
-                                        UCP_MATCH_RECV_MASKS, recv->mask);
+            index = ucp_match_recv_index(queue, recv->mask);
         }
 
         recv->serial = ++queue->serial;
         recv->index  = index;
         ++queue->num_aged_recvs;
         if (index != NULL) {
-            ucp_match_index_add(index, &recv->node);
+            ucp_match_index_add(index, &recv->node, recv->node.key);
         } else {
             ucs_list_add_tail(&queue->odd_recvs, &recv->node.list);
         }
@@ -194,70 +160,41 @@ ucp_match_recv_t *ucp_match_search_recvs(ucp_match_queue_t *queue, uint64_t tag)
 
 /* Messages. */
 
-static ucp_match_message_t *ucp_match_message_at(ucs_list_link_t *link)
+static void ucp_match_index_messages(ucp_match_queue_t *queue, uint64_t mask)
 {
-    return ucs_container_of(link, ucp_match_message_t, list);
-}
-
-/* Adds the messages that have come since the index was last used, then looks. */
-static ucp_match_message_t *ucp_match_find_indexed(ucp_match_queue_t *queue,
-                                                   ucp_match_index_t *index, uint64_t tag)
-{
-    size_t            number = index - queue->message_indexes;
-    ucs_list_link_t  *link   = (index->count == 0) ? &queue->messages : queue->messages.prev;
-    ucp_match_node_t *node;
-
-    while ((link != &queue->messages) &&
-           (ucp_match_message_at(link)->serial >= index->next_serial)) {
-        link = link->prev;
-    }
-    for (link = link->next; link != &queue->messages; link = link->next) {
-        node      = &ucp_match_message_at(link)->nodes[number];
-        node->key = ucp_match_message_at(link)->tag & index->mask;
-        ucp_match_index_add(index, node);
-    }
-    index->next_serial = queue->serial + 1;
-
-    node = ucp_match_index_find(index, tag);
-    return (node != NULL) ? ucs_container_of(node - number, ucp_match_message_t, nodes[0]) : NULL;
-}
-
-ucp_match_message_t *ucp_match_search_messages(ucp_match_queue_t *queue, uint64_t tag,
-                                               uint64_t mask)
-{
-    /* A queue that has needed an index is likely to need it again. */
-    size_t               depth = (queue->num_message_indexes > 0) ? 1 : UCP_MATCH_PLAIN_DEPTH;
+    unsigned             number = queue->num_message_indexes++;
+    ucp_match_index_t   *index  = &queue->message_indexes[number];
     ucp_match_message_t *message;
-    ucp_match_index_t   *index;
 
-    ucs_list_for_each (message, &queue->messages, list) {
-        if (((message->tag ^ tag) & mask) == 0) {
-            return message;
-        }
-        if (--depth == 0) {
-            index = ucp_match_index_get(queue->message_indexes, &queue->num_message_indexes,
-                                        UCP_MATCH_MESSAGE_MASKS, mask);
-            if (index != NULL) {
-                return ucp_match_find_indexed(queue, index, tag);
-            }
-            depth = SIZE_MAX;
-        }
+    /* A queue that has needed an index is likely to need it again after it has run out. */
+    queue->patience = UCP_MATCH_PATIENCE;
+    index->mask     = mask;
+    ucs_list_for_each(message, &queue->messages, list) {
+        ucp_match_index_add(index, ucp_match_node_of(message, number), message->tag);
     }
-    return NULL;
 }
 
-void ucp_match_remove_message(ucp_match_queue_t *queue, ucp_match_message_t *message)
+ucp_match_message_t *ucp_match_search_messages(ucp_match_queue_t *queue, uint64_t tag, uint64_t mask)
 {
-    ucs_list_del(&message->list);
-    for (unsigned i = 0; i < queue->num_message_indexes; ++i) {
-        if (message->serial < queue->message_indexes[i].next_serial) {
-            ucs_list_del(&message->nodes[i].list);
-            --queue->message_indexes[i].count;
+    ucp_match_message_t *message, *found = NULL;
+    size_t               depth = 0;
+
+    ucs_list_for_each(message, &queue->messages, list) {
+        if (((message->tag ^ tag) & mask) == 0) {
+            found = message;
+            break;
+        }
+        ++depth;
+    }
+
+    if (depth > UCP_MATCH_PLAIN_DEPTH) {
+        if (queue->num_message_indexes < UCP_MATCH_MESSAGE_MASKS) {
+            ucp_match_index_messages(queue, mask);
+        } else {
+            queue->patience = 0; /* other masks are in use by now */
         }
     }
-    if (ucs_list_is_empty(&queue->messages)) {
-        queue->num_message_indexes = 0;
-    }
+    return found;
 }
 
 void ucp_match_init(ucp_match_queue_t *queue)

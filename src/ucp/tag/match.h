@@ -27,7 +27,7 @@ typedef struct {
     ucs_list_link_t *buckets;
     unsigned         order; /* there are 2^order buckets */
     size_t           count;
-    uint64_t         next_serial; /* of messages: all older ones are here */
+    
     ucs_list_link_t  only_bucket;
 } ucp_match_index_t;
 
@@ -39,10 +39,9 @@ typedef struct {
 } ucp_match_recv_t;
 
 typedef struct {
-    ucs_list_link_t  list;
-    uint64_t         tag;
-    uint64_t         serial;
-    ucp_match_node_t nodes[UCP_MATCH_MESSAGE_MASKS];
+    ucp_match_node_t nodes[UCP_MATCH_MESSAGE_MASKS]; /* from the back, to stay in few cache lines */
+ucs_list_link_t list;
+uint64_t tag;
 } ucp_match_message_t;
 
 typedef struct {
@@ -50,12 +49,52 @@ typedef struct {
     size_t          num_aged_recvs;
     ucs_list_link_t messages;
     uint64_t        serial;
-    unsigned        num_recv_indexes, num_message_indexes;
+    unsigned num_recv_indexes, num_message_indexes;
+unsigned patience; /* times that the messages may run out before their indexes are given up */
 
     ucs_list_link_t   odd_recvs; /* with a serial, but no index */
     ucp_match_index_t recv_indexes[UCP_MATCH_RECV_MASKS];
     ucp_match_index_t message_indexes[UCP_MATCH_MESSAGE_MASKS];
 } ucp_match_queue_t;
+
+static UCS_F_ALWAYS_INLINE ucs_list_link_t *ucp_match_bucket(const ucp_match_index_t *index, uint64_t key)
+{
+    uint64_t hash = key * UINT64_C(0x9e3779b97f4a7c15);
+
+    /* One multiplication spreads some runs of tags badly, depending on the bits that they vary. */
+    hash = (hash ^ (hash >> 32)) * UINT64_C(0x9e3779b97f4a7c15);
+    return &index->buckets[(hash >> 1) >> (63 - index->order)];
+}
+
+static UCS_F_ALWAYS_INLINE ucp_match_node_t *ucp_match_index_find(const ucp_match_index_t *index, uint64_t tag)
+{
+    uint64_t          key    = tag & index->mask;
+    ucs_list_link_t  *bucket = ucp_match_bucket(index, key);
+    ucp_match_node_t *node;
+
+    ucs_list_for_each(node, bucket, list) {
+        if (node->key == key) {
+            return node;
+        }
+    }
+    return NULL;
+}
+
+void ucp_match_index_grow(ucp_match_index_t *index);
+
+static UCS_F_ALWAYS_INLINE void ucp_match_index_add(ucp_match_index_t *index, ucp_match_node_t *node, uint64_t tag)
+{
+    if (ucs_unlikely(++index->count > UCS_BIT(index->order) / 2)) {
+        ucp_match_index_grow(index);
+    }
+    node->key = tag & index->mask;
+    ucs_list_add_tail(ucp_match_bucket(index, node->key), &node->list);
+}
+
+static inline ucp_match_node_t *ucp_match_node_of(ucp_match_message_t *message, unsigned index)
+{
+    return &message->nodes[UCP_MATCH_MESSAGE_MASKS - 1 - index];
+}
 
 void ucp_match_init(ucp_match_queue_t *queue);
 
@@ -73,41 +112,80 @@ static inline void ucp_match_post(ucp_match_queue_t *queue, ucp_match_recv_t *re
 
 void ucp_match_unpost(ucp_match_queue_t *queue, ucp_match_recv_t *recv);
 
+
+
+/* The oldest receive of all if it takes this tag, which is the usual case; or NULL. */
+static UCS_F_ALWAYS_INLINE ucp_match_recv_t *ucp_match_peek_recv(ucp_match_queue_t *queue, uint64_t tag)
+{
+    ucp_match_recv_t *recv = ucs_list_head(&queue->plain_recvs, ucp_match_recv_t, node.list);
+
+    return ((queue->num_aged_recvs == 0) && !ucs_list_is_empty(&queue->plain_recvs) && ((tag & recv->mask) == recv->node.key)) ? recv : NULL;
+}
+
+/* Removes the receive that a peek has given. */
+static UCS_F_ALWAYS_INLINE void ucp_match_pop_recv(ucp_match_recv_t *recv)
+{
+    ucs_list_del(&recv->node.list);
+}
+
 ucp_match_recv_t *ucp_match_search_recvs(ucp_match_queue_t *queue, uint64_t tag);
 
 /* Removes and returns the oldest receive that takes this tag, or NULL. */
-static UCS_F_ALWAYS_INLINE ucp_match_recv_t *ucp_match_take_recv(ucp_match_queue_t *queue,
-                                                                 uint64_t           tag)
+static UCS_F_ALWAYS_INLINE ucp_match_recv_t *ucp_match_take_recv(ucp_match_queue_t *queue, uint64_t tag)
 {
-    if (ucs_likely((queue->num_aged_recvs == 0) && !ucs_list_is_empty(&queue->plain_recvs))) {
-        ucp_match_recv_t *recv = ucs_list_head(&queue->plain_recvs, ucp_match_recv_t, node.list);
+    ucp_match_recv_t *recv = ucp_match_peek_recv(queue, tag);
 
-        if (ucs_likely((tag & recv->mask) == recv->node.key)) {
-            ucs_list_del(&recv->node.list);
-            return recv;
-        }
+    if (recv != NULL) {
+        ucp_match_pop_recv(recv);
+        return recv;
     }
-    return ucp_match_search_recvs(queue, tag);
+
+    /* With one receive at most, there is no other to look at. */
+    return ((queue->num_aged_recvs == 0) && (queue->plain_recvs.next == queue->plain_recvs.prev)) ? NULL : ucp_match_search_recvs(queue, tag);
 }
 
-static inline void ucp_match_add_message(ucp_match_queue_t *queue, ucp_match_message_t *message,
-                                         uint64_t tag)
+static inline int ucp_match_has_messages(const ucp_match_queue_t *queue)
 {
-    message->tag    = tag;
-    message->serial = ++queue->serial;
-    ucs_list_add_tail(&queue->messages, &message->list);
+    return !ucs_list_is_empty(&queue->messages);
 }
 
-void ucp_match_remove_message(ucp_match_queue_t *queue, ucp_match_message_t *message);
+static UCS_F_ALWAYS_INLINE void ucp_match_add_message(ucp_match_queue_t *queue, ucp_match_message_t *message, uint64_t tag)
+{
+    message->tag = tag;
+    ucs_list_add_tail(&queue->messages, &message->list);
+    for (unsigned i = 0; i < queue->num_message_indexes; ++i) {
+        ucp_match_index_add(&queue->message_indexes[i], ucp_match_node_of(message, i), tag);
+    }
+}
 
-ucp_match_message_t *ucp_match_search_messages(ucp_match_queue_t *queue, uint64_t tag,
-                                               uint64_t mask);
+static UCS_F_ALWAYS_INLINE void ucp_match_remove_message(ucp_match_queue_t *queue, ucp_match_message_t *message)
+{
+    unsigned num_indexes = queue->num_message_indexes;
+
+    ucs_list_del(&message->list);
+    for (unsigned i = 0; i < num_indexes; ++i) {
+        ucs_list_del(&ucp_match_node_of(message, i)->list);
+        --queue->message_indexes[i].count;
+    }
+    if ((num_indexes > 0) && !ucp_match_has_messages(queue) && (queue->patience-- == 0)) {
+        queue->num_message_indexes = 0;
+    }
+}
+
+/* For a mask that has no index. */
+ucp_match_message_t *ucp_match_search_messages(ucp_match_queue_t *queue, uint64_t tag, uint64_t mask);
 
 /* The oldest message that matches, which stays in the queue; or NULL. */
-static inline ucp_match_message_t *ucp_match_find_message(ucp_match_queue_t *queue, uint64_t tag,
-                                                          uint64_t mask)
+static UCS_F_ALWAYS_INLINE ucp_match_message_t *ucp_match_find_message(ucp_match_queue_t *queue, uint64_t tag, uint64_t mask)
 {
-    return ucs_list_is_empty(&queue->messages) ? NULL : ucp_match_search_messages(queue, tag, mask);
+    for (unsigned i = 0; i < queue->num_message_indexes; ++i) {
+        if (queue->message_indexes[i].mask == mask) {
+            ucp_match_node_t *node = ucp_match_index_find(&queue->message_indexes[i], tag);
+
+            return (node == NULL) ? NULL : ucs_container_of(node + i, ucp_match_message_t, nodes[UCP_MATCH_MESSAGE_MASKS - 1]);
+        }
+    }
+    return ucp_match_has_messages(queue) ? ucp_match_search_messages(queue, tag, mask) : NULL;
 }
 
 END_C_DECLS

@@ -4,6 +4,7 @@
 #define UCP_TAG_H
 
 #include <ucp/core/ep.h>
+#include <ucp/core/store.h>
 #include <ucp/rndv/rndv.h>
 
 BEGIN_C_DECLS
@@ -17,65 +18,97 @@ typedef enum {
 
 /* A message that has no receive yet: the record at the start of its stored block. */
 typedef struct ucp_recv_desc {
+    union {
+        ucs_hash_elem_t envelope; /* in the session, while it is in the queue and has an id */
+        ucp_loan_t      loan;     /* once a probe has claimed it */
+    };
     ucp_match_message_t match;
     ucp_session_t      *session;
-    ucp_offer_t         offer;    /* its id is 0 if the sender waits for nothing */
-    ucs_hash_elem_t     envelope; /* in the session, if it has an id and is in the queue */
+    ucp_offer_t         offer; /* its id is 0 if the sender waits for nothing */
     ucp_message_state_t state;
-    ucs_status_t        status;    /* if broken */
-    uint8_t             is_queued; /* else a probe has claimed it */
+    ucs_status_t        status; /* if broken */
+    uint8_t             is_queued;
 } ucp_message_t;
+
+/* Whether a contiguous message can go in one frame at once, if the link has room. */
+static UCS_F_ALWAYS_INLINE int ucp_tag_can_send_short(const ucp_session_t *session, size_t length)
+{
+    return (session->tx.clear != NULL) && (length < session->tx.short_limit) &&
+           (ucp_credit_charge(length) <= session->tx.credit);
+}
+
+/* Sends a frame that has its payload. Returns as a link's commit does. */
+static UCS_F_ALWAYS_INLINE ucs_status_t ucp_tag_commit_short(ucp_session_t *session, uct_link_t *link, uint8_t *frame, uint64_t tag, size_t length, uct_send_mode_t mode)
+{
+    ucs_store_le64(frame + UCP_TAG_TAG, tag);
+    session->tx.credit -= ucp_credit_charge(length);
+    return link->ops->commit(link, UCP_FRAME_TAG_SHORT, UCP_TAG_SHORT_HEAD + length, mode);
+}
 
 /* Sends a short, contiguous message without an operation. Returns as a link's commit does, or
  * UCS_ERR_NO_RESOURCE if it needs one. */
-static UCS_F_ALWAYS_INLINE ucs_status_t ucp_tag_send_short(ucp_ep_t *ep, uint64_t tag,
+static UCS_F_ALWAYS_INLINE ucs_status_t ucp_tag_send_short(ucp_session_t *session, uint64_t tag,
                                                            const void *data, size_t length,
                                                            uct_send_mode_t mode)
 {
-    ucp_session_t *session = ep->session;
-    uct_link_t    *link    = session->tx.clear;
-    size_t         charge  = ucp_credit_charge(length);
-    uint8_t       *frame;
+    uct_link_t *link = session->tx.clear;
+    uint8_t    *frame;
 
-    if (ucs_unlikely((link == NULL) || (length >= session->tx.short_limit) ||
-                     (charge > session->tx.credit))) {
+    if (!ucp_tag_can_send_short(session, length) ||
+        ((frame = uct_link_reserve(link, UCP_TAG_SHORT_HEAD + length)) == NULL)) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    frame = (uint8_t *)link->ops->reserve(link, UCP_TAG_SHORT_HEAD + length);
-    if (ucs_unlikely(frame == NULL)) {
-        return UCS_ERR_NO_RESOURCE;
-    }
+    ucs_copy(frame + UCP_TAG_SHORT_HEAD, data, length);
+    return ucp_tag_commit_short(session, link, frame, tag, length, mode);
+}
 
-    session->tx.credit -= charge;
-    ucp_copy(frame + UCP_TAG_SHORT_HEAD, data, length);
-    ucs_store_le64(frame + UCP_TAG_TAG, tag);
-    return link->ops->commit(link, UCP_FRAME_TAG_SHORT, UCP_TAG_SHORT_HEAD + length, mode);
+/* The same for a message that fits the room which the link has ready, and so cannot fail. */
+static UCS_F_ALWAYS_INLINE int ucp_tag_can_send_tiny(const ucp_session_t *session, size_t length)
+{
+    return (length <= UCS_COPY_SHORT) && ucp_tag_can_send_short(session, length) &&
+           (UCP_TAG_SHORT_HEAD + length <= session->tx.clear->ready_size);
+}
+
+static UCS_F_ALWAYS_INLINE void ucp_tag_send_tiny(ucp_session_t *session, uint64_t tag, const void *data, size_t length)
+{
+    uct_link_t *link  = session->tx.clear;
+    uint8_t    *frame = link->ready;
+
+    ucs_copy_short(frame + UCP_TAG_SHORT_HEAD, data, length);
+    ucp_tag_commit_short(session, link, frame, tag, length, UCT_SEND_NOW);
 }
 
 /* Sends the operation's buffer as op->tag says. */
 void ucp_tag_send(ucp_ep_t *ep, ucp_op_t *op);
 
-/* The oldest message that matches, or NULL. One that is claimed waits for ucp_tag_take(). */
-ucp_message_t *ucp_tag_probe(ucp_worker_t *worker, uint64_t tag, uint64_t mask, int claim);
+/* Keeps a message from every receive but the one that takes it by name. */
+void ucp_tag_claim(ucp_message_t *message);
 
 /* Receives a message, claimed or not, into the operation's buffer. */
 void ucp_tag_take(ucp_message_t *message, ucp_op_t *op);
 
-/* Receives into the operation's buffer, and reports the message in op->recv. */
-static UCS_F_ALWAYS_INLINE void ucp_tag_recv(ucp_worker_t *worker, ucp_op_t *op, uint64_t tag,
-                                             uint64_t mask)
+/* Whether a message is all here, and its sender waits for nothing. */
+static inline int ucp_tag_is_settled(const ucp_message_t *message)
 {
-    ucp_match_message_t *found = ucp_match_find_message(&worker->match_queue, tag, mask);
+return (message->state == UCP_MESSAGE_STORED) && (message->offer.id == 0);
+}
 
-    if (found != NULL) {
-        ucp_tag_take(ucs_container_of(found, ucp_message_t, match), op);
-        return;
-    }
+/* Receives such a message without an operation, into memory that has room for it. */
+void ucp_tag_copy_out(ucp_message_t *message, void *to);
 
-    op->state       = UCP_OP_POSTED;
-    op->recv.tag    = 0;
-    op->recv.length = 0;
+/* The oldest message that matches, or NULL. */
+static UCS_F_ALWAYS_INLINE ucp_message_t *ucp_tag_find(ucp_worker_t *worker, uint64_t tag, uint64_t mask)
+{
+ucp_match_message_t *found = ucp_match_find_message(&worker->match_queue, tag, mask);
+
+return (found != NULL) ? ucs_container_of(found, ucp_message_t, match) : NULL;
+}
+
+/* Posts a receive that no message matches. It will report its message in op->recv. */
+static UCS_F_ALWAYS_INLINE void ucp_tag_post(ucp_worker_t *worker, ucp_op_t *op, uint64_t tag, uint64_t mask)
+{
+    op->state = UCP_OP_POSTED;
     ucp_match_post(&worker->match_queue, &op->recv.match, tag, mask);
 }
 

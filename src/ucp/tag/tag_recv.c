@@ -7,12 +7,7 @@
 
 UCS_STATIC_ASSERT(sizeof(ucp_message_t) <= UCP_STORE_RECORD)
 
-static size_t ucp_message_stored_length(const ucp_message_t *message)
-{
-    return (message->state == UCP_MESSAGE_OFFERED) ? 0 : message->offer.length;
-}
-
-static ucp_message_t *ucp_message_add(ucp_session_t *session, uint64_t tag,
+static UCS_F_ALWAYS_INLINE ucp_message_t *ucp_message_add(ucp_session_t *session, uint64_t tag,
                                       const ucp_offer_t *offer, ucp_message_state_t state)
 {
     ucp_message_t *message =
@@ -24,7 +19,8 @@ static ucp_message_t *ucp_message_add(ucp_session_t *session, uint64_t tag,
     }
 
     message->session   = session;
-    message->offer     = *offer;
+    message->offer.length = offer->length;
+message->offer.id = offer->id;
     message->state     = state;
     message->is_queued = 1;
     ucp_match_add_message(&session->worker->match_queue, &message->match, tag);
@@ -36,44 +32,41 @@ static ucp_message_t *ucp_message_add(ucp_session_t *session, uint64_t tag,
     return message;
 }
 
-static void ucp_message_dequeue(ucp_message_t *message)
+static UCS_F_ALWAYS_INLINE void ucp_message_dequeue(ucp_message_t *message)
+{
+ucp_session_t *session = message->session;
+
+if (ucs_unlikely(message->offer.id != 0)) {
+ucs_hash_remove(&session->rx.envelopes, &message->envelope);
+}
+ucp_match_remove_message(&session->worker->match_queue, &message->match);
+}
+
+static UCS_F_ALWAYS_INLINE void ucp_message_free(ucp_message_t *message)
 {
     ucp_session_t *session = message->session;
+    size_t         length  = message->offer.length;
+    int            is_paid = (message->state != UCP_MESSAGE_OFFERED);
 
-    message->is_queued = 0;
-    ucp_match_remove_message(&session->worker->match_queue, &message->match);
     if (message->offer.id != 0) {
-        ucs_hash_remove(&session->rx.envelopes, &message->envelope);
+        --session->rx.num_offers;
     }
-}
-
-/* A claimed message is in no match queue, so its place there serves to list it as a loan. */
-static ucp_loan_t *ucp_message_loan(ucp_message_t *message)
-{
-    UCS_STATIC_ASSERT(sizeof(ucp_loan_t) <= sizeof(message->match.nodes))
-    return (ucp_loan_t *)message->match.nodes;
-}
-
-static void ucp_message_free(ucp_message_t *message)
-{
-    ucp_session_t *session = message->session;
-
-    if (message->is_queued) {
+    if (ucs_likely(message->is_queued)) {
         ucp_message_dequeue(message);
     } else {
-        ucs_list_del(&ucp_message_loan(message)->list);
+        ucs_list_del(&message->loan.list);
     }
 
-    session->rx.num_offers -= (message->offer.id != 0);
-    if (message->state != UCP_MESSAGE_OFFERED) {
-        ucp_credit_refund(session, ucp_credit_charge(message->offer.length));
+    /* The session outlives this call in any case. */
+    ucp_store_free(session, message, is_paid ? length : 0);
+    if (is_paid) {
+        ucp_credit_refund(session, ucp_credit_charge(length));
     }
-    ucp_store_free(session, message, ucp_message_stored_length(message));
 }
 
 static void ucp_message_recall(ucp_loan_t *loan)
 {
-    ucp_message_free(ucs_container_of((void *)loan, ucp_message_t, match.nodes));
+    ucp_message_free(ucs_container_of(loan, ucp_message_t, loan));
 }
 
 static void ucp_message_arrived(ucp_session_t *session, void *arg, ucs_status_t status)
@@ -103,18 +96,18 @@ static UCS_F_ALWAYS_INLINE ucp_op_t *ucp_tag_match(ucp_session_t *session, uint6
     return op;
 }
 
-static UCS_F_NOINLINE void ucp_tag_store_short(ucp_session_t *session, uint64_t tag,
+static UCS_F_ALWAYS_INLINE void ucp_tag_store_short(ucp_session_t *session, uint64_t tag,
                                                const uint8_t *payload, size_t length)
 {
     ucp_message_t *message =
         ucp_message_add(session, tag, &(ucp_offer_t){.length = length}, UCP_MESSAGE_STORED);
 
     if (message != NULL) {
-        ucp_copy(ucp_store_payload(message), payload, length);
+        ucs_copy(ucp_store_payload(message), payload, length);
     }
 }
 
-void ucp_tag_on_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+static UCS_F_NOINLINE void ucp_tag_on_any_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
     ucp_session_t *session = ucp_session_of(link);
     size_t         present = length - UCP_TAG_SHORT_HEAD;
@@ -138,6 +131,32 @@ void ucp_tag_on_short(uct_link_t *link, const uint8_t *data, size_t length, uint
     ucp_buffer_unpack(&op->buffer, data + UCP_TAG_SHORT_HEAD, present);
     ucp_credit_refund(session, charge);
     ucp_op_complete_unbound(op, ucp_recv_status(op));
+}
+
+/* A tiny message for the oldest receive needs no call but the hook's. */
+void ucp_tag_on_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+{
+    ucp_session_t    *session = ucp_session_of(link);
+    size_t            present = length - UCP_TAG_SHORT_HEAD;
+    ucp_match_recv_t *recv;
+    uint64_t          tag;
+    ucp_op_t         *op;
+
+    if (ucs_likely(present <= UCS_COPY_SHORT)) {
+        tag  = ucs_load_le64(data + UCP_TAG_TAG);
+        recv = ucp_match_peek_recv(&session->worker->match_queue, tag);
+        op   = ucs_container_of(recv, ucp_op_t, recv.match);
+        if (ucs_likely((recv != NULL) && (op->buffer.kind == UCP_BUFFER_CONTIGUOUS) && (present <= op->buffer.length) && ucp_credit_pass(session, ucp_credit_charge(present)))) {
+            ucp_match_pop_recv(recv);
+            op->state       = UCP_OP_LOOSE;
+            op->recv.tag    = tag;
+            op->recv.length = present;
+            ucs_copy_short(op->buffer.base, data + UCP_TAG_SHORT_HEAD, present);
+            op->hook(op, UCS_OK);
+            return;
+        }
+    }
+    ucp_tag_on_any_short(link, data, length, type);
 }
 
 static int ucp_tag_admit_eager(ucp_session_t *session, const uint8_t *data, size_t length,
@@ -189,10 +208,11 @@ void ucp_tag_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint
 void ucp_tag_on_offer(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
     ucp_session_t *session = ucp_session_of(link);
-    ucp_offer_t    offer;
-    ucp_op_t      *op;
+    ucp_message_t *message;
+ucp_offer_t offer;
+ucp_op_t *op;
 
-    if ((length != UCP_TAG_SHORT_HEAD + UCP_OFFER_SIZE) ||
+if ((length != UCP_TAG_SHORT_HEAD + UCP_OFFER_SIZE) ||
         !ucp_rndv_unpack_offer(session, data + UCP_TAG_SHORT_HEAD, &offer)) {
         uct_link_reject_frame(link, type, length);
         return;
@@ -201,9 +221,9 @@ void ucp_tag_on_offer(uct_link_t *link, const uint8_t *data, size_t length, uint
     op = ucp_tag_match(session, ucs_load_le64(data + UCP_TAG_TAG));
     if (op != NULL) {
         ucp_rndv_accept(session, &offer, op);
-    } else {
-        ucp_message_add(session, ucs_load_le64(data + UCP_TAG_TAG), &offer, UCP_MESSAGE_OFFERED);
-    }
+    } else if ((message = ucp_message_add(session, ucs_load_le64(data + UCP_TAG_TAG), &offer, UCP_MESSAGE_OFFERED)) != NULL) {
+message->offer = offer;
+}
 }
 
 void ucp_tag_on_cancel(ucp_session_t *session, uint64_t id)
@@ -223,21 +243,11 @@ void ucp_tag_on_cancel(ucp_session_t *session, uint64_t id)
     ucp_send_notice(session, UCP_NOTICE_DONE, id, ucp_wire_from_status(UCS_ERR_CANCELED), 0);
 }
 
-ucp_message_t *ucp_tag_probe(ucp_worker_t *worker, uint64_t tag, uint64_t mask, int claim)
+void ucp_tag_claim(ucp_message_t *message)
 {
-    ucp_match_message_t *found = ucp_match_find_message(&worker->match_queue, tag, mask);
-    ucp_message_t       *message;
-
-    if (found == NULL) {
-        return NULL;
-    }
-
-    message = ucs_container_of(found, ucp_message_t, match);
-    if (claim) {
-        ucp_message_dequeue(message);
-        ucp_loan_add(worker, ucp_message_loan(message), ucp_message_recall);
-    }
-    return message;
+    ucp_message_dequeue(message);
+message->is_queued = 0;
+ucp_loan_add(message->session->worker, &message->loan, ucp_message_recall);
 }
 
 /* Copies out what has arrived of a message. The rest of it, if any, goes straight to the receive.
@@ -270,11 +280,17 @@ static UCS_F_NOINLINE void ucp_tag_take_slow(ucp_message_t *message, ucp_op_t *o
     }
 }
 
+void ucp_tag_copy_out(ucp_message_t *message, void *to)
+{
+ucs_copy(to, ucp_store_payload(message), message->offer.length);
+ucp_message_free(message);
+}
+
 void ucp_tag_take(ucp_message_t *message, ucp_op_t *op)
 {
     op->recv.tag    = message->match.tag;
     op->recv.length = message->offer.length;
-    if (ucs_unlikely((message->state != UCP_MESSAGE_STORED) || (message->offer.id != 0))) {
+    if (ucs_unlikely(!ucp_tag_is_settled(message))) {
         ucp_tag_take_slow(message, op);
         return;
     }
@@ -288,7 +304,7 @@ void ucp_tag_drop_all(ucp_worker_t *worker)
 {
     ucp_message_t *message;
 
-    while ((message = ucp_tag_probe(worker, 0, 0, 0)) != NULL) {
+    while ((message = ucp_tag_find(worker, 0, 0)) != NULL) {
         ucp_message_free(message);
     }
 }

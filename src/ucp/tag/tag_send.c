@@ -13,7 +13,7 @@ static ucs_status_t ucp_tag_send_offer(ucp_op_t *op)
         return status;
     }
 
-    frame = link->ops->reserve(link, UCP_TAG_SHORT_HEAD + UCP_OFFER_SIZE);
+    frame = uct_link_reserve(link, UCP_TAG_SHORT_HEAD + UCP_OFFER_SIZE);
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }

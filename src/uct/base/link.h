@@ -65,9 +65,10 @@ typedef struct {
      * UCS_INPROGRESS: it is held, and has left when `writable` is next called. */
     ucs_status_t (*commit)(uct_link_t *link, uint8_t type, size_t size, uct_send_mode_t mode);
 
-    /* Optional. Sends up to max_gather bytes as a bulk frame straight from `data`, which is free
-     * again on return. Returns as commit does, or UCS_ERR_NO_RESOURCE where reserve gives NULL. */
-    ucs_status_t (*gather)(uct_link_t *link, const void *data, size_t length);
+    /* Optional. Sends as much of `data` as suits it as a bulk frame, and sets *length_p to that.
+     * Those bytes are free again on return. Returns as commit does, or UCS_ERR_NO_RESOURCE where
+     * reserve gives NULL. */
+    ucs_status_t (*gather)(uct_link_t *link, const void *data, size_t *length_p);
 
     /* Optional. Whether what had left at the first call, made with `mark` zeroed, has reached the
      * peer's host: UCS_OK, UCS_INPROGRESS or, logged, UCS_ERR_TIMED_OUT. Without this operation,
@@ -145,12 +146,16 @@ struct uct_link {
     const uct_link_handlers_t *handlers;
     void                      *owner;
     uct_link_iface_t          *iface;
-    uct_link_state_t           state;
+    uct_link_state_t state;
 
-    /* Set by the transport before the link opens. */
+/* Optional. Room for a frame that needs no reserve, and whose commit gives UCS_OK. */
+uint32_t ready_size; /* 0 while there is none */
+uint8_t *ready;
+
+/* Set by the transport before the link opens. */
     uint32_t max_frame;
-    uint32_t best_frame; /* the size at which to cut a payload that is copied */
-    uint32_t max_gather;
+    uint32_t best_frame; /* a longer payload is better sent apart from its head */
+    uint32_t min_gather; /* shorter stretches of memory are better copied together */
     uint32_t lease;       /* goes with memory offered for a pull; revoke changes it */
     size_t   eager_limit; /* longer payloads are better kept until the receiver asks for them */
     int      can_pull;
@@ -182,6 +187,11 @@ void uct_link_close(uct_link_t *link);
 /* Ends an open link: no more frames are delivered, and `closed` follows from progress. */
 void uct_link_fail(uct_link_t *link, ucs_status_t status, const char *format, ...)
     UCS_F_PRINTF(3, 4);
+
+static UCS_F_ALWAYS_INLINE uint8_t *uct_link_reserve(uct_link_t *link, size_t size)
+{
+return (size - 1 < link->ready_size) ? link->ready : (uint8_t *)link->ops->reserve(link, size);
+}
 
 /* For transports. */
 

@@ -9,7 +9,7 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-static UCS_F_NOINLINE unsigned uct_worker_run_tasks(uct_base_worker_t *worker)
+unsigned uct_worker_run_tasks(uct_base_worker_t *worker)
 {
     ucs_list_link_t batch;
     unsigned        count = 0;
@@ -30,13 +30,6 @@ static UCS_F_NOINLINE unsigned uct_worker_run_tasks(uct_base_worker_t *worker)
     }
     ucs_async_unlock(worker->async);
     return count;
-}
-
-static unsigned uct_worker_check_tasks(void *arg)
-{
-    uct_base_worker_t *worker = arg;
-
-    return ucs_unlikely(ucs_load_relaxed(&worker->has_tasks)) ? uct_worker_run_tasks(worker) : 0;
 }
 
 void uct_worker_wake(uct_base_worker_t *worker)
@@ -86,8 +79,7 @@ ucs_status_t uct_worker_arm(uct_base_worker_t *worker)
     return status;
 }
 
-ucs_status_t uct_worker_create(ucs_async_context_t *async, ucs_thread_mode_t thread_mode,
-                               uct_worker_h *worker_p)
+ucs_status_t uct_base_worker_create(ucs_async_context_t *async, uct_base_worker_t **worker_p)
 {
     uct_base_worker_t *worker = calloc(1, sizeof(*worker));
     ucs_status_t       status;
@@ -118,8 +110,8 @@ ucs_status_t uct_worker_create(ucs_async_context_t *async, ucs_thread_mode_t thr
     }
 
     ucs_list_head_init(&worker->tasks);
-    worker->tasks_id = ucs_callbackq_add(&worker->super.progress_q, uct_worker_check_tasks, worker);
-    *worker_p        = &worker->super;
+    worker->tasks_id = UCS_CALLBACKQ_ID_NULL;
+*worker_p = worker;
     return UCS_OK;
 
 err_cleanup_queue:
@@ -131,11 +123,30 @@ err_free:
     return status;
 }
 
+static unsigned uct_worker_progress_tasks(void *worker)
+{
+return uct_worker_check_tasks(worker);
+}
+
+ucs_status_t uct_worker_create(ucs_async_context_t *async, ucs_thread_mode_t thread_mode, uct_worker_h *worker_p)
+{
+uct_base_worker_t *worker;
+ucs_status_t status = uct_base_worker_create(async, &worker);
+
+if (status == UCS_OK) {
+*worker_p = &worker->super;
+worker->tasks_id = ucs_callbackq_add(&worker->super.progress_q, uct_worker_progress_tasks, worker);
+}
+return status;
+}
+
 void uct_worker_destroy(uct_worker_h handle)
 {
     uct_base_worker_t *worker = uct_base_worker(handle);
 
-    ucs_callbackq_remove(&handle->progress_q, worker->tasks_id);
+    if (worker->tasks_id != UCS_CALLBACKQ_ID_NULL) {
+ucs_callbackq_remove(&handle->progress_q, worker->tasks_id);
+}
     if (worker->owns_async) {
         ucs_async_context_destroy(worker->async);
     }

@@ -8,6 +8,7 @@
 #include <uct/api/uct.h>
 #include <ucs/async/async.h>
 #include <ucs/datastruct/list.h>
+#include <ucs/sys/atomic.h>
 
 BEGIN_C_DECLS
 
@@ -38,6 +39,24 @@ static inline void uct_task_init(uct_task_t *task, void (*run)(uct_task_t *))
 {
     ucs_list_head_init(&task->list);
     task->run = run;
+}
+
+/* A worker that is progressed with uct_worker_poll() alone. `async` may be NULL. */
+ucs_status_t uct_base_worker_create(ucs_async_context_t *async, uct_base_worker_t **worker_p);
+
+unsigned uct_worker_run_tasks(uct_base_worker_t *worker);
+
+static UCS_F_ALWAYS_INLINE unsigned uct_worker_check_tasks(uct_base_worker_t *worker)
+{
+return ucs_unlikely(ucs_load_relaxed(&worker->has_tasks)) ? uct_worker_run_tasks(worker) : 0;
+}
+
+/* uct_worker_progress(), less one call through the queue. */
+static UCS_F_ALWAYS_INLINE unsigned uct_worker_poll(uct_base_worker_t *worker)
+{
+unsigned count = uct_worker_check_tasks(worker);
+
+return count + uct_worker_progress(&worker->super);
 }
 
 /* From any thread. Posting a task that is already waiting does nothing. */

@@ -7,12 +7,15 @@
 
 #include <uct/base/link_iface.h>
 #include <ucs/sys/atomic.h>
+#include <ucs/sys/copy.h>
+
 
 BEGIN_C_DECLS
 
 enum {
     UCT_SHM_HOT_LINKS   = 16,
-    UCT_SHM_BELLS       = 64,
+    UCT_SHM_BELLS = 64,
+UCT_SHM_MAX_INLINE = 2048 + UCT_SHM_LINE, /* longer frames go in the pool */
     UCT_SHM_LINK_CHUNKS = 32 /* the most of the pool that one peer may hold */
 };
 
@@ -30,13 +33,15 @@ typedef struct {
 typedef struct {
     uct_link_t super;
 
+
     struct {
         uct_shm_ring_t *ring;
         uint64_t        position;
         uint64_t        consumed;    /* as last read */
         uint64_t        stale_until; /* lines before this may begin with old payload */
-        unsigned        chunk;       /* of the reserved frame, as in the header word */
-        int             peer_can_sleep;
+        unsigned place; /* of the reserved frame, or else UCT_SHM_PLACE_NEAR */
+        uint64_t span, span_end; /* the length and the end of the last long frame in the ring */
+int peer_can_sleep;
         uint64_t        bell;
         ucs_list_link_t blocked;    /* in the interface while `writable` is due */
         uint64_t        blocked_at; /* `consumed` when room was last refused */
@@ -45,7 +50,8 @@ typedef struct {
     struct {
         uct_shm_ring_t *ring;
         uint64_t        position;
-        uint64_t        published;
+        uint64_t published;
+uint64_t sent_then; /* tx.position when it last received */
         uint64_t        last_heard; /* the interface's clock */
         int             is_hot;
         unsigned        bell;
@@ -71,7 +77,8 @@ typedef struct {
         uct_shm_job_t   pulls[UCT_SHM_NUM_COPIES], helps[UCT_SHM_NUM_COPIES];
     } direct;
 
-    uct_shm_pair_t   *pair;
+    uct_shm_filler_t filler;
+uct_shm_pair_t *pair;
     uct_shm_home_t   *peer_home;
     int               pair_fd;
     uint32_t          events;
@@ -110,7 +117,9 @@ static inline uct_shm_iface_t *uct_shm_iface_of(const uct_shm_link_t *link)
 /* shm_tx.c */
 void        *uct_shm_reserve(uct_link_t *link, size_t size);
 ucs_status_t uct_shm_commit(uct_link_t *link, uint8_t type, size_t size, uct_send_mode_t mode);
-unsigned     uct_shm_unblock(uct_shm_iface_t *iface);
+ucs_status_t uct_shm_gather(uct_link_t *link, const void *data, size_t *length_p);
+void uct_shm_claim_ahead(uct_shm_link_t *link);
+unsigned uct_shm_unblock(uct_shm_iface_t *iface);
 void         uct_shm_wake_peer(uct_shm_link_t *link);
 void         uct_shm_recall_loans(uct_shm_link_t *link, uint64_t consumed);
 

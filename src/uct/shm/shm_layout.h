@@ -3,6 +3,8 @@
 #ifndef UCT_SHM_LAYOUT_H
 #define UCT_SHM_LAYOUT_H
 
+#include "shm_fill.h"
+
 #include <uct/base/link.h>
 
 BEGIN_C_DECLS
@@ -30,6 +32,7 @@ typedef struct {
 /* One direction of a link. Positions count bytes from the link's start. */
 typedef struct {
     uint64_t consumed UCT_SHM_APART; /* receiver: frames before this may be overwritten */
+uct_shm_costs_t read_costs; /* receiver */
     uint32_t is_cold  UCT_SHM_APART; /* receiver: not polled, so ring the doorbell */
 
     uint32_t wants_room UCT_SHM_APART; /* sender sets before sleeping; receiver clears and wakes */
@@ -56,8 +59,22 @@ typedef struct {
     uint8_t chunks[UCT_SHM_NUM_CHUNKS][UCT_SHM_MAX_FRAME] UCS_V_ALIGNED(4096);
 } uct_shm_home_t;
 
-/* A frame's header word: length in bits 0-15, type in 16-23, in 24-39 the number of the chunk that
- * holds its bytes (from 1; 0 if they follow the word), and above those the stamp of its lap. */
+/* A frame's header word: its length in bits 0-15, type in 16-23, place in 24-39, and above those the
+ * stamp of its lap. The place is where its bytes are: so far from the word if that is one of these
+ * two numbers, and otherwise in that chunk, counted from the third. */
+enum {
+    UCT_SHM_PLACE_NEAR = 8, /* all in the word's own line */
+UCT_SHM_MAX_NEAR = UCT_SHM_LINE - UCT_SHM_PLACE_NEAR,
+
+    /* The peer polls that line, and takes it back from the sender between any two stores that are
+     * not close together. So only the first word of a longer frame is there. */
+    UCT_SHM_PLACE_FAR   = UCT_SHM_LINE - 8,
+    UCT_SHM_PLACE_CHUNK = UCT_SHM_LINE,
+
+/* Times the number of a trial, added to the place of a chunk that is one. */
+UCT_SHM_PLACE_TRIAL = 4096
+};
+
 #define UCT_SHM_STAMP_MASK (~UCS_MASK(40))
 
 static inline uint64_t uct_shm_stamp(uint64_t position)
@@ -70,13 +87,18 @@ static inline uint64_t *uct_shm_word(uct_shm_ring_t *ring, uint64_t position)
     return (uint64_t *)(ring->frames + (position % UCT_SHM_RING_SIZE));
 }
 
-/* Where the frame starts that follows one with `length` bytes in the ring. */
-static inline uint64_t uct_shm_next(uint64_t position, size_t length)
+/* Where the next frame starts. */
+static inline uint64_t uct_shm_next(uint64_t position, unsigned place, size_t length)
 {
-    uint64_t next    = (position + sizeof(uint64_t) + length + UCT_SHM_LINE - 1) & -UCT_SHM_LINE;
+    uint64_t next    = position + UCT_SHM_LINE;
     uint64_t lap_end = (position | (UCT_SHM_RING_SIZE - 1)) + 1;
 
-    return (next < lap_end) ? next : lap_end;
+    if (ucs_likely(place != UCT_SHM_PLACE_FAR)) {
+return next;
+}
+
+next = (position + place + length + UCT_SHM_LINE - 1) & -UCT_SHM_LINE;
+return (next < lap_end) ? next : lap_end;
 }
 
 END_C_DECLS

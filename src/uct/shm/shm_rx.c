@@ -2,10 +2,12 @@
  * are cold: their senders ring a doorbell, and a slow sweep finds what that misses. */
 #include "shm.h"
 
+#include <ucs/sys/math.h>
 #include <ucs/sys/unix_sock.h>
 
 enum {
-    UCT_SHM_BATCH        = 16, /* frames from one link in one progress call */
+    UCT_SHM_BATCH = 64 * UCT_SHM_LINE, /* of one ring in one progress call */
+UCT_SHM_READ_LEAD = 3 * UCT_SHM_LINE,
     UCT_SHM_SWEEP_PERIOD = 16, /* progress calls between the sweeps of one bell and the next */
     UCT_SHM_CREDIT_BATCH = UCT_SHM_RING_SIZE / 4
 };
@@ -36,44 +38,88 @@ static void uct_shm_publish(uct_shm_link_t *link)
     }
 }
 
-static UCS_F_ALWAYS_INLINE void uct_shm_take_frame(uct_shm_link_t *link, uint64_t word)
+static UCS_F_NOINLINE void uct_shm_take_chunk(uct_shm_link_t *link, unsigned place, uint8_t type, size_t length)
 {
-    uct_shm_ring_t *ring   = link->rx.ring;
-    size_t          length = word & 0xffff;
-    uint8_t         type   = (word >> 16) & 0xff;
-    unsigned        chunk  = (word >> 24) & 0xffff;
-    uint64_t        next   = uct_shm_next(link->rx.position, (chunk == 0) ? length : 0);
-    const uint8_t  *data;
+    unsigned   chunk = place % UCT_SHM_PLACE_TRIAL - UCT_SHM_PLACE_CHUNK;
+    unsigned   trial = place / UCT_SHM_PLACE_TRIAL;
+    ucs_time_t start = (trial != 0) ? ucs_time_now() : 0;
 
-    if (ucs_unlikely((length > UCT_SHM_MAX_FRAME) || (chunk > UCT_SHM_NUM_CHUNKS))) {
+    if ((length > UCT_SHM_MAX_FRAME) || (chunk >= UCT_SHM_NUM_CHUNKS) || (trial > UCT_SHM_TRIALS)) {
         uct_link_reject_frame(&link->super, type, length);
         return;
     }
 
-    data = (chunk == 0) ? (const uint8_t *)(uct_shm_word(ring, link->rx.position) + 1)
-                        : link->peer_home->chunks[chunk - 1];
-    ucs_read_prefetch(uct_shm_word(ring, next));
-    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, length);
-    if (ucs_likely(type != UCT_SHM_FRAME_HELP)) {
-        uct_link_deliver(&link->super, type, data, length);
+    link->rx.position += UCT_SHM_LINE;
+    uct_link_deliver(&link->super, type, link->peer_home->chunks[chunk], length);
+    if (trial != 0) {
+        uct_shm_record_trial(&link->rx.ring->read_costs, trial, start, length);
+    }
+    uct_shm_publish(link);
+}
+
+static UCS_F_ALWAYS_INLINE void uct_shm_take_frame(uct_shm_link_t *link, uint64_t word)
+{
+    size_t         length = word & 0xffff;
+    uint8_t        type   = (word >> 16) & 0xff;
+    unsigned       place  = (word >> 24) & 0xffff;
+    const uint8_t *start  = (const uint8_t *)uct_shm_word(link->rx.ring, link->rx.position);
+
+    if (ucs_likely((place == UCT_SHM_PLACE_NEAR) && (length <= UCT_SHM_MAX_NEAR))) {
+        link->rx.position += UCT_SHM_LINE;
+ucs_read_prefetch(start + UCT_SHM_READ_LEAD);
+} else if ((place == UCT_SHM_PLACE_FAR) && (length <= UCT_SHM_MAX_FRAME)) {
+        link->rx.position = uct_shm_next(link->rx.position, place, length);
+        ucs_read_prefetch(start + UCT_SHM_LINE);
+ucs_read_prefetch(start + 2 * UCT_SHM_LINE);
+ucs_read_prefetch(start + length);
+ucs_read_prefetch(uct_shm_word(link->rx.ring, link->rx.position));
     } else {
-        uct_shm_take_help(link, data, length);
+        uct_shm_take_chunk(link, place, type, length);
+        return;
     }
 
-    link->rx.position = next;
-    if ((chunk != 0) || (next - link->rx.published >= UCT_SHM_CREDIT_BATCH)) {
-        uct_shm_publish(link);
+    
+    if (ucs_likely(type != UCT_SHM_FRAME_HELP)) {
+        uct_link_deliver(&link->super, type, start + place, length);
+    } else {
+        uct_shm_take_help(link, start + place, length);
+    }
+}
+
+/* In a conversation a reply is likely, and getting its lines back from the peer's cache takes about
+ * as long as the reply takes to come. The first line of a long one would only be lost again, as the
+ * peer polls it. */
+static UCS_F_ALWAYS_INLINE void uct_shm_expect_reply(uct_shm_link_t *link)
+{
+    link->rx.sent_then = link->tx.position;
+    if (link->tx.position == link->tx.span_end) {
+        uct_shm_claim_ahead(link);
+    } else {
+        ucs_claim_line(uct_shm_word(link->tx.ring, link->tx.position));
     }
 }
 
 static UCS_F_NOINLINE unsigned uct_shm_receive(uct_shm_link_t *link, uint64_t word)
 {
+    uint64_t limit = link->rx.position + UCT_SHM_BATCH;
     unsigned count = 0;
+    size_t   bytes = 0;
+
+    if (link->tx.position != link->rx.sent_then) {
+        uct_shm_expect_reply(link);
+    }
 
     while ((word != 0) && (link->super.state == UCT_LINK_OPEN)) {
+        ++count;
+        bytes += word & 0xffff;
         uct_shm_take_frame(link, word);
-        word = (++count < UCT_SHM_BATCH) ? uct_shm_peek(link) : 0;
+        word = (link->rx.position < limit) ? uct_shm_peek(link) : 0;
     }
+
+    if (link->rx.position - link->rx.published >= UCT_SHM_CREDIT_BATCH) {
+        uct_shm_publish(link);
+    }
+    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, bytes);
     link->rx.last_heard = uct_shm_iface_of(link)->clock;
     return count;
 }
@@ -177,12 +223,10 @@ static UCS_F_NOINLINE unsigned uct_shm_poll_cold(uct_shm_iface_t *iface)
     return count;
 }
 
-unsigned uct_shm_progress(void *arg)
+static UCS_F_NOINLINE unsigned uct_shm_progress_all(uct_shm_iface_t *iface)
 {
-    uct_shm_iface_t *iface = arg;
-    unsigned         count = 0;
+    unsigned count = 0;
 
-    ++iface->clock;
     for (unsigned i = 0; i < iface->num_hot; ++i) {
         uint64_t word = uct_shm_peek(iface->hot[i]);
 
@@ -191,16 +235,37 @@ unsigned uct_shm_progress(void *arg)
         }
     }
 
-    if (ucs_unlikely(iface->num_cold > 0)) {
+    if (iface->num_cold > 0) {
         count += uct_shm_poll_cold(iface);
     }
-    if (ucs_unlikely(!ucs_list_is_empty(&iface->blocked))) {
+    if (!ucs_list_is_empty(&iface->blocked)) {
         count += uct_shm_unblock(iface);
     }
-    if (ucs_unlikely(!ucs_list_is_empty(&iface->copying))) {
+    if (!ucs_list_is_empty(&iface->copying)) {
         count += uct_shm_direct_progress(iface);
     }
     return count;
+}
+
+/* Most calls find nothing, so this only looks. */
+unsigned uct_shm_progress(void *arg)
+{
+    uct_shm_iface_t *iface = arg;
+
+    ++iface->clock;
+    if (ucs_unlikely((iface->num_cold > 0) || !ucs_list_is_empty(&iface->blocked) ||
+                     !ucs_list_is_empty(&iface->copying))) {
+        return uct_shm_progress_all(iface);
+    }
+
+    for (unsigned i = 0; i < iface->num_hot; ++i) {
+        uint64_t word = uct_shm_peek(iface->hot[i]);
+
+        if (word != 0) {
+            return (i + 1 == iface->num_hot) ? uct_shm_receive(iface->hot[i], word) : uct_shm_progress_all(iface);
+        }
+    }
+    return 0;
 }
 
 /* Reads the bytes by which peers have woken this worker. */

@@ -2,11 +2,12 @@
  * interface's pool, or in the ring as well if stalled peers hold the whole pool. */
 #include "shm.h"
 
+#include <ucs/sys/math.h>
 #include <ucs/sys/unix_sock.h>
 
 enum {
-    UCT_SHM_MAX_INLINE   = 2048,
-    UCT_SHM_RECALL_LOANS = 8 /* asking costs a cache miss, so do it for this many at once */
+    UCT_SHM_CLAIM_LEAD = 6 * UCT_SHM_LINE, /* how far ahead a run of short frames takes its lines */
+    UCT_SHM_MAX_GATHER = UCT_SHM_MAX_FRAME - UCT_SHM_LINE
 };
 
 static unsigned uct_shm_num_loans(const uct_shm_link_t *link)
@@ -38,9 +39,9 @@ static void uct_shm_refresh(uct_shm_link_t *link)
 }
 
 /* The line after the frame counts too, as a commit may have to clear it. */
-static int uct_shm_has_room(const uct_shm_link_t *link, size_t length)
+static int uct_shm_has_room(const uct_shm_link_t *link, unsigned place, size_t length)
 {
-    return uct_shm_next(link->tx.position, length) < link->tx.consumed + UCT_SHM_RING_SIZE;
+return uct_shm_next(link->tx.position, place, length) < link->tx.consumed + UCT_SHM_RING_SIZE;
 }
 
 static void *uct_shm_block(uct_shm_link_t *link)
@@ -53,54 +54,65 @@ static void *uct_shm_block(uct_shm_link_t *link)
     return NULL;
 }
 
-static void *uct_shm_reserve_inline(uct_shm_link_t *link, size_t size)
+static void *uct_shm_reserve_in_ring(uct_shm_link_t *link, unsigned place, size_t size)
 {
-    if (size > UCT_SHM_LINE - sizeof(uint64_t)) {
-        link->tx.stale_until =
-            link->tx.position + UCT_SHM_MAX_FRAME + UCT_SHM_LINE + UCT_SHM_RING_SIZE;
+    if (!uct_shm_has_room(link, place, size)) {
+        uct_shm_refresh(link);
+        if (!uct_shm_has_room(link, place, size)) {
+            return uct_shm_block(link);
+        }
     }
-    link->tx.chunk = 0;
-    return uct_shm_word(link->tx.ring, link->tx.position) + 1;
+
+    if (place == UCT_SHM_PLACE_FAR) {
+        link->tx.stale_until = link->tx.position + place + size + UCT_SHM_RING_SIZE;
+    }
+    link->tx.place = place;
+    return (uint8_t *)uct_shm_word(link->tx.ring, link->tx.position) + place;
 }
 
-static UCS_F_NOINLINE void *uct_shm_reserve_slow(uct_shm_link_t *link, size_t size)
+static int uct_shm_can_lend(const uct_shm_link_t *link)
+{
+return uct_shm_has_room(link, UCT_SHM_PLACE_CHUNK, 0) && (uct_shm_num_loans(link) < UCT_SHM_LINK_CHUNKS);
+}
+
+static UCS_F_NOINLINE void *uct_shm_reserve_chunk(uct_shm_link_t *link)
 {
     uct_shm_iface_t *iface = uct_shm_iface_of(link);
-    uct_shm_link_t  *lender, *next;
+    unsigned         chunk;
 
-    if (size > UCT_SHM_MAX_INLINE) {
-        if (iface->num_free_chunks == 0) {
-            ucs_list_for_each_safe (lender, next, &iface->lenders, loans.list) {
-                uct_shm_refresh(lender);
-            }
-        }
-
-        if (iface->num_free_chunks > 0) {
-            if (!uct_shm_has_room(link, 0) ||
-                ((uct_shm_num_loans(link) > 0) &&
-                 (uct_shm_num_loans(link) % UCT_SHM_RECALL_LOANS == 0))) {
-                uct_shm_refresh(link);
-            }
-            if (!uct_shm_has_room(link, 0) || (uct_shm_num_loans(link) == UCT_SHM_LINK_CHUNKS)) {
-                return uct_shm_block(link);
-            }
-            link->tx.chunk = iface->free_chunks[iface->num_free_chunks - 1] + 1;
-            return iface->home->chunks[link->tx.chunk - 1];
+    if (!uct_shm_can_lend(link)) {
+        uct_shm_refresh(link);
+        if (!uct_shm_can_lend(link)) {
+            return uct_shm_block(link);
         }
     }
 
-    uct_shm_refresh(link);
-    return uct_shm_has_room(link, size) ? uct_shm_reserve_inline(link, size) : uct_shm_block(link);
+    chunk          = iface->free_chunks[iface->num_free_chunks - 1];
+    link->tx.place = UCT_SHM_PLACE_CHUNK + chunk;
+    return iface->home->chunks[chunk];
+}
+
+static UCS_F_NOINLINE int uct_shm_has_free_chunk(uct_shm_iface_t *iface)
+{
+    uct_shm_link_t *lender, *next;
+
+    if (iface->num_free_chunks == 0) {
+        ucs_list_for_each_safe(lender, next, &iface->lenders, loans.list) {
+            uct_shm_refresh(lender);
+        }
+    }
+    return iface->num_free_chunks > 0;
 }
 
 void *uct_shm_reserve(uct_link_t *base, size_t size)
 {
     uct_shm_link_t *link = uct_shm_link(base);
 
-    if (ucs_unlikely((size > UCT_SHM_MAX_INLINE) || !uct_shm_has_room(link, size))) {
-        return uct_shm_reserve_slow(link, size);
+    if ((size > UCT_SHM_MAX_INLINE) && uct_shm_has_free_chunk(uct_shm_iface_of(link))) {
+        return uct_shm_reserve_chunk(link);
     }
-    return uct_shm_reserve_inline(link, size);
+    return uct_shm_reserve_in_ring(
+        link, (size <= UCT_SHM_MAX_NEAR) ? UCT_SHM_PLACE_NEAR : UCT_SHM_PLACE_FAR, size);
 }
 
 static void uct_shm_lend_chunk(uct_shm_link_t *link, uint64_t end)
@@ -126,7 +138,7 @@ void uct_shm_wake_peer(uct_shm_link_t *link)
     }
 }
 
-static UCS_F_NOINLINE void uct_shm_alert_peer(uct_shm_link_t *link)
+static UCS_F_NOINLINE ucs_status_t uct_shm_alert_peer(uct_shm_link_t *link)
 {
     /* Pairs with the fences in uct_shm_cool() and uct_shm_arm(): either the peer sees the frame,
      * or this sees that it has stopped looking. */
@@ -135,15 +147,24 @@ static UCS_F_NOINLINE void uct_shm_alert_peer(uct_shm_link_t *link)
         __atomic_fetch_or(&link->peer_home->doorbell, link->tx.bell, __ATOMIC_SEQ_CST);
     }
     uct_shm_wake_peer(link);
+return UCS_OK;
 }
 
-ucs_status_t uct_shm_commit(uct_link_t *base, uint8_t type, size_t size, uct_send_mode_t mode)
+/* The next frame is likely to be as long, and the lines that it needs are in the peer's cache. */
+void uct_shm_claim_ahead(uct_shm_link_t *link)
 {
-    uct_shm_link_t *link     = uct_shm_link(base);
+uint64_t end = ucs_min(link->tx.position + link->tx.span + UCT_SHM_LINE, link->tx.consumed + UCT_SHM_RING_SIZE);
+
+    for (uint64_t line = link->tx.position + UCT_SHM_LINE; line < end; line += UCT_SHM_LINE) {
+        ucs_claim_line(uct_shm_word(link->tx.ring, line));
+    }
+}
+
+static UCS_F_ALWAYS_INLINE void uct_shm_post(uct_shm_link_t *link, unsigned place, uint8_t type, size_t size)
+{
     uct_shm_ring_t *ring     = link->tx.ring;
     uint64_t        position = link->tx.position;
-    uint64_t        chunk    = link->tx.chunk;
-    uint64_t        next     = uct_shm_next(position, (chunk == 0) ? size : 0);
+    uint64_t        next     = uct_shm_next(position, place, size);
 
     /* The peer looks there next, and must not take old payload for a header. */
     if (next < link->tx.stale_until) {
@@ -151,21 +172,69 @@ ucs_status_t uct_shm_commit(uct_link_t *base, uint8_t type, size_t size, uct_sen
     }
 
     /* Pairs with the acquire in uct_shm_peek(). */
-    ucs_store_release(uct_shm_word(ring, position),
-                      uct_shm_stamp(position) | (chunk << 24) | ((uint64_t)type << 16) | size);
-
+    ucs_store_release(uct_shm_word(ring, position), uct_shm_stamp(position) | ((uint64_t)place << 24) | ((uint64_t)type << 16) | size);
     link->tx.position = next;
-    ucs_stats_add(base->iface->stats, UCT_IFACE_STAT_TX_BYTES, size);
-    if (chunk != 0) {
-        uct_shm_lend_chunk(link, next);
+    link->super.ready = (uint8_t *)uct_shm_word(ring, next) + UCT_SHM_PLACE_NEAR;
+link->super.ready_size = uct_shm_has_room(link, UCT_SHM_PLACE_NEAR, 0) ? UCT_SHM_MAX_NEAR : 0;
+    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_TX_BYTES, size);
+}
+
+/* With no fence this may miss a ring that has just gone cold, but a peer that never sleeps sweeps
+ * those. */
+static UCS_F_ALWAYS_INLINE ucs_status_t uct_shm_announce(uct_shm_link_t *link)
+{
+    return ucs_unlikely(link->tx.peer_can_sleep | ucs_load_relaxed(&link->tx.ring->is_cold)) ? uct_shm_alert_peer(link) : UCS_OK;
+}
+
+static UCS_F_NOINLINE ucs_status_t uct_shm_commit_long(uct_shm_link_t *link, uint8_t type, size_t size)
+{
+    uint64_t start = link->tx.position;
+
+    uct_shm_post(link, link->tx.place, type, size);
+    uct_shm_announce(link);
+    if (link->tx.place >= UCT_SHM_PLACE_CHUNK) {
+        uct_shm_lend_chunk(link, link->tx.position);
+    } else {
+link->tx.span = ucs_min(link->tx.position - start, (uint64_t)UCT_SHM_MAX_INLINE);
+link->tx.span_end = link->tx.position;
+uct_shm_claim_ahead(link);
+}
+link->tx.place = UCT_SHM_PLACE_NEAR;
+    return UCS_OK;
+}
+
+ucs_status_t uct_shm_commit(uct_link_t *base, uint8_t type, size_t size, uct_send_mode_t mode)
+{
+    uct_shm_link_t *link = uct_shm_link(base);
+
+    if (ucs_unlikely(link->tx.place != UCT_SHM_PLACE_NEAR)) {
+        return uct_shm_commit_long(link, type, size);
     }
 
-    /* With no fence this may miss a ring that has just gone cold, but a peer that never sleeps
-     * sweeps those. */
-    if (ucs_unlikely(link->tx.peer_can_sleep || ucs_load_relaxed(&ring->is_cold))) {
-        uct_shm_alert_peer(link);
+    uct_shm_post(link, UCT_SHM_PLACE_NEAR, type, size);
+    if (link->tx.position + UCT_SHM_CLAIM_LEAD < link->tx.consumed + UCT_SHM_RING_SIZE) {
+ucs_claim_line(uct_shm_word(link->tx.ring, link->tx.position + UCT_SHM_CLAIM_LEAD));
+}
+    return uct_shm_announce(link);
+}
+
+ucs_status_t uct_shm_gather(uct_link_t *base, const void *data, size_t *length_p)
+{
+    uct_shm_link_t *link   = uct_shm_link(base);
+    size_t          length = ucs_min(*length_p, (size_t)UCT_SHM_MAX_GATHER);
+    void           *frame  = uct_shm_reserve(base, length);
+
+    if (frame == NULL) {
+        return UCS_ERR_NO_RESOURCE;
     }
-    return UCS_OK;
+
+    if (link->tx.place >= UCT_SHM_PLACE_CHUNK) {
+link->tx.place += UCT_SHM_PLACE_TRIAL * uct_shm_fill(&link->filler, &link->tx.ring->read_costs, frame, data, length);
+    } else {
+        ucs_copy(frame, data, length);
+    }
+    *length_p = length;
+    return uct_shm_commit(base, UCT_FRAME_BULK, length, UCT_SEND_NOW);
 }
 
 unsigned uct_shm_unblock(uct_shm_iface_t *iface)

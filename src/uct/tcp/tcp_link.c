@@ -7,6 +7,7 @@
 
 enum {
     UCT_TCP_EAGER_LIMIT = 256 * 1024,
+UCT_TCP_MIN_GATHER = 16 * 1024,
 
     /* The peer's kernel takes this much while the peer makes no call, so that a sender can close
      * after a run of completed sends without waiting for it. */
@@ -35,7 +36,7 @@ static void uct_tcp_link_start(uct_link_t *link)
 {
     link->max_frame   = UCT_TCP_MAX_FRAME;
     link->best_frame  = UCT_TCP_MAX_FRAME;
-    link->max_gather  = UCT_TCP_MAX_GATHER;
+    link->min_gather = UCT_TCP_MIN_GATHER;
     link->eager_limit = UCT_TCP_EAGER_LIMIT;
     uct_tcp_progress_add(uct_tcp_link(link));
 }

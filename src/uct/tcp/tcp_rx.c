@@ -3,6 +3,7 @@
  */
 #include "tcp.h"
 
+#include <ucs/sys/copy.h>
 #include <ucs/sys/endian.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
@@ -70,7 +71,7 @@ static size_t uct_tcp_parse_bulk(uct_tcp_link_t *link, const uint8_t *bytes, siz
 
     if (target != NULL) {
         length = ucs_min(length, room);
-        memcpy(target, bytes, length);
+        ucs_copy(target, bytes, length);
         uct_tcp_count_bulk(link, length);
         link->super.handlers->placed(&link->super, length);
         return length;

@@ -3,7 +3,9 @@
  * belong to the caller, who may therefore give up an operation at any time. */
 #include "tcp.h"
 
+#include <ucs/sys/copy.h>
 #include <ucs/sys/endian.h>
+#include <ucs/sys/math.h>
 
 #include <errno.h>
 #include <sys/uio.h>
@@ -155,9 +157,10 @@ ucs_status_t uct_tcp_commit(uct_link_t *base, uint8_t type, size_t size, uct_sen
                                         : uct_tcp_leave_written(link, uct_tcp_write_held(link));
 }
 
-ucs_status_t uct_tcp_gather(uct_link_t *base, const void *data, size_t length)
+ucs_status_t uct_tcp_gather(uct_link_t *base, const void *data, size_t *length_p)
 {
-    uct_tcp_link_t *link = uct_tcp_link(base);
+uct_tcp_link_t *link = uct_tcp_link(base);
+size_t length = ucs_min(*length_p, (size_t)UCT_TCP_MAX_GATHER);
     struct iovec    iov[2];
     struct msghdr   message = {.msg_iov = iov, .msg_iovlen = 2};
     size_t          written = 0;
@@ -167,7 +170,8 @@ ucs_status_t uct_tcp_gather(uct_link_t *base, const void *data, size_t length)
         return UCS_ERR_NO_RESOURCE;
     }
 
-    uct_tcp_hold_header(link, UCT_FRAME_BULK, length);
+    *length_p = length;
+uct_tcp_hold_header(link, UCT_FRAME_BULK, length);
     ucs_stats_add(base->iface->stats, UCT_IFACE_STAT_TX_BYTES, length);
     iov[0] = (struct iovec){link->tx.buffer + link->tx.head, link->tx.tail - link->tx.head};
     iov[1] = (struct iovec){ucs_const_cast(void *, data), length};
@@ -184,7 +188,7 @@ ucs_status_t uct_tcp_gather(uct_link_t *base, const void *data, size_t length)
     }
 
     /* The sender has to wait for the network now, so this copy takes no time from it. */
-    memcpy(link->tx.buffer + link->tx.tail, (const uint8_t *)data + written, length - written);
+    ucs_copy(link->tx.buffer + link->tx.tail, (const uint8_t *)data + written, length - written);
     link->tx.tail += length - written;
     return uct_tcp_leave_written(link, link->tx.tail == 0);
 }
