@@ -5,8 +5,9 @@
 
 #include <ucs/sys/math.h>
 
-/* A busy session's window grows to this unasked, so that notices are rare. */
-#define UCP_CREDIT_STEADY_WINDOW ((size_t)16 << 20)
+/* A busy session's window grows to this unasked, so that notices are rare. It is no more than a
+ * socket can hold, so that what a sender may complete can reach a peer that makes no call. */
+#define UCP_CREDIT_STEADY_WINDOW ((size_t)6 << 20)
 #define UCP_CREDIT_DEFAULT_POOL  ((size_t)256 << 20)
 
 static size_t ucp_credit_pool(const ucp_worker_t *worker)
@@ -103,10 +104,11 @@ void ucp_credit_repay(ucp_session_t *session)
     /* Half of the pool is kept for those that ask. */
     ucp_credit_shrink(session,
                       (worker->credit_lent > plenty) ? UCP_CREDIT_FLOOR : UCP_CREDIT_STEADY_WINDOW);
-    if ((2 * session->rx.window <= UCP_CREDIT_STEADY_WINDOW) &&
-        (worker->credit_lent + session->rx.window <= plenty)) {
-        ucp_credit_lend(session, session->rx.window);
-    }
+    if (session->rx.window < UCP_CREDIT_STEADY_WINDOW) {
+size_t more = ucs_min(session->rx.window, UCP_CREDIT_STEADY_WINDOW - session->rx.window);
+
+ucp_credit_lend(session, (worker->credit_lent + more <= plenty) ? more : 0);
+}
     ucp_credit_grant(session, UCP_GRANT_UNASKED);
 }
 

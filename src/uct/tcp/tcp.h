@@ -11,6 +11,7 @@
 
 #include <sched.h>
 
+
 BEGIN_C_DECLS
 
 /* A frame's header is one little-endian word: the length in bits 0-31, and the type above. */
@@ -18,8 +19,9 @@ enum {
     UCT_TCP_HEADER_SIZE   = 8,
     UCT_TCP_FRAME_GOODBYE = UCT_FRAME_TYPES,
     UCT_TCP_MAX_FRAME     = 32 * 1024 + 64,
-    UCT_TCP_MAX_GATHER    = 256 * 1024,
-    UCT_TCP_MAX_BURST     = 128 * 1024, /* bytes that may be held for one write */
+    UCT_TCP_MAX_GATHER = 1024 * 1024,
+UCT_TCP_MAX_HELD_GATHER = 128 * 1024, /* in a burst, copying this costs less than a write */
+    UCT_TCP_MAX_BURST = 528 * 1024, /* bytes that may be held for one write */
     UCT_TCP_READ_SIZE     = 128 * 1024,
     UCT_TCP_MAX_CARRY     = UCT_TCP_HEADER_SIZE + UCT_TCP_MAX_FRAME,
 
@@ -58,7 +60,8 @@ typedef struct {
 
     /* The owner's. */
     uint64_t        epoch;      /* the interface's, at the last write that a send made at once */
-    int             is_blocked; /* the kernel's buffer was full */
+    int is_blocked; /* the kernel's buffer was full */
+size_t gather_size;
     ucs_list_link_t dirty;      /* in the interface if progress should write and call `writable` */
     uint32_t        events;
 

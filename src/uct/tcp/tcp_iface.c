@@ -147,14 +147,19 @@ static unsigned uct_tcp_iface_list_paths(uct_link_iface_t *base, const uct_peer_
     return count;
 }
 
-static int uct_tcp_socket(const struct sockaddr_storage *address)
+static int uct_tcp_socket(const uct_tcp_iface_t *iface, const struct sockaddr_storage *address)
 {
-    return ucs_fd_own(socket(address->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+int fd = ucs_fd_own(socket(address->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+
+if ((fd >= 0) && iface->is_loopback) {
+uct_tcp_socket_set_unpaced(fd);
+}
+return fd;
 }
 
 static ucs_status_t uct_tcp_iface_dial(uct_link_t *link, const uct_path_t *path)
 {
-    link->fd = uct_tcp_socket(&path->address);
+    link->fd = uct_tcp_socket(uct_tcp_iface_of(uct_tcp_link(link)), &path->address);
     if (link->fd < 0) {
         return uct_link_explain(link, ucs_sys_error(errno), "%s", ucs_sys_strerror(errno));
     }
@@ -179,10 +184,10 @@ static const uct_link_iface_ops_t uct_tcp_iface_ops = {.pack_address = uct_tcp_i
                                                        .destroy      = uct_tcp_iface_destroy};
 
 /* Returns a listening socket and completes the address; or -1, with errno set. */
-static int uct_tcp_listen_at(struct sockaddr_storage *address, uint16_t port)
+static int uct_tcp_listen_at(const uct_tcp_iface_t *iface, struct sockaddr_storage *address, uint16_t port)
 {
     socklen_t size = uct_tcp_socklen(address);
-    int       fd = uct_tcp_socket(address), on = 1;
+    int       fd = uct_tcp_socket(iface, address), on = 1;
 
     ucs_sockaddr_set_port((struct sockaddr *)address, port);
     if ((fd >= 0) &&
@@ -206,7 +211,7 @@ static ucs_status_t uct_tcp_iface_add_port(uct_tcp_iface_t *iface, const ucs_net
     port->address       = local->addr;
     port->prefix_length = local->prefix_len;
     do {
-        fd    = uct_tcp_listen_at(&port->address, number);
+        fd    = uct_tcp_listen_at(iface, &port->address, number);
         error = errno;
     } while ((fd < 0) && (error == EADDRINUSE) && (number++ < range->last));
 

@@ -11,7 +11,7 @@ UCT_TCP_MIN_GATHER = 16 * 1024,
 
     /* The peer's kernel takes this much while the peer makes no call, so that a sender can close
      * after a run of completed sends without waiting for it. */
-    UCT_TCP_INPUT_RESERVE = 1024 * 1024
+    UCT_TCP_INPUT_RESERVE = 8 * 1024 * 1024
 };
 
 static ucs_status_t uct_tcp_link_greet(uct_link_t *link, uct_greeting_t *greeting)
@@ -35,8 +35,9 @@ static ucs_status_t uct_tcp_link_meet(uct_link_t *base, uct_greeting_t *greeting
 static void uct_tcp_link_start(uct_link_t *link)
 {
     link->max_frame   = UCT_TCP_MAX_FRAME;
-    link->best_frame  = UCT_TCP_MAX_FRAME;
-    link->min_gather = UCT_TCP_MIN_GATHER;
+    link->best_frame = UCT_TCP_MAX_FRAME;
+    uct_tcp_link(link)->gather_size = UCT_TCP_MAX_HELD_GATHER;
+link->min_gather = UCT_TCP_MIN_GATHER;
     link->eager_limit = UCT_TCP_EAGER_LIMIT;
     uct_tcp_progress_add(uct_tcp_link(link));
 }

@@ -10,6 +10,10 @@ BEGIN_C_DECLS
  * silent for that many seconds. */
 void uct_tcp_socket_configure(int fd, double silence_timeout);
 
+/* For a socket on loopback, before it connects or listens. There is no congestion to control, and
+ * some algorithms would pace it. */
+void uct_tcp_socket_set_unpaced(int fd);
+
 /* Bytes written that the peer's host has not acknowledged. */
 unsigned uct_tcp_socket_unacked(int fd);
 
