@@ -242,7 +242,13 @@ SCENARIO(slow, a_silent_host_is_found_within_60_s_with_data_in_flight, NETWORK)
 {
     connected_pair p(way);
 
-    (way.by == meeting::address) ? p.server_host.unplug("eth0") : p.server_host.drop();
+    if (way.by == meeting::address) {
+        p.server_host.unplug("eth0");
+    } else {
+        /* Both ways, for a host that is heard retransmitting is not silent. */
+        p.server_host.drop();
+        p.client_host().drop();
+    }
     p.client.run([](node &n) { n.send(0, 1, 100 * KiB), n.send(0, 2, 4 * MiB); });
     await_silence(p.client, now());
     p.client.join();
