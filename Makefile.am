@@ -29,7 +29,7 @@ check_PROGRAMS     =
 lib_LTLIBRARIES    =
 noinst_LTLIBRARIES =
 TESTS              =
-EXTRA_DIST         = .clang-format .clang-tidy .flake8 LICENSE autogen.sh contrib docs \
+EXTRA_DIST         = .clang-format .clang-tidy .flake8 LICENSE README.md autogen.sh contrib docs \
                      config/ucm.map config/ucp.map config/ucs.map config/uct.map
 
 pkgconfigdir   = $(libdir)/pkgconfig

@@ -4,3 +4,5 @@ include test/gtest/Makefile.inc
 include test/net/Makefile.inc
 
 EXTRA_DIST += test/bench test/mpi test/tools
+
+EXTRA_DIST += test/examples
