@@ -4,14 +4,18 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
+#include <ucs/sys/math.h>
 
 #include <errno.h>
 #include <poll.h>
 #include <pthread.h>
 #include <unistd.h>
 
-static const ucs_time_t uct_tcp_duty_periods[] = {
-    [UCT_TCP_DUTY_FLUSH] = 1 * UCS_NSEC_PER_MSEC, [UCT_TCP_DUTY_WATCH] = 100 * UCS_NSEC_PER_MSEC};
+/* Each tick takes the core from the owner for a while. So as long as the owner writes its own bursts
+ * in time, the ticks that look for them grow rarer. */
+#define UCT_TCP_FLUSH_MIN_PERIOD (500 * UCS_NSEC_PER_USEC)
+#define UCT_TCP_FLUSH_MAX_PERIOD (8 * UCS_NSEC_PER_MSEC)
+#define UCT_TCP_WATCH_PERIOD     (100 * UCS_NSEC_PER_MSEC)
 
 enum { UCT_TCP_DRAIN_POLL_USEC = 200 };
 
@@ -74,9 +78,15 @@ static int uct_tcp_drain(uct_tcp_link_t *link)
 
 static int uct_tcp_do_flush(uct_tcp_link_t *link)
 {
-    if (link->tx.drain_deadline != 0) {
-        return uct_tcp_drain(link);
-    }
+uct_tcp_roster_t *roster = &uct_tcp_iface_of(link)->rosters[UCT_TCP_DUTY_FLUSH];
+
+if (link->tx.tail > 0) {
+roster->period = UCT_TCP_FLUSH_MIN_PERIOD;
+}
+if (link->tx.drain_deadline != 0) {
+return uct_tcp_drain(link);
+}
+
 
     /* Bursts come in runs, and to keep the timer going is cheaper than to start it for each. */
     uct_tcp_write_held(link);
@@ -129,14 +139,17 @@ static void uct_tcp_roster_run(ucs_async_timer_t *timer)
     uct_tcp_roster_t *roster = ucs_container_of(timer, uct_tcp_roster_t, timer);
     ucs_list_link_t  *entry, *next;
 
-    for (entry = roster->links.next; entry != &roster->links; entry = next) {
+    if (roster->duty == UCT_TCP_DUTY_FLUSH) {
+roster->period = ucs_min(2 * roster->period, UCT_TCP_FLUSH_MAX_PERIOD);
+}
+for (entry = roster->links.next; entry != &roster->links; entry = next) {
         next = entry->next;
         uct_tcp_visit(ucs_container_of(entry - roster->duty, uct_tcp_link_t, rosters[0]),
                       roster->duty);
     }
 
     if (!ucs_list_is_empty(&roster->links)) {
-        ucs_async_timer_start(timer, uct_tcp_duty_periods[roster->duty]);
+        ucs_async_timer_start(timer, roster->period);
     }
 }
 
@@ -150,7 +163,7 @@ void uct_tcp_duties_schedule(uct_tcp_link_t *link, unsigned duties)
 
         ucs_list_add_tail(&roster->links, &link->rosters[roster->duty]);
         if (!ucs_async_timer_is_running(&roster->timer)) {
-            ucs_async_timer_start(&roster->timer, uct_tcp_duty_periods[roster->duty]);
+            ucs_async_timer_start(&roster->timer, roster->period);
         }
     }
     ucs_async_unlock(iface->super.worker->async);
@@ -178,6 +191,7 @@ void uct_tcp_duties_init(uct_tcp_iface_t *iface)
 {
     for (uct_tcp_duty_t duty = 0; duty < UCT_TCP_DUTIES; ++duty) {
         iface->rosters[duty].duty = duty;
+iface->rosters[duty].period = (duty == UCT_TCP_DUTY_FLUSH) ? UCT_TCP_FLUSH_MIN_PERIOD : UCT_TCP_WATCH_PERIOD;
         ucs_list_head_init(&iface->rosters[duty].links);
         ucs_async_timer_init(&iface->rosters[duty].timer, iface->super.worker->async,
                              uct_tcp_roster_run);

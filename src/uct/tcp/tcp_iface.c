@@ -296,7 +296,7 @@ static UCS_CLASS_INIT_FUNC(uct_tcp_iface_t, const uct_link_iface_args_t *args)
     self->super.latency         = 10e-6;
     self->super.bandwidth       = 1e9;
 
-    self->read_buffer = malloc(UCT_TCP_MAX_CARRY + UCT_TCP_READ_SIZE);
+    self->read_buffer = aligned_alloc(UCT_TCP_ALIGNMENT, UCT_TCP_MAX_CARRY + UCT_TCP_READ_SIZE);
     if (self->read_buffer == NULL) {
         return UCS_ERR_NO_MEMORY;
     }

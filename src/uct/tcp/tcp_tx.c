@@ -199,6 +199,16 @@ link->gather_size = (link->tx.tail == 0) ? ucs_min(2 * link->gather_size, (size_
 return uct_tcp_leave_written(link, link->tx.tail == 0);
 }
 
+/* Has a bulk frame's payload start, within the write, as it does within a cache line. */
+static void uct_tcp_pad(uct_tcp_link_t *link, const void *data)
+{
+size_t length = ((uintptr_t)data - link->tx.tail - 2 * UCT_TCP_HEADER_SIZE) % UCT_TCP_ALIGNMENT;
+
+uct_tcp_hold_header(link, UCT_TCP_FRAME_PADDING, length);
+memset(link->tx.buffer + link->tx.tail, 0, length);
+link->tx.tail += length;
+}
+
 ucs_status_t uct_tcp_gather(uct_link_t *base, const void *data, size_t *length_p)
 {
 uct_tcp_link_t *link = uct_tcp_link(base);
@@ -210,6 +220,7 @@ return UCS_ERR_NO_RESOURCE;
 }
 
 *length_p = length;
+uct_tcp_pad(link, data);
 uct_tcp_hold_header(link, UCT_FRAME_BULK, length);
 ucs_stats_add(base->iface->stats, UCT_IFACE_STAT_TX_BYTES, length);
 if ((length > UCT_TCP_MAX_HELD_GATHER) || !uct_tcp_may_hold(link, UCT_SEND_BURST) || !uct_tcp_burst_fits(link, length)) {
