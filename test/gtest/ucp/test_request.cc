@@ -314,4 +314,26 @@ TEST_P(ucp_request, a_query_gives_the_status_and_a_description_that_fits)
     EXPECT_STREQ("tagged receive", text);
 }
 
+TEST_P(ucp_request, testing_a_receive_gives_the_senders_tag_and_length_once_it_is_over)
+{
+    start();
+    for (size_t room : {MEDIUM + 1, SHORT}) {
+        bytes               data(room);
+        ucp_tag_recv_info_t info = {7, 7};
+        void *request = ucp_tag_recv_nbx(b->worker, data.data(), room, 0x100, 0xf00, &no_param);
+        auto  test    = [&] { return ucp_tag_recv_request_test(request, &info); };
+
+        EXPECT_EQ(UCS_INPROGRESS, test());
+        EXPECT_EQ(7u, info.sender_tag);
+        EXPECT_EQ(7u, info.length);
+
+        EXPECT_EQ(UCS_OK, outcome(send(ep, MEDIUM, 0x123)));
+        ASSERT_TRUE(progress_until([&] { return test() != UCS_INPROGRESS; }));
+        EXPECT_EQ((room < MEDIUM) ? UCS_ERR_MESSAGE_TRUNCATED : UCS_OK, test());
+        EXPECT_EQ(0x123u, info.sender_tag);
+        EXPECT_EQ(MEDIUM, info.length);
+        ucp_request_free(request);
+    }
+}
+
 UCP_TEST_EVERY_TRANSPORT(ucp_request);
