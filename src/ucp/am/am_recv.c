@@ -93,8 +93,10 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_am_invoke(ucp_session_t          *se
     if (message->channel != UCP_CHANNEL_NONE) {
         param.recv_attr |= UCP_AM_RECV_ATTR_FIELD_REPLY_EP;
         param.reply_ep = ucp_ep_find(session, message->channel);
+
+        /* A private session has one endpoint. A second would keep it for ever. */
         if ((param.reply_ep == NULL) &&
-            (session->is_deserted ||
+            (ucp_session_is_private(session) ||
              ((param.reply_ep = ucp_ep_open_unclaimed(session, message->channel)) == NULL))) {
             return UCS_ERR_CONNECTION_RESET;
         }

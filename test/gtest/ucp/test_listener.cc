@@ -384,6 +384,38 @@ TEST_P(ucp_listening, an_endpoint_may_be_closed_as_soon_as_it_is_made)
     take_log();
 }
 
+TEST_P(ucp_listening, a_message_for_a_closing_endpoint_makes_no_other_to_reply_on)
+{
+    unsigned               count   = 0;
+    ucp_am_handler_param_t handler = {
+        ~0ull, 1, 0,
+        [](void *arg, const void *, size_t, void *, size_t, const ucp_am_recv_param_t *) {
+            ++*static_cast<unsigned *>(arg);
+            return UCS_OK;
+        },
+        &count};
+    auto ask = [&] {
+        EXPECT_EQ(UCS_OK, wait(ucp_am_send_nbx(client.ep, 1, nullptr, 0, nullptr, 0,
+                                               op_param().with_flags(UCP_AM_SEND_FLAG_REPLY))));
+    };
+
+    ASSERT_EQ(UCS_OK, ucp_worker_set_am_recv_handler(b->worker, &handler));
+    ASSERT_EQ(UCS_OK, listen());
+    meet(*a, *b);
+    ask();
+    ASSERT_TRUE(progress_until([&] { return count == 1; }));
+
+    /* The close lasts until this is matched. */
+    void *sending = ucp_tag_send_sync_nbx(server.ep, nullptr, 0, 1, &no_param);
+    void *closing = ucp_ep_close_nbx(server.ep, &no_param);
+
+    ask();
+    EXPECT_EQ(UCS_OK, wait(ucp_tag_recv_nbx(a->worker, nullptr, 0, 1, 1, &no_param)));
+    EXPECT_EQ(UCS_OK, wait(sending));
+    EXPECT_EQ(UCS_OK, wait(closing));
+    EXPECT_EQ(1u, count);
+}
+
 TEST_P(ucp_listening, callbacks_may_accept_destroy_the_listener_and_close)
 {
     const op_param   force   = op_param().with_flags(UCP_EP_CLOSE_FLAG_FORCE);
