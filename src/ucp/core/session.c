@@ -346,6 +346,22 @@ static void ucp_session_hand_over(ucp_session_t *old, ucp_session_t *session)
     }
     ucp_flush_note(session);
     ucp_session_connect(session);
+    ucp_session_schedule(session); /* a close may have been waiting for the old one's timer */
+}
+
+/* The peer has served every access before agreeing to close, so a flush of the worker has nothing
+ * to wait for here, and no loss to report. */
+static void ucp_session_confirm_all(ucp_session_t *session)
+{
+    while (!ucs_list_is_empty(&session->tx.queue)) {
+        ucp_op_t *op = ucs_list_head(&session->tx.queue, ucp_op_t, list);
+
+        if (op->ep != NULL) {
+            return; /* it never left, and fails with the session */
+        }
+        ucp_op_complete(op, UCS_OK);
+    }
+    session->rma.confirmed = session->rma.issued;
 }
 
 static void ucp_session_retire(ucp_session_t *session)
@@ -360,6 +376,9 @@ static void ucp_session_retire(ucp_session_t *session)
     }
     ucs_async_unlock(session->worker->uct->async);
 
+    if (session->link->said_goodbye) {
+        ucp_session_confirm_all(session);
+    }
     session->ended_in_order = 1;
     ucp_session_end(session, UCS_ERR_CONNECTION_RESET, "the connection was no longer in use");
 }

@@ -467,6 +467,33 @@ TEST_P(ucp_rma, a_flush_reports_a_refused_put_although_a_fence_or_get_came_betwe
     EXPECT_TRUE(logged("has refused a put"));
 }
 
+/* The steps stop the retirement at each of its stages. */
+TEST_P(ucp_rma, a_flush_of_the_worker_succeeds_after_a_put_whose_endpoint_was_closed)
+{
+    start();
+    for (unsigned steps = 0; steps < 12; ++steps) {
+        SCOPED_TRACE(steps);
+        test_region region(b->context, 8, 0);
+        bytes       data = pattern(8, steps);
+        ucp_ep_h    back = b->connect(*a);
+
+        /* A message that is never received keeps the session after it has ended. */
+        EXPECT_EQ(UCS_OK, wait(ucp_tag_send_nbx(back, nullptr, 0, 1, &no_param)));
+        EXPECT_EQ(UCS_OK, wait(put(data, region.at(0), region.key_for(ep))));
+        EXPECT_EQ(UCS_OK, close_ep(ep));
+        settle();
+        EXPECT_EQ(UCS_OK, close_ep(back));
+        for (unsigned i = 0; i < steps; ++i) {
+            ucp_worker_progress(((i % 2) ? b : a)->worker);
+        }
+
+        EXPECT_EQ(UCS_OK, flush_worker());
+        EXPECT_TRUE(same_bytes(data, region.content()));
+        settle();
+        ep = a->connect(*b);
+    }
+}
+
 TEST_P(ucp_rma, unmapping_in_mid_transfer_stops_the_transfer_and_fails_it)
 {
     constexpr size_t size = 32 * MiB;
