@@ -39,6 +39,11 @@ static inline uint8_t *ucp_store_payload(void *block)
     return (uint8_t *)block + UCP_STORE_RECORD;
 }
 
+static inline void *ucp_store_block_of(uint8_t *payload)
+{
+    return payload - UCP_STORE_RECORD;
+}
+
 static inline void ucp_store_free(ucp_session_t *session, void *block, size_t length)
 {
     if (ucp_credit_charge(length) <= UCP_STORE_MEDIUM) {

@@ -250,6 +250,32 @@ message->is_queued = 0;
 ucp_loan_add(message->session->worker, &message->loan, ucp_message_recall);
 }
 
+static void ucp_tag_unpack_arrived(ucp_session_t *session, void *arg, ucs_status_t status)
+{
+    ucp_message_t *message = ucp_store_block_of(session->rx.scratch.base);
+    ucp_op_t      *op      = arg;
+
+    if (status == UCS_OK) {
+        ucp_buffer_unpack(&op->buffer, ucp_store_payload(message), message->offer.length);
+    }
+    ucp_message_free(message);
+    ucp_recv_finish(session, op, status);
+}
+
+/* What has been stored so far may end in half an element, which a generic datatype may not cope
+ * with, so the rest is stored too. */
+static void ucp_tag_take_when_whole(ucp_message_t *message, ucp_op_t *op)
+{
+    ucp_session_t *session = message->session;
+
+    if (message->is_queued) {
+        ucp_tag_claim(message);
+    }
+    op->recv.offer_id = message->offer.id;
+    ucp_recv_bind(op, session);
+    ucp_recv_redirect(session, &session->rx.scratch, ucp_tag_unpack_arrived, op);
+}
+
 /* Copies out what has arrived of a message. The rest of it, if any, goes straight to the receive.
  */
 static UCS_F_NOINLINE void ucp_tag_take_slow(ucp_message_t *message, ucp_op_t *op)
@@ -258,6 +284,11 @@ static UCS_F_NOINLINE void ucp_tag_take_slow(ucp_message_t *message, ucp_op_t *o
     ucp_offer_t         offer   = message->offer;
     ucp_message_state_t state   = message->state;
     ucs_status_t        status  = (state == UCP_MESSAGE_BROKEN) ? message->status : UCS_OK;
+
+    if ((state == UCP_MESSAGE_ARRIVING) && (op->buffer.kind == UCP_BUFFER_GENERIC)) {
+        ucp_tag_take_when_whole(message, op);
+        return;
+    }
 
     if (state == UCP_MESSAGE_STORED) {
         ucp_buffer_unpack(&op->buffer, ucp_store_payload(message), offer.length);

@@ -87,6 +87,7 @@ struct layout {
             return UCS_ERR_OUT_OF_RANGE;
         }
         EXPECT_EQ(self.position, offset);
+        EXPECT_EQ(0u, length % self.element);
         memcpy(&self.data[offset], from, length);
         self.position += length;
         return UCS_OK;
@@ -103,6 +104,7 @@ struct layout {
     ucp_datatype_t            datatype = ucp_dt_make_contig(1);
     std::vector<ucp_dt_iov_t> iov;
     size_t                    max_pack = SIZE_MAX, fails_at = SIZE_MAX, position = 0;
+    size_t                    element     = 1; /* unpack takes only whole ones */
     int                       open_states = 0;
 };
 
@@ -169,6 +171,24 @@ TEST_P(ucp_datatype, a_short_pack_is_called_again_for_the_rest)
         exchange(GENERIC, receiver, MEDIUM, MEDIUM, true, 12);
         exchange(GENERIC, receiver, LONG, LONG, true, 4093);
     }
+}
+
+/* MPICH's unpack fails on a part of an element, and a socket is read in pieces of any length. */
+TEST_P(ucp_datatype, a_message_that_is_still_arriving_is_unpacked_in_whole_elements)
+{
+    const size_t length = 24 * MiB;
+
+    start_connected({"RNDV_THRESH=inf"});
+    transfer &sent = send(ep, length, 1), &got = add_transfer(bytes(length));
+    layout    to(GENERIC, got.data);
+
+    to.element = 16;
+    ASSERT_TRUE(arrives(b, 1));
+    ucp_worker_progress(b->worker);
+    ASSERT_EQ(UCS_INPROGRESS, sent.status);
+    recv_as(got, to);
+    EXPECT_TRUE(receives(got, length, 1));
+    EXPECT_EQ(UCS_OK, outcome(sent));
 }
 
 TEST_P(ucp_datatype, a_failing_pack_fails_both_sides_and_spares_the_connection)
