@@ -91,6 +91,7 @@ typedef struct {
     uct_link_iface_t super;
     uct_shm_home_t  *home;
     uint64_t         clock; /* counts progress calls */
+    uint64_t         num_sleeps;
     unsigned         num_hot, num_cold;
     uct_shm_link_t  *hot[UCT_SHM_HOT_LINKS];
     ucs_list_link_t  blocked, copying, lenders;

@@ -34,6 +34,7 @@ typedef struct {
     uint64_t consumed UCT_SHM_APART; /* receiver: frames before this may be overwritten */
 uct_shm_costs_t read_costs; /* receiver */
     uint32_t is_cold  UCT_SHM_APART; /* receiver: not polled, so ring the doorbell */
+    uint32_t is_heard;               /* receiver: a byte on the link's socket would wake it */
 
     uint32_t wants_room UCT_SHM_APART; /* sender sets before sleeping; receiver clears and wakes */
     uint32_t            lease;         /* sender: see uct_link_t */
@@ -53,7 +54,7 @@ typedef struct {
 /* One for each interface, mapped by all of its peers. */
 typedef struct {
     uint64_t doorbell  UCT_SHM_APART; /* peers set the bit that they were given; the owner clears */
-    uint32_t is_asleep UCT_SHM_APART; /* the owner sets; the peer that wakes it clears */
+    uint64_t sleep     UCT_SHM_APART; /* the owner numbers each; the peer that ends it writes 0 */
 
     /* The pool, for the owner's longer frames. */
     uint8_t chunks[UCT_SHM_NUM_CHUNKS][UCT_SHM_MAX_FRAME] UCS_V_ALIGNED(4096);

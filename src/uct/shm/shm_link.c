@@ -175,6 +175,7 @@ base->min_gather = UCT_SHM_MAX_INLINE;
 
     if (base->iface->flags & UCT_IFACE_CAN_SLEEP) {
         uct_link_iface_watch(base, &link->events, EPOLLIN);
+        ucs_store_relaxed(&link->rx.ring->is_heard, 1);
     }
     if (ucs_async_watch_start(&link->hangup_watch, base->fd, EPOLLRDHUP) != UCS_OK) {
         ucs_store_relaxed(&link->has_hung_up, 1);
@@ -189,7 +190,9 @@ static void uct_shm_link_stop(uct_link_t *base)
     uct_shm_direct_stop(link);
     uct_shm_rx_stop(link);
     ucs_list_del_init(&link->tx.blocked);
+    ucs_store_relaxed(&link->rx.ring->is_heard, 0);
     uct_link_iface_watch(base, &link->events, 0);
+    uct_link_iface_want_progress(base->iface); /* its wake-up may have come by this link */
     ucs_store_release(&link->tx.ring->said_goodbye, 1);
 
     /* Chunks that the peer has yet to read come back when it hangs up in turn. */

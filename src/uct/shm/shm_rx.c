@@ -302,7 +302,7 @@ ucs_status_t uct_shm_arm(uct_link_iface_t *base)
     }
 
     uct_shm_clear_wakeups(iface);
-    ucs_store_relaxed(&iface->home->is_asleep, 1);
+    ucs_store_release(&iface->home->sleep, ++iface->num_sleeps); /* to uct_shm_wake_peer() */
     ucs_list_for_each (link, &iface->blocked, tx.blocked) {
         ucs_store_release(&link->tx.ring->wants_room, 1);
     }

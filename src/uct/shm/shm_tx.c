@@ -129,10 +129,13 @@ static void uct_shm_lend_chunk(uct_shm_link_t *link, uint64_t end)
 
 void uct_shm_wake_peer(uct_shm_link_t *link)
 {
-    uint32_t *is_asleep = &link->peer_home->is_asleep;
+    uint64_t sleep = __atomic_load_n(&link->peer_home->sleep, __ATOMIC_SEQ_CST);
 
-    if (__atomic_load_n(is_asleep, __ATOMIC_SEQ_CST) &&
-        __atomic_exchange_n(is_asleep, 0, __ATOMIC_RELAXED)) {
+    /* Whoever ends a sleep does so for all of the sleeper's peers, and so must be one that it
+     * listens to in that very sleep. */
+    if ((sleep != 0) && ucs_load_relaxed(&link->tx.ring->is_heard) &&
+        __atomic_compare_exchange_n(&link->peer_home->sleep, &sleep, 0, 0, __ATOMIC_RELAXED,
+                                    __ATOMIC_RELAXED)) {
         /* This fails only if the peer has bytes to wake it already, or has gone. */
         ucs_unix_send(link->super.fd, "", 1, NULL, 0);
     }
