@@ -48,10 +48,14 @@ static ucs_status_t uct_handshake_send(uct_link_t *link, const void *bytes, size
                                        const int *fds, unsigned num_fds)
 {
     /* The socket is new, so its buffer has room for all of this. */
-    if (ucs_unix_send(link->fd, bytes, length, fds, num_fds) != UCS_OK) {
-        return uct_link_explain(link, UCS_ERR_UNREACHABLE, "%s", ucs_sys_strerror(errno));
+    if (ucs_unix_send(link->fd, bytes, length, fds, num_fds) == UCS_OK) {
+        return UCS_OK;
     }
-    return UCS_OK;
+
+    /* The descriptors in flight between all of a user's processes count against one process's
+     * limit. Many ranks that start together reach it, until their hellos are read. */
+    return uct_link_explain(link, (errno == ETOOMANYREFS) ? UCS_ERR_BUSY : UCS_ERR_UNREACHABLE,
+                            "%s", ucs_sys_strerror(errno));
 }
 
 static void uct_hello_begin(const uct_link_t *link, uct_answer_t answer, uint8_t *hello)
@@ -204,6 +208,9 @@ static ucs_status_t uct_handshake_answer(uct_link_t *link, uct_greeting_t *greet
     }
 
     status = uct_handshake_send_hello(link);
+    if (status == UCS_ERR_BUSY) {
+        return uct_handshake_refuse(link, UCT_ANSWER_TAKEN, status); /* so that it tries again */
+    }
     return (status == UCS_OK) ? uct_handshake_decide(link) : status;
 }
 
