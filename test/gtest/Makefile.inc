@@ -24,6 +24,7 @@ test_gtest_weft_gtest_SOURCES += \
     test/gtest/uct/iface_pair.h \
     test/gtest/uct/test_config.cc \
     test/gtest/uct/test_iface.cc \
+    test/gtest/uct/test_link.cc \
     test/gtest/uct/test_md.cc \
     test/gtest/uct/transport.h
 

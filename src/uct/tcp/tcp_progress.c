@@ -107,6 +107,7 @@ static unsigned uct_tcp_receive_cold(uct_tcp_iface_t *iface, uct_tcp_link_t *lin
     iface->rival        = link;
     if (iface->rival_streak >= UCT_TCP_HOT_STREAK) {
         uct_tcp_set_hot(iface, link);
+        uct_link_iface_want_progress(&iface->super); /* a sleeper no longer hears this link */
     }
     return uct_tcp_receive(link);
 }
