@@ -58,6 +58,7 @@ typedef struct {
         uint8_t   *buffer;
         size_t     head, tail; /* of the bytes that are held */
         uint64_t   written;
+        uint64_t   promised;       /* what `written` must reach even if the owner makes no call */
         int        error;          /* an errno value; nothing more is written */
         unsigned   duties;         /* a bit for each that is scheduled */
         unsigned   wanted;         /* a bit for each that was needed since it last ran */

@@ -53,7 +53,7 @@ static int uct_tcp_drain(uct_tcp_link_t *link)
 {
     size_t left;
 
-    if (uct_tcp_write_held(link) && !link->has_shut_down) {
+    if ((link->tx.tail == 0) && !link->has_shut_down) {
         shutdown(link->super.fd, SHUT_WR);
         link->has_shut_down = 1;
     }
@@ -79,18 +79,20 @@ static int uct_tcp_drain(uct_tcp_link_t *link)
 static int uct_tcp_do_flush(uct_tcp_link_t *link)
 {
 uct_tcp_roster_t *roster = &uct_tcp_iface_of(link)->rosters[UCT_TCP_DUTY_FLUSH];
+    uint64_t written = link->tx.written;
 
-if (link->tx.tail > 0) {
-roster->period = UCT_TCP_FLUSH_MIN_PERIOD;
-}
-if (link->tx.drain_deadline != 0) {
-return uct_tcp_drain(link);
-}
-
+    /* A peer that does not read is no reason to hurry. */
+    uct_tcp_write_held(link);
+    if (link->tx.written != written) {
+        roster->period = UCT_TCP_FLUSH_MIN_PERIOD;
+    }
+    if (link->tx.drain_deadline != 0) {
+        return uct_tcp_drain(link);
+    }
 
     /* Bursts come in runs, and to keep the timer going is cheaper than to start it for each. */
-    uct_tcp_write_held(link);
-    return !!(link->tx.wanted & UCS_BIT(UCT_TCP_DUTY_FLUSH));
+    return (link->tx.wanted & UCS_BIT(UCT_TCP_DUTY_FLUSH)) ||
+           ((link->tx.written < link->tx.promised) && (link->tx.error == 0));
 }
 
 static int uct_tcp_do_watch(uct_tcp_link_t *link)

@@ -158,6 +158,18 @@ void *uct_tcp_reserve(uct_link_t *base, size_t size)
     return link->tx.buffer + link->tx.tail + UCT_TCP_HEADER_SIZE;
 }
 
+/* Its caller has no way to report the send unfinished, so the service thread sees it out. */
+static UCS_F_NOINLINE ucs_status_t uct_tcp_commit_now(uct_tcp_link_t *link)
+{
+    int is_all_written = !link->is_blocked && uct_tcp_write_held(link);
+
+    if (!is_all_written) {
+        link->tx.promised = link->tx.written + (link->tx.tail - link->tx.head);
+        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
+    }
+    return uct_tcp_leave_written(link, is_all_written);
+}
+
 ucs_status_t uct_tcp_commit(uct_link_t *base, uint8_t type, size_t size, uct_send_mode_t mode)
 {
     uct_tcp_link_t *link = uct_tcp_link(base);
@@ -165,6 +177,9 @@ ucs_status_t uct_tcp_commit(uct_link_t *base, uint8_t type, size_t size, uct_sen
     uct_tcp_hold_header(link, type, size);
     link->tx.tail += size;
     ucs_stats_add(base->iface->stats, UCT_IFACE_STAT_TX_BYTES, size);
+    if (mode == UCT_SEND_NOW) {
+        return uct_tcp_commit_now(link);
+    }
     return uct_tcp_may_hold(link, mode) ? uct_tcp_leave_held(link, mode)
                                         : uct_tcp_leave_written(link, uct_tcp_write_held(link));
 }

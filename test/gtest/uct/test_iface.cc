@@ -251,6 +251,15 @@ TEST_P(uct_iface_api, cancelling_ends_flushes_and_sends)
     close(rx);
 }
 
+TEST_P(uct_iface_api, messages_that_filled_the_path_arrive_with_no_call_from_the_sender)
+{
+    connect();
+    size_t count = fill();
+
+    EXPECT_TRUE(sleep_until(rx, [&] { return received.size() == count; }));
+    expect_numbered(count);
+}
+
 TEST_P(uct_iface_api, messages_outlive_their_endpoint)
 {
     connect();
