@@ -18,16 +18,21 @@ static UCS_F_ALWAYS_INLINE void ucs_copy_ends(void *to, const void *from, size_t
     memcpy((uint8_t *)to + length - part, (const uint8_t *)from + length - part, part);
 }
 
-/* Up to UCS_COPY_SHORT bytes, with no call, so that the caller need save no registers. */
+/* Up to UCS_COPY_SHORT bytes, with no call, so that the caller need save no registers. A word is
+ * stored once: a second store could undo what a peer that waits for the first writes there. */
 static UCS_F_ALWAYS_INLINE void ucs_copy_short(void *to, const void *from, size_t length)
 {
-    if (ucs_likely(length - 8 <= 8)) {
-        ucs_copy_ends(to, from, length, 8);
+    if (ucs_likely(length == 8)) {
+memcpy(to, from, 8);
+} else if (length - 8 <= 8) {
+ucs_copy_ends(to, from, length, 8);
     } else if (length > 32) {
         ucs_copy_ends(to, from, length, 32);
     } else if (length > 16) {
         ucs_copy_ends(to, from, length, 16);
-    } else if (length >= 4) {
+    } else if (length == 4) {
+memcpy(to, from, 4);
+} else if (length > 4) {
         ucs_copy_ends(to, from, length, 4);
     } else if (length >= 2) {
         ucs_copy_ends(to, from, length, 2);

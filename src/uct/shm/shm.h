@@ -38,12 +38,13 @@ typedef struct {
         uct_shm_ring_t *ring;
         uint64_t        position;
         uint64_t        consumed;    /* as last read */
-        uint64_t        stale_until; /* lines before this may begin with old payload */
+        uint64_t        stale_until; /* no line after this is marked */
         unsigned place; /* of the reserved frame, or else UCT_SHM_PLACE_NEAR */
         uint64_t span, span_end; /* the length and the end of the last long frame in the ring */
 int peer_can_sleep;
         uint64_t        bell;
-        ucs_list_link_t blocked;    /* in the interface while `writable` is due */
+        uint64_t stale[UCT_SHM_RING_SIZE / UCT_SHM_LINE / 64]; /* a bit for each line */
+ucs_list_link_t blocked; /* in the interface while `writable` is due */
         uint64_t        blocked_at; /* `consumed` when room was last refused */
     } tx;
 
@@ -120,6 +121,7 @@ void        *uct_shm_reserve(uct_link_t *link, size_t size);
 ucs_status_t uct_shm_commit(uct_link_t *link, uint8_t type, size_t size, uct_send_mode_t mode);
 ucs_status_t uct_shm_gather(uct_link_t *link, const void *data, size_t *length_p);
 void uct_shm_claim_ahead(uct_shm_link_t *link);
+
 unsigned uct_shm_unblock(uct_shm_iface_t *iface);
 void         uct_shm_wake_peer(uct_shm_link_t *link);
 void         uct_shm_recall_loans(uct_shm_link_t *link, uint64_t consumed);

@@ -69,7 +69,8 @@ static UCS_F_ALWAYS_INLINE void uct_shm_take_frame(uct_shm_link_t *link, uint64_
 ucs_read_prefetch(start + UCT_SHM_READ_LEAD);
 } else if ((place == UCT_SHM_PLACE_FAR) && (length <= UCT_SHM_MAX_FRAME)) {
         link->rx.position = uct_shm_next(link->rx.position, place, length);
-        ucs_read_prefetch(start + UCT_SHM_LINE);
+        
+ucs_read_prefetch(start + UCT_SHM_LINE);
 ucs_read_prefetch(start + 2 * UCT_SHM_LINE);
 ucs_read_prefetch(start + length);
 ucs_read_prefetch(uct_shm_word(link->rx.ring, link->rx.position));
@@ -119,7 +120,7 @@ static UCS_F_NOINLINE unsigned uct_shm_receive(uct_shm_link_t *link, uint64_t wo
     if (link->rx.position - link->rx.published >= UCT_SHM_CREDIT_BATCH) {
         uct_shm_publish(link);
     }
-    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, bytes);
+ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, bytes);
     link->rx.last_heard = uct_shm_iface_of(link)->clock;
     return count;
 }

@@ -54,6 +54,37 @@ static void *uct_shm_block(uct_shm_link_t *link)
     return NULL;
 }
 
+/* A line that began with payload in the last lap could pass for a header, unless it is cleared before
+ * the peer looks there. That costs a cache miss, so the sender keeps track of which lines did. */
+
+static unsigned uct_shm_line_of(uint64_t position)
+{
+return position % UCT_SHM_RING_SIZE / UCT_SHM_LINE;
+}
+
+/* Marks the lines of the frame that is being reserved, which ends in this lap or with it. */
+static UCS_F_ALWAYS_INLINE void uct_shm_mark_stale(uct_shm_link_t *link, uint64_t end)
+{
+unsigned line = uct_shm_line_of(link->tx.position), last = uct_shm_line_of(end - 1);
+
+for (; line / 64 < last / 64; line = (line | 63) + 1) {
+link->tx.stale[line / 64] |= UINT64_MAX << (line % 64);
+}
+link->tx.stale[line / 64] |= (UINT64_MAX << (line % 64)) & (UINT64_MAX >> (63 - last % 64));
+link->tx.stale_until = ucs_max(link->tx.stale_until, end + UCT_SHM_RING_SIZE);
+}
+
+static UCS_F_ALWAYS_INLINE void uct_shm_clear_stale(uct_shm_link_t *link, uint64_t next)
+{
+unsigned line = uct_shm_line_of(link->tx.position);
+
+link->tx.stale[line / 64] &= ~UCS_BIT(line % 64);
+line = uct_shm_line_of(next);
+if (link->tx.stale[line / 64] & UCS_BIT(line % 64)) {
+ucs_store_relaxed(uct_shm_word(link->tx.ring, next), 0);
+}
+}
+
 static void *uct_shm_reserve_in_ring(uct_shm_link_t *link, unsigned place, size_t size)
 {
     if (!uct_shm_has_room(link, place, size)) {
@@ -64,7 +95,8 @@ static void *uct_shm_reserve_in_ring(uct_shm_link_t *link, unsigned place, size_
     }
 
     if (place == UCT_SHM_PLACE_FAR) {
-        link->tx.stale_until = link->tx.position + place + size + UCT_SHM_RING_SIZE;
+ucs_claim_line(uct_shm_word(link->tx.ring, link->tx.position));
+uct_shm_mark_stale(link, uct_shm_next(link->tx.position, place, size));
     }
     link->tx.place = place;
     return (uint8_t *)uct_shm_word(link->tx.ring, link->tx.position) + place;
@@ -153,13 +185,16 @@ static UCS_F_NOINLINE ucs_status_t uct_shm_alert_peer(uct_shm_link_t *link)
 return UCS_OK;
 }
 
-/* The next frame is likely to be as long, and the lines that it needs are in the peer's cache. */
+/* The next frame is likely to be as long as the last, and the lines that it needs are in the peer's
+ * cache. */
 void uct_shm_claim_ahead(uct_shm_link_t *link)
 {
-uint64_t end = ucs_min(link->tx.position + link->tx.span + UCT_SHM_LINE, link->tx.consumed + UCT_SHM_RING_SIZE);
+    uint64_t start = link->tx.position + UCT_SHM_LINE;
+    uint64_t end   = ucs_min(link->tx.position + link->tx.span, link->tx.consumed + UCT_SHM_RING_SIZE);
+    uct_shm_ring_t *ring = link->tx.ring;
 
-    for (uint64_t line = link->tx.position + UCT_SHM_LINE; line < end; line += UCT_SHM_LINE) {
-        ucs_claim_line(uct_shm_word(link->tx.ring, line));
+    for (uint64_t line = start; line < end; line += UCT_SHM_LINE) {
+        ucs_claim_line(uct_shm_word(ring, line));
     }
 }
 
@@ -169,9 +204,8 @@ static UCS_F_ALWAYS_INLINE void uct_shm_post(uct_shm_link_t *link, unsigned plac
     uint64_t        position = link->tx.position;
     uint64_t        next     = uct_shm_next(position, place, size);
 
-    /* The peer looks there next, and must not take old payload for a header. */
-    if (next < link->tx.stale_until) {
-        ucs_store_relaxed(uct_shm_word(ring, next), 0);
+    if (position < link->tx.stale_until) {
+uct_shm_clear_stale(link, next);
     }
 
     /* Pairs with the acquire in uct_shm_peek(). */
