@@ -233,17 +233,20 @@ static UCS_F_ALWAYS_INLINE size_t ucp_am_unpack_head(const uint8_t *frame, size_
     message->header_length = ucs_load_le16(frame + UCP_AM_HEADER_LENGTH);
     message->channel       = ucs_load_le32(frame + UCP_AM_CHANNEL);
     message->header        = frame + offset;
-    message->length = (offset > UCP_AM_WORD) ? ucs_load_le64(frame + UCP_AM_WORD) : (length - offset - ucp_am_header_room(message->header_length));
-offset += ucp_am_header_room(message->header_length);
+    message->length        = (offset > UCP_AM_WORD)
+                                 ? ucs_load_le64(frame + UCP_AM_WORD)
+                                 : (length - offset - ucp_am_header_room(message->header_length));
+    offset += ucp_am_header_room(message->header_length);
     return (offset <= length) ? offset : 0;
 }
 
 void ucp_am_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
-    ucp_session_t          *session = ucp_session_of(link);
-    ucp_am_message_t        message;
-    size_t                  head_length = ucp_am_unpack_head(data, length, (type == UCP_FRAME_AM_SHORT) ? UCP_AM_WORD : UCP_AM_HEAD, &message);
-    size_t                  present     = length - head_length;
+    ucp_session_t   *session = ucp_session_of(link);
+    ucp_am_message_t message;
+    size_t           head_length = ucp_am_unpack_head(
+                  data, length, (type == UCP_FRAME_AM_SHORT) ? UCP_AM_WORD : UCP_AM_HEAD, &message);
+    size_t                  present = length - head_length;
     const ucp_am_handler_t *handler;
     ucp_am_record_t        *record;
 

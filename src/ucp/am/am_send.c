@@ -31,7 +31,7 @@ ucs_status_t ucp_am_send_short(ucp_ep_t *ep, const ucp_am_send_t *am, const void
                                size_t length, uct_send_mode_t mode)
 {
     uct_link_t *link        = ep->session->tx.clear;
-    size_t head_length = UCP_AM_WORD + ucp_am_header_room(am->header_length);
+    size_t      head_length = UCP_AM_WORD + ucp_am_header_room(am->header_length);
     uint8_t    *frame;
 
     if (ucs_unlikely((link == NULL) || (length > link->max_frame - head_length) ||
@@ -46,7 +46,7 @@ ucs_status_t ucp_am_send_short(ucp_ep_t *ep, const ucp_am_send_t *am, const void
 
     ucs_copy(frame + head_length, data, length);
     ucp_am_pack_head(ep, am, frame, UCP_AM_WORD);
-return link->ops->commit(link, UCP_FRAME_AM_SHORT, head_length + length, mode);
+    return link->ops->commit(link, UCP_FRAME_AM_SHORT, head_length + length, mode);
 }
 
 static ucs_status_t ucp_am_send_eager(ucp_op_t *op)

@@ -17,7 +17,7 @@ static void ucp_request_pool_init_one(ucs_mpool_t *pool, void *request, void *ch
     const ucp_api_context_t *context = ucp_request_pool_context(pool);
 
     ucp_request_init(request, ucs_container_of(pool, ucp_api_worker_t, requests), 0);
-if (context->request_init != NULL) {
+    if (context->request_init != NULL) {
         context->request_init(ucp_request_handle(request));
     }
 }
@@ -55,8 +55,8 @@ static UCS_F_NOINLINE void ucp_request_deliver(ucp_request_t *request, ucs_statu
     size_t              length;
 
     /* The user's objects may be gone by the time that the worker is destroyed. */
-request->stage = UCP_REQUEST_COMPLETE;
-if ((callback == NULL) || ucs_unlikely(request->worker->super.is_closing)) {
+    request->stage = UCP_REQUEST_COMPLETE;
+    if ((callback == NULL) || ucs_unlikely(request->worker->super.is_closing)) {
         ucs_store_release(&request->status, status);
     } else if (request->kind == UCP_REQUEST_TAG_RECV) {
         info = ucp_request_tag_info(request);
@@ -184,10 +184,10 @@ ucs_status_t ucp_request_pool_init(ucp_api_worker_t *worker)
     uct_task_init(&worker->deferred_task, ucp_request_run_deferred);
 
     ucs_mpool_params_reset(&params);
-    params.name      = "requests";
-    params.elem_size = UCP_REQUEST_SIZE + ucp_api_context(worker->super.context)->request_size;
-    params.alignment = UCS_CACHE_LINE;
-params.align_offset = UCS_CACHE_LINE - 16; /* the pool's own word shares the first line */
+    params.name         = "requests";
+    params.elem_size    = UCP_REQUEST_SIZE + ucp_api_context(worker->super.context)->request_size;
+    params.alignment    = UCS_CACHE_LINE;
+    params.align_offset = UCS_CACHE_LINE - 16; /* the pool's own word shares the first line */
     params.elems_per_chunk = 128;
     params.ops             = &ops;
     return ucs_mpool_init(&params, &worker->requests);
@@ -293,7 +293,8 @@ static UCS_F_NOINLINE void ucp_request_let_go_slow(ucp_request_t *request, int k
 
 static UCS_F_ALWAYS_INLINE void ucp_request_let_go(ucp_request_t *request, int keeps_callback)
 {
-    if (ucs_likely(!request->worker->super.options.is_thread_safe && !request->is_external && (request->stage == UCP_REQUEST_COMPLETE))) {
+    if (ucs_likely(!request->worker->super.options.is_thread_safe && !request->is_external &&
+                   (request->stage == UCP_REQUEST_COMPLETE))) {
         ucs_mpool_put_inline(request);
     } else {
         ucp_request_let_go_slow(request, keeps_callback);

@@ -50,7 +50,7 @@ typedef enum {
 typedef void (*ucp_any_callback_t)(void);
 
 typedef struct {
-    
+
     ucp_any_callback_t  callback; /* of the type that goes with `kind`, or NULL */
     void               *user_data;
     ucp_api_worker_t   *worker;
@@ -59,8 +59,8 @@ typedef struct {
     ucp_request_stage_t stage;
     ucp_request_kind_t  kind;
     uint8_t             is_external; /* the user's memory, not the pool's */
-ucp_op_t op;
-ucs_queue_elem_t deferred;
+    ucp_op_t            op;
+    ucs_queue_elem_t    deferred;
 } ucp_request_t;
 
 /* What users reserve before a request of their own. */
@@ -137,7 +137,8 @@ void         ucp_request_pool_cleanup(ucp_api_worker_t *worker);
 void ucp_request_on_complete(ucp_op_t *op, ucs_status_t status);
 
 /* Sets what stays the same for as long as the memory is a request. */
-static UCS_F_ALWAYS_INLINE void ucp_request_init(ucp_request_t *request, ucp_api_worker_t *worker, int is_external)
+static UCS_F_ALWAYS_INLINE void ucp_request_init(ucp_request_t *request, ucp_api_worker_t *worker,
+                                                 int is_external)
 {
     request->op.hook     = ucp_request_on_complete;
     request->worker      = worker;
@@ -148,12 +149,13 @@ static UCS_F_ALWAYS_INLINE void ucp_request_init(ucp_request_t *request, ucp_api
 static UCS_F_ALWAYS_INLINE ucp_request_t *
 ucp_request_begin(ucp_worker_t *worker, const ucp_request_param_t *param, ucp_request_kind_t kind)
 {
-    ucp_any_callback_t callback  = UCP_PARAM_HAS(param, FIELD_CALLBACK) ? (ucp_any_callback_t)param->cb.send : NULL;
-    void              *user_data = UCP_PARAM_HAS(param, FIELD_USER_DATA) ? param->user_data : NULL;
-    ucp_request_t     *request;
+    ucp_any_callback_t callback =
+        UCP_PARAM_HAS(param, FIELD_CALLBACK) ? (ucp_any_callback_t)param->cb.send : NULL;
+    void          *user_data = UCP_PARAM_HAS(param, FIELD_USER_DATA) ? param->user_data : NULL;
+    ucp_request_t *request;
 
     if (UCP_PARAM_HAS(param, FIELD_REQUEST)) {
-request = ucp_request_of(param->request);
+        request = ucp_request_of(param->request);
         ucp_request_init(request, ucp_api_worker(worker), 1);
     } else {
         request = (ucp_request_t *)ucs_mpool_get_inline(&ucp_api_worker(worker)->requests);
@@ -216,9 +218,9 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_request_end(ucp_request_t       
 /* A request of the user's own has the status even of a call that returns NULL. */
 static UCS_F_ALWAYS_INLINE void ucp_request_mark_sent(const ucp_request_param_t *param)
 {
-if (UCP_PARAM_HAS(param, FIELD_REQUEST)) {
-ucp_request_of(param->request)->status = UCS_OK;
-}
+    if (UCP_PARAM_HAS(param, FIELD_REQUEST)) {
+        ucp_request_of(param->request)->status = UCS_OK;
+    }
 }
 
 ucs_status_ptr_t ucp_request_end_sent_slow(ucp_ep_t *ep, const ucp_request_param_t *param,
@@ -233,7 +235,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_request_end_sent(ucp_ep_t       
         return ucp_request_end_sent_slow(ep, param, status);
     }
     ucp_request_mark_sent(param);
-return NULL;
+    return NULL;
 }
 
 /* For a send that needs an operation. Returns the request, or as a pointer the error, which is

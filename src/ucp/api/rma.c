@@ -86,8 +86,9 @@ static UCS_F_ALWAYS_INLINE int ucp_api_rma_is_simple(const ucp_request_param_t *
            (ucp_extent_check(&rkey->extent, address, *length_p, rights) == UCS_OK);
 }
 
-static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_put(ucp_ep_h ep, const void *buffer, size_t count, uint64_t remote_addr,
-                             ucp_rkey_h rkey, const ucp_request_param_t *param)
+static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_put(ucp_ep_h ep, const void *buffer, size_t count,
+                                                   uint64_t remote_addr, ucp_rkey_h rkey,
+                                                   const ucp_request_param_t *param)
 {
     ucp_worker_t    *worker = ep->worker;
     ucs_status_t     status = UCS_ERR_NO_RESOURCE;
@@ -112,17 +113,21 @@ static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_put(ucp_ep_h ep, const void *buff
     return result;
 }
 
-ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint64_t remote_addr, ucp_rkey_h rkey, const ucp_request_param_t *param)
+ucs_status_ptr_t ucp_put_nbx(ucp_ep_h ep, const void *buffer, size_t count, uint64_t remote_addr,
+                             ucp_rkey_h rkey, const ucp_request_param_t *param)
 {
-size_t length;
+    size_t length;
 
-if (ucs_unlikely(ep->worker->options.is_thread_safe || UCP_PARAM_HAS(param, FLAG_NO_IMM_CMPL) || !ucp_api_rma_is_simple(param, count, remote_addr, rkey, UCP_REGION_WRITE, &length) || !ucp_rma_can_bypass(ep, rkey))) {
-return ucp_api_put(ep, buffer, count, remote_addr, rkey, param);
-}
+    if (ucs_unlikely(
+            ep->worker->options.is_thread_safe || UCP_PARAM_HAS(param, FLAG_NO_IMM_CMPL) ||
+            !ucp_api_rma_is_simple(param, count, remote_addr, rkey, UCP_REGION_WRITE, &length) ||
+            !ucp_rma_can_bypass(ep, rkey))) {
+        return ucp_api_put(ep, buffer, count, remote_addr, rkey, param);
+    }
 
-ucp_request_mark_sent(param);
-ucs_copy(ucp_rkey_local(rkey, remote_addr), buffer, length);
-return NULL;
+    ucp_request_mark_sent(param);
+    ucs_copy(ucp_rkey_local(rkey, remote_addr), buffer, length);
+    return NULL;
 }
 
 ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t remote_addr,

@@ -18,8 +18,9 @@ static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_tag_send(ucp_ep_h ep, const void 
     return ucp_request_end(request, param);
 }
 
-static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_tag_send_any(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
-                                  const ucp_request_param_t *param)
+static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_tag_send_any(ucp_ep_h ep, const void *buffer,
+                                                            size_t count, ucp_tag_t tag,
+                                                            const ucp_request_param_t *param)
 {
     ucp_worker_t    *worker = ep->worker;
     ucs_status_t     status = UCS_ERR_NO_RESOURCE;
@@ -37,11 +38,14 @@ static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_tag_send_any(ucp_ep_h ep, const v
     return result;
 }
 
-ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag, const ucp_request_param_t *param)
+ucs_status_ptr_t ucp_tag_send_nbx(ucp_ep_h ep, const void *buffer, size_t count, ucp_tag_t tag,
+                                  const ucp_request_param_t *param)
 {
     size_t length;
 
-    if (ucs_unlikely(ep->worker->options.is_thread_safe || UCP_PARAM_HAS(param, FLAG_NO_IMM_CMPL) || !ucp_param_is_plain(param, count, &length) || !ucp_tag_can_send_tiny(ep->session, length))) {
+    if (ucs_unlikely(ep->worker->options.is_thread_safe || UCP_PARAM_HAS(param, FLAG_NO_IMM_CMPL) ||
+                     !ucp_param_is_plain(param, count, &length) ||
+                     !ucp_tag_can_send_tiny(ep->session, length))) {
         return ucp_api_tag_send_any(ep, buffer, count, tag, param);
     }
 
@@ -63,24 +67,32 @@ ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void *buffer, size_t c
 }
 
 /* Receives a message or, if there is none, posts a receive. */
-static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_api_tag_recv(ucp_worker_h worker, void *buffer, size_t count, ucp_message_t *message, ucp_tag_t tag, ucp_tag_t mask, const ucp_request_param_t *param)
+static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_api_tag_recv(ucp_worker_h worker, void *buffer,
+                                                             size_t count, ucp_message_t *message,
+                                                             ucp_tag_t tag, ucp_tag_t mask,
+                                                             const ucp_request_param_t *param)
 {
     ucp_request_t *request;
     size_t         length;
 
-    if ((message != NULL) && ucp_tag_is_settled(message) && !UCP_PARAM_HAS(param, FLAG_NO_IMM_CMPL) && !UCP_PARAM_HAS(param, FIELD_REQUEST) && ucp_param_is_plain(param, count, &length) && (message->offer.length <= length)) {
+    if ((message != NULL) && ucp_tag_is_settled(message) &&
+        !UCP_PARAM_HAS(param, FLAG_NO_IMM_CMPL) && !UCP_PARAM_HAS(param, FIELD_REQUEST) &&
+        ucp_param_is_plain(param, count, &length) && (message->offer.length <= length)) {
         if (UCP_PARAM_HAS(param, FIELD_RECV_INFO)) {
-            *param->recv_info.tag_info = (ucp_tag_recv_info_t){message->match.tag, message->offer.length};
+            *param->recv_info.tag_info =
+                (ucp_tag_recv_info_t){message->match.tag, message->offer.length};
         }
         ucp_tag_copy_out(message, buffer);
         return NULL;
     }
 
-    if (UCP_PARAM_HAS(param, FLAG_FORCE_IMM_CMPL) && ((message == NULL) || !ucp_tag_is_settled(message))) {
+    if (UCP_PARAM_HAS(param, FLAG_FORCE_IMM_CMPL) &&
+        ((message == NULL) || !ucp_tag_is_settled(message))) {
         return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
     }
 
-    request = ucp_request_begin_data(worker, param, UCP_REQUEST_TAG_RECV, buffer, count, UCP_DATA_IN);
+    request =
+        ucp_request_begin_data(worker, param, UCP_REQUEST_TAG_RECV, buffer, count, UCP_DATA_IN);
     if (UCS_PTR_IS_ERR(request)) {
         return request;
     }
@@ -93,17 +105,24 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_api_tag_recv(ucp_worker_h worker
     return ucp_request_end(request, param);
 }
 
-static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_tag_recv_any(ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag, ucp_tag_t mask, const ucp_request_param_t *param)
+static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_tag_recv_any(ucp_worker_h worker, void *buffer,
+                                                            size_t count, ucp_tag_t tag,
+                                                            ucp_tag_t                  mask,
+                                                            const ucp_request_param_t *param)
 {
     ucs_status_ptr_t result;
 
     ucp_worker_enter(worker);
-    result = ucp_api_tag_recv(worker, buffer, count, ucp_tag_find(worker, tag, mask), tag, mask, param);
+    result =
+        ucp_api_tag_recv(worker, buffer, count, ucp_tag_find(worker, tag, mask), tag, mask, param);
     ucp_worker_leave(worker);
     return result;
 }
 
-static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_tag_post(ucp_worker_h worker, void *buffer, size_t length, ucp_tag_t tag, ucp_tag_t mask, const ucp_request_param_t *param)
+static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_tag_post(ucp_worker_h worker, void *buffer,
+                                                        size_t length, ucp_tag_t tag,
+                                                        ucp_tag_t                  mask,
+                                                        const ucp_request_param_t *param)
 {
     ucp_request_t *request = ucp_request_begin(worker, param, UCP_REQUEST_TAG_RECV);
 
@@ -117,11 +136,15 @@ static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_tag_post(ucp_worker_h worker, voi
     return ucp_request_handle(request);
 }
 
-ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag, ucp_tag_t tag_mask, const ucp_request_param_t *param)
+ucs_status_ptr_t ucp_tag_recv_nbx(ucp_worker_h worker, void *buffer, size_t count, ucp_tag_t tag,
+                                  ucp_tag_t tag_mask, const ucp_request_param_t *param)
 {
     size_t length;
 
-    if (ucs_unlikely(worker->options.is_thread_safe || ucp_match_has_messages(&worker->match_queue) || UCP_PARAM_HAS(param, FLAG_FORCE_IMM_CMPL) || !ucp_param_is_plain(param, count, &length))) {
+    if (ucs_unlikely(worker->options.is_thread_safe ||
+                     ucp_match_has_messages(&worker->match_queue) ||
+                     UCP_PARAM_HAS(param, FLAG_FORCE_IMM_CMPL) ||
+                     !ucp_param_is_plain(param, count, &length))) {
         return ucp_api_tag_recv_any(worker, buffer, count, tag, tag_mask, param);
     }
     return ucp_api_tag_post(worker, buffer, length, tag, tag_mask, param);
@@ -134,11 +157,11 @@ ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t
 
     ucp_worker_enter(worker);
     message = ucp_tag_find(worker, tag, tag_mask);
-if (message != NULL) {
-*info = (ucp_tag_recv_info_t){message->match.tag, message->offer.length};
-if (remove) {
-ucp_tag_claim(message);
-}
+    if (message != NULL) {
+        *info = (ucp_tag_recv_info_t){message->match.tag, message->offer.length};
+        if (remove) {
+            ucp_tag_claim(message);
+        }
     }
     ucp_worker_leave(worker);
     return message;
@@ -150,7 +173,7 @@ ucs_status_ptr_t ucp_tag_msg_recv_nbx(ucp_worker_h worker, void *buffer, size_t 
     ucs_status_ptr_t result;
 
     ucp_worker_enter(worker);
-result = ucp_api_tag_recv(worker, buffer, count, message, 0, 0, param);
+    result = ucp_api_tag_recv(worker, buffer, count, message, 0, 0, param);
     ucp_worker_leave(worker);
     return result;
 }

@@ -105,10 +105,10 @@ void ucp_credit_repay(ucp_session_t *session)
     ucp_credit_shrink(session,
                       (worker->credit_lent > plenty) ? UCP_CREDIT_FLOOR : UCP_CREDIT_STEADY_WINDOW);
     if (session->rx.window < UCP_CREDIT_STEADY_WINDOW) {
-size_t more = ucs_min(session->rx.window, UCP_CREDIT_STEADY_WINDOW - session->rx.window);
+        size_t more = ucs_min(session->rx.window, UCP_CREDIT_STEADY_WINDOW - session->rx.window);
 
-ucp_credit_lend(session, (worker->credit_lent + more <= plenty) ? more : 0);
-}
+        ucp_credit_lend(session, (worker->credit_lent + more <= plenty) ? more : 0);
+    }
     ucp_credit_grant(session, UCP_GRANT_UNASKED);
 }
 

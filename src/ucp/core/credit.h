@@ -16,7 +16,7 @@ enum {
 
     /* A stored payload takes a block, which starts with a record of up to UCP_STORE_RECORD bytes.
      */
-    UCP_STORE_RECORD = 192,
+    UCP_STORE_RECORD   = 192,
     UCP_STORE_OVERHEAD = UCP_STORE_RECORD + 16,
     UCP_STORE_SMALL    = 256,
     UCP_STORE_MEDIUM   = 1280

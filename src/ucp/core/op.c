@@ -104,7 +104,7 @@ void ucp_op_cancel(ucp_worker_t *worker, ucp_op_t *op)
     switch (op->state) {
     case UCP_OP_POSTED:
         ucp_match_unpost(&worker->match_queue, &op->recv.match);
-op->recv.tag = op->recv.length = 0;
+        op->recv.tag = op->recv.length = 0;
         ucp_op_complete_unbound(op, UCS_ERR_CANCELED);
         break;
     case UCP_OP_STREAM_RECV:

@@ -138,8 +138,8 @@ uint8_t *ucp_send_reserve(ucp_op_t *op, size_t head_length)
 {
     uct_link_t *link = op->session->link;
 
-    return uct_link_reserve(link, head_length +
-                                        (ucp_send_fits(op, head_length) ? op->buffer.length : 0));
+    return uct_link_reserve(link,
+                            head_length + (ucp_send_fits(op, head_length) ? op->buffer.length : 0));
 }
 
 ucs_status_t ucp_send_commit(ucp_op_t *op, ucp_frame_type_t type, uint8_t *frame,
@@ -158,9 +158,9 @@ ucs_status_t ucp_send_commit(ucp_op_t *op, ucp_frame_type_t type, uint8_t *frame
 
 static ucs_status_t ucp_send_copy_piece(uct_link_t *link, ucp_buffer_t *buffer)
 {
-    size_t length =
-        ucs_min(ucp_buffer_left(buffer), (size_t)ucs_align_down(link->max_frame - 1, UCT_FRAME_GRAIN));
-    void *frame = uct_link_reserve(link, length);
+    size_t length = ucs_min(ucp_buffer_left(buffer),
+                            (size_t)ucs_align_down(link->max_frame - 1, UCT_FRAME_GRAIN));
+    void  *frame  = uct_link_reserve(link, length);
 
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
@@ -180,7 +180,7 @@ static ucs_status_t ucp_send_piece(uct_link_t *link, ucp_buffer_t *buffer)
     if ((link->ops->gather != NULL) &&
         ((window = ucp_buffer_open_window(buffer, &length)) != NULL)) {
         if (length >= link->min_gather) {
-status = link->ops->gather(link, window, &length);
+            status = link->ops->gather(link, window, &length);
         }
         ucp_buffer_close_window(buffer, UCS_STATUS_IS_ERR(status) ? 0 : length);
     }

@@ -21,7 +21,7 @@ typedef enum {
     UCP_FRAME_GET,
     UCP_FRAME_ATOMIC,
     UCP_FRAME_DATA,
-UCP_FRAME_AM_SHORT,
+    UCP_FRAME_AM_SHORT,
 
     /* Notices: three 64-bit arguments, which may pass queued messages and come between the bulk
      * frames of a payload. */
@@ -60,7 +60,8 @@ enum {
     UCP_OFFER_SIZE    = 32
 };
 
-/* After the first word comes the length, an offer or, in a short one, nothing; then the user's header, padded to 8 bytes. */
+/* After the first word comes the length, an offer or, in a short one, nothing; then the user's
+ * header, padded to 8 bytes. */
 enum { UCP_AM_ID = 0, UCP_AM_HEADER_LENGTH = 2, UCP_AM_CHANNEL = 4, UCP_AM_WORD = 8 };
 
 enum { UCP_STREAM_CHANNEL = 0, UCP_STREAM_HEAD = 4 };

@@ -22,7 +22,7 @@ ucs_status_t ucp_pool_init(ucs_mpool_t *pool, const char *name, size_t size)
     ucs_mpool_params_reset(&params);
     params.name            = name;
     params.elem_size       = size;
-    params.alignment = _Alignof(max_align_t);
+    params.alignment       = _Alignof(max_align_t);
     params.elems_per_chunk = 128;
     params.ops             = &ops;
     return ucs_mpool_init(&params, pool);
@@ -186,7 +186,7 @@ ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
                              const ucp_worker_options_t *options)
 {
     uct_base_worker_t *uct;
-ucs_status_t status = uct_base_worker_create(NULL, &uct);
+    ucs_status_t       status = uct_base_worker_create(NULL, &uct);
 
     if (status != UCS_OK) {
         return status;

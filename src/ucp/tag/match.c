@@ -169,17 +169,18 @@ static void ucp_match_index_messages(ucp_match_queue_t *queue, uint64_t mask)
     /* A queue that has needed an index is likely to need it again after it has run out. */
     queue->patience = UCP_MATCH_PATIENCE;
     index->mask     = mask;
-    ucs_list_for_each(message, &queue->messages, list) {
+    ucs_list_for_each (message, &queue->messages, list) {
         ucp_match_index_add(index, ucp_match_node_of(message, number), message->tag);
     }
 }
 
-ucp_match_message_t *ucp_match_search_messages(ucp_match_queue_t *queue, uint64_t tag, uint64_t mask)
+ucp_match_message_t *ucp_match_search_messages(ucp_match_queue_t *queue, uint64_t tag,
+                                               uint64_t mask)
 {
     ucp_match_message_t *message, *found = NULL;
     size_t               depth = 0;
 
-    ucs_list_for_each(message, &queue->messages, list) {
+    ucs_list_for_each (message, &queue->messages, list) {
         if (((message->tag ^ tag) & mask) == 0) {
             found = message;
             break;

@@ -27,8 +27,8 @@ typedef struct {
     ucs_list_link_t *buckets;
     unsigned         order; /* there are 2^order buckets */
     size_t           count;
-    
-    ucs_list_link_t  only_bucket;
+
+    ucs_list_link_t only_bucket;
 } ucp_match_index_t;
 
 typedef struct {
@@ -40,8 +40,8 @@ typedef struct {
 
 typedef struct {
     ucp_match_node_t nodes[UCP_MATCH_MESSAGE_MASKS]; /* from the back, to stay in few cache lines */
-ucs_list_link_t list;
-uint64_t tag;
+    ucs_list_link_t  list;
+    uint64_t         tag;
 } ucp_match_message_t;
 
 typedef struct {
@@ -49,15 +49,16 @@ typedef struct {
     size_t          num_aged_recvs;
     ucs_list_link_t messages;
     uint64_t        serial;
-    unsigned num_recv_indexes, num_message_indexes;
-unsigned patience; /* times that the messages may run out before their indexes are given up */
+    unsigned        num_recv_indexes, num_message_indexes;
+    unsigned patience; /* times that the messages may run out before their indexes are given up */
 
     ucs_list_link_t   odd_recvs; /* with a serial, but no index */
     ucp_match_index_t recv_indexes[UCP_MATCH_RECV_MASKS];
     ucp_match_index_t message_indexes[UCP_MATCH_MESSAGE_MASKS];
 } ucp_match_queue_t;
 
-static UCS_F_ALWAYS_INLINE ucs_list_link_t *ucp_match_bucket(const ucp_match_index_t *index, uint64_t key)
+static UCS_F_ALWAYS_INLINE ucs_list_link_t *ucp_match_bucket(const ucp_match_index_t *index,
+                                                             uint64_t                 key)
 {
     uint64_t hash = key * UINT64_C(0x9e3779b97f4a7c15);
 
@@ -66,13 +67,14 @@ static UCS_F_ALWAYS_INLINE ucs_list_link_t *ucp_match_bucket(const ucp_match_ind
     return &index->buckets[(hash >> 1) >> (63 - index->order)];
 }
 
-static UCS_F_ALWAYS_INLINE ucp_match_node_t *ucp_match_index_find(const ucp_match_index_t *index, uint64_t tag)
+static UCS_F_ALWAYS_INLINE ucp_match_node_t *ucp_match_index_find(const ucp_match_index_t *index,
+                                                                  uint64_t                 tag)
 {
     uint64_t          key    = tag & index->mask;
     ucs_list_link_t  *bucket = ucp_match_bucket(index, key);
     ucp_match_node_t *node;
 
-    ucs_list_for_each(node, bucket, list) {
+    ucs_list_for_each (node, bucket, list) {
         if (node->key == key) {
             return node;
         }
@@ -82,7 +84,8 @@ static UCS_F_ALWAYS_INLINE ucp_match_node_t *ucp_match_index_find(const ucp_matc
 
 void ucp_match_index_grow(ucp_match_index_t *index);
 
-static UCS_F_ALWAYS_INLINE void ucp_match_index_add(ucp_match_index_t *index, ucp_match_node_t *node, uint64_t tag)
+static UCS_F_ALWAYS_INLINE void ucp_match_index_add(ucp_match_index_t *index,
+                                                    ucp_match_node_t *node, uint64_t tag)
 {
     if (ucs_unlikely(++index->count > UCS_BIT(index->order) / 2)) {
         ucp_match_index_grow(index);
@@ -112,14 +115,16 @@ static inline void ucp_match_post(ucp_match_queue_t *queue, ucp_match_recv_t *re
 
 void ucp_match_unpost(ucp_match_queue_t *queue, ucp_match_recv_t *recv);
 
-
-
 /* The oldest receive of all if it takes this tag, which is the usual case; or NULL. */
-static UCS_F_ALWAYS_INLINE ucp_match_recv_t *ucp_match_peek_recv(ucp_match_queue_t *queue, uint64_t tag)
+static UCS_F_ALWAYS_INLINE ucp_match_recv_t *ucp_match_peek_recv(ucp_match_queue_t *queue,
+                                                                 uint64_t           tag)
 {
     ucp_match_recv_t *recv = ucs_list_head(&queue->plain_recvs, ucp_match_recv_t, node.list);
 
-    return ((queue->num_aged_recvs == 0) && !ucs_list_is_empty(&queue->plain_recvs) && ((tag & recv->mask) == recv->node.key)) ? recv : NULL;
+    return ((queue->num_aged_recvs == 0) && !ucs_list_is_empty(&queue->plain_recvs) &&
+            ((tag & recv->mask) == recv->node.key))
+               ? recv
+               : NULL;
 }
 
 /* Removes the receive that a peek has given. */
@@ -131,7 +136,8 @@ static UCS_F_ALWAYS_INLINE void ucp_match_pop_recv(ucp_match_recv_t *recv)
 ucp_match_recv_t *ucp_match_search_recvs(ucp_match_queue_t *queue, uint64_t tag);
 
 /* Removes and returns the oldest receive that takes this tag, or NULL. */
-static UCS_F_ALWAYS_INLINE ucp_match_recv_t *ucp_match_take_recv(ucp_match_queue_t *queue, uint64_t tag)
+static UCS_F_ALWAYS_INLINE ucp_match_recv_t *ucp_match_take_recv(ucp_match_queue_t *queue,
+                                                                 uint64_t           tag)
 {
     ucp_match_recv_t *recv = ucp_match_peek_recv(queue, tag);
 
@@ -141,7 +147,9 @@ static UCS_F_ALWAYS_INLINE ucp_match_recv_t *ucp_match_take_recv(ucp_match_queue
     }
 
     /* With one receive at most, there is no other to look at. */
-    return ((queue->num_aged_recvs == 0) && (queue->plain_recvs.next == queue->plain_recvs.prev)) ? NULL : ucp_match_search_recvs(queue, tag);
+    return ((queue->num_aged_recvs == 0) && (queue->plain_recvs.next == queue->plain_recvs.prev))
+               ? NULL
+               : ucp_match_search_recvs(queue, tag);
 }
 
 static inline int ucp_match_has_messages(const ucp_match_queue_t *queue)
@@ -149,7 +157,8 @@ static inline int ucp_match_has_messages(const ucp_match_queue_t *queue)
     return !ucs_list_is_empty(&queue->messages);
 }
 
-static UCS_F_ALWAYS_INLINE void ucp_match_add_message(ucp_match_queue_t *queue, ucp_match_message_t *message, uint64_t tag)
+static UCS_F_ALWAYS_INLINE void ucp_match_add_message(ucp_match_queue_t   *queue,
+                                                      ucp_match_message_t *message, uint64_t tag)
 {
     message->tag = tag;
     ucs_list_add_tail(&queue->messages, &message->list);
@@ -158,7 +167,8 @@ static UCS_F_ALWAYS_INLINE void ucp_match_add_message(ucp_match_queue_t *queue, 
     }
 }
 
-static UCS_F_ALWAYS_INLINE void ucp_match_remove_message(ucp_match_queue_t *queue, ucp_match_message_t *message)
+static UCS_F_ALWAYS_INLINE void ucp_match_remove_message(ucp_match_queue_t   *queue,
+                                                         ucp_match_message_t *message)
 {
     unsigned num_indexes = queue->num_message_indexes;
 
@@ -173,16 +183,20 @@ static UCS_F_ALWAYS_INLINE void ucp_match_remove_message(ucp_match_queue_t *queu
 }
 
 /* For a mask that has no index. */
-ucp_match_message_t *ucp_match_search_messages(ucp_match_queue_t *queue, uint64_t tag, uint64_t mask);
+ucp_match_message_t *ucp_match_search_messages(ucp_match_queue_t *queue, uint64_t tag,
+                                               uint64_t mask);
 
 /* The oldest message that matches, which stays in the queue; or NULL. */
-static UCS_F_ALWAYS_INLINE ucp_match_message_t *ucp_match_find_message(ucp_match_queue_t *queue, uint64_t tag, uint64_t mask)
+static UCS_F_ALWAYS_INLINE ucp_match_message_t *ucp_match_find_message(ucp_match_queue_t *queue,
+                                                                       uint64_t tag, uint64_t mask)
 {
     for (unsigned i = 0; i < queue->num_message_indexes; ++i) {
         if (queue->message_indexes[i].mask == mask) {
             ucp_match_node_t *node = ucp_match_index_find(&queue->message_indexes[i], tag);
 
-            return (node == NULL) ? NULL : ucs_container_of(node + i, ucp_match_message_t, nodes[UCP_MATCH_MESSAGE_MASKS - 1]);
+            return (node == NULL) ? NULL
+                                  : ucs_container_of(node + i, ucp_match_message_t,
+                                                     nodes[UCP_MATCH_MESSAGE_MASKS - 1]);
         }
     }
     return ucp_match_has_messages(queue) ? ucp_match_search_messages(queue, tag, mask) : NULL;

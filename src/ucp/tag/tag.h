@@ -38,7 +38,10 @@ static UCS_F_ALWAYS_INLINE int ucp_tag_can_send_short(const ucp_session_t *sessi
 }
 
 /* Sends a frame that has its payload. Returns as a link's commit does. */
-static UCS_F_ALWAYS_INLINE ucs_status_t ucp_tag_commit_short(ucp_session_t *session, uct_link_t *link, uint8_t *frame, uint64_t tag, size_t length, uct_send_mode_t mode)
+static UCS_F_ALWAYS_INLINE ucs_status_t ucp_tag_commit_short(ucp_session_t *session,
+                                                             uct_link_t *link, uint8_t *frame,
+                                                             uint64_t tag, size_t length,
+                                                             uct_send_mode_t mode)
 {
     ucs_store_le64(frame + UCP_TAG_TAG, tag);
     session->tx.credit -= ucp_credit_charge(length);
@@ -70,7 +73,8 @@ static UCS_F_ALWAYS_INLINE int ucp_tag_can_send_tiny(const ucp_session_t *sessio
            (UCP_TAG_SHORT_HEAD + length <= session->tx.clear->ready_size);
 }
 
-static UCS_F_ALWAYS_INLINE void ucp_tag_send_tiny(ucp_session_t *session, uint64_t tag, const void *data, size_t length)
+static UCS_F_ALWAYS_INLINE void ucp_tag_send_tiny(ucp_session_t *session, uint64_t tag,
+                                                  const void *data, size_t length)
 {
     uct_link_t *link  = session->tx.clear;
     uint8_t    *frame = link->ready;
@@ -91,22 +95,24 @@ void ucp_tag_take(ucp_message_t *message, ucp_op_t *op);
 /* Whether a message is all here, and its sender waits for nothing. */
 static inline int ucp_tag_is_settled(const ucp_message_t *message)
 {
-return (message->state == UCP_MESSAGE_STORED) && (message->offer.id == 0);
+    return (message->state == UCP_MESSAGE_STORED) && (message->offer.id == 0);
 }
 
 /* Receives such a message without an operation, into memory that has room for it. */
 void ucp_tag_copy_out(ucp_message_t *message, void *to);
 
 /* The oldest message that matches, or NULL. */
-static UCS_F_ALWAYS_INLINE ucp_message_t *ucp_tag_find(ucp_worker_t *worker, uint64_t tag, uint64_t mask)
+static UCS_F_ALWAYS_INLINE ucp_message_t *ucp_tag_find(ucp_worker_t *worker, uint64_t tag,
+                                                       uint64_t mask)
 {
-ucp_match_message_t *found = ucp_match_find_message(&worker->match_queue, tag, mask);
+    ucp_match_message_t *found = ucp_match_find_message(&worker->match_queue, tag, mask);
 
-return (found != NULL) ? ucs_container_of(found, ucp_message_t, match) : NULL;
+    return (found != NULL) ? ucs_container_of(found, ucp_message_t, match) : NULL;
 }
 
 /* Posts a receive that no message matches. It will report its message in op->recv. */
-static UCS_F_ALWAYS_INLINE void ucp_tag_post(ucp_worker_t *worker, ucp_op_t *op, uint64_t tag, uint64_t mask)
+static UCS_F_ALWAYS_INLINE void ucp_tag_post(ucp_worker_t *worker, ucp_op_t *op, uint64_t tag,
+                                             uint64_t mask)
 {
     op->state = UCP_OP_POSTED;
     ucp_match_post(&worker->match_queue, &op->recv.match, tag, mask);

@@ -8,7 +8,8 @@
 UCS_STATIC_ASSERT(sizeof(ucp_message_t) <= UCP_STORE_RECORD)
 
 static UCS_F_ALWAYS_INLINE ucp_message_t *ucp_message_add(ucp_session_t *session, uint64_t tag,
-                                      const ucp_offer_t *offer, ucp_message_state_t state)
+                                                          const ucp_offer_t  *offer,
+                                                          ucp_message_state_t state)
 {
     ucp_message_t *message =
         ucp_store_alloc(session, (state == UCP_MESSAGE_OFFERED) ? 0 : offer->length);
@@ -18,11 +19,11 @@ static UCS_F_ALWAYS_INLINE ucp_message_t *ucp_message_add(ucp_session_t *session
         return NULL;
     }
 
-    message->session   = session;
+    message->session      = session;
     message->offer.length = offer->length;
-message->offer.id = offer->id;
-    message->state     = state;
-    message->is_queued = 1;
+    message->offer.id     = offer->id;
+    message->state        = state;
+    message->is_queued    = 1;
     ucp_match_add_message(&session->worker->match_queue, &message->match, tag);
     if (offer->id != 0) {
         message->envelope.key = offer->id;
@@ -34,12 +35,12 @@ message->offer.id = offer->id;
 
 static UCS_F_ALWAYS_INLINE void ucp_message_dequeue(ucp_message_t *message)
 {
-ucp_session_t *session = message->session;
+    ucp_session_t *session = message->session;
 
-if (ucs_unlikely(message->offer.id != 0)) {
-ucs_hash_remove(&session->rx.envelopes, &message->envelope);
-}
-ucp_match_remove_message(&session->worker->match_queue, &message->match);
+    if (ucs_unlikely(message->offer.id != 0)) {
+        ucs_hash_remove(&session->rx.envelopes, &message->envelope);
+    }
+    ucp_match_remove_message(&session->worker->match_queue, &message->match);
 }
 
 static UCS_F_ALWAYS_INLINE void ucp_message_free(ucp_message_t *message)
@@ -97,7 +98,7 @@ static UCS_F_ALWAYS_INLINE ucp_op_t *ucp_tag_match(ucp_session_t *session, uint6
 }
 
 static UCS_F_ALWAYS_INLINE void ucp_tag_store_short(ucp_session_t *session, uint64_t tag,
-                                               const uint8_t *payload, size_t length)
+                                                    const uint8_t *payload, size_t length)
 {
     ucp_message_t *message =
         ucp_message_add(session, tag, &(ucp_offer_t){.length = length}, UCP_MESSAGE_STORED);
@@ -107,7 +108,8 @@ static UCS_F_ALWAYS_INLINE void ucp_tag_store_short(ucp_session_t *session, uint
     }
 }
 
-static UCS_F_NOINLINE void ucp_tag_on_any_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+static UCS_F_NOINLINE void ucp_tag_on_any_short(uct_link_t *link, const uint8_t *data,
+                                                size_t length, uint8_t type)
 {
     ucp_session_t *session = ucp_session_of(link);
     size_t         present = length - UCP_TAG_SHORT_HEAD;
@@ -146,7 +148,9 @@ void ucp_tag_on_short(uct_link_t *link, const uint8_t *data, size_t length, uint
         tag  = ucs_load_le64(data + UCP_TAG_TAG);
         recv = ucp_match_peek_recv(&session->worker->match_queue, tag);
         op   = ucs_container_of(recv, ucp_op_t, recv.match);
-        if (ucs_likely((recv != NULL) && (op->buffer.kind == UCP_BUFFER_CONTIGUOUS) && (present <= op->buffer.length) && ucp_credit_pass(session, ucp_credit_charge(present)))) {
+        if (ucs_likely((recv != NULL) && (op->buffer.kind == UCP_BUFFER_CONTIGUOUS) &&
+                       (present <= op->buffer.length) &&
+                       ucp_credit_pass(session, ucp_credit_charge(present)))) {
             ucp_match_pop_recv(recv);
             op->state       = UCP_OP_LOOSE;
             op->recv.tag    = tag;
@@ -209,10 +213,10 @@ void ucp_tag_on_offer(uct_link_t *link, const uint8_t *data, size_t length, uint
 {
     ucp_session_t *session = ucp_session_of(link);
     ucp_message_t *message;
-ucp_offer_t offer;
-ucp_op_t *op;
+    ucp_offer_t    offer;
+    ucp_op_t      *op;
 
-if ((length != UCP_TAG_SHORT_HEAD + UCP_OFFER_SIZE) ||
+    if ((length != UCP_TAG_SHORT_HEAD + UCP_OFFER_SIZE) ||
         !ucp_rndv_unpack_offer(session, data + UCP_TAG_SHORT_HEAD, &offer)) {
         uct_link_reject_frame(link, type, length);
         return;
@@ -221,9 +225,10 @@ if ((length != UCP_TAG_SHORT_HEAD + UCP_OFFER_SIZE) ||
     op = ucp_tag_match(session, ucs_load_le64(data + UCP_TAG_TAG));
     if (op != NULL) {
         ucp_rndv_accept(session, &offer, op);
-    } else if ((message = ucp_message_add(session, ucs_load_le64(data + UCP_TAG_TAG), &offer, UCP_MESSAGE_OFFERED)) != NULL) {
-message->offer = offer;
-}
+    } else if ((message = ucp_message_add(session, ucs_load_le64(data + UCP_TAG_TAG), &offer,
+                                          UCP_MESSAGE_OFFERED)) != NULL) {
+        message->offer = offer;
+    }
 }
 
 void ucp_tag_on_cancel(ucp_session_t *session, uint64_t id)
@@ -246,8 +251,8 @@ void ucp_tag_on_cancel(ucp_session_t *session, uint64_t id)
 void ucp_tag_claim(ucp_message_t *message)
 {
     ucp_message_dequeue(message);
-message->is_queued = 0;
-ucp_loan_add(message->session->worker, &message->loan, ucp_message_recall);
+    message->is_queued = 0;
+    ucp_loan_add(message->session->worker, &message->loan, ucp_message_recall);
 }
 
 static void ucp_tag_unpack_arrived(ucp_session_t *session, void *arg, ucs_status_t status)
@@ -313,8 +318,8 @@ static UCS_F_NOINLINE void ucp_tag_take_slow(ucp_message_t *message, ucp_op_t *o
 
 void ucp_tag_copy_out(ucp_message_t *message, void *to)
 {
-ucs_copy(to, ucp_store_payload(message), message->offer.length);
-ucp_message_free(message);
+    ucs_copy(to, ucp_store_payload(message), message->offer.length);
+    ucp_message_free(message);
 }
 
 void ucp_tag_take(ucp_message_t *message, ucp_op_t *op)

@@ -12,7 +12,8 @@ BEGIN_C_DECLS
 enum { UCS_COPY_SHORT = 64, UCS_COPY_LONG = 2048 };
 
 /* Copies the first and the last `part` bytes. */
-static UCS_F_ALWAYS_INLINE void ucs_copy_ends(void *to, const void *from, size_t length, size_t part)
+static UCS_F_ALWAYS_INLINE void ucs_copy_ends(void *to, const void *from, size_t length,
+                                              size_t part)
 {
     memcpy(to, from, part);
     memcpy((uint8_t *)to + length - part, (const uint8_t *)from + length - part, part);
@@ -23,16 +24,16 @@ static UCS_F_ALWAYS_INLINE void ucs_copy_ends(void *to, const void *from, size_t
 static UCS_F_ALWAYS_INLINE void ucs_copy_short(void *to, const void *from, size_t length)
 {
     if (ucs_likely(length == 8)) {
-memcpy(to, from, 8);
-} else if (length - 8 <= 8) {
-ucs_copy_ends(to, from, length, 8);
+        memcpy(to, from, 8);
+    } else if (length - 8 <= 8) {
+        ucs_copy_ends(to, from, length, 8);
     } else if (length > 32) {
         ucs_copy_ends(to, from, length, 32);
     } else if (length > 16) {
         ucs_copy_ends(to, from, length, 16);
     } else if (length == 4) {
-memcpy(to, from, 4);
-} else if (length > 4) {
+        memcpy(to, from, 4);
+    } else if (length > 4) {
         ucs_copy_ends(to, from, length, 4);
     } else if (length >= 2) {
         ucs_copy_ends(to, from, length, 2);

@@ -146,16 +146,16 @@ struct uct_link {
     const uct_link_handlers_t *handlers;
     void                      *owner;
     uct_link_iface_t          *iface;
-    uct_link_state_t state;
+    uct_link_state_t           state;
 
-/* Optional. Room for a frame that needs no reserve, and whose commit gives UCS_OK. */
-uint32_t ready_size; /* 0 while there is none */
-uint8_t *ready;
+    /* Optional. Room for a frame that needs no reserve, and whose commit gives UCS_OK. */
+    uint32_t ready_size; /* 0 while there is none */
+    uint8_t *ready;
 
-/* Set by the transport before the link opens. */
+    /* Set by the transport before the link opens. */
     uint32_t max_frame;
-    uint32_t best_frame; /* a longer payload is better sent apart from its head */
-    uint32_t min_gather; /* shorter stretches of memory are better copied together */
+    uint32_t best_frame;  /* a longer payload is better sent apart from its head */
+    uint32_t min_gather;  /* shorter stretches of memory are better copied together */
     uint32_t lease;       /* goes with memory offered for a pull; revoke changes it */
     size_t   eager_limit; /* longer payloads are better kept until the receiver asks for them */
     int      can_pull;
@@ -190,7 +190,7 @@ void uct_link_fail(uct_link_t *link, ucs_status_t status, const char *format, ..
 
 static UCS_F_ALWAYS_INLINE uint8_t *uct_link_reserve(uct_link_t *link, size_t size)
 {
-return (size - 1 < link->ready_size) ? link->ready : (uint8_t *)link->ops->reserve(link, size);
+    return (size - 1 < link->ready_size) ? link->ready : (uint8_t *)link->ops->reserve(link, size);
 }
 
 /* For transports. */

@@ -111,7 +111,7 @@ ucs_status_t uct_base_worker_create(ucs_async_context_t *async, uct_base_worker_
 
     ucs_list_head_init(&worker->tasks);
     worker->tasks_id = UCS_CALLBACKQ_ID_NULL;
-*worker_p = worker;
+    *worker_p        = worker;
     return UCS_OK;
 
 err_cleanup_queue:
@@ -125,19 +125,21 @@ err_free:
 
 static unsigned uct_worker_progress_tasks(void *worker)
 {
-return uct_worker_check_tasks(worker);
+    return uct_worker_check_tasks(worker);
 }
 
-ucs_status_t uct_worker_create(ucs_async_context_t *async, ucs_thread_mode_t thread_mode, uct_worker_h *worker_p)
+ucs_status_t uct_worker_create(ucs_async_context_t *async, ucs_thread_mode_t thread_mode,
+                               uct_worker_h *worker_p)
 {
-uct_base_worker_t *worker;
-ucs_status_t status = uct_base_worker_create(async, &worker);
+    uct_base_worker_t *worker;
+    ucs_status_t       status = uct_base_worker_create(async, &worker);
 
-if (status == UCS_OK) {
-*worker_p = &worker->super;
-worker->tasks_id = ucs_callbackq_add(&worker->super.progress_q, uct_worker_progress_tasks, worker);
-}
-return status;
+    if (status == UCS_OK) {
+        *worker_p = &worker->super;
+        worker->tasks_id =
+            ucs_callbackq_add(&worker->super.progress_q, uct_worker_progress_tasks, worker);
+    }
+    return status;
 }
 
 void uct_worker_destroy(uct_worker_h handle)
@@ -145,8 +147,8 @@ void uct_worker_destroy(uct_worker_h handle)
     uct_base_worker_t *worker = uct_base_worker(handle);
 
     if (worker->tasks_id != UCS_CALLBACKQ_ID_NULL) {
-ucs_callbackq_remove(&handle->progress_q, worker->tasks_id);
-}
+        ucs_callbackq_remove(&handle->progress_q, worker->tasks_id);
+    }
     if (worker->owns_async) {
         ucs_async_context_destroy(worker->async);
     }

@@ -48,15 +48,15 @@ unsigned uct_worker_run_tasks(uct_base_worker_t *worker);
 
 static UCS_F_ALWAYS_INLINE unsigned uct_worker_check_tasks(uct_base_worker_t *worker)
 {
-return ucs_unlikely(ucs_load_relaxed(&worker->has_tasks)) ? uct_worker_run_tasks(worker) : 0;
+    return ucs_unlikely(ucs_load_relaxed(&worker->has_tasks)) ? uct_worker_run_tasks(worker) : 0;
 }
 
 /* uct_worker_progress(), less one call through the queue. */
 static UCS_F_ALWAYS_INLINE unsigned uct_worker_poll(uct_base_worker_t *worker)
 {
-unsigned count = uct_worker_check_tasks(worker);
+    unsigned count = uct_worker_check_tasks(worker);
 
-return count + uct_worker_progress(&worker->super);
+    return count + uct_worker_progress(&worker->super);
 }
 
 /* From any thread. Posting a task that is already waiting does nothing. */

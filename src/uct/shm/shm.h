@@ -9,14 +9,13 @@
 #include <ucs/sys/atomic.h>
 #include <ucs/sys/copy.h>
 
-
 BEGIN_C_DECLS
 
 enum {
     UCT_SHM_HOT_LINKS   = 16,
-    UCT_SHM_BELLS = 64,
-UCT_SHM_MAX_INLINE = 2048 + UCT_SHM_LINE, /* longer frames go in the pool */
-    UCT_SHM_LINK_CHUNKS = 32 /* the most of the pool that one peer may hold */
+    UCT_SHM_BELLS       = 64,
+    UCT_SHM_MAX_INLINE  = 2048 + UCT_SHM_LINE, /* longer frames go in the pool */
+    UCT_SHM_LINK_CHUNKS = 32                   /* the most of the pool that one peer may hold */
 };
 
 typedef struct {
@@ -33,26 +32,25 @@ typedef struct {
 typedef struct {
     uct_link_t super;
 
-
     struct {
         uct_shm_ring_t *ring;
         uint64_t        position;
         uint64_t        consumed;    /* as last read */
         uint64_t        stale_until; /* no line after this is marked */
-        unsigned place; /* of the reserved frame, or else UCT_SHM_PLACE_NEAR */
-        uint64_t span, span_end; /* the length and the end of the last long frame in the ring */
-int peer_can_sleep;
-        uint64_t        bell;
+        unsigned        place;       /* of the reserved frame, or else UCT_SHM_PLACE_NEAR */
+        uint64_t span, span_end;     /* the length and the end of the last long frame in the ring */
+        int      peer_can_sleep;
+        uint64_t bell;
         uint64_t stale[UCT_SHM_RING_SIZE / UCT_SHM_LINE / 64]; /* a bit for each line */
-ucs_list_link_t blocked; /* in the interface while `writable` is due */
+        ucs_list_link_t blocked;    /* in the interface while `writable` is due */
         uint64_t        blocked_at; /* `consumed` when room was last refused */
     } tx;
 
     struct {
         uct_shm_ring_t *ring;
         uint64_t        position;
-        uint64_t published;
-uint64_t sent_then; /* tx.position when it last received */
+        uint64_t        published;
+        uint64_t        sent_then;  /* tx.position when it last received */
         uint64_t        last_heard; /* the interface's clock */
         int             is_hot;
         unsigned        bell;
@@ -78,8 +76,8 @@ uint64_t sent_then; /* tx.position when it last received */
         uct_shm_job_t   pulls[UCT_SHM_NUM_COPIES], helps[UCT_SHM_NUM_COPIES];
     } direct;
 
-    uct_shm_filler_t filler;
-uct_shm_pair_t *pair;
+    uct_shm_filler_t  filler;
+    uct_shm_pair_t   *pair;
     uct_shm_home_t   *peer_home;
     int               pair_fd;
     uint32_t          events;
@@ -120,11 +118,11 @@ static inline uct_shm_iface_t *uct_shm_iface_of(const uct_shm_link_t *link)
 void        *uct_shm_reserve(uct_link_t *link, size_t size);
 ucs_status_t uct_shm_commit(uct_link_t *link, uint8_t type, size_t size, uct_send_mode_t mode);
 ucs_status_t uct_shm_gather(uct_link_t *link, const void *data, size_t *length_p);
-void uct_shm_claim_ahead(uct_shm_link_t *link);
+void         uct_shm_claim_ahead(uct_shm_link_t *link);
 
 unsigned uct_shm_unblock(uct_shm_iface_t *iface);
-void         uct_shm_wake_peer(uct_shm_link_t *link);
-void         uct_shm_recall_loans(uct_shm_link_t *link, uint64_t consumed);
+void     uct_shm_wake_peer(uct_shm_link_t *link);
+void     uct_shm_recall_loans(uct_shm_link_t *link, uint64_t consumed);
 
 /* shm_rx.c */
 unsigned     uct_shm_progress(void *arg);

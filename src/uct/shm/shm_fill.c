@@ -24,7 +24,7 @@ static uint64_t uct_shm_cost(const uct_shm_costs_t *costs, int is_streaming)
 {
     const uint32_t *of = costs->of + (is_streaming ? (UCT_SHM_TRIALS / 2) : 0);
     uint32_t        a = ucs_load_relaxed(&of[0]), b = ucs_load_relaxed(&of[1]);
-    uint32_t        c = ucs_load_relaxed(&of[2]);
+    uint32_t        c   = ucs_load_relaxed(&of[2]);
     uint32_t        low = ucs_min(a, b), high = ucs_max(a, b);
 
     return (c < low) ? low : ucs_min(c, high);

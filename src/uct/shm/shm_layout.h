@@ -32,9 +32,9 @@ typedef struct {
 /* One direction of a link. Positions count bytes from the link's start. */
 typedef struct {
     uint64_t consumed UCT_SHM_APART; /* receiver: frames before this may be overwritten */
-uct_shm_costs_t read_costs; /* receiver */
+    uct_shm_costs_t   read_costs;    /* receiver */
     uint32_t is_cold  UCT_SHM_APART; /* receiver: not polled, so ring the doorbell */
-    uint32_t is_heard;               /* receiver: a byte on the link's socket would wake it */
+    uint32_t          is_heard;      /* receiver: a byte on the link's socket would wake it */
 
     uint32_t wants_room UCT_SHM_APART; /* sender sets before sleeping; receiver clears and wakes */
     uint32_t            lease;         /* sender: see uct_link_t */
@@ -53,27 +53,27 @@ typedef struct {
 
 /* One for each interface, mapped by all of its peers. */
 typedef struct {
-    uint64_t doorbell  UCT_SHM_APART; /* peers set the bit that they were given; the owner clears */
-    uint64_t sleep     UCT_SHM_APART; /* the owner numbers each; the peer that ends it writes 0 */
+    uint64_t doorbell UCT_SHM_APART; /* peers set the bit that they were given; the owner clears */
+    uint64_t sleep    UCT_SHM_APART; /* the owner numbers each; the peer that ends it writes 0 */
 
     /* The pool, for the owner's longer frames. */
     uint8_t chunks[UCT_SHM_NUM_CHUNKS][UCT_SHM_MAX_FRAME] UCS_V_ALIGNED(4096);
 } uct_shm_home_t;
 
-/* A frame's header word: its length in bits 0-15, type in 16-23, place in 24-39, and above those the
- * stamp of its lap. The place is where its bytes are: so far from the word if that is one of these
- * two numbers, and otherwise in that chunk, counted from the third. */
+/* A frame's header word: its length in bits 0-15, type in 16-23, place in 24-39, and above those
+ * the stamp of its lap. The place is where its bytes are: so far from the word if that is one of
+ * these two numbers, and otherwise in that chunk, counted from the third. */
 enum {
     UCT_SHM_PLACE_NEAR = 8, /* all in the word's own line */
-UCT_SHM_MAX_NEAR = UCT_SHM_LINE - UCT_SHM_PLACE_NEAR,
+    UCT_SHM_MAX_NEAR   = UCT_SHM_LINE - UCT_SHM_PLACE_NEAR,
 
     /* The peer polls that line, and takes it back from the sender between any two stores that are
      * not close together. So only the first word of a longer frame is there. */
     UCT_SHM_PLACE_FAR   = UCT_SHM_LINE - 8,
     UCT_SHM_PLACE_CHUNK = UCT_SHM_LINE,
 
-/* Times the number of a trial, added to the place of a chunk that is one. */
-UCT_SHM_PLACE_TRIAL = 4096
+    /* Times the number of a trial, added to the place of a chunk that is one. */
+    UCT_SHM_PLACE_TRIAL = 4096
 };
 
 #define UCT_SHM_STAMP_MASK (~UCS_MASK(40))
@@ -95,11 +95,11 @@ static inline uint64_t uct_shm_next(uint64_t position, unsigned place, size_t le
     uint64_t lap_end = (position | (UCT_SHM_RING_SIZE - 1)) + 1;
 
     if (ucs_likely(place != UCT_SHM_PLACE_FAR)) {
-return next;
-}
+        return next;
+    }
 
-next = (position + place + length + UCT_SHM_LINE - 1) & -UCT_SHM_LINE;
-return (next < lap_end) ? next : lap_end;
+    next = (position + place + length + UCT_SHM_LINE - 1) & -UCT_SHM_LINE;
+    return (next < lap_end) ? next : lap_end;
 }
 
 END_C_DECLS

@@ -166,8 +166,8 @@ static void uct_shm_link_start(uct_link_t *base)
     uct_shm_link_t *link = uct_shm_link(base);
 
     base->max_frame   = UCT_SHM_MAX_FRAME;
-    base->best_frame = UCT_SHM_MAX_INLINE;
-base->min_gather = UCT_SHM_MAX_INLINE;
+    base->best_frame  = UCT_SHM_MAX_INLINE;
+    base->min_gather  = UCT_SHM_MAX_INLINE;
     base->eager_limit = UCT_SHM_EAGER_LIMIT;
     ucs_numa_prefer_local(link->rx.ring, sizeof(*link->rx.ring));
     uct_shm_rx_start(link);
@@ -224,8 +224,8 @@ static void uct_shm_link_destroy(uct_link_t *base)
 
 static const uct_link_ops_t uct_shm_link_ops = {.reserve = uct_shm_reserve,
                                                 .commit  = uct_shm_commit,
-                                                .gather = uct_shm_gather,
-.pull = uct_shm_pull,
+                                                .gather  = uct_shm_gather,
+                                                .pull    = uct_shm_pull,
                                                 .revoke  = uct_shm_revoke,
                                                 .greet   = uct_shm_link_greet,
                                                 .meet    = uct_shm_link_meet,
@@ -248,6 +248,6 @@ uct_link_t *uct_shm_link_new(uct_link_iface_t *iface)
     ucs_async_watch_init(&link->hangup_watch, iface->worker->async, uct_shm_link_notice_hangup);
     uct_task_init(&link->hangup_task, uct_shm_link_handle_hangup);
     link->tx.place = UCT_SHM_PLACE_NEAR;
-link->pair_fd = -1;
+    link->pair_fd  = -1;
     return &link->super;
 }

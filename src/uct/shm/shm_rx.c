@@ -6,8 +6,8 @@
 #include <ucs/sys/unix_sock.h>
 
 enum {
-    UCT_SHM_BATCH = 64 * UCT_SHM_LINE, /* of one ring in one progress call */
-UCT_SHM_READ_LEAD = 3 * UCT_SHM_LINE,
+    UCT_SHM_BATCH        = 64 * UCT_SHM_LINE, /* of one ring in one progress call */
+    UCT_SHM_READ_LEAD    = 3 * UCT_SHM_LINE,
     UCT_SHM_SWEEP_PERIOD = 16, /* progress calls between the sweeps of one bell and the next */
     UCT_SHM_CREDIT_BATCH = UCT_SHM_RING_SIZE / 4
 };
@@ -38,7 +38,8 @@ static void uct_shm_publish(uct_shm_link_t *link)
     }
 }
 
-static UCS_F_NOINLINE void uct_shm_take_chunk(uct_shm_link_t *link, unsigned place, uint8_t type, size_t length)
+static UCS_F_NOINLINE void uct_shm_take_chunk(uct_shm_link_t *link, unsigned place, uint8_t type,
+                                              size_t length)
 {
     unsigned   chunk = place % UCT_SHM_PLACE_TRIAL - UCT_SHM_PLACE_CHUNK;
     unsigned   trial = place / UCT_SHM_PLACE_TRIAL;
@@ -66,20 +67,19 @@ static UCS_F_ALWAYS_INLINE void uct_shm_take_frame(uct_shm_link_t *link, uint64_
 
     if (ucs_likely((place == UCT_SHM_PLACE_NEAR) && (length <= UCT_SHM_MAX_NEAR))) {
         link->rx.position += UCT_SHM_LINE;
-ucs_read_prefetch(start + UCT_SHM_READ_LEAD);
-} else if ((place == UCT_SHM_PLACE_FAR) && (length <= UCT_SHM_MAX_FRAME)) {
+        ucs_read_prefetch(start + UCT_SHM_READ_LEAD);
+    } else if ((place == UCT_SHM_PLACE_FAR) && (length <= UCT_SHM_MAX_FRAME)) {
         link->rx.position = uct_shm_next(link->rx.position, place, length);
-        
-ucs_read_prefetch(start + UCT_SHM_LINE);
-ucs_read_prefetch(start + 2 * UCT_SHM_LINE);
-ucs_read_prefetch(start + length);
-ucs_read_prefetch(uct_shm_word(link->rx.ring, link->rx.position));
+
+        ucs_read_prefetch(start + UCT_SHM_LINE);
+        ucs_read_prefetch(start + 2 * UCT_SHM_LINE);
+        ucs_read_prefetch(start + length);
+        ucs_read_prefetch(uct_shm_word(link->rx.ring, link->rx.position));
     } else {
         uct_shm_take_chunk(link, place, type, length);
         return;
     }
 
-    
     if (ucs_likely(type != UCT_SHM_FRAME_HELP)) {
         uct_link_deliver(&link->super, type, start + place, length);
     } else {
@@ -120,7 +120,7 @@ static UCS_F_NOINLINE unsigned uct_shm_receive(uct_shm_link_t *link, uint64_t wo
     if (link->rx.position - link->rx.published >= UCT_SHM_CREDIT_BATCH) {
         uct_shm_publish(link);
     }
-ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, bytes);
+    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, bytes);
     link->rx.last_heard = uct_shm_iface_of(link)->clock;
     return count;
 }
@@ -263,7 +263,8 @@ unsigned uct_shm_progress(void *arg)
         uint64_t word = uct_shm_peek(iface->hot[i]);
 
         if (word != 0) {
-            return (i + 1 == iface->num_hot) ? uct_shm_receive(iface->hot[i], word) : uct_shm_progress_all(iface);
+            return (i + 1 == iface->num_hot) ? uct_shm_receive(iface->hot[i], word)
+                                             : uct_shm_progress_all(iface);
         }
     }
     return 0;

@@ -41,7 +41,7 @@ static void uct_shm_refresh(uct_shm_link_t *link)
 /* The line after the frame counts too, as a commit may have to clear it. */
 static int uct_shm_has_room(const uct_shm_link_t *link, unsigned place, size_t length)
 {
-return uct_shm_next(link->tx.position, place, length) < link->tx.consumed + UCT_SHM_RING_SIZE;
+    return uct_shm_next(link->tx.position, place, length) < link->tx.consumed + UCT_SHM_RING_SIZE;
 }
 
 static void *uct_shm_block(uct_shm_link_t *link)
@@ -54,35 +54,36 @@ static void *uct_shm_block(uct_shm_link_t *link)
     return NULL;
 }
 
-/* A line that began with payload in the last lap could pass for a header, unless it is cleared before
- * the peer looks there. That costs a cache miss, so the sender keeps track of which lines did. */
+/* A line that began with payload in the last lap could pass for a header, unless it is cleared
+ * before the peer looks there. That costs a cache miss, so the sender keeps track of which lines
+ * did. */
 
 static unsigned uct_shm_line_of(uint64_t position)
 {
-return position % UCT_SHM_RING_SIZE / UCT_SHM_LINE;
+    return position % UCT_SHM_RING_SIZE / UCT_SHM_LINE;
 }
 
 /* Marks the lines of the frame that is being reserved, which ends in this lap or with it. */
 static UCS_F_ALWAYS_INLINE void uct_shm_mark_stale(uct_shm_link_t *link, uint64_t end)
 {
-unsigned line = uct_shm_line_of(link->tx.position), last = uct_shm_line_of(end - 1);
+    unsigned line = uct_shm_line_of(link->tx.position), last = uct_shm_line_of(end - 1);
 
-for (; line / 64 < last / 64; line = (line | 63) + 1) {
-link->tx.stale[line / 64] |= UINT64_MAX << (line % 64);
-}
-link->tx.stale[line / 64] |= (UINT64_MAX << (line % 64)) & (UINT64_MAX >> (63 - last % 64));
-link->tx.stale_until = ucs_max(link->tx.stale_until, end + UCT_SHM_RING_SIZE);
+    for (; line / 64 < last / 64; line = (line | 63) + 1) {
+        link->tx.stale[line / 64] |= UINT64_MAX << (line % 64);
+    }
+    link->tx.stale[line / 64] |= (UINT64_MAX << (line % 64)) & (UINT64_MAX >> (63 - last % 64));
+    link->tx.stale_until = ucs_max(link->tx.stale_until, end + UCT_SHM_RING_SIZE);
 }
 
 static UCS_F_ALWAYS_INLINE void uct_shm_clear_stale(uct_shm_link_t *link, uint64_t next)
 {
-unsigned line = uct_shm_line_of(link->tx.position);
+    unsigned line = uct_shm_line_of(link->tx.position);
 
-link->tx.stale[line / 64] &= ~UCS_BIT(line % 64);
-line = uct_shm_line_of(next);
-if (link->tx.stale[line / 64] & UCS_BIT(line % 64)) {
-ucs_store_relaxed(uct_shm_word(link->tx.ring, next), 0);
-}
+    link->tx.stale[line / 64] &= ~UCS_BIT(line % 64);
+    line = uct_shm_line_of(next);
+    if (link->tx.stale[line / 64] & UCS_BIT(line % 64)) {
+        ucs_store_relaxed(uct_shm_word(link->tx.ring, next), 0);
+    }
 }
 
 static void *uct_shm_reserve_in_ring(uct_shm_link_t *link, unsigned place, size_t size)
@@ -95,8 +96,8 @@ static void *uct_shm_reserve_in_ring(uct_shm_link_t *link, unsigned place, size_
     }
 
     if (place == UCT_SHM_PLACE_FAR) {
-ucs_claim_line(uct_shm_word(link->tx.ring, link->tx.position));
-uct_shm_mark_stale(link, uct_shm_next(link->tx.position, place, size));
+        ucs_claim_line(uct_shm_word(link->tx.ring, link->tx.position));
+        uct_shm_mark_stale(link, uct_shm_next(link->tx.position, place, size));
     }
     link->tx.place = place;
     return (uint8_t *)uct_shm_word(link->tx.ring, link->tx.position) + place;
@@ -104,7 +105,8 @@ uct_shm_mark_stale(link, uct_shm_next(link->tx.position, place, size));
 
 static int uct_shm_can_lend(const uct_shm_link_t *link)
 {
-return uct_shm_has_room(link, UCT_SHM_PLACE_CHUNK, 0) && (uct_shm_num_loans(link) < UCT_SHM_LINK_CHUNKS);
+    return uct_shm_has_room(link, UCT_SHM_PLACE_CHUNK, 0) &&
+           (uct_shm_num_loans(link) < UCT_SHM_LINK_CHUNKS);
 }
 
 static UCS_F_NOINLINE void *uct_shm_reserve_chunk(uct_shm_link_t *link)
@@ -129,7 +131,7 @@ static UCS_F_NOINLINE int uct_shm_has_free_chunk(uct_shm_iface_t *iface)
     uct_shm_link_t *lender, *next;
 
     if (iface->num_free_chunks == 0) {
-        ucs_list_for_each_safe(lender, next, &iface->lenders, loans.list) {
+        ucs_list_for_each_safe (lender, next, &iface->lenders, loans.list) {
             uct_shm_refresh(lender);
         }
     }
@@ -182,7 +184,7 @@ static UCS_F_NOINLINE ucs_status_t uct_shm_alert_peer(uct_shm_link_t *link)
         __atomic_fetch_or(&link->peer_home->doorbell, link->tx.bell, __ATOMIC_SEQ_CST);
     }
     uct_shm_wake_peer(link);
-return UCS_OK;
+    return UCS_OK;
 }
 
 /* The next frame is likely to be as long as the last, and the lines that it needs are in the peer's
@@ -190,7 +192,8 @@ return UCS_OK;
 void uct_shm_claim_ahead(uct_shm_link_t *link)
 {
     uint64_t start = link->tx.position + UCT_SHM_LINE;
-    uint64_t end   = ucs_min(link->tx.position + link->tx.span, link->tx.consumed + UCT_SHM_RING_SIZE);
+    uint64_t end =
+        ucs_min(link->tx.position + link->tx.span, link->tx.consumed + UCT_SHM_RING_SIZE);
     uct_shm_ring_t *ring = link->tx.ring;
 
     for (uint64_t line = start; line < end; line += UCT_SHM_LINE) {
@@ -198,21 +201,24 @@ void uct_shm_claim_ahead(uct_shm_link_t *link)
     }
 }
 
-static UCS_F_ALWAYS_INLINE void uct_shm_post(uct_shm_link_t *link, unsigned place, uint8_t type, size_t size)
+static UCS_F_ALWAYS_INLINE void uct_shm_post(uct_shm_link_t *link, unsigned place, uint8_t type,
+                                             size_t size)
 {
     uct_shm_ring_t *ring     = link->tx.ring;
     uint64_t        position = link->tx.position;
     uint64_t        next     = uct_shm_next(position, place, size);
 
     if (position < link->tx.stale_until) {
-uct_shm_clear_stale(link, next);
+        uct_shm_clear_stale(link, next);
     }
 
     /* Pairs with the acquire in uct_shm_peek(). */
-    ucs_store_release(uct_shm_word(ring, position), uct_shm_stamp(position) | ((uint64_t)place << 24) | ((uint64_t)type << 16) | size);
-    link->tx.position = next;
-    link->super.ready = (uint8_t *)uct_shm_word(ring, next) + UCT_SHM_PLACE_NEAR;
-link->super.ready_size = uct_shm_has_room(link, UCT_SHM_PLACE_NEAR, 0) ? UCT_SHM_MAX_NEAR : 0;
+    ucs_store_release(uct_shm_word(ring, position), uct_shm_stamp(position) |
+                                                        ((uint64_t)place << 24) |
+                                                        ((uint64_t)type << 16) | size);
+    link->tx.position      = next;
+    link->super.ready      = (uint8_t *)uct_shm_word(ring, next) + UCT_SHM_PLACE_NEAR;
+    link->super.ready_size = uct_shm_has_room(link, UCT_SHM_PLACE_NEAR, 0) ? UCT_SHM_MAX_NEAR : 0;
     ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_TX_BYTES, size);
 }
 
@@ -220,10 +226,13 @@ link->super.ready_size = uct_shm_has_room(link, UCT_SHM_PLACE_NEAR, 0) ? UCT_SHM
  * those. */
 static UCS_F_ALWAYS_INLINE ucs_status_t uct_shm_announce(uct_shm_link_t *link)
 {
-    return ucs_unlikely(link->tx.peer_can_sleep | ucs_load_relaxed(&link->tx.ring->is_cold)) ? uct_shm_alert_peer(link) : UCS_OK;
+    return ucs_unlikely(link->tx.peer_can_sleep | ucs_load_relaxed(&link->tx.ring->is_cold))
+               ? uct_shm_alert_peer(link)
+               : UCS_OK;
 }
 
-static UCS_F_NOINLINE ucs_status_t uct_shm_commit_long(uct_shm_link_t *link, uint8_t type, size_t size)
+static UCS_F_NOINLINE ucs_status_t uct_shm_commit_long(uct_shm_link_t *link, uint8_t type,
+                                                       size_t size)
 {
     uint64_t start = link->tx.position;
 
@@ -232,11 +241,11 @@ static UCS_F_NOINLINE ucs_status_t uct_shm_commit_long(uct_shm_link_t *link, uin
     if (link->tx.place >= UCT_SHM_PLACE_CHUNK) {
         uct_shm_lend_chunk(link, link->tx.position);
     } else {
-link->tx.span = ucs_min(link->tx.position - start, (uint64_t)UCT_SHM_MAX_INLINE);
-link->tx.span_end = link->tx.position;
-uct_shm_claim_ahead(link);
-}
-link->tx.place = UCT_SHM_PLACE_NEAR;
+        link->tx.span     = ucs_min(link->tx.position - start, (uint64_t)UCT_SHM_MAX_INLINE);
+        link->tx.span_end = link->tx.position;
+        uct_shm_claim_ahead(link);
+    }
+    link->tx.place = UCT_SHM_PLACE_NEAR;
     return UCS_OK;
 }
 
@@ -250,8 +259,8 @@ ucs_status_t uct_shm_commit(uct_link_t *base, uint8_t type, size_t size, uct_sen
 
     uct_shm_post(link, UCT_SHM_PLACE_NEAR, type, size);
     if (link->tx.position + UCT_SHM_CLAIM_LEAD < link->tx.consumed + UCT_SHM_RING_SIZE) {
-ucs_claim_line(uct_shm_word(link->tx.ring, link->tx.position + UCT_SHM_CLAIM_LEAD));
-}
+        ucs_claim_line(uct_shm_word(link->tx.ring, link->tx.position + UCT_SHM_CLAIM_LEAD));
+    }
     return uct_shm_announce(link);
 }
 
@@ -266,7 +275,9 @@ ucs_status_t uct_shm_gather(uct_link_t *base, const void *data, size_t *length_p
     }
 
     if (link->tx.place >= UCT_SHM_PLACE_CHUNK) {
-link->tx.place += UCT_SHM_PLACE_TRIAL * uct_shm_fill(&link->filler, &link->tx.ring->read_costs, frame, data, length);
+        link->tx.place +=
+            UCT_SHM_PLACE_TRIAL *
+            uct_shm_fill(&link->filler, &link->tx.ring->read_costs, frame, data, length);
     } else {
         ucs_copy(frame, data, length);
     }

@@ -11,25 +11,24 @@
 
 #include <sched.h>
 
-
-
 BEGIN_C_DECLS
 
 /* A frame's header is one little-endian word: the length in bits 0-31, and the type above. */
 enum {
     UCT_TCP_HEADER_SIZE   = 8,
     UCT_TCP_FRAME_GOODBYE = UCT_FRAME_TYPES,
-UCT_TCP_FRAME_PADDING,
+    UCT_TCP_FRAME_PADDING,
 
-/* On some CPUs the kernel copies far faster to and from memory that is aligned as its pages are. */
-UCT_TCP_ALIGNMENT = 64,
+    /* On some CPUs the kernel copies far faster to and from memory that is aligned as its pages
+       are. */
+    UCT_TCP_ALIGNMENT = 64,
 
-    UCT_TCP_MAX_FRAME     = 32 * 1024 + 64,
-    UCT_TCP_MAX_GATHER = 1024 * 1024,
-UCT_TCP_MAX_HELD_GATHER = 128 * 1024, /* in a burst, copying this costs less than a write */
-    UCT_TCP_MAX_BURST = 528 * 1024, /* bytes that may be held for one write */
-    UCT_TCP_READ_SIZE     = 128 * 1024,
-    UCT_TCP_MAX_CARRY = UCT_TCP_ALIGNMENT + UCT_TCP_MAX_FRAME,
+    UCT_TCP_MAX_FRAME       = 32 * 1024 + 64,
+    UCT_TCP_MAX_GATHER      = 1024 * 1024,
+    UCT_TCP_MAX_HELD_GATHER = 128 * 1024, /* in a burst, copying this costs less than a write */
+    UCT_TCP_MAX_BURST       = 528 * 1024, /* bytes that may be held for one write */
+    UCT_TCP_READ_SIZE       = 128 * 1024,
+    UCT_TCP_MAX_CARRY       = UCT_TCP_ALIGNMENT + UCT_TCP_MAX_FRAME,
 
     /* A burst, all of a padded gather that the kernel would not take, and a goodbye. */
     UCT_TCP_BUFFER_SIZE = UCT_TCP_MAX_BURST + UCT_TCP_MAX_GATHER + 3 * UCT_TCP_ALIGNMENT
@@ -67,9 +66,9 @@ typedef struct {
 
     /* The owner's. */
     uint64_t        epoch;      /* the interface's, at the last write that a send made at once */
-    int is_blocked; /* the kernel's buffer was full */
-size_t gather_size;
-    ucs_list_link_t dirty;      /* in the interface if progress should write and call `writable` */
+    int             is_blocked; /* the kernel's buffer was full */
+    size_t          gather_size;
+    ucs_list_link_t dirty; /* in the interface if progress should write and call `writable` */
     uint32_t        events;
 
     struct {
@@ -87,8 +86,8 @@ size_t gather_size;
 typedef struct {
     ucs_async_timer_t timer;
     ucs_list_link_t   links;
-    uct_tcp_duty_t duty;
-ucs_time_t period;
+    uct_tcp_duty_t    duty;
+    ucs_time_t        period;
 } uct_tcp_roster_t;
 
 typedef struct {

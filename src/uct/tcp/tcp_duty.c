@@ -11,8 +11,8 @@
 #include <pthread.h>
 #include <unistd.h>
 
-/* Each tick takes the core from the owner for a while. So as long as the owner writes its own bursts
- * in time, the ticks that look for them grow rarer. */
+/* Each tick takes the core from the owner for a while. So as long as the owner writes its own
+ * bursts in time, the ticks that look for them grow rarer. */
 #define UCT_TCP_FLUSH_MIN_PERIOD (500 * UCS_NSEC_PER_USEC)
 #define UCT_TCP_FLUSH_MAX_PERIOD (8 * UCS_NSEC_PER_MSEC)
 #define UCT_TCP_WATCH_PERIOD     (100 * UCS_NSEC_PER_MSEC)
@@ -78,8 +78,8 @@ static int uct_tcp_drain(uct_tcp_link_t *link)
 
 static int uct_tcp_do_flush(uct_tcp_link_t *link)
 {
-uct_tcp_roster_t *roster = &uct_tcp_iface_of(link)->rosters[UCT_TCP_DUTY_FLUSH];
-    uint64_t written = link->tx.written;
+    uct_tcp_roster_t *roster  = &uct_tcp_iface_of(link)->rosters[UCT_TCP_DUTY_FLUSH];
+    uint64_t          written = link->tx.written;
 
     /* A peer that does not read is no reason to hurry. */
     uct_tcp_write_held(link);
@@ -142,9 +142,9 @@ static void uct_tcp_roster_run(ucs_async_timer_t *timer)
     ucs_list_link_t  *entry, *next;
 
     if (roster->duty == UCT_TCP_DUTY_FLUSH) {
-roster->period = ucs_min(2 * roster->period, UCT_TCP_FLUSH_MAX_PERIOD);
-}
-for (entry = roster->links.next; entry != &roster->links; entry = next) {
+        roster->period = ucs_min(2 * roster->period, UCT_TCP_FLUSH_MAX_PERIOD);
+    }
+    for (entry = roster->links.next; entry != &roster->links; entry = next) {
         next = entry->next;
         uct_tcp_visit(ucs_container_of(entry - roster->duty, uct_tcp_link_t, rosters[0]),
                       roster->duty);
@@ -193,7 +193,8 @@ void uct_tcp_duties_init(uct_tcp_iface_t *iface)
 {
     for (uct_tcp_duty_t duty = 0; duty < UCT_TCP_DUTIES; ++duty) {
         iface->rosters[duty].duty = duty;
-iface->rosters[duty].period = (duty == UCT_TCP_DUTY_FLUSH) ? UCT_TCP_FLUSH_MIN_PERIOD : UCT_TCP_WATCH_PERIOD;
+        iface->rosters[duty].period =
+            (duty == UCT_TCP_DUTY_FLUSH) ? UCT_TCP_FLUSH_MIN_PERIOD : UCT_TCP_WATCH_PERIOD;
         ucs_list_head_init(&iface->rosters[duty].links);
         ucs_async_timer_init(&iface->rosters[duty].timer, iface->super.worker->async,
                              uct_tcp_roster_run);

@@ -149,12 +149,12 @@ static unsigned uct_tcp_iface_list_paths(uct_link_iface_t *base, const uct_peer_
 
 static int uct_tcp_socket(const uct_tcp_iface_t *iface, const struct sockaddr_storage *address)
 {
-int fd = ucs_fd_own(socket(address->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    int fd = ucs_fd_own(socket(address->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
 
-if ((fd >= 0) && iface->is_loopback) {
-uct_tcp_socket_set_unpaced(fd);
-}
-return fd;
+    if ((fd >= 0) && iface->is_loopback) {
+        uct_tcp_socket_set_unpaced(fd);
+    }
+    return fd;
 }
 
 static ucs_status_t uct_tcp_iface_dial(uct_link_t *link, const uct_path_t *path)
@@ -184,7 +184,8 @@ static const uct_link_iface_ops_t uct_tcp_iface_ops = {.pack_address = uct_tcp_i
                                                        .destroy      = uct_tcp_iface_destroy};
 
 /* Returns a listening socket and completes the address; or -1, with errno set. */
-static int uct_tcp_listen_at(const uct_tcp_iface_t *iface, struct sockaddr_storage *address, uint16_t port)
+static int uct_tcp_listen_at(const uct_tcp_iface_t *iface, struct sockaddr_storage *address,
+                             uint16_t port)
 {
     socklen_t size = uct_tcp_socklen(address);
     int       fd = uct_tcp_socket(iface, address), on = 1;

@@ -7,7 +7,7 @@
 
 enum {
     UCT_TCP_EAGER_LIMIT = 256 * 1024,
-UCT_TCP_MIN_GATHER = 8 * 1024,
+    UCT_TCP_MIN_GATHER  = 8 * 1024,
 
     /* The peer's kernel takes this much while the peer makes no call, so that a sender can close
      * after a run of completed sends without waiting for it. */
@@ -34,11 +34,11 @@ static ucs_status_t uct_tcp_link_meet(uct_link_t *base, uct_greeting_t *greeting
 
 static void uct_tcp_link_start(uct_link_t *link)
 {
-    link->max_frame   = UCT_TCP_MAX_FRAME;
-    link->best_frame = UCT_FRAME_MIN_LIMIT;
+    link->max_frame                 = UCT_TCP_MAX_FRAME;
+    link->best_frame                = UCT_FRAME_MIN_LIMIT;
     uct_tcp_link(link)->gather_size = UCT_TCP_MAX_HELD_GATHER;
-link->min_gather = UCT_TCP_MIN_GATHER;
-    link->eager_limit = UCT_TCP_EAGER_LIMIT;
+    link->min_gather                = UCT_TCP_MIN_GATHER;
+    link->eager_limit               = UCT_TCP_EAGER_LIMIT;
     uct_tcp_progress_add(uct_tcp_link(link));
 }
 

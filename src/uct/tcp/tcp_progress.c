@@ -159,8 +159,8 @@ unsigned uct_tcp_progress(void *arg)
         ++iface->epoch;
         iface->idle_polls = 0;
     } else if (++iface->idle_polls >= UCT_TCP_IDLE_POLLS) {
-uct_tcp_park(iface);
-} 
+        uct_tcp_park(iface);
+    }
     return count;
 }
 

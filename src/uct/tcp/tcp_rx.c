@@ -115,10 +115,10 @@ static size_t uct_tcp_parse_one(uct_tcp_link_t *link, const uint8_t *bytes, size
     }
 
     if ((type == UCT_TCP_FRAME_PADDING) && (length < UCT_TCP_ALIGNMENT)) {
-return (size - UCT_TCP_HEADER_SIZE < length) ? 0 : (UCT_TCP_HEADER_SIZE + length);
-}
+        return (size - UCT_TCP_HEADER_SIZE < length) ? 0 : (UCT_TCP_HEADER_SIZE + length);
+    }
 
-if (type == UCT_FRAME_BULK) {
+    if (type == UCT_FRAME_BULK) {
         link->rx.bulk_left = length;
     } else if (type == UCT_TCP_FRAME_GOODBYE) {
         link->super.said_goodbye = 1;

@@ -41,9 +41,9 @@ void uct_tcp_socket_configure(int fd, double silence_timeout)
 
 void uct_tcp_socket_set_unpaced(int fd)
 {
-static const char name[] = "reno"; /* the one that every kernel has, and allows to every user */
+    static const char name[] = "reno"; /* the one that every kernel has, and allows to every user */
 
-setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, sizeof(name) - 1);
+    setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, sizeof(name) - 1);
 }
 
 unsigned uct_tcp_socket_unacked(int fd)

@@ -11,10 +11,10 @@
 #include <sys/uio.h>
 
 enum {
-UCT_TCP_SEND_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL,
-UCT_TCP_TINY_FRAME = 128,
-UCT_TCP_MIN_BURST = 32 * 1024,
-UCT_TCP_BURST_FRAMES = 36
+    UCT_TCP_SEND_FLAGS   = MSG_DONTWAIT | MSG_NOSIGNAL,
+    UCT_TCP_TINY_FRAME   = 128,
+    UCT_TCP_MIN_BURST    = 32 * 1024,
+    UCT_TCP_BURST_FRAMES = 36
 };
 
 void uct_tcp_break(uct_tcp_link_t *link, int error)
@@ -129,11 +129,13 @@ static int uct_tcp_burst_fits(const uct_tcp_link_t *link, size_t size)
     return link->tx.tail + UCT_TCP_HEADER_SIZE + size <= UCT_TCP_MAX_BURST;
 }
 
-/* A few dozen frames make a write worth its cost, and let the peer start on them. Tiny ones are cheap
- * to hold, and may be the heads of long ones. */
+/* A few dozen frames make a write worth its cost, and let the peer start on them. Tiny ones are
+ * cheap to hold, and may be the heads of long ones. */
 static int uct_tcp_should_write_first(const uct_tcp_link_t *link, size_t size)
 {
-return !uct_tcp_burst_fits(link, size) || ((size > UCT_TCP_TINY_FRAME) && (link->tx.tail > UCT_TCP_MIN_BURST) && (link->tx.tail > UCT_TCP_BURST_FRAMES * size));
+    return !uct_tcp_burst_fits(link, size) ||
+           ((size > UCT_TCP_TINY_FRAME) && (link->tx.tail > UCT_TCP_MIN_BURST) &&
+            (link->tx.tail > UCT_TCP_BURST_FRAMES * size));
 }
 
 /* Empties the buffer, or else ends the call. */
@@ -186,11 +188,10 @@ ucs_status_t uct_tcp_commit(uct_link_t *base, uint8_t type, size_t size, uct_sen
 
 static ucs_status_t uct_tcp_write_bulk(uct_tcp_link_t *link, const void *data, size_t length)
 {
-    struct iovec    iov[2];
-    struct msghdr   message = {.msg_iov = iov, .msg_iovlen = 2};
-    size_t          written = 0;
+    struct iovec  iov[2];
+    struct msghdr message = {.msg_iov = iov, .msg_iovlen = 2};
+    size_t        written = 0;
 
-    
     iov[0] = (struct iovec){link->tx.buffer + link->tx.head, link->tx.tail - link->tx.head};
     iov[1] = (struct iovec){ucs_const_cast(void *, data), length};
     if (link->tx.error == 0) {
@@ -208,43 +209,46 @@ static ucs_status_t uct_tcp_write_bulk(uct_tcp_link_t *link, const void *data, s
     /* The sender has to wait for the network now, so this copy takes no time from it. */
     ucs_copy(link->tx.buffer + link->tx.tail, (const uint8_t *)data + written, length - written);
     link->tx.tail += length - written;
-    
-/* Long writes are cheapest while the kernel takes them whole. */
-link->gather_size = (link->tx.tail == 0) ? ucs_min(2 * link->gather_size, (size_t)UCT_TCP_MAX_GATHER) : UCT_TCP_MAX_HELD_GATHER;
-return uct_tcp_leave_written(link, link->tx.tail == 0);
+
+    /* Long writes are cheapest while the kernel takes them whole. */
+    link->gather_size = (link->tx.tail == 0)
+                            ? ucs_min(2 * link->gather_size, (size_t)UCT_TCP_MAX_GATHER)
+                            : UCT_TCP_MAX_HELD_GATHER;
+    return uct_tcp_leave_written(link, link->tx.tail == 0);
 }
 
 /* Has a bulk frame's payload start, within the write, as it does within a cache line. */
 static void uct_tcp_pad(uct_tcp_link_t *link, const void *data)
 {
-size_t length = ((uintptr_t)data - link->tx.tail - 2 * UCT_TCP_HEADER_SIZE) % UCT_TCP_ALIGNMENT;
+    size_t length = ((uintptr_t)data - link->tx.tail - 2 * UCT_TCP_HEADER_SIZE) % UCT_TCP_ALIGNMENT;
 
-uct_tcp_hold_header(link, UCT_TCP_FRAME_PADDING, length);
-memset(link->tx.buffer + link->tx.tail, 0, length);
-link->tx.tail += length;
+    uct_tcp_hold_header(link, UCT_TCP_FRAME_PADDING, length);
+    memset(link->tx.buffer + link->tx.tail, 0, length);
+    link->tx.tail += length;
 }
 
 ucs_status_t uct_tcp_gather(uct_link_t *base, const void *data, size_t *length_p)
 {
-uct_tcp_link_t *link = uct_tcp_link(base);
-size_t length = ucs_min(*length_p, link->gather_size);
+    uct_tcp_link_t *link   = uct_tcp_link(base);
+    size_t          length = ucs_min(*length_p, link->gather_size);
 
-uct_tcp_lock(link);
-if ((link->is_blocked || !uct_tcp_burst_fits(link, 0)) && !uct_tcp_make_room(link)) {
-return UCS_ERR_NO_RESOURCE;
-}
+    uct_tcp_lock(link);
+    if ((link->is_blocked || !uct_tcp_burst_fits(link, 0)) && !uct_tcp_make_room(link)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
 
-*length_p = length;
-uct_tcp_pad(link, data);
-uct_tcp_hold_header(link, UCT_FRAME_BULK, length);
-ucs_stats_add(base->iface->stats, UCT_IFACE_STAT_TX_BYTES, length);
-if ((length > UCT_TCP_MAX_HELD_GATHER) || !uct_tcp_may_hold(link, UCT_SEND_BURST) || !uct_tcp_burst_fits(link, length)) {
-return uct_tcp_write_bulk(link, data, length);
-}
+    *length_p = length;
+    uct_tcp_pad(link, data);
+    uct_tcp_hold_header(link, UCT_FRAME_BULK, length);
+    ucs_stats_add(base->iface->stats, UCT_IFACE_STAT_TX_BYTES, length);
+    if ((length > UCT_TCP_MAX_HELD_GATHER) || !uct_tcp_may_hold(link, UCT_SEND_BURST) ||
+        !uct_tcp_burst_fits(link, length)) {
+        return uct_tcp_write_bulk(link, data, length);
+    }
 
-ucs_copy(link->tx.buffer + link->tx.tail, data, length);
-link->tx.tail += length;
-return uct_tcp_leave_held(link, UCT_SEND_BURST);
+    ucs_copy(link->tx.buffer + link->tx.tail, data, length);
+    link->tx.tail += length;
+    return uct_tcp_leave_held(link, UCT_SEND_BURST);
 }
 
 int uct_tcp_push(uct_tcp_link_t *link)
