@@ -135,32 +135,37 @@ static UCS_F_NOINLINE void ucp_tag_on_any_short(uct_link_t *link, const uint8_t 
     ucp_op_complete_unbound(op, ucp_recv_status(op));
 }
 
-/* A tiny message for the oldest receive needs no call but the hook's. */
+static UCS_F_NOINLINE void ucp_tag_copy_and_complete(ucp_op_t *op, const uint8_t *payload, size_t length)
+{
+    ucs_copy(op->buffer.base, payload, length);
+    op->hook(op, UCS_OK);
+}
+
+/* A message for the oldest receive needs no search, and a tiny one no call but the hook's. */
 void ucp_tag_on_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
     ucp_session_t    *session = ucp_session_of(link);
     size_t            present = length - UCP_TAG_SHORT_HEAD;
-    ucp_match_recv_t *recv;
-    uint64_t          tag;
-    ucp_op_t         *op;
+    uint64_t          tag     = (length >= UCP_TAG_SHORT_HEAD) ? ucs_load_le64(data + UCP_TAG_TAG) : 0;
+    ucp_match_recv_t *recv    = ucp_match_peek_recv(&session->worker->match_queue, tag);
+    ucp_op_t         *op      = (recv != NULL) ? ucs_container_of(recv, ucp_op_t, recv.match) : NULL;
 
-    if (ucs_likely(present <= UCS_COPY_SHORT)) {
-        tag  = ucs_load_le64(data + UCP_TAG_TAG);
-        recv = ucp_match_peek_recv(&session->worker->match_queue, tag);
-        op   = ucs_container_of(recv, ucp_op_t, recv.match);
-        if (ucs_likely((recv != NULL) && (op->buffer.kind == UCP_BUFFER_CONTIGUOUS) &&
-                       (present <= op->buffer.length) &&
-                       ucp_credit_pass(session, ucp_credit_charge(present)))) {
-            ucp_match_pop_recv(recv);
-            op->state       = UCP_OP_LOOSE;
-            op->recv.tag    = tag;
-            op->recv.length = present;
-            ucs_copy_short(op->buffer.base, data + UCP_TAG_SHORT_HEAD, present);
-            op->hook(op, UCS_OK);
-            return;
-        }
+    if (ucs_unlikely((length < UCP_TAG_SHORT_HEAD) || (op == NULL) || (op->buffer.kind != UCP_BUFFER_CONTIGUOUS) || (present > op->buffer.length) || !ucp_credit_pass(session, ucp_credit_charge(present)))) {
+        ucp_tag_on_any_short(link, data, length, type);
+        return;
     }
-    ucp_tag_on_any_short(link, data, length, type);
+
+    ucp_match_pop_recv(recv);
+    op->state       = UCP_OP_LOOSE;
+    op->recv.tag    = tag;
+    op->recv.length = present;
+    if (present > UCS_COPY_SHORT) {
+        ucp_tag_copy_and_complete(op, data + UCP_TAG_SHORT_HEAD, present);
+        return;
+    }
+
+    ucs_copy_short(op->buffer.base, data + UCP_TAG_SHORT_HEAD, present);
+    op->hook(op, UCS_OK);
 }
 
 static int ucp_tag_admit_eager(ucp_session_t *session, const uint8_t *data, size_t length,

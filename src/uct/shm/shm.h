@@ -9,6 +9,7 @@
 #include <ucs/sys/atomic.h>
 #include <ucs/sys/copy.h>
 
+
 BEGIN_C_DECLS
 
 enum {
