@@ -344,7 +344,7 @@ SCENARIO(flood, stays_within_a_chosen_limit_and_loses_nothing, LOCAL)
     check_flood(way, {{{"UCX_UNEXPECTED_LIMIT", "8m"}}}, 8 * MiB);
 }
 
-SCENARIO(flood, a_dead_peers_stream_that_nobody_can_read_takes_none_of_the_limit,
+SCENARIO(flood, a_dead_peers_unread_stream_makes_way_for_live_peers,
          each({medium::shm}, {meeting::address}))
 {
     connected_pair p(way, {{{"UCX_UNEXPECTED_LIMIT", "8m"}}});

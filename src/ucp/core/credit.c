@@ -1,6 +1,7 @@
 /* Lends, returns and asks for credit. */
 #include "credit.h"
 
+#include "ep.h"
 #include "send.h"
 
 #include <ucs/sys/math.h>
@@ -114,10 +115,14 @@ void ucp_credit_repay(ucp_session_t *session)
 
 void ucp_credit_on_need(ucp_session_t *session, uint64_t bytes)
 {
-    size_t spare = ucp_credit_pool(session->worker) - session->worker->credit_lent;
-    size_t have  = session->rx.credit + session->rx.owed;
-    size_t lack  = (bytes > have) ? (bytes - have) : 0;
+    ucp_worker_t *worker = session->worker;
+    size_t        have   = session->rx.credit + session->rx.owed;
+    size_t        lack   = (bytes > have) ? (bytes - have) : 0;
+    size_t        spare;
 
+    while (((spare = ucp_credit_pool(worker) - worker->credit_lent) < lack) &&
+           ucp_ep_drop_orphan(worker)) {
+    }
     if (lack > spare) {
         ucp_credit_grant(session, UCP_GRANT_REFUSED);
         return;

@@ -81,7 +81,11 @@ ucp_ep_t *ucp_ep_open(ucp_session_t *session, int pair_up)
 
     ep->is_claimed = 1;
     --session->num_unclaimed_eps;
+    ucs_list_del_init(&ep->stream.ready);
     ucp_stream_announce(ep);
+    if (session->state == UCP_SESSION_ENDED) {
+        ucp_session_schedule(session); /* to tell it so */
+    }
     if (ucp_session_is_local(session) && (session->refs == 1)) {
         session->worker->crowd = UCP_CROWD_UNKNOWN;
     }
@@ -204,9 +208,15 @@ static void ucp_ep_fail(ucp_ep_t *ep)
 {
     const ucp_session_t *session = ep->session;
 
+    if (ep->knows_end) {
+        return;
+    }
+
+    ep->knows_end = ep->is_claimed || (ep->stream.backlog_length == 0);
     ucp_stream_end(ep, session->status);
-    if (!ep->is_claimed) {
-        ucp_stream_close(ep); /* it never will be, and what it has stored holds credit */
+    if (!ep->is_claimed && (ep->stream.backlog_length > 0) &&
+        ucs_list_is_empty(&ep->stream.ready)) {
+        ucs_list_add_tail(&ep->worker->orphans, &ep->stream.ready);
     }
 
     if ((ep->state == UCP_EP_OPEN) && (ep->on_error.cb != NULL) && !ep->worker->is_closing) {
@@ -220,6 +230,36 @@ static void ucp_ep_fail(ucp_ep_t *ep)
 void ucp_ep_fail_all(ucp_session_t *session)
 {
     ucp_ep_visit_all(session, ucp_ep_fail);
+}
+
+ucp_session_t *ucp_ep_find_orphaned(ucp_worker_t *worker, const uct_peer_t *peer)
+{
+    ucp_ep_t *ep;
+
+    ucs_list_for_each (ep, &worker->orphans, stream.ready) {
+        if ((uct_id_compare(&ep->session->peer.id, &peer->id) == 0) &&
+            !ucp_session_is_private(ep->session) && (ep->channel == ep->session->next_channel[0])) {
+            return ep->session;
+        }
+    }
+    return NULL;
+}
+
+int ucp_ep_drop_orphan(ucp_worker_t *worker)
+{
+    char      name[UCP_SESSION_NAME_MAX];
+    ucp_ep_t *ep;
+
+    if (ucs_list_is_empty(&worker->orphans)) {
+        return 0;
+    }
+
+    ep = ucs_list_head(&worker->orphans, ucp_ep_t, stream.ready);
+    ucs_warn("dropping %zu bytes of a stream from %s, which has gone, to make room for other "
+             "peers; make an endpoint to it sooner, or raise UCX_UNEXPECTED_LIMIT",
+             ep->stream.backlog_length, ucp_session_name(ep->session, name, sizeof(name)));
+    ucp_stream_close(ep);
+    return 1;
 }
 
 void ucp_ep_move_all(ucp_session_t *from, ucp_session_t *to)

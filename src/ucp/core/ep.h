@@ -26,15 +26,16 @@ struct ucp_ep {
     uint32_t        channel;
     uint32_t        peer_channel;
     int             is_claimed;
-    ucs_status_t    fault; /* of a remote access, for the next flush to report */
-    ucs_list_link_t list;  /* in the session */
+    int             knows_end; /* of its session */
+    ucs_status_t    fault;     /* of a remote access, for the next flush to report */
+    ucs_list_link_t list;      /* in the session */
 
     struct {
         ucs_list_link_t recvs;
         ucs_list_link_t backlog;
         size_t          backlog_length;
         ucs_status_t    end;   /* why no more will come, or UCS_OK */
-        ucs_list_link_t ready; /* in the worker, for polling */
+        ucs_list_link_t ready; /* in the worker: for polling, or as an orphan */
     } stream;
 
     ucp_op_t           *close_op;
@@ -56,6 +57,13 @@ ucp_ep_t *ucp_ep_find(ucp_session_t *session, uint64_t channel);
 
 /* Makes an endpoint for a channel that the peer has used. Without one, it fails the session. */
 ucp_ep_t *ucp_ep_open_unclaimed(ucp_session_t *session, uint32_t channel);
+
+/* An orphan is an unclaimed endpoint that holds stream data, and whose session has ended. This
+ * finds the session in which the next endpoint to a peer would claim one, or returns NULL. */
+ucp_session_t *ucp_ep_find_orphaned(ucp_worker_t *worker, const uct_peer_t *peer);
+
+/* Gives up the data of the oldest orphan, with a warning. Returns 0 if there is none. */
+int ucp_ep_drop_orphan(ucp_worker_t *worker);
 
 /* Whether a channel that has no endpoint has had one. */
 int ucp_ep_was_closed(const ucp_session_t *session, uint32_t channel);

@@ -487,6 +487,8 @@ static void ucp_session_run(uct_task_t *task)
         ucp_dial_advance(session);
     } else if (session->state == UCP_SESSION_OPEN) {
         ucp_send_run(session);
+    } else if (session->state == UCP_SESSION_ENDED) {
+        ucp_ep_fail_all(session);
     }
     ucp_ep_advance_closes(session);
     if (session->owes_retire) {

@@ -178,6 +178,7 @@ static void ucp_worker_init_members(ucp_worker_t *worker)
     ucs_list_head_init(&worker->sessions);
     ucs_list_head_init(&worker->unflushed);
     ucs_list_head_init(&worker->ready_streams);
+    ucs_list_head_init(&worker->orphans);
     ucs_list_head_init(&worker->loans);
     ucs_list_head_init(&worker->listeners);
 }

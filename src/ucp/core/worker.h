@@ -57,7 +57,8 @@ struct ucp_worker {
     size_t             credit_lent; /* beyond each session's floor */
     ucs_list_link_t    unflushed;   /* the sessions for which a flush may have to wait */
     ucs_list_link_t    ready_streams;
-    ucs_list_link_t    loans; /* what the user holds of received data */
+    ucs_list_link_t    orphans; /* see ep.h */
+    ucs_list_link_t    loans;   /* what the user holds of received data */
     ucs_list_link_t    listeners;
     ucp_am_handler_t  *am_handlers;
     unsigned           num_am_handlers;

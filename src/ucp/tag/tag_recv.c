@@ -135,7 +135,8 @@ static UCS_F_NOINLINE void ucp_tag_on_any_short(uct_link_t *link, const uint8_t 
     ucp_op_complete_unbound(op, ucp_recv_status(op));
 }
 
-static UCS_F_NOINLINE void ucp_tag_copy_and_complete(ucp_op_t *op, const uint8_t *payload, size_t length)
+static UCS_F_NOINLINE void ucp_tag_copy_and_complete(ucp_op_t *op, const uint8_t *payload,
+                                                     size_t length)
 {
     ucs_copy(op->buffer.base, payload, length);
     op->hook(op, UCS_OK);
@@ -146,11 +147,13 @@ void ucp_tag_on_short(uct_link_t *link, const uint8_t *data, size_t length, uint
 {
     ucp_session_t    *session = ucp_session_of(link);
     size_t            present = length - UCP_TAG_SHORT_HEAD;
-    uint64_t          tag     = (length >= UCP_TAG_SHORT_HEAD) ? ucs_load_le64(data + UCP_TAG_TAG) : 0;
-    ucp_match_recv_t *recv    = ucp_match_peek_recv(&session->worker->match_queue, tag);
-    ucp_op_t         *op      = (recv != NULL) ? ucs_container_of(recv, ucp_op_t, recv.match) : NULL;
+    uint64_t          tag  = (length >= UCP_TAG_SHORT_HEAD) ? ucs_load_le64(data + UCP_TAG_TAG) : 0;
+    ucp_match_recv_t *recv = ucp_match_peek_recv(&session->worker->match_queue, tag);
+    ucp_op_t         *op   = (recv != NULL) ? ucs_container_of(recv, ucp_op_t, recv.match) : NULL;
 
-    if (ucs_unlikely((length < UCP_TAG_SHORT_HEAD) || (op == NULL) || (op->buffer.kind != UCP_BUFFER_CONTIGUOUS) || (present > op->buffer.length) || !ucp_credit_pass(session, ucp_credit_charge(present)))) {
+    if (ucs_unlikely((length < UCP_TAG_SHORT_HEAD) || (op == NULL) ||
+                     (op->buffer.kind != UCP_BUFFER_CONTIGUOUS) || (present > op->buffer.length) ||
+                     !ucp_credit_pass(session, ucp_credit_charge(present)))) {
         ucp_tag_on_any_short(link, data, length, type);
         return;
     }

@@ -330,8 +330,8 @@ ucs_status_t ucp_dial_open_ep(ucp_worker_t *worker, const uint8_t *address, int 
         return UCS_ERR_UNREACHABLE;
     }
 
-    session = ucp_session_get(worker, &peer);
-    if (session == NULL) {
+    session = ucp_ep_find_orphaned(worker, &peer);
+    if ((session == NULL) && ((session = ucp_session_get(worker, &peer)) == NULL)) {
         return UCS_ERR_NO_MEMORY;
     }
 

@@ -9,7 +9,6 @@
 #include <ucs/sys/atomic.h>
 #include <ucs/sys/copy.h>
 
-
 BEGIN_C_DECLS
 
 enum {

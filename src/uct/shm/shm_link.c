@@ -185,10 +185,12 @@ static void uct_shm_link_start(uct_link_t *base)
 
 static void uct_shm_link_stop(uct_link_t *base)
 {
-    uct_shm_link_t *link = uct_shm_link(base);
+    uct_shm_link_t  *link  = uct_shm_link(base);
+    uct_shm_iface_t *iface = uct_shm_iface_of(link);
 
     uct_shm_direct_stop(link);
     uct_shm_rx_stop(link);
+    uct_link_iface_set_polled(base->iface, iface->num_hot + iface->num_cold > 0);
     ucs_list_del_init(&link->tx.blocked);
     ucs_store_relaxed(&link->rx.ring->is_heard, 0);
     uct_link_iface_watch(base, &link->events, 0);

@@ -71,7 +71,7 @@ static UCS_F_ALWAYS_INLINE void uct_shm_take_frame(uct_shm_link_t *link, uint64_
     } else if ((place == UCT_SHM_PLACE_FAR) && (length <= UCT_SHM_MAX_FRAME)) {
         link->rx.position = uct_shm_next(link->rx.position, place, length);
 
-ucs_read_prefetch(start + UCT_SHM_LINE);
+        ucs_read_prefetch(start + UCT_SHM_LINE);
         ucs_read_prefetch(start + 2 * UCT_SHM_LINE);
         ucs_read_prefetch(start + length);
         ucs_read_prefetch(uct_shm_word(link->rx.ring, link->rx.position));
@@ -114,13 +114,13 @@ static UCS_F_NOINLINE unsigned uct_shm_receive(uct_shm_link_t *link, uint64_t wo
         ++count;
         bytes += word & 0xffff;
         uct_shm_take_frame(link, word);
-        word = (link->rx.position < limit ) ? uct_shm_peek(link) : 0;
+        word = (link->rx.position < limit) ? uct_shm_peek(link) : 0;
     }
 
     if (link->rx.position - link->rx.published >= UCT_SHM_CREDIT_BATCH) {
         uct_shm_publish(link);
     }
-ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, bytes);
+    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, bytes);
     link->rx.last_heard = uct_shm_iface_of(link)->clock;
     return count;
 }

@@ -86,16 +86,17 @@ static UCS_F_ALWAYS_INLINE void uct_shm_clear_stale(uct_shm_link_t *link, uint64
     }
 }
 
-static UCS_F_ALWAYS_INLINE void *uct_shm_take_room(uct_shm_link_t *link, unsigned place, size_t size)
+static UCS_F_ALWAYS_INLINE void *uct_shm_take_room(uct_shm_link_t *link, unsigned place,
+                                                   size_t size)
 {
-uint8_t *start = (uint8_t *)uct_shm_word(link->tx.ring, link->tx.position);
+    uint8_t *start = (uint8_t *)uct_shm_word(link->tx.ring, link->tx.position);
 
-if (place == UCT_SHM_PLACE_FAR) {
-ucs_claim_line(start);
-uct_shm_mark_stale(link, uct_shm_next(link->tx.position, place, size));
-}
-link->tx.place = place;
-return start + place;
+    if (place == UCT_SHM_PLACE_FAR) {
+        ucs_claim_line(start);
+        uct_shm_mark_stale(link, uct_shm_next(link->tx.position, place, size));
+    }
+    link->tx.place = place;
+    return start + place;
 }
 
 static void *uct_shm_reserve_in_ring(uct_shm_link_t *link, unsigned place, size_t size)
@@ -157,10 +158,13 @@ static UCS_F_NOINLINE void *uct_shm_reserve_any(uct_shm_link_t *link, size_t siz
 
 void *uct_shm_reserve(uct_link_t *base, size_t size)
 {
-uct_shm_link_t *link = uct_shm_link(base);
+    uct_shm_link_t *link = uct_shm_link(base);
 
-/* Shorter frames seldom come here, as they have the link's ready room. */
-return ucs_likely((size > UCT_SHM_MAX_NEAR) && (size <= UCT_SHM_MAX_INLINE) && uct_shm_has_room(link, UCT_SHM_PLACE_FAR, size)) ? uct_shm_take_room(link, UCT_SHM_PLACE_FAR, size) : uct_shm_reserve_any(link, size);
+    /* Shorter frames seldom come here, as they have the link's ready room. */
+    return ucs_likely((size > UCT_SHM_MAX_NEAR) && (size <= UCT_SHM_MAX_INLINE) &&
+                      uct_shm_has_room(link, UCT_SHM_PLACE_FAR, size))
+               ? uct_shm_take_room(link, UCT_SHM_PLACE_FAR, size)
+               : uct_shm_reserve_any(link, size);
 }
 
 static void uct_shm_lend_chunk(uct_shm_link_t *link, uint64_t end)
@@ -205,10 +209,10 @@ static UCS_F_NOINLINE ucs_status_t uct_shm_alert_peer(uct_shm_link_t *link)
  * cache. */
 void uct_shm_claim_ahead(uct_shm_link_t *link)
 {
-    uint64_t start = link->tx.position + UCT_SHM_LINE;
-    uint64_t end =
-        ucs_min(link->tx.position + link->tx.span + UCT_SHM_LINE, link->tx.consumed + UCT_SHM_RING_SIZE);
-    uct_shm_ring_t *ring = link->tx.ring;
+    uint64_t        start = link->tx.position + UCT_SHM_LINE;
+    uint64_t        end   = ucs_min(link->tx.position + link->tx.span + UCT_SHM_LINE,
+                                    link->tx.consumed + UCT_SHM_RING_SIZE);
+    uct_shm_ring_t *ring  = link->tx.ring;
 
     for (uint64_t line = start; line < end; line += UCT_SHM_LINE) {
         ucs_claim_line(uct_shm_word(ring, line));

@@ -351,6 +351,21 @@ TEST_P(ucp_stream_ending, data_can_be_read_after_the_peer_has_closed_or_left)
     }
 }
 
+TEST_P(ucp_stream_ending, data_waits_for_an_endpoint_that_is_made_after_the_peer_has_left)
+{
+    start();
+    ASSERT_EQ(UCS_OK, send(ep, "last words"));
+    a->destroy();
+    settle();
+
+    peer = b->connect(*a, true);
+    EXPECT_EQ("last words", receive(peer, 10));
+    EXPECT_EQ(ucs_status_string(UCS_ERR_CONNECTION_RESET), receive(peer, 1));
+    settle();
+    EXPECT_EQ(1u, b->errors.size());
+    EXPECT_EQ(UCS_OK, close_ep(peer));
+}
+
 TEST_P(ucp_stream_ending, a_sender_that_waits_for_credit_is_freed_when_the_receiver_closes)
 {
     const bytes data = pattern(4 * MiB);
