@@ -96,7 +96,7 @@ SCENARIO(death, completes_every_bound_operation_once_with_an_error, ALL)
 {
     static ucp_rkey_h key;
     connected_pair    p(way);
-    region            remote = p.server.run([](node &n) { return n.map(16 * MiB, false); });
+    region            remote = p.server.run([](node &n) { return n.map(64 * MiB, false); });
 
     p.server.run([](node &n) {
         send_scattered(n, 1, 4 * MiB);
@@ -213,7 +213,7 @@ static void await_silence(process &survivor, double since, origin from = {})
 /* More than the kernels between two processes take, and asking for no credit. */
 static void put_too_much(node &n, const region &remote)
 {
-    operation          &op    = n.ops.emplace_back(16 * MiB);
+    operation          &op    = n.ops.emplace_back(64 * MiB);
     ucp_request_param_t param = op.for_send();
     static ucp_rkey_h   key;
 
@@ -269,7 +269,7 @@ SCENARIO(slow, a_send_late_in_a_silence_does_not_delay_finding_it, each({medium:
 SCENARIO(slow, a_silent_host_is_found_within_60_s_behind_a_full_window, each({medium::ipv4}))
 {
     connected_pair p(way);
-    region         remote = p.server.run([](node &n) { return n.map(16 * MiB, false); });
+    region         remote = p.server.run([](node &n) { return n.map(64 * MiB, false); });
 
     p.client.run([=](node &n) { put_too_much(n, remote), n.idle(10); });
     p.server_host.drop();
@@ -295,7 +295,7 @@ SCENARIO(slow, stopped_and_busy_peers_are_alive_after_a_minute, each({medium::sh
 {
     connected_pair p(way);
     process        busy(p.client_host());
-    region         remote = p.client.run([](node &n) { return n.map(16 * MiB, false); });
+    region         remote = p.client.run([](node &n) { return n.map(64 * MiB, false); });
 
     p.connect(busy, p.server);
     p.client.stop();
