@@ -23,8 +23,8 @@ libweft_uct_la_SOURCES = \
     src/uct/self/self.c \
     src/uct/shm/shm.h \
     src/uct/shm/shm_direct.c \
-    src/uct/shm/shm_fill.c \
-    src/uct/shm/shm_fill.h \
+    src/uct/shm/shm_choice.c \
+    src/uct/shm/shm_choice.h \
     src/uct/shm/shm_iface.c \
     src/uct/shm/shm_layout.h \
     src/uct/shm/shm_link.c \

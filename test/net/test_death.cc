@@ -312,7 +312,7 @@ SCENARIO(slow, stopped_and_busy_peers_are_alive_after_a_minute, each({medium::sh
     busy.start([](node &n) { n.finish(n.recv(1, 4 * MiB)); });
     p.server.run([](node &n) { n.flush(0), n.finish_all(); });
     busy.join();
-    p.client.run([=](node &) { EXPECT_TRUE(holds((void *)remote.address, 16 * MiB, 0)); });
+    p.client.run([=](node &) { EXPECT_TRUE(holds((void *)remote.address, 64 * MiB, 0)); });
     EXPECT_EQ(0u, printed("\n"));
 }
 

@@ -25,8 +25,12 @@ typedef struct {
 
 /* A direct copy as one side sees it. */
 typedef struct {
-    uint64_t local, remote, length, piece;
-    uint32_t generation;
+    uint64_t   local, remote, length, piece;
+    uint32_t   generation;
+    int        is_fed;  /* the sender's pieces come in chunks */
+    unsigned   num_fed; /* the receiver's: those that have come */
+    unsigned   trial;   /* the receiver's */
+    ucs_time_t start, last_fed;
 } uct_shm_job_t;
 
 typedef struct {
@@ -66,17 +70,18 @@ typedef struct {
     } loans;
 
     struct {
-        pid_t           pid;
-        int             can_help;
-        uint32_t        generation;
-        unsigned        free_slots;       /* a bit for each of rx.ring->copies */
-        unsigned        help_slots;       /* a bit for each entry of `helps` in use */
-        ucs_list_link_t running, waiting; /* pulls with and without a slot */
-        ucs_list_link_t list;             /* in the interface while there is any of this work */
-        uct_shm_job_t   pulls[UCT_SHM_NUM_COPIES], helps[UCT_SHM_NUM_COPIES];
+        pid_t            pid;
+        int              can_help;
+        uint32_t         generation;
+        unsigned         free_slots;       /* a bit for each of rx.ring->copies */
+        unsigned         help_slots;       /* a bit for each entry of `helps` in use */
+        ucs_list_link_t  running, waiting; /* pulls with and without a slot */
+        ucs_list_link_t  list;             /* in the interface while there is any of this work */
+        uct_shm_choice_t feeding;          /* whether a lone pull is fed */
+        uct_shm_job_t    pulls[UCT_SHM_NUM_COPIES], helps[UCT_SHM_NUM_COPIES];
     } direct;
 
-    uct_shm_filler_t  filler;
+    uct_shm_choice_t  filling; /* whether chunks go past the cache */
     uct_shm_pair_t   *pair;
     uct_shm_home_t   *peer_home;
     int               pair_fd;
@@ -124,6 +129,10 @@ unsigned uct_shm_unblock(uct_shm_iface_t *iface);
 void     uct_shm_wake_peer(uct_shm_link_t *link);
 void     uct_shm_recall_loans(uct_shm_link_t *link, uint64_t consumed);
 
+/* Sends a piece of a direct copy in a chunk, once the first of these has said that it can. */
+int  uct_shm_can_feed(uct_shm_link_t *link);
+void uct_shm_feed(uct_shm_link_t *link, unsigned slot, const void *data, size_t length);
+
 /* shm_rx.c */
 unsigned     uct_shm_progress(void *arg);
 ucs_status_t uct_shm_arm(uct_link_iface_t *iface);
@@ -137,6 +146,7 @@ void     uct_shm_direct_probe(uct_shm_link_t *link, pid_t pid, uint64_t id_addre
 void     uct_shm_pull(uct_link_t *link, uct_pull_t *pull);
 void     uct_shm_revoke(uct_link_t *link);
 void     uct_shm_take_help(uct_shm_link_t *link, const uint8_t *data, size_t length);
+void     uct_shm_take_piece(uct_shm_link_t *link, const uint8_t *data, size_t length);
 unsigned uct_shm_direct_progress(uct_shm_iface_t *iface);
 void     uct_shm_direct_stop(uct_shm_link_t *link);
 

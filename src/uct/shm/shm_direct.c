@@ -2,7 +2,10 @@
  *
  * The receiver cuts a pull into pieces and invites the sender to help. It reads pieces from the
  * front while the sender writes pieces from the back, so it never waits for a busy sender, only for
- * a piece that the sender has claimed. */
+ * a piece that the sender has claimed.
+ *
+ * Data that the sender has just written often crosses faster in chunks. So the receiver may ask to
+ * be fed that way instead, and then reads pieces itself only when none are coming. */
 #include "shm.h"
 
 #include <ucs/debug/log.h>
@@ -17,10 +20,16 @@
 enum {
     UCT_SHM_MAX_PIECE  = 512 * 1024, /* bounds the time that one progress call takes */
     UCT_SHM_MAX_PIECES = 0xffff,
+    UCT_SHM_MIN_FED    = 64 * 1024,
     UCT_SHM_HELP_SIZE  = 44
 };
 
 #define UCT_SHM_FRONT_STEP UCS_BIT(16)
+
+/* How long the receiver waits for a chunk before it reads, and the sender for room before it quits.
+ */
+#define UCT_SHM_FEED_PATIENCE (10 * UCS_NSEC_PER_USEC)
+#define UCT_SHM_ROOM_PATIENCE (500 * UCS_NSEC_PER_USEC)
 
 static unsigned uct_shm_front(uint64_t claim)
 {
@@ -58,8 +67,8 @@ static int uct_shm_move(const uct_shm_link_t *link, int is_write, uint64_t local
     return 0;
 }
 
-static int uct_shm_move_piece(const uct_shm_link_t *link, int is_write, const uct_shm_job_t *job,
-                              unsigned index)
+static int uct_shm_move_pieces(const uct_shm_link_t *link, int is_write, const uct_shm_job_t *job,
+                               unsigned index, unsigned count)
 {
     uint64_t offset = index * job->piece;
 
@@ -68,7 +77,12 @@ static int uct_shm_move_piece(const uct_shm_link_t *link, int is_write, const uc
         return ESRCH;
     }
     return uct_shm_move(link, is_write, job->local + offset, job->remote + offset,
-                        ucs_min(job->piece, job->length - offset));
+                        ucs_min(count * job->piece, job->length - offset));
+}
+
+static size_t uct_shm_piece_length(const uct_shm_job_t *job, unsigned index)
+{
+    return ucs_min(job->piece, job->length - index * job->piece);
 }
 
 static unsigned uct_shm_num_pieces(const uct_shm_job_t *job)
@@ -118,18 +132,20 @@ void uct_shm_take_help(uct_shm_link_t *link, const uint8_t *data, size_t length)
     unsigned      slot;
 
     if ((length != UCT_SHM_HELP_SIZE) || (ucs_load_le64(data + 24) == 0) ||
-        (ucs_load_le32(data + 40) >= UCT_SHM_NUM_COPIES)) {
+        (ucs_load_le16(data + 40) >= UCT_SHM_NUM_COPIES) ||
+        ((ucs_load_le16(data + 42) != 0) && (ucs_load_le64(data + 24) > UCT_SHM_MAX_GATHER))) {
         uct_link_reject_frame(&link->super, UCT_SHM_FRAME_HELP, length);
         return;
     }
 
-    slot = ucs_load_le32(data + 40);
+    slot = ucs_load_le16(data + 40);
     job  = (uct_shm_job_t){.local      = ucs_load_le64(data),
                            .remote     = ucs_load_le64(data + 8),
                            .length     = ucs_load_le64(data + 16),
                            .piece      = ucs_load_le64(data + 24),
-                           .generation = ucs_load_le32(data + 32)};
-    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_TX_BYTES, job.length);
+                           .generation = ucs_load_le32(data + 32),
+                           .is_fed     = ucs_load_le16(data + 42)};
+    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_TX_BYTES, job.is_fed ? 0 : job.length);
     if (link->direct.can_help && (ucs_load_le32(data + 36) == link->super.lease)) {
         link->direct.helps[slot] = job;
         link->direct.help_slots |= UCS_BIT(slot);
@@ -162,33 +178,63 @@ static unsigned uct_shm_newest_help(const uct_shm_link_t *link)
     return newest;
 }
 
+static void uct_shm_write_piece(uct_shm_link_t *link, unsigned slot, unsigned index)
+{
+    uct_shm_copy_t *copy  = &link->tx.ring->copies[slot];
+    int             error = uct_shm_move_pieces(link, 1, &link->direct.helps[slot], index, 1);
+
+    if (error != 0) {
+        ucs_store_relaxed(&copy->help_failed, 1);
+        link->direct.can_help = (error == EFAULT); /* that is one buffer's fault */
+        ucs_diag("process_vm_writev to %s failed: %s", uct_peer_name(&link->super.peer).text,
+                 ucs_sys_strerror(error));
+    }
+    __atomic_fetch_add(&copy->helped, 1, __ATOMIC_RELEASE); /* to uct_shm_is_over() */
+}
+
+/* A receiver that has stopped reading must not keep the sender from sleeping. */
+static void uct_shm_wait_for_room(uct_shm_link_t *link, unsigned slot)
+{
+    uct_shm_job_t *job = &link->direct.helps[slot];
+    ucs_time_t     now = ucs_time_now();
+
+    if (job->last_fed == 0) {
+        job->last_fed = now;
+    } else if (now - job->last_fed > UCT_SHM_ROOM_PATIENCE) {
+        link->direct.help_slots &= ~UCS_BIT(slot);
+    }
+}
+
 static unsigned uct_shm_help(uct_shm_link_t *link)
 {
     while (link->direct.help_slots != 0) {
-        unsigned             slot  = uct_shm_newest_help(link);
-        const uct_shm_job_t *job   = &link->direct.helps[slot];
-        uct_shm_copy_t      *copy  = &link->tx.ring->copies[slot];
-        uint64_t             claim = ucs_load_relaxed(&copy->claim);
-        int                  error;
+        unsigned        slot  = uct_shm_newest_help(link);
+        uct_shm_job_t  *job   = &link->direct.helps[slot];
+        uct_shm_copy_t *copy  = &link->tx.ring->copies[slot];
+        uint64_t        claim = ucs_load_relaxed(&copy->claim);
+        unsigned        index = uct_shm_back(claim) - 1;
 
         if (((claim >> 32) != job->generation) || (uct_shm_front(claim) >= uct_shm_back(claim)) ||
             !link->direct.can_help) {
             link->direct.help_slots &= ~UCS_BIT(slot);
             continue;
         }
+        if (job->is_fed && !uct_shm_can_feed(link)) {
+            uct_shm_wait_for_room(link, slot);
+            return 0;
+        }
         if (!__atomic_compare_exchange_n(&copy->claim, &claim, claim - 1, 0, __ATOMIC_ACQUIRE,
                                          __ATOMIC_RELAXED)) {
             continue;
         }
 
-        error = uct_shm_move_piece(link, 1, job, uct_shm_back(claim) - 1);
-        if (error != 0) {
-            ucs_store_relaxed(&copy->help_failed, 1);
-            link->direct.can_help = (error == EFAULT); /* that is one buffer's fault */
-            ucs_diag("process_vm_writev to %s failed: %s", uct_peer_name(&link->super.peer).text,
-                     ucs_sys_strerror(error));
+        if (job->is_fed) {
+            job->last_fed = 0;
+            uct_shm_feed(link, slot, (const void *)(uintptr_t)(job->local + index * job->piece),
+                         uct_shm_piece_length(job, index));
+        } else {
+            uct_shm_write_piece(link, slot, index);
         }
-        __atomic_fetch_add(&copy->helped, 1, __ATOMIC_RELEASE); /* to uct_shm_is_over() */
         return 1;
     }
     return 0;
@@ -207,7 +253,8 @@ static void uct_shm_invite(uct_shm_link_t *link, const uct_pull_t *pull, const u
         ucs_store_le64(frame + 24, job->piece);
         ucs_store_le32(frame + 32, job->generation);
         ucs_store_le32(frame + 36, pull->lease);
-        ucs_store_le32(frame + 40, pull->slot);
+        ucs_store_le16(frame + 40, pull->slot);
+        ucs_store_le16(frame + 42, job->is_fed);
         uct_shm_commit(&link->super, UCT_SHM_FRAME_HELP, UCT_SHM_HELP_SIZE, UCT_SEND_NOW);
     }
 }
@@ -223,6 +270,22 @@ static uint64_t uct_shm_piece_size(const uct_shm_link_t *link, uint64_t length)
     return ucs_align_up(piece, 4096);
 }
 
+/* Among several pulls the sender's core is of more use writing, and no timing would be fair. */
+static void uct_shm_consider_feeding(uct_shm_link_t *link, uct_shm_job_t *job)
+{
+    static const uct_shm_round_t round = {
+        .first_trial = 8, .verdict = 8 + UCT_SHM_TRIALS, .end = 96};
+
+    if (!ucs_list_is_empty(&link->direct.running) || (job->length < UCT_SHM_MIN_FED) ||
+        (job->length > (uint64_t)UCT_SHM_MAX_PIECES * UCT_SHM_MAX_GATHER)) {
+        return;
+    }
+
+    job->is_fed = uct_shm_choose(&link->direct.feeding, &round, NULL, &job->trial);
+    job->start = job->last_fed = ucs_time_now();
+    job->piece                 = job->is_fed ? UCT_SHM_MAX_GATHER : job->piece;
+}
+
 static void uct_shm_begin(uct_shm_link_t *link, uct_pull_t *pull)
 {
     unsigned        slot = __builtin_ctz(link->direct.free_slots);
@@ -234,6 +297,7 @@ static void uct_shm_begin(uct_shm_link_t *link, uct_pull_t *pull)
                            .length     = pull->length,
                            .piece      = uct_shm_piece_size(link, pull->length),
                            .generation = ++link->direct.generation};
+    uct_shm_consider_feeding(link, job);
     ucs_store_relaxed(&copy->helped, 0);
     ucs_store_relaxed(&copy->help_failed, 0);
     ucs_store_release(&copy->claim, ((uint64_t)job->generation << 32) | uct_shm_num_pieces(job));
@@ -259,20 +323,47 @@ void uct_shm_pull(uct_link_t *base, uct_pull_t *pull)
     uct_link_iface_want_progress(base->iface);
 }
 
-/* Claims up to `count` pieces, and returns the first of them or -1. */
-static int uct_shm_claim(uct_shm_copy_t *copy, unsigned count)
+/* Claims up to `count` pieces from *first_p on, and returns how many. */
+static unsigned uct_shm_claim(uct_shm_copy_t *copy, unsigned count, unsigned *first_p)
 {
     uint64_t claim = ucs_load_relaxed(&copy->claim);
 
     while (uct_shm_front(claim) < uct_shm_back(claim)) {
-        uint64_t taken = ucs_min(count, uct_shm_back(claim) - uct_shm_front(claim));
+        unsigned taken = ucs_min(count, uct_shm_back(claim) - uct_shm_front(claim));
 
         if (__atomic_compare_exchange_n(&copy->claim, &claim, claim + taken * UCT_SHM_FRONT_STEP, 0,
                                         __ATOMIC_RELAXED, __ATOMIC_RELAXED)) {
-            return (int)uct_shm_front(claim);
+            *first_p = uct_shm_front(claim);
+            return taken;
         }
     }
-    return -1;
+    return 0;
+}
+
+static void uct_shm_claim_rest(uct_shm_link_t *link, const uct_pull_t *pull)
+{
+    unsigned first;
+
+    uct_shm_claim(&link->rx.ring->copies[pull->slot], UCT_SHM_MAX_PIECES, &first);
+}
+
+/* The sender claims from the back and the ring keeps order, so a piece needs no number. */
+void uct_shm_take_piece(uct_shm_link_t *link, const uint8_t *data, size_t length)
+{
+    unsigned       slot = (length > 0) ? data[length - 1] : UCT_SHM_NUM_COPIES;
+    uct_shm_job_t *job  = &link->direct.pulls[slot % UCT_SHM_NUM_COPIES];
+    unsigned       index;
+
+    if ((slot >= UCT_SHM_NUM_COPIES) || (link->direct.free_slots & UCS_BIT(slot)) || !job->is_fed ||
+        (job->num_fed == uct_shm_num_pieces(job)) ||
+        (length - 1 != uct_shm_piece_length(job, uct_shm_num_pieces(job) - 1 - job->num_fed))) {
+        uct_link_reject_frame(&link->super, UCT_SHM_FRAME_PIECE, length);
+        return;
+    }
+
+    index = uct_shm_num_pieces(job) - ++job->num_fed;
+    ucs_copy((void *)(uintptr_t)(job->local + index * job->piece), data, length - 1);
+    job->last_fed = ucs_time_now();
 }
 
 /* Whether every piece is claimed, and the sender has finished those that it took. */
@@ -282,29 +373,45 @@ static int uct_shm_is_over(const uct_shm_link_t *link, unsigned slot)
     uint64_t              claim = ucs_load_relaxed(&copy->claim);
 
     return (uct_shm_front(claim) >= uct_shm_back(claim)) &&
-           (ucs_load_acquire(&copy->helped) + uct_shm_back(claim) ==
+           (ucs_load_acquire(&copy->helped) + link->direct.pulls[slot].num_fed +
+                uct_shm_back(claim) ==
             uct_shm_num_pieces(&link->direct.pulls[slot]));
 }
 
-static void uct_shm_read_piece(uct_shm_link_t *link, uct_pull_t *pull, unsigned index)
+/* Returns whether it had any to read. */
+static int uct_shm_read_pieces(uct_shm_link_t *link, uct_pull_t *pull)
 {
-    int error = uct_shm_move_piece(link, 0, &link->direct.pulls[pull->slot], index);
+    const uct_shm_job_t *job = &link->direct.pulls[pull->slot];
+    unsigned             first, count;
+    int                  error;
 
-    if (error == 0) {
-        return;
+    if (job->is_fed && (pull->list.next == &link->direct.running) &&
+        (ucs_time_now() - job->last_fed < UCT_SHM_FEED_PATIENCE)) {
+        return 0;
     }
 
-    pull->status = UCS_ERR_IO_ERROR;
-    uct_shm_claim(&link->rx.ring->copies[pull->slot], UCT_SHM_MAX_PIECES);
-    if ((error != EFAULT) && link->super.can_pull) {
-        link->super.can_pull = 0;
-        uct_shm_give_up_direct(link, "process_vm_readv", error);
+    count = uct_shm_claim(&link->rx.ring->copies[pull->slot],
+                          job->is_fed ? (UCT_SHM_MAX_PIECE / UCT_SHM_MAX_GATHER) : 1, &first);
+    error = (count > 0) ? uct_shm_move_pieces(link, 0, job, first, count) : 0;
+    if (error != 0) {
+        pull->status = UCS_ERR_IO_ERROR;
+        uct_shm_claim_rest(link, pull);
+        if ((error != EFAULT) && link->super.can_pull) {
+            link->super.can_pull = 0;
+            uct_shm_give_up_direct(link, "process_vm_readv", error);
+        }
     }
+    return count > 0;
 }
 
 static void uct_shm_finish(uct_shm_link_t *link, uct_pull_t *pull)
 {
-    uct_shm_ring_t *ring = link->rx.ring;
+    uct_shm_ring_t      *ring = link->rx.ring;
+    const uct_shm_job_t *job  = &link->direct.pulls[pull->slot];
+
+    if (job->trial != 0) {
+        uct_shm_record_trial(&link->direct.feeding.costs, job->trial, job->start, job->length);
+    }
 
     ucs_fence_full(); /* the lease is read after the data; see uct_shm_revoke() */
     if (ucs_load_relaxed(&ring->copies[pull->slot].help_failed) ||
@@ -312,7 +419,8 @@ static void uct_shm_finish(uct_shm_link_t *link, uct_pull_t *pull)
         pull->status = UCS_ERR_IO_ERROR;
     }
     if (pull->status == UCS_OK) {
-        ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, pull->length);
+        ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES,
+                      job->length - ucs_min(job->length, job->num_fed * job->piece));
     }
 
     ucs_list_del(&pull->list);
@@ -323,7 +431,7 @@ static void uct_shm_finish(uct_shm_link_t *link, uct_pull_t *pull)
     pull->done(pull, pull->status);
 }
 
-/* Finishes the pulls that are over, and reads at most one piece. */
+/* Finishes the pulls that are over, and makes at most one read. */
 static unsigned uct_shm_advance(uct_shm_link_t *link)
 {
     unsigned    count = 0;
@@ -340,10 +448,7 @@ static unsigned uct_shm_advance(uct_shm_link_t *link)
     }
 
     ucs_list_for_each (pull, &link->direct.running, list) {
-        int index = uct_shm_claim(&link->rx.ring->copies[pull->slot], 1);
-
-        if (index >= 0) {
-            uct_shm_read_piece(link, pull, index);
+        if (uct_shm_read_pieces(link, pull)) {
             if (uct_shm_is_over(link, pull->slot)) {
                 uct_shm_finish(link, pull);
             }
@@ -382,10 +487,11 @@ void uct_shm_direct_stop(uct_shm_link_t *link)
 
     uct_shm_revoke(&link->super);
     ucs_list_for_each (pull, &link->direct.running, list) {
-        uct_shm_claim(&link->rx.ring->copies[pull->slot], UCT_SHM_MAX_PIECES);
+        uct_shm_claim_rest(link, pull);
     }
     ucs_list_for_each (pull, &link->direct.running, list) {
-        while (!uct_shm_is_over(link, pull->slot) && (poll(&hangup, 1, 1) <= 0)) {
+        while (!link->direct.pulls[pull->slot].is_fed && !uct_shm_is_over(link, pull->slot) &&
+               (poll(&hangup, 1, 1) <= 0)) {
         }
     }
 

@@ -3,7 +3,7 @@
 #ifndef UCT_SHM_LAYOUT_H
 #define UCT_SHM_LAYOUT_H
 
-#include "shm_fill.h"
+#include "shm_choice.h"
 
 #include <uct/base/link.h>
 
@@ -14,18 +14,19 @@ BEGIN_C_DECLS
 enum {
     UCT_SHM_LINE       = 64, /* a frame starts on a line, and so shares it with its header word */
     UCT_SHM_RING_SIZE  = 32 * 1024,
-    UCT_SHM_MAX_FRAME  = 16 * 1024 + UCT_SHM_LINE,
+    UCT_SHM_MAX_GATHER = 16 * 1024,
+    UCT_SHM_MAX_FRAME  = UCT_SHM_MAX_GATHER + UCT_SHM_LINE,
     UCT_SHM_NUM_CHUNKS = 256,
     UCT_SHM_NUM_COPIES = 16
 };
 
-enum { UCT_SHM_FRAME_HELP = UCT_FRAME_TYPES };
+enum { UCT_SHM_FRAME_HELP = UCT_FRAME_TYPES, UCT_SHM_FRAME_PIECE };
 
 /* A direct copy, cut into pieces that the receiver claims from the front and the sender from the
  * back. Both write `claim`. */
 typedef struct {
     uint64_t claim UCT_SHM_APART; /* generation << 32 | front << 16 | back */
-    uint32_t       helped;        /* pieces that the sender has finished with */
+    uint32_t       helped;        /* pieces that the sender has written */
     uint32_t       help_failed;
 } uct_shm_copy_t;
 

@@ -51,7 +51,11 @@ static UCS_F_NOINLINE void uct_shm_take_chunk(uct_shm_link_t *link, unsigned pla
     }
 
     link->rx.position += UCT_SHM_LINE;
-    uct_link_deliver(&link->super, type, link->peer_home->chunks[chunk], length);
+    if (type == UCT_SHM_FRAME_PIECE) {
+        uct_shm_take_piece(link, link->peer_home->chunks[chunk], length);
+    } else {
+        uct_link_deliver(&link->super, type, link->peer_home->chunks[chunk], length);
+    }
     if (trial != 0) {
         uct_shm_record_trial(&link->rx.ring->read_costs, trial, start, length);
     }

@@ -7,7 +7,7 @@
 
 enum {
     UCT_SHM_CLAIM_LEAD = 6 * UCT_SHM_LINE, /* how far ahead a run of short frames takes its lines */
-    UCT_SHM_MAX_GATHER = UCT_SHM_MAX_FRAME - UCT_SHM_LINE
+    UCT_SHM_MIN_STREAMED = 4096 /* a shorter copy is all latency, and goes through the cache */
 };
 
 static unsigned uct_shm_num_loans(const uct_shm_link_t *link)
@@ -282,25 +282,61 @@ ucs_status_t uct_shm_commit(uct_link_t *base, uint8_t type, size_t size, uct_sen
     return uct_shm_announce(link);
 }
 
+/* Fills the reserved frame through the cache, or past it: between cores that share no cache, that
+ * is twice as fast. */
+static void uct_shm_fill(uct_shm_link_t *link, void *frame, const void *data, size_t length)
+{
+    /* By the verdict, the reader has seen every trial. */
+    static const uct_shm_round_t round        = {.first_trial = UCT_SHM_LINK_CHUNKS,
+                                                 .verdict     = 2 * UCT_SHM_LINK_CHUNKS + UCT_SHM_TRIALS,
+                                                 .end         = 256};
+    unsigned                     trial        = 0;
+    int                          is_streaming = (link->tx.place >= UCT_SHM_PLACE_CHUNK) &&
+                       (length >= UCT_SHM_MIN_STREAMED) &&
+                       uct_shm_choose(&link->filling, &round, &link->tx.ring->read_costs, &trial);
+    ucs_time_t start = (trial != 0) ? ucs_time_now() : 0;
+
+    if (is_streaming) {
+        ucs_copy_streaming(frame, data, length);
+    } else {
+        ucs_copy(frame, data, length);
+    }
+
+    if (trial != 0) {
+        uct_shm_record_trial(&link->filling.costs, trial, start, length);
+        link->tx.place += trial * UCT_SHM_PLACE_TRIAL;
+    }
+}
+
 ucs_status_t uct_shm_gather(uct_link_t *base, const void *data, size_t *length_p)
 {
-    uct_shm_link_t *link   = uct_shm_link(base);
-    size_t          length = ucs_min(*length_p, (size_t)UCT_SHM_MAX_GATHER);
-    void           *frame  = uct_shm_reserve(base, length);
+    size_t length = ucs_min(*length_p, (size_t)UCT_SHM_MAX_GATHER);
+    void  *frame  = uct_shm_reserve(base, length);
 
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    if (link->tx.place >= UCT_SHM_PLACE_CHUNK) {
-        link->tx.place +=
-            UCT_SHM_PLACE_TRIAL *
-            uct_shm_fill(&link->filler, &link->tx.ring->read_costs, frame, data, length);
-    } else {
-        ucs_copy(frame, data, length);
-    }
+    uct_shm_fill(uct_shm_link(base), frame, data, length);
     *length_p = length;
     return uct_shm_commit(base, UCT_FRAME_BULK, length, UCT_SEND_NOW);
+}
+
+int uct_shm_can_feed(uct_shm_link_t *link)
+{
+    if (!uct_shm_can_lend(link)) {
+        uct_shm_refresh(link);
+    }
+    return uct_shm_can_lend(link) && uct_shm_has_free_chunk(uct_shm_iface_of(link));
+}
+
+void uct_shm_feed(uct_shm_link_t *link, unsigned slot, const void *data, size_t length)
+{
+    uint8_t *frame = uct_shm_reserve_chunk(link);
+
+    uct_shm_fill(link, frame, data, length);
+    frame[length] = slot;
+    uct_shm_commit(&link->super, UCT_SHM_FRAME_PIECE, length + 1, UCT_SEND_NOW);
 }
 
 unsigned uct_shm_unblock(uct_shm_iface_t *iface)
