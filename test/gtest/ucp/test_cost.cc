@@ -92,6 +92,8 @@ TEST_P(ucp_small_message, allocates_nothing_on_a_warm_path)
 
 UCP_TEST_EVERY_TRANSPORT(ucp_small_message);
 
+#ifndef __SANITIZE_THREAD__ /* which makes system calls of its own */
+
 /* From now on, any system call of this thread but the one to exit kills the process. */
 static bool forbid_system_calls()
 {
@@ -111,9 +113,6 @@ class ucp_local_message : public ucp_small_message
 
 TEST_P(ucp_local_message, makes_no_system_call_even_with_tcp_enabled)
 {
-#ifdef __SANITIZE_THREAD__
-    GTEST_SKIP() << "the sanitizer makes system calls of its own";
-#endif
     EXPECT_EXIT(
         {
             start_connected({"TLS=all"});
@@ -124,6 +123,8 @@ TEST_P(ucp_local_message, makes_no_system_call_even_with_tcp_enabled)
 }
 
 UCP_TEST_OVER(ucp_local_message, "self", "posix");
+
+#ifndef __SANITIZE_ADDRESS__ /* either sanitizer would need real memory to shadow 4 GiB */
 
 /* Over 4 GiB of addresses. A few windows are memory of their own, and the rest all one stretch. */
 class aliased_buffer
@@ -172,9 +173,6 @@ class ucp_huge_message : public ucp_tag_test
 
 TEST_P(ucp_huge_message, of_over_4_gib_arrives_in_place)
 {
-#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
-    GTEST_SKIP() << "a sanitizer would need real memory to shadow it";
-#endif
     aliased_buffer      from, to;
     transfer           &got   = add_transfer();
     ucp_request_param_t param = got.recv_param();
@@ -198,3 +196,6 @@ TEST_P(ucp_huge_message, of_over_4_gib_arrives_in_place)
 }
 
 UCP_TEST_OVER(ucp_huge_message, "posix", "tcp");
+
+#endif
+#endif
