@@ -51,6 +51,30 @@ AS_CASE([$have_numa,$with_numa],
     [no,no|no,check], [],
     [AC_MSG_ERROR([libnuma was not found; install libnuma-dev, or use --without-numa])])
 
+AC_ARG_WITH([rdma],
+    [AS_HELP_STRING([--without-rdma], [do not build the RDMA components (default: if found)])],
+    [], [with_rdma=check])
+have_rdma=no
+AS_IF([test "$with_rdma" != no],
+    [PKG_CHECK_MODULES([RDMA], [libibverbs librdmacm], [have_rdma=yes], [:])])
+AS_CASE([$have_rdma,$with_rdma],
+    [yes,*],          [AC_DEFINE([HAVE_RDMA], [1], [libibverbs and librdmacm are available])],
+    [no,no|no,check], [],
+    [AC_MSG_ERROR([install libibverbs-dev and librdmacm-dev, or use --without-rdma])])
+AM_CONDITIONAL([HAVE_RDMA], [test $have_rdma = yes])
+
+AC_ARG_WITH([libfabric],
+    [AS_HELP_STRING([--without-libfabric], [do not build the provider (default: if found)])],
+    [], [with_libfabric=check])
+have_fabric=no
+AS_IF([test "$with_libfabric" != no],
+    [PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17], [have_fabric=yes], [:])])
+AS_CASE([$have_fabric,$with_libfabric],
+    [yes,*],          [AC_DEFINE([HAVE_FABRIC], [1], [libfabric is available])],
+    [no,no|no,check], [],
+    [AC_MSG_ERROR([install libfabric-dev 1.17 or later, or use --without-libfabric])])
+AM_CONDITIONAL([HAVE_FABRIC], [test $have_fabric = yes])
+
 PKG_CHECK_MODULES([GTEST], [gtest], [have_gtest=yes], [have_gtest=no])
 AM_CONDITIONAL([HAVE_GTEST], [test $have_gtest = yes])
 
@@ -74,6 +98,8 @@ $PACKAGE_STRING is configured.
   Prefix              $prefix
   Compiler            $CC $CFLAGS
   NUMA placement      $have_numa
+  RDMA                $have_rdma
+  libfabric provider  $have_fabric
   Unit tests (gtest)  $have_gtest
   Warnings as errors  $enable_werror
   Sanitizer           $with_sanitizer

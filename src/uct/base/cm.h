@@ -66,6 +66,7 @@ struct uct_cm_class {
     const char                     *name;
     ucs_config_global_list_entry_t *config;
     size_t                          max_private_data;
+    size_t                          max_accept_data; /* where a server's may be longer; or 0 */
 
     ucs_status_t (*cm_new)(const uct_component_t *component, uct_worker_h worker,
                            const uct_cm_config_t *config, uct_cm_t **cm_p);
