@@ -74,7 +74,9 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/dial.c \
     src/ucp/wireup/dial.h \
     src/ucp/wireup/listener.c \
-    src/ucp/wireup/listener.h
+    src/ucp/wireup/listener.h \
+    src/ucp/wireup/name.c \
+    src/ucp/wireup/name.h
 
 public_headers += \
     src/ucp/api/device/ucp_host.h \

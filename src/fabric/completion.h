@@ -1,0 +1,147 @@
+/* Completion queues and counters, and the requests that end in them. Everything here is called
+ * inside the domain's hub.
+ *
+ * A request is also its own queue entry, so a completion needs no memory and cannot be lost. */
+#ifndef FAB_COMPLETION_H
+#define FAB_COMPLETION_H
+
+#include "fabric.h"
+
+#include <ucp/core/op.h>
+#include <ucs/datastruct/mpool.inl>
+
+typedef struct {
+    struct fid_cq     fid;
+    fab_domain_t     *domain;
+    fab_driver_t     *driver; /* the only one that feeds it; NULL: poll them all */
+    ucs_list_link_t   entries;
+    size_t            count;
+    size_t            size; /* from this count on, sends are refused */
+    enum fi_cq_format format;
+    fab_waiter_t      waiter;
+    unsigned          num_bindings;
+    int               is_signalled;
+    fab_users_t       users;
+    ucp_name_t        lent; /* room for the last error's data */
+} fab_cq_t;
+
+typedef struct fab_counter {
+    struct fid_cntr fid;
+    fab_domain_t   *domain;
+    uint64_t        value, errors;
+    int             has_news; /* it has changed since it was last read */
+    fab_waiter_t    waiter;
+    fab_users_t     users;
+    ucs_list_link_t triggers; /* by threshold */
+    fab_chore_t     chore;    /* fires those that are due */
+} fab_counter_t;
+
+/* One direction of an endpoint. */
+typedef struct {
+    fab_cq_t       *cq;        /* or NULL */
+    uint64_t        reporting; /* FI_COMPLETION, unless it was bound selectively */
+    ucs_list_link_t requests;  /* under way, oldest first */
+    size_t          count;
+    size_t          size;
+} fab_side_t;
+
+typedef struct fab_request {
+    ucs_list_link_t           list;  /* in its side, and then in a completion queue */
+    struct fi_cq_tagged_entry entry; /* op_context and flags are set from the start */
+    fi_addr_t                 source;
+    int                       error;  /* positive, or 0 */
+    ucs_status_t              status; /* the engine's, behind the error */
+    uint64_t                  flags;  /* the call's; FI_COMPLETION if success is to be queued */
+    struct fab_ep            *ep;
+    fab_counter_t            *counter; /* or NULL */
+    ucp_op_t                  op;
+
+    struct fab_request *whole; /* of which this is a part; or NULL */
+    unsigned            parts; /* of a whole: those that are not complete */
+    int                 is_over;
+    size_t              overflow; /* with FI_ETRUNC, the bytes that were dropped */
+    void               *heap;     /* a copy of the caller's data, if it did not fit here */
+    ucp_label_t         label;
+    union {
+        ucp_dt_iov_t iov[FAB_IOV_LIMIT];
+        uint8_t      copy[FAB_IOV_LIMIT * sizeof(ucp_dt_iov_t)];
+        ucp_name_t   sender; /* with FI_EADDRNOTAVAIL; reported in the domain's format */
+    };
+} fab_request_t;
+
+/* NULL without memory. The caller fills in what else its completion shows. */
+static UCS_F_ALWAYS_INLINE fab_request_t *fab_request_new(fab_domain_t *domain, void *context,
+                                                          uint64_t kind)
+{
+    fab_request_t *request = ucs_mpool_get_inline(&domain->requests);
+
+    if (ucs_likely(request != NULL)) {
+        request->entry  = (struct fi_cq_tagged_entry){.op_context = context, .flags = kind};
+        request->source = FI_ADDR_NOTAVAIL;
+        request->error  = 0;
+    }
+    return request;
+}
+
+static UCS_F_ALWAYS_INLINE void fab_request_free(fab_request_t *request)
+{
+    ucs_mpool_put_inline(request);
+}
+
+static inline void fab_request_fail(fab_request_t *request, int error, ucs_status_t status)
+{
+    request->error    = error;
+    request->status   = status;
+    request->overflow = 0;
+}
+
+static UCS_F_ALWAYS_INLINE void fab_side_add(fab_side_t *side, fab_request_t *request)
+{
+    ucs_list_add_tail(&side->requests, &request->list);
+    ++side->count;
+}
+
+static UCS_F_ALWAYS_INLINE void fab_side_remove(fab_side_t *side, fab_request_t *request)
+{
+    ucs_list_del(&request->list);
+    --side->count;
+}
+
+static UCS_F_ALWAYS_INLINE int fab_cq_is_full(const fab_cq_t *cq)
+{
+    return (cq != NULL) && (cq->count >= cq->size);
+}
+
+static UCS_F_ALWAYS_INLINE void fab_cq_push(fab_cq_t *cq, fab_request_t *request)
+{
+    ucs_list_add_tail(&cq->entries, &request->list);
+    ++cq->count;
+    fab_waiter_notify(&cq->waiter);
+}
+
+void fab_counter_count(fab_counter_t *counter, int is_error);
+
+/* Counts a request that is in no list, and queues or frees it. Either place may be NULL. */
+static UCS_F_ALWAYS_INLINE void fab_request_report(fab_request_t *request, fab_cq_t *cq,
+                                                   fab_counter_t *counter)
+{
+    if (counter != NULL) {
+        fab_counter_count(counter, request->error != 0);
+    }
+    if ((cq != NULL) && ((request->flags & FI_COMPLETION) || (request->error != 0))) {
+        fab_cq_push(cq, request);
+    } else {
+        fab_request_free(request);
+    }
+}
+
+/* An endpoint that `driver` serves starts, or stops, to complete into the queue. */
+void fab_cq_add_driver(fab_cq_t *cq, fab_driver_t *driver);
+void fab_cq_remove_driver(fab_cq_t *cq);
+
+int fab_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq_p,
+                void *context);
+int fab_counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
+                     struct fid_cntr **counter_p, void *context);
+
+#endif

@@ -1,0 +1,149 @@
+/* The objects of the libfabric front end that its files share. Each starts with its fid. Unless a
+ * member says otherwise, the hub of its domain guards it (hub.h).
+ *
+ * A function that returns an int or an ssize_t gives 0 or a negative libfabric error. */
+#ifndef FAB_FABRIC_H
+#define FAB_FABRIC_H
+
+#include "wait.h"
+
+#include <ucp/core/context.h>
+#include <ucp/wireup/name.h>
+#include <ucs/datastruct/mpool.h>
+
+#include <rdma/fabric.h>
+#include <rdma/fi_domain.h>
+#include <rdma/fi_endpoint.h>
+#include <rdma/fi_errno.h>
+
+enum {
+    FAB_IOV_LIMIT    = 8,
+    FAB_INJECT_SIZE  = 4096,
+    FAB_CM_DATA_SIZE = 256,
+    FAB_MAX_CONTEXTS = 256, /* of one endpoint, in each direction */
+    FAB_TX_SIZE      = 16384,
+    FAB_RX_SIZE      = 65536
+};
+
+/* Counts the objects that depend on one, which cannot be closed before them. From any thread. */
+typedef struct {
+    unsigned count;
+} fab_users_t;
+
+static inline void fab_users_add(fab_users_t *users, int change)
+{
+    __atomic_fetch_add(&users->count, change, __ATOMIC_ACQ_REL);
+}
+
+static inline int fab_users_exist(const fab_users_t *users)
+{
+    return __atomic_load_n(&users->count, __ATOMIC_ACQUIRE) != 0;
+}
+
+typedef struct {
+    struct fid_fabric fid; /* its api_version is the caller's */
+    fab_users_t       users;
+} fab_fabric_t;
+
+typedef struct fab_eq {
+    struct fid_eq   fid;
+    fab_fabric_t   *fabric;
+    fab_users_t     users;
+    uint64_t        flags;
+    fab_waiter_t    waiter;
+    pthread_mutex_t lock; /* of the rest; taken last */
+    ucs_list_link_t events;
+    void           *lent; /* the last error's data */
+} fab_eq_t;
+
+typedef struct fab_domain {
+    struct fid_domain  fid;
+    fab_hub_t          hub;
+    ucs_mpool_t        requests;
+    fab_fabric_t      *fabric;
+    fab_users_t        users;
+    struct fi_info    *info;
+    fab_eq_t          *eq;           /* or NULL */
+    int                reports_mrs;  /* to the event queue */
+    int                has_sleepers; /* a wait object or a progress thread */
+    struct fab_engine *connections;  /* the worker that connected endpoints share, or NULL */
+    ucs_list_link_t    work;         /* deferred, and not yet begun */
+    ucp_context_t      context;
+} fab_domain_t;
+
+/* An endpoint's interest in the entries of an address vector. */
+typedef struct fab_av_watch {
+    ucs_list_link_t list;
+    void (*removed)(struct fab_av_watch *watch, size_t index); /* called inside the hub */
+} fab_av_watch_t;
+
+/* The start of an address vector; av.c has the rest. An fi_addr_t is an index in a map too. */
+typedef struct fab_av {
+    struct fid_av   fid;
+    fab_domain_t   *domain;
+    int             rx_ctx_bits;
+    ucs_list_link_t watches; /* it is in use while there are any */
+} fab_av_t;
+
+/* info.c */
+
+int fab_info_check(uint32_t version, const struct fi_info *info);
+
+/* address.c */
+
+/* Reads an address in a format; `length` is 0 where the caller gave none. -FI_EINVAL: it is not
+ * one. The format FI_FORMAT_UNSPEC takes a name's own bytes, and also a socket address. */
+int fab_address_read(uint32_t format, const void *address, size_t length, ucp_name_t *name);
+
+/* Writes as much as fits, and sets *length_p to the whole length; -FI_ETOOSMALL if that is more. */
+int fab_address_write(uint32_t format, const ucp_name_t *name, void *address, size_t *length_p);
+
+/* av.c. The last two are called inside the hub. */
+
+int fab_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av_p,
+                void *context);
+
+/* NULL if there is no such entry. */
+const ucp_name_t *fab_av_name(fab_av_t *av, size_t index);
+
+/* The entry whose name has this key, or FI_ADDR_NOTAVAIL. */
+fi_addr_t fab_av_find(fab_av_t *av, uint64_t key);
+
+/* eq.c. These may be called with any lock held. Without memory they log what is lost. */
+
+int fab_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq_p,
+                void *context);
+
+void fab_eq_post(fab_eq_t *eq, uint32_t event, const struct fi_eq_entry *entry);
+
+/* Takes over `info`, which may be NULL. */
+void fab_eq_post_cm(fab_eq_t *eq, uint32_t event, fid_t fid, struct fi_info *info, const void *data,
+                    size_t length);
+
+/* Copies the entry's err_data. */
+void fab_eq_post_error(fab_eq_t *eq, const struct fi_eq_err_entry *entry);
+
+/* Drops the unread events of an object that is being closed. */
+void fab_eq_forget(fab_eq_t *eq, fid_t fid);
+
+/* fabric.c, domain.c and region.c */
+
+int fab_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fabric_p, void *context);
+int fab_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain_p,
+                    void *context);
+
+extern struct fi_ops_mr fab_mr_ops;
+
+/* error.c */
+
+/* The positive libfabric error for one of the engine's. */
+int fab_error(ucs_status_t status);
+
+/* A queue's strerror, where prov_errno is a ucs_status_t. */
+const char *fab_error_text(int prov_errno, char *buffer, size_t max);
+
+/* Fills a slot of an operations table with a function that returns -FI_ENOSYS. */
+long fab_unsupported(void);
+#define FAB_UNSUPPORTED ((void *)fab_unsupported)
+
+#endif

@@ -1,0 +1,111 @@
+/* Progress, locking and sleep.
+ *
+ * A driver is something that has to be polled: a worker of the engine, or a socket. A hub is a set
+ * of drivers under one lock, which also guards every object that they complete into. A domain has
+ * one hub, and so has a passive endpoint. A waiter is the part of a queue or counter that a caller
+ * can sleep on. */
+#ifndef FAB_HUB_H
+#define FAB_HUB_H
+
+#include <ucs/datastruct/list.h>
+#include <ucs/type/status.h>
+
+#include <pthread.h>
+#include <rdma/fi_eq.h>
+
+typedef struct fab_driver {
+    unsigned (*progress)(struct fab_driver *driver);
+
+    /* Makes `fd` readable at the next event. UCS_ERR_BUSY: there is one already. */
+    ucs_status_t (*arm)(struct fab_driver *driver);
+
+    int             fd; /* -1 if it cannot sleep; then it is never armed, and sleepers only nap */
+    ucs_list_link_t list;
+} fab_driver_t;
+
+/* Work that a completion hook puts off until the engine has returned. */
+typedef struct fab_chore {
+    ucs_list_link_t list; /* points to itself unless it is due */
+    void (*run)(struct fab_chore *chore);
+} fab_chore_t;
+
+typedef struct {
+    int             is_shared; /* between threads, so the lock is in use */
+    int             is_armed;  /* someone may be asleep on `fd` */
+    unsigned        num_polls; /* by the program; the progress thread stands back while it grows */
+    ucs_list_link_t chores;
+    ucs_list_link_t drivers;
+    pthread_mutex_t lock;
+    int             fd;      /* an epoll set of the drivers and of kick_fd */
+    int             kick_fd; /* has sleepers arm again */
+    int             stop_fd; /* -1 without a progress thread */
+    pthread_t       thread;
+} fab_hub_t;
+
+/* Functions that return an int give 0 or a negative libfabric error. */
+
+int  fab_hub_init(fab_hub_t *hub, int is_shared);
+void fab_hub_cleanup(fab_hub_t *hub);
+
+/* Starts the thread of automatic progress. The hub must be shared. */
+int fab_hub_start_thread(fab_hub_t *hub);
+
+static UCS_F_ALWAYS_INLINE void fab_hub_enter(fab_hub_t *hub)
+{
+    if (hub->is_shared) {
+        pthread_mutex_lock(&hub->lock);
+    }
+}
+
+void fab_hub_run_chores(fab_hub_t *hub);
+
+static UCS_F_ALWAYS_INLINE void fab_hub_leave(fab_hub_t *hub)
+{
+    if (ucs_unlikely(!ucs_list_is_empty(&hub->chores))) {
+        fab_hub_run_chores(hub);
+    }
+    if (hub->is_shared) {
+        pthread_mutex_unlock(&hub->lock);
+    }
+}
+
+/* The rest is called between enter and leave. */
+
+int  fab_hub_add(fab_hub_t *hub, fab_driver_t *driver);
+void fab_hub_remove(fab_hub_t *hub, fab_driver_t *driver);
+
+void fab_hub_defer(fab_hub_t *hub, fab_chore_t *chore);
+
+/* Wakes the sleepers, as the drivers are armed no longer or a call has left work for progress. */
+void fab_hub_kick(fab_hub_t *hub);
+
+unsigned fab_hub_poll_all(fab_hub_t *hub);
+
+/* Polls one driver or, with NULL, all. */
+static UCS_F_ALWAYS_INLINE void fab_hub_progress(fab_hub_t *hub, fab_driver_t *driver)
+{
+    ++hub->num_polls;
+    if (ucs_unlikely(hub->is_armed)) {
+        fab_hub_kick(hub);
+    }
+    if (ucs_likely(driver != NULL)) {
+        driver->progress(driver);
+    } else {
+        fab_hub_poll_all(hub);
+    }
+}
+
+typedef enum {
+    FAB_REST_SLEEP, /* until the descriptor is readable */
+    FAB_REST_NAP,   /* the same, but briefly, as some events would not show there */
+    FAB_REST_NONE,  /* there is more to do */
+    FAB_REST_READY  /* what the caller waits for has come */
+} fab_rest_t;
+
+/* Polls every driver and, if all are idle, arms them. */
+fab_rest_t fab_hub_rest(fab_hub_t *hub);
+
+/* Waits for a descriptor as `rest` allows, and for at most `timeout_ms` unless that is negative. */
+void fab_rest_on(int fd, fab_rest_t rest, int timeout_ms);
+
+#endif
