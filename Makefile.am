@@ -19,10 +19,19 @@ AM_LDFLAGS = -Wl,--enable-new-dtags -Wl,-rpath,'$$ORIGIN/$(BINDIR_TO_LIBDIR)'
 LIBRARY_LDFLAGS = -pthread -Wl,-z,nodelete -Wl,--enable-new-dtags -Wl,-rpath,'$$ORIGIN' -Wl,-Bsymbolic-functions \
                   -Wl,--version-script=$(top_srcdir)/config
 
+# For an add-on, in pkglib_LTLIBRARIES, and for a subcommand that is a program of its own, in
+# pkglibexec_PROGRAMS.
+ADDON_LDFLAGS   = -module -avoid-version -pthread -Wl,--enable-new-dtags -Wl,-rpath,'$$ORIGIN/..' \
+                  -Wl,-Bsymbolic-functions
+COMMAND_LDFLAGS = -pthread -Wl,--enable-new-dtags -Wl,-rpath,'$$ORIGIN/$(COMMANDDIR_TO_LIBDIR)'
+
 # A header that clients include is listed as "public_headers += src/ucs/type/status.h" and is
 # installed at the same path under include/. Every other header goes in its library's _SOURCES.
 public_headers =
 noinst_HEADERS = $(public_headers)
+
+pkglib_LTLIBRARIES  =
+pkglibexec_PROGRAMS =
 
 bin_PROGRAMS       =
 check_PROGRAMS     =
@@ -49,6 +58,10 @@ install-exec-hook: remove-la-files
 uninstall-local: uninstall-headers uninstall-libraries
 .PHONY: install-headers uninstall-headers remove-la-files uninstall-libraries
 
+# These are linked again as they are installed. Naming the targets outright would replace their rules.
+install_after_libraries = install-pkglibLTLIBRARIES install-pkglibexecPROGRAMS
+$(install_after_libraries): install-libLTLIBRARIES
+
 install-headers:
 	for header in $(public_headers:src/%=%); do \
 	    $(MKDIR_P) "$(DESTDIR)$(includedir)/$${header%/*}" && \
@@ -61,6 +74,8 @@ uninstall-headers:
 # Libtool's .la files hold absolute paths. Without them it cannot uninstall, so that is done here.
 remove-la-files:
 	for la in $(lib_LTLIBRARIES); do rm -f "$(DESTDIR)$(libdir)/$$la"; done
+	for la in $(pkglib_LTLIBRARIES); do rm -f "$(DESTDIR)$(pkglibdir)/$$la"; done
 
 uninstall-libraries:
 	for so in $(lib_LTLIBRARIES:.la=.so); do rm -f "$(DESTDIR)$(libdir)/$$so"*; done
+	for so in $(pkglib_LTLIBRARIES:.la=.so); do rm -f "$(DESTDIR)$(pkglibdir)/$$so"; done

@@ -81,14 +81,19 @@ AM_CONDITIONAL([HAVE_GTEST], [test $have_gtest = yes])
 # The installed tree can be moved, so its parts find each other by relative paths. Libtool leaves
 # libdir out of run paths when told that the loader searches it.
 WEFT_RELATIVE_PATH([BINDIR_TO_LIBDIR], [$bindir], [$libdir])
+WEFT_RELATIVE_PATH([BINDIR_TO_COMMANDDIR], [$bindir], [$libexecdir/weft])
+WEFT_RELATIVE_PATH([COMMANDDIR_TO_LIBDIR], [$libexecdir/weft], [$libdir])
+AC_DEFINE_UNQUOTED([BINDIR_TO_COMMANDDIR], ["$BINDIR_TO_COMMANDDIR"], [Where subcommands are])
 WEFT_RELATIVE_PATH([LIBDIR_TO_PREFIX], [$libdir], [$prefix])
 WEFT_RELATIVE_PATH([LIBDIR_TO_INCLUDEDIR], [$libdir], [$includedir])
 LIBTOOL='env LT_SYS_LIBRARY_PATH=$(libdir): '$LIBTOOL
 
-# Set in Makefile.am. Automake would take the name for the flags of a target called LIBRARY.
+# Set in Makefile.am. Automake would take the names for the flags of targets.
+AC_SUBST([ADDON_LDFLAGS])
+AC_SUBST([COMMAND_LDFLAGS])
 AC_SUBST([LIBRARY_LDFLAGS])
 
-AC_CONFIG_FILES([Makefile config/ucx.pc config/weft.pc])
+AC_CONFIG_FILES([Makefile config/ucx.pc config/weft.pc config/weft-transport.pc])
 AC_OUTPUT
 
 cat <<END

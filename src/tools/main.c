@@ -1,10 +1,29 @@
 /* The `weft` command: picks a subcommand by the first argument, or by the name it was run under. */
 
+#include "prefix.h"
 #include "tool.h"
 
 #include <errno.h>
+#include <libgen.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
+
+/* Runs a subcommand that is linked with the libraries, and so is a program of its own. Weft's
+ * folder goes first in LD_LIBRARY_PATH, which beats a run path and may well name a UCX. */
+static __attribute__((unused)) int tool_exec(int argc, char **argv)
+{
+    tool_path_t self = tool_prefix_executable(), libdir = tool_prefix_libdir(NULL);
+    const char *search = getenv("LD_LIBRARY_PATH");
+    char *program = tool_format("%s/" BINDIR_TO_COMMANDDIR "/weft-%s", dirname(self.text), argv[0]);
+
+    if ((search != NULL) && (*search != '\0')) {
+        tool_setenv("LD_LIBRARY_PATH", tool_format("%s:%s", libdir.text, search));
+    }
+    execv(program, argv);
+    tool_fail("cannot run %s: %m; move an installation only as a whole", program);
+}
 
 static const struct {
     const char *name;
@@ -27,7 +46,7 @@ static void tool_print_help(FILE *stream)
           "Commands:\n",
           stream);
     for (size_t i = 0; i < ucs_static_array_size(tool_commands); ++i) {
-        fprintf(stream, "  %-7s%s\n", tool_commands[i].name, tool_commands[i].summary);
+        fprintf(stream, "  %-8s%s\n", tool_commands[i].name, tool_commands[i].summary);
     }
     fputs("\n'weft COMMAND --help' lists a command's options.\n", stream);
 }
@@ -58,7 +77,7 @@ static int tool_dispatch(int argc, char **argv)
             return tool_commands[i].main(argc - 1, argv + 1);
         }
     }
-    tool_fail_usage("unknown command '%s'; the commands are run, bench and info", argv[1]);
+    tool_fail_usage("unknown command '%s'", argv[1]);
 }
 
 int main(int argc, char **argv)

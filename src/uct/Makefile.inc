@@ -79,3 +79,5 @@ libweft_uct_la_SOURCES += \
     src/uct/tcp/tcp_cm_ep.c \
     src/uct/tcp/tcp_cm_wire.c \
     src/uct/tcp/tcp_cm_wire.h
+
+include src/uct/addon/Makefile.inc

@@ -128,9 +128,9 @@ static unsigned ucp_config_list_parts(const ucp_config_t *source, ucp_config_par
 static ucs_status_t ucp_config_init(ucp_config_t *config, const char *prefix, const char *suffix)
 {
     *config = (ucp_config_t){0};
-    for (; uct_components[config->num_transports] != NULL; ++config->num_transports) {
+    for (; uct_components()[config->num_transports] != NULL; ++config->num_transports) {
         config->transports[config->num_transports].component =
-            uct_components[config->num_transports];
+            uct_components()[config->num_transports];
     }
     return (asprintf(&config->prefix, "%s%s", prefix, suffix) < 0) ? UCS_ERR_NO_MEMORY : UCS_OK;
 }

@@ -9,7 +9,7 @@
 
 BEGIN_C_DECLS
 
-enum { UCP_MAX_TRANSPORTS = 8 };
+enum { UCP_MAX_TRANSPORTS = UCT_COMPONENTS_MAX };
 
 /* Sizes, or UCS_MEMUNITS_AUTO. */
 typedef struct {

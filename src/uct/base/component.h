@@ -12,7 +12,11 @@ typedef struct uct_link_iface      uct_link_iface_t;
 typedef struct uct_link_iface_args uct_link_iface_args_t;
 typedef struct uct_cm_class        uct_cm_class_t;
 
-enum { UCT_SEGMENT_KEY_SIZE = 32 };
+enum {
+    UCT_SEGMENT_KEY_SIZE = 32,
+    UCT_COMPONENTS_MAX   = 16,
+    UCT_WIRE_ID_NAMED    = 254 /* shared by add-ons, whose addresses spell out their names */
+};
 
 /* Memory that processes on one host can all map. */
 typedef struct uct_segment {
@@ -37,7 +41,7 @@ typedef struct {
 
 typedef struct uct_component {
     const char       *name;    /* also that of its memory domain and of its transport */
-    uint8_t           wire_id; /* stands for the name in addresses and handshakes */
+    uint8_t           wire_id; /* stands for the name on the wire; an add-on leaves it out */
     uct_device_type_t dev_type;
 
     /* Words of UCX_TLS, in lists that end with NULL, or NULL for none. */
@@ -54,10 +58,23 @@ typedef struct uct_component {
 
     const uct_segment_ops_t *segment_ops; /* or NULL */
     const uct_cm_class_t    *cm_class;    /* or NULL */
+
+    int is_addon; /* set by the loader: if it fails to open, the others carry on */
 } uct_component_t;
 
-/* The built-in transports, best first; ends with NULL. */
-extern uct_component_t *const uct_components[];
+/* The built-in transports, best first, and then the added ones; ends with NULL. From any thread. */
+uct_component_t *const *uct_components(void);
+
+/* NULL if there is none of that name. */
+const uct_component_t *uct_component_find(const char *name);
+
+/* Called once, before the list is first given out. The shared library loads the add-ons here. A
+ * program with a private copy of the engine may define it, to add components that it has linked. */
+void uct_components_extend(void);
+
+/* For uct_components_extend() only. The first returns why a component cannot be added, or NULL. */
+const char *uct_component_check(const uct_component_t *component);
+void        uct_components_add(uct_component_t *component);
 
 void uct_component_describe(const uct_component_t *component, const char *dev_name,
                             uct_tl_resource_desc_t *device);

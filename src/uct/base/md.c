@@ -17,7 +17,7 @@ ucs_status_t uct_query_components(uct_component_h **components_p, unsigned *num_
 {
     unsigned count = 0;
 
-    while (uct_components[count] != NULL) {
+    while (uct_components()[count] != NULL) {
         ++count;
     }
 
@@ -26,7 +26,7 @@ ucs_status_t uct_query_components(uct_component_h **components_p, unsigned *num_
         return UCS_ERR_NO_MEMORY;
     }
 
-    memcpy(*components_p, uct_components, count * sizeof(uct_component_h));
+    memcpy(*components_p, uct_components(), count * sizeof(uct_component_h));
     *num_components_p = count;
     return UCS_OK;
 }

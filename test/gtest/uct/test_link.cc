@@ -21,7 +21,8 @@ struct node {
         uct_component_h const *component;
         uct_peer_t             self;
 
-        for (component = uct_components; strcmp((*component)->name, transport) != 0; ++component) {
+        for (component = uct_components(); strcmp((*component)->name, transport) != 0;
+             ++component) {
         }
 
         handlers.frame[0] = [](uct_link_t *link, const uint8_t *, size_t, uint8_t) {

@@ -78,7 +78,7 @@ TEST_P(uct_md_api, component_is_listed_with_one_domain_and_its_device)
 
 TEST_P(uct_md_api, wrong_names_and_configs_are_refused)
 {
-    uct_component_h     other = uct_components[GetParam() == uct_components[0]];
+    uct_component_h     other = uct_components()[GetParam() == uct_components()[0]];
     uct_md_config_t    *config;
     uct_iface_config_t *iface_config;
     uct_md_h            unused;

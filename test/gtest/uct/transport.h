@@ -17,8 +17,8 @@ class uct_transport_test : public testing::TestWithParam<uct_component_h>
     {
         std::vector<uct_component_h> list;
 
-        while (uct_components[list.size()] != nullptr) {
-            list.push_back(uct_components[list.size()]);
+        while (uct_components()[list.size()] != nullptr) {
+            list.push_back(uct_components()[list.size()]);
         }
         return list;
     }
