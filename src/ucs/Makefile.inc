@@ -47,8 +47,10 @@ public_headers += \
     src/ucs/sys/string.h
 
 libweft_ucs_la_SOURCES += \
+    src/ucs/config/bounded_types.c \
     src/ucs/config/global_config.h \
     src/ucs/config/global_opts.c \
+    src/ucs/config/global_types.c \
     src/ucs/config/host.c \
     src/ucs/config/host.h \
     src/ucs/config/list_types.c \
@@ -91,8 +93,11 @@ libweft_ucs_la_SOURCES += \
     src/ucs/memory/numa.c \
     src/ucs/memory/numa.h \
     src/ucs/profile/profile.c \
+    src/ucs/stats/report.c \
+    src/ucs/stats/report.h \
     src/ucs/stats/stats.c \
     src/ucs/stats/stats.h \
+    src/ucs/stats/trigger.c \
     src/ucs/sys/atomic.h \
     src/ucs/sys/endian.h \
     src/ucs/sys/fd.c \

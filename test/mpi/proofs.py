@@ -63,12 +63,14 @@ def takes_route(tls: str) -> Check:
 def counted_by_weft(ranks: int, transport: str) -> Check:
     """Every rank printed counters for the transport, and together they cover the payload."""
     def check(outcome: Outcome) -> None:
-        lines = re.findall(rf"weft\[(\S+)\] iface {transport}/\S+: (.*)", outcome.output)
-        processes = {process for process, _ in lines}
-        if len(processes) != ranks:
-            raise Failure(f"{len(processes)} of {ranks} ranks printed counters for {transport}")
-        counted = sum(int(count) for _, counters in lines
-                      for count in re.findall(r"\b[tr]x_bytes=(\d+)", counters))
+        # A launcher may mix the lines of the ranks' reports, so they are not read as YAML.
+        processes = re.findall(r"^pid: \d+", outcome.output, re.MULTILINE)
+        lines = re.findall(rf'"iface {transport}/\S+": (.*\blinks: [1-9].*)', outcome.output)
+        if len(processes) != ranks or len(lines) < ranks:
+            raise Failure(f"{len(processes)} of {ranks} ranks printed counters, which show "
+                          f"{len(lines)} interfaces of {transport} in use")
+        counted = sum(int(count) for counters in lines
+                      for count in re.findall(r"\b[tr]x_bytes: (\d+)", counters))
         if counted < payload(outcome):
             raise Failure(f"Weft counted {counted} bytes for a payload of {payload(outcome)}")
     return check

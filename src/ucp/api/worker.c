@@ -191,8 +191,8 @@ void ucp_worker_print_info(ucp_worker_h handle, FILE *stream)
 
         fprintf(stream, "#    interface: %s/%s, %" PRIu64 " bytes sent, %" PRIu64 " received\n",
                 iface->component->name, iface->dev_name,
-                ucs_stats_get(iface->stats, UCT_IFACE_STAT_TX_BYTES),
-                ucs_stats_get(iface->stats, UCT_IFACE_STAT_RX_BYTES));
+                ucs_stats_total(iface->stats, UCT_IFACE_STAT_TX_BYTES),
+                ucs_stats_total(iface->stats, UCT_IFACE_STAT_RX_BYTES));
     }
     fprintf(stream, "#\n");
     ucp_worker_leave(handle);

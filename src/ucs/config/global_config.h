@@ -7,12 +7,20 @@
 
 BEGIN_C_DECLS
 
+#define UCS_CONFIG_FILE_PREFIX "file:"
+
 typedef struct {
-    ucs_log_level_t log_level;
-    char           *log_file;
-    char           *stats_dest;
-    char           *stats_trigger;
-    int             warn_unused_env_vars;
+    int    at_exit;
+    int    signal;   /* or 0 */
+    double interval; /* in seconds, or 0 */
+} ucs_stats_trigger_t;
+
+typedef struct {
+    ucs_log_level_t     log_level;
+    char               *log_file;
+    char               *stats_dest;
+    ucs_stats_trigger_t stats_trigger;
+    int                 warn_unused_env_vars;
 } ucs_global_config_t;
 
 extern ucs_config_global_list_entry_t ucs_global_config_entry;
@@ -24,6 +32,13 @@ const ucs_global_config_t *ucs_global_config(void);
 /* Reads the environment and ucx.conf again, only to validate the global options in them.
  * UCS_ERR_INVALID_PARAM, logged: a value or a file is bad. */
 ucs_status_t ucs_global_opts_check(void);
+
+/* The parts of the global options' own types. */
+int          ucs_config_sscanf_log_file(const char *buf, void *dest, const void *arg);
+int          ucs_config_sscanf_stats_dest(const char *buf, void *dest, const void *arg);
+int          ucs_config_sscanf_trigger(const char *buf, void *dest, const void *arg);
+int          ucs_config_sprintf_trigger(char *buf, size_t max, const void *src, const void *arg);
+ucs_status_t ucs_config_clone_trigger(const void *src, void *dest, const void *arg);
 
 END_C_DECLS
 

@@ -4,35 +4,37 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 typedef struct ucs_global_version {
     ucs_global_config_t        config;
     struct ucs_global_version *previous; /* keeps it reachable, for leak checkers */
 } ucs_global_version_t;
 
-static int ucs_global_sscanf_log_file(const char *buf, void *dest, const void *arg);
-
 static ucs_config_field_t ucs_global_config_table[] = {
     {"LOG_LEVEL", "warn",
      "The most detailed messages to log. Levels past info slow the program down.",
      ucs_offsetof(ucs_global_config_t, log_level), UCS_CONFIG_TYPE_ENUM(ucs_log_level_names)},
 
-    {"LOG_FILE",
-     "",
+    {"LOG_FILE", "",
      "Where the log goes: stderr (also if empty), stdout, or a file to append to. In a file's\n"
      "name, %p stands for the process id, %h for the host name and %u for the user id.",
      ucs_offsetof(ucs_global_config_t, log_file),
-     {ucs_global_sscanf_log_file, ucs_config_sprintf_string, ucs_config_clone_string,
-      ucs_config_release_string, ucs_config_help_generic, ucs_config_doc_nop,
-      "stderr, stdout or a file's name"}},
+     UCS_CONFIG_TYPE_OF(log_file, string, string, string, generic,
+                        "stderr, stdout or a file's name")},
 
     {"STATS_DEST", "",
-     "Where statistics are written: stdout, stderr or file:PATH. If empty, they are not.",
-     ucs_offsetof(ucs_global_config_t, stats_dest), UCS_CONFIG_TYPE_STRING},
+     "Where statistics are written, as YAML. A file is appended to, and its name may hold %p, %h\n"
+     "and %u. If empty, they are not written.",
+     ucs_offsetof(ucs_global_config_t, stats_dest),
+     UCS_CONFIG_TYPE_OF(stats_dest, string, string, string, generic,
+                        "stdout, stderr or file:PATH")},
 
-    {"STATS_TRIGGER", "exit", "When statistics are written; exit is the only choice.",
-     ucs_offsetof(ucs_global_config_t, stats_trigger), UCS_CONFIG_TYPE_STRING},
+    {"STATS_TRIGGER", "exit",
+     "When statistics are written: at exit, at an interval, or on a signal, as in\n"
+     "exit,timer:10s,signal:USR1.",
+     ucs_offsetof(ucs_global_config_t, stats_trigger),
+     UCS_CONFIG_TYPE_OF(trigger, trigger, trigger, nop, generic,
+                        "a list of exit, timer:TIME (10ms or more) and signal:HUP, USR1 or USR2")},
 
     {"WARN_UNUSED_ENV_VARS", "y", "Warn of variables that begin with UCX_ but name no setting.",
      ucs_offsetof(ucs_global_config_t, warn_unused_env_vars), UCS_CONFIG_TYPE_BOOL},
@@ -52,38 +54,6 @@ ucs_global_opts_t ucs_global_opts = {
 };
 
 static ucs_global_version_t *ucs_global_newest;
-
-/* Makes a file's name absolute, so that the log stays put when the program changes directory. */
-static int ucs_global_sscanf_log_file(const char *buf, void *dest, const void *arg)
-{
-    static const char  *streams[] = {"", "stderr", "stdout", NULL};
-    ucs_string_buffer_t path      = UCS_STRING_BUFFER_INITIALIZER;
-    char               *directory;
-    int                 ok;
-
-    if (ucs_string_find_in_list(buf, streams, 0) >= 0) {
-        return ucs_config_sscanf_string(buf, dest, arg);
-    }
-
-    if (strncmp(buf, "file:", strlen("file:")) == 0) {
-        buf += strlen("file:");
-    }
-
-    directory = (*buf != '/') ? getcwd(NULL, 0) : NULL;
-    if (directory != NULL) {
-        /* The directory's name is not a template. */
-        for (const char *p = directory; *p != '\0'; ++p) {
-            ucs_string_buffer_appendf(&path, "%s%c", (*p == '%') ? "%" : "", *p);
-        }
-        ucs_string_buffer_appendf(&path, "/");
-        free(directory);
-    }
-    ucs_string_buffer_appendf(&path, "%s", buf);
-
-    ok = ucs_config_sscanf_string(ucs_string_buffer_cstr(&path), dest, arg);
-    ucs_string_buffer_cleanup(&path);
-    return ok;
-}
 
 static ucs_global_version_t *ucs_global_version_newest(void)
 {
@@ -140,7 +110,7 @@ static ucs_global_version_t *ucs_global_version_get(void)
 
 const ucs_global_config_t *ucs_global_config(void)
 {
-    static const ucs_global_config_t out_of_memory = {UCS_LOG_LEVEL_WARN, "", "", "", 0};
+    static const ucs_global_config_t out_of_memory = {UCS_LOG_LEVEL_WARN, "", "", {0}, 0};
     const ucs_global_version_t      *version       = ucs_global_version_get();
 
     return (version != NULL) ? &version->config : &out_of_memory;

@@ -1,5 +1,5 @@
-/* Named counters, cheap enough to be always on, and written at exit to where
- * UCX_STATS_DEST says. Nodes may be created and destroyed by any thread. Each
+/* A tree of named counters, cheap enough to be always on, and written as YAML where and when
+ * UCX_STATS_DEST and UCX_STATS_TRIGGER say. Nodes may be created and destroyed by any thread. Each
  * counter has one writer at a time, and any number of readers. */
 #ifndef UCS_STATS_STATS_H
 #define UCS_STATS_STATS_H
@@ -19,18 +19,25 @@ struct ucs_stats_class {
 
 struct ucs_stats_node {
     const ucs_stats_class_t *cls;
-    struct ucs_stats_group  *group; /* shared by the nodes of one class and name */
+    struct ucs_stats_group  *group; /* shared by the nodes of one parent, class and name */
     ucs_list_link_t          link;
     ucs_stats_counter_t      counters[];
 };
 
-/* The parent only places the node's line in the report, and may go first. */
+/* Nodes of one parent, class and name are reported as one. The parent may be destroyed first. */
 ucs_status_t ucs_stats_node_create(const ucs_stats_class_t *cls, ucs_stats_node_t *parent_or_null,
                                    ucs_stats_node_t **node_p, const char *name_fmt, ...)
     UCS_F_PRINTF(4, 5);
 
-/* Adds the node's counts to the totals of its class and name. Ignores NULL. */
+/* Makes the node's first `count` counters count toward its parent's first too, so that one addition
+ * serves both. */
+void ucs_stats_node_share(ucs_stats_node_t *node, unsigned count);
+
+/* The node's counts stay in the report. Ignores NULL. */
 void ucs_stats_node_destroy(ucs_stats_node_t *node);
+
+/* A counter as the report has it: with those of the node's namesakes, and what children share. */
+ucs_stats_counter_t ucs_stats_total(const ucs_stats_node_t *node, unsigned index);
 
 /* Appends the report to "stdout", "stderr" or "file:PATH", in which %p is the
  * process id and %h the host name. Warns if it cannot. */

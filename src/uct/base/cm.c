@@ -19,7 +19,7 @@ ucs_config_field_t uct_cm_config_table[] = {
     {"CONNECT_TIMEOUT", "8s",
      "How long a client tries to reach the server's host. A server that was reached may take any\n"
      "time to answer, and the client warns once after this long.",
-     ucs_offsetof(uct_cm_config_t, connect_timeout), UCS_CONFIG_TYPE_TIME},
+     ucs_offsetof(uct_cm_config_t, connect_timeout), UCS_CONFIG_TYPE_TIMEOUT},
 
     {"FAILURE", "diag", "The log level at which a connection that fails is explained.",
      ucs_offsetof(uct_cm_config_t, failure_level), UCS_CONFIG_TYPE_ENUM(ucs_log_level_names)},
@@ -37,12 +37,6 @@ UCS_CLASS_INIT_FUNC(uct_cm_t, const uct_component_t *component, uct_worker_h wor
                     const uct_cm_config_t *config)
 {
     const uct_cm_class_t *cls = component->cm_class;
-
-    if (!(config->connect_timeout > 0)) {
-        ucs_error("UCX_%sCONNECT_TIMEOUT is %g s, in which no client could connect; set it above 0",
-                  cls->config->prefix, config->connect_timeout);
-        return UCS_ERR_INVALID_PARAM;
-    }
 
     uct_cm_ep_ops_init(&self->iface.ops);
     self->component = component;

@@ -8,6 +8,21 @@
 
 #include <stdarg.h>
 
+static const char *const uct_link_counters[] = {
+    [UCT_IFACE_STAT_TX_BYTES] = "tx_bytes", [UCT_IFACE_STAT_RX_BYTES] = "rx_bytes"};
+
+static const ucs_stats_class_t uct_link_stats = {"peer", ucs_static_array_size(uct_link_counters),
+                                                 uct_link_counters};
+
+static void uct_link_start_counting(uct_link_t *link)
+{
+    ucs_stats_add(link->iface->stats, UCT_IFACE_STAT_LINKS, 1);
+    if (ucs_stats_node_create(&uct_link_stats, link->iface->stats, &link->stats, "%s",
+                              uct_peer_name(&link->peer).text) == UCS_OK) {
+        ucs_stats_node_share(link->stats, uct_link_stats.num_counters);
+    }
+}
+
 static void uct_link_report_end(uct_link_t *link)
 {
     link->handlers->closed(link, link->status, link->reason);
@@ -27,7 +42,7 @@ static void uct_link_run(uct_task_t *task)
             break;
         }
         link->state = UCT_LINK_OPEN;
-        ucs_stats_add(link->iface->stats, UCT_IFACE_STAT_LINKS, 1);
+        uct_link_start_counting(link);
         link->ops->start(link);
         link->handlers->opened(link);
         break;
@@ -46,7 +61,8 @@ static void uct_link_run(uct_task_t *task)
 
 void uct_link_init(uct_link_t *link, uct_link_iface_t *iface, const uct_link_ops_t *ops)
 {
-    *link = (uct_link_t){.ops = ops, .handlers = iface->handlers, .iface = iface, .fd = -1};
+    *link = (uct_link_t){
+        .ops = ops, .handlers = iface->handlers, .iface = iface, .stats = iface->stats, .fd = -1};
     uct_task_init(&link->task, uct_link_run);
     uct_handshake_init(link);
     ucs_list_add_tail(&iface->links, &link->list);
@@ -54,10 +70,13 @@ void uct_link_init(uct_link_t *link, uct_link_iface_t *iface, const uct_link_ops
 
 void uct_link_destroy(uct_link_t *link)
 {
+    ucs_stats_node_t *stats = (link->stats != link->iface->stats) ? link->stats : NULL;
+
     uct_handshake_stop(link);
     uct_worker_cancel(link->iface->worker, &link->task);
     ucs_list_del(&link->list);
     link->ops->destroy(link);
+    ucs_stats_node_destroy(stats);
 }
 
 static uct_link_t *uct_link_new(uct_link_iface_t *iface, const uct_peer_t *peer,

@@ -14,6 +14,8 @@
 #include "peer.h"
 #include "worker.h"
 
+#include <ucs/stats/stats.h>
+
 BEGIN_C_DECLS
 
 typedef struct uct_link       uct_link_t;
@@ -146,7 +148,8 @@ struct uct_link {
     const uct_link_handlers_t *handlers;
     void                      *owner;
     uct_link_iface_t          *iface;
-    uct_link_state_t           state;
+    ucs_stats_node_t *stats; /* its own once it opens, memory allowing; else the interface's */
+    uct_link_state_t  state;
 
     /* Optional. Room for a frame that needs no reserve, and whose commit gives UCS_OK. */
     uint32_t ready_size; /* 0 while there is none */
@@ -196,6 +199,12 @@ static UCS_F_ALWAYS_INLINE uint8_t *uct_link_reserve(uct_link_t *link, size_t si
 /* For transports. */
 
 void uct_link_init(uct_link_t *link, uct_link_iface_t *iface, const uct_link_ops_t *ops);
+
+/* Adds to UCT_IFACE_STAT_TX_BYTES or _RX_BYTES, of the peer and of the interface at once. */
+static UCS_F_ALWAYS_INLINE void uct_link_count(uct_link_t *link, unsigned counter, size_t bytes)
+{
+    ucs_stats_add(link->stats, counter, bytes);
+}
 
 /* Records why a step failed, and returns `status`. */
 ucs_status_t uct_link_explain(uct_link_t *link, ucs_status_t status, const char *format, ...)

@@ -65,7 +65,7 @@ static ucs_status_t uct_self_link_commit(uct_link_t *base, uint8_t type, size_t 
 
     *(uct_self_frame_t *)(link->buffer + link->tail) = (uct_self_frame_t){size, type};
     link->tail += uct_self_frame_size(size);
-    ucs_stats_add(base->iface->stats, UCT_IFACE_STAT_TX_BYTES, size);
+    uct_link_count(base, UCT_IFACE_STAT_TX_BYTES, size);
     uct_self_link_activate(link);
     return UCS_OK;
 }
@@ -91,8 +91,8 @@ static void uct_self_link_copy(uct_self_link_t *link, uct_pull_t *pull)
     }
 
     memcpy(pull->local, (const void *)(uintptr_t)pull->remote, pull->length);
-    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_TX_BYTES, pull->length);
-    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, pull->length);
+    uct_link_count(&link->super, UCT_IFACE_STAT_TX_BYTES, pull->length);
+    uct_link_count(&link->super, UCT_IFACE_STAT_RX_BYTES, pull->length);
     pull->done(pull, UCS_OK);
 }
 
@@ -105,7 +105,7 @@ static void uct_self_link_progress(uct_self_link_t *link)
         const uct_self_frame_t *frame = (const uct_self_frame_t *)(link->buffer + link->head);
 
         link->head += uct_self_frame_size(frame->length);
-        ucs_stats_add(base->iface->stats, UCT_IFACE_STAT_RX_BYTES, frame->length);
+        uct_link_count(base, UCT_IFACE_STAT_RX_BYTES, frame->length);
         uct_link_deliver(base, frame->type, frame + 1, frame->length);
     }
 

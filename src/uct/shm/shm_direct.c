@@ -145,7 +145,7 @@ void uct_shm_take_help(uct_shm_link_t *link, const uint8_t *data, size_t length)
                            .piece      = ucs_load_le64(data + 24),
                            .generation = ucs_load_le32(data + 32),
                            .is_fed     = ucs_load_le16(data + 42)};
-    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_TX_BYTES, job.is_fed ? 0 : job.length);
+    uct_link_count(&link->super, UCT_IFACE_STAT_TX_BYTES, job.is_fed ? 0 : job.length);
     if (link->direct.can_help && (ucs_load_le32(data + 36) == link->super.lease)) {
         link->direct.helps[slot] = job;
         link->direct.help_slots |= UCS_BIT(slot);
@@ -419,8 +419,8 @@ static void uct_shm_finish(uct_shm_link_t *link, uct_pull_t *pull)
         pull->status = UCS_ERR_IO_ERROR;
     }
     if (pull->status == UCS_OK) {
-        ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES,
-                      job->length - ucs_min(job->length, job->num_fed * job->piece));
+        uct_link_count(&link->super, UCT_IFACE_STAT_RX_BYTES,
+                       job->length - ucs_min(job->length, job->num_fed * job->piece));
     }
 
     ucs_list_del(&pull->list);

@@ -124,7 +124,7 @@ static UCS_F_NOINLINE unsigned uct_shm_receive(uct_shm_link_t *link, uint64_t wo
     if (link->rx.position - link->rx.published >= UCT_SHM_CREDIT_BATCH) {
         uct_shm_publish(link);
     }
-    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, bytes);
+    uct_link_count(&link->super, UCT_IFACE_STAT_RX_BYTES, bytes);
     link->rx.last_heard = uct_shm_iface_of(link)->clock;
     return count;
 }

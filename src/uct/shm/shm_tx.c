@@ -237,7 +237,7 @@ static UCS_F_ALWAYS_INLINE void uct_shm_post(uct_shm_link_t *link, unsigned plac
     link->tx.position      = next;
     link->super.ready      = (uint8_t *)uct_shm_word(ring, next) + UCT_SHM_PLACE_NEAR;
     link->super.ready_size = uct_shm_has_room(link, UCT_SHM_PLACE_NEAR, 0) ? UCT_SHM_MAX_NEAR : 0;
-    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_TX_BYTES, size);
+    uct_link_count(&link->super, UCT_IFACE_STAT_TX_BYTES, size);
 }
 
 /* With no fence this may miss a ring that has just gone cold, but a peer that never sleeps sweeps

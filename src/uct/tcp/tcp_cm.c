@@ -26,7 +26,7 @@ static ucs_config_field_t uct_tcp_cm_config_table[] = {
     {"SILENCE_TIMEOUT", "30s",
      "How long a peer's host may leave the kernel's probes unanswered before the connection\n"
      "fails. A stopped or busy process is not affected, as its kernel answers for it.",
-     ucs_offsetof(uct_tcp_cm_config_t, silence_timeout), UCS_CONFIG_TYPE_TIME},
+     ucs_offsetof(uct_tcp_cm_config_t, silence_timeout), UCS_CONFIG_TYPE_TIMEOUT},
 
     {NULL}};
 

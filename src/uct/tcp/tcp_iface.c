@@ -16,22 +16,22 @@ static ucs_config_field_t uct_tcp_config_table[] = {
     {"PORT_RANGE", "0",
      "The ports at which workers listen, as low-high. Each worker takes one for each address of\n"
      "each device. 0: any free port.",
-     ucs_offsetof(uct_tcp_config_t, port_range), UCS_CONFIG_TYPE_RANGE_SPEC},
+     ucs_offsetof(uct_tcp_config_t, port_range), UCS_CONFIG_TYPE_PORT_RANGE},
 
     {"CONNECT_TIMEOUT", "8s",
      "How long one address may stay silent before it counts as unreachable. A peer whose host has\n"
      "accepted the connection may take any time to answer.",
-     ucs_offsetof(uct_tcp_config_t, connect_timeout), UCS_CONFIG_TYPE_TIME},
+     ucs_offsetof(uct_tcp_config_t, connect_timeout), UCS_CONFIG_TYPE_TIMEOUT},
 
     {"SILENCE_TIMEOUT", "30s",
      "How long a connected peer's host may stay silent before the peer counts as dead. A stopped\n"
      "or busy process is not silent, as its kernel answers.",
-     ucs_offsetof(uct_tcp_config_t, silence_timeout), UCS_CONFIG_TYPE_TIME},
+     ucs_offsetof(uct_tcp_config_t, silence_timeout), UCS_CONFIG_TYPE_TIMEOUT},
 
     {"DRAIN_TIMEOUT", "10s",
      "How long a closing connection, or an exiting process, waits for the peer's host to take\n"
      "what was sent.",
-     ucs_offsetof(uct_tcp_config_t, drain_timeout), UCS_CONFIG_TYPE_TIME},
+     ucs_offsetof(uct_tcp_config_t, drain_timeout), UCS_CONFIG_TYPE_TIMEOUT},
 
     {NULL}};
 
@@ -284,12 +284,6 @@ static UCS_CLASS_INIT_FUNC(uct_tcp_iface_t, const uct_link_iface_args_t *args)
 {
     const uct_tcp_config_t *config = args->config;
     ucs_status_t            status = UCS_OK;
-
-    if (config->port_range.last > UINT16_MAX) {
-        ucs_error("UCX_TCP_PORT_RANGE ends at %u, but ports go up to %u only",
-                  config->port_range.last, UINT16_MAX);
-        return UCS_ERR_INVALID_PARAM;
-    }
 
     UCS_CLASS_CALL_SUPER_INIT(uct_link_iface_t, &uct_tcp_iface_ops, args);
     self->config                = *config;

@@ -61,7 +61,7 @@ static void *uct_tcp_place(uct_tcp_link_t *link, size_t *room_p)
 static void uct_tcp_count_bulk(uct_tcp_link_t *link, size_t length)
 {
     link->rx.bulk_left -= length;
-    ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, length);
+    uct_link_count(&link->super, UCT_IFACE_STAT_RX_BYTES, length);
 }
 
 static size_t uct_tcp_parse_bulk(uct_tcp_link_t *link, const uint8_t *bytes, size_t size)
@@ -109,7 +109,7 @@ static size_t uct_tcp_parse_one(uct_tcp_link_t *link, const uint8_t *bytes, size
         if (size - UCT_TCP_HEADER_SIZE < length) {
             return 0;
         }
-        ucs_stats_add(link->super.iface->stats, UCT_IFACE_STAT_RX_BYTES, length);
+        uct_link_count(&link->super, UCT_IFACE_STAT_RX_BYTES, length);
         uct_link_deliver(&link->super, type, bytes + UCT_TCP_HEADER_SIZE, length);
         return UCT_TCP_HEADER_SIZE + length;
     }

@@ -178,7 +178,7 @@ ucs_status_t uct_tcp_commit(uct_link_t *base, uint8_t type, size_t size, uct_sen
 
     uct_tcp_hold_header(link, type, size);
     link->tx.tail += size;
-    ucs_stats_add(base->iface->stats, UCT_IFACE_STAT_TX_BYTES, size);
+    uct_link_count(base, UCT_IFACE_STAT_TX_BYTES, size);
     if (mode == UCT_SEND_NOW) {
         return uct_tcp_commit_now(link);
     }
@@ -240,7 +240,7 @@ ucs_status_t uct_tcp_gather(uct_link_t *base, const void *data, size_t *length_p
     *length_p = length;
     uct_tcp_pad(link, data);
     uct_tcp_hold_header(link, UCT_FRAME_BULK, length);
-    ucs_stats_add(base->iface->stats, UCT_IFACE_STAT_TX_BYTES, length);
+    uct_link_count(base, UCT_IFACE_STAT_TX_BYTES, length);
     if ((length > UCT_TCP_MAX_HELD_GATHER) || !uct_tcp_may_hold(link, UCT_SEND_BURST) ||
         !uct_tcp_burst_fits(link, length)) {
         return uct_tcp_write_bulk(link, data, length);
