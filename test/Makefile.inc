@@ -2,6 +2,7 @@ EXTRA_DIST += test/abi test/layers
 
 include test/gtest/Makefile.inc
 include test/net/Makefile.inc
+include test/fabric/Makefile.inc
 
 EXTRA_DIST += test/bench test/mpi test/tools
 
