@@ -9,8 +9,15 @@ libweft_uct_la_SOURCES = \
     src/uct/base/acceptor.c \
     src/uct/base/acceptor.h \
     src/uct/base/component.h \
+    src/uct/base/framing.c \
+    src/uct/base/framing.h \
     src/uct/base/handshake.c \
     src/uct/base/handshake.h \
+    src/uct/base/handshake_socket.c \
+    src/uct/base/ip.c \
+    src/uct/base/ip.h \
+    src/uct/base/linger.c \
+    src/uct/base/linger.h \
     src/uct/base/link.c \
     src/uct/base/link.h \
     src/uct/base/link_iface.c \

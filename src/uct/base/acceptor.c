@@ -5,6 +5,7 @@
 #include <ucs/sys/fd.h>
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/epoll.h>
 #include <sys/socket.h>
 
@@ -13,6 +14,17 @@ enum { UCT_ACCEPTOR_MAX_STRANGERS = 128 };
 /* A real peer speaks well within this, so a crowd of them is never cut short. */
 #define UCT_ACCEPTOR_GRACE (1 * UCS_NSEC_PER_SEC)
 #define UCT_ACCEPTOR_PAUSE (100 * UCS_NSEC_PER_MSEC)
+
+const char *uct_socket_strerror(int error)
+{
+    static __thread char text[192];
+
+    snprintf(text, sizeof(text), "%s%s", ucs_sys_strerror(error),
+             ((error == EMFILE) || (error == ENFILE))
+                 ? "; with UCX_TLS=udp one descriptor serves all peers"
+                 : "");
+    return text;
+}
 
 static int uct_acceptor_drop_oldest(uct_acceptor_t *acceptor, ucs_time_t min_age)
 {
@@ -37,7 +49,7 @@ static void uct_acceptor_pause(uct_acceptor_t *acceptor, int error)
 {
     if (!acceptor->has_complained && (acceptor->num_strangers == 0)) {
         ucs_error("cannot accept a peer's connection, which waits meanwhile: %s",
-                  ucs_sys_strerror(error));
+                  uct_socket_strerror(error));
         acceptor->has_complained = 1;
     }
     ucs_async_watch_stop(&acceptor->watch);
@@ -58,10 +70,6 @@ static void uct_acceptor_accept(ucs_async_watch_t *watch, uint32_t events)
     uct_acceptor_t *acceptor = ucs_container_of(watch, uct_acceptor_t, watch);
     int             fd, error;
 
-    while ((acceptor->num_strangers > UCT_ACCEPTOR_MAX_STRANGERS) &&
-           uct_acceptor_drop_oldest(acceptor, UCT_ACCEPTOR_GRACE)) {
-    }
-
     /* One a call, as the callback may end in the acceptor's destruction. */
     fd    = ucs_fd_own(accept4(acceptor->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
     error = errno;
@@ -75,15 +83,23 @@ static void uct_acceptor_accept(ucs_async_watch_t *watch, uint32_t events)
     }
 }
 
+void uct_acceptor_init(uct_acceptor_t *acceptor, ucs_async_context_t *async)
+{
+    *acceptor = (uct_acceptor_t){.fd = -1, .async = async};
+    ucs_list_head_init(&acceptor->strangers);
+    ucs_async_timer_init(&acceptor->pause, async, uct_acceptor_resume);
+    ucs_async_watch_init(&acceptor->watch, async, uct_acceptor_accept);
+}
+
 ucs_status_t uct_acceptor_start(uct_acceptor_t *acceptor, ucs_async_context_t *async, int fd,
                                 uct_accept_callback_t accepted, void *arg)
 {
     ucs_status_t status;
 
-    *acceptor = (uct_acceptor_t){.fd = fd, .arg = arg, .accepted = accepted, .async = async};
-    ucs_list_head_init(&acceptor->strangers);
-    ucs_async_timer_init(&acceptor->pause, async, uct_acceptor_resume);
-    ucs_async_watch_init(&acceptor->watch, async, uct_acceptor_accept);
+    uct_acceptor_init(acceptor, async);
+    acceptor->fd       = fd;
+    acceptor->arg      = arg;
+    acceptor->accepted = accepted;
 
     status = ucs_async_watch_start(&acceptor->watch, fd, EPOLLIN);
     if (status != UCS_OK) {
@@ -106,6 +122,10 @@ void uct_acceptor_stop(uct_acceptor_t *acceptor)
 void uct_stranger_add(uct_stranger_t *stranger, uct_acceptor_t *acceptor,
                       void (*drop)(uct_stranger_t *))
 {
+    while ((acceptor->num_strangers > UCT_ACCEPTOR_MAX_STRANGERS) &&
+           uct_acceptor_drop_oldest(acceptor, UCT_ACCEPTOR_GRACE)) {
+    }
+
     stranger->acceptor = acceptor;
     stranger->since    = ucs_time_now();
     stranger->drop     = drop;

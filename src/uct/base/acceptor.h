@@ -37,6 +37,9 @@ struct uct_acceptor {
     int                   has_complained;
 };
 
+/* One with no socket, for connections that arrive by other means. */
+void uct_acceptor_init(uct_acceptor_t *acceptor, ucs_async_context_t *async);
+
 /* Takes over `fd`, a non-blocking socket that listens, also on failure. */
 ucs_status_t uct_acceptor_start(uct_acceptor_t *acceptor, ucs_async_context_t *async, int fd,
                                 uct_accept_callback_t accepted, void *arg);
@@ -44,11 +47,15 @@ ucs_status_t uct_acceptor_start(uct_acceptor_t *acceptor, ucs_async_context_t *a
 /* Closes the socket and drops the strangers. */
 void uct_acceptor_stop(uct_acceptor_t *acceptor);
 
+/* May drop older ones. */
 void uct_stranger_add(uct_stranger_t *stranger, uct_acceptor_t *acceptor,
                       void (*drop)(uct_stranger_t *));
 
 /* Does nothing to one that is not listed. */
 void uct_stranger_remove(uct_stranger_t *stranger);
+
+/* ucs_sys_strerror() for a connection that could not get a socket. */
+const char *uct_socket_strerror(int error);
 
 END_C_DECLS
 

@@ -1,4 +1,4 @@
-/* Proves who is at the other end of a socket, and has both ends agree on whether to use it.
+/* Proves who is at the other end of a connection, and has both ends agree on whether to use it.
  *
  * The connector says hello and the acceptor answers in kind. One side then gives the verdict: the
  * connector if the link has a ticket, otherwise the lower identity, which thus sees every
@@ -47,15 +47,10 @@ static ucs_status_t uct_handshake_lose(uct_link_t *link)
 static ucs_status_t uct_handshake_send(uct_link_t *link, const void *bytes, size_t length,
                                        const int *fds, unsigned num_fds)
 {
-    /* The socket is new, so its buffer has room for all of this. */
-    if (ucs_unix_send(link->fd, bytes, length, fds, num_fds) == UCS_OK) {
-        return UCS_OK;
-    }
+    ucs_status_t status = link->handshake.io->send(link, bytes, length, fds, num_fds);
 
-    /* The descriptors in flight between all of a user's processes count against one process's
-     * limit. Many ranks that start together reach it, until their hellos are read. */
-    return uct_link_explain(link, (errno == ETOOMANYREFS) ? UCS_ERR_BUSY : UCS_ERR_UNREACHABLE,
-                            "%s", ucs_sys_strerror(errno));
+    return (status == UCS_OK) ? UCS_OK
+                              : uct_link_explain(link, status, "%s", ucs_sys_strerror(errno));
 }
 
 static void uct_hello_begin(const uct_link_t *link, uct_answer_t answer, uint8_t *hello)
@@ -72,7 +67,7 @@ static ucs_status_t uct_handshake_refuse(uct_link_t *link, uct_answer_t answer, 
     uint8_t hello[UCT_HELLO_SIZE] = {0};
 
     uct_hello_begin(link, answer, hello);
-    ucs_unix_send(link->fd, hello, sizeof(hello), NULL, 0);
+    link->handshake.io->send(link, hello, sizeof(hello), NULL, 0);
     return status;
 }
 
@@ -218,7 +213,7 @@ static ucs_status_t uct_handshake_answer(uct_link_t *link, uct_greeting_t *greet
 static ucs_status_t uct_handshake_recv(uct_link_t *link, void *bytes, size_t *length_p, int *fds,
                                        unsigned *num_fds_p)
 {
-    ucs_status_t status = ucs_unix_recv(link->fd, bytes, *length_p, length_p, fds, num_fds_p);
+    ucs_status_t status = link->handshake.io->recv(link, bytes, length_p, fds, num_fds_p);
 
     switch (status) {
     case UCS_OK:
@@ -276,13 +271,20 @@ static ucs_status_t uct_handshake_read_verdict(uct_link_t *link)
     return (verdict == UCT_VERDICT_USE) ? uct_handshake_admit(link) : uct_handshake_lose(link);
 }
 
+static ucs_status_t uct_handshake_await(uct_link_t *link, int is_connected)
+{
+    const uct_handshake_io_t *io = link->handshake.io;
+
+    return (io->await != NULL) ? io->await(link, is_connected) : UCS_OK;
+}
+
 static ucs_status_t uct_handshake_connected(uct_link_t *link)
 {
     uct_handshake_t *handshake = &link->handshake;
-    ucs_status_t     status    = ucs_async_watch_start(&handshake->watch, link->fd, EPOLLIN);
+    ucs_status_t     status    = uct_handshake_await(link, 1);
 
     if (status != UCS_OK) {
-        return uct_link_explain(link, status, "cannot watch the socket");
+        return status;
     }
 
     ucs_async_timer_stop(&handshake->deadline);
@@ -292,13 +294,12 @@ static ucs_status_t uct_handshake_connected(uct_link_t *link)
 
 static ucs_status_t uct_handshake_finish_connect(uct_link_t *link)
 {
-    int       error = 0;
-    socklen_t size  = sizeof(error);
+    ucs_status_t status = link->handshake.io->check(link);
 
-    getsockopt(link->fd, SOL_SOCKET, SO_ERROR, &error, &size);
-    return (error == 0)
-               ? uct_handshake_connected(link)
-               : uct_link_explain(link, UCS_ERR_UNREACHABLE, "%s", ucs_sys_strerror(error));
+    if (status == UCS_INPROGRESS) {
+        return UCS_OK;
+    }
+    return (status == UCS_OK) ? uct_handshake_connected(link) : status;
 }
 
 /* Every step ends here. The link may be gone afterwards. */
@@ -314,7 +315,7 @@ static void uct_handshake_conclude(uct_link_t *link, ucs_status_t status)
                   uct_peer_name(&link->peer).text, link->reason);
         link->handshake.state = UCT_HANDSHAKE_FAILED;
         link->status          = status;
-        ucs_fd_close(&link->fd);
+        link->handshake.io->hang_up(link);
     }
 
     if (link->owner != NULL) {
@@ -324,10 +325,8 @@ static void uct_handshake_conclude(uct_link_t *link, ucs_status_t status)
     }
 }
 
-static void uct_handshake_step(ucs_async_watch_t *watch, uint32_t events)
+void uct_handshake_step(uct_link_t *link)
 {
-    uct_link_t *link = ucs_container_of(watch, uct_link_t, handshake.watch);
-
     switch (link->handshake.state) {
     case UCT_HANDSHAKE_CONNECTING:
         uct_handshake_conclude(link, uct_handshake_finish_connect(link));
@@ -355,10 +354,9 @@ static void uct_handshake_expire(ucs_async_timer_t *timer)
 
 void uct_handshake_init(uct_link_t *link)
 {
-    ucs_async_context_t *async = link->iface->worker->async;
-
-    ucs_async_watch_init(&link->handshake.watch, async, uct_handshake_step);
-    ucs_async_timer_init(&link->handshake.deadline, async, uct_handshake_expire);
+    uct_handshake_use_socket(link);
+    ucs_async_timer_init(&link->handshake.deadline, link->iface->worker->async,
+                         uct_handshake_expire);
 }
 
 void uct_handshake_start(uct_link_t *link, int is_connector, ucs_status_t status)
@@ -370,9 +368,7 @@ void uct_handshake_start(uct_link_t *link, int is_connector, ucs_status_t status
         status = uct_handshake_connected(link);
     } else if (status == UCS_INPROGRESS) {
         ucs_async_timer_start(&handshake->deadline, link->iface->connect_timeout);
-        status =
-            uct_link_explain(link, ucs_async_watch_start(&handshake->watch, link->fd, EPOLLOUT),
-                             "cannot watch the socket");
+        status = uct_handshake_await(link, 0);
     }
     uct_handshake_conclude(link, status);
 }
@@ -387,17 +383,8 @@ static void uct_handshake_drop(uct_stranger_t *stranger)
     uct_link_destroy(ucs_container_of(stranger, uct_link_t, handshake.stranger));
 }
 
-void uct_handshake_accept(uct_acceptor_t *acceptor, int fd)
+void uct_handshake_receive(uct_link_t *link, uct_acceptor_t *acceptor)
 {
-    uct_link_iface_t *iface = acceptor->arg;
-    uct_link_t       *link  = iface->ops->link_new(iface);
-
-    if (link == NULL) {
-        ucs_fd_close(&fd);
-        return;
-    }
-
-    link->fd = fd;
     uct_stranger_add(&link->handshake.stranger, acceptor, uct_handshake_drop);
     uct_handshake_start(link, 0, UCS_OK);
 }

@@ -1,6 +1,6 @@
-/* The handshake that turns a connected socket into a link: a hello each way, then a verdict.
- * It runs on the service thread, so that it needs no call from the worker's owner, and every
- * function here is called under the async lock. docs/wire-format.md has the bytes. */
+/* The handshake that turns a connected stream of bytes into a link: a hello each way, then a
+ * verdict. It runs on the service thread, so that it needs no call from the worker's owner, and
+ * every function here is called under the async lock. docs/wire-format.md has the bytes. */
 #ifndef UCT_HANDSHAKE_H
 #define UCT_HANDSHAKE_H
 
@@ -10,7 +10,7 @@ BEGIN_C_DECLS
 
 struct uct_link;
 
-enum { UCT_WIRE_VERSION = 1, UCT_HELLO_SIZE = 128, UCT_GREETING_SIZE = 16, UCT_GREETING_FDS = 2 };
+enum { UCT_WIRE_VERSION = 1, UCT_HELLO_SIZE = 176, UCT_GREETING_SIZE = 64, UCT_GREETING_FDS = 2 };
 
 /* A transport's part of a hello. Descriptors that are sent stay the transport's. Those received
  * are closed after `meet`. */
@@ -28,14 +28,37 @@ typedef enum {
     UCT_HANDSHAKE_FAILED
 } uct_handshake_state_t;
 
+/* How a handshake's bytes travel. Unless a transport's link_new puts another in its place, that is
+ * the link's socket. */
 typedef struct {
-    uct_handshake_state_t state;
-    int                   is_connector;
-    unsigned              received;
-    uint8_t               hello[UCT_HELLO_SIZE];
-    ucs_async_watch_t     watch;
-    ucs_async_timer_t     deadline; /* for the kernel to connect; an answer may take any time */
-    uct_stranger_t        stranger;
+    /* Optional. Has uct_handshake_step() called once dialling is over or, if it is, for input. */
+    ucs_status_t (*await)(struct uct_link *link, int is_connected);
+
+    /* The outcome of dialling, or UCS_INPROGRESS. These two explain a failure. */
+    ucs_status_t (*check)(struct uct_link *link);
+
+    /* Sends all the bytes, or sets errno. UCS_ERR_BUSY: a later connection may do better. */
+    ucs_status_t (*send)(struct uct_link *link, const void *bytes, size_t length, const int *fds,
+                         unsigned num_fds);
+
+    /* Reads no more than *length_p, and sets that. UCS_ERR_NO_MESSAGE: nothing yet.
+     * UCS_ERR_CONNECTION_RESET: the peer has gone. Any other error sets errno. */
+    ucs_status_t (*recv)(struct uct_link *link, void *bytes, size_t *length_p, int *fds,
+                         unsigned *num_fds_p);
+
+    /* Ends the connection, after what was sent. Idempotent. */
+    void (*hang_up)(struct uct_link *link);
+} uct_handshake_io_t;
+
+typedef struct {
+    const uct_handshake_io_t *io;
+    uct_handshake_state_t     state;
+    int                       is_connector;
+    unsigned                  received;
+    uint8_t                   hello[UCT_HELLO_SIZE];
+    ucs_async_watch_t         watch;
+    ucs_async_timer_t         deadline; /* for the kernel to connect; an answer may take any time */
+    uct_stranger_t            stranger;
 } uct_handshake_t;
 
 void uct_handshake_init(struct uct_link *link);
@@ -46,10 +69,20 @@ void uct_handshake_start(struct uct_link *link, int is_connector, ucs_status_t s
 /* For a link that leads back to its own interface. */
 void uct_handshake_skip(struct uct_link *link);
 
-/* A uct_accept_callback_t, for an acceptor whose argument is the interface. */
-void uct_handshake_accept(uct_acceptor_t *acceptor, int fd);
+/* Starts on a connection that has arrived, and is a stranger at `acceptor` until it says hello. */
+void uct_handshake_receive(struct uct_link *link, uct_acceptor_t *acceptor);
+
+/* Acts on what has happened to the connection. The link may be gone afterwards. */
+void uct_handshake_step(struct uct_link *link);
 
 void uct_handshake_stop(struct uct_link *link);
+
+/* handshake_socket.c */
+
+void uct_handshake_use_socket(struct uct_link *link);
+
+/* A uct_accept_callback_t, for an acceptor whose argument is the interface. */
+void uct_handshake_accept(uct_acceptor_t *acceptor, int fd);
 
 END_C_DECLS
 

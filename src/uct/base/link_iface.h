@@ -29,9 +29,10 @@ enum { UCT_IFACE_STAT_TX_BYTES, UCT_IFACE_STAT_RX_BYTES, UCT_IFACE_STAT_LINKS, U
 
 /* One way in which a peer might be reached. */
 struct uct_path {
-    uct_link_iface_t       *iface;
-    unsigned                rank;       /* lower is better */
-    int                     is_certain; /* if it connects, no one but the peer can be there */
+    uct_link_iface_t *iface;
+    unsigned          rank;       /* lower is better */
+    int               is_certain; /* if it connects, no one but the peer can be there */
+    int is_fallback; /* only for want of a better: it does not race one that has connected */
     struct sockaddr_storage address;
     char                    name[UCT_PATH_NAME_MAX];
 };
@@ -60,8 +61,9 @@ typedef struct {
     /* From any thread, under the async lock. NULL for lack of memory. */
     uct_link_t *(*link_new)(uct_link_iface_t *iface);
 
-    /* Sets link->fd to a socket that is connected (UCS_OK) or connecting (UCS_INPROGRESS). An
-     * interface without this has only links that lead back to itself, and no handshake. */
+    /* Sets link->fd, or what the link's handshake uses instead, to a connection that is made
+     * (UCS_OK) or under way (UCS_INPROGRESS). An interface without this has only links that lead
+     * back to itself, and no handshake. */
     ucs_status_t (*dial)(uct_link_t *link, const uct_path_t *path);
 
     /* Runs from the worker's progress queue, between uct_link_iface_set_polled(1) and (0). */

@@ -6,29 +6,24 @@
 
 #include "tcp_socket.h"
 
-#include <uct/base/link_iface.h>
+#include <uct/base/framing.h>
+#include <uct/base/ip.h>
+#include <uct/base/linger.h>
 #include <ucs/sys/atomic.h>
 
 #include <sched.h>
 
 BEGIN_C_DECLS
 
-/* A frame's header is one little-endian word: the length in bits 0-31, and the type above. */
 enum {
-    UCT_TCP_HEADER_SIZE   = 8,
-    UCT_TCP_FRAME_GOODBYE = UCT_FRAME_TYPES,
-    UCT_TCP_FRAME_PADDING,
-
     /* On some CPUs the kernel copies far faster to and from memory that is aligned as its pages
        are. */
     UCT_TCP_ALIGNMENT = 64,
 
-    UCT_TCP_MAX_FRAME       = 32 * 1024 + 64,
     UCT_TCP_MAX_GATHER      = 1024 * 1024,
     UCT_TCP_MAX_HELD_GATHER = 128 * 1024, /* in a burst, copying this costs less than a write */
     UCT_TCP_MAX_BURST       = 528 * 1024, /* bytes that may be held for one write */
     UCT_TCP_READ_SIZE       = 128 * 1024,
-    UCT_TCP_MAX_CARRY       = UCT_TCP_ALIGNMENT + UCT_TCP_MAX_FRAME,
 
     /* A burst, all of a padded gather that the kernel would not take, and a goodbye. */
     UCT_TCP_BUFFER_SIZE = UCT_TCP_MAX_BURST + UCT_TCP_MAX_GATHER + 3 * UCT_TCP_ALIGNMENT
@@ -70,12 +65,7 @@ typedef struct {
     size_t          gather_size;
     ucs_list_link_t dirty; /* in the interface if progress should write and call `writable` */
     uint32_t        events;
-
-    struct {
-        size_t   bulk_left; /* of the bulk frame that is arriving */
-        uint8_t *carry;     /* the start of a frame that a read has cut */
-        size_t   carry_length;
-    } rx;
+    uct_framing_t   rx;
 
     /* Under the async lock. */
     ucs_list_link_t rosters[UCT_TCP_DUTIES];
@@ -89,12 +79,6 @@ typedef struct {
     uct_tcp_duty_t    duty;
     ucs_time_t        period;
 } uct_tcp_roster_t;
-
-typedef struct {
-    struct sockaddr_storage address;
-    unsigned                prefix_length;
-    uct_acceptor_t          acceptor;
-} uct_tcp_port_t;
 
 typedef struct {
     uct_link_iface_t super;
@@ -115,14 +99,12 @@ typedef struct {
     ucs_async_watch_t park_watch;
     uct_task_t        unpark_task;
 
-    uint8_t         *read_buffer; /* UCT_TCP_MAX_CARRY bytes, then UCT_TCP_READ_SIZE */
+    uint8_t         *read_buffer;
     uct_tcp_roster_t rosters[UCT_TCP_DUTIES];
     uct_tcp_config_t config;
-    int              is_loopback, is_bridge;
-    unsigned         num_ports;
-    uct_tcp_port_t   ports[UCT_IFACE_PATHS_MAX];
-    unsigned         fork_generation;
-    ucs_list_link_t  list; /* of all interfaces in the process */
+    uct_ip_ports_t   ports;
+    uct_acceptor_t   acceptors[UCT_IFACE_PATHS_MAX];
+    uct_linger_t     linger;
 } uct_tcp_iface_t;
 
 static inline uct_tcp_link_t *uct_tcp_link(uct_link_t *link)

@@ -80,7 +80,7 @@ ucs_status_t uct_tcp_cm_socket(const uct_cm_t *cm, int family, const struct sock
     if (*fd_p < 0) {
         error = errno;
         ucs_error("cannot open a TCP socket for %s: %s", (family == AF_INET) ? "IPv4" : "IPv6",
-                  ucs_sys_strerror(error));
+                  uct_socket_strerror(error));
         return ucs_sys_error(error);
     }
 

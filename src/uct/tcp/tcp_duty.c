@@ -3,12 +3,10 @@
 #include "tcp.h"
 
 #include <ucs/debug/log.h>
-#include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
 
 #include <errno.h>
 #include <poll.h>
-#include <pthread.h>
 #include <unistd.h>
 
 /* Each tick takes the core from the owner for a while. So as long as the owner writes its own
@@ -16,11 +14,6 @@
 #define UCT_TCP_FLUSH_MIN_PERIOD (500 * UCS_NSEC_PER_USEC)
 #define UCT_TCP_FLUSH_MAX_PERIOD (8 * UCS_NSEC_PER_MSEC)
 #define UCT_TCP_WATCH_PERIOD     (100 * UCS_NSEC_PER_MSEC)
-
-enum { UCT_TCP_DRAIN_POLL_USEC = 200 };
-
-static pthread_mutex_t uct_tcp_ifaces_lock = PTHREAD_MUTEX_INITIALIZER;
-static UCS_LIST_HEAD(uct_tcp_ifaces);
 
 ucs_time_t uct_tcp_drain_deadline(const uct_tcp_link_t *link)
 {
@@ -63,7 +56,7 @@ static int uct_tcp_drain(uct_tcp_link_t *link)
 
     /* The goodbye and the FIN, which counts as a byte, are not worth a delayed acknowledgement. */
     left = (link->tx.tail - link->tx.head) + uct_tcp_socket_unacked(link->super.fd);
-    if (link->has_shut_down && (left <= UCT_TCP_HEADER_SIZE + 1)) {
+    if (link->has_shut_down && (left <= UCT_FRAMING_HEADER_SIZE + 1)) {
         return 0;
     }
     if (ucs_time_now() < link->tx.drain_deadline) {
@@ -178,7 +171,7 @@ void uct_tcp_duties_drain(uct_tcp_link_t *link)
 
     ucs_async_lock(iface->super.worker->async);
     uct_tcp_lock(link);
-    uct_tcp_hold_header(link, UCT_TCP_FRAME_GOODBYE, 0);
+    uct_tcp_hold_header(link, UCT_FRAMING_GOODBYE, 0);
     link->tx.drain_deadline = uct_tcp_drain_deadline(link);
     link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
     missing = uct_tcp_take_missing_duties(link);
@@ -189,50 +182,12 @@ void uct_tcp_duties_drain(uct_tcp_link_t *link)
     ucs_async_unlock(iface->super.worker->async);
 }
 
-void uct_tcp_duties_init(uct_tcp_iface_t *iface)
-{
-    for (uct_tcp_duty_t duty = 0; duty < UCT_TCP_DUTIES; ++duty) {
-        iface->rosters[duty].duty = duty;
-        iface->rosters[duty].period =
-            (duty == UCT_TCP_DUTY_FLUSH) ? UCT_TCP_FLUSH_MIN_PERIOD : UCT_TCP_WATCH_PERIOD;
-        ucs_list_head_init(&iface->rosters[duty].links);
-        ucs_async_timer_init(&iface->rosters[duty].timer, iface->super.worker->async,
-                             uct_tcp_roster_run);
-    }
-
-    iface->fork_generation = ucs_fork_generation();
-    pthread_mutex_lock(&uct_tcp_ifaces_lock);
-    ucs_list_add_tail(&uct_tcp_ifaces, &iface->list);
-    pthread_mutex_unlock(&uct_tcp_ifaces_lock);
-}
-
-void uct_tcp_duties_finish(uct_tcp_iface_t *iface)
-{
-    ucs_async_context_t *async = iface->super.worker->async;
-    uct_tcp_roster_t    *flush = &iface->rosters[UCT_TCP_DUTY_FLUSH];
-
-    pthread_mutex_lock(&uct_tcp_ifaces_lock);
-    ucs_list_del(&iface->list);
-    pthread_mutex_unlock(&uct_tcp_ifaces_lock);
-
-    ucs_async_lock(async);
-    while (!ucs_list_is_empty(&flush->links)) {
-        ucs_async_unlock(async);
-        usleep(UCT_TCP_DRAIN_POLL_USEC);
-        ucs_async_lock(async);
-        uct_tcp_roster_run(&flush->timer);
-    }
-    for (uct_tcp_duty_t duty = 0; duty < UCT_TCP_DUTIES; ++duty) {
-        ucs_async_timer_stop(&iface->rosters[duty].timer);
-    }
-    ucs_async_unlock(async);
-}
-
 /* Returns whether every link's bytes have reached its peer's host, or never will. */
-static int uct_tcp_is_settled(uct_tcp_iface_t *iface, int should_warn)
+static int uct_tcp_is_settled(uct_linger_t *linger, int should_warn)
 {
-    uct_tcp_link_t *link;
-    int             is_settled = 1;
+    uct_tcp_iface_t *iface = ucs_container_of(linger, uct_tcp_iface_t, linger);
+    uct_tcp_link_t  *link;
+    int              is_settled = 1;
 
     ucs_async_lock(iface->super.worker->async);
     ucs_list_for_each (link, &iface->rosters[UCT_TCP_DUTY_WATCH].links,
@@ -251,27 +206,36 @@ static int uct_tcp_is_settled(uct_tcp_iface_t *iface, int should_warn)
     return is_settled;
 }
 
-/* A send that was reported complete must arrive even if the program exits with its worker open. */
-static UCS_F_DTOR void uct_tcp_settle_at_exit(void)
+void uct_tcp_duties_init(uct_tcp_iface_t *iface)
 {
-    ucs_time_t       start = ucs_time_now();
-    uct_tcp_iface_t *iface;
-
-    /* In a forked child, the lock may be held by a thread that is not there. */
-    if (pthread_mutex_trylock(&uct_tcp_ifaces_lock) != 0) {
-        return;
+    for (uct_tcp_duty_t duty = 0; duty < UCT_TCP_DUTIES; ++duty) {
+        iface->rosters[duty].duty = duty;
+        iface->rosters[duty].period =
+            (duty == UCT_TCP_DUTY_FLUSH) ? UCT_TCP_FLUSH_MIN_PERIOD : UCT_TCP_WATCH_PERIOD;
+        ucs_list_head_init(&iface->rosters[duty].links);
+        ucs_async_timer_init(&iface->rosters[duty].timer, iface->super.worker->async,
+                             uct_tcp_roster_run);
     }
 
-    ucs_list_for_each (iface, &uct_tcp_ifaces, list) {
-        int is_late = (iface->fork_generation != ucs_fork_generation());
+    uct_linger_add(&iface->linger, uct_tcp_is_settled, iface->config.drain_timeout);
+}
 
-        while (!is_late) {
-            is_late = ucs_time_to_sec(ucs_time_now() - start) > iface->config.drain_timeout;
-            if (uct_tcp_is_settled(iface, is_late)) {
-                break;
-            }
-            usleep(UCT_TCP_DRAIN_POLL_USEC);
-        }
+void uct_tcp_duties_finish(uct_tcp_iface_t *iface)
+{
+    ucs_async_context_t *async = iface->super.worker->async;
+    uct_tcp_roster_t    *flush = &iface->rosters[UCT_TCP_DUTY_FLUSH];
+
+    uct_linger_remove(&iface->linger);
+
+    ucs_async_lock(async);
+    while (!ucs_list_is_empty(&flush->links)) {
+        ucs_async_unlock(async);
+        usleep(UCT_LINGER_POLL_USEC);
+        ucs_async_lock(async);
+        uct_tcp_roster_run(&flush->timer);
     }
-    pthread_mutex_unlock(&uct_tcp_ifaces_lock);
+    for (uct_tcp_duty_t duty = 0; duty < UCT_TCP_DUTIES; ++duty) {
+        ucs_async_timer_stop(&iface->rosters[duty].timer);
+    }
+    ucs_async_unlock(async);
 }

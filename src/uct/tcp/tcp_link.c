@@ -34,7 +34,7 @@ static ucs_status_t uct_tcp_link_meet(uct_link_t *base, uct_greeting_t *greeting
 
 static void uct_tcp_link_start(uct_link_t *link)
 {
-    link->max_frame                 = UCT_TCP_MAX_FRAME;
+    link->max_frame                 = UCT_FRAMING_MAX_FRAME;
     link->best_frame                = UCT_FRAME_MIN_LIMIT;
     uct_tcp_link(link)->gather_size = UCT_TCP_MAX_HELD_GATHER;
     link->min_gather                = UCT_TCP_MIN_GATHER;
@@ -53,7 +53,7 @@ static void uct_tcp_link_destroy(uct_link_t *base)
     uct_tcp_link_t *link = uct_tcp_link(base);
 
     ucs_fd_close(&base->fd);
-    free(link->rx.carry);
+    uct_framing_cleanup(&link->rx);
     free(link->tx.buffer);
     free(link);
 }

@@ -4,7 +4,6 @@
 #include "tcp.h"
 
 #include <ucs/sys/copy.h>
-#include <ucs/sys/endian.h>
 #include <ucs/sys/math.h>
 
 #include <errno.h>
@@ -56,8 +55,8 @@ int uct_tcp_write_held(uct_tcp_link_t *link)
 
 void uct_tcp_hold_header(uct_tcp_link_t *link, uint8_t type, size_t length)
 {
-    ucs_store_le64(link->tx.buffer + link->tx.tail, ((uint64_t)type << 32) | length);
-    link->tx.tail += UCT_TCP_HEADER_SIZE;
+    uct_framing_store_header(link->tx.buffer + link->tx.tail, type, length);
+    link->tx.tail += UCT_FRAMING_HEADER_SIZE;
 }
 
 /* Unlocks, and schedules the duties that the link has come to need. */
@@ -126,7 +125,7 @@ static UCS_F_ALWAYS_INLINE int uct_tcp_may_hold(const uct_tcp_link_t *link, uct_
 
 static int uct_tcp_burst_fits(const uct_tcp_link_t *link, size_t size)
 {
-    return link->tx.tail + UCT_TCP_HEADER_SIZE + size <= UCT_TCP_MAX_BURST;
+    return link->tx.tail + UCT_FRAMING_HEADER_SIZE + size <= UCT_TCP_MAX_BURST;
 }
 
 /* A few dozen frames make a write worth its cost, and let the peer start on them. Tiny ones are
@@ -157,7 +156,7 @@ void *uct_tcp_reserve(uct_link_t *base, size_t size)
     if (ucs_unlikely(uct_tcp_should_write_first(link, size)) && !uct_tcp_make_room(link)) {
         return NULL;
     }
-    return link->tx.buffer + link->tx.tail + UCT_TCP_HEADER_SIZE;
+    return link->tx.buffer + link->tx.tail + UCT_FRAMING_HEADER_SIZE;
 }
 
 /* Its caller has no way to report the send unfinished, so the service thread sees it out. */
@@ -220,9 +219,10 @@ static ucs_status_t uct_tcp_write_bulk(uct_tcp_link_t *link, const void *data, s
 /* Has a bulk frame's payload start, within the write, as it does within a cache line. */
 static void uct_tcp_pad(uct_tcp_link_t *link, const void *data)
 {
-    size_t length = ((uintptr_t)data - link->tx.tail - 2 * UCT_TCP_HEADER_SIZE) % UCT_TCP_ALIGNMENT;
+    size_t length =
+        ((uintptr_t)data - link->tx.tail - 2 * UCT_FRAMING_HEADER_SIZE) % UCT_TCP_ALIGNMENT;
 
-    uct_tcp_hold_header(link, UCT_TCP_FRAME_PADDING, length);
+    uct_tcp_hold_header(link, UCT_FRAMING_PADDING, length);
     memset(link->tx.buffer + link->tx.tail, 0, length);
     link->tx.tail += length;
 }

@@ -1,0 +1,82 @@
+/* Carries a handshake over a link's own stream socket, which the service thread watches. */
+#include "link_iface.h"
+
+#include <ucs/sys/fd.h>
+#include <ucs/sys/unix_sock.h>
+
+#include <errno.h>
+
+static void uct_handshake_socket_notice(ucs_async_watch_t *watch, uint32_t events)
+{
+    uct_handshake_step(ucs_container_of(watch, uct_link_t, handshake.watch));
+}
+
+static ucs_status_t uct_handshake_socket_await(uct_link_t *link, int is_connected)
+{
+    ucs_status_t status =
+        ucs_async_watch_start(&link->handshake.watch, link->fd, is_connected ? EPOLLIN : EPOLLOUT);
+
+    return (status == UCS_OK) ? UCS_OK : uct_link_explain(link, status, "cannot watch the socket");
+}
+
+static ucs_status_t uct_handshake_socket_check(uct_link_t *link)
+{
+    int       error = 0;
+    socklen_t size  = sizeof(error);
+
+    getsockopt(link->fd, SOL_SOCKET, SO_ERROR, &error, &size);
+    return (error == 0)
+               ? UCS_OK
+               : uct_link_explain(link, UCS_ERR_UNREACHABLE, "%s", ucs_sys_strerror(error));
+}
+
+static ucs_status_t uct_handshake_socket_send(uct_link_t *link, const void *bytes, size_t length,
+                                              const int *fds, unsigned num_fds)
+{
+    /* The socket is new, so its buffer has room for all of this. */
+    if (ucs_unix_send(link->fd, bytes, length, fds, num_fds) == UCS_OK) {
+        return UCS_OK;
+    }
+
+    /* The descriptors in flight between all of a user's processes count against one process's
+     * limit. Many ranks that start together reach it, until their hellos are read. */
+    return (errno == ETOOMANYREFS) ? UCS_ERR_BUSY : UCS_ERR_UNREACHABLE;
+}
+
+static ucs_status_t uct_handshake_socket_recv(uct_link_t *link, void *bytes, size_t *length_p,
+                                              int *fds, unsigned *num_fds_p)
+{
+    return ucs_unix_recv(link->fd, bytes, *length_p, length_p, fds, num_fds_p);
+}
+
+static void uct_handshake_socket_hang_up(uct_link_t *link)
+{
+    ucs_fd_close(&link->fd);
+}
+
+void uct_handshake_use_socket(uct_link_t *link)
+{
+    static const uct_handshake_io_t io = {.await   = uct_handshake_socket_await,
+                                          .check   = uct_handshake_socket_check,
+                                          .send    = uct_handshake_socket_send,
+                                          .recv    = uct_handshake_socket_recv,
+                                          .hang_up = uct_handshake_socket_hang_up};
+
+    link->handshake.io = &io;
+    ucs_async_watch_init(&link->handshake.watch, link->iface->worker->async,
+                         uct_handshake_socket_notice);
+}
+
+void uct_handshake_accept(uct_acceptor_t *acceptor, int fd)
+{
+    uct_link_iface_t *iface = acceptor->arg;
+    uct_link_t       *link  = iface->ops->link_new(iface);
+
+    if (link == NULL) {
+        ucs_fd_close(&fd);
+        return;
+    }
+
+    link->fd = fd;
+    uct_handshake_receive(link, acceptor);
+}

@@ -1,0 +1,65 @@
+/* What the transports that are reached by IP address share: the list of devices, the ports that an
+ * interface binds, its packed address, and the ranked paths to a peer's. */
+#ifndef UCT_IP_H
+#define UCT_IP_H
+
+#include "link_iface.h"
+
+#include <ucs/sys/netdev.h>
+
+#include <netinet/in.h>
+
+BEGIN_C_DECLS
+
+/* A transport's paths take the UCT_IP_RANKS ranks that start at its own. */
+enum { UCT_IP_RANKS = 8, UCT_IP_RANK_TCP = 16, UCT_IP_RANK_UDP = UCT_IP_RANK_TCP + UCT_IP_RANKS };
+
+/* The addresses, with their ports, at which one interface can be reached. */
+typedef struct {
+    int               is_loopback, is_bridge;
+    unsigned          count;
+    ucs_netdev_addr_t locals[UCT_IFACE_PATHS_MAX];
+} uct_ip_ports_t;
+
+/* Opens the interface's socket number `index` at `address`, and completes the port there. Returns
+ * 0 or an errno value. */
+typedef int (*uct_ip_open_t)(uct_link_iface_t *iface, unsigned index,
+                             struct sockaddr_storage *address);
+
+static inline socklen_t uct_ip_socklen(const struct sockaddr_storage *address)
+{
+    return (address->ss_family == AF_INET6) ? sizeof(struct sockaddr_in6)
+                                            : sizeof(struct sockaddr_in);
+}
+
+/* A query_devices that lists the network interfaces. */
+ucs_status_t uct_ip_query_devices(const uct_component_t   *component,
+                                  uct_tl_resource_desc_t **devices_p, unsigned *count_p);
+
+/* Has `open` take a port in `range`, the value of the setting `variable`, at each address of the
+ * network interface `netdev`. `ports` comes zeroed. After a failure too, ports->count are open. */
+ucs_status_t uct_ip_open_ports(uct_ip_ports_t *ports, uct_link_iface_t *iface, const char *netdev,
+                               const ucs_range_spec_t *range, const char *variable,
+                               uct_ip_open_t open);
+
+/* These two are most of an interface's pack_address and list_paths. */
+size_t   uct_ip_pack_address(const uct_ip_ports_t *ports, uint8_t *address);
+unsigned uct_ip_list_paths(const uct_ip_ports_t *ports, uct_link_iface_t *iface, unsigned rank,
+                           const uct_peer_t *peer, const uint8_t *address, size_t length,
+                           uct_path_t *paths);
+
+/* The port from which `remote` is best reached, or -1 if none is of its family. */
+int uct_ip_choose_port(const uct_ip_ports_t *ports, const struct sockaddr_storage *remote);
+
+/* For stream sockets, which may be -1 with errno set. */
+
+/* The rest of a uct_ip_open_t: takes over `fd`, and gives its connections to the handshake. */
+int uct_ip_accept_on(uct_acceptor_t *acceptor, uct_link_iface_t *iface, int fd,
+                     struct sockaddr_storage *address);
+
+/* The rest of a `dial`: makes `fd` the link's, and starts to connect it. */
+ucs_status_t uct_ip_dial(uct_link_t *link, int fd, const uct_path_t *path);
+
+END_C_DECLS
+
+#endif
