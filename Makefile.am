@@ -49,7 +49,9 @@ include src/ucs/Makefile.inc
 include src/ucm/Makefile.inc
 include src/uct/Makefile.inc
 include src/ucp/Makefile.inc
+include src/fabric/Makefile.inc
 include src/tools/Makefile.inc
+include src/tools/fabric/Makefile.inc
 include test/Makefile.inc
 
 # The hooks have no recipes of their own, so that fragments can add to them in the same way.
