@@ -26,10 +26,11 @@ weft_SOURCES  = \
     src/tools/bench/tests.h \
     src/tools/bench/timer.c \
     src/tools/bench/timer.h \
-    src/tools/info.c \
     src/tools/library.c \
     src/tools/library.h \
     src/tools/main.c \
+    src/tools/meet.c \
+    src/tools/meet.h \
     src/tools/prefix.c \
     src/tools/prefix.h \
     src/tools/run.c \
@@ -45,3 +46,5 @@ install-perftest:
 
 uninstall-perftest:
 	rm -f "$(DESTDIR)$(bindir)/ucx_perftest"
+
+include src/tools/info/Makefile.inc

@@ -12,8 +12,8 @@
 
 /* clang-format off */
 #define TOOL_UCP_CALLS(_call) \
-    _call(get_version_string) _call(config_read) _call(config_print) _call(config_release) \
-    _call(init_version) _call(cleanup) _call(context_print_info) \
+    _call(get_version_string) _call(config_read) _call(config_release) \
+    _call(init_version) _call(cleanup) \
     _call(worker_create) _call(worker_destroy) _call(worker_progress) \
     _call(worker_get_address) _call(worker_release_address) _call(worker_set_am_recv_handler) \
     _call(ep_create) _call(ep_flush_nbx) _call(ep_close_nbx) _call(request_free) \

@@ -12,17 +12,22 @@
 
 /* Runs a subcommand that is linked with the libraries, and so is a program of its own. Weft's
  * folder goes first in LD_LIBRARY_PATH, which beats a run path and may well name a UCX. */
-static __attribute__((unused)) int tool_exec(int argc, char **argv)
+static UCS_F_NORETURN void tool_exec_as(const char *command, char **argv)
 {
     tool_path_t self = tool_prefix_executable(), libdir = tool_prefix_libdir(NULL);
     const char *search = getenv("LD_LIBRARY_PATH");
-    char *program = tool_format("%s/" BINDIR_TO_COMMANDDIR "/weft-%s", dirname(self.text), argv[0]);
+    char *program = tool_format("%s/" BINDIR_TO_COMMANDDIR "/weft-%s", dirname(self.text), command);
 
     if ((search != NULL) && (*search != '\0')) {
         tool_setenv("LD_LIBRARY_PATH", tool_format("%s:%s", libdir.text, search));
     }
     execv(program, argv);
     tool_fail("cannot run %s: %m; move an installation only as a whole", program);
+}
+
+static int tool_exec(int argc, char **argv)
+{
+    tool_exec_as(argv[0], argv);
 }
 
 static const struct {
@@ -33,7 +38,7 @@ static const struct {
 } tool_commands[] = {
     {"run", "weft run", tool_run, "Run a program or an MPI job on Weft"},
     {"bench", "weft bench", tool_bench, "Measure latency, message rate and bandwidth"},
-    {"info", "weft info", tool_info, "Show the version, transports and settings"},
+    {"info", "weft info", tool_exec, "Show the version, transports and settings"},
 };
 
 static void tool_print_help(FILE *stream)
@@ -56,6 +61,10 @@ static int tool_dispatch(int argc, char **argv)
     if (strcmp(program_invocation_short_name, "ucx_perftest") == 0) {
         tool_name = "ucx_perftest";
         return tool_perftest(argc, argv);
+    }
+
+    if (strcmp(program_invocation_short_name, "ucx_info") == 0) {
+        tool_exec_as("info", argv);
     }
 
     if (argc < 2) {

@@ -2,9 +2,13 @@
 
 #include "tool.h"
 
+#include <ctype.h>
+#include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/prctl.h>
+#include <unistd.h>
 
 const char *tool_name = "weft";
 
@@ -75,4 +79,53 @@ void tool_flush(void)
     if ((fflush(stdout) != 0) || ferror(stdout)) {
         tool_fail("cannot write the output: %m");
     }
+}
+
+long tool_parse_number(const char *option, const char *text, long min, long max)
+{
+    char *end;
+    long  value = strtol(text, &end, 10);
+
+    if (!isdigit((unsigned char)*text) || (*end != '\0') || (value < min) || (value > max)) {
+        tool_fail_usage("%s takes a whole number from %ld to %ld, not '%s'", option, min, max,
+                        text);
+    }
+    return value;
+}
+
+int tool_next_option(int argc, char **argv, const char *letters, const struct option *words)
+{
+    int option = getopt_long(argc, argv, letters, words, NULL);
+
+    if (option == ':') {
+        tool_fail_usage("'%s' needs a value", argv[optind - 1]);
+    }
+    if ((option == '?') && (optopt > 0) && (optopt <= UINT8_MAX) && (argv[optind - 1][1] != '-')) {
+        tool_fail_usage("unknown option '-%c'", optopt);
+    }
+    if (option == '?') {
+        tool_fail_usage("unknown option '%s'", argv[optind - 1]);
+    }
+    return option;
+}
+
+pid_t tool_fork(void)
+{
+    pid_t parent = getpid(), child;
+
+    tool_flush();
+    signal(SIGCHLD, SIG_DFL); /* if it was inherited as ignored, exit statuses would be lost */
+    child = fork();
+    if (child < 0) {
+        tool_fail("cannot start a process: %m");
+    }
+    if (child > 0) {
+        return child;
+    }
+
+    prctl(PR_SET_PDEATHSIG, SIGKILL);
+    if (getppid() != parent) {
+        _exit(TOOL_EXIT_FAILURE);
+    }
+    return 0;
 }

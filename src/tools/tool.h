@@ -6,6 +6,9 @@
 
 #include <ucs/sys/compiler_def.h>
 
+#include <getopt.h>
+#include <sys/types.h>
+
 enum { TOOL_EXIT_FAILURE = 1, TOOL_EXIT_USAGE = 2 };
 
 /* Starts every message, for example "weft bench". */
@@ -13,7 +16,6 @@ extern const char *tool_name;
 
 /* Each takes the command line from its own name on, and returns the exit status. */
 int tool_run(int argc, char **argv);
-int tool_info(int argc, char **argv);
 int tool_bench(int argc, char **argv);
 int tool_perftest(int argc, char **argv);
 
@@ -28,5 +30,13 @@ void tool_setenv(const char *name, const char *value);
 
 /* Fails if standard output could not be written, as on a full disk. */
 void tool_flush(void);
+
+long tool_parse_number(const char *option, const char *text, long min, long max);
+
+/* getopt_long(), which fails for a bad option. `letters` begins with a colon. */
+int tool_next_option(int argc, char **argv, const char *letters, const struct option *words);
+
+/* Like fork(). The child dies with its parent. */
+pid_t tool_fork(void);
 
 #endif

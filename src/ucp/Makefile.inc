@@ -42,6 +42,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/core/send.h \
     src/ucp/core/session.c \
     src/ucp/core/session.h \
+    src/ucp/core/settings.c \
+    src/ucp/core/settings.h \
     src/ucp/core/store.c \
     src/ucp/core/store.h \
     src/ucp/core/types.h \

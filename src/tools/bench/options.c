@@ -101,18 +101,6 @@ static UCS_F_NORETURN void bench_options_help(int as_perftest)
     exit(0);
 }
 
-static long bench_options_number(const char *option, const char *text, long min, long max)
-{
-    char *end;
-    long  value = strtol(text, &end, 10);
-
-    if (!isdigit((unsigned char)*text) || (*end != '\0') || (value < min) || (value > max)) {
-        tool_fail_usage("%s takes a whole number from %ld to %ld, not '%s'", option, min, max,
-                        text);
-    }
-    return value;
-}
-
 static double bench_options_seconds(const char *text)
 {
     char  *end;
@@ -128,9 +116,9 @@ static void bench_options_cpus(bench_options_t *options, const char *text)
 {
     char *copy = tool_format("%s", text), *second = copy;
 
-    options->cpus[0] = bench_options_number("-c", strsep(&second, ","), 0, CPU_SETSIZE - 1);
+    options->cpus[0] = tool_parse_number("-c", strsep(&second, ","), 0, CPU_SETSIZE - 1);
     if (second != NULL) {
-        options->cpus[1] = bench_options_number("-c", second, 0, CPU_SETSIZE - 1);
+        options->cpus[1] = tool_parse_number("-c", second, 0, CPU_SETSIZE - 1);
     }
     free(copy);
 }
@@ -335,19 +323,19 @@ static void bench_options_read(bench_options_t *options, bench_choices_t *choice
             choices->sizes = optarg;
             break;
         case 'n':
-            options->iterations = bench_options_number("-n", optarg, 1, BENCH_MAX_ITERATIONS);
+            options->iterations = tool_parse_number("-n", optarg, 1, BENCH_MAX_ITERATIONS);
             break;
         case 'w':
-            options->warmup = bench_options_number("-w", optarg, 0, BENCH_MAX_ITERATIONS);
+            options->warmup = tool_parse_number("-w", optarg, 0, BENCH_MAX_ITERATIONS);
             break;
         case 'O':
-            choices->window = bench_options_number("-O", optarg, 0, BENCH_MAX_WINDOW);
+            choices->window = tool_parse_number("-O", optarg, 0, BENCH_MAX_WINDOW);
             break;
         case 'c':
             bench_options_cpus(options, optarg);
             break;
         case 'p':
-            options->port = bench_options_number("-p", optarg, 1, UINT16_MAX);
+            options->port = tool_parse_number("-p", optarg, 1, UINT16_MAX);
             break;
         case 'm':
             if ((strcmp(optarg, "host") != 0) && (strcmp(optarg, "host,host") != 0)) {
@@ -382,7 +370,7 @@ static void bench_options_read(bench_options_t *options, bench_choices_t *choice
             options->versus = optarg;
             break;
         case BENCH_OPT_ROUNDS:
-            options->rounds = bench_options_number("--rounds", optarg, 1, BENCH_MAX_ROUNDS);
+            options->rounds = tool_parse_number("--rounds", optarg, 1, BENCH_MAX_ROUNDS);
             break;
         case 'h':
             bench_options_help(as_perftest);

@@ -6,12 +6,10 @@
 
 #include <errno.h>
 #include <sched.h>
-#include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -38,21 +36,10 @@ static void bench_process_pin(int cpu)
 
 pid_t bench_process_fork(int cpu)
 {
-    pid_t parent = getpid(), child;
+    pid_t child = tool_fork();
 
-    tool_flush();
-    signal(SIGCHLD, SIG_DFL); /* if it was inherited as ignored, exit statuses would be lost */
-    child = fork();
-    if (child < 0) {
-        tool_fail("cannot start a process: %m");
-    }
     if (child > 0) {
         return child;
-    }
-
-    prctl(PR_SET_PDEATHSIG, SIGKILL);
-    if (getppid() != parent) {
-        _exit(TOOL_EXIT_FAILURE);
     }
 
     /* UCX logs to standard output, where it would spoil CSV and JSON. */

@@ -3,6 +3,7 @@
 #ifndef UCP_CONFIG_H
 #define UCP_CONFIG_H
 
+#include "settings.h"
 #include "types.h"
 
 #include <uct/base/component.h>
@@ -10,21 +11,6 @@
 BEGIN_C_DECLS
 
 enum { UCP_MAX_TRANSPORTS = UCT_COMPONENTS_MAX };
-
-/* Sizes, or UCS_MEMUNITS_AUTO. */
-typedef struct {
-    size_t intra; /* within a host */
-    size_t inter;
-} ucp_threshold_t;
-
-typedef struct {
-    ucs_config_allow_list_t transports;
-    ucs_config_allow_list_t net_devices;
-    ucs_config_allow_list_t shm_devices;
-    ucp_threshold_t         rndv_threshold;
-    size_t                  unexpected_limit;
-    unsigned long           envelope_limit;
-} ucp_settings_t;
 
 typedef struct {
     const uct_component_t *component;

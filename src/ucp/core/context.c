@@ -78,6 +78,11 @@ static ucs_status_t ucp_context_add_resources(ucp_context_t *context, ucp_transp
     unsigned                count;
     ucs_status_t            status = component->query_devices(component, &devices, &count);
 
+    if ((status != UCS_OK) && component->is_addon) {
+        ucs_warn("doing without the add-on %s, which cannot list its devices: %s", component->name,
+                 ucs_status_string(status));
+        return UCS_OK;
+    }
     if (status != UCS_OK) {
         return status;
     }

@@ -18,13 +18,14 @@
 
 enum {
     UCS_CONFIG_FILE_MAX = 1 << 20,
-    UCS_CONFIG_LINE_MAX = INI_MAX_LINE - 3 /* inih keeps room for CR, LF and NUL */
+    UCS_CONFIG_HEAD_MAX = INI_MAX_LINE - 3 /* inih keeps room for CR, LF and NUL */
 };
 
 typedef struct {
     ucs_config_sources_t *sources;
     const char           *path;
     unsigned              line;
+    char                 *text;           /* of that line */
     int                   is_other_hosts; /* a condition in the current section has failed */
 } ucs_config_file_t;
 
@@ -111,13 +112,15 @@ static int ucs_config_is_variable_name(const char *name)
     return (p != name) && (*p == '\0');
 }
 
-/* inih's handler. It always returns success, so that inih's own verdict is about syntax alone. */
+/* inih's handler. It always returns success, so that inih's own verdict is about syntax alone. The
+ * value comes from the line itself, of which inih has seen only the head. */
 static int ucs_config_file_on_pair(void *arg, const char *section, const char *name,
-                                   const char *text)
+                                   const char *head)
 {
-    ucs_config_file_t *file = arg;
-    char               value[UCS_CONFIG_LINE_MAX + 1];
-    char               property[UCS_CONFIG_LINE_MAX + 1];
+    ucs_config_file_t *file      = arg;
+    char              *separator = file->text + strcspn(file->text, "=:");
+    char              *value     = ucs_strtrim(separator + (*separator != '\0'));
+    char               property[UCS_CONFIG_HEAD_MAX + 1];
 
     if ((strncmp(name, "export", strlen("export")) == 0) &&
         isblank((unsigned char)name[strlen("export")])) {
@@ -125,8 +128,8 @@ static int ucs_config_file_on_pair(void *arg, const char *section, const char *n
         name += strspn(name, " \t");
     }
 
-    if (!ucs_config_unquote(ucs_strncpy_safe(value, (text != NULL) ? text : "", sizeof(value)))) {
-        ucs_config_file_fail(file, "the quotes in %s=%s do not enclose the whole value", name,
+    if (!ucs_config_unquote(value)) {
+        ucs_config_file_fail(file, "the quotes in %s=%.200s do not enclose the whole value", name,
                              value);
     } else if (ucs_config_host_property(name, property, sizeof(property))) {
         file->is_other_hosts |= (fnmatch(value, property, FNM_CASEFOLD) != 0);
@@ -177,6 +180,7 @@ static void ucs_config_file_parse_line(ucs_config_file_t *file, char *line)
 {
     static const char byte_order_mark[] = "\ufeff";
     const char       *typography;
+    char              head[UCS_CONFIG_HEAD_MAX + 1];
 
     /* On any line, since files get joined. */
     if (strncmp(line, byte_order_mark, strlen(byte_order_mark)) == 0) {
@@ -184,7 +188,7 @@ static void ucs_config_file_parse_line(ucs_config_file_t *file, char *line)
     }
 
     ucs_config_cut_comment(line);
-    ucs_strtrim(line);
+    file->text = ucs_strtrim(line);
     if (*line == '[') {
         file->is_other_hosts = 0;
     }
@@ -193,14 +197,10 @@ static void ucs_config_file_parse_line(ucs_config_file_t *file, char *line)
     if (typography != NULL) {
         ucs_config_file_fail(file, "'%.200s' contains %s; type it again in plain ASCII", line,
                              typography);
-    } else if (strlen(line) > UCS_CONFIG_LINE_MAX) {
-        ucs_config_file_fail(file,
-                             "'%.30s...' is %zu characters long, over the limit of %d; shorten it "
-                             "with a glob, or set it in the environment",
-                             line, strlen(line), UCS_CONFIG_LINE_MAX);
-    } else if (ini_parse_string(line, ucs_config_file_on_pair, file) != 0) {
+    } else if (ini_parse_string(ucs_strncpy_safe(head, line, sizeof(head)), ucs_config_file_on_pair,
+                                file) != 0) {
         ucs_config_file_fail(
-            file, "cannot read '%s'; expected UCX_NAME=value, [section] or # comment", line);
+            file, "cannot read '%s'; expected UCX_NAME=value, [section] or # comment", head);
     }
 }
 

@@ -8,7 +8,13 @@
 BEGIN_C_DECLS
 
 /* Room for a variable's whole name, and for its value or its type's help as text. */
-enum { UCS_CONFIG_NAME_MAX = 256, UCS_CONFIG_TEXT_MAX = 4096 };
+enum { UCS_CONFIG_NAME_MAX = 256, UCS_CONFIG_TEXT_MAX = 16384 };
+
+/* Further flags for ucs_config_parser_print_opts(). */
+enum {
+    UCS_CONFIG_PRINT_ORIGIN   = UCS_BIT(16), /* where each value came from */
+    UCS_CONFIG_PRINT_ONLY_SET = UCS_BIT(17) /* leave out what has its default for lack of a value */
+};
 
 /* A field under one of its names. */
 typedef struct {

@@ -15,6 +15,7 @@
 typedef struct {
     const char                                  *env_prefix;
     const ucs_config_global_list_entry_t *const *tables;
+    ucs_string_buffer_t *ignored; /* the variables that only UCX has a use for */
 } ucs_config_audit_t;
 
 /* The search for the known name that is nearest to a given one. */
@@ -25,8 +26,10 @@ typedef struct {
     int         is_exact;
 } ucs_config_guess_t;
 
-/* UCX's variables, as patterns for fnmatch(3) with FNM_EXTMATCH. Where Weft has settings of its
- * own in a family, the members are spelled out, so that a slip in one of those is still seen. */
+/* These say where settings and code are found, so no file can set them. */
+static const char *ucs_config_environment_only[] = {"UCX_CONFIG_DIR", "UCX_PLUGIN_PATH", NULL};
+
+/* UCX's variables, as patterns for fnmatch(3) with FNM_EXTMATCH. */
 static const char *const ucs_config_ucx_names[] = {
     /* Transports and devices */
     "@(IB|RC|DC|UD|SRD|GGA|MLX5|RDMA_CM|UGNI)_*",
@@ -65,7 +68,7 @@ static const char *const ucs_config_ucx_names[] = {
 
     /* Diagnostics and plug-ins */
     "@(ASYNC|ERROR|MEMTRACK|MODULE|PROFILE|VFS)_*",
-    "@(DEBUG_SIGNO|GDB_COMMAND|HANDLE_ERRORS|MODULES|PLUGIN_PATH|PRINT_TRANSPORT_TABLES)",
+    "@(DEBUG_SIGNO|GDB_COMMAND|HANDLE_ERRORS|MODULES|PRINT_TRANSPORT_TABLES)",
     "LOG_@(BUFFER|DATA_SIZE|FILE_FILTER|FILE_ROTATE|FILE_SIZE|LEVEL_TRIGGER|PRINT_ENABLE)",
     "STATS_@(FILTER|FORMAT)",
     "WARN_INVALID_CONFIG",
@@ -120,14 +123,27 @@ static ucs_status_t ucs_config_guess_key(const ucs_config_key_t *key, void *arg)
 /* Leaves `nearest` empty if no name is near enough to be what was meant. */
 static ucs_config_guess_t ucs_config_guess(const ucs_config_audit_t *audit, const char *name)
 {
-    ucs_config_guess_t guess = {.name = name, .distance = (strlen(name) < 8) ? 3 : 4};
+    ucs_config_guess_t guess = {.name = name, .distance = MAX(3, (strlen(name) / 3) + 1)};
 
+    for (const char **known = ucs_config_environment_only; *known != NULL; ++known) {
+        ucs_config_guess_key(&(ucs_config_key_t){.name = *known + strlen(UCS_DEFAULT_ENV_PREFIX)},
+                             &guess);
+    }
     ucs_config_table_walk(ucs_global_config_entry.table, NULL, ucs_config_guess_key, &guess);
     for (const ucs_config_global_list_entry_t *const *entry = audit->tables; *entry != NULL;
          ++entry) {
         ucs_config_table_walk((*entry)->table, (*entry)->prefix, ucs_config_guess_key, &guess);
     }
     return guess;
+}
+
+/* A family such as IB_* would hide a slip in one of Weft's own members of it. UCX's names that are
+ * as near to one of those are short, or of another family. */
+static int ucs_config_is_slip(const ucs_config_guess_t *guess)
+{
+    return (guess->nearest[0] != '\0') &&
+           (guess->distance <= ((strlen(guess->name) < 10) ? 1 : 2)) &&
+           (strncmp(guess->name, guess->nearest, strcspn(guess->name, "_") + 1) == 0);
 }
 
 static int ucs_config_has_prefix(const char *name, const char *prefix)
@@ -168,8 +184,8 @@ static void ucs_config_audit_variable(const ucs_config_audit_t *audit, const cha
         return;
     }
 
-    if (ucs_config_is_ignored_ucx_name(guess.name)) {
-        ucs_info("%s (%s) is a setting of UCX's that has no effect in Weft", variable, origin);
+    if (ucs_config_is_ignored_ucx_name(guess.name) && !ucs_config_is_slip(&guess)) {
+        ucs_string_buffer_appendf(audit->ignored, " %s", variable);
     } else {
         ucs_config_warn_unknown(variable, origin, prefix, &guess);
     }
@@ -181,7 +197,7 @@ static void ucs_config_audit_environment(const ucs_config_audit_t *audit)
 
     for (char **entry = environ; (entry != NULL) && (*entry != NULL); ++entry) {
         ucs_snprintf_safe(variable, sizeof(variable), "%.*s", (int)strcspn(*entry, "="), *entry);
-        if (strcmp(variable, "UCX_CONFIG_DIR") != 0) {
+        if (ucs_string_find_in_list(variable, ucs_config_environment_only, 1) < 0) {
             ucs_config_audit_variable(audit, variable, UCS_CONFIG_ORIGIN_ENVIRONMENT);
         }
     }
@@ -205,9 +221,12 @@ static void ucs_config_audit_files(const ucs_config_audit_t *audit)
             continue; /* overridden, and reported there */
         }
 
-        /* UCC's settings may share the file. Any other name lacks its prefix. */
-        if ((strstr(setting->name, UCS_DEFAULT_ENV_PREFIX) != NULL) ||
-            (strstr(setting->name, "UCC_") != NULL)) {
+        if (ucs_string_find_in_list(setting->name, ucs_config_environment_only, 1) >= 0) {
+            ucs_warn("%s (%s) has no effect in a file; set it in the environment", setting->name,
+                     origin);
+        } else if ((strstr(setting->name, UCS_DEFAULT_ENV_PREFIX) != NULL) ||
+                   (strstr(setting->name, "UCC_") != NULL)) {
+            /* UCC's settings may share the file. Any other name lacks its prefix. */
             ucs_config_audit_variable(audit, setting->name, origin);
         } else {
             guess = ucs_config_guess(audit, setting->name);
@@ -220,11 +239,17 @@ static void ucs_config_audit_files(const ucs_config_audit_t *audit)
 void ucs_config_report_unused(const char                                  *env_prefix,
                               const ucs_config_global_list_entry_t *const *tables)
 {
-    const ucs_config_audit_t audit = {(env_prefix != NULL) ? env_prefix : UCS_DEFAULT_ENV_PREFIX,
-                                      tables};
+    ucs_string_buffer_t      ignored = UCS_STRING_BUFFER_INITIALIZER;
+    const ucs_config_audit_t audit   = {(env_prefix != NULL) ? env_prefix : UCS_DEFAULT_ENV_PREFIX,
+                                      tables, &ignored};
 
     ucs_config_audit_environment(&audit);
     ucs_config_audit_files(&audit);
+    if (ucs_string_buffer_length(&ignored) > 0) {
+        ucs_info("these settings of UCX's have no effect here:%s",
+                 ucs_string_buffer_cstr(&ignored));
+    }
+    ucs_string_buffer_cleanup(&ignored);
 }
 
 void ucs_config_warn_unused(const char                                  *env_prefix,

@@ -362,6 +362,10 @@ TEST_F(config, a_file_as_people_save_it_reads_like_a_clean_one)
 
     write_file("ucx.conf", "UCX_T_LABEL=\"a #1\"\n");
     EXPECT_EQ("a #1", label());
+    write_file("ucx.conf", "UCX_T_LABEL='a ;1'\n");
+    EXPECT_EQ("a ;1", label());
+    write_file("ucx.conf", "UCX_T_LABEL = \"" + std::string(9000, 'x') + "\"\r\n");
+    EXPECT_EQ(std::string(9000, 'x'), label());
 }
 
 TEST_F(config, a_damaged_file_is_refused_with_its_line_and_the_cause)
@@ -373,7 +377,6 @@ TEST_F(config, a_damaged_file_is_refused_with_its_line_and_the_cause)
         {"UCX_T_LABEL=\"x\n", ", line 1: the quotes"},
         {"UCX_T_LABEL=\u201cx\u201d\n", "contains a curly quote"},
         {"UCX_T_LABEL=x\u00a0\n", "contains a no-break space"},
-        {"UCX_T_LABEL=" + std::string(186, 'x'), "198 characters long, over the limit of 197"},
         {std::string("\xff\xfeU\0C\0", 6), "UTF-16"},
         {std::string((1 << 20) + 1, '\n'), "over the limit of 1048576 bytes"},
     };
@@ -385,9 +388,6 @@ TEST_F(config, a_damaged_file_is_refused_with_its_line_and_the_cause)
         EXPECT_CONTAINS(log, "ERROR " + m_dir + "/ucx.conf");
         EXPECT_CONTAINS(log, cause);
     }
-
-    write_file("ucx.conf", "UCX_T_LABEL=" + std::string(185, 'x') + "\r\n");
-    EXPECT_EQ(std::string(185, 'x'), label());
 }
 
 TEST_F(config, a_file_that_cannot_be_read_only_warns)
@@ -431,15 +431,14 @@ TEST_F(config, an_unknown_variable_draws_a_warning_with_the_likely_name)
 
 TEST_F(config, settings_that_only_ucx_uses_draw_no_warning)
 {
-    for (const char *name :
-         {"UCX_T_SIZE", "UCX_BASE_DEPTH", "UCX_LOG_FILE", "UCX_CONFIG_DIR", "UCX_IB_GID_INDEX"}) {
+    for (const char *name : {"UCX_T_SIZE", "UCX_BASE_DEPTH", "UCX_LOG_FILE", "UCX_CONFIG_DIR",
+                             "UCX_IB_GID_INDEX", "UCX_RC_TIMEOUT"}) {
         setenv(name, "1", 1);
     }
     EXPECT_EQ("", unused());
 
     ucs_global_opts_set_value("LOG_LEVEL", "info");
-    EXPECT_EQ("INFO UCX_IB_GID_INDEX (set in the environment) is a setting of UCX's that has no "
-              "effect in Weft\n",
+    EXPECT_EQ("INFO these settings of UCX's have no effect here: UCX_IB_GID_INDEX UCX_RC_TIMEOUT\n",
               unused());
 
     for (const char *name :

@@ -1,0 +1,149 @@
+/* Makes and tends the socket between a command's client and its server. */
+
+#include "meet.h"
+#include "tool.h"
+
+#include <errno.h>
+#include <netdb.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stdio.h>
+#include <sys/socket.h>
+#include <unistd.h>
+
+enum {
+    TOOL_MEET_HELLO_SECONDS  = 3,  /* a server's patience with a silent connection */
+    TOOL_MEET_SILENT_SECONDS = 20, /* after which a host that does not answer is gone */
+    TOOL_MEET_RETRIES        = 30,
+    TOOL_MEET_RETRY_USEC     = 100000
+};
+
+int tool_meet_write(int fd, const void *buffer, size_t length)
+{
+    return send(fd, buffer, length, MSG_NOSIGNAL) == (ssize_t)length;
+}
+
+int tool_meet_read(int fd, void *buffer, size_t length)
+{
+    /* Stopping and continuing the process cuts a read short. */
+    for (ssize_t count; length > 0; length -= count, buffer = (char *)buffer + count) {
+        count = TEMP_FAILURE_RETRY(recv(fd, buffer, length, 0));
+        if (count <= 0) {
+            return 0;
+        }
+    }
+    return 1;
+}
+
+static void tool_meet_set(int fd, int level, int option, int value)
+{
+    if (setsockopt(fd, level, option, &value, sizeof(value)) != 0) {
+        tool_fail("cannot set option %d of the control socket: %m", option);
+    }
+}
+
+void tool_meet_set_timeout(int fd, int seconds)
+{
+    struct timeval timeout = {.tv_sec = seconds};
+
+    if ((setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof(timeout)) != 0) ||
+        (setsockopt(fd, SOL_SOCKET, SO_SNDTIMEO, &timeout, sizeof(timeout)) != 0)) {
+        tool_fail("cannot set a timeout on the control socket: %m");
+    }
+}
+
+void tool_meet_settle(int fd)
+{
+    tool_meet_set_timeout(fd, 0);
+    tool_meet_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    tool_meet_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    tool_meet_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, 5);
+    tool_meet_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, 5);
+    tool_meet_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, TOOL_MEET_SILENT_SECONDS * 1000);
+}
+
+/* Returns a socket connected to one of the addresses, or the most telling error, negated. */
+static int tool_meet_dial(const struct addrinfo *addresses, int seconds)
+{
+    int error = 0;
+
+    for (const struct addrinfo *at = addresses; at != NULL; at = at->ai_next) {
+        int fd = socket(at->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+        if (fd >= 0) {
+            tool_meet_set_timeout(fd, seconds);
+            if (connect(fd, at->ai_addr, at->ai_addrlen) == 0) {
+                return fd;
+            }
+        }
+        if (error != ECONNREFUSED) {
+            error = (errno == EINPROGRESS) ? ETIMEDOUT : errno;
+        }
+        if (fd >= 0) {
+            close(fd);
+        }
+    }
+    return -error;
+}
+
+int tool_meet_connect(const char *host, unsigned port, int family, int seconds)
+{
+    struct addrinfo hints = {.ai_family = family, .ai_socktype = SOCK_STREAM}, *addresses;
+    char            service[8];
+    int             error, fd;
+
+    snprintf(service, sizeof(service), "%u", port);
+    error = getaddrinfo(host, service, &hints, &addresses);
+    if (error != 0) {
+        tool_fail("cannot find the host '%s': %s", host, gai_strerror(error));
+    }
+
+    fd = tool_meet_dial(addresses, seconds);
+    for (int i = 0; (fd == -ECONNREFUSED) && (i < TOOL_MEET_RETRIES); ++i) {
+        usleep(TOOL_MEET_RETRY_USEC);
+        fd = tool_meet_dial(addresses, seconds);
+    }
+    freeaddrinfo(addresses);
+    return fd;
+}
+
+/* Listens on every address: of both families, or of IPv4 where the kernel has no IPv6. */
+int tool_meet_listen(unsigned port)
+{
+    struct sockaddr_in6 any6    = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
+    struct sockaddr_in  any4    = {.sin_family = AF_INET, .sin_port = htons(port)};
+    struct sockaddr    *address = (struct sockaddr *)&any6;
+    socklen_t           length  = sizeof(any6);
+    int                 fd      = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
+
+    if (fd >= 0) {
+        tool_meet_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+    } else {
+        address = (struct sockaddr *)&any4;
+        length  = sizeof(any4);
+        fd      = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0);
+    }
+    if (fd < 0) {
+        tool_fail("cannot create a socket: %m");
+    }
+
+    tool_meet_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    if ((bind(fd, address, length) != 0) || (listen(fd, SOMAXCONN) != 0)) {
+        tool_fail("cannot listen on port %u: %m; choose another with -p", port);
+    }
+
+    printf("Waiting for a client on port %u\n", port);
+    tool_flush();
+    return fd;
+}
+
+int tool_meet_accept(int listener)
+{
+    int fd = TEMP_FAILURE_RETRY(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
+
+    if (fd < 0) {
+        tool_fail("cannot accept a connection: %m");
+    }
+    tool_meet_set_timeout(fd, TOOL_MEET_HELLO_SECONDS);
+    return fd;
+}

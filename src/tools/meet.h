@@ -1,0 +1,29 @@
+/* A plain TCP socket on which a command's client and server talk, apart from the library that they
+ * are there to try. */
+
+#ifndef TOOLS_MEET_H
+#define TOOLS_MEET_H
+
+#include <stddef.h>
+
+/* Waits a moment for a server that has yet to start. Returns a socket whose calls time out after
+ * `seconds`, or an errno value, negated. Fails if there is no such host. */
+int tool_meet_connect(const char *host, unsigned port, int family, int seconds);
+
+/* Listens on every address, and says so on standard output. */
+int tool_meet_listen(unsigned port);
+
+/* Returns a socket whose calls time out soon, as the client may be a stranger. */
+int tool_meet_accept(int listener);
+
+/* Once the peer is known: lifts the timeout, and instead has the kernel watch the peer's host. */
+void tool_meet_settle(int fd);
+
+/* Bounds connecting, reading and writing; 0 lifts the bound. */
+void tool_meet_set_timeout(int fd, int seconds);
+
+/* Each returns whether all of the bytes were moved. */
+int tool_meet_write(int fd, const void *buffer, size_t length);
+int tool_meet_read(int fd, void *buffer, size_t length);
+
+#endif

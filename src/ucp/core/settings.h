@@ -1,0 +1,28 @@
+/* The engine's own settings, as opposed to those of its transports. */
+#ifndef UCP_SETTINGS_H
+#define UCP_SETTINGS_H
+
+#include <ucs/config/parser.h>
+
+BEGIN_C_DECLS
+
+/* Sizes, or UCS_MEMUNITS_AUTO. */
+typedef struct {
+    size_t intra; /* within a host */
+    size_t inter;
+} ucp_threshold_t;
+
+typedef struct {
+    ucs_config_allow_list_t transports;
+    ucs_config_allow_list_t net_devices;
+    ucs_config_allow_list_t shm_devices;
+    ucp_threshold_t         rndv_threshold;
+    size_t                  unexpected_limit;
+    unsigned long           envelope_limit;
+} ucp_settings_t;
+
+extern ucs_config_global_list_entry_t ucp_settings_entry;
+
+END_C_DECLS
+
+#endif
