@@ -146,9 +146,8 @@ void fabric_fixture::TearDown()
     fi_freeinfo(hints);
 }
 
-void fabric_fixture::close_fid(fid_t object, origin at)
+void fabric_fixture::disown(const void *object)
 {
-    ok(fi_close(object), at);
     m_objects.erase(std::find(m_objects.begin(), m_objects.end(), object));
 }
 
@@ -210,11 +209,17 @@ fid_ep *fabric_fixture::open_endpoint(node &n, fi_info *info)
 void fabric_fixture::open_pair()
 {
     open_node(a);
+    open_domain(b);
+    join_pair();
+}
+
+void fabric_fixture::join_pair()
+{
     if (is_connected()) {
-        listen(open_domain(b));
+        listen(b);
         b.ep = connect(a, a.ep, b);
     } else {
-        open_node(b);
+        b.ep   = open_endpoint(b);
         a.peer = insert(a, name_of(&b.ep->fid));
         b.peer = insert(b, name_of(&a.ep->fid));
     }

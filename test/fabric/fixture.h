@@ -111,6 +111,9 @@ class fabric_fixture : public testing::Test
     /* Opens `a` and `b`, and makes each the other's peer. */
     void open_pair();
 
+    /* The same, once `a` has its endpoint and `b` its domain. */
+    void join_pair();
+
     /* The steps of a connection. accept() takes the next request, and returns its endpoint. */
     void    listen(node &server);
     fid_ep *accept(node &server);
@@ -133,9 +136,13 @@ class fabric_fixture : public testing::Test
 
     template <typename T> void close(T *&object, origin at = {})
     {
-        close_fid(&object->fid, at);
+        ok(fi_close(&object->fid), at);
+        disown(object);
         object = nullptr;
     }
+
+    /* For an object that the test has closed by itself. */
+    void disown(const void *object);
 
     static bytes     name_of(fid_t object);
     static fi_addr_t insert(node &n, const bytes &name);
@@ -187,8 +194,6 @@ class fabric_fixture : public testing::Test
     node a, b, c;
 
   private:
-    void close_fid(fid_t object, origin at);
-
     std::vector<fid_t>     m_objects;
     std::vector<fi_info *> m_infos;
 };
