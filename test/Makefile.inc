@@ -6,4 +6,4 @@ include test/fabric/Makefile.inc
 
 EXTRA_DIST += test/bench test/mpi test/tools
 
-EXTRA_DIST += test/examples
+EXTRA_DIST += test/addon test/examples

@@ -48,3 +48,4 @@ uninstall-perftest:
 	rm -f "$(DESTDIR)$(bindir)/ucx_perftest"
 
 include src/tools/info/Makefile.inc
+include src/tools/check/Makefile.inc

@@ -39,6 +39,7 @@ static const struct {
     {"run", "weft run", tool_run, "Run a program or an MPI job on Weft"},
     {"bench", "weft bench", tool_bench, "Measure latency, message rate and bandwidth"},
     {"info", "weft info", tool_exec, "Show the version, transports and settings"},
+    {"check", "weft check", tool_exec, "Hold a transport to the rules that all must keep"},
 };
 
 static void tool_print_help(FILE *stream)

@@ -74,7 +74,8 @@ def run(*command: str | Path, stdin: str = "") -> str:
 
 
 def list_headers(include: Path) -> list[str]:
-    return sorted(str(path.relative_to(include)) for path in include.rglob("*.h"))
+    """Those of UCX's API. The transport interface, in weft/, is Weft's own."""
+    return sorted(str(path.relative_to(include)) for path in include.glob("uc?/**/*.h"))
 
 
 def includes(headers: list[str]) -> str:

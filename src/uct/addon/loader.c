@@ -73,11 +73,27 @@ static ucs_status_t uct_addon_probe(const uct_component_t *component)
     return (component->iface_new != NULL) ? UCS_OK : UCS_ERR_NOT_IMPLEMENTED;
 }
 
+/* An add-on may leave out its settings and its devices. It then has one, named "memory". */
+static void uct_addon_complete(uct_component_t *component)
+{
+    static ucs_config_field_t             no_fields[] = {{NULL}};
+    static ucs_config_global_list_entry_t no_settings = {.name = "", .table = no_fields, .size = 1};
+
+    if (component->iface_config == NULL) {
+        component->iface_config = &no_settings;
+    }
+    if (component->query_devices == NULL) {
+        component->query_devices = uct_component_query_memory;
+    }
+}
+
 static void uct_addon_admit(const char *path, uct_component_t *component)
 {
-    const char  *fault = uct_component_check(component);
+    const char  *fault;
     ucs_status_t status;
 
+    uct_addon_complete(component);
+    fault = uct_component_check(component);
     if (fault != NULL) {
         uct_addon_record(path, NULL, UCT_ADDON_BROKEN, "transport '%s': %s",
                          (component->name != NULL) ? component->name : "", fault);

@@ -4,7 +4,7 @@
 #define UCT_ADDON_H
 
 #include "cm.h"
-#include "link_iface.h"
+#include "simple.h"
 
 #include <elf.h>
 
@@ -19,7 +19,7 @@ BEGIN_C_DECLS
                 17 * sizeof(uct_link_handlers_t) + 37 * sizeof(uct_link_iface_t) +              \
                 79 * sizeof(uct_link_iface_ops_t) + 163 * sizeof(uct_path_t) +                  \
                 331 * sizeof(uct_cm_class_t) + 673 * sizeof(uct_cm_ep_t) +                      \
-                1361 * sizeof(ucs_config_field_t)))
+                1361 * sizeof(ucs_config_field_t) + 2729 * sizeof(uct_simple_transport_t)))
 
 #define UCT_ADDON_NOTE_OWNER "Weft"
 

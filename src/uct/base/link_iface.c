@@ -77,6 +77,11 @@ void uct_link_iface_want_progress(uct_link_iface_t *iface)
 
 void uct_link_iface_watch(uct_link_t *link, uint32_t *events_p, uint32_t events)
 {
+    uct_link_iface_watch_fd(link, link->fd, events_p, events);
+}
+
+void uct_link_iface_watch_fd(uct_link_t *link, int fd, uint32_t *events_p, uint32_t events)
+{
     struct epoll_event event = {.events = events, .data.ptr = link};
     int op = (*events_p == 0) ? EPOLL_CTL_ADD : ((events == 0) ? EPOLL_CTL_DEL : EPOLL_CTL_MOD);
 
@@ -84,7 +89,7 @@ void uct_link_iface_watch(uct_link_t *link, uint32_t *events_p, uint32_t events)
         return;
     }
 
-    if (epoll_ctl(link->iface->event_fd, op, link->fd, &event) == 0) {
+    if (epoll_ctl(link->iface->event_fd, op, fd, &event) == 0) {
         *events_p = events;
     } else {
         uct_link_fail(link, ucs_sys_error(errno), "cannot watch the socket: %s",

@@ -109,6 +109,9 @@ void uct_link_iface_want_progress(uct_link_iface_t *iface);
  * If that cannot be done, the link fails. */
 void uct_link_iface_watch(uct_link_t *link, uint32_t *events_p, uint32_t events);
 
+/* The same for another descriptor of the link's. */
+void uct_link_iface_watch_fd(uct_link_t *link, int fd, uint32_t *events_p, uint32_t events);
+
 /* The two halves of a destructor: lets go of every link, and frees them, stopped or not. */
 void uct_link_iface_close_links(uct_link_iface_t *iface);
 void uct_link_iface_destroy_links(uct_link_iface_t *iface);

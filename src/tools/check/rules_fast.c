@@ -1,0 +1,187 @@
+/* The rules for a link's optional fast paths, and the agents' part in them. */
+#include "agent.h"
+
+#include <tools/tool.h>
+#include <ucs/sys/math.h>
+
+/* An odd size, so that no piece ends on a boundary by luck. */
+enum { CHECK_PAYLOAD = (4 << 20) + 333, CHECK_PLACE_ROOM = 100000 };
+
+static void check_fast_prepare(check_agent_t *self, long unused)
+{
+    self->node.memory = tool_alloc(2 * CHECK_PAYLOAD);
+    self->node.lease  = self->node.link->lease;
+    check_bytes_fill(self->node.memory, CHECK_PAYLOAD, 0);
+}
+
+static uint8_t *check_fast_inbox(const check_node_t *node)
+{
+    return node->memory + CHECK_PAYLOAD;
+}
+
+static void check_fast_connect(check_agent_t *a, check_agent_t *b)
+{
+    check_connect(a, b);
+    check_order(a, check_fast_prepare, 0);
+    if (b != a) {
+        check_order(b, check_fast_prepare, 0);
+    }
+}
+
+/* Bytes that a call took are the caller's again, so they are wiped. */
+static void check_gather_resume(check_agent_t *self)
+{
+    check_node_t *node = &self->node;
+
+    while (node->is_open && !node->is_refused && (node->bulk_sent < CHECK_PAYLOAD)) {
+        size_t       offered = CHECK_PAYLOAD - node->bulk_sent, length = offered;
+        uint8_t     *start  = node->memory + node->bulk_sent;
+        const char  *outer  = check_node_enter(self, "gather");
+        ucs_status_t status = node->link->ops->gather(node->link, start, &length);
+
+        check_node_leave(self, outer);
+        node->is_refused = (status == UCS_ERR_NO_RESOURCE);
+        if (node->is_refused) {
+            break;
+        }
+        if ((length == 0) || (length > offered)) {
+            check_fault(self, NULL, "gather took %zu of %zu bytes", length, offered);
+        }
+
+        check_node_note_sent(self, status);
+        memset(start, 0, length);
+        node->bulk_sent += length;
+    }
+}
+
+static void check_gather_start(check_agent_t *self, long unused)
+{
+    check_bytes_fill(self->node.memory, CHECK_PAYLOAD, 0);
+    self->node.bulk_sent = 0;
+    self->node.resume    = check_gather_resume;
+    check_gather_resume(self);
+}
+
+static void check_gather_take(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+{
+    check_agent_t *self = check_node_handle(link);
+    size_t         at   = self->node.bulk_received;
+
+    if ((length > CHECK_PAYLOAD - at) || !check_bytes_are_intact(data, length, at)) {
+        check_fault(self, NULL, "the %zu bytes from offset %zu arrived damaged", length, at);
+    }
+    self->node.bulk_received += length;
+    self->events += (length > 0);
+}
+
+static void *check_gather_place(uct_link_t *link, size_t *room_p)
+{
+    check_node_t *node = &check_node_handle(link)->node;
+
+    if (!node->is_placing || (node->bulk_received == CHECK_PAYLOAD)) {
+        return NULL;
+    }
+
+    *room_p = ucs_min((size_t)CHECK_PLACE_ROOM, CHECK_PAYLOAD - node->bulk_received);
+    return check_fast_inbox(node) + node->bulk_received;
+}
+
+static void check_gather_placed(uct_link_t *link, size_t length)
+{
+    const check_node_t *node = &check_node_handle(link)->node;
+
+    check_gather_take(link, check_fast_inbox(node) + node->bulk_received, length, UCT_FRAME_BULK);
+}
+
+static void check_gather_expect(check_agent_t *self, long is_placing)
+{
+    self->node.handlers.frame[UCT_FRAME_BULK] = check_gather_take;
+    self->node.handlers.place                 = check_gather_place;
+    self->node.handlers.placed                = check_gather_placed;
+    self->node.is_placing                     = is_placing;
+    self->node.bulk_received                  = 0;
+}
+
+const char *check_rule_gather(check_agent_t *a, check_agent_t *b)
+{
+    check_fast_connect(a, b);
+    if (!a->node.can_gather) {
+        return "it has no gather";
+    }
+
+    for (int is_placing = 0; is_placing <= 1; ++is_placing) {
+        check_order(b, check_gather_expect, is_placing);
+        check_order(a, check_gather_start, 0);
+        CHECK_AWAIT(b->node.bulk_received == CHECK_PAYLOAD, NULL, "only %lu of %d bytes arrived",
+                    b->node.bulk_received, CHECK_PAYLOAD);
+    }
+    return NULL;
+}
+
+/* A pull has no argument of its own, and an agent is the only one in its process. */
+static check_agent_t *check_puller;
+
+static void check_pull_done(uct_pull_t *pull, ucs_status_t status)
+{
+    check_agent_t *self   = check_node_handle(check_puller->node.link);
+    size_t         offset = (uint8_t *)pull->local - check_fast_inbox(&self->node);
+
+    if (self->peer->node.is_revoked) {
+        if (status == UCS_OK) {
+            check_fault(self, NULL, "a pull succeeded after its memory was revoked");
+        }
+    } else if (status != UCS_OK) {
+        check_fault(self, NULL, "a pull of %zu bytes failed: %s", pull->length,
+                    ucs_status_string(status));
+    } else if (!check_bytes_are_intact(pull->local, pull->length, offset)) {
+        check_fault(self, NULL, "a pull of %zu bytes copied the wrong ones", pull->length);
+    }
+    ++self->node.pulls_done;
+    ++self->events;
+}
+
+static void check_pull_start(check_agent_t *self, long unused)
+{
+    static const size_t bounds[CHECK_PULLS + 1] = {0, 1, 70001, CHECK_PAYLOAD};
+    check_node_t       *node                    = &self->node;
+    const char         *outer                   = check_node_enter(self, "pull");
+
+    check_puller     = self;
+    node->pulls_done = 0;
+    for (unsigned i = 0; i < CHECK_PULLS; ++i) {
+        node->pulls[i] = (uct_pull_t){.local  = check_fast_inbox(node) + bounds[i],
+                                      .remote = (uintptr_t)self->peer->node.memory + bounds[i],
+                                      .length = bounds[i + 1] - bounds[i],
+                                      .lease  = self->peer->node.lease,
+                                      .done   = check_pull_done};
+        node->link->ops->pull(node->link, &node->pulls[i]);
+    }
+    check_node_leave(self, outer);
+}
+
+static void check_pull_revoke(check_agent_t *self, long unused)
+{
+    const char *outer = check_node_enter(self, "revoke");
+
+    self->node.link->ops->revoke(self->node.link);
+    self->node.is_revoked = 1;
+    check_node_leave(self, outer);
+}
+
+const char *check_rule_pull(check_agent_t *a, check_agent_t *b)
+{
+    check_fast_connect(a, b);
+    if (!b->node.can_pull) {
+        return "it has no direct copy here";
+    }
+
+    check_order(b, check_pull_start, 0);
+    CHECK_AWAIT(b->node.pulls_done == CHECK_PULLS, NULL, "a pull never finished");
+    if (a->node.can_revoke) {
+        check_order(a, check_pull_revoke, 0);
+        check_order(b, check_pull_start, 0);
+        CHECK_AWAIT(b->node.pulls_done == CHECK_PULLS, NULL,
+                    "a pull of revoked memory never finished");
+    }
+    return NULL;
+}

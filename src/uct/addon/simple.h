@@ -1,0 +1,54 @@
+/* The interface and the link behind a simple transport. A message is a frame's type, in one byte,
+ * and then the frame. */
+#ifndef UCT_ADDON_SIMPLE_H
+#define UCT_ADDON_SIMPLE_H
+
+#include <uct/base/simple.h>
+
+typedef struct {
+    uct_link_iface_t              super;
+    const uct_simple_transport_t *transport;
+    void                         *config;
+    uct_simple_socket_t           blank; /* what each new socket starts as */
+    uct_simple_address_t          address;
+    uct_acceptor_t                acceptor;
+    ucs_list_link_t               open;         /* links, in the order of the sweep */
+    ucs_list_link_t               due;          /* those that progress is to visit */
+    unsigned                      num_draining; /* under the async lock */
+
+    /* Each has room for a byte more than a message, so that one that is too long shows. */
+    uint8_t *input;
+    uint8_t *scrap; /* for links that drain, under the async lock */
+} uct_simple_iface_t;
+
+/* While is_held, the service thread may send what is held, so callbacks and `held` need the async
+ * lock. A link that flows freely takes no lock. */
+typedef struct {
+    uct_link_t          super;
+    uct_simple_socket_t socket;
+    ucs_list_link_t     open;
+    ucs_list_link_t     due; /* points to itself unless listed */
+    uint32_t            events;
+    int                 is_opened; /* the transport's `close` is owed */
+    uint8_t            *output;
+    int                 is_held; /* the owner's */
+    size_t              held;    /* the length of the message in `output` that has yet to leave */
+    int                 error;   /* why no more can be sent, or 0 */
+    ucs_async_timer_t   retry;
+    ucs_time_t          retry_period;
+    ucs_time_t          deadline; /* once it drains; else 0 */
+} uct_simple_link_t;
+
+static inline uct_simple_iface_t *uct_simple_iface(uct_link_iface_t *iface)
+{
+    return ucs_derived_of(iface, uct_simple_iface_t);
+}
+
+uct_link_t *uct_simple_link_new(uct_link_iface_t *iface);
+
+void uct_simple_link_make_due(uct_simple_link_t *link);
+
+/* Sends what is held and delivers what has come. Returns the number of events. */
+unsigned uct_simple_link_progress(uct_simple_link_t *link);
+
+#endif
