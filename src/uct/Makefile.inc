@@ -88,3 +88,4 @@ libweft_uct_la_SOURCES += \
     src/uct/tcp/tcp_cm_wire.h
 
 include src/uct/addon/Makefile.inc
+include src/uct/verbs/Makefile.inc

@@ -17,10 +17,14 @@
 
 ucs_status_t uct_cm_check_private_data(const uct_cm_class_t *cls, const uct_cm_msg_t *msg)
 {
-    if (msg->length > cls->max_private_data) {
+    size_t limit = ((msg->type == UCT_CM_MSG_ACCEPT) && (cls->max_accept_data != 0))
+                       ? cls->max_accept_data
+                       : cls->max_private_data;
+
+    if (msg->length > limit) {
         ucs_error("%zu bytes of private data are over the %s connection manager's limit of %zu; "
                   "send the rest once connected",
-                  msg->length, cls->name, cls->max_private_data);
+                  msg->length, cls->name, limit);
         return UCS_ERR_BUFFER_TOO_SMALL;
     }
 

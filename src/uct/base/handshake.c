@@ -2,7 +2,8 @@
  *
  * The connector says hello and the acceptor answers in kind. One side then gives the verdict: the
  * connector if the link has a ticket, otherwise the lower identity, which thus sees every
- * candidate of the pair and can choose exactly one. */
+ * candidate of the pair and can choose exactly one. Where frames take another way than these bytes,
+ * the connector first probes that way, and tells the acceptor that it works. */
 #include "link_iface.h"
 
 #include <ucs/debug/log.h>
@@ -35,7 +36,10 @@ typedef enum {
     UCT_ANSWER_UNABLE
 } uct_answer_t;
 
-enum { UCT_VERDICT_USE = 'Y', UCT_VERDICT_DROP = 'N' };
+enum { UCT_VERDICT_USE = 'Y', UCT_VERDICT_DROP = 'N', UCT_PROOF = 'P' };
+
+#define UCT_PROBE_MIN_DELAY (50 * UCS_NSEC_PER_USEC)
+#define UCT_PROBE_MAX_DELAY (20 * UCS_NSEC_PER_MSEC)
 
 static const uint8_t uct_hello_magic[] = {'W', 'E', 'F', 'T'};
 
@@ -103,7 +107,6 @@ static ucs_status_t uct_handshake_admit(uct_link_t *link)
     return UCS_OK;
 }
 
-/* Both hellos have passed. */
 static ucs_status_t uct_handshake_decide(uct_link_t *link)
 {
     int          is_judge = uct_id_is_none(&link->ticket)
@@ -122,6 +125,39 @@ static ucs_status_t uct_handshake_decide(uct_link_t *link)
     verdict = (status == UCS_OK) ? UCT_VERDICT_USE : UCT_VERDICT_DROP;
     uct_handshake_send(link, &verdict, 1, NULL, 0);
     return status;
+}
+
+static ucs_status_t uct_handshake_probe(uct_link_t *link)
+{
+    uct_handshake_t *handshake = &link->handshake;
+    ucs_status_t     status    = link->ops->probe(link);
+
+    if (status == UCS_INPROGRESS) {
+        handshake->probe_delay =
+            ucs_min(2 * handshake->probe_delay + UCT_PROBE_MIN_DELAY, UCT_PROBE_MAX_DELAY);
+        ucs_async_timer_start(&handshake->deadline, handshake->probe_delay);
+        return UCS_OK;
+    }
+
+    if (status == UCS_OK) {
+        status = uct_handshake_send(link, &(uint8_t){UCT_PROOF}, 1, NULL, 0);
+    }
+    return (status == UCS_OK) ? uct_handshake_decide(link) : status;
+}
+
+/* Both hellos have passed. */
+static ucs_status_t uct_handshake_prove(uct_link_t *link)
+{
+    if (link->ops->probe == NULL) {
+        return uct_handshake_decide(link);
+    }
+    if (!link->handshake.is_connector) {
+        link->handshake.state = UCT_HANDSHAKE_AWAIT_PROOF;
+        return UCS_OK;
+    }
+
+    link->handshake.state = UCT_HANDSHAKE_PROBING;
+    return uct_handshake_probe(link);
 }
 
 /* Checks as much of the hello as has arrived, so that garbage ends a connection at once. */
@@ -175,7 +211,7 @@ static ucs_status_t uct_handshake_take_answer(uct_link_t *link, uct_greeting_t *
 
     uct_peer_unpack(&link->peer, hello + UCT_HELLO_SENDER);
     status = link->ops->meet(link, greeting);
-    return (status == UCS_OK) ? uct_handshake_decide(link) : status;
+    return (status == UCS_OK) ? uct_handshake_prove(link) : status;
 }
 
 static ucs_status_t uct_handshake_answer(uct_link_t *link, uct_greeting_t *greeting)
@@ -206,7 +242,7 @@ static ucs_status_t uct_handshake_answer(uct_link_t *link, uct_greeting_t *greet
     if (status == UCS_ERR_BUSY) {
         return uct_handshake_refuse(link, UCT_ANSWER_TAKEN, status); /* so that it tries again */
     }
-    return (status == UCS_OK) ? uct_handshake_decide(link) : status;
+    return (status == UCS_OK) ? uct_handshake_prove(link) : status;
 }
 
 /* Reads no more than asked, for frames may follow the verdict. UCS_OK with a length of 0: later. */
@@ -269,6 +305,21 @@ static ucs_status_t uct_handshake_read_verdict(uct_link_t *link)
         return status;
     }
     return (verdict == UCT_VERDICT_USE) ? uct_handshake_admit(link) : uct_handshake_lose(link);
+}
+
+/* A connector that is probing expects nothing, and reads only to see the acceptor hang up. */
+static ucs_status_t uct_handshake_read_proof(uct_link_t *link)
+{
+    size_t       length = 1;
+    uint8_t      proof;
+    ucs_status_t status = uct_handshake_recv(link, &proof, &length, NULL, NULL);
+
+    if ((status != UCS_OK) || (length == 0)) {
+        return status;
+    }
+    return ((proof == UCT_PROOF) && !link->handshake.is_connector)
+               ? uct_handshake_decide(link)
+               : uct_link_explain(link, UCS_ERR_UNREACHABLE, "the peer spoke out of turn");
 }
 
 static ucs_status_t uct_handshake_await(uct_link_t *link, int is_connected)
@@ -334,6 +385,10 @@ void uct_handshake_step(uct_link_t *link)
     case UCT_HANDSHAKE_AWAIT_HELLO:
         uct_handshake_conclude(link, uct_handshake_read_hello(link));
         break;
+    case UCT_HANDSHAKE_PROBING:
+    case UCT_HANDSHAKE_AWAIT_PROOF:
+        uct_handshake_conclude(link, uct_handshake_read_proof(link));
+        break;
     case UCT_HANDSHAKE_AWAIT_VERDICT:
         uct_handshake_conclude(link, uct_handshake_read_verdict(link));
         break;
@@ -346,6 +401,11 @@ void uct_handshake_step(uct_link_t *link)
 static void uct_handshake_expire(ucs_async_timer_t *timer)
 {
     uct_link_t *link = ucs_container_of(timer, uct_link_t, handshake.deadline);
+
+    if (link->handshake.state == UCT_HANDSHAKE_PROBING) {
+        uct_handshake_conclude(link, uct_handshake_probe(link));
+        return;
+    }
 
     uct_handshake_conclude(link, uct_link_explain(link, UCS_ERR_TIMED_OUT,
                                                   "no answer in %g s; a firewall may be in the way",

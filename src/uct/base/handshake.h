@@ -23,6 +23,8 @@ typedef struct {
 typedef enum {
     UCT_HANDSHAKE_CONNECTING,
     UCT_HANDSHAKE_AWAIT_HELLO,
+    UCT_HANDSHAKE_PROBING,     /* the connector, if the link has a probe */
+    UCT_HANDSHAKE_AWAIT_PROOF, /* the acceptor, meanwhile */
     UCT_HANDSHAKE_AWAIT_VERDICT,
     UCT_HANDSHAKE_CHOSEN,
     UCT_HANDSHAKE_FAILED
@@ -58,6 +60,7 @@ typedef struct {
     uint8_t                   hello[UCT_HELLO_SIZE];
     ucs_async_watch_t         watch;
     ucs_async_timer_t         deadline; /* for the kernel to connect; an answer may take any time */
+    ucs_time_t                probe_delay; /* `deadline` also paces a probe */
     uct_stranger_t            stranger;
 } uct_handshake_t;
 

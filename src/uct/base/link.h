@@ -37,12 +37,13 @@ typedef enum {
     UCT_SEND_NOW    /* held only if the path is full */
 } uct_send_mode_t;
 
-/* One direct copy out of the peer's memory. */
+/* One direct copy out of the peer's memory or, for `write`, into it. */
 typedef struct uct_pull {
     void    *local;
     uint64_t remote;
     size_t   length;
     uint32_t lease; /* the peer's link->lease when it offered the memory */
+    uint32_t key;   /* of the peer's offer or grant */
 
     /* After an error some of the bytes may be missing or wrong: move them all another way. */
     void (*done)(struct uct_pull *pull, ucs_status_t status);
@@ -52,6 +53,11 @@ typedef struct uct_pull {
     unsigned        slot;
     ucs_status_t    status;
 } uct_pull_t;
+
+/* Memory that has been made ready for the peer to pull. */
+typedef struct {
+    uint32_t key;
+} uct_offer_t;
 
 typedef struct {
     uint64_t   position;
@@ -84,6 +90,24 @@ typedef struct {
     /* Optional. Takes back all memory offered so far: pulls that overlap this call fail. */
     void (*revoke)(uct_link_t *link);
 
+    /* Optional. The peer can pull only memory that has been offered; NULL: not this memory. It is
+     * retracted once the peer has done with it, or after `revoke`, or by closing the link. */
+    uct_offer_t *(*offer)(uct_link_t *link, const void *address, size_t length);
+    void (*retract)(uct_link_t *link, uct_offer_t *offer);
+
+    /* For links with a peer_domain: accesses to memory that the peer has granted. They complete in
+     * order, once they are applied, and only with UCS_OK: a refusal fails the link. A write of no
+     * bytes needs no key. A write or a frame may pass a read that has not completed. */
+    void (*read)(uct_link_t *link, uct_pull_t *transfer);
+    void (*write)(uct_link_t *link, uct_pull_t *transfer);
+
+    /* A write of up to best_frame bytes, which are free on return; or UCS_ERR_NO_RESOURCE. */
+    ucs_status_t (*write_short)(uct_link_t *link, uint64_t remote, uint32_t key, const void *data,
+                                size_t length);
+
+    /* Gives up a read or a write. Its memory is free on return, and `done` is not called. */
+    void (*drop)(uct_link_t *link, uct_pull_t *transfer);
+
     /* The rest is called by the base class only. */
 
     /* For links with a handshake. Fills in, and takes in, the transport's part of a hello. The side
@@ -91,6 +115,10 @@ typedef struct {
      * uct_link_explain(). */
     ucs_status_t (*greet)(uct_link_t *link, uct_greeting_t *greeting);
     ucs_status_t (*meet)(uct_link_t *link, uct_greeting_t *greeting);
+
+    /* Optional, for frames that take another way than the handshake. Whether that way works, which
+     * the side that connected asks after `meet`, and again for as long as it is UCS_INPROGRESS. */
+    ucs_status_t (*probe)(uct_link_t *link);
 
     /* The link has been chosen: start to carry frames. */
     void (*start)(uct_link_t *link);
@@ -162,6 +190,7 @@ struct uct_link {
     uint32_t lease;       /* goes with memory offered for a pull; revoke changes it */
     size_t   eager_limit; /* longer payloads are better kept until the receiver asks for them */
     int      can_pull;
+    uint16_t peer_domain; /* that of the peer's grants which this link can use, or 0 */
 
     int             said_goodbye; /* the peer closed its end on purpose */
     int             fd;

@@ -1,0 +1,345 @@
+/* An rdmacm endpoint: it maps the base class's messages to librdmacm's calls, and its events back.
+ * Each has an event channel to itself, so that it can move to another worker's manager. */
+#include "rdmacm.h"
+
+#include <uct/base/handshake.h>
+#include <ucs/debug/log.h>
+#include <ucs/sys/fd.h>
+#include <ucs/sys/math.h>
+
+#include <errno.h>
+#include <limits.h>
+#include <string.h>
+
+enum {
+    UCT_RDMACM_NO_SUCH_SERVICE = 8, /* InfiniBand's reason for a rejection where nothing listens */
+    UCT_RDMACM_RETRIES         = 7
+};
+
+typedef struct {
+    uct_cm_ep_t        super;
+    struct rdma_cm_id *id; /* NULL once it is closed */
+    struct ibv_cq     *cq;
+    struct ibv_qp     *qp;
+    int                error; /* of a call that has failed, for the timer to report */
+    ucs_async_watch_t  watch;
+    ucs_async_timer_t  timer; /* also a client's deadline for a route */
+} uct_rdmacm_ep_t;
+
+static const uint8_t uct_rdmacm_magic[] = {'W', 'f', UCT_WIRE_VERSION};
+
+static uct_rdmacm_ep_t *uct_rdmacm_ep(uct_cm_ep_t *ep)
+{
+    return ucs_derived_of(ep, uct_rdmacm_ep_t);
+}
+
+static uint8_t uct_rdmacm_pack(const uct_cm_msg_t *msg, uint8_t bytes[UCT_RDMACM_MAX_ACCEPT])
+{
+    memcpy(bytes, uct_rdmacm_magic, sizeof(uct_rdmacm_magic));
+    bytes[sizeof(uct_rdmacm_magic)] = msg->length;
+    if (msg->length > 0) {
+        memcpy(bytes + UCT_RDMACM_HEADER_SIZE, msg->data, msg->length);
+    }
+    return UCT_RDMACM_HEADER_SIZE + msg->length;
+}
+
+static void uct_rdmacm_ep_deliver(uct_rdmacm_ep_t *ep, uct_cm_msg_type_t type,
+                                  const uct_rdmacm_event_t *event)
+{
+    uct_cm_msg_t msg = {type, event->data + UCT_RDMACM_HEADER_SIZE,
+                        event->data[sizeof(uct_rdmacm_magic)]};
+
+    if ((memcmp(event->data, uct_rdmacm_magic, sizeof(uct_rdmacm_magic)) == 0) &&
+        (UCT_RDMACM_HEADER_SIZE + msg.length <= event->length)) {
+        uct_cm_ep_on_message(&ep->super, &msg);
+        return;
+    }
+
+    if (type == UCT_CM_MSG_REQUEST) {
+        /* This shows the client our version, so that it can say what is wrong. */
+        uct_rdmacm_ep_send(&ep->super, &(uct_cm_msg_t){.type = UCT_CM_MSG_REJECT});
+    }
+    uct_cm_ep_on_loss(&ep->super, UCS_ERR_UNSUPPORTED,
+                      "the peer does not speak version %d of Weft's connection protocol; check the "
+                      "port, and run one release on both sides",
+                      UCT_WIRE_VERSION);
+}
+
+static void uct_rdmacm_ep_lose_route(uct_rdmacm_ep_t *ep, int error)
+{
+    uct_cm_ep_on_loss(&ep->super, UCS_ERR_UNREACHABLE,
+                      "RDMA has no route there (%s); use an address of the server's adapter, or "
+                      "UCX_SOCKADDR_TLS_PRIORITY=tcp",
+                      ucs_sys_strerror(error));
+}
+
+static int uct_rdmacm_timeout_ms(const uct_cm_t *cm)
+{
+    return (int)ucs_min(cm->config.connect_timeout * 1000 + 1, (double)INT_MAX);
+}
+
+static void uct_rdmacm_ep_on_rejected(uct_rdmacm_ep_t *ep, const uct_rdmacm_event_t *event)
+{
+    int is_asking = (ep->super.state == UCT_CM_ASKING);
+
+    /* The kernel rejects too, with no data, for a process that lets go of its id. */
+    if (is_asking && (event->data[0] != 0)) {
+        uct_rdmacm_ep_deliver(ep, UCT_CM_MSG_REJECT, event);
+    } else if (is_asking && ((event->status == UCT_RDMACM_NO_SUCH_SERVICE) ||
+                             (event->status == -ECONNREFUSED))) {
+        uct_cm_ep_on_loss(&ep->super, UCS_ERR_NOT_CONNECTED,
+                          "nothing listens there; check the port, and that the server has started");
+    } else {
+        uct_cm_ep_on_loss(&ep->super, UCS_ERR_CONNECTION_RESET, "the peer closed it or exited");
+    }
+}
+
+static void uct_rdmacm_ep_take_event(uct_rdmacm_ep_t *ep, const uct_rdmacm_event_t *event)
+{
+    switch (event->type) {
+    case RDMA_CM_EVENT_ADDR_RESOLVED:
+        if (rdma_resolve_route(ep->id, uct_rdmacm_timeout_ms(uct_cm_of(&ep->super))) != 0) {
+            uct_rdmacm_ep_lose_route(ep, errno);
+        }
+        break;
+    case RDMA_CM_EVENT_ROUTE_RESOLVED:
+        ucs_async_timer_stop(&ep->timer);
+        ep->super.local = ep->id->route.addr.src_storage;
+        uct_cm_ep_on_route(&ep->super);
+        break;
+    case RDMA_CM_EVENT_ADDR_ERROR:
+    case RDMA_CM_EVENT_ROUTE_ERROR:
+        uct_rdmacm_ep_lose_route(ep, -event->status);
+        break;
+    case RDMA_CM_EVENT_CONNECT_RESPONSE:
+        uct_rdmacm_ep_deliver(ep, UCT_CM_MSG_ACCEPT, event);
+        break;
+    case RDMA_CM_EVENT_REJECTED:
+        uct_rdmacm_ep_on_rejected(ep, event);
+        break;
+    case RDMA_CM_EVENT_ESTABLISHED:
+        uct_cm_ep_on_message(&ep->super, &(uct_cm_msg_t){.type = UCT_CM_MSG_NOTIFY});
+        break;
+    case RDMA_CM_EVENT_DISCONNECTED:
+        uct_cm_ep_on_message(&ep->super, &(uct_cm_msg_t){.type = UCT_CM_MSG_DISCONNECT});
+        break;
+    case RDMA_CM_EVENT_UNREACHABLE:
+        uct_cm_ep_on_loss(&ep->super, UCS_ERR_UNREACHABLE,
+                          "timed out, as the peer does not answer over RDMA");
+        break;
+    case RDMA_CM_EVENT_CONNECT_ERROR:
+    case RDMA_CM_EVENT_DEVICE_REMOVAL:
+        uct_cm_ep_on_loss(&ep->super, UCS_ERR_IO_ERROR, "librdmacm reports %s, with status %d",
+                          rdma_event_str(event->type), event->status);
+        break;
+    default:
+        break;
+    }
+}
+
+/* One event for each call, as a callback may destroy the endpoint. */
+static void uct_rdmacm_ep_on_events(ucs_async_watch_t *watch, uint32_t events)
+{
+    uct_rdmacm_ep_t   *ep = ucs_container_of(watch, uct_rdmacm_ep_t, watch);
+    uct_rdmacm_event_t event;
+
+    if (uct_rdmacm_next_event(ep->id->channel, &event)) {
+        uct_rdmacm_ep_take_event(ep, &event);
+    }
+}
+
+static void uct_rdmacm_ep_on_timer(ucs_async_timer_t *timer)
+{
+    uct_rdmacm_ep_t *ep = ucs_container_of(timer, uct_rdmacm_ep_t, timer);
+
+    if (ep->super.state != UCT_CM_DIALING) {
+        uct_cm_ep_on_loss(&ep->super, UCS_ERR_CONNECTION_RESET, "it cannot go on: %s",
+                          ucs_sys_strerror(ep->error));
+    } else if (ep->error != 0) {
+        uct_rdmacm_ep_lose_route(ep, ep->error);
+    } else {
+        uct_cm_ep_on_loss(&ep->super, UCS_ERR_UNREACHABLE,
+                          "timed out after %g s; check the address, or raise "
+                          "UCX_RDMA_CM_CONNECT_TIMEOUT",
+                          uct_cm_of(&ep->super)->config.connect_timeout);
+    }
+}
+
+/* No operation may report an event before it returns. */
+static ucs_status_t uct_rdmacm_ep_fail_soon(uct_rdmacm_ep_t *ep, int error)
+{
+    ep->error = error;
+    ucs_async_timer_start(&ep->timer, 0);
+    return UCS_ERR_CONNECTION_RESET;
+}
+
+void uct_rdmacm_ep_suspend(uct_cm_ep_t *base)
+{
+    ucs_async_watch_stop(&uct_rdmacm_ep(base)->watch);
+    ucs_async_timer_stop(&uct_rdmacm_ep(base)->timer);
+}
+
+ucs_status_t uct_rdmacm_ep_resume(uct_cm_ep_t *base)
+{
+    uct_rdmacm_ep_t *ep = uct_rdmacm_ep(base);
+
+    ucs_async_timer_init(&ep->timer, uct_cm_of(base)->async, uct_rdmacm_ep_on_timer);
+    ucs_async_watch_init(&ep->watch, uct_cm_of(base)->async, uct_rdmacm_ep_on_events);
+    return ucs_async_watch_start(&ep->watch, ep->id->channel->fd, EPOLLIN);
+}
+
+/* Takes over the id and its channel if it succeeds. */
+static UCS_CLASS_INIT_FUNC(uct_rdmacm_ep_t, uct_cm_t *cm, uct_cm_listener_t *listener,
+                           const struct sockaddr_storage *remote, struct rdma_cm_id *id)
+{
+    UCS_CLASS_CALL_SUPER_INIT(uct_cm_ep_t, cm, listener, remote);
+
+    self->id = id;
+    return uct_rdmacm_ep_resume(&self->super);
+}
+
+static UCS_CLASS_CLEANUP_FUNC(uct_rdmacm_ep_t)
+{
+}
+
+UCS_CLASS_DEFINE(uct_rdmacm_ep_t, uct_cm_ep_t);
+UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_rdmacm_ep_delete, uct_rdmacm_ep_t, uct_cm_ep_t);
+
+ucs_status_t uct_rdmacm_client_new(uct_cm_t *cm, const struct sockaddr_storage *local,
+                                   const struct sockaddr_storage *remote, uct_cm_ep_t **ep_p)
+{
+    struct rdma_cm_id *id;
+    uct_rdmacm_ep_t   *ep;
+    ucs_status_t       status = uct_rdmacm_id_open(cm, local, &id);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    status = UCS_CLASS_NEW(uct_rdmacm_ep_t, &ep, cm, NULL, remote, id);
+    if (status != UCS_OK) {
+        uct_rdmacm_id_close(id);
+        return status;
+    }
+
+    if (rdma_resolve_addr(id, NULL, (struct sockaddr *)remote, uct_rdmacm_timeout_ms(cm)) == 0) {
+        ucs_async_timer_start(&ep->timer, ucs_time_from_sec(cm->config.connect_timeout));
+    } else {
+        uct_rdmacm_ep_fail_soon(ep, errno);
+    }
+    *ep_p = &ep->super;
+    return UCS_OK;
+}
+
+void uct_rdmacm_ep_arrive(uct_cm_listener_t *listener, const uct_rdmacm_event_t *request)
+{
+    struct rdma_event_channel *channel = uct_rdmacm_channel_open();
+    struct rdma_cm_id         *id      = request->id;
+    uct_rdmacm_ep_t           *ep;
+
+    if ((channel != NULL) && (rdma_migrate_id(id, channel) == 0) &&
+        (UCS_CLASS_NEW(uct_rdmacm_ep_t, &ep, listener->super.cm, listener,
+                       &id->route.addr.dst_storage, id) == UCS_OK)) {
+        ep->super.local = id->route.addr.src_storage;
+        uct_rdmacm_ep_deliver(ep, UCT_CM_MSG_REQUEST, request);
+        return;
+    }
+
+    ucs_warn("an rdmacm listener turns a client away: %s", ucs_sys_strerror(errno));
+    rdma_destroy_id(id);
+    if (channel != NULL) {
+        uct_rdmacm_channel_close(channel);
+    }
+}
+
+/* The kernel tells connections apart by their queue pairs, and refuses a number that is in use.
+ * This one only reserves a number. It is kept from the id, which would otherwise answer the
+ * server's acceptance by itself. */
+static int uct_rdmacm_ep_reserve_qp(uct_rdmacm_ep_t *ep)
+{
+    struct ibv_qp_init_attr attr = {
+        .cap     = {.max_send_wr = 1, .max_recv_wr = 1, .max_send_sge = 1, .max_recv_sge = 1},
+        .qp_type = IBV_QPT_RC};
+
+    ep->cq       = ibv_create_cq(ep->id->verbs, 1, NULL, NULL, 0);
+    attr.send_cq = attr.recv_cq = ep->cq;
+    return (ep->cq != NULL) && ((ep->qp = ibv_create_qp(ep->id->pd, &attr)) != NULL);
+}
+
+/* These two return as librdmacm does. */
+
+static int uct_rdmacm_ep_introduce(uct_rdmacm_ep_t *ep, const uct_cm_msg_t *msg)
+{
+    uint8_t                bytes[UCT_RDMACM_MAX_ACCEPT];
+    struct rdma_conn_param param = {.private_data     = bytes,
+                                    .private_data_len = uct_rdmacm_pack(msg, bytes),
+                                    .retry_count      = UCT_RDMACM_RETRIES,
+                                    .rnr_retry_count  = UCT_RDMACM_RETRIES};
+
+    if (!uct_rdmacm_ep_reserve_qp(ep)) {
+        return -1;
+    }
+
+    param.qp_num = ep->qp->qp_num;
+    return ep->super.is_client ? rdma_connect(ep->id, &param) : rdma_accept(ep->id, &param);
+}
+
+static int uct_rdmacm_ep_leave(uct_rdmacm_ep_t *ep)
+{
+    if (ep->super.state != UCT_CM_ANSWERED) {
+        return rdma_disconnect(ep->id);
+    }
+
+    /* There is no connection yet to take down, and no answer comes to a rejection. */
+    rdma_reject(ep->id, NULL, 0);
+    errno = ECONNABORTED;
+    return -1;
+}
+
+ucs_status_t uct_rdmacm_ep_send(uct_cm_ep_t *base, const uct_cm_msg_t *msg)
+{
+    uct_rdmacm_ep_t *ep = uct_rdmacm_ep(base);
+    uint8_t          bytes[UCT_RDMACM_MAX_ACCEPT];
+    int              result = -1;
+
+    if (ep->id == NULL) {
+        return UCS_ERR_NOT_CONNECTED;
+    }
+
+    switch (msg->type) {
+    case UCT_CM_MSG_REQUEST:
+    case UCT_CM_MSG_ACCEPT:
+        result = uct_rdmacm_ep_introduce(ep, msg);
+        break;
+    case UCT_CM_MSG_REJECT:
+        result = rdma_reject(ep->id, bytes, uct_rdmacm_pack(msg, bytes));
+        break;
+    case UCT_CM_MSG_NOTIFY:
+        result = rdma_establish(ep->id);
+        break;
+    case UCT_CM_MSG_DISCONNECT:
+        result = uct_rdmacm_ep_leave(ep);
+        break;
+    }
+    return (result == 0) ? UCS_OK : uct_rdmacm_ep_fail_soon(ep, errno);
+}
+
+void uct_rdmacm_ep_close(uct_cm_ep_t *base)
+{
+    uct_rdmacm_ep_t *ep = uct_rdmacm_ep(base);
+
+    if (ep->id == NULL) {
+        return;
+    }
+
+    /* The id goes last, since its adapter's protection domain may go with it. */
+    uct_rdmacm_ep_suspend(base);
+    if (ep->qp != NULL) {
+        ibv_destroy_qp(ep->qp);
+    }
+    if (ep->cq != NULL) {
+        ibv_destroy_cq(ep->cq);
+    }
+    uct_rdmacm_id_close(ep->id);
+    ep->id = NULL;
+}

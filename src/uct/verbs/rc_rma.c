@@ -1,0 +1,398 @@
+/* RDMA reads and writes, and the memory that is offered for a peer to read.
+ *
+ * A long transfer registers its local memory for as long as it runs. A short one, or one whose
+ * registration is refused, goes in pieces through the buffers. Neither needs the peer's software.
+ *
+ * To deregister memory that the peer is reading would break the connection. So an offer is revoked
+ * by changing the lease, which a pull reads back after the data, and its memory stays registered
+ * until the peer says that it reads no more. */
+#include "rc.h"
+
+#include <ucs/sys/endian.h>
+#include <ucs/sys/math.h>
+
+#include <sched.h>
+#include <stdlib.h>
+
+/* In a transfer's `slot`. */
+typedef enum { UCT_RC_PULL, UCT_RC_READ, UCT_RC_WRITE } uct_rc_kind_t;
+
+typedef struct {
+    uct_offer_t     super;
+    struct ibv_mr  *mr;
+    uint32_t        lease;
+    ucs_list_link_t list;
+} uct_rc_offer_t;
+
+void uct_rc_rma_init(uct_rc_link_t *link)
+{
+    ucs_list_head_init(&link->rma.queue);
+    ucs_list_head_init(&link->rma.finished);
+    ucs_list_head_init(&link->rma.offers);
+    ucs_list_head_init(&link->rma.retracted);
+    link->super.lease = link->rma.lease_told = link->rma.lease_answered = UCT_RC_FIRST_LEASE;
+    link->rma.peer_lease = link->rma.peer_lease_answered = UCT_RC_FIRST_LEASE;
+}
+
+/* NULL if the memory is to be copied. */
+static struct ibv_mr *uct_rc_register(uct_rc_link_t *link, const void *address, size_t length,
+                                      unsigned access)
+{
+    uct_rc_iface_t *iface = uct_rc_iface_of(link);
+
+    return (length >= iface->config.zcopy_thresh)
+               ? uct_verbs_register(iface->port.device, (void *)address, length, access)
+               : NULL;
+}
+
+static void uct_rc_deregister(struct ibv_mr **mr_p)
+{
+    if (*mr_p != NULL) {
+        ibv_dereg_mr(*mr_p);
+        *mr_p = NULL;
+    }
+}
+
+/* Transfers. */
+
+static void uct_rc_count(uct_rc_link_t *link, int is_write, size_t length, int is_copied)
+{
+    ucs_stats_node_t *stats = uct_rc_iface_of(link)->stats;
+
+    uct_link_count(&link->super, is_write ? UCT_IFACE_STAT_TX_BYTES : UCT_IFACE_STAT_RX_BYTES,
+                   length);
+    ucs_stats_add(stats, is_write ? UCT_RC_STAT_WRITE_BYTES : UCT_RC_STAT_READ_BYTES, length);
+    ucs_stats_add(stats, UCT_RC_STAT_COPIED_BYTES, is_copied ? length : 0);
+}
+
+static void uct_rc_leave_queue(uct_rc_link_t *link, uct_pull_t *transfer)
+{
+    ucs_list_del_init(&transfer->list);
+    link->rma.offset    = 0;
+    link->rma.has_begun = 0;
+    link->rma.mr        = NULL;
+}
+
+static void uct_rc_post_piece(uct_rc_link_t *link, struct ibv_send_wr *wr, uct_rc_slot_t *slot)
+{
+    slot->is_piece = 1;
+    if (slot->is_last) {
+        slot->mr = link->rma.mr;
+        uct_rc_leave_queue(link, slot->transfer);
+    }
+    ++link->rma.num_pieces;
+    uct_rc_post(link, wr, slot);
+}
+
+/* These two return 0 for lack of a buffer. */
+
+static int uct_rc_post_data(uct_rc_link_t *link, uct_pull_t *transfer)
+{
+    uct_rc_iface_t    *iface    = uct_rc_iface_of(link);
+    int                is_write = (transfer->slot == UCT_RC_WRITE);
+    uint8_t           *local    = UCS_PTR_BYTE_OFFSET(transfer->local, link->rma.offset);
+    size_t             left     = transfer->length - link->rma.offset;
+    uct_rc_slot_t      slot     = {.transfer = transfer};
+    struct ibv_sge     sge      = {0};
+    struct ibv_send_wr wr       = {.sg_list = &sge,
+                                   .num_sge = (left > 0),
+                                   .opcode  = is_write ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
+                                   .wr.rdma = {transfer->remote + link->rma.offset, transfer->key}};
+
+    if (link->rma.mr != NULL) {
+        slot.length =
+            ucs_min(left, (size_t)ucs_min(iface->port.attr.max_msg_sz, (uint32_t)UCS_GBYTE));
+        sge = (struct ibv_sge){(uintptr_t)local, slot.length, link->rma.mr->lkey};
+    } else if (left > 0) {
+        slot.buffer = uct_rc_buffer_get(iface);
+        if (slot.buffer == NULL) {
+            return 0;
+        }
+
+        slot.length = ucs_min(left, (size_t)ucs_align_down(UCT_RC_BUFFER_SIZE, 4096));
+        sge = (struct ibv_sge){(uintptr_t)slot.buffer->data, slot.length, slot.buffer->lkey};
+        if (is_write) {
+            memcpy(slot.buffer->data, local, slot.length);
+        } else {
+            slot.destination = local;
+        }
+    }
+
+    uct_rc_count(link, is_write, slot.length, slot.buffer != NULL);
+    link->rma.offset += slot.length;
+    slot.is_last = (slot.length == left) && (transfer->slot != UCT_RC_PULL);
+    uct_rc_post_piece(link, &wr, &slot);
+    return 1;
+}
+
+/* The fence keeps this read from passing those of the data. */
+static int uct_rc_post_lease_check(uct_rc_link_t *link, uct_pull_t *pull)
+{
+    uct_rc_slot_t      slot = {.transfer = pull, .is_last = 1};
+    struct ibv_sge     sge;
+    struct ibv_send_wr wr = {.sg_list    = &sge,
+                             .num_sge    = 1,
+                             .opcode     = IBV_WR_RDMA_READ,
+                             .send_flags = IBV_SEND_FENCE,
+                             .wr.rdma    = {link->peer_beacon, link->peer_beacon_key}};
+
+    slot.buffer = uct_rc_buffer_get(uct_rc_iface_of(link));
+    if (slot.buffer == NULL) {
+        return 0;
+    }
+
+    sge = (struct ibv_sge){(uintptr_t)slot.buffer->data, sizeof(pull->lease), slot.buffer->lkey};
+    uct_rc_post_piece(link, &wr, &slot);
+    return 1;
+}
+
+static int uct_rc_post_next(uct_rc_link_t *link, uct_pull_t *transfer)
+{
+    if ((transfer->slot == UCT_RC_PULL) &&
+        ((link->rma.offset == transfer->length) || (transfer->lease != link->rma.peer_lease))) {
+        transfer->status = (link->rma.offset == transfer->length) ? UCS_OK : UCS_ERR_CANCELED;
+        return uct_rc_post_lease_check(link, transfer);
+    }
+
+    if (!link->rma.has_begun) {
+        link->rma.has_begun = 1;
+        link->rma.mr =
+            uct_rc_register(link, transfer->local, transfer->length,
+                            (transfer->slot == UCT_RC_WRITE) ? 0 : IBV_ACCESS_LOCAL_WRITE);
+    }
+    return uct_rc_post_data(link, transfer);
+}
+
+static int uct_rc_post_signals(uct_rc_link_t *link)
+{
+    if ((link->rma.lease_told != link->super.lease) && uct_rc_has_slot(link)) {
+        link->rma.lease_told = link->super.lease;
+        uct_rc_post_signal(link, UCT_RC_FRAME_REVOKE, link->super.lease, 0);
+    }
+    if ((link->rma.peer_lease_answered != link->rma.peer_lease) && uct_rc_has_slot(link)) {
+        link->rma.peer_lease_answered = link->rma.peer_lease;
+        uct_rc_post_signal(link, UCT_RC_FRAME_REVOKED, link->rma.peer_lease, IBV_SEND_FENCE);
+    }
+    return (link->rma.lease_told == link->super.lease) &&
+           (link->rma.peer_lease_answered == link->rma.peer_lease);
+}
+
+int uct_rc_rma_push(uct_rc_link_t *link)
+{
+    int has_signalled = uct_rc_post_signals(link);
+
+    /* Half of the queue is kept for frames. */
+    while (!ucs_list_is_empty(&link->rma.queue) && uct_rc_has_slot(link) &&
+           (link->rma.num_pieces < link->tx.depth / 2) &&
+           uct_rc_post_next(link, ucs_list_head(&link->rma.queue, uct_pull_t, list))) {
+    }
+
+    if (!has_signalled || !ucs_list_is_empty(&link->rma.queue)) {
+        uct_rc_wait_for_room(link);
+    }
+    return has_signalled;
+}
+
+static void uct_rc_enqueue(uct_link_t *base, uct_pull_t *transfer, uct_rc_kind_t kind)
+{
+    transfer->slot   = kind;
+    transfer->status = UCS_OK;
+    ucs_list_add_tail(&uct_rc_link(base)->rma.queue, &transfer->list);
+    uct_rc_rma_push(uct_rc_link(base));
+}
+
+void uct_rc_pull(uct_link_t *link, uct_pull_t *pull)
+{
+    uct_rc_enqueue(link, pull, UCT_RC_PULL);
+}
+
+void uct_rc_read(uct_link_t *link, uct_pull_t *transfer)
+{
+    uct_rc_enqueue(link, transfer, UCT_RC_READ);
+}
+
+void uct_rc_write(uct_link_t *link, uct_pull_t *transfer)
+{
+    uct_rc_enqueue(link, transfer, UCT_RC_WRITE);
+}
+
+ucs_status_t uct_rc_write_short(uct_link_t *base, uint64_t remote, uint32_t key, const void *data,
+                                size_t length)
+{
+    uct_rc_link_t     *link = uct_rc_link(base);
+    struct ibv_send_wr wr   = {.opcode = IBV_WR_RDMA_WRITE, .wr.rdma = {remote, key}};
+    uct_rc_buffer_t   *buffer;
+
+    if (!ucs_list_is_empty(&link->tx.waiting) || !uct_rc_has_slot(link) ||
+        ((buffer = uct_rc_buffer_get(uct_rc_iface_of(link))) == NULL)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    memcpy(buffer->data, data, length);
+    uct_rc_post_buffer(link, &wr, buffer, length);
+    uct_rc_count(link, 1, length, 1);
+    return UCS_OK;
+}
+
+void uct_rc_rma_complete(uct_rc_link_t *link, const uct_rc_slot_t *slot, int is_done)
+{
+    uct_pull_t *transfer = slot->transfer;
+
+    --link->rma.num_pieces;
+    uct_rc_deregister(&(struct ibv_mr *){slot->mr});
+    if ((transfer == NULL) || !is_done) {
+        return;
+    }
+
+    if (slot->destination != NULL) {
+        memcpy(slot->destination, slot->buffer->data, slot->length);
+    }
+    if (slot->is_last) {
+        if ((transfer->slot == UCT_RC_PULL) &&
+            (ucs_load_le32(slot->buffer->data) != transfer->lease)) {
+            transfer->status = UCS_ERR_CANCELED;
+        }
+        ucs_list_add_tail(&link->rma.finished, &transfer->list);
+        uct_rc_wait_for_room(link);
+    }
+}
+
+/* A request cannot be taken back. It needs no call from the peer, unless it is behind a frame for
+ * which the peer has no room. */
+static void uct_rc_await(uct_rc_link_t *link, uint64_t position)
+{
+    ucs_time_t deadline = uct_rc_drain_deadline(link);
+
+    while ((link->tx.completed < position) && (link->tx.error == UCS_OK)) {
+        if (uct_rc_reap(uct_rc_iface_of(link)) > 0) {
+            continue;
+        }
+        if (uct_rc_peer_has_left(link) || (ucs_time_now() > deadline)) {
+            uct_rc_break(link, UCS_ERR_CANCELED, "a transfer that was given up did not end");
+        }
+        sched_yield();
+    }
+}
+
+/* Sees that the adapter no longer touches the memory of one transfer or, with NULL, of any. */
+static void uct_rc_detach(uct_rc_link_t *link, const uct_pull_t *transfer, struct ibv_mr *mr)
+{
+    uint64_t position = 0;
+
+    for (uint64_t number = link->tx.completed; number < link->tx.posted; ++number) {
+        uct_rc_slot_t *slot = uct_rc_slot(link, number);
+
+        if ((slot->transfer != NULL) && ((transfer == NULL) || (slot->transfer == transfer))) {
+            slot->transfer = NULL;
+            position       = ((slot->buffer == NULL) && (slot->length > 0)) ? number + 1 : position;
+        }
+    }
+
+    uct_rc_await(link, position);
+    uct_rc_deregister(&mr);
+    for (uint64_t number = link->tx.completed;
+         (link->tx.error != UCS_OK) && (number < link->tx.posted); ++number) {
+        uct_rc_deregister(&uct_rc_slot(link, number)->mr);
+    }
+}
+
+void uct_rc_drop(uct_link_t *base, uct_pull_t *transfer)
+{
+    uct_rc_link_t *link = uct_rc_link(base);
+    struct ibv_mr *mr   = NULL;
+
+    if (link->rma.queue.next == &transfer->list) {
+        mr = link->rma.mr;
+        uct_rc_leave_queue(link, transfer);
+    }
+    ucs_list_del_init(&transfer->list);
+    uct_rc_detach(link, transfer, mr);
+}
+
+/* Offers. */
+
+uct_offer_t *uct_rc_offer(uct_link_t *base, const void *address, size_t length)
+{
+    uct_rc_link_t  *link = uct_rc_link(base);
+    struct ibv_mr  *mr   = uct_rc_register(link, address, length, IBV_ACCESS_REMOTE_READ);
+    uct_rc_offer_t *offer;
+
+    if ((mr == NULL) || ((offer = malloc(sizeof(*offer))) == NULL)) {
+        uct_rc_deregister(&mr);
+        return NULL;
+    }
+
+    *offer = (uct_rc_offer_t){.super.key = mr->rkey, .mr = mr, .lease = base->lease};
+    ucs_list_add_tail(&link->rma.offers, &offer->list);
+    return &offer->super;
+}
+
+static void uct_rc_free_offers(ucs_list_link_t *offers)
+{
+    uct_rc_offer_t *offer, *next;
+
+    ucs_list_for_each_safe (offer, next, offers, list) {
+        ibv_dereg_mr(offer->mr);
+        free(offer);
+    }
+    ucs_list_head_init(offers);
+}
+
+void uct_rc_retract(uct_link_t *base, uct_offer_t *handle)
+{
+    uct_rc_link_t  *link  = uct_rc_link(base);
+    uct_rc_offer_t *offer = ucs_derived_of(handle, uct_rc_offer_t);
+
+    ucs_list_del(&offer->list);
+    if ((offer->lease != base->lease) && (link->rma.lease_answered != base->lease)) {
+        ucs_list_add_tail(&link->rma.retracted, &offer->list);
+    } else {
+        ibv_dereg_mr(offer->mr);
+        free(offer);
+    }
+}
+
+static void uct_rc_change_lease(uct_rc_link_t *link)
+{
+    link->super.lease = link->super.lease % UCT_RC_LAST_LEASE + 1;
+
+    /* Whoever reads what the caller writes to the memory next, then reads the new lease. */
+    ucs_store_relaxed(&link->beacon->lease, htole32(link->super.lease));
+    ucs_fence_full();
+}
+
+void uct_rc_revoke(uct_link_t *base)
+{
+    uct_rc_change_lease(uct_rc_link(base));
+    uct_rc_rma_push(uct_rc_link(base));
+}
+
+void uct_rc_rma_take_signal(uct_rc_link_t *link, uint32_t immediate)
+{
+    uint32_t lease = immediate >> UCT_RC_LEASE_SHIFT;
+
+    if ((uint8_t)immediate == UCT_RC_FRAME_REVOKE) {
+        link->rma.peer_lease = lease;
+        uct_rc_rma_push(link);
+    } else if (lease == link->super.lease) {
+        link->rma.lease_answered = lease;
+        uct_rc_free_offers(&link->rma.retracted);
+    }
+}
+
+void uct_rc_rma_stop(uct_rc_link_t *link)
+{
+    struct ibv_mr *mr = link->rma.mr;
+
+    uct_rc_change_lease(link);
+    ucs_list_head_init(&link->rma.queue);
+    ucs_list_head_init(&link->rma.finished);
+    link->rma.mr = NULL;
+    uct_rc_detach(link, NULL, mr);
+}
+
+void uct_rc_rma_cleanup(uct_rc_link_t *link)
+{
+    uct_rc_free_offers(&link->rma.offers);
+    uct_rc_free_offers(&link->rma.retracted);
+}
