@@ -199,7 +199,7 @@ void ucp_ep_print_info(ucp_ep_h ep, FILE *stream)
                                          [UCP_SESSION_ENDED]      = "ended"};
     const ucp_session_t     *session;
     const uct_link_iface_t  *iface;
-    char                     name[UCP_SESSION_NAME_MAX];
+    char                     name[UCP_SESSION_NAME_MAX], pull[UCT_LINK_REASON_MAX];
 
     ucp_worker_enter(ep->worker);
     session = ep->session;
@@ -214,7 +214,7 @@ void ucp_ep_print_info(ucp_ep_h ep, FILE *stream)
     }
     if (session->link != NULL) {
         fprintf(stream, "#  rendezvous: from %zu bytes, %s\n", session->tx.eager_limit,
-                session->link->can_pull ? "by direct copy" : "over the link");
+                uct_link_describe_pull(session->link, pull, sizeof(pull)));
     }
     fprintf(stream, "#\n");
     ucp_worker_leave(ep->worker);

@@ -206,3 +206,17 @@ void uct_link_reject_frame(uct_link_t *link, uint8_t type, size_t length)
     uct_link_fail(link, UCS_ERR_IO_ERROR, "the peer sent an invalid frame (type %u, %zu bytes)",
                   type, length);
 }
+
+const char *uct_link_describe_pull(const uct_link_t *link, char *buffer, size_t max)
+{
+    UCS_STRING_BUFFER_FIXED(text, buffer, max);
+
+    ucs_string_buffer_appendf(&text, "%s", link->can_pull ? "by direct copy" : "over the link");
+    if (!link->can_pull && (link->pull_obstacle != NULL)) {
+        ucs_string_buffer_appendf(&text, ", as %s", link->pull_obstacle);
+    }
+    if (!link->can_pull && (link->pull_error != 0)) {
+        ucs_string_buffer_appendf(&text, ": %s", ucs_sys_strerror(link->pull_error));
+    }
+    return buffer;
+}

@@ -190,7 +190,11 @@ struct uct_link {
     uint32_t lease;       /* goes with memory offered for a pull; revoke changes it */
     size_t   eager_limit; /* longer payloads are better kept until the receiver asks for them */
     int      can_pull;
-    uint16_t peer_domain; /* that of the peer's grants which this link can use, or 0 */
+
+    /* Optional: why a link of a kind that can pull does not, and an errno value or 0. */
+    const char *pull_obstacle;
+    int         pull_error;
+    uint16_t    peer_domain; /* that of the peer's grants which this link can use, or 0 */
 
     int             said_goodbye; /* the peer closed its end on purpose */
     int             fd;
@@ -219,6 +223,9 @@ void uct_link_close(uct_link_t *link);
 /* Ends an open link: no more frames are delivered, and `closed` follows from progress. */
 void uct_link_fail(uct_link_t *link, ucs_status_t status, const char *format, ...)
     UCS_F_PRINTF(3, 4);
+
+/* Says how long payloads move, and why not faster. Returns `buffer`. */
+const char *uct_link_describe_pull(const uct_link_t *link, char *buffer, size_t max);
 
 static UCS_F_ALWAYS_INLINE uint8_t *uct_link_reserve(uct_link_t *link, size_t size)
 {

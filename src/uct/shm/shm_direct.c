@@ -41,10 +41,12 @@ static unsigned uct_shm_back(uint64_t claim)
     return claim & 0xffff;
 }
 
-static void uct_shm_give_up_direct(uct_shm_link_t *link, const char *call, int error)
+static void uct_shm_give_up_direct(uct_shm_link_t *link, const char *obstacle, int error)
 {
-    ucs_diag("long messages to and from %s are copied twice, as %s failed: %s",
-             uct_peer_name(&link->super.peer).text, call, ucs_sys_strerror(error));
+    link->super.pull_obstacle = obstacle;
+    link->super.pull_error    = error;
+    ucs_diag("long messages to and from %s are copied twice, as %s: %s",
+             uct_peer_name(&link->super.peer).text, obstacle, ucs_sys_strerror(error));
 }
 
 /* Returns an errno value, or 0. */
@@ -112,6 +114,8 @@ void uct_shm_direct_probe(uct_shm_link_t *link, pid_t pid, uint64_t id_address)
     int      error;
 
     if (!uct_shm_iface_of(link)->allows_direct || (id_address == 0)) {
+        link->super.pull_obstacle =
+            "UCX_TLS or UCX_POSIX_DIRECT_COPY on one side rules out direct copy";
         return;
     }
 
@@ -120,7 +124,8 @@ void uct_shm_direct_probe(uct_shm_link_t *link, pid_t pid, uint64_t id_address)
     if ((error == 0) && (uct_id_compare(&id, &link->super.peer.id) == 0)) {
         link->super.can_pull = link->direct.can_help = 1;
     } else {
-        uct_shm_give_up_direct(link, "a trial of process_vm_readv", (error != 0) ? error : ESRCH);
+        uct_shm_give_up_direct(link, "a trial of process_vm_readv failed",
+                               (error != 0) ? error : ESRCH);
     }
 }
 
@@ -398,7 +403,7 @@ static int uct_shm_read_pieces(uct_shm_link_t *link, uct_pull_t *pull)
         uct_shm_claim_rest(link, pull);
         if ((error != EFAULT) && link->super.can_pull) {
             link->super.can_pull = 0;
-            uct_shm_give_up_direct(link, "process_vm_readv", error);
+            uct_shm_give_up_direct(link, "process_vm_readv failed", error);
         }
     }
     return count > 0;
