@@ -60,6 +60,15 @@ def takes_route(tls: str) -> Check:
     return check
 
 
+def crosses_hosts() -> Check:
+    """For a job that ran under two-hosts."""
+    def check(outcome: Outcome) -> None:
+        crossed = int(re.findall(r"^crossed (\d+) bytes$", outcome.output, re.M)[0])
+        if crossed < payload(outcome):
+            raise Failure(f"{crossed} bytes crossed for a payload of {payload(outcome)}")
+    return check
+
+
 def counted_by_weft(ranks: int, transport: str) -> Check:
     """Every rank printed counters for the transport, and together they cover the payload."""
     def check(outcome: Outcome) -> None:
