@@ -4,7 +4,8 @@ TESTS          += test/gtest/weft_gtest
 endif
 
 test_gtest_weft_gtest_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/test/gtest $(GTEST_CFLAGS)
-test_gtest_weft_gtest_LDADD    = libweft_ucp.la libweft_uct.la libweft_ucs.la $(GTEST_LIBS)
+test_gtest_weft_gtest_LDADD    = libweft_ucp.la $(linked_rdma) libweft_uct.la libweft_ucs.la \
+                                 $(GTEST_LIBS)
 test_gtest_weft_gtest_SOURCES  = test/gtest/main.cc
 
 test_gtest_weft_gtest_SOURCES += \
@@ -58,3 +59,5 @@ test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_tag.cc
 test_gtest_weft_gtest_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc \
     -Wl,--wrap=reallocarray,--wrap=aligned_alloc,--wrap=posix_memalign
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_version.cc
+
+test_gtest_weft_gtest_SOURCES += test/gtest/rdma.cc test/gtest/rdma.h

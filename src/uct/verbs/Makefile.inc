@@ -3,6 +3,7 @@
 if HAVE_RDMA
 noinst_LTLIBRARIES += libweft_rdma.la
 pkglib_LTLIBRARIES += rdma.la
+linked_rdma         = libweft_rdma.la
 endif
 
 rdma_la_SOURCES = src/uct/verbs/addon.c

@@ -1,6 +1,8 @@
 /* The fixture of UCP's public API. Only the log is shared with the service thread. */
 #include "fixture.h"
 
+#include "rdma.h"
+
 #include <ucs/debug/log.h>
 
 #include <algorithm>
@@ -141,6 +143,10 @@ ucp_node &ucp_fixture::add_node(const settings &extra)
 
     require(ucp_config_read(nullptr, nullptr, &config), "ucp_config_read");
     std::unique_ptr<ucp_config_t, void (*)(ucp_config_t *)> owner(config, ucp_config_release);
+    if (std::count(base_settings.begin(), base_settings.end(), "TLS=rc_verbs") > 0) {
+        require(ucp_config_modify(config, "NET_DEVICES", rdma_port(nodes.size() - 1).c_str()),
+                "NET_DEVICES");
+    }
     for (const settings &list : {base_settings, extra}) {
         for (const std::string &setting : list) {
             size_t equals = setting.find('=');
@@ -240,6 +246,15 @@ testing::AssertionResult ucp_fixture::logged(const char *text)
     std::string log = take_log();
 
     return testing::AssertionResult(log.find(text) != std::string::npos) << "the log has: " << log;
+}
+
+std::vector<const char *> ucp_test::usable(std::vector<const char *> transports)
+{
+    if (!has_rdma()) {
+        transports.erase(std::remove(transports.begin(), transports.end(), std::string("rc_verbs")),
+                         transports.end());
+    }
+    return transports;
 }
 
 void ucp_test::SetUp()

@@ -83,7 +83,8 @@ class ucp_fixture : public testing::Test
     std::vector<std::unique_ptr<ucp_node>> nodes;
 };
 
-/* Runs over each transport: "self", "posix", "posix_copy" (no direct copy) and "tcp". */
+/* Runs over each transport: "self", "posix", "posix_copy" (no direct copy), "tcp" and, where
+ * it has a port, "rc_verbs". */
 class ucp_test : public ucp_fixture, public testing::WithParamInterface<const char *>
 {
   public:
@@ -91,6 +92,9 @@ class ucp_test : public ucp_fixture, public testing::WithParamInterface<const ch
     {
         return info.param;
     }
+
+    /* Those of the transports that can run here. */
+    static std::vector<const char *> usable(std::vector<const char *> transports);
 
   protected:
     void SetUp() override;
@@ -107,10 +111,14 @@ class ucp_test : public ucp_fixture, public testing::WithParamInterface<const ch
     ucp_ep_h  ep = nullptr;
 };
 
-#define UCP_TEST_OVER(_suite, ...) \
-    INSTANTIATE_TEST_SUITE_P(transports, _suite, testing::Values(__VA_ARGS__), ucp_test::case_name)
+#define UCP_TEST_OVER(_suite, ...)                                               \
+    INSTANTIATE_TEST_SUITE_P(transports, _suite,                                 \
+                             testing::ValuesIn(ucp_test::usable({__VA_ARGS__})), \
+                             ucp_test::case_name)
 
-#define UCP_TEST_BETWEEN_WORKERS(_suite) UCP_TEST_OVER(_suite, "posix", "posix_copy", "tcp")
-#define UCP_TEST_EVERY_TRANSPORT(_suite) UCP_TEST_OVER(_suite, "self", "posix", "posix_copy", "tcp")
+#define UCP_TEST_BETWEEN_WORKERS(_suite) \
+    UCP_TEST_OVER(_suite, "posix", "posix_copy", "tcp", "rc_verbs")
+#define UCP_TEST_EVERY_TRANSPORT(_suite) \
+    UCP_TEST_OVER(_suite, "self", "posix", "posix_copy", "tcp", "rc_verbs")
 
 #endif

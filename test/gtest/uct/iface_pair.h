@@ -61,10 +61,10 @@ class uct_iface_api : public uct_transport_test
                             UCT_IFACE_PARAM_FIELD_ERR_HANDLER |
                             UCT_IFACE_PARAM_FIELD_ERR_HANDLER_ARG;
         params.open_mode       = UCT_IFACE_OPEN_MODE_DEVICE;
-        params.mode.device     = {name(), device()};
         params.err_handler     = on_error;
         params.err_handler_arg = this;
         for (side &s : sides) {
+            params.mode.device = {name(), device(&s - sides)};
             ASSERT_EQ(UCS_OK, uct_worker_create(nullptr, UCS_THREAD_MODE_SINGLE, &s.worker));
             ASSERT_EQ(UCS_OK, open(s));
         }

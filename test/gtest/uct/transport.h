@@ -2,10 +2,13 @@
 #ifndef TEST_UCT_TRANSPORT_H
 #define TEST_UCT_TRANSPORT_H
 
+#include "rdma.h"
+
 #include <uct/base/component.h>
 
 #include <gtest/gtest.h>
 
+#include <cstring>
 #include <mutex>
 #include <string>
 #include <vector>
@@ -17,8 +20,10 @@ class uct_transport_test : public testing::TestWithParam<uct_component_h>
     {
         std::vector<uct_component_h> list;
 
-        while (uct_components()[list.size()] != nullptr) {
-            list.push_back(uct_components()[list.size()]);
+        for (auto component = uct_components(); *component != nullptr; ++component) {
+            if ((*component)->iface_new != nullptr) {
+                list.push_back(*component);
+            }
         }
         return list;
     }
@@ -51,8 +56,13 @@ class uct_transport_test : public testing::TestWithParam<uct_component_h>
         return GetParam()->name;
     }
 
-    const char *device() const
+    const char *device(unsigned side = 0) const
     {
+        if (strcmp(name(), "rc_verbs") == 0) {
+            static const std::string ports[] = {rdma_port(0), rdma_port(1)};
+
+            return ports[side].c_str();
+        }
         return (GetParam()->dev_type == UCT_DEVICE_TYPE_NET) ? "lo" : "memory";
     }
 

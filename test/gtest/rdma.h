@@ -1,0 +1,13 @@
+/* The RDMA ports that the tests may use. There are none, and no suite runs over RDMA, unless
+ * WEFT_TEST_RDMA_PORTS lists them as "rxe0:1,rxe1:1". contrib/rdma-vm sets that. */
+#ifndef TEST_RDMA_H
+#define TEST_RDMA_H
+
+#include <string>
+
+bool has_rdma();
+
+/* A test's sides take the ports in turn. */
+std::string rdma_port(size_t side);
+
+#endif
