@@ -49,3 +49,4 @@ uninstall-perftest:
 
 include src/tools/info/Makefile.inc
 include src/tools/check/Makefile.inc
+include src/tools/doctor/Makefile.inc

@@ -39,6 +39,7 @@ static const struct {
     {"run", "weft run", tool_run, "Run a program or an MPI job on Weft"},
     {"bench", "weft bench", tool_bench, "Measure latency, message rate and bandwidth"},
     {"info", "weft info", tool_exec, "Show the version, transports and settings"},
+    {"doctor", "weft doctor", tool_exec, "Find what is wrong with this host, or between two"},
     {"check", "weft check", tool_exec, "Hold a transport to the rules that all must keep"},
 };
 

@@ -108,7 +108,7 @@ int tool_meet_connect(const char *host, unsigned port, int family, int seconds)
 }
 
 /* Listens on every address: of both families, or of IPv4 where the kernel has no IPv6. */
-int tool_meet_listen(unsigned port)
+int tool_meet_listen(unsigned port, FILE *stream)
 {
     struct sockaddr_in6 any6    = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
     struct sockaddr_in  any4    = {.sin_family = AF_INET, .sin_port = htons(port)};
@@ -132,7 +132,7 @@ int tool_meet_listen(unsigned port)
         tool_fail("cannot listen on port %u: %m; choose another with -p", port);
     }
 
-    printf("Waiting for a client on port %u\n", port);
+    fprintf(stream, "Waiting for a client on port %u\n", port);
     tool_flush();
     return fd;
 }

@@ -4,14 +4,14 @@
 #ifndef TOOLS_MEET_H
 #define TOOLS_MEET_H
 
-#include <stddef.h>
+#include <stdio.h>
 
 /* Waits a moment for a server that has yet to start. Returns a socket whose calls time out after
  * `seconds`, or an errno value, negated. Fails if there is no such host. */
 int tool_meet_connect(const char *host, unsigned port, int family, int seconds);
 
-/* Listens on every address, and says so on standard output. */
-int tool_meet_listen(unsigned port);
+/* Listens on every address, and says so on the stream. */
+int tool_meet_listen(unsigned port, FILE *stream);
 
 /* Returns a socket whose calls time out soon, as the client may be a stranger. */
 int tool_meet_accept(int listener);

@@ -166,7 +166,7 @@ unsigned bench_control_connect(bench_control_t *control, const char *host, unsig
 
 void bench_control_accept(bench_control_t *control, unsigned port, unsigned num_libraries)
 {
-    int listener = tool_meet_listen(port);
+    int listener = tool_meet_listen(port, stdout);
 
     for (;;) {
         int fd = tool_meet_accept(listener);

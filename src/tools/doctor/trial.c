@@ -1,0 +1,299 @@
+/* Tries one path with a fresh worker on each side. The caller sends a short and then a long
+ * synchronous message, whose acknowledgements show the way back.
+ *
+ *   answerer: its address, or its outcome if it could not open
+ *   caller:   its outcome
+ *   answerer: the final outcome, having checked the data
+ */
+
+#include "doctor.h"
+
+#include <ucs/time/time.h>
+
+#include <poll.h>
+#include <stdlib.h>
+#include <unistd.h>
+
+enum {
+    DOCTOR_LONG_SIZE   = 1 << 20,
+    DOCTOR_MAX_ADDRESS = 65536, /* all that its length can say, as UCP takes it without one */
+    DOCTOR_IDLE_USEC   = 100
+};
+
+typedef struct {
+    const doctor_talk_t *talk;
+    ucp_context_h        context;
+    ucp_worker_h         worker;
+    uint8_t             *data; /* DOCTOR_LONG_SIZE bytes */
+    doctor_outcome_t     outcome;
+} doctor_trial_t;
+
+static uint8_t doctor_pattern(size_t offset)
+{
+    return offset % 251;
+}
+
+/* Returns whether the step has passed; if not, the outcome says why. */
+static int doctor_trial_check(doctor_trial_t *trial, ucs_status_t status)
+{
+    char *cause;
+
+    if (status == UCS_OK) {
+        return 1;
+    }
+
+    cause = doctor_log_explain(ucs_status_string(status));
+    ucs_strncpy_safe(trial->outcome.detail, cause, sizeof(trial->outcome.detail));
+    free(cause);
+    return 0;
+}
+
+/* Whether direct copy is allowed is part of UCX_TLS, so a transport that has it keeps the user's
+ * list. Such a one is preferred to any other, and with the network left out nothing hides it. */
+static int doctor_trial_open(doctor_trial_t *trial, const uct_component_t *component,
+                             const char *device)
+{
+    const ucp_worker_params_t params = {0};
+    char                      timeout[16];
+    const char *changes[] = {"*CONNECT_TIMEOUT", timeout, "*DRAIN_TIMEOUT", timeout, "TLS",
+                             component->name,    NULL,    device,           NULL};
+
+    snprintf(timeout, sizeof(timeout), "%ds", trial->talk->timeout);
+    if (component->dev_type == UCT_DEVICE_TYPE_NET) {
+        changes[6] = (device != NULL) ? "NET_DEVICES" : NULL;
+    } else if (component->direct_names != NULL) {
+        changes[4] = "NET_DEVICES";
+        changes[5] = "";
+    }
+
+    trial->data = tool_alloc(DOCTOR_LONG_SIZE);
+    json_decref(doctor_log_take());
+    if (!doctor_trial_check(trial, doctor_context_open(changes, &trial->context))) {
+        return 0;
+    }
+
+    json_decref(doctor_log_take()); /* the check of the settings has said all that */
+    return doctor_trial_check(trial, ucp_worker_create(trial->context, &params, &trial->worker));
+}
+
+static doctor_outcome_t doctor_trial_close(doctor_trial_t *trial)
+{
+    if (trial->worker != NULL) {
+        ucp_worker_destroy(trial->worker);
+    }
+    if (trial->context != NULL) {
+        ucp_cleanup(trial->context);
+    }
+    free(trial->data);
+    return trial->outcome;
+}
+
+static void doctor_trial_progress(const doctor_trial_t *trial)
+{
+    if (ucp_worker_progress(trial->worker) == 0) {
+        usleep(DOCTOR_IDLE_USEC);
+    }
+}
+
+/* Leaves time for the library's own timeouts, whose messages say more. */
+static ucs_status_t doctor_trial_wait(const doctor_trial_t *trial, ucs_status_ptr_t request)
+{
+    ucs_time_t   deadline = ucs_time_now() + ucs_time_from_sec((2 * trial->talk->timeout) + 2);
+    ucs_status_t status;
+
+    if (!UCS_PTR_IS_PTR(request)) {
+        return UCS_PTR_STATUS(request);
+    }
+    while (((status = ucp_request_check_status(request)) == UCS_INPROGRESS) &&
+           (ucs_time_now() < deadline)) {
+        doctor_trial_progress(trial);
+    }
+    ucp_request_free(request);
+    return (status == UCS_INPROGRESS) ? UCS_ERR_TIMED_OUT : status;
+}
+
+/* Keeps the worker going until the other side speaks. */
+static json_t *doctor_trial_listen(const doctor_trial_t *trial)
+{
+    ucs_time_t    deadline = ucs_time_now() + ucs_time_from_sec(doctor_talk_patience(trial->talk));
+    struct pollfd socket   = {.fd = trial->talk->fd, .events = POLLIN};
+
+    while ((trial->worker != NULL) && (poll(&socket, 1, 0) == 0) && (ucs_time_now() < deadline)) {
+        doctor_trial_progress(trial);
+    }
+    return doctor_talk_receive(trial->talk);
+}
+
+static void doctor_trial_tell(const doctor_trial_t *trial)
+{
+    doctor_talk_send(trial->talk, json_pack("{si so}", "step", trial->outcome.step, "detail",
+                                            doctor_text(trial->outcome.detail)));
+}
+
+static void doctor_trial_learn(doctor_trial_t *trial, json_t *message)
+{
+    const char *detail = "";
+    int         step   = -1;
+
+    json_unpack(message, "{si ss}", "step", &step, "detail", &detail);
+    doctor_talk_require(trial->talk, (step >= DOCTOR_STEP_OPEN) && (step <= DOCTOR_STEP_DONE));
+    trial->outcome.step = step;
+    ucs_strncpy_safe(trial->outcome.detail, detail, sizeof(trial->outcome.detail));
+    json_decref(message);
+}
+
+/* The answerer. */
+
+static int doctor_trial_send_address(doctor_trial_t *trial)
+{
+    ucp_worker_attr_t attr = {.field_mask = UCP_WORKER_ATTR_FIELD_ADDRESS};
+    json_t           *bytes;
+
+    if (!doctor_trial_check(trial, ucp_worker_query(trial->worker, &attr))) {
+        return 0;
+    }
+
+    bytes = json_array();
+    for (size_t i = 0; i < attr.address_length; ++i) {
+        json_array_append_new(bytes, json_integer(((const uint8_t *)attr.address)[i]));
+    }
+    ucp_worker_release_address(trial->worker, attr.address);
+    doctor_talk_send(trial->talk, json_pack("{so}", "address", bytes));
+    return 1;
+}
+
+static void doctor_trial_verify(doctor_trial_t *trial, ucs_status_ptr_t receive)
+{
+    if (!doctor_trial_check(trial, doctor_trial_wait(trial, receive))) {
+        trial->outcome.step = DOCTOR_STEP_LONG;
+        return;
+    }
+
+    for (size_t i = 0; i < DOCTOR_LONG_SIZE; ++i) {
+        if (trial->data[i] != doctor_pattern(i)) {
+            trial->outcome.step = DOCTOR_STEP_LONG;
+            snprintf(trial->outcome.detail, sizeof(trial->outcome.detail),
+                     "byte %zu arrived changed", i);
+            return;
+        }
+    }
+}
+
+static void doctor_trial_serve(doctor_trial_t *trial)
+{
+    const ucp_request_param_t plain = {0};
+    ucs_status_ptr_t          first, second;
+
+    first  = ucp_tag_recv_nbx(trial->worker, NULL, 0, DOCTOR_STEP_SHORT, -1, &plain);
+    second = ucp_tag_recv_nbx(trial->worker, trial->data, DOCTOR_LONG_SIZE, DOCTOR_STEP_LONG, -1,
+                              &plain);
+    if (UCS_PTR_IS_PTR(first)) {
+        ucp_request_free(first);
+    }
+
+    doctor_trial_learn(trial, doctor_trial_listen(trial));
+    if (trial->outcome.step == DOCTOR_STEP_DONE) {
+        doctor_trial_verify(trial, second);
+    } else if (UCS_PTR_IS_PTR(second)) {
+        ucp_request_free(second);
+    }
+}
+
+doctor_outcome_t doctor_trial_answer(const doctor_talk_t *talk, const uct_component_t *component,
+                                     const char *device)
+{
+    doctor_trial_t trial = {.talk = talk};
+
+    if (doctor_trial_open(&trial, component, device) && doctor_trial_send_address(&trial)) {
+        doctor_trial_serve(&trial);
+    }
+    doctor_trial_tell(&trial);
+    return doctor_trial_close(&trial);
+}
+
+/* The caller. */
+
+static void doctor_trial_ignore_error(void *arg, ucp_ep_h ep, ucs_status_t status)
+{
+}
+
+static ucs_status_t doctor_trial_connect(const doctor_trial_t *trial, const json_t *bytes,
+                                         ucp_ep_h *ep_p)
+{
+    uint8_t        *address = tool_alloc(DOCTOR_MAX_ADDRESS);
+    ucp_ep_params_t params  = {.field_mask = UCP_EP_PARAM_FIELD_REMOTE_ADDRESS |
+                                             UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE |
+                                             UCP_EP_PARAM_FIELD_ERR_HANDLER,
+                               .address        = (ucp_address_t *)address,
+                               .err_mode       = UCP_ERR_HANDLING_MODE_PEER,
+                               .err_handler.cb = doctor_trial_ignore_error};
+    ucs_status_t    status;
+
+    for (size_t i = 0; (i < json_array_size(bytes)) && (i < DOCTOR_MAX_ADDRESS); ++i) {
+        address[i] = json_integer_value(json_array_get(bytes, i));
+    }
+    status = ucp_ep_create(trial->worker, &params, ep_p);
+    free(address);
+    return status;
+}
+
+static int doctor_trial_send(doctor_trial_t *trial, ucp_ep_h ep, doctor_step_t step, size_t length)
+{
+    const ucp_request_param_t plain = {0};
+
+    trial->outcome.step = step;
+    return doctor_trial_check(
+        trial,
+        doctor_trial_wait(trial, ucp_tag_send_sync_nbx(ep, trial->data, length, step, &plain)));
+}
+
+/* Keeps what the endpoint says of how long messages move. */
+static void doctor_trial_note_method(doctor_trial_t *trial, ucp_ep_h ep)
+{
+    char        text[2048] = "";
+    FILE       *stream     = fmemopen(text, sizeof(text) - 1, "w");
+    const char *line;
+
+    if (stream != NULL) {
+        ucp_ep_print_info(ep, stream);
+        fclose(stream);
+    }
+    line = strstr(text, "rendezvous:");
+    if (line != NULL) {
+        sscanf(line, "%*[^,], %1000[^\n]", trial->outcome.detail);
+    }
+}
+
+static void doctor_trial_exercise(doctor_trial_t *trial, const json_t *address)
+{
+    ucp_ep_h ep;
+
+    for (size_t i = 0; i < DOCTOR_LONG_SIZE; ++i) {
+        trial->data[i] = doctor_pattern(i);
+    }
+
+    trial->outcome.step = DOCTOR_STEP_SHORT;
+    if (doctor_trial_check(trial, doctor_trial_connect(trial, address, &ep)) &&
+        doctor_trial_send(trial, ep, DOCTOR_STEP_SHORT, 0) &&
+        doctor_trial_send(trial, ep, DOCTOR_STEP_LONG, DOCTOR_LONG_SIZE)) {
+        trial->outcome.step = DOCTOR_STEP_DONE;
+        doctor_trial_note_method(trial, ep);
+    }
+}
+
+doctor_outcome_t doctor_trial_call(const doctor_talk_t *talk, const uct_component_t *component)
+{
+    doctor_trial_t trial   = {.talk = talk};
+    json_t        *message = doctor_talk_receive(talk);
+
+    if (json_is_array(json_object_get(message, "address"))) {
+        if (doctor_trial_open(&trial, component, NULL)) {
+            doctor_trial_exercise(&trial, json_object_get(message, "address"));
+        }
+        json_decref(message);
+        doctor_trial_tell(&trial);
+        message = doctor_trial_listen(&trial);
+    }
+    doctor_trial_learn(&trial, message);
+    return doctor_trial_close(&trial);
+}
