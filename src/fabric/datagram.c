@@ -1,0 +1,410 @@
+/* The raw datagram endpoint's sockets, its name, its progress and its tables of operations. */
+#include "datagram.h"
+
+#include "offer.h"
+#include "provider.h"
+
+#include <ucs/sys/fd.h>
+#include <ucs/sys/netdev.h>
+#include <ucs/sys/sock.h>
+
+#include <netinet/udp.h>
+
+/* The kernel grants up to net.core.rmem_max. Whatever overflows it is lost. */
+enum { FAB_DATAGRAM_SOCKET_BUFFER = 4 << 20 };
+
+static void fab_socket_set(int fd, int level, int option, int value)
+{
+    setsockopt(fd, level, option, &value, sizeof(value));
+}
+
+static void fab_socket_configure(int fd, const fab_sockaddr_t *address)
+{
+    fab_socket_set(fd, SOL_SOCKET, SO_RCVBUF, FAB_DATAGRAM_SOCKET_BUFFER);
+
+    /* Members of a group share its port. Each hears only the groups that it has joined itself. */
+    fab_socket_set(fd, SOL_SOCKET, SO_REUSEADDR, fab_sockaddr_is_group(address));
+    if (address->any.sa_family == AF_INET6) {
+        fab_socket_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 1);
+        fab_socket_set(fd, IPPROTO_IPV6, IPV6_MULTICAST_ALL, 0);
+    } else {
+        fab_socket_set(fd, IPPROTO_IP, IP_MULTICAST_ALL, 0);
+    }
+}
+
+int fab_datagram_add_socket(fab_datagram_t *ep, fab_socket_t *added, const fab_sockaddr_t *address)
+{
+    int fd =
+        ucs_fd_own(socket(address->any.sa_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+
+    if (fd < 0) {
+        return -errno;
+    }
+
+    fab_socket_configure(fd, address);
+    if (bind(fd, &address->any, fab_sockaddr_size(address)) != 0) {
+        ucs_fd_close(&fd);
+        return -errno;
+    }
+
+    *added = (fab_socket_t){.fd = fd, .batch = 1};
+    ucs_list_add_tail(&ep->sockets, &added->list);
+    return 0;
+}
+
+/* Closing also takes it out of the epoll set, and out of its groups. */
+void fab_datagram_remove_socket(fab_socket_t *socket)
+{
+    if (socket->fd >= 0) {
+        ucs_list_del(&socket->list);
+        ucs_fd_close(&socket->fd);
+    }
+}
+
+unsigned fab_datagram_interface(const fab_datagram_t *ep)
+{
+    char name[IFNAMSIZ];
+
+    return (ucs_netdev_name_of(&ep->address.any, name, sizeof(name)) == UCS_OK) ?
+               if_nametoindex(name) :
+               0;
+}
+
+int fab_datagram_bind(fab_datagram_t *ep)
+{
+    socklen_t length = sizeof(ep->address);
+    char      text[UCS_SOCKADDR_STRING_LEN];
+    int       result, segment;
+
+    if (ep->socket.fd >= 0) {
+        return 0;
+    }
+
+    result = fab_datagram_add_socket(ep, &ep->socket, &ep->address);
+    if (result != 0) {
+        fab_warn(FI_LOG_EP_CTRL, "cannot bind a datagram endpoint to %s: %s",
+                 ucs_sockaddr_str(&ep->address.any, text, sizeof(text)), ucs_sys_strerror(-result));
+        return result;
+    }
+    getsockname(ep->socket.fd, &ep->address.any, &length);
+
+    /* IPv4 sends to a group from the interface of the socket's address without being told. */
+    if (ep->address.any.sa_family == AF_INET6) {
+        fab_socket_set(ep->socket.fd, IPPROTO_IPV6, IPV6_MULTICAST_IF,
+                       (int)fab_datagram_interface(ep));
+    }
+
+    /* A kernel that does not know the option would ignore it in a send, and merge the datagrams. */
+    length                 = sizeof(segment);
+    ep->outbox.can_segment = getsockopt(ep->socket.fd, SOL_UDP, UDP_SEGMENT, &segment, &length) == 0;
+    return 0;
+}
+
+int fab_datagram_check(const fab_datagram_t *ep, uint64_t direction, const struct iovec *iov,
+                       size_t count)
+{
+    if (ucs_unlikely(!ep->super.is_enabled)) {
+        return -FI_EOPBADSTATE;
+    }
+    if (ucs_unlikely(!(ep->super.caps & direction))) {
+        return -FI_EOPNOTSUPP;
+    }
+    return ((count > FAB_IOV_LIMIT) || ((iov == NULL) && (count > 0))) ? -FI_EINVAL : 0;
+}
+
+static unsigned fab_datagram_progress(fab_driver_t *driver)
+{
+    fab_datagram_t *ep    = ucs_container_of(driver, fab_datagram_t, driver);
+    unsigned        count = (ep->super.tx.count > 0) ? fab_datagram_flush(ep) : 0;
+    fab_socket_t   *socket;
+
+    ep->is_in_burst = 0;
+    ucs_list_for_each (socket, &ep->sockets, list) {
+        count += (ep->super.rx.count > 0) ? fab_datagram_read(ep, socket) : 0;
+    }
+    return count;
+}
+
+/* A socket is not watched until someone sleeps, as that slows whoever delivers to it. */
+static int fab_socket_watch(fab_socket_t *socket, int epoll_fd, uint32_t events)
+{
+    int change = (socket->events == 0) ? EPOLL_CTL_ADD : (events ? EPOLL_CTL_MOD : EPOLL_CTL_DEL);
+
+    if ((events != socket->events) &&
+        (epoll_ctl(epoll_fd, change, socket->fd, &(struct epoll_event){.events = events}) != 0)) {
+        return 0;
+    }
+    socket->events = events;
+    return 1;
+}
+
+static ucs_status_t fab_datagram_arm(fab_driver_t *driver)
+{
+    fab_datagram_t *ep = ucs_container_of(driver, fab_datagram_t, driver);
+    fab_socket_t   *socket;
+
+    if (fab_datagram_flush(ep) > 0) {
+        return UCS_ERR_BUSY;
+    }
+
+    ucs_list_for_each (socket, &ep->sockets, list) {
+        uint32_t events = ((ep->super.rx.count > 0) ? EPOLLIN : 0) |
+                          (((socket == &ep->socket) && (ep->super.tx.count > 0)) ? EPOLLOUT : 0);
+
+        if (!fab_socket_watch(socket, driver->fd, events)) {
+            return UCS_ERR_BUSY;
+        }
+    }
+    return UCS_OK;
+}
+
+static int fab_datagram_enable(fab_ep_t *base)
+{
+    fab_datagram_t *ep     = fab_datagram_of(&base->fid);
+    int             result = fab_datagram_bind(ep);
+
+    if (result != 0) {
+        return result;
+    }
+
+    ep->driver.fd = ucs_fd_own(epoll_create1(EPOLL_CLOEXEC));
+    if (ep->driver.fd < 0) {
+        return -errno;
+    }
+
+    result = fab_outbox_init(&ep->outbox) ?: fab_hub_add(&base->domain->hub, &ep->driver);
+    if (result != 0) {
+        fab_outbox_cleanup(&ep->outbox);
+        ucs_fd_close(&ep->driver.fd);
+        return result;
+    }
+
+    base->driver = &ep->driver;
+    return 0;
+}
+
+static void fab_datagram_drop(fab_side_t *side)
+{
+    fab_request_t *request, *next;
+
+    ucs_list_for_each_safe (request, next, &side->requests, list) {
+        fab_side_remove(side, request);
+        fab_request_free(request);
+    }
+}
+
+static void fab_datagram_close(fab_ep_t *base)
+{
+    fab_datagram_t *ep = fab_datagram_of(&base->fid);
+
+    if (base->driver != NULL) {
+        fab_hub_remove(&base->domain->hub, &ep->driver);
+        fab_outbox_cleanup(&ep->outbox);
+    }
+    fab_datagram_drop(&base->tx);
+    fab_datagram_drop(&base->rx);
+    fab_datagram_remove_socket(&ep->socket);
+    ucs_fd_close(&ep->driver.fd);
+}
+
+static const fab_ep_class_t fab_datagram_class = {
+    .enable   = fab_datagram_enable,
+    .cancel   = fab_datagram_cancel,
+    .close    = fab_datagram_close,
+    .needs_av = 1,
+};
+
+/* A peer may be any UDP socket, so names are never the engine's own. */
+static uint32_t fab_datagram_format(const struct fi_info *info)
+{
+    return info->addr_format ?: FI_SOCKADDR;
+}
+
+static int fab_datagram_read_address(const struct fi_info *info, const void *bytes, size_t length,
+                                     fab_sockaddr_t *address)
+{
+    ucp_name_t name;
+
+    if ((fab_address_read(info->addr_format, bytes, length, &name) != 0) ||
+        !fab_sockaddr_of(&name, AF_UNSPEC, address)) {
+        fab_warn(FI_LOG_EP_CTRL, "a datagram endpoint's address is not in its addr_format");
+        return -FI_EINVAL;
+    }
+    return 0;
+}
+
+static int fab_datagram_setname(fid_t fid, void *address, size_t length)
+{
+    fab_datagram_t *ep = fab_datagram_of((struct fid_ep *)fid);
+    fab_sockaddr_t  wanted;
+    int             result = fab_datagram_read_address(ep->super.info, address, length, &wanted);
+
+    if (result != 0) {
+        return result;
+    }
+
+    fab_hub_enter(&ep->super.domain->hub);
+    if (ep->super.is_enabled || !ucs_list_is_empty(&ep->groups)) {
+        result = -FI_EOPBADSTATE;
+    } else {
+        fab_datagram_remove_socket(&ep->socket);
+        ep->address  = wanted;
+        ep->max_size = fab_offer_raw_size(wanted.any.sa_family);
+        result       = fab_datagram_bind(ep);
+    }
+    fab_hub_leave(&ep->super.domain->hub);
+    return result;
+}
+
+static int fab_datagram_getname(fid_t fid, void *address, size_t *length_p)
+{
+    fab_datagram_t *ep = fab_datagram_of((struct fid_ep *)fid);
+    fab_sockaddr_t  own;
+    ucp_name_t      name;
+    int             result;
+
+    fab_hub_enter(&ep->super.domain->hub);
+    result = fab_datagram_bind(ep);
+    own    = ep->address;
+    fab_hub_leave(&ep->super.domain->hub);
+    if ((result != 0) || (length_p == NULL)) {
+        return result ?: -FI_EINVAL;
+    }
+
+    if (fab_sockaddr_is_wildcard(&own) && fab_sockaddr_of_host(NULL, own.any.sa_family, &own)) {
+        ucs_sockaddr_set_port(&own.any, fab_sockaddr_port(&ep->address));
+    }
+    ucp_name_init_plain(&name, &own.any);
+    return fab_address_write(fab_datagram_format(ep->super.info), &name, address, length_p);
+}
+
+static ssize_t fab_datagram_post_recv(struct fid_ep *fid, const struct iovec *iov, size_t count,
+                                      void *context, uint64_t flags)
+{
+    fab_datagram_t *ep = fab_datagram_of(fid);
+    ssize_t         result;
+
+    fab_hub_enter(&ep->super.domain->hub);
+    result = fab_datagram_recv(ep, iov, count, context, flags | ep->super.rx.reporting);
+    fab_hub_leave(&ep->super.domain->hub);
+    return result;
+}
+
+static ssize_t fab_datagram_recvv(struct fid_ep *fid, const struct iovec *iov, void **desc,
+                                  size_t count, fi_addr_t source, void *context)
+{
+    return fab_datagram_post_recv(fid, iov, count, context, fab_ep_of(fid)->rx_flags);
+}
+
+static ssize_t fab_datagram_recv_one(struct fid_ep *fid, void *buffer, size_t length, void *desc,
+                                     fi_addr_t source, void *context)
+{
+    return fab_datagram_recvv(fid, &(struct iovec){buffer, length}, NULL, 1, source, context);
+}
+
+static ssize_t fab_datagram_recvmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flags)
+{
+    return fab_datagram_post_recv(fid, msg->msg_iov, msg->iov_count, msg->context, flags);
+}
+
+static ssize_t fab_datagram_post_send(fab_datagram_t *ep, const struct iovec *iov, size_t count,
+                                      fi_addr_t dest, void *context, uint64_t flags)
+{
+    ssize_t result;
+
+    fab_hub_enter(&ep->super.domain->hub);
+    result = fab_datagram_send(ep, iov, count, dest, context, flags);
+    fab_hub_leave(&ep->super.domain->hub);
+    return result;
+}
+
+static ssize_t fab_datagram_sendv(struct fid_ep *fid, const struct iovec *iov, void **desc,
+                                  size_t count, fi_addr_t dest, void *context)
+{
+    fab_datagram_t *ep = fab_datagram_of(fid);
+
+    return fab_datagram_post_send(ep, iov, count, dest, context,
+                                  fab_ep_of(fid)->tx_flags | ep->super.tx.reporting);
+}
+
+static ssize_t fab_datagram_send_one(struct fid_ep *fid, const void *buffer, size_t length,
+                                     void *desc, fi_addr_t dest, void *context)
+{
+    struct iovec iov = {ucs_const_cast(void *, buffer), length};
+
+    return fab_datagram_sendv(fid, &iov, NULL, 1, dest, context);
+}
+
+static ssize_t fab_datagram_sendmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flags)
+{
+    fab_datagram_t *ep = fab_datagram_of(fid);
+
+    return fab_datagram_post_send(ep, msg->msg_iov, msg->iov_count, msg->addr, msg->context,
+                                  flags | ep->super.tx.reporting);
+}
+
+static ssize_t fab_datagram_inject(struct fid_ep *fid, const void *buffer, size_t length,
+                                   fi_addr_t dest)
+{
+    struct iovec iov = {ucs_const_cast(void *, buffer), length};
+
+    return fab_datagram_post_send(fab_datagram_of(fid), &iov, 1, dest, NULL, FI_INJECT);
+}
+
+static struct fi_ops_msg fab_datagram_msg_ops = {
+    .size       = sizeof(struct fi_ops_msg),
+    .recv       = fab_datagram_recv_one,
+    .recvv      = fab_datagram_recvv,
+    .recvmsg    = fab_datagram_recvmsg,
+    .send       = fab_datagram_send_one,
+    .sendv      = fab_datagram_sendv,
+    .sendmsg    = fab_datagram_sendmsg,
+    .inject     = fab_datagram_inject,
+    .senddata   = FAB_UNSUPPORTED,
+    .injectdata = FAB_UNSUPPORTED,
+};
+
+static struct fi_ops_cm fab_datagram_cm_ops = {
+    .size     = sizeof(struct fi_ops_cm),
+    .setname  = fab_datagram_setname,
+    .getname  = fab_datagram_getname,
+    .getpeer  = FAB_UNSUPPORTED,
+    .connect  = FAB_UNSUPPORTED,
+    .listen   = FAB_UNSUPPORTED,
+    .accept   = FAB_UNSUPPORTED,
+    .reject   = FAB_UNSUPPORTED,
+    .shutdown = FAB_UNSUPPORTED,
+    .join     = fab_datagram_join,
+};
+
+int fab_datagram_open(fab_domain_t *domain, const struct fi_info *info, struct fid_ep **ep_p,
+                      void *context)
+{
+    fab_sockaddr_t address = {
+        .ipv6 = {.sin6_family = fab_format_family(info->addr_format) ?: AF_INET}};
+    fab_datagram_t *ep;
+
+    if ((info->src_addr != NULL) &&
+        (fab_datagram_read_address(info, info->src_addr, info->src_addrlen, &address) != 0)) {
+        return -FI_EINVAL;
+    }
+
+    ep = (fab_datagram_t *)fab_ep_new(domain, info, &fab_datagram_class, sizeof(*ep), context);
+    if (ep == NULL) {
+        return -FI_ENOMEM;
+    }
+
+    ep->super.fid.msg   = &fab_datagram_msg_ops;
+    ep->super.fid.cm    = &fab_datagram_cm_ops;
+    ep->driver.progress = fab_datagram_progress;
+    ep->driver.arm      = fab_datagram_arm;
+    ep->driver.fd       = -1;
+    ep->socket.fd       = -1;
+    ep->address         = address;
+    ep->max_size        = fab_offer_raw_size(address.any.sa_family);
+    ucs_list_head_init(&ep->sockets);
+    ucs_list_head_init(&ep->groups);
+
+    *ep_p = &ep->super.fid;
+    return 0;
+}
