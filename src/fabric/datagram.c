@@ -65,9 +65,9 @@ unsigned fab_datagram_interface(const fab_datagram_t *ep)
 {
     char name[IFNAMSIZ];
 
-    return (ucs_netdev_name_of(&ep->address.any, name, sizeof(name)) == UCS_OK) ?
-               if_nametoindex(name) :
-               0;
+    return (ucs_netdev_name_of(&ep->address.any, name, sizeof(name)) == UCS_OK)
+               ? if_nametoindex(name)
+               : 0;
 }
 
 int fab_datagram_bind(fab_datagram_t *ep)
@@ -95,8 +95,9 @@ int fab_datagram_bind(fab_datagram_t *ep)
     }
 
     /* A kernel that does not know the option would ignore it in a send, and merge the datagrams. */
-    length                 = sizeof(segment);
-    ep->outbox.can_segment = getsockopt(ep->socket.fd, SOL_UDP, UDP_SEGMENT, &segment, &length) == 0;
+    length = sizeof(segment);
+    ep->outbox.can_segment =
+        getsockopt(ep->socket.fd, SOL_UDP, UDP_SEGMENT, &segment, &length) == 0;
     return 0;
 }
 

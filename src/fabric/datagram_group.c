@@ -47,9 +47,9 @@ static int fab_group_reaches_own_socket(const fab_group_t *group)
 {
     const fab_sockaddr_t *own = &group->ep->address;
 
-    return fab_sockaddr_is_wildcard(own) ?
-               (fab_sockaddr_port(own) == fab_sockaddr_port(&group->address)) :
-               (memcmp(own, &group->address, fab_sockaddr_size(own)) == 0);
+    return fab_sockaddr_is_wildcard(own)
+               ? (fab_sockaddr_port(own) == fab_sockaddr_port(&group->address))
+               : (memcmp(own, &group->address, fab_sockaddr_size(own)) == 0);
 }
 
 static int fab_group_listen(fab_group_t *group)
@@ -85,8 +85,8 @@ static int fab_group_start(fab_group_t *group, uint64_t flags)
 
     fab_warn(FI_LOG_EP_CTRL, "cannot receive from the group %s: %s",
              ucs_sockaddr_str(&group->address.any, text, sizeof(text)),
-             (result == -ENODEV) ? "no route leads to it; add one, or give a source address" :
-                                   ucs_sys_strerror(-result));
+             (result == -ENODEV) ? "no route leads to it; add one, or give a source address"
+                                 : ucs_sys_strerror(-result));
 
     /* A local listener may hold the port alone, and programs that only send join with no flags. */
     if ((result == -EADDRINUSE) && !(flags & FI_RECV) && (group->directions & FI_SEND) &&

@@ -129,9 +129,9 @@ static int fab_datagram_read_one(fab_datagram_t *ep, int fd, const ucp_dt_iov_t 
 unsigned fab_datagram_read(fab_datagram_t *ep, fab_socket_t *socket)
 {
     fab_request_t *oldest = ucs_list_head(&ep->super.rx.requests, fab_request_t, list);
-    int            count  = ((socket->batch == 1) && (oldest->parts == 1)) ?
-                                fab_datagram_read_one(ep, socket->fd, oldest->iov) :
-                                fab_datagram_read_batch(ep, socket->fd, socket->batch);
+    int            count  = ((socket->batch == 1) && (oldest->parts == 1))
+                                ? fab_datagram_read_one(ep, socket->fd, oldest->iov)
+                                : fab_datagram_read_batch(ep, socket->fd, socket->batch);
 
     if (count >= 0) {
         /* A batch ends with a read that fails, which a lone datagram should not wait for. */

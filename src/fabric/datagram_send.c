@@ -72,9 +72,9 @@ static int fab_outbox_write_some(fab_outbox_t *outbox, int fd, unsigned *failed_
     if ((next + 1 == outbox->tail) && (first->num_iov == 1)) {
         *failed_p = 1;
         return (sendto(fd, outbox->iov[first->first_iov].iov_base, first->length, 0,
-                       &first->dest.any, fab_sockaddr_size(&first->dest)) < 0) ?
-                   -1 :
-                   1;
+                       &first->dest.any, fab_sockaddr_size(&first->dest)) < 0)
+                   ? -1
+                   : 1;
     }
 
     do {
@@ -206,8 +206,8 @@ static int fab_datagram_address(const fab_datagram_t *ep, fi_addr_t dest, fab_pa
         parcel->dest = *group;
     } else if ((name == NULL) || !fab_sockaddr_of(name, ep->address.any.sa_family, &parcel->dest)) {
         fab_warn(FI_LOG_EP_DATA, "cannot send to 0x%" PRIx64 ", which is %s", dest,
-                 (name == NULL) ? "neither in the address vector nor a group joined for sending" :
-                                  "of another address family than the endpoint");
+                 (name == NULL) ? "neither in the address vector nor a group joined for sending"
+                                : "of another address family than the endpoint");
         return -FI_EINVAL;
     }
     return 0;

@@ -1,6 +1,7 @@
 /* `weft run`: prepares the environment in which a program loads Weft and an MPI chooses it, then
  * becomes the program. With no process in between, signals and the exit status need no relaying. */
 
+#include "fabric/path.h"
 #include "prefix.h"
 #include "tool.h"
 
@@ -21,6 +22,21 @@ typedef struct {
     const char *synonyms[6]; /* other names under which the user may have set it */
 } run_setting_t;
 
+typedef struct {
+    int stats;
+    int fabric; /* an MPI is to take libfabric, not UCX */
+} run_options_t;
+
+/* These come first, so they win over the same names below. */
+static const run_setting_t run_fabric_settings[] = {
+    /* Open MPI: messages go through mtl/ofi, and windows through btl/ofi. */
+    {"OMPI_MCA_pml", "cm", {NULL}},
+    {"OMPI_MCA_btl", "self,ofi", {NULL}},
+    {"OMPI_MCA_osc", "rdma,sm", {NULL}},
+
+    {"MPIR_CVAR_CH4_NETMOD", "ofi", {"MPIR_PARAM_CH4_NETMOD", "MPICH_CH4_NETMOD"}},
+};
+
 static const run_setting_t run_settings[] = {
     /* Open MPI: Debian's defaults exclude UCX. Naming one component also rules out a silent
      * fallback. */
@@ -37,9 +53,12 @@ static const run_setting_t run_settings[] = {
     {"OMPI_MCA_osc", "ucx,sm", {NULL}},
     {"OMPI_MCA_osc_ucx_priority", "110", {NULL}},
 
+    /* This counts only where pml is cm. Debian's defaults exclude it. */
+    {"OMPI_MCA_mtl", "ofi", {NULL}},
+
     /* Open MPI 5 sends these variables to other hosts; the first two are its default. */
     {"PMIX_MCA_pmdl_ompi_include_envars",
-     "OMPI_*,OPAL_*,LD_PRELOAD,UCX_*," UCS_USAGE_VARIABLE,
+     "OMPI_*,OPAL_*,LD_PRELOAD,UCX_*,FI_*," UCS_USAGE_VARIABLE,
      {NULL}},
 
     /* MPICH: unless every rank counts as remote, its own shared memory carries a host's traffic.
@@ -52,18 +71,20 @@ static const run_setting_t run_settings[] = {
 };
 
 static const char run_help[] =
-    "Usage: weft run [--stats] [--] PROGRAM [ARGUMENT...]\n"
+    "Usage: weft run [--stats] [--fabric] [--] PROGRAM [ARGUMENT...]\n"
     "\n"
-    "Runs PROGRAM on Weft in place of UCX, and tells Open MPI, OpenSHMEM and MPICH\n"
-    "to use it. Settings of your own, in the environment or after --mca, win.\n"
+    "Runs PROGRAM on Weft, in place of UCX and as libfabric's provider, and tells\n"
+    "Open MPI, OpenSHMEM and MPICH to use it. Settings of your own, in the\n"
+    "environment or after --mca, win.\n"
     "It may stand outside or inside a launcher:\n"
     "\n"
     "  weft run mpirun -n 2 ./app\n"
     "  mpirun -n 2 weft run ./app\n"
     "\n"
     "Options:\n"
-    "      --stats  Have each process print at exit the bytes that Weft carried\n"
-    "  -h, --help   Show this text\n";
+    "      --stats   Have each process print at exit the bytes that Weft carried\n"
+    "      --fabric  Have an MPI reach Weft through libfabric, not as UCX\n"
+    "  -h, --help    Show this text\n";
 
 static void run_set_default(const char *name, const char *value)
 {
@@ -92,6 +113,31 @@ static int run_is_synonym_used(const run_setting_t *setting, char **command)
         }
     }
     return 0;
+}
+
+static void run_apply(const run_setting_t *settings, size_t count, char **command)
+{
+    for (size_t i = 0; i < count; ++i) {
+        if (!run_is_synonym_used(&settings[i], command)) {
+            run_set_default(settings[i].name, settings[i].value);
+        }
+    }
+}
+
+/* libfabric ranks a provider that it does not know last, so it has to be named. A path hides the
+ * providers in libfabric's own folder, so none is set for a user who chose one of those. */
+static void run_choose_provider(const char *libdir, int is_needed)
+{
+#ifdef HAVE_FABRIC
+    run_set_default("FI_PROVIDER", "weft");
+    if (strcasestr(getenv("FI_PROVIDER") ?: "", "weft") != NULL) {
+        tool_fabric_add_path(libdir);
+    }
+#else
+    if (is_needed) {
+        tool_fail("this Weft has no libfabric provider; install libfabric-dev and build it again");
+    }
+#endif
 }
 
 /* LD_PRELOAD has no quoting, and launchers paste paths into shell commands for other hosts. */
@@ -131,15 +177,16 @@ static void run_preload(const char *libdir)
 
 /* Open MPI 4 aborts if its list of variables to forward is combined with the user's -x. Instead,
  * its daemons on other hosts start under this command, and their ranks inherit the result. */
-static void run_wrap_daemons(const char *executable, int stats)
+static void run_wrap_daemons(const char *executable, const run_options_t *options)
 {
-    char *agent = tool_format("%s run %sorted", executable, stats ? "--stats " : "");
+    char *agent = tool_format("%s run %s%sorted", executable, options->stats ? "--stats " : "",
+                              options->fabric ? "--fabric " : "");
 
     run_set_default("OMPI_MCA_orte_launch_agent", agent);
     free(agent);
 }
 
-static void run_prepare(char **command, int stats)
+static void run_prepare(char **command, const run_options_t *options)
 {
     tool_path_t executable = tool_prefix_executable();
     tool_path_t libdir     = tool_prefix_libdir(NULL);
@@ -148,13 +195,13 @@ static void run_prepare(char **command, int stats)
     run_check_path(executable.text);
     run_check_path(libdir.text);
     run_preload(libdir.text);
-    run_wrap_daemons(executable.text, stats);
-    for (size_t i = 0; i < ucs_static_array_size(run_settings); ++i) {
-        if (!run_is_synonym_used(&run_settings[i], command)) {
-            run_set_default(run_settings[i].name, run_settings[i].value);
-        }
+    run_choose_provider(libdir.text, options->fabric);
+    run_wrap_daemons(executable.text, options);
+    if (options->fabric) {
+        run_apply(run_fabric_settings, ucs_static_array_size(run_fabric_settings), command);
     }
-    if (stats) {
+    run_apply(run_settings, ucs_static_array_size(run_settings), command);
+    if (options->stats) {
         run_set_default("UCX_STATS_DEST", "stderr");
     }
 
@@ -164,14 +211,17 @@ static void run_prepare(char **command, int stats)
 
 int tool_run(int argc, char **argv)
 {
-    int stats = 0, error;
+    run_options_t options = {0};
+    int           error;
 
     for (++argv; (*argv != NULL) && (**argv == '-'); ++argv) {
         if (strcmp(*argv, "--") == 0) {
             ++argv;
             break;
         } else if (strcmp(*argv, "--stats") == 0) {
-            stats = 1;
+            options.stats = 1;
+        } else if (strcmp(*argv, "--fabric") == 0) {
+            options.fabric = 1;
         } else if ((strcmp(*argv, "--help") == 0) || (strcmp(*argv, "-h") == 0)) {
             fputs(run_help, stdout);
             return 0;
@@ -183,7 +233,7 @@ int tool_run(int argc, char **argv)
         tool_fail_usage("name the program to run");
     }
 
-    run_prepare(argv, stats);
+    run_prepare(argv, &options);
     execvp(*argv, argv);
 
     error = errno;
