@@ -1,7 +1,6 @@
 /* The raw datagram endpoint's sockets, its name, its progress and its tables of operations. */
 #include "datagram.h"
 
-#include "offer.h"
 #include "provider.h"
 
 #include <ucs/sys/fd.h>
@@ -250,7 +249,6 @@ static int fab_datagram_setname(fid_t fid, void *address, size_t length)
     } else {
         fab_datagram_remove_socket(&ep->socket);
         ep->address  = wanted;
-        ep->max_size = fab_offer_raw_size(wanted.any.sa_family);
         result       = fab_datagram_bind(ep);
     }
     fab_hub_leave(&ep->super.domain->hub);
@@ -402,7 +400,6 @@ int fab_datagram_open(fab_domain_t *domain, const struct fi_info *info, struct f
     ep->driver.fd       = -1;
     ep->socket.fd       = -1;
     ep->address         = address;
-    ep->max_size        = fab_offer_raw_size(address.any.sa_family);
     ucs_list_head_init(&ep->sockets);
     ucs_list_head_init(&ep->groups);
 

@@ -46,7 +46,6 @@ typedef struct {
     fab_ep_t        super;
     fab_driver_t    driver;
     fab_sockaddr_t  address; /* to bind to, and then as bound */
-    size_t          max_size;
     fab_socket_t    socket;
     ucs_list_link_t sockets; /* that one, and those of groups on other ports */
     ucs_list_link_t groups;

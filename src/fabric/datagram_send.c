@@ -3,6 +3,7 @@
  * buffer. An inject is never held, as nothing would tell the program when it had left. */
 #include "datagram.h"
 
+#include "offer.h"
 #include "provider.h"
 
 #include <ucs/sys/fd.h>
@@ -182,14 +183,14 @@ unsigned fab_datagram_flush(fab_datagram_t *ep)
     return fab_datagram_report_written(ep);
 }
 
-static int fab_datagram_measure(const fab_datagram_t *ep, const struct iovec *iov, size_t count,
+static int fab_datagram_measure(const struct iovec *iov, size_t count,
                                 fab_parcel_t *parcel)
 {
     parcel->num_iov = count;
     parcel->length  = 0;
     for (size_t i = 0; i < count; ++i) {
-        if (ucs_unlikely(iov[i].iov_len > ep->max_size - parcel->length)) {
-            fab_warn(FI_LOG_EP_DATA, "a raw datagram holds at most %zu bytes", ep->max_size);
+        if (ucs_unlikely(iov[i].iov_len > FAB_RAW_SIZE - parcel->length)) {
+            fab_warn(FI_LOG_EP_DATA, "a raw datagram holds at most %d bytes", FAB_RAW_SIZE);
             return -FI_EMSGSIZE;
         }
         parcel->length += iov[i].iov_len;
@@ -256,7 +257,7 @@ ssize_t fab_datagram_send(fab_datagram_t *ep, const struct iovec *iov, size_t co
     fab_parcel_t parcel;
     int          is_taken;
     int          result = fab_datagram_check(ep, FI_SEND, iov, count) ?:
-                          fab_datagram_measure(ep, iov, count, &parcel) ?:
+                          fab_datagram_measure(iov, count, &parcel) ?:
                           fab_datagram_address(ep, dest, &parcel);
 
     if (ucs_unlikely((result != 0) || (flags & ~FAB_DATAGRAM_SEND_FLAGS))) {

@@ -271,7 +271,7 @@ static int fab_info_of_offer(fab_offer_t offer, uint32_t version, const fab_wher
     UCS_STRING_BUFFER_ONSTACK(why, FAB_REASON_MAX);
 
     *info_p = NULL;
-    fab_offer_limits(offer, where->family, &limits);
+    fab_offer_limits(offer, &limits);
     if (!fab_offer_meets(&limits, version, hints, &why) || !fab_where_suits(where, offer, &why)) {
         fab_info_log(FI_LOG_CORE, "no %s: %s", fab_offer_names[offer],
                      ucs_string_buffer_cstr(&why));
@@ -330,7 +330,7 @@ static fab_offer_t fab_info_match(uint32_t version, const struct fi_info *info,
     fab_attrs_t     limits;
 
     for (offer = 0; offer < FAB_OFFER_LAST; ++offer) {
-        fab_offer_limits(offer, AF_INET, &limits);
+        fab_offer_limits(offer, &limits);
         if ((type == FI_EP_UNSPEC) || (type == limits.ep_attr.type)) {
             ucs_string_buffer_appendf(why, "; no %s, as ", fab_offer_names[offer]);
             if (fab_offer_meets(&limits, version, info, why)) {

@@ -7,10 +7,6 @@
 #include <uct/base/handshake.h>
 
 #include <inttypes.h>
-#include <net/ethernet.h>
-#include <netinet/ip.h>
-#include <netinet/ip6.h>
-#include <netinet/udp.h>
 
 #define FAB_MSG_DIRECTIONS (FI_SEND | FI_RECV)
 #define FAB_RMA_DIRECTIONS (FI_READ | FI_WRITE | FI_REMOTE_READ | FI_REMOTE_WRITE)
@@ -110,16 +106,16 @@ static const fab_attrs_t fab_engine_limits = {
                     .mr_cnt         = FAB_REGION_COUNT},
 };
 
-static void fab_offer_make_raw(size_t payload, fab_attrs_t *limits)
+static void fab_offer_make_raw(fab_attrs_t *limits)
 {
     limits->caps    = FAB_RAW_CAPS;
     limits->tx_attr = (struct fi_tx_attr){.op_flags    = FAB_TX_OP_FLAGS | FI_MULTICAST,
                                           .comp_order  = FI_ORDER_STRICT,
-                                          .inject_size = payload,
+                                          .inject_size = FAB_RAW_SIZE,
                                           .size        = FAB_QUEUE_MAX,
                                           .iov_limit   = FAB_IOV_LIMIT};
     limits->ep_attr =
-        (struct fi_ep_attr){.type = FI_EP_DGRAM, .protocol = FI_PROTO_UDP, .max_msg_size = payload};
+        (struct fi_ep_attr){.type = FI_EP_DGRAM, .protocol = FI_PROTO_UDP, .max_msg_size = FAB_RAW_SIZE};
 
     limits->rx_attr.op_flags           = FI_COMPLETION;
     limits->rx_attr.msg_order          = FI_ORDER_NONE;
@@ -130,13 +126,7 @@ static void fab_offer_make_raw(size_t payload, fab_attrs_t *limits)
     limits->domain_attr.max_ep_srx_ctx = 0;
 }
 
-size_t fab_offer_raw_size(int family)
-{
-    return ETH_DATA_LEN - sizeof(struct udphdr) -
-           ((family == AF_INET6) ? sizeof(struct ip6_hdr) : sizeof(struct iphdr));
-}
-
-void fab_offer_limits(fab_offer_t offer, int family, fab_attrs_t *limits)
+void fab_offer_limits(fab_offer_t offer, fab_attrs_t *limits)
 {
     *limits = fab_engine_limits;
     switch (offer) {
@@ -152,7 +142,7 @@ void fab_offer_limits(fab_offer_t offer, int family, fab_attrs_t *limits)
         limits->tx_attr.rma_iov_limit = 0;
         break;
     default:
-        fab_offer_make_raw(fab_offer_raw_size(family), limits);
+        fab_offer_make_raw(limits);
         break;
     }
 }

@@ -26,11 +26,11 @@ typedef enum {
 
 extern const char *const fab_offer_names[FAB_OFFER_LAST];
 
-/* The largest raw datagram: what fits an Ethernet frame. */
-size_t fab_offer_raw_size(int family);
+/* The largest raw datagram: what an Ethernet frame holds over IPv4. IPv6 fragments the last 20. */
+enum { FAB_RAW_SIZE = 1472 };
 
-/* Gives the most that may be asked of an offer. The family decides the size of a raw datagram. */
-void fab_offer_limits(fab_offer_t offer, int family, fab_attrs_t *limits);
+/* Gives the most that may be asked of an offer. */
+void fab_offer_limits(fab_offer_t offer, fab_attrs_t *limits);
 
 /* hints may be NULL. If they are not met, `why` gets the first that is not. */
 int fab_offer_meets(const fab_attrs_t *limits, uint32_t version, const struct fi_info *hints,
