@@ -248,8 +248,8 @@ static int fab_datagram_setname(fid_t fid, void *address, size_t length)
         result = -FI_EOPBADSTATE;
     } else {
         fab_datagram_remove_socket(&ep->socket);
-        ep->address  = wanted;
-        result       = fab_datagram_bind(ep);
+        ep->address = wanted;
+        result      = fab_datagram_bind(ep);
     }
     fab_hub_leave(&ep->super.domain->hub);
     return result;

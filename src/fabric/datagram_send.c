@@ -183,8 +183,7 @@ unsigned fab_datagram_flush(fab_datagram_t *ep)
     return fab_datagram_report_written(ep);
 }
 
-static int fab_datagram_measure(const struct iovec *iov, size_t count,
-                                fab_parcel_t *parcel)
+static int fab_datagram_measure(const struct iovec *iov, size_t count, fab_parcel_t *parcel)
 {
     parcel->num_iov = count;
     parcel->length  = 0;

@@ -114,8 +114,8 @@ static void fab_offer_make_raw(fab_attrs_t *limits)
                                           .inject_size = FAB_RAW_SIZE,
                                           .size        = FAB_QUEUE_MAX,
                                           .iov_limit   = FAB_IOV_LIMIT};
-    limits->ep_attr =
-        (struct fi_ep_attr){.type = FI_EP_DGRAM, .protocol = FI_PROTO_UDP, .max_msg_size = FAB_RAW_SIZE};
+    limits->ep_attr = (struct fi_ep_attr){
+        .type = FI_EP_DGRAM, .protocol = FI_PROTO_UDP, .max_msg_size = FAB_RAW_SIZE};
 
     limits->rx_attr.op_flags           = FI_COMPLETION;
     limits->rx_attr.msg_order          = FI_ORDER_NONE;

@@ -24,3 +24,7 @@ test_fabric_weft_fabric_SOURCES += test/fabric/test_trigger.cc
 
 # test_rma.cc watches the provider's calls of msync().
 test_fabric_weft_fabric_LDFLAGS = $(AM_LDFLAGS) -Wl,--export-dynamic-symbol=msync
+
+test_fabric_weft_fabric_SOURCES += test/fabric/test_av.cc
+test_fabric_weft_fabric_SOURCES += test/fabric/test_info.cc
+test_fabric_weft_fabric_SOURCES += test/fabric/test_raw.cc

@@ -143,7 +143,7 @@ TEST_F(address_vector, takes_strings_and_both_families)
 {
     const char *strings[] = {"fi_sockaddr://127.0.0.9:1", "fi_sockaddr_in6://[::1]:2", "127.0.0.1"};
     struct {
-        sockaddr_in6 first = {AF_INET6, htons(3), 0, IN6ADDR_LOOPBACK_INIT, 0};
+        sockaddr_in6 first  = {AF_INET6, htons(3), 0, IN6ADDR_LOOPBACK_INIT, 0};
         sockaddr_in  second = at_port(4);
     } mixed;
 

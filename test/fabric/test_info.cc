@@ -198,8 +198,8 @@ TEST_F(discovery, takes_hints_that_lack_their_parts)
 
 TEST_F(discovery, enables_only_the_primary_and_the_costly_capabilities_that_are_asked_for)
 {
-    constexpr uint64_t unasked = FI_MULTI_RECV | FI_TRIGGER | FI_FENCE | FI_LOCAL_COMM |
-                                 FI_REMOTE_COMM | FI_SHARED_AV;
+    constexpr uint64_t unasked =
+        FI_MULTI_RECV | FI_TRIGGER | FI_FENCE | FI_LOCAL_COMM | FI_REMOTE_COMM | FI_SHARED_AV;
 
     hints->caps = FI_TAGGED;
     ask();

@@ -207,7 +207,7 @@ TEST_F(raw_datagram, burst_keeps_its_boundaries_and_completes_in_order)
 
     open_pair();
     fi_addr_t other = insert(a, name_of(&open_node(c).ep->fid));
-    auto      to    = [&](size_t i) -> node      &{ return (i % 70 < 66) ? b : c; };
+    auto      to    = [&](size_t i) -> node         &{ return (i % 70 < 66) ? b : c; };
 
     for (size_t i = 0; i < count; ++i) {
         sent.push_back(pattern((i < 50) ? largest : ((i < 130) ? 100 : i % 3), i));
@@ -414,8 +414,8 @@ TEST_F(raw_multicast, member_that_has_left_hears_no_more)
     plain_socket sender;
     const bytes  other = address_of("239.1.2.4", 5000);
 
-    host = nullptr;
-    port = "5000";
+    host           = nullptr;
+    port           = "5000";
     fid_mc *member = join(open_node(a), group);
     join(a, other);
     returns(-FI_EBUSY, fi_close(&a.ep->fid));
