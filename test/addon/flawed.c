@@ -2,6 +2,7 @@
 #include <unix_transport.c>
 
 #include <poll.h>
+#include <signal.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 #include <unistd.h>
@@ -56,7 +57,7 @@ static ssize_t blocking_send(uct_simple_socket_t *s, const void *message, size_t
 
 static ssize_t crashing_send(uct_simple_socket_t *s, const void *message, size_t length)
 {
-    abort();
+    return (length < 100) ? unix_send(s, message, length) : raise(SIGKILL);
 }
 
 /* Looks for the peer's end before looking for its messages. */

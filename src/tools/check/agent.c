@@ -55,11 +55,14 @@ static int check_agent_listen(check_agent_t *self, int fd1, int fd2)
 /* An order does not end the sleep: it stands for a call that another thread makes meanwhile. */
 static void check_agent_sleep(check_agent_t *self)
 {
-    self->asleep_since = ucs_time_now();
-    while ((self->mode == CHECK_SLEEP) &&
-           !check_agent_listen(self, self->node.worker->event_fd, self->node.iface->event_fd)) {
+    struct pollfd fds[] = {{self->node.worker->event_fd, POLLIN, 0},
+                           {self->node.iface->event_fd, POLLIN, 0}};
+
+    self->is_asleep = (poll(fds, ucs_static_array_size(fds), 0) == 0);
+    while (self->is_asleep && (self->mode == CHECK_SLEEP) &&
+           !check_agent_listen(self, fds[0].fd, fds[1].fd)) {
     }
-    self->asleep_since = 0;
+    self->is_asleep = 0;
 }
 
 static UCS_F_NORETURN void check_agent_main(check_agent_t *self)

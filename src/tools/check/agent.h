@@ -28,9 +28,9 @@ struct check_agent {
 
     /* The agent's. */
     atomic_uint         orders_done;
-    _Atomic ucs_time_t  asleep_since; /* or 0 */
-    atomic_ulong        events;       /* grows as anything is achieved */
-    const char *_Atomic call;         /* the transport's operation that is running, or NULL */
+    atomic_int          is_asleep;
+    atomic_ulong        events; /* grows as anything is achieved */
+    const char *_Atomic call;   /* the transport's operation that is running, or NULL */
     atomic_int          has_fault;
     const char         *fault_rule;
     char                fault[512];

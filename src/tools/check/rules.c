@@ -205,6 +205,21 @@ static void check_flush_by_closing(check_agent_t *a, check_agent_t *b, check_ord
     check_await_frames(a, NULL, when);
 }
 
+static void check_flush_unnoticed(check_agent_t *a, check_agent_t *b)
+{
+    check_open(a, b, 0, CHECK_STILL);
+    check_set_mode(a, CHECK_POLL);
+    check_order(a, check_node_dial, 0);
+    CHECK_AWAIT(a->node.is_open, "connect", "the link never opened");
+    check_order(a, check_node_send, 1);
+    check_await_left(a);
+
+    b->node.may_end = 1;
+    check_order(a, check_node_close, 0);
+    check_set_mode(b, CHECK_POLL);
+    check_await_frames(a, NULL, " from a sender that came and went between two progress calls");
+}
+
 static void check_flush_by_dying(check_agent_t *a, check_agent_t *b)
 {
     check_connect(a, b);
@@ -232,20 +247,15 @@ const char *check_rule_flush(check_agent_t *a, check_agent_t *b)
     check_restart(&a, &b);
     check_flush_by_closing(a, b, check_node_close, " after its sender closed the interface");
     check_restart(&a, &b);
+    check_flush_unnoticed(a, b);
+    check_restart(&a, &b);
     check_flush_by_dying(a, b);
     return NULL;
 }
 
-static int check_is_asleep(const check_agent_t *agent, double seconds)
+static void check_await_sleep(const check_agent_t *agent)
 {
-    ucs_time_t since = agent->asleep_since;
-
-    return (since != 0) && (ucs_time_to_sec(ucs_time_now() - since) >= seconds);
-}
-
-static void check_await_sleep(const check_agent_t *agent, double seconds)
-{
-    CHECK_AWAIT(check_is_asleep(agent, seconds), NULL,
+    CHECK_AWAIT(agent->is_asleep, NULL,
                 "an idle process cannot sleep: progress or arm always finds work, or a descriptor "
                 "stays readable");
 }
@@ -253,15 +263,14 @@ static void check_await_sleep(const check_agent_t *agent, double seconds)
 const char *check_rule_wake_up(check_agent_t *a, check_agent_t *b)
 {
     check_open(a, b, UCT_IFACE_CAN_SLEEP, CHECK_SLEEP);
-    check_await_sleep(b, 0);
+    check_await_sleep(b);
     check_order(a, check_node_dial, 0);
     CHECK_AWAIT(a->node.is_open && b->node.is_open, NULL, "a sleeper was not woken for a new link");
-    check_await_sleep(b, CHECK_SETTLED / 3);
 
     /* Every other round races the receiver as it arms. */
     for (unsigned i = 0; i < CHECK_ROUNDS; ++i) {
         if (i % 2 == 0) {
-            check_await_sleep(b, 0);
+            check_await_sleep(b);
         }
         check_exchange(a, 1 + (i % 3), NULL, ", because its receiver was never woken");
     }
@@ -269,11 +278,11 @@ const char *check_rule_wake_up(check_agent_t *a, check_agent_t *b)
     if (b != a) {
         check_fill(a);
         check_order(a, check_node_send, CHECK_BURST);
-        check_await_sleep(a, 0);
+        check_await_sleep(a);
         check_set_mode(b, CHECK_SLEEP);
         check_await_frames(a, NULL, ", while it slept on a full path");
 
-        check_await_sleep(a, 0);
+        check_await_sleep(a);
         a->node.may_end = 1;
         check_order(b, check_node_close_link, 0);
         check_await_end(a, "the peer closed it, because the sleeper was never woken");

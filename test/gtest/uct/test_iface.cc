@@ -1,9 +1,8 @@
-/* Interfaces and endpoints, through the public API. */
+/* Interfaces and endpoints, through the public API. What a transport itself promises is tested by
+ * `weft check`, from test/addon. */
 #include "iface_pair.h"
 
 #include <uct/base/iface.h>
-
-#include <thread>
 
 namespace uct_test
 {
@@ -251,39 +250,12 @@ TEST_P(uct_iface_api, cancelling_ends_flushes_and_sends)
     close(rx);
 }
 
-TEST_P(uct_iface_api, messages_that_filled_the_path_arrive_with_no_call_from_the_sender)
-{
-    connect();
-    size_t count = fill();
-
-    EXPECT_TRUE(sleep_until(rx, [&] { return received.size() == count; }));
-    expect_numbered(count);
-}
-
 TEST_P(uct_iface_api, messages_outlive_their_endpoint)
 {
     connect();
     size_t count = fill();
 
     destroy_ep();
-    expect_numbered(count);
-}
-
-TEST_P(uct_iface_api, messages_outlive_their_interface)
-{
-    connect();
-    size_t count = fill();
-
-    destroy_ep();
-    if (is_loop()) {
-        close(tx);
-        EXPECT_TRUE(received.empty());
-        return;
-    }
-
-    std::thread closer([&] { close(tx); });
-    EXPECT_TRUE(sleep_until(rx, [&] { return received.size() == count; }));
-    closer.join();
     expect_numbered(count);
 }
 
@@ -336,29 +308,6 @@ TEST_P(uct_iface_api, a_disabled_interface_runs_only_when_polled_by_itself)
     expect_numbered(2);
 }
 
-TEST_P(uct_iface_api, a_sleeper_wakes_for_a_new_link_a_message_and_room)
-{
-    create_ep();
-    ASSERT_TRUE(sleep_until(tx, [&] { return send(0) == UCS_OK; }));
-    ASSERT_TRUE(sleep_until(rx, [&] { return !received.empty(); }));
-
-    received.clear();
-    ASSERT_TRUE(eventually([&] { return (arm(rx) == UCS_OK) && !is_signalled(rx, 0); }));
-    size_t count = fill();
-    EXPECT_TRUE(is_signalled(rx, 20000));
-
-    std::thread receiver([&] {
-        EXPECT_TRUE(is_loop() || sleep_until(rx, [&] { return received.size() > count; }));
-    });
-    bool        is_sent = false;
-    EXPECT_TRUE(sleep_until(tx, [&] {
-        is_sent = is_sent || (send(count) == UCS_OK);
-        return is_sent && (uct_ep_flush(ep, 0, nullptr) == UCS_OK);
-    }));
-    receiver.join();
-    expect_numbered(count + 1);
-}
-
 TEST_P(uct_iface_api, the_tracer_sees_both_directions_while_data_is_logged)
 {
     using list  = std::vector<uct_am_trace_type_t>;
@@ -401,16 +350,6 @@ UCT_TEST_EVERY_TRANSPORT(uct_iface_api);
 class uct_peer_loss : public uct_iface_api
 {
 };
-
-TEST_P(uct_peer_loss, a_message_arrives_from_a_sender_that_came_and_went_unnoticed)
-{
-    create_ep();
-    ASSERT_TRUE(sleep_until(tx, [&] { return send(0) == UCS_OK; }));
-    destroy_ep();
-    close(tx);
-    ASSERT_TRUE(sleep_until(rx, [&] { return !received.empty(); }));
-    expect_numbered(1);
-}
 
 TEST_P(uct_peer_loss, an_idle_sleeper_hears_of_it_once)
 {
