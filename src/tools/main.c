@@ -41,6 +41,9 @@ static const struct {
     {"info", "weft info", tool_exec, "Show the version, transports and settings"},
     {"doctor", "weft doctor", tool_exec, "Find what is wrong with this host, or between two"},
     {"check", "weft check", tool_exec, "Hold a transport to the rules that all must keep"},
+#ifdef HAVE_FABRIC
+    {"fabric", "weft fabric", tool_exec, "List what libfabric's providers offer, as fi_info does"},
+#endif
 };
 
 static void tool_print_help(FILE *stream)

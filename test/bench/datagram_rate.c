@@ -96,8 +96,8 @@ static void send_one(size_t size, int inject)
 {
     static const char payload[MAX_SIZE];
 
-    while (CHECK(inject ? fi_inject(ep, payload, size, peer) :
-                          fi_send(ep, payload, size, NULL, peer, NULL)) != 0) {
+    while (CHECK(inject ? fi_inject(ep, payload, size, peer)
+                        : fi_send(ep, payload, size, NULL, peer, NULL)) != 0) {
         progress();
     }
 }
