@@ -4,6 +4,6 @@ include test/gtest/Makefile.inc
 include test/net/Makefile.inc
 include test/fabric/Makefile.inc
 
-EXTRA_DIST += test/bench test/mpi test/tools
+EXTRA_DIST += test/bench test/mpi test/tools test/tuning
 
 EXTRA_DIST += test/addon test/examples

@@ -151,7 +151,7 @@ def other_hosts(setup: Setup, client: str) -> Job:
     return Job(["env", "UCX_TLS=tcp,self", *weft_run(setup),
                 *launcher(client, 2, other_hosts=True), *forward,
                 *setup.torture(client, "mpi", MESSAGES)],
-               [*carried("tcp"), proofs.says(r"weft\[host1:"), proofs.says(r"weft\[host2:")])
+               [*carried("tcp"), proofs.says('^host: "host1"'), proofs.says('^host: "host2"')])
 
 
 def one_sided(setup: Setup, client: str, *, api: str, choices: Sequence[str] = ()) -> Job:

@@ -15,6 +15,7 @@ test_net_weft_net_SOURCES += test/net/test_delivery.cc
 test_net_weft_net_SOURCES += test/net/test_local.cc
 test_net_weft_net_SOURCES += test/net/test_paths.cc
 test_net_weft_net_SOURCES += test/net/test_server.cc
+test_net_weft_net_SOURCES += test/net/test_settings.cc
 test_net_weft_net_SOURCES += test/net/test_soak.cc
 test_net_weft_net_SOURCES += test/net/host.h
 test_net_weft_net_SOURCES += test/net/node.h
