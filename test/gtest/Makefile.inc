@@ -61,3 +61,6 @@ test_gtest_weft_gtest_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=malloc,--wrap=calloc,--
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_version.cc
 
 test_gtest_weft_gtest_SOURCES += test/gtest/rdma.cc test/gtest/rdma.h
+if HAVE_RDMA
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_rdma.cc
+endif

@@ -41,7 +41,7 @@ typedef struct {
     uint8_t     *memory;
     atomic_ulong bulk_sent, bulk_received;
     int          is_placing;
-    uint32_t     lease;
+    uint32_t     lease, key;
     int          is_revoked;
     uct_pull_t   pulls[CHECK_PULLS];
     atomic_uint  pulls_done;

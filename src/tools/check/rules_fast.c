@@ -140,6 +140,21 @@ static void check_pull_done(uct_pull_t *pull, ucs_status_t status)
     ++self->events;
 }
 
+/* Closing the link retracts the offer. */
+static void check_pull_offer(check_agent_t *self, long unused)
+{
+    uct_link_t  *link  = self->node.link;
+    const char  *outer = check_node_enter(self, "offer");
+    uct_offer_t *offer;
+
+    if (link->ops->offer != NULL) {
+        offer               = link->ops->offer(link, self->node.memory, CHECK_PAYLOAD);
+        self->node.key      = (offer != NULL) ? offer->key : 0;
+        self->node.can_pull = (offer != NULL);
+    }
+    check_node_leave(self, outer);
+}
+
 static void check_pull_start(check_agent_t *self, long unused)
 {
     static const size_t bounds[CHECK_PULLS + 1] = {0, 1, 70001, CHECK_PAYLOAD};
@@ -153,6 +168,7 @@ static void check_pull_start(check_agent_t *self, long unused)
                                       .remote = (uintptr_t)self->peer->node.memory + bounds[i],
                                       .length = bounds[i + 1] - bounds[i],
                                       .lease  = self->peer->node.lease,
+                                      .key    = self->peer->node.key,
                                       .done   = check_pull_done};
         node->link->ops->pull(node->link, &node->pulls[i]);
     }
@@ -171,7 +187,8 @@ static void check_pull_revoke(check_agent_t *self, long unused)
 const char *check_rule_pull(check_agent_t *a, check_agent_t *b)
 {
     check_fast_connect(a, b);
-    if (!b->node.can_pull) {
+    check_order(a, check_pull_offer, 0);
+    if (!a->node.can_pull || !b->node.can_pull) {
         return "it has no direct copy here";
     }
 

@@ -47,11 +47,11 @@ typedef struct uct_grant {
     uint16_t                    domain; /* the key holds on links with this as peer_domain */
 } uct_grant_t;
 
-/* These may be called from any thread. */
+/* These may be called from any thread. `config` is the component's interface config. */
 typedef struct uct_grant_ops {
     /* Puts a grant at the head of the list, unless one there serves the device or it refuses. */
-    void (*add)(const char *dev_name, void *address, size_t length, int can_read, int can_write,
-                uct_grant_t **grants_p);
+    void (*add)(const void *config, const char *dev_name, void *address, size_t length,
+                int can_read, int can_write, uct_grant_t **grants_p);
 
     /* On return no peer's access touches the memory. One that comes later fails its link. */
     void (*close)(uct_grant_t *grant);

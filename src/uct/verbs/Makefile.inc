@@ -19,6 +19,7 @@ libweft_rdma_la_SOURCES  = \
     src/uct/verbs/components.h \
     src/uct/verbs/rc.h \
     src/uct/verbs/rc_connect.c \
+    src/uct/verbs/rc_grant.c \
     src/uct/verbs/rc_iface.c \
     src/uct/verbs/rc_link.c \
     src/uct/verbs/rc_progress.c \

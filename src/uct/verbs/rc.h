@@ -294,6 +294,9 @@ void uct_rc_rma_take_signal(uct_rc_link_t *link, uint32_t immediate);
 void uct_rc_rma_stop(uct_rc_link_t *link);
 void uct_rc_rma_cleanup(uct_rc_link_t *link);
 
+/* rc_grant.c */
+extern const uct_grant_ops_t uct_rc_grant_ops;
+
 /* rc_progress.c */
 unsigned     uct_rc_progress(void *arg);
 ucs_status_t uct_rc_arm(uct_link_iface_t *iface);

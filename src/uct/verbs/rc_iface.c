@@ -59,7 +59,8 @@ static ucs_config_field_t uct_rc_config_table[] = {
 
     {"ZCOPY_THRESH", "auto",
      "The size from which a message, put or get registers its buffer and is not copied. Each such\n"
-     "transfer pays for its registration. auto: 128k.",
+     "transfer pays for its registration. auto: 128k. inf: none of the program's memory is ever\n"
+     "registered, and the target's software serves puts and gets.",
      ucs_offsetof(uct_rc_config_t, zcopy_thresh), UCS_CONFIG_TYPE_MEMUNITS_IN("16k", "inf")},
 
     {"PORT_RANGE", "0",
@@ -365,4 +366,4 @@ uct_component_t uct_rc_verbs_component = {
     .query_devices = uct_verbs_query_ports,
     .iface_config  = &uct_rc_config,
     .iface_new     = uct_rc_iface_new,
-    .grant_ops     = &uct_verbs_grant_ops};
+    .grant_ops     = &uct_rc_grant_ops};

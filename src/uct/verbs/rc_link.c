@@ -6,6 +6,7 @@
 
 #include <ucs/sys/endian.h>
 #include <ucs/sys/fd.h>
+#include <ucs/sys/math.h>
 
 #include <errno.h>
 #include <poll.h>
@@ -14,6 +15,8 @@
 /* Some adapters never report that a queue pair has taken its last receive buffer. */
 #define UCT_RC_RETIRE_POLL    (10 * UCS_NSEC_PER_MSEC)
 #define UCT_RC_RETIRE_TIMEOUT (100 * UCS_NSEC_PER_MSEC)
+
+#define UCT_RC_MAX_EAGER ((size_t)256 * 1024)
 
 int uct_rc_peer_has_left(const uct_rc_link_t *link)
 {
@@ -182,7 +185,7 @@ static void uct_rc_link_start(uct_link_t *base)
     uct_rc_iface_t *iface = uct_rc_iface_of(link);
 
     base->max_frame = base->best_frame = UCT_RC_BUFFER_SIZE;
-    base->eager_limit                  = iface->config.zcopy_thresh - 1;
+    base->eager_limit                  = ucs_min(iface->config.zcopy_thresh - 1, UCT_RC_MAX_EAGER);
     base->can_pull                     = 1;
 
     ucs_async_lock(base->iface->worker->async);

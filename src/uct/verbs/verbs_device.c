@@ -22,10 +22,12 @@ static UCS_LIST_HEAD(uct_verbs_devices);
 
 ucs_log_level_t uct_verbs_log_level(uct_verbs_trouble_t trouble)
 {
-    static int is_told[UCT_VERBS_TROUBLES];
+    static unsigned told_in[UCT_VERBS_TROUBLES];
+    unsigned        process = ucs_fork_generation() + 1;
 
-    return __atomic_exchange_n(&is_told[trouble], 1, __ATOMIC_RELAXED) ? UCS_LOG_LEVEL_DIAG
-                                                                       : UCS_LOG_LEVEL_WARN;
+    return (__atomic_exchange_n(&told_in[trouble], process, __ATOMIC_RELAXED) == process)
+               ? UCS_LOG_LEVEL_DIAG
+               : UCS_LOG_LEVEL_WARN;
 }
 
 const char *uct_verbs_strerror(int error)
@@ -279,59 +281,3 @@ struct ibv_mr *uct_verbs_register(uct_verbs_device_t *device, void *address, siz
     }
     return mr;
 }
-
-typedef struct {
-    uct_grant_t         super;
-    uct_verbs_device_t *device;
-    struct ibv_mr      *mr;
-} uct_verbs_grant_t;
-
-static void uct_verbs_grant_close(uct_grant_t *base)
-{
-    uct_verbs_grant_t *grant = ucs_derived_of(base, uct_verbs_grant_t);
-
-    if (grant->mr != NULL) {
-        ibv_dereg_mr(grant->mr);
-    }
-    if (grant->device != NULL) {
-        uct_verbs_device_put(grant->device);
-    }
-    free(grant);
-}
-
-static int uct_verbs_is_granted(const uct_grant_t *grants, const uct_verbs_device_t *device)
-{
-    while ((grants != NULL) &&
-           ((grants->ops != &uct_verbs_grant_ops) || (grants->domain != device->domain))) {
-        grants = grants->next;
-    }
-    return grants != NULL;
-}
-
-static void uct_verbs_grant_add(const char *dev_name, void *address, size_t length, int can_read,
-                                int can_write, uct_grant_t **grants_p)
-{
-    uct_verbs_grant_t *grant  = calloc(1, sizeof(*grant));
-    unsigned           access = (can_read ? IBV_ACCESS_REMOTE_READ : 0) |
-                      (can_write ? (IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_LOCAL_WRITE) : 0);
-
-    if (grant == NULL) {
-        return;
-    }
-
-    grant->device = uct_verbs_device_get(dev_name);
-    if ((grant->device == NULL) || uct_verbs_is_granted(*grants_p, grant->device) ||
-        ((grant->mr = uct_verbs_register(grant->device, address, length, access)) == NULL)) {
-        uct_verbs_grant_close(&grant->super);
-        return;
-    }
-
-    grant->super = (uct_grant_t){.next   = *grants_p,
-                                 .ops    = &uct_verbs_grant_ops,
-                                 .key    = grant->mr->rkey,
-                                 .domain = grant->device->domain};
-    *grants_p    = &grant->super;
-}
-
-const uct_grant_ops_t uct_verbs_grant_ops = {.add   = uct_verbs_grant_add,
-                                             .close = uct_verbs_grant_close};

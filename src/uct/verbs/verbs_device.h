@@ -70,8 +70,6 @@ const char *uct_verbs_strerror(int error);
 /* UCS_LOG_LEVEL_WARN the first time, and then UCS_LOG_LEVEL_DIAG. */
 ucs_log_level_t uct_verbs_log_level(uct_verbs_trouble_t trouble);
 
-extern const uct_grant_ops_t uct_verbs_grant_ops;
-
 END_C_DECLS
 
 #endif

@@ -54,7 +54,8 @@ TEST_P(uct_md_api, component_is_listed_with_one_domain_and_its_device)
     unsigned                count, found = 0;
 
     ASSERT_EQ(UCS_OK, uct_query_components(&list, &count));
-    EXPECT_EQ(components(), std::vector<uct_component_h>(list, list + count));
+    EXPECT_TRUE(std::equal(list, list + count, uct_components()));
+    EXPECT_EQ(nullptr, uct_components()[count]);
     uct_release_component_list(list);
 
     component.field_mask   = UINT64_MAX;
