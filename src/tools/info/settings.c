@@ -105,20 +105,35 @@ static void info_print_cell(const char *text)
     printf(" |");
 }
 
-/* `arg` is the table's struct, filled with defaults. */
+typedef struct {
+    void               *defaults;     /* the table's struct */
+    ucs_string_buffer_t weaker_names; /* of the field being visited */
+} info_page_t;
+
 static ucs_status_t info_print_row(const ucs_config_key_t *key, void *arg)
 {
+    info_page_t               *page                      = arg;
     const ucs_config_parser_t *type                      = &key->field->parser;
     char                       text[UCS_CONFIG_TEXT_MAX] = "";
 
-    if (key->is_strongest && ucs_config_field_owns_member(key->field)) {
-        type->write(text, sizeof(text) - 1, UCS_PTR_BYTE_OFFSET(arg, key->offset), type->arg);
-        printf((*text != '\0') ? "| `UCX_%s` | `%s` |" : "| `UCX_%s` | Empty%s |", key->name, text);
-        info_print_cell(key->field->doc ?: "");
-        type->help(text, sizeof(text) - 1, type->arg);
-        info_print_cell(text);
-        putchar('\n');
+    if (!ucs_config_field_owns_member(key->field)) {
+        return UCS_OK;
     }
+    if (!key->is_strongest) {
+        ucs_string_buffer_appendf(&page->weaker_names, ", also `UCX_%s`", key->name);
+        return UCS_OK;
+    }
+
+    printf("| `UCX_%s`%s |", key->name, ucs_string_buffer_cstr(&page->weaker_names));
+    ucs_string_buffer_reset(&page->weaker_names);
+
+    type->write(text, sizeof(text) - 1, UCS_PTR_BYTE_OFFSET(page->defaults, key->offset),
+                type->arg);
+    printf((*text != '\0') ? " `%s` |" : " Empty%s |", text);
+    info_print_cell(key->field->doc ?: "");
+    type->help(text, sizeof(text) - 1, type->arg);
+    info_print_cell(text);
+    putchar('\n');
     return UCS_OK;
 }
 
@@ -130,14 +145,16 @@ void info_print_reference(void)
            "`weft info --markdown` writes this page from the library's tables, so edit those.\n"
            "[configuration.md](configuration.md) says where settings are made, and how.\n");
     for (unsigned i = 0; i < tables.count; ++i) {
-        const ucs_config_global_list_entry_t *entry  = tables.entries[i];
-        void                                 *values = tool_alloc(entry->size);
+        const ucs_config_global_list_entry_t *entry = tables.entries[i];
+        info_page_t                           page  = {.defaults = tool_alloc(entry->size)};
 
-        info_check(ucs_config_parser_set_default_values(values, entry->table), "read the defaults");
+        info_check(ucs_config_parser_set_default_values(page.defaults, entry->table),
+                   "read the defaults");
         printf("\n## %s\n\n| Variable | Default | Meaning | Values |\n|---|---|---|---|\n",
                entry->name);
-        ucs_config_table_walk(entry->table, entry->prefix, info_print_row, values);
-        ucs_config_parser_release_opts(values, entry->table);
-        free(values);
+        ucs_config_table_walk(entry->table, entry->prefix, info_print_row, &page);
+        ucs_config_parser_release_opts(page.defaults, entry->table);
+        ucs_string_buffer_cleanup(&page.weaker_names);
+        free(page.defaults);
     }
 }
