@@ -44,13 +44,13 @@ json_t *doctor_text(const char *text);
 
 /* The library: library.c */
 
-/* From here on the library's messages are kept, and not printed. */
+/* From here on the library's messages are kept, and printed only if UCX_LOG_LEVEL is raised. */
 void doctor_log_capture(void);
 
 /* Takes the messages so far, as pairs of level and text. */
 json_t *doctor_log_take(void);
 
-/* Takes them too, and gives the errors and warnings as one text; or else `fallback`. */
+/* Takes them too, and gives those that tell of trouble as one text; or else `fallback`. */
 char *doctor_log_explain(const char *fallback);
 
 /* A context with the user's settings, and then with these changes: names and values in turn, to a

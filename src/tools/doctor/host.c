@@ -76,7 +76,7 @@ static unsigned doctor_report_log(void)
                           "made, and 'weft info -d' the devices and skipped add-ons",
                           "%s", text);
             ++faults;
-        } else {
+        } else if (level <= UCS_LOG_LEVEL_INFO) {
             doctor_report(DOCTOR_NOTE, "settings", NULL, "%s", text);
         }
     }

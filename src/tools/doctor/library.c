@@ -10,6 +10,7 @@
 
 static pthread_mutex_t doctor_log_lock = PTHREAD_MUTEX_INITIALIZER;
 static json_t         *doctor_log;
+static int             doctor_log_is_wanted; /* the user has asked for more than warnings */
 
 static ucs_log_func_rc_t doctor_log_keep(const char *file, unsigned line, const char *function,
                                          ucs_log_level_t                   level,
@@ -28,14 +29,17 @@ static ucs_log_func_rc_t doctor_log_keep(const char *file, unsigned line, const 
         doctor_log,
         json_pack("[io]", level, doctor_text(list ? (list + strspn(list, "\n ")) : message)));
     pthread_mutex_unlock(&doctor_log_lock);
-    return UCS_LOG_FUNC_RC_STOP;
+    return doctor_log_is_wanted ? UCS_LOG_FUNC_RC_CONTINUE : UCS_LOG_FUNC_RC_STOP;
 }
 
 void doctor_log_capture(void)
 {
-    doctor_log = json_array();
+    doctor_log           = json_array();
+    doctor_log_is_wanted = (ucs_log_get_level() > UCS_LOG_LEVEL_WARN);
     ucs_log_push_handler(doctor_log_keep);
-    ucs_global_opts_set_value("LOG_LEVEL", "info");
+    if (ucs_log_get_level() < UCS_LOG_LEVEL_INFO) {
+        ucs_global_opts_set_value("LOG_LEVEL", "info");
+    }
 
     /* These would mix with the report, or count what the user did not run. */
     ucs_global_opts_set_value("STATS_DEST", "");
@@ -61,7 +65,7 @@ char *doctor_log_explain(const char *fallback)
     UCS_STRING_BUFFER_ONSTACK(joined, 4096);
 
     json_array_foreach (messages, i, message) {
-        if ((json_unpack(message, "[is]", &level, &text) == 0) && (level <= UCS_LOG_LEVEL_WARN)) {
+        if ((json_unpack(message, "[is]", &level, &text) == 0) && (level <= UCS_LOG_LEVEL_DIAG)) {
             ucs_string_buffer_appendf(&joined, "%s%s",
                                       (ucs_string_buffer_length(&joined) > 0) ? "; " : "", text);
         }

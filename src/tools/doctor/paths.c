@@ -55,8 +55,10 @@ static char *doctor_path_remedy(const doctor_resource_t *resource, doctor_step_t
                            resource->transport);
     }
     if (step == DOCTOR_STEP_LONG) {
-        return tool_format("give both hosts, and every switch between them, the same MTU on %s",
-                           resource->device);
+        return tool_format(
+            "check that both hosts, and every switch between them, have the same MTU on %s; "
+            "until it is mended, set UCX_TLS=^%s",
+            resource->device, resource->transport);
     }
     if (ucs_config_parser_has_field(table->table, NULL, "PORT_RANGE")) {
         return tool_format(

@@ -179,6 +179,19 @@ static void doctor_trial_verify(doctor_trial_t *trial, ucs_status_ptr_t receive)
     }
 }
 
+/* The caller often sees only the effect of what went wrong on this side. */
+static void doctor_trial_add_account(doctor_trial_t *trial)
+{
+    char  *account = doctor_log_explain("");
+    size_t length  = strlen(trial->outcome.detail);
+
+    if (*account != '\0') {
+        ucs_snprintf_safe(trial->outcome.detail + length, sizeof(trial->outcome.detail) - length,
+                          "; on the answering side, %s", account);
+    }
+    free(account);
+}
+
 static void doctor_trial_serve(doctor_trial_t *trial)
 {
     const ucp_request_param_t plain = {0};
@@ -194,7 +207,11 @@ static void doctor_trial_serve(doctor_trial_t *trial)
     doctor_trial_learn(trial, doctor_trial_listen(trial));
     if (trial->outcome.step == DOCTOR_STEP_DONE) {
         doctor_trial_verify(trial, second);
-    } else if (UCS_PTR_IS_PTR(second)) {
+        return;
+    }
+
+    doctor_trial_add_account(trial);
+    if (UCS_PTR_IS_PTR(second)) {
         ucp_request_free(second);
     }
 }
