@@ -71,7 +71,6 @@ typedef struct {
     void            *destination; /* of a piece that is read into the buffer */
     struct ibv_mr   *mr;          /* the transfer's, in its last piece */
     uint32_t         length;
-    uint8_t          is_signalled;
     uint8_t          is_piece;
     uint8_t          is_last;
 } uct_rc_slot_t;
@@ -168,9 +167,8 @@ typedef struct {
 typedef struct {
     uct_link_iface_t super;
     uct_rc_queues_t  queues;
-    unsigned         tx_posted;    /* by all links, and not yet completed */
-    unsigned         tx_signalled; /* of those */
-    int              has_room;     /* completions have come since waiting links were served */
+    unsigned         tx_posted; /* by all links, and not yet completed */
+    int              has_room;  /* completions have come since waiting links were served */
     ucs_list_link_t  waiting;
     ucs_list_link_t  backlogs;
     int              has_started; /* a link, ever, so that the owner may use the queues */

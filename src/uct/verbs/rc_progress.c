@@ -184,7 +184,8 @@ unsigned uct_rc_progress(void *arg)
     uct_rc_iface_t *iface = arg;
     unsigned        count = uct_rc_receive(iface);
 
-    if (iface->tx_signalled > 0) {
+    /* A request that asked for no completion still gets one if it fails. */
+    if (iface->tx_posted > 0) {
         count += uct_rc_reap(iface);
     }
     if (iface->has_room) {

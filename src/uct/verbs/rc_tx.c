@@ -42,15 +42,12 @@ static int uct_rc_needs_signal(const uct_rc_link_t *link, const uct_rc_slot_t *s
 void uct_rc_post(uct_rc_link_t *link, struct ibv_send_wr *wr, const uct_rc_slot_t *slot)
 {
     uct_rc_iface_t     *iface = uct_rc_iface_of(link);
-    uct_rc_slot_t      *kept  = uct_rc_slot(link, link->tx.posted);
     struct ibv_send_wr *refused;
 
-    *kept              = *slot;
-    kept->is_signalled = (wr->send_flags & IBV_SEND_SIGNALED) || uct_rc_needs_signal(link, slot);
-    wr->send_flags |= kept->is_signalled ? IBV_SEND_SIGNALED : 0;
+    *uct_rc_slot(link, link->tx.posted) = *slot;
+    wr->send_flags |= uct_rc_needs_signal(link, slot) ? IBV_SEND_SIGNALED : 0;
     wr->wr_id            = link->tx.posted++;
-    link->tx.unsignalled = kept->is_signalled ? 0 : (link->tx.unsignalled + 1);
-    iface->tx_signalled += kept->is_signalled;
+    link->tx.unsignalled = (wr->send_flags & IBV_SEND_SIGNALED) ? 0 : (link->tx.unsignalled + 1);
     ++iface->tx_posted;
 
     if (ucs_unlikely(ibv_post_send(link->qp, wr, &refused) != 0)) {
@@ -107,7 +104,6 @@ static void uct_rc_complete_next(uct_rc_link_t *link, int is_done)
     if (slot->buffer != NULL) {
         uct_rc_buffer_put(iface, slot->buffer);
     }
-    iface->tx_signalled -= slot->is_signalled;
     --iface->tx_posted;
     iface->has_room = 1;
 }

@@ -157,13 +157,17 @@ class rdma : public ucp_tag_test
 
 TEST_P(rdma, is_preferred_to_tcp_under_each_of_its_names)
 {
-    for (const char *tls : {"TLS=^sm", "TLS=tcp,rc", "TLS=tcp,ib", "TLS=tcp,rc_x", "TLS=^sm,ib"}) {
+    for (const char *tls : {"TLS=^sm", "TLS=tcp,rc", "TLS=tcp,ib", "TLS=tcp,rc_x"}) {
         ucp_node &from = add_node(with_tcp(0, tls)), &to = add_node(with_tcp(1, tls));
         ucp_ep_h  between = from.connect(to);
 
         ASSERT_TRUE(delivers(between, &to));
-        EXPECT_EQ(strstr(tls, "^sm,ib") ? "tcp" : "rc_verbs", transport_of(between)) << tls;
+        EXPECT_EQ("rc_verbs", transport_of(between)) << tls;
     }
+
+    ucp_ep_h without = add_node({"TLS=^sm,ib", "NET_DEVICES=all"}).connect(*nodes[0]);
+    ASSERT_TRUE(delivers(without, nodes[0].get()));
+    EXPECT_EQ("tcp", transport_of(without));
 }
 
 TEST_P(rdma, settings_reach_the_queue_pair)
