@@ -9,7 +9,8 @@ endif
 # pins the versions of its symbols, so a build against the oldest release loads in every later one.
 libweft_fi_la_CPPFLAGS = $(AM_CPPFLAGS) $(FABRIC_CFLAGS)
 libweft_fi_la_LDFLAGS  = -module -avoid-version -Wl,--gc-sections $(LIBRARY_LDFLAGS)/fabric.map
-libweft_fi_la_LIBADD   = libweft_ucp.la libweft_uct.la libweft_ucs.la $(FABRIC_LIBS) -ldl
+libweft_fi_la_LIBADD   = libweft_ucp.la $(linked_rdma) libweft_uct.la libweft_ucs.la \
+                         $(FABRIC_LIBS) -ldl
 libweft_fi_la_SOURCES  = \
     src/fabric/address.c \
     src/fabric/address.h \
@@ -24,6 +25,11 @@ libweft_fi_la_SOURCES  = \
     src/fabric/offer.h \
     src/fabric/provider.c \
     src/fabric/provider.h
+
+# It loads no add-ons, which would bring the shared libraries in.
+if HAVE_RDMA
+libweft_fi_la_SOURCES += src/uct/verbs/linked.c
+endif
 
 # As for the other libraries, the .la file is not kept.
 install-data-hook: remove-provider-la-file
