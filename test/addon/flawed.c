@@ -112,6 +112,21 @@ static ssize_t counting_send(uct_simple_socket_t *s, const void *message, size_t
     return unix_send(s, message, length);
 }
 
+/* No flaw: a medium of its own, which is the socket under another number. */
+static int apart_open(uct_simple_socket_t *s)
+{
+    s->wake_fd = dup(s->fd);
+    s->state   = s;
+    return (s->wake_fd >= 0) ? unix_open(s) : -1;
+}
+
+static void apart_close(uct_simple_socket_t *s)
+{
+    if (s->state == s) {
+        close(s->wake_fd); /* or else the peer would never see the end */
+    }
+}
+
 /* A manager that is TCP's, but for one kind of message. */
 extern const uct_cm_class_t uct_tcp_cm_class;
 
@@ -150,6 +165,13 @@ __attribute__((constructor)) static void add_flaw(void)
     t->counters   = (ucs_stats_class_t){"flaws", 1, counters};
 
     t->super.query_devices = is("no device") ? no_devices : NULL;
+    if (is("none, but apart")) {
+        t->open  = apart_open;
+        t->close = apart_close;
+    }
+    if (is("none, but eager")) {
+        t->rank = 1;
+    }
     if (is("bad default")) {
         unix_settings[0].dfl_value = "plenty";
     }

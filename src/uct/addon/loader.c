@@ -188,18 +188,16 @@ static int uct_addon_compare(const struct dirent **a, const struct dirent **b)
     return strcmp((*a)->d_name, (*b)->d_name);
 }
 
-static void uct_addon_load_folder(const char *folder, int must_exist)
+static void uct_addon_load_folder(const char *folder)
 {
     struct dirent **entries;
     char            path[PATH_MAX + NAME_MAX];
     int             count = scandir(folder, &entries, uct_addon_is_candidate, uct_addon_compare);
 
     if (count < 0) {
-        if (must_exist || (errno != ENOENT)) {
-            uct_addon_record(folder, NULL, UCT_ADDON_BROKEN, "cannot read the folder: %s%s",
-                             ucs_sys_strerror(errno),
-                             must_exist ? "; UCX_PLUGIN_PATH lists folders, between colons" : "");
-        }
+        uct_addon_record(
+            folder, NULL, UCT_ADDON_BROKEN, "cannot read the folder: %s%s", ucs_sys_strerror(errno),
+            (errno == EACCES) ? "" : "; UCX_PLUGIN_PATH lists folders, between colons");
         return;
     }
 
@@ -219,7 +217,7 @@ static void uct_addon_load_users(void)
 
     while ((folder = strsep(&rest, ":")) != NULL) {
         if (*folder != '\0') {
-            uct_addon_load_folder(folder, 1);
+            uct_addon_load_folder(folder);
         }
     }
     free(copy);
@@ -227,14 +225,18 @@ static void uct_addon_load_users(void)
 
 static void uct_addon_load_installed(void)
 {
-    char    folder[PATH_MAX];
+    char    folder[PATH_MAX], tidy[PATH_MAX];
     Dl_info library;
 
-    if ((dladdr(&uct_addon_first, &library) != 0) && (strchr(library.dli_fname, '/') != NULL)) {
-        ucs_snprintf_safe(folder, sizeof(folder), "%.*sweft",
-                          (int)(ucs_basename(library.dli_fname) - library.dli_fname),
-                          library.dli_fname);
-        uct_addon_load_folder(folder, 0);
+    if (dladdr(&uct_addon_first, &library) == 0) {
+        return;
+    }
+
+    ucs_snprintf_safe(folder, sizeof(folder), "%.*sweft",
+                      (int)(ucs_basename(library.dli_fname) - library.dli_fname),
+                      library.dli_fname);
+    if ((strchr(folder, '/') != NULL) && (realpath(folder, tidy) != NULL)) {
+        uct_addon_load_folder(tidy);
     }
 }
 

@@ -12,9 +12,8 @@ typedef struct {
     uct_simple_socket_t           blank; /* what each new socket starts as */
     uct_simple_address_t          address;
     uct_acceptor_t                acceptor;
-    ucs_list_link_t               open;         /* links, in the order of the sweep */
-    ucs_list_link_t               due;          /* those that progress is to visit */
-    unsigned                      num_draining; /* under the async lock */
+    ucs_list_link_t               open; /* links, in the order of the sweep */
+    ucs_list_link_t               due;  /* those that progress is to visit */
 
     /* Each has room for a byte more than a message, so that one that is too long shows. */
     uint8_t *input;
@@ -50,5 +49,8 @@ void uct_simple_link_make_due(uct_simple_link_t *link);
 
 /* Sends what is held and delivers what has come. Returns the number of events. */
 unsigned uct_simple_link_progress(uct_simple_link_t *link);
+
+/* Waits until a closed link has drained, or its deadline has passed. */
+void uct_simple_link_finish(uct_link_t *link);
 
 #endif

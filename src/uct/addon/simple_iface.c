@@ -9,9 +9,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <stdlib.h>
-#include <unistd.h>
 
-enum { UCT_SIMPLE_LAST_RANK = 1000, UCT_SIMPLE_EVENTS = 32, UCT_SIMPLE_DRAIN_POLL_USEC = 200 };
+enum { UCT_SIMPLE_LAST_RANK = 1000, UCT_SIMPLE_EVENTS = 32 };
 
 UCS_STATIC_ASSERT(sizeof(uct_simple_address_t) <= sizeof(struct sockaddr_storage))
 
@@ -229,22 +228,15 @@ static UCS_CLASS_INIT_FUNC(uct_simple_iface_t, const uct_link_iface_args_t *args
 
 static UCS_CLASS_CLEANUP_FUNC(uct_simple_iface_t)
 {
-    ucs_async_context_t *async = self->super.worker->async;
+    uct_link_t *link;
 
     if (!(self->super.flags & UCT_IFACE_NO_LISTEN)) {
         uct_acceptor_stop(&self->acceptor);
     }
     uct_link_iface_close_links(&self->super);
-
-    /* Each link has a deadline. */
-    ucs_async_lock(async);
-    while (self->num_draining > 0) {
-        ucs_async_unlock(async);
-        usleep(UCT_SIMPLE_DRAIN_POLL_USEC);
-        ucs_async_lock(async);
+    ucs_list_for_each (link, &self->super.links, list) {
+        uct_simple_link_finish(link);
     }
-    ucs_async_unlock(async);
-
     uct_link_iface_destroy_links(&self->super);
     uct_simple_iface_release(self);
 }

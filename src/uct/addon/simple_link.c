@@ -9,6 +9,7 @@
 
 #include <errno.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #define UCT_SIMPLE_MIN_RETRY (1 * UCS_NSEC_PER_MSEC)
 #define UCT_SIMPLE_MAX_RETRY (64 * UCS_NSEC_PER_MSEC)
@@ -18,9 +19,10 @@
 #define UCT_SIMPLE_GOODBYE_PATIENCE (100 * UCS_NSEC_PER_MSEC)
 
 enum {
-    UCT_SIMPLE_GOODBYE     = UCT_FRAME_TYPES,
-    UCT_SIMPLE_BATCH       = 32, /* messages from one link in one progress call */
-    UCT_SIMPLE_EAGER_LIMIT = 256 * 1024
+    UCT_SIMPLE_GOODBYE         = UCT_FRAME_TYPES,
+    UCT_SIMPLE_BATCH           = 32, /* messages from one link in one progress call */
+    UCT_SIMPLE_DRAIN_POLL_USEC = 500,
+    UCT_SIMPLE_EAGER_LIMIT     = 256 * 1024
 };
 
 static uct_simple_link_t *uct_simple_link(uct_link_t *link)
@@ -247,7 +249,6 @@ static void uct_simple_link_release(uct_simple_link_t *link)
     if (link->is_opened && (uct_simple_transport(link)->close != NULL)) {
         uct_simple_transport(link)->close(&link->socket);
     }
-    --uct_simple_iface(link->super.iface)->num_draining;
     uct_link_release(&link->super);
 }
 
@@ -267,6 +268,23 @@ static void uct_simple_link_retry(ucs_async_timer_t *timer)
 
     link->retry_period = ucs_min(2 * link->retry_period, UCT_SIMPLE_MAX_RETRY);
     ucs_async_timer_start(timer, link->retry_period);
+}
+
+/* This does not rely on the service thread, which the caller may be holding up. */
+void uct_simple_link_finish(uct_link_t *base)
+{
+    uct_simple_link_t   *link  = uct_simple_link(base);
+    ucs_async_context_t *async = base->iface->worker->async;
+
+    ucs_async_lock(async);
+    while (ucs_async_timer_is_running(&link->retry)) {
+        ucs_async_timer_stop(&link->retry);
+        ucs_async_unlock(async);
+        usleep(UCT_SIMPLE_DRAIN_POLL_USEC);
+        ucs_async_lock(async);
+        uct_simple_link_retry(&link->retry);
+    }
+    ucs_async_unlock(async);
 }
 
 static ucs_status_t uct_simple_link_greet(uct_link_t *link, uct_greeting_t *greeting)
@@ -324,7 +342,6 @@ static void uct_simple_link_stop(uct_link_t *base)
     uct_link_iface_set_polled(base->iface, !ucs_list_is_empty(&iface->open));
 
     ucs_async_lock(base->iface->worker->async);
-    ++iface->num_draining;
     link->deadline     = ucs_time_now() + UCT_SIMPLE_FRAME_PATIENCE;
     link->retry_period = UCT_SIMPLE_MIN_RETRY;
     ucs_async_timer_stop(&link->retry);
