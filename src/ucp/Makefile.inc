@@ -34,6 +34,7 @@ libweft_ucp_la_SOURCES = \
     src/ucp/core/ep.h \
     src/ucp/core/flush.c \
     src/ucp/core/flush.h \
+    src/ucp/core/mailbox.h \
     src/ucp/core/op.c \
     src/ucp/core/op.h \
     src/ucp/core/recv.c \
@@ -52,6 +53,9 @@ libweft_ucp_la_SOURCES = \
     src/ucp/core/worker.h \
     src/ucp/dt/buffer.c \
     src/ucp/dt/buffer.h \
+    src/ucp/rma/access.h \
+    src/ucp/rma/access_send.c \
+    src/ucp/rma/access_serve.c \
     src/ucp/rma/atomic.h \
     src/ucp/rma/region.c \
     src/ucp/rma/region.h \
@@ -60,6 +64,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/rma/rma.h \
     src/ucp/rma/rma_send.c \
     src/ucp/rma/rma_serve.c \
+    src/ucp/rma/vector.c \
+    src/ucp/rma/vector.h \
     src/ucp/rndv/rndv.c \
     src/ucp/rndv/rndv.h \
     src/ucp/stream/stream.c \
@@ -73,12 +79,20 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/address.h \
     src/ucp/wireup/call.c \
     src/ucp/wireup/call.h \
+    src/ucp/wireup/card.c \
+    src/ucp/wireup/card.h \
     src/ucp/wireup/dial.c \
     src/ucp/wireup/dial.h \
+    src/ucp/wireup/door.c \
+    src/ucp/wireup/door.h \
     src/ucp/wireup/listener.c \
     src/ucp/wireup/listener.h \
+    src/ucp/wireup/manager.c \
+    src/ucp/wireup/manager.h \
     src/ucp/wireup/name.c \
-    src/ucp/wireup/name.h
+    src/ucp/wireup/name.h \
+    src/ucp/wireup/quest.c \
+    src/ucp/wireup/quest.h
 
 public_headers += \
     src/ucp/api/device/ucp_host.h \

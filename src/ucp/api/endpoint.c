@@ -12,7 +12,7 @@ static ucs_status_t ucp_api_ep_open(ucp_worker_h worker, const ucp_ep_params_t *
     unsigned flags = UCP_FIELD(params, UCP_EP_PARAM_FIELD_FLAGS, flags, 0);
 
     if (params->field_mask & UCP_EP_PARAM_FIELD_CONN_REQUEST) {
-        return ucp_listener_accept(worker, params->conn_request, ep_p);
+        return ucp_listener_accept(worker, params->conn_request, (ucp_note_t){0}, ep_p);
     }
 
     if ((params->field_mask & UCP_EP_PARAM_FIELD_SOCK_ADDR) &&
@@ -23,7 +23,7 @@ static ucs_status_t ucp_api_ep_open(ucp_worker_h worker, const ucp_ep_params_t *
             (params->field_mask & UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR) ? &params->local_sockaddr
                                                                       : NULL,
             (flags & UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID) ? ucp_api_worker(worker)->client_id : 0,
-            ep_p);
+            (ucp_note_t){0}, ep_p);
     }
 
     if (UCP_FIELD(params, UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, address, NULL) != NULL) {

@@ -10,7 +10,7 @@ static void ucp_api_listener_accept(ucp_conn_request_h request, void *arg)
     ucp_listener_t *listener = request->listener;
     ucp_ep_t       *ep;
 
-    if (ucp_listener_accept(listener->worker, request, &ep) == UCS_OK) {
+    if (ucp_listener_accept(listener->worker, request, (ucp_note_t){0}, &ep) == UCS_OK) {
         listener->on_accept.cb(ep, listener->on_accept.arg);
     }
 }
@@ -55,18 +55,15 @@ void ucp_listener_destroy(ucp_listener_h listener)
 
 ucs_status_t ucp_listener_query(ucp_listener_h listener, ucp_listener_attr_t *attr)
 {
-    uct_listener_attr_t uct_attr = {.field_mask = UCT_LISTENER_ATTR_FIELD_SOCKADDR};
-    ucs_status_t        status   = uct_listener_query(listener->uct, &uct_attr);
-
-    if ((status == UCS_OK) && (attr->field_mask & UCP_LISTENER_ATTR_FIELD_SOCKADDR)) {
-        attr->sockaddr = uct_attr.sockaddr;
+    if (attr->field_mask & UCP_LISTENER_ATTR_FIELD_SOCKADDR) {
+        ucp_listening_address(&listener->listening, &attr->sockaddr);
     }
-    return status;
+    return UCS_OK;
 }
 
 ucs_status_t ucp_listener_reject(ucp_listener_h listener, ucp_conn_request_h conn_request)
 {
-    ucp_listener_refuse(conn_request);
+    ucp_listener_refuse(conn_request, (ucp_note_t){0});
     return UCS_OK;
 }
 

@@ -267,7 +267,7 @@ void ucp_request_cancel(ucp_worker_h worker, void *request)
 {
     ucp_worker_enter(worker);
     if (ucp_request_check_status(request) == UCS_INPROGRESS) {
-        ucp_op_cancel(worker, &ucp_request_of(request)->op);
+        ucp_op_cancel(&worker->match_queue, &ucp_request_of(request)->op);
     }
     ucp_worker_leave(worker);
 }

@@ -14,7 +14,7 @@ static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_tag_send(ucp_ep_h ep, const void 
     }
 
     request->op.tag = tag;
-    ucp_tag_send(ep, &request->op);
+    ucp_tag_send(ep, &request->op, NULL);
     return ucp_request_end(request, param);
 }
 
@@ -66,6 +66,17 @@ ucs_status_ptr_t ucp_tag_send_sync_nbx(ucp_ep_h ep, const void *buffer, size_t c
     return result;
 }
 
+static UCS_F_ALWAYS_INLINE ucp_match_bits_t ucp_api_bits(ucp_tag_t tag)
+{
+    return (ucp_match_bits_t){.tag = tag};
+}
+
+static UCS_F_ALWAYS_INLINE ucp_message_t *ucp_api_tag_find(ucp_worker_h worker, ucp_tag_t tag,
+                                                           ucp_tag_t mask)
+{
+    return ucp_tag_find(&worker->match_queue, ucp_api_bits(tag), ucp_api_bits(mask));
+}
+
 /* Receives a message or, if there is none, posts a receive. */
 static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_api_tag_recv(ucp_worker_h worker, void *buffer,
                                                              size_t count, ucp_message_t *message,
@@ -77,10 +88,10 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_api_tag_recv(ucp_worker_h worker
 
     if ((message != NULL) && ucp_tag_is_settled(message) &&
         !UCP_PARAM_HAS(param, FLAG_NO_IMM_CMPL) && !UCP_PARAM_HAS(param, FIELD_REQUEST) &&
-        ucp_param_is_plain(param, count, &length) && (message->offer.length <= length)) {
+        ucp_param_is_plain(param, count, &length) && (message->length <= length)) {
         if (UCP_PARAM_HAS(param, FIELD_RECV_INFO)) {
             *param->recv_info.tag_info =
-                (ucp_tag_recv_info_t){message->match.tag, message->offer.length};
+                (ucp_tag_recv_info_t){message->match.bits.tag, message->length};
         }
         ucp_tag_copy_out(message, buffer);
         return NULL;
@@ -100,7 +111,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_api_tag_recv(ucp_worker_h worker
     if (message != NULL) {
         ucp_tag_take(message, &request->op);
     } else {
-        ucp_tag_post(worker, &request->op, tag, mask);
+        ucp_tag_post(&worker->match_queue, &request->op, ucp_api_bits(tag), ucp_api_bits(mask));
     }
     return ucp_request_end(request, param);
 }
@@ -113,8 +124,8 @@ static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_tag_recv_any(ucp_worker_h worker,
     ucs_status_ptr_t result;
 
     ucp_worker_enter(worker);
-    result =
-        ucp_api_tag_recv(worker, buffer, count, ucp_tag_find(worker, tag, mask), tag, mask, param);
+    result = ucp_api_tag_recv(worker, buffer, count, ucp_api_tag_find(worker, tag, mask), tag, mask,
+                              param);
     ucp_worker_leave(worker);
     return result;
 }
@@ -132,7 +143,7 @@ static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_tag_post(ucp_worker_h worker, voi
 
     request->stage = UCP_REQUEST_PENDING;
     ucp_buffer_init(&request->op.buffer, buffer, length);
-    ucp_tag_post(worker, &request->op, tag, mask);
+    ucp_tag_post(&worker->match_queue, &request->op, ucp_api_bits(tag), ucp_api_bits(mask));
     return ucp_request_handle(request);
 }
 
@@ -156,9 +167,9 @@ ucp_tag_message_h ucp_tag_probe_nb(ucp_worker_h worker, ucp_tag_t tag, ucp_tag_t
     ucp_message_t *message;
 
     ucp_worker_enter(worker);
-    message = ucp_tag_find(worker, tag, tag_mask);
+    message = ucp_api_tag_find(worker, tag, tag_mask);
     if (message != NULL) {
-        *info = (ucp_tag_recv_info_t){message->match.tag, message->offer.length};
+        *info = (ucp_tag_recv_info_t){message->match.bits.tag, message->length};
         if (remove) {
             ucp_tag_claim(message);
         }

@@ -129,8 +129,8 @@ static ucs_status_t ucp_api_worker_address(ucp_worker_h worker, ucp_worker_attr_
     uint8_t  bytes[UCP_ADDRESS_MAX];
 
     ucp_worker_enter(worker);
-    attr->address_length =
-        ucp_address_pack(worker, !!(flags & UCP_WORKER_ADDRESS_FLAG_NET_ONLY), bytes);
+    attr->address_length = ucp_address_pack(worker, !!(flags & UCP_WORKER_ADDRESS_FLAG_NET_ONLY),
+                                            bytes, UCP_ADDRESS_MAX);
     ucp_worker_leave(worker);
 
     attr->address = malloc(attr->address_length);
@@ -184,7 +184,7 @@ void ucp_worker_print_info(ucp_worker_h handle, FILE *stream)
 
     ucp_worker_enter(handle);
     fprintf(stream, "#\n# UCP worker '%s'\n#\n#      address: %zu bytes\n#  thread mode: %s\n",
-            worker->name, ucp_address_pack(handle, 0, address),
+            worker->name, ucp_address_pack(handle, 0, address, UCP_ADDRESS_MAX),
             ucs_thread_mode_names[worker->thread_mode]);
     for (unsigned i = 0; i < handle->num_ifaces; ++i) {
         const uct_link_iface_t *iface = handle->ifaces[i].iface;

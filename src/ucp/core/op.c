@@ -13,6 +13,7 @@ void ucp_op_bind(ucp_op_t *op, const ucp_proto_t *proto, ucp_session_t *session,
     op->ep           = ep;
     op->id           = 0;
     op->wants_cancel = 0;
+    op->label        = NULL;
     ucs_list_head_init(&op->list);
     if (ep != NULL) {
         ucp_ep_hold(ep);
@@ -99,11 +100,11 @@ ucp_op_t *ucp_op_lookup(const ucp_session_t *session, uint64_t id)
     return ((op != NULL) && (op->session == session)) ? op : NULL;
 }
 
-void ucp_op_cancel(ucp_worker_t *worker, ucp_op_t *op)
+void ucp_op_cancel(ucp_match_queue_t *queue, ucp_op_t *op)
 {
     switch (op->state) {
     case UCP_OP_POSTED:
-        ucp_match_unpost(&worker->match_queue, &op->recv.match);
+        ucp_match_unpost(queue, &op->recv.match);
         op->recv.tag = op->recv.length = 0;
         ucp_op_complete_unbound(op, UCS_ERR_CANCELED);
         break;

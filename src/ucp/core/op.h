@@ -4,8 +4,9 @@
 #ifndef UCP_OP_H
 #define UCP_OP_H
 
+#include "mailbox.h"
+
 #include <ucp/dt/buffer.h>
-#include <ucp/tag/match.h>
 #include <uct/base/link.h>
 
 BEGIN_C_DECLS
@@ -54,9 +55,12 @@ typedef struct {
 
 /* Tagged receives, and the fetching of an active message's payload. */
 typedef struct {
-    uint64_t tag;      /* the message's */
-    size_t   length;   /* the message's, which may be more than the buffer's */
-    uint64_t offer_id; /* the sender's, if it waits for an answer */
+    uint64_t       tag;      /* the message's */
+    size_t         length;   /* the message's, which may be more than the buffer's */
+    uint64_t       offer_id; /* the sender's, if it waits for an answer */
+    ucp_session_t *sender;
+    ucp_label_t    label;        /* left as it was by a message that has none */
+    int            owes_receipt; /* even for a payload that it asks for */
     union {
         ucp_match_recv_t match;
         uct_pull_t       pull;
@@ -93,6 +97,17 @@ typedef struct {
 } ucp_rma_t;
 
 typedef struct {
+    uint64_t key;
+    uint64_t address;
+    int      is_in_flight; /* a read that has been sent */
+
+    /* Vectors only. Each array has `length` bytes, as has the target. */
+    const void *operands, *comparands;
+    uint16_t    length;
+    uint8_t     vector_op, vector_type;
+} ucp_access_op_t;
+
+typedef struct {
     uint64_t     covers; /* the session's count of remote accesses when this went out */
     ucp_op_t    *whole;  /* the worker's flush of which this is a part */
     size_t       parts;  /* of such a flush, those not yet complete */
@@ -111,7 +126,11 @@ struct ucp_op {
         ucp_stream_recv_t stream;
         ucp_rma_t         rma;
         ucp_flush_t       flush;
-        uint64_t          reply_to; /* the id of the peer's operation that this serves */
+        ucp_access_op_t   access;
+        struct {
+            uint64_t    reply_to; /* the id of the peer's operation that this serves */
+            ucp_label_t reply_label;
+        };
     };
 
     /* Set by ucp_op_bind(). */
@@ -120,6 +139,7 @@ struct ucp_op {
     ucp_ep_t          *ep; /* or NULL */
     uint64_t           id; /* or 0: the name by which the peer answers */
     ucs_list_link_t    list;
+    const ucp_label_t *label; /* for its head; NULL unless the caller then sets it */
 };
 
 /* Completes an operation that was never bound. */
@@ -150,8 +170,9 @@ void         ucp_op_drop_id(ucp_op_t *op);
 /* The operation that a peer names, or NULL if it is over or is not this session's. */
 ucp_op_t *ucp_op_lookup(const ucp_session_t *session, uint64_t id);
 
-/* Completes it with UCS_ERR_CANCELED if that is still possible, at once or when the peer agrees. */
-void ucp_op_cancel(ucp_worker_t *worker, ucp_op_t *op);
+/* Completes it with UCS_ERR_CANCELED if that is still possible, at once or when the peer agrees.
+ * `queue` matters only to a posted receive. */
+void ucp_op_cancel(ucp_match_queue_t *queue, ucp_op_t *op);
 
 /* An operation of the engine's own, with an empty buffer, that frees itself. NULL without memory.
  */

@@ -8,10 +8,12 @@
 #include "send.h"
 
 #include <ucp/am/am.h>
+#include <ucp/rma/access.h>
 #include <ucp/rma/rma.h>
 #include <ucp/rndv/rndv.h>
 #include <ucp/stream/stream.h>
 #include <ucp/tag/tag.h>
+#include <ucp/wireup/door.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 
@@ -215,6 +217,34 @@ static void ucp_recv_on_notice(uct_link_t *link, const uint8_t *data, size_t len
     }
 }
 
+/* The handler is told that the frame was labelled, by the type. */
+static void ucp_recv_on_labelled(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+{
+    static const uct_frame_handler_t handlers[] = {
+        [UCP_FRAME_TAG_SHORT] = ucp_tag_on_any_short, [UCP_FRAME_TAG] = ucp_tag_on_eager,
+        [UCP_FRAME_TAG_OFFER] = ucp_tag_on_offer,     [UCP_FRAME_PUT] = ucp_access_on_write,
+        [UCP_FRAME_GET] = ucp_access_on_read,         [UCP_FRAME_ATOMIC] = ucp_access_on_vector};
+    ucp_session_t *session = ucp_session_of(link);
+
+    if (ucs_unlikely((length < UCP_LABEL_SIZE) ||
+                     (data[UCP_LABEL_TYPE] >= ucs_static_array_size(handlers)) ||
+                     (handlers[data[UCP_LABEL_TYPE]] == NULL))) {
+        uct_link_reject_frame(link, type, length);
+        return;
+    }
+
+    session->rx.label = (ucp_label_t){.immediate = ucs_load_le64(data + UCP_LABEL_VALUE),
+                                      .queue     = ucs_load_le16(data + UCP_LABEL_QUEUE),
+                                      .flags     = data[UCP_LABEL_FLAGS]};
+    if (ucs_unlikely(session->rx.label.queue >= session->mailbox->num_queues)) {
+        ucs_warn("%s has addressed a receive context that this endpoint does not have",
+                 uct_peer_name(&link->peer).text);
+        uct_link_fail(link, UCS_ERR_OUT_OF_RANGE, "the peer addressed a queue that is not here");
+        return;
+    }
+    handlers[data[UCP_LABEL_TYPE]](link, data + UCP_LABEL_SIZE, length - UCP_LABEL_SIZE, type);
+}
+
 const uct_link_handlers_t ucp_link_handlers = {
     .frame    = {[UCP_FRAME_TAG_SHORT]                = ucp_tag_on_short,
                  [UCP_FRAME_TAG]                      = ucp_tag_on_eager,
@@ -227,6 +257,8 @@ const uct_link_handlers_t ucp_link_handlers = {
                  [UCP_FRAME_GET]                      = ucp_rma_on_get,
                  [UCP_FRAME_ATOMIC]                   = ucp_rma_on_atomic,
                  [UCP_FRAME_DATA]                     = ucp_rndv_on_data,
+                 [UCP_FRAME_LABELLED]                 = ucp_recv_on_labelled,
+                 [UCP_FRAME_NAME]                     = ucp_door_on_name,
                  [UCP_NOTICE_DONE... UCP_NOTICE_KEEP] = ucp_recv_on_notice,
                  [UCT_FRAME_BULK]                     = ucp_recv_on_bulk},
     .place    = ucp_recv_place,

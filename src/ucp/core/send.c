@@ -130,30 +130,27 @@ static int ucp_send_fits(const ucp_op_t *op, size_t head_length)
 
     /* Other kinds can fail to pack, which only a payload that follows can own up to. */
     return (op->buffer.kind < UCP_BUFFER_GENERIC) && (op->buffer.length <= link->max_frame) &&
-           (head_length + op->buffer.length <=
+           (ucp_label_size(op->label) + head_length + op->buffer.length <=
             (op->proto->prefers_one_frame ? link->max_frame : link->best_frame));
 }
 
 uint8_t *ucp_send_reserve(ucp_op_t *op, size_t head_length)
 {
-    uct_link_t *link = op->session->link;
-
-    return uct_link_reserve(link,
-                            head_length + (ucp_send_fits(op, head_length) ? op->buffer.length : 0));
+    return ucp_send_reserve_head(op, head_length +
+                                         (ucp_send_fits(op, head_length) ? op->buffer.length : 0));
 }
 
 ucs_status_t ucp_send_commit(ucp_op_t *op, ucp_frame_type_t type, uint8_t *frame,
                              size_t head_length)
 {
-    uct_link_t *link = op->session->link;
-
     if (ucp_send_fits(op, head_length) || (op->buffer.length == 0)) {
         ucp_buffer_pack_all(&op->buffer, frame + head_length);
-        return link->ops->commit(link, type, head_length + op->buffer.length, UCT_SEND_BURST);
+        return ucp_send_commit_head(op, type, frame, head_length + op->buffer.length,
+                                    UCT_SEND_BURST);
     }
 
     ucp_op_move(op, UCP_OP_SENDING);
-    return link->ops->commit(link, type, head_length, UCT_SEND_MORE);
+    return ucp_send_commit_head(op, type, frame, head_length, UCT_SEND_MORE);
 }
 
 static ucs_status_t ucp_send_copy_piece(uct_link_t *link, ucp_buffer_t *buffer)
@@ -211,8 +208,7 @@ static ucs_status_t ucp_send_payload(ucp_op_t *op)
 /* Returns whether the operation has left the head of its queue. */
 static int ucp_send_advance(ucp_op_t *op)
 {
-    ucp_session_t *session = op->session;
-    ucs_status_t   status  = (op->state == UCP_OP_SENDING) ? UCS_OK : op->proto->send(op);
+    ucs_status_t status = (op->state == UCP_OP_SENDING) ? UCS_OK : op->proto->send(op);
 
     if (op->state == UCP_OP_SENDING) {
         status = ucp_send_payload(op);
@@ -227,7 +223,7 @@ static int ucp_send_advance(ucp_op_t *op)
     } else if (!UCS_STATUS_IS_ERR(status) && (op->id != 0)) {
         ucp_op_move(op, op->proto->await);
         if (op->wants_cancel) {
-            ucp_op_cancel(session->worker, op);
+            ucp_op_cancel(NULL, op);
         }
     } else if (status == UCS_INPROGRESS) {
         ucp_op_move(op, UCP_OP_HELD);

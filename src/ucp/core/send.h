@@ -25,8 +25,44 @@ void ucp_send_hold(ucp_op_t *op, ucp_ep_t *ep);
 /* Sends what it can. Only from progress. */
 void ucp_send_run(ucp_session_t *session);
 
-/* For a protocol's `send`: reserves a frame for a head of that length and, if it fits, all of the
- * operation's payload. NULL: no room. The caller writes the head and calls ucp_send_commit(). */
+static UCS_F_ALWAYS_INLINE size_t ucp_label_size(const ucp_label_t *label)
+{
+    return (label != NULL) ? UCP_LABEL_SIZE : 0;
+}
+
+static UCS_F_ALWAYS_INLINE void ucp_label_pack(uint8_t *frame, ucp_frame_type_t type,
+                                               const ucp_label_t *label)
+{
+    frame[UCP_LABEL_TYPE]  = type;
+    frame[UCP_LABEL_FLAGS] = label->flags;
+    ucs_store_le16(frame + UCP_LABEL_QUEUE, label->queue);
+    ucs_store_le64(frame + UCP_LABEL_VALUE, label->immediate);
+}
+
+/* For a protocol's `send`: a frame that has the operation's label, if there is one, and then `size`
+ * bytes, which the caller writes at the result. NULL: no room. */
+static inline uint8_t *ucp_send_reserve_head(ucp_op_t *op, size_t size)
+{
+    uint8_t *frame = uct_link_reserve(op->session->link, ucp_label_size(op->label) + size);
+
+    return (frame != NULL) ? (frame + ucp_label_size(op->label)) : NULL;
+}
+
+static inline ucs_status_t ucp_send_commit_head(ucp_op_t *op, ucp_frame_type_t type, uint8_t *head,
+                                                size_t size, uct_send_mode_t mode)
+{
+    uct_link_t *link = op->session->link;
+
+    if (op->label == NULL) {
+        return link->ops->commit(link, type, size, mode);
+    }
+    ucp_label_pack(head - UCP_LABEL_SIZE, type, op->label);
+    return link->ops->commit(link, UCP_FRAME_LABELLED, UCP_LABEL_SIZE + size, mode);
+}
+
+/* The same for an operation with a payload: reserves a frame for a head of that length and, if it
+ * fits, all of the operation's payload. NULL: no room. The caller writes the head and calls
+ * ucp_send_commit(). */
 uint8_t *ucp_send_reserve(ucp_op_t *op, size_t head_length);
 
 /* Adds the payload, or leaves it to follow. Returns what `send` should. */

@@ -8,6 +8,7 @@
 
 #include <ucp/wireup/call.h>
 #include <ucp/wireup/dial.h>
+#include <ucp/wireup/door.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/sock.h>
@@ -51,6 +52,7 @@ static void ucp_session_set_state(ucp_session_t *session, ucp_session_state_t st
     ucp_send_update(session);
     if (state != UCP_SESSION_CONNECTING) {
         ucp_dial_stop(session);
+        ucp_call_stop(session);
     }
     if (ucp_session_is_local(session)) {
         session->worker->crowd = UCP_CROWD_UNKNOWN;
@@ -100,11 +102,12 @@ static ucp_session_t *ucp_session_new(ucp_worker_t *worker, const uct_peer_t *pe
         return NULL;
     }
 
-    *session = (ucp_session_t){.worker    = worker,
-                               .peer      = *peer,
-                               .ticket    = *ticket,
-                               .is_listed = is_listed,
-                               .elem.key  = ucs_load_le64(ucp_session_key(peer, ticket)->bytes)};
+    *session         = (ucp_session_t){.worker    = worker,
+                                       .peer      = *peer,
+                                       .ticket    = *ticket,
+                                       .is_listed = is_listed,
+                                       .elem.key  = ucs_load_le64(ucp_session_key(peer, ticket)->bytes)};
+    session->mailbox = worker->mailbox;
     ucp_send_init(session);
     ucp_credit_init(session);
     ucs_hash_init(&session->rx.envelopes);
@@ -154,6 +157,27 @@ ucp_session_t *ucp_session_new_private(ucp_worker_t *worker, const uct_peer_t *p
     return session;
 }
 
+ucp_session_t *ucp_session_new_interim(ucp_worker_t *worker)
+{
+    ucp_session_t *session;
+
+    ucs_async_lock(worker->uct->async);
+    session = ucp_session_new(worker, &(uct_peer_t){0}, &(uct_id_t){{0}}, 0);
+    ucs_async_unlock(worker->uct->async);
+    return session;
+}
+
+ucs_status_t ucp_session_set_name(ucp_session_t *session, const ucp_name_t *name)
+{
+    if ((session->name == NULL) && ((session->name = malloc(sizeof(*name))) == NULL)) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    *session->name  = *name;
+    session->source = ucp_name_key(name);
+    return UCS_OK;
+}
+
 static void ucp_session_free(ucp_session_t *session)
 {
     ucs_async_timer_stop(&session->timer);
@@ -162,8 +186,9 @@ static void ucp_session_free(ucp_session_t *session)
     ucs_list_del(&session->list);
     ucs_list_del(&session->unflushed);
     ucs_hash_cleanup(&session->rx.envelopes);
-    free(session->call);
+    ucp_call_free(session->call);
     free(session->address);
+    free(session->name);
     free(session->reason);
     free(session);
 }
@@ -203,7 +228,11 @@ void ucp_session_connect(ucp_session_t *session)
 {
     if (session->state == UCP_SESSION_IDLE) {
         ucp_session_set_state(session, UCP_SESSION_CONNECTING);
-        ucp_dial_address(session);
+        if ((session->address == NULL) && (session->name != NULL)) {
+            ucp_call_look_up(session);
+        } else {
+            ucp_dial_address(session);
+        }
     }
 }
 
@@ -234,12 +263,17 @@ void ucp_session_on_opened(uct_link_t *link)
 
     session->link           = link;
     session->iface          = link->iface;
+    session->inbox          = session->mailbox->queues[0];
     session->tx.eager_limit = ucp_session_eager_limit(session);
     session->tx.short_limit =
         ucs_min(session->tx.eager_limit, (size_t)link->best_frame - UCP_TAG_SHORT_HEAD + 1);
     ucp_dial_report_choice(session);
+    ucp_door_introduce(session);
     ucp_session_set_state(session, UCP_SESSION_OPEN);
     ucp_send_run(session);
+    if (session->mailbox->on_open != NULL) {
+        session->mailbox->on_open(session);
+    }
 }
 
 /* Ending. */
@@ -263,7 +297,6 @@ static void ucp_session_drop_link(ucp_session_t *session)
 
     ucs_async_lock(session->worker->uct->async);
     ucp_session_unlist(session);
-    ucp_call_hang_up(session);
     ucp_session_set_state(session, UCP_SESSION_ENDED);
     link            = session->chosen;
     session->chosen = session->link = NULL;
@@ -324,17 +357,23 @@ static int ucp_session_is_unused(const ucp_session_t *session)
            (session->rx.left == 0) && (session->rx.num_offers == 0);
 }
 
-static void ucp_session_hand_over(ucp_session_t *old, ucp_session_t *session)
+static void ucp_session_move_work(ucp_session_t *old, ucp_session_t *session)
 {
     ucp_op_t *op;
 
+    if (old->name != NULL) {
+        free(session->name);
+        session->name   = old->name;
+        session->source = old->source;
+        old->name       = NULL;
+    }
     if (session->address == NULL) {
         session->address = old->address;
         old->address     = NULL;
     }
 
     ucp_ep_move_all(old, session);
-    session->rma = old->rma;
+    session->rma.has_bare_reads |= old->rma.has_bare_reads;
     ucs_list_for_each (op, &old->tx.queue, list) {
         op->session = session;
     }
@@ -345,8 +384,26 @@ static void ucp_session_hand_over(ucp_session_t *old, ucp_session_t *session)
         ucp_session_handle_errors(session);
     }
     ucp_flush_note(session);
-    ucp_session_connect(session);
+    ucp_send_update(session);
     ucp_session_schedule(session); /* a close may have been waiting for the old one's timer */
+}
+
+static void ucp_session_hand_over(ucp_session_t *old, ucp_session_t *session)
+{
+    session->rma = old->rma;
+    ucp_session_move_work(old, session);
+    ucp_session_connect(session);
+}
+
+void ucp_session_succeed(ucp_session_t *interim, ucp_session_t *session)
+{
+    ucp_session_move_work(interim, session);
+    ucp_session_end(interim, UCS_ERR_CANCELED, "another session has taken over");
+}
+
+void ucp_session_start_connecting(ucp_session_t *session)
+{
+    ucp_session_set_state(session, UCP_SESSION_CONNECTING);
 }
 
 /* The peer has served every access before agreeing to close, so a flush of the worker has nothing
@@ -370,7 +427,8 @@ static void ucp_session_retire(ucp_session_t *session)
 
     ucs_async_lock(session->worker->uct->async);
     ucp_session_unlist(session);
-    if (!ucs_list_is_empty(&session->eps) && (session->address != NULL) &&
+    if (!ucs_list_is_empty(&session->eps) &&
+        ((session->address != NULL) || (session->name != NULL)) &&
         ((successor = ucp_session_get(session->worker, &session->peer)) != NULL)) {
         ucp_session_hand_over(session, successor);
     }
@@ -482,8 +540,8 @@ static void ucp_session_run(uct_task_t *task)
     ucs_async_context_t *async   = session->worker->uct->async;
 
     ucp_session_end_deserted(session);
+    ucp_call_advance(session);
     if (session->state == UCP_SESSION_CONNECTING) {
-        ucp_call_advance(session);
         ucp_dial_advance(session);
     } else if (session->state == UCP_SESSION_OPEN) {
         ucp_send_run(session);

@@ -12,6 +12,7 @@
 #include "wire.h"
 #include "worker.h"
 
+#include <ucp/wireup/name.h>
 #include <ucs/datastruct/queue.h>
 
 BEGIN_C_DECLS
@@ -37,10 +38,19 @@ typedef void (*ucp_sink_done_t)(ucp_session_t *session, void *arg, ucs_status_t 
 
 typedef enum { UCP_CREDIT_FLOWING, UCP_CREDIT_ASKED, UCP_CREDIT_DENIED } ucp_credit_state_t;
 
+/* The parts so far of an access that has several. */
+typedef struct {
+    size_t length;
+    int    has_failed;
+} ucp_access_sum_t;
+
 struct ucp_session {
     ucp_worker_t       *worker;
     uct_link_t         *link; /* while open or retiring */
     ucp_session_state_t state;
+    ucp_mailbox_t      *mailbox; /* the worker's, unless it is replaced before this opens */
+    ucp_match_queue_t  *inbox;   /* its first queue */
+    uint64_t            source;  /* the key of the peer's name, or 0 */
 
     struct {
         uct_link_t        *clear;  /* the link, while it is open and nothing is queued; or NULL */
@@ -70,15 +80,23 @@ struct ucp_session {
 
         size_t     num_offers; /* the peer's messages that await an answer */
         ucs_hash_t envelopes;  /* those of them that it can still cancel, by its id */
+
+        ucp_label_t label; /* of the frame that is being handled, if that has one */
+        struct {
+            ucp_label_t label;
+            uint64_t    id;
+        } write;                         /* the access under way */
+        ucp_access_sum_t access_sums[2]; /* of reads, and of writes */
     } rx;
 
     /* Counts of the accesses that the peer serves in software. */
     struct {
         uint64_t issued;
         uint64_t confirmed;
-        uint64_t fence;        /* until so many are confirmed, none may bypass the link */
-        size_t   num_gets;     /* in flight */
-        int      has_mappings; /* some of the peer's memory is mapped here */
+        uint64_t fence;          /* until so many are confirmed, none may bypass the link */
+        size_t   num_gets;       /* in flight */
+        int      has_mappings;   /* some of the peer's memory is mapped here */
+        int      has_bare_reads; /* a read has been started, and no fence since */
     } rma;
 
     ucs_list_link_t waiting; /* operations */
@@ -98,8 +116,9 @@ struct ucp_session {
     uct_peer_t              peer;
     uct_id_t                ticket;
     uint8_t                *address; /* the peer's, if an endpoint has given it */
+    ucp_name_t             *name;    /* likewise, or if the peer has told it */
     struct ucp_dial        *dial;    /* while connecting */
-    struct ucp_call        *call;    /* if it came through a listener */
+    struct ucp_call        *call;    /* if it came through a listener or a door */
     uct_task_t              task;
     ucs_async_timer_t       timer; /* posts the task */
 
@@ -138,6 +157,14 @@ ucp_session_t *ucp_session_get(ucp_worker_t *worker, const uct_peer_t *peer);
 ucp_session_t *ucp_session_new_private(ucp_worker_t *worker, const uct_peer_t *peer,
                                        const uct_id_t *ticket, int is_listed);
 
+/* A session for a peer that is known only by a plain name. Once that has been looked up, its
+ * endpoints and operations move on. */
+ucp_session_t *ucp_session_new_interim(ucp_worker_t *worker);
+void           ucp_session_succeed(ucp_session_t *interim, ucp_session_t *session);
+
+/* Returns UCS_ERR_NO_MEMORY or UCS_OK. */
+ucs_status_t ucp_session_set_name(ucp_session_t *session, const ucp_name_t *name);
+
 static inline void ucp_session_hold(ucp_session_t *session)
 {
     ++session->refs;
@@ -154,6 +181,9 @@ static inline void ucp_session_release(ucp_session_t *session)
 
 /* Starts to connect, unless it has. */
 void ucp_session_connect(ucp_session_t *session);
+
+/* For an idle session whose caller has the paths to dial. */
+void ucp_session_start_connecting(ucp_session_t *session);
 
 /* Has progress do whatever the session has to do next: now, from any thread; or after a time. */
 void ucp_session_schedule(ucp_session_t *session);

@@ -68,6 +68,12 @@ static ucs_config_field_t ucp_settings_table[] = {
     {"SHM_DEVICES", "all", "The same for shared memory, whose one device is \"memory\".",
      ucs_offsetof(ucp_settings_t, shm_devices), UCS_CONFIG_TYPE_ALLOW_LIST},
 
+    {"SOCKADDR_TLS_PRIORITY", "auto",
+     "The connection managers that listeners use and that clients try, in order: tcp, udp, "
+     "rdmacm.\n"
+     "Data then takes the best path. auto: the first whose transport UCX_TLS allows, and then tcp.",
+     ucs_offsetof(ucp_settings_t, managers), UCS_CONFIG_TYPE_STRING_ARRAY},
+
     {"RNDV_THRESH",
      "auto",
      "The size from which a payload stays with its sender until it is matched. That costs a round\n"

@@ -13,12 +13,13 @@ typedef struct {
 } ucp_threshold_t;
 
 typedef struct {
-    ucs_config_allow_list_t transports;
-    ucs_config_allow_list_t net_devices;
-    ucs_config_allow_list_t shm_devices;
-    ucp_threshold_t         rndv_threshold;
-    size_t                  unexpected_limit;
-    unsigned long           envelope_limit;
+    ucs_config_allow_list_t  transports;
+    ucs_config_allow_list_t  net_devices;
+    ucs_config_allow_list_t  shm_devices;
+    ucs_config_names_array_t managers;
+    ucp_threshold_t          rndv_threshold;
+    size_t                   unexpected_limit;
+    unsigned long            envelope_limit;
 } ucp_settings_t;
 
 extern ucs_config_global_list_entry_t ucp_settings_entry;

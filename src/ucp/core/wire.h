@@ -22,6 +22,8 @@ typedef enum {
     UCP_FRAME_ATOMIC,
     UCP_FRAME_DATA,
     UCP_FRAME_AM_SHORT,
+    UCP_FRAME_LABELLED, /* a label, and then the body of a frame of the type that it gives */
+    UCP_FRAME_NAME,     /* the sender's name, before any message */
 
     /* Notices: three 64-bit arguments, which may pass queued messages and come between the bulk
      * frames of a payload. */
@@ -42,6 +44,14 @@ typedef enum {
 enum { UCP_NOTICE_SIZE = 24 };
 
 typedef enum { UCP_GRANT_UNASKED, UCP_GRANT_ANSWER, UCP_GRANT_REFUSED } ucp_grant_t;
+
+enum {
+    UCP_LABEL_TYPE  = 0,
+    UCP_LABEL_FLAGS = 1,
+    UCP_LABEL_QUEUE = 2,
+    UCP_LABEL_VALUE = 4,
+    UCP_LABEL_SIZE  = 12
+};
 
 enum {
     UCP_TAG_TAG        = 0,
@@ -66,7 +76,7 @@ enum { UCP_AM_ID = 0, UCP_AM_HEADER_LENGTH = 2, UCP_AM_CHANNEL = 4, UCP_AM_WORD 
 
 enum { UCP_STREAM_CHANNEL = 0, UCP_STREAM_HEAD = 4 };
 
-/* Puts, gets and atomics. The last field is a put's channel, and otherwise an id. */
+/* Puts, gets and atomics. The last field is an id, or the channel of a put that has no label. */
 enum {
     UCP_RMA_KEY     = 0,
     UCP_RMA_ADDRESS = 8,
@@ -83,6 +93,14 @@ enum {
     UCP_ATOMIC_OPERAND = 32,
     UCP_ATOMIC_COMPARE = 40,
     UCP_ATOMIC_HEAD    = 48
+};
+
+/* A labelled atomic has these after the same four fields, and then its operands and comparands. */
+enum {
+    UCP_VECTOR_OPCODE  = 32,
+    UCP_VECTOR_TYPE    = 33,
+    UCP_VECTOR_FETCHES = 34,
+    UCP_VECTOR_HEAD    = 36
 };
 
 enum { UCP_DATA_ID = 0, UCP_DATA_LENGTH = 8, UCP_DATA_HEAD = 16 };

@@ -5,6 +5,7 @@
 #include "recv.h"
 
 #include <ucp/tag/tag.h>
+#include <ucp/wireup/door.h>
 #include <ucp/wireup/listener.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
@@ -76,6 +77,21 @@ ucs_status_t ucp_worker_prepare_sleep(ucp_worker_t *worker)
     return status;
 }
 
+/* A door reads the list from the service thread. */
+static ucs_status_t ucp_worker_add_iface(ucp_worker_t *worker, ucp_worker_iface_t entry)
+{
+    ucp_worker_iface_t *ifaces;
+
+    ucs_async_lock(worker->uct->async);
+    ifaces = reallocarray(worker->ifaces, worker->num_ifaces + 1, sizeof(*ifaces));
+    if (ifaces != NULL) {
+        worker->ifaces               = ifaces;
+        ifaces[worker->num_ifaces++] = entry;
+    }
+    ucs_async_unlock(worker->uct->async);
+    return (ifaces != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;
+}
+
 static ucs_status_t ucp_worker_open_iface(ucp_worker_t *worker, const ucp_transport_t *transport,
                                           const char *dev_name, int is_public)
 {
@@ -90,29 +106,21 @@ static ucs_status_t ucp_worker_open_iface(ucp_worker_t *worker, const ucp_transp
                                             (is_public ? 0 : UCT_IFACE_NO_LISTEN),
                                         .handlers     = &ucp_link_handlers,
                                         .handlers_arg = worker};
-    ucp_worker_iface_t         *ifaces =
-        reallocarray(worker->ifaces, worker->num_ifaces + 1, sizeof(*ifaces));
-    uct_link_iface_t *iface;
-    ucs_status_t      status;
+    uct_link_iface_t           *iface;
+    ucs_status_t                status = transport->component->iface_new(&args, &iface);
 
-    if (ifaces == NULL) {
-        return UCS_ERR_NO_MEMORY;
-    }
-
-    worker->ifaces = ifaces;
-    status         = transport->component->iface_new(&args, &iface);
     if (status != UCS_OK) {
         return status;
     }
 
     status = ucp_worker_watch(worker, iface->event_fd);
+    if (status == UCS_OK) {
+        status = ucp_worker_add_iface(worker, (ucp_worker_iface_t){iface, transport, is_public});
+    }
     if (status != UCS_OK) {
         iface->ops->destroy(iface);
-        return status;
     }
-
-    ifaces[worker->num_ifaces++] = (ucp_worker_iface_t){iface, transport, is_public};
-    return UCS_OK;
+    return status;
 }
 
 ucs_status_t ucp_worker_find_iface(ucp_worker_t *worker, const ucp_transport_t *transport,
@@ -173,6 +181,10 @@ static void ucp_worker_init_members(ucp_worker_t *worker)
 
     uct_peer_init(&worker->self);
     ucp_match_init(&worker->match_queue);
+    worker->own_queue   = &worker->match_queue;
+    worker->own_mailbox = (ucp_mailbox_t){.queues = &worker->own_queue, .num_queues = 1};
+    worker->mailbox =
+        (worker->options.mailbox != NULL) ? worker->options.mailbox : &worker->own_mailbox;
     ucs_id_table_init(&worker->op_ids);
     ucs_hash_init(&worker->session_table);
     ucs_list_head_init(&worker->sessions);
@@ -212,7 +224,7 @@ ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
     if ((status == UCS_OK) && options->can_sleep) {
         status = ucp_worker_open_events(worker);
     }
-    if (status == UCS_OK) {
+    if ((status == UCS_OK) && !options->only_listens) {
         status = ucp_worker_open_ifaces(worker);
     }
     if (status != UCS_OK) {
@@ -231,15 +243,14 @@ static void ucp_pool_cleanup(ucs_mpool_t *pool)
 /* Copes with a worker that is only partly set up. */
 void ucp_worker_cleanup(ucp_worker_t *worker)
 {
+    ucp_door_close(worker);
     ucp_listener_close_all(worker);
     ucp_session_end_all(worker);
-    ucp_tag_drop_all(worker);
+    ucp_tag_drop(worker->mailbox, worker, NULL);
     ucp_loan_recall_all(worker);
     ucp_session_free_all(worker);
 
-    if (worker->cm != NULL) {
-        uct_cm_close(worker->cm);
-    }
+    ucp_manager_close_all(worker);
     while (worker->num_ifaces > 0) {
         uct_link_iface_t *iface = worker->ifaces[--worker->num_ifaces].iface;
 

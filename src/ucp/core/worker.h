@@ -6,8 +6,8 @@
 #define UCP_WORKER_H
 
 #include "context.h"
+#include "mailbox.h"
 
-#include <ucp/tag/match.h>
 #include <uct/base/link_iface.h>
 #include <ucs/datastruct/id_table.h>
 #include <ucs/datastruct/mpool.h>
@@ -26,6 +26,8 @@ typedef struct {
     int    aborts_on_unhandled; /* ends the process if a transfer fails and no one asked to know */
     size_t local_processes;     /* as far as the caller knows, or 0 */
     size_t am_alignment;
+    int    only_listens;    /* it opens no interface, and others accept its listeners' requests */
+    ucp_mailbox_t *mailbox; /* NULL: one that has just the worker's own queue */
 } ucp_worker_options_t;
 
 typedef struct {
@@ -50,6 +52,10 @@ struct ucp_worker {
     ucp_context_t       *context;
     pthread_mutex_t      lock; /* recursive, as callbacks call in */
 
+    ucp_mailbox_t     *mailbox;
+    ucp_mailbox_t      own_mailbox;
+    ucp_match_queue_t *own_queue;
+
     ucs_id_table_t     op_ids;
     ucs_mpool_t        op_pool;
     ucs_mpool_t        notice_pool;
@@ -67,8 +73,9 @@ struct ucp_worker {
     uct_peer_t          self;
     ucp_worker_iface_t *ifaces;
     unsigned            num_ifaces;
-    uct_cm_h            cm;       /* opened on first need */
-    int                 event_fd; /* these two if it can sleep */
+    uct_cm_h            cms[UCP_MAX_TRANSPORTS]; /* by transport; opened on first need */
+    struct ucp_door    *door;                    /* or NULL */
+    int                 event_fd;                /* these two if it can sleep */
     int                 signal_fd;
     unsigned            fork_generation;
 

@@ -43,9 +43,26 @@ void ucp_buffer_finish_slow(ucp_buffer_t *buffer)
     buffer->kind = UCP_BUFFER_CONTIGUOUS;
     if (kind == UCP_BUFFER_GENERIC) {
         buffer->generic->ops.finish(buffer->state);
-    } else {
+    } else if (kind == UCP_BUFFER_REGION) {
         ucp_region_release(buffer->region);
     }
+}
+
+void ucp_buffer_slice(ucp_buffer_t *buffer, size_t offset, size_t length)
+{
+    buffer->length = length;
+    if (length == 0) {
+        return;
+    }
+
+    if (buffer->kind == UCP_BUFFER_CONTIGUOUS) {
+        buffer->base += offset;
+        return;
+    }
+    for (; offset >= buffer->iov->length; ++buffer->iov) {
+        offset -= buffer->iov->length;
+    }
+    buffer->iov_offset = offset;
 }
 
 void *ucp_buffer_open_window(ucp_buffer_t *buffer, size_t *length_p)
@@ -64,12 +81,16 @@ void *ucp_buffer_open_window(ucp_buffer_t *buffer, size_t *length_p)
         return (uint8_t *)buffer->iov->buffer + buffer->iov_offset;
     }
 
-    if ((buffer->kind == UCP_BUFFER_REGION) && !ucp_region_enter(buffer->region)) {
+    *length_p = ucp_buffer_left(buffer);
+    if (buffer->kind != UCP_BUFFER_REGION) {
+        return buffer->base + buffer->offset;
+    }
+
+    if (!ucp_region_enter(buffer->region)) {
         buffer->status = UCS_ERR_INVALID_ADDR;
         return NULL;
     }
-    *length_p = ucp_buffer_left(buffer);
-    return buffer->base + buffer->offset;
+    return ucp_region_at(buffer->region, (uintptr_t)buffer->base + buffer->offset, length_p);
 }
 
 void ucp_buffer_close_window(ucp_buffer_t *buffer, size_t used)

@@ -16,7 +16,8 @@ typedef enum {
     UCP_BUFFER_CONTIGUOUS,
     UCP_BUFFER_IOV,
     UCP_BUFFER_GENERIC,
-    UCP_BUFFER_REGION /* contiguous, but its owner may take it away at any time */
+    UCP_BUFFER_REGION, /* `base` is an address in a region, whose owner may take it away */
+    UCP_BUFFER_POOL    /* of a posted receive that stays posted, and hands out others */
 } UCS_S_PACKED ucp_buffer_kind_t;
 
 typedef struct {
@@ -38,6 +39,9 @@ typedef struct {
             const ucp_generic_dt_t *generic;
             void                   *state;
         };
+
+        /* The receive for a message of that length, or NULL without memory. */
+        ucp_op_t *(*carve)(ucp_op_t *pool, size_t length);
     };
 } ucp_buffer_t;
 
@@ -58,6 +62,9 @@ void ucp_buffer_init_generic(ucp_buffer_t *buffer, const ucp_generic_dt_t *gener
 
 void ucp_buffer_init_region(ucp_buffer_t *buffer, ucp_region_t *region, uint64_t address,
                             size_t length);
+
+/* Narrows a fresh buffer, contiguous or an IOV, to a stretch within it. */
+void ucp_buffer_slice(ucp_buffer_t *buffer, size_t offset, size_t length);
 
 static inline size_t ucp_buffer_left(const ucp_buffer_t *buffer)
 {

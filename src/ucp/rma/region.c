@@ -12,6 +12,7 @@
 #include <sched.h>
 #include <stdlib.h>
 #include <sys/mman.h>
+#include <unistd.h>
 
 void ucp_region_hold(ucp_region_t *region)
 {
@@ -69,6 +70,79 @@ ucs_status_t ucp_region_register(ucp_context_t *context, const ucp_extent_t *ext
     ucp_region_t *region = ucp_region_new(context, extent);
 
     return (region != NULL) ? ucp_region_publish(region, region_p) : UCS_ERR_NO_MEMORY;
+}
+
+ucs_status_t ucp_region_register_as(ucp_context_t *context, uint64_t key,
+                                    const ucp_extent_t *extent, const ucp_dt_iov_t *buffers,
+                                    size_t num_buffers, void *owner, ucp_region_t **region_p)
+{
+    ucp_region_table_t *table  = &context->regions;
+    ucp_region_t       *region = malloc(sizeof(*region) + num_buffers * sizeof(*buffers));
+    int                 is_taken;
+
+    if (region == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    *region = (ucp_region_t){.elem.key    = key,
+                             .extent      = *extent,
+                             .context     = context,
+                             .refs        = 1,
+                             .owner       = owner,
+                             .num_buffers = num_buffers};
+    memcpy(region->buffers, buffers, num_buffers * sizeof(*buffers));
+
+    pthread_mutex_lock(&table->lock);
+    is_taken = (ucs_hash_find(&table->regions, key) != NULL);
+    if (!is_taken) {
+        ucs_hash_insert(&table->regions, &region->elem);
+    }
+    pthread_mutex_unlock(&table->lock);
+
+    if (is_taken) {
+        free(region);
+        return UCS_ERR_ALREADY_EXISTS;
+    }
+    *region_p = region;
+    return UCS_OK;
+}
+
+void *ucp_region_at_buffer(const ucp_region_t *region, uint64_t address, size_t *length_p)
+{
+    const ucp_dt_iov_t *buffer = region->buffers;
+    size_t              offset = address - region->extent.address;
+
+    for (; offset >= buffer->length; ++buffer) {
+        offset -= buffer->length;
+    }
+    *length_p = ucs_min(*length_p, buffer->length - offset);
+    return (uint8_t *)buffer->buffer + offset;
+}
+
+ucs_status_t ucp_region_sync(ucp_region_t *region, uint64_t address, size_t length)
+{
+    ucs_status_t status = UCS_OK;
+    size_t       piece;
+
+    if (!ucp_region_enter(region)) {
+        return UCS_ERR_INVALID_ADDR;
+    }
+
+    for (size_t done = 0; (done < length) && (status == UCS_OK); done += piece) {
+        uint8_t *start;
+        size_t   lead;
+
+        piece = length - done;
+        start = ucp_region_at(region, address + done, &piece);
+        lead  = (uintptr_t)start % (size_t)sysconf(_SC_PAGESIZE);
+        if (msync(start - lead, lead + piece, MS_SYNC) != 0) {
+            ucs_error("cannot make a peer's write of %zu bytes at %p durable: %s", piece,
+                      (void *)start, ucs_sys_strerror(errno));
+            status = UCS_ERR_IO_ERROR;
+        }
+    }
+    ucp_region_leave(region);
+    return status;
 }
 
 static int ucp_region_allocate_shared(ucp_region_t *region, void *fixed)

@@ -34,6 +34,11 @@ struct ucp_mem {
     unsigned          refs;    /* keep this record, but not the memory */
     unsigned          users;   /* threads that are touching the memory */
     int               is_revoked;
+    void             *owner; /* the front end's */
+
+    /* The memory that the extent's addresses stand for, in order; with none, they are pointers. */
+    size_t       num_buffers;
+    ucp_dt_iov_t buffers[];
 };
 
 typedef struct {
@@ -64,6 +69,12 @@ void ucp_region_table_cleanup(ucp_region_table_t *table);
 ucs_status_t ucp_region_register(ucp_context_t *context, const ucp_extent_t *extent,
                                  ucp_region_t **region_p);
 
+/* The same under a key of the caller's choice, for buffers that peers address as one run from the
+ * extent's address on. UCS_ERR_ALREADY_EXISTS: the key is in use. */
+ucs_status_t ucp_region_register_as(ucp_context_t *context, uint64_t key,
+                                    const ucp_extent_t *extent, const ucp_dt_iov_t *buffers,
+                                    size_t num_buffers, void *owner, ucp_region_t **region_p);
+
 /* The extent's address is where the memory must be, or 0 for anywhere. */
 ucs_status_t ucp_region_allocate(ucp_context_t *context, const ucp_extent_t *extent,
                                  ucp_region_t **region_p);
@@ -77,6 +88,18 @@ ucs_status_t ucp_region_find(ucp_worker_t *worker, uint64_t key, uint64_t addres
                              unsigned rights, ucp_region_t **region_p);
 
 void ucp_region_cache_cleanup(ucp_region_cache_t *cache);
+
+void *ucp_region_at_buffer(const ucp_region_t *region, uint64_t address, size_t *length_p);
+
+/* The memory at the start of a checked stretch, whose length it cuts to what is contiguous. */
+static inline void *ucp_region_at(const ucp_region_t *region, uint64_t address, size_t *length_p)
+{
+    return (region->num_buffers == 0) ? (void *)(uintptr_t)address
+                                      : ucp_region_at_buffer(region, address, length_p);
+}
+
+/* Writes a checked stretch to the files that are mapped there, and waits for them. */
+ucs_status_t ucp_region_sync(ucp_region_t *region, uint64_t address, size_t length);
 
 void ucp_region_hold(ucp_region_t *region);
 void ucp_region_release(ucp_region_t *region);

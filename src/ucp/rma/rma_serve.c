@@ -9,8 +9,12 @@
 static ucs_status_t ucp_rma_find(ucp_session_t *session, const uint8_t *head, uint64_t length,
                                  unsigned rights, ucp_region_t **region_p)
 {
-    return ucp_region_find(session->worker, ucs_load_le64(head + UCP_RMA_KEY),
-                           ucs_load_le64(head + UCP_RMA_ADDRESS), length, rights, region_p);
+    ucs_status_t status =
+        ucp_region_find(session->worker, ucs_load_le64(head + UCP_RMA_KEY),
+                        ucs_load_le64(head + UCP_RMA_ADDRESS), length, rights, region_p);
+
+    /* Where addresses are not pointers, only labelled accesses reach. */
+    return ((status == UCS_OK) && ((*region_p)->num_buffers > 0)) ? UCS_ERR_INVALID_ADDR : status;
 }
 
 static void ucp_rma_report_fault(ucp_session_t *session, uint64_t channel, ucs_status_t status)

@@ -55,8 +55,8 @@ static void ucp_rndv_fetch(ucp_op_t *op)
         return;
     }
 
-    /* The sender is done when it has sent, and needs no receipt. */
-    op->recv.offer_id = 0;
+    /* Otherwise the sender is done when it has sent. */
+    op->recv.offer_id = op->recv.owes_receipt ? offer_id : 0;
     ucp_op_move(op, UCP_OP_AWAIT_DATA);
     ucp_send_notice(op->session, UCP_NOTICE_FETCH, offer_id, op->id, ucp_rndv_wanted(op));
 }
@@ -74,8 +74,9 @@ static void ucp_rndv_pulled(uct_pull_t *pull, ucs_status_t status)
 
 void ucp_rndv_accept(ucp_session_t *session, const ucp_offer_t *offer, ucp_op_t *op)
 {
-    op->recv.length   = offer->length;
-    op->recv.offer_id = offer->id;
+    op->recv.length       = offer->length;
+    op->recv.offer_id     = offer->id;
+    op->recv.owes_receipt = offer->wants_receipt;
     ucp_recv_bind(op, session);
 
     if (session->state == UCP_SESSION_ENDED) {
@@ -96,7 +97,7 @@ void ucp_rndv_accept(ucp_session_t *session, const ucp_offer_t *offer, ucp_op_t 
     }
 }
 
-static ucs_status_t ucp_rndv_send_data(ucp_op_t *op)
+ucs_status_t ucp_rndv_send_data(ucp_op_t *op)
 {
     uint8_t *frame = ucp_send_reserve(op, UCP_DATA_HEAD);
 
@@ -110,7 +111,7 @@ static ucs_status_t ucp_rndv_send_data(ucp_op_t *op)
 }
 
 static const ucp_proto_t ucp_rndv_data_proto = {
-    .send = ucp_rndv_send_data, .is_transfer = 1, .is_reply = 1};
+    .send = ucp_rndv_send_data, .await = UCP_OP_AWAIT_ANSWER, .is_transfer = 1, .is_reply = 1};
 
 const ucp_proto_t ucp_rndv_service_proto = {.send = ucp_rndv_send_data, .is_reply = 1};
 
@@ -133,7 +134,10 @@ int ucp_rndv_on_fetch(ucp_session_t *session, uint64_t id, uint64_t reply_to, ui
     if (op->proto->finish != NULL) {
         op->proto->finish(op, UCS_OK, 0);
     }
-    ucp_op_drop_id(op);
+    if ((op->label == NULL) || !(op->label->flags & UCP_LABEL_RECEIPT)) {
+        ucp_op_drop_id(op);
+    }
+    op->label         = NULL;
     op->proto         = &ucp_rndv_data_proto;
     op->reply_to      = reply_to;
     op->buffer.length = length;

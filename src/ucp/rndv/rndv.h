@@ -13,6 +13,7 @@ typedef struct {
     uint64_t id;
     uint64_t address; /* 0 if it cannot be pulled */
     uint32_t lease;
+    int      wants_receipt; /* even if the payload is sent; by its label */
 } ucp_offer_t;
 
 /* The sender, from a protocol's `send`. Whether another message may wait to be matched. On UCS_OK
@@ -37,6 +38,8 @@ void ucp_rndv_accept(ucp_session_t *session, const ucp_offer_t *offer, ucp_op_t 
 
 /* Sends an operation's buffer as the data for `reply_to`. Its failure is no loss to this side. */
 extern const ucp_proto_t ucp_rndv_service_proto;
+
+ucs_status_t ucp_rndv_send_data(ucp_op_t *op);
 
 int  ucp_rndv_on_fetch(ucp_session_t *session, uint64_t id, uint64_t reply_to, uint64_t length);
 void ucp_rndv_on_data(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);

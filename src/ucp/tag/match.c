@@ -47,12 +47,12 @@ void ucp_match_index_grow(ucp_match_index_t *index)
 /* Receives. */
 
 /* The index for a mask, which may be a new or an emptied one; or NULL if all are in use. */
-static ucp_match_index_t *ucp_match_recv_index(ucp_match_queue_t *queue, uint64_t mask)
+static ucp_match_index_t *ucp_match_recv_index(ucp_match_queue_t *queue, ucp_match_bits_t mask)
 {
     ucp_match_index_t *indexes = queue->recv_indexes, *spare = NULL;
 
     for (unsigned i = 0; i < queue->num_recv_indexes; ++i) {
-        if (indexes[i].mask == mask) {
+        if (ucp_match_same(indexes[i].mask, mask)) {
             return &indexes[i];
         }
         spare = (indexes[i].count == 0) ? &indexes[i] : spare;
@@ -73,7 +73,7 @@ static void ucp_match_age_recvs(ucp_match_queue_t *queue)
     ucp_match_recv_t  *recv, *next;
 
     ucs_list_for_each_safe (recv, next, &queue->plain_recvs, node.list) {
-        if ((index == NULL) || (index->mask != recv->mask)) {
+        if ((index == NULL) || !ucp_match_same(index->mask, recv->mask)) {
             index = ucp_match_recv_index(queue, recv->mask);
         }
 
@@ -89,12 +89,12 @@ static void ucp_match_age_recvs(ucp_match_queue_t *queue)
     ucs_list_head_init(&queue->plain_recvs);
 }
 
-static ucp_match_recv_t *ucp_match_find_aged(ucp_match_queue_t *queue, uint64_t tag)
+static ucp_match_recv_t *ucp_match_find_aged(ucp_match_queue_t *queue, ucp_match_bits_t bits)
 {
     ucp_match_recv_t *oldest = NULL, *recv;
 
     for (unsigned i = 0; i < queue->num_recv_indexes; ++i) {
-        ucp_match_node_t *node = ucp_match_index_find(&queue->recv_indexes[i], tag);
+        ucp_match_node_t *node = ucp_match_index_find(&queue->recv_indexes[i], bits);
 
         if (node != NULL) {
             recv   = ucs_container_of(node, ucp_match_recv_t, node);
@@ -106,37 +106,32 @@ static ucp_match_recv_t *ucp_match_find_aged(ucp_match_queue_t *queue, uint64_t 
         if ((oldest != NULL) && (recv->serial > oldest->serial)) {
             break;
         }
-        if ((tag & recv->mask) == recv->node.key) {
+        if (ucp_match_key(bits, recv->mask) == recv->node.key) {
             return recv;
         }
     }
     return oldest;
 }
 
-static ucp_match_recv_t *ucp_match_find_plain(ucp_match_queue_t *queue, uint64_t tag)
+static ucp_match_recv_t *ucp_match_find_plain(ucp_match_queue_t *queue, ucp_match_bits_t bits)
 {
     unsigned          depth = 0;
     ucp_match_recv_t *recv;
 
     ucs_list_for_each (recv, &queue->plain_recvs, node.list) {
-        if ((tag & recv->mask) == recv->node.key) {
+        if (ucp_match_key(bits, recv->mask) == recv->node.key) {
             return recv;
         }
         if (++depth > UCP_MATCH_PLAIN_DEPTH) {
             ucp_match_age_recvs(queue);
-            return ucp_match_find_aged(queue, tag);
+            return ucp_match_find_aged(queue, bits);
         }
     }
     return NULL;
 }
 
-void ucp_match_unpost(ucp_match_queue_t *queue, ucp_match_recv_t *recv)
+void ucp_match_unindex(ucp_match_queue_t *queue, ucp_match_recv_t *recv)
 {
-    ucs_list_del(&recv->node.list);
-    if (recv->serial == 0) {
-        return;
-    }
-
     if (recv->index != NULL) {
         --recv->index->count;
     }
@@ -145,22 +140,16 @@ void ucp_match_unpost(ucp_match_queue_t *queue, ucp_match_recv_t *recv)
     }
 }
 
-ucp_match_recv_t *ucp_match_search_recvs(ucp_match_queue_t *queue, uint64_t tag)
+ucp_match_recv_t *ucp_match_search_recvs(ucp_match_queue_t *queue, ucp_match_bits_t bits)
 {
-    ucp_match_recv_t *recv = (queue->num_aged_recvs > 0) ? ucp_match_find_aged(queue, tag) : NULL;
+    ucp_match_recv_t *recv = (queue->num_aged_recvs > 0) ? ucp_match_find_aged(queue, bits) : NULL;
 
-    if (recv == NULL) {
-        recv = ucp_match_find_plain(queue, tag);
-    }
-    if (recv != NULL) {
-        ucp_match_unpost(queue, recv);
-    }
-    return recv;
+    return (recv != NULL) ? recv : ucp_match_find_plain(queue, bits);
 }
 
 /* Messages. */
 
-static void ucp_match_index_messages(ucp_match_queue_t *queue, uint64_t mask)
+static void ucp_match_index_messages(ucp_match_queue_t *queue, ucp_match_bits_t mask)
 {
     unsigned             number = queue->num_message_indexes++;
     ucp_match_index_t   *index  = &queue->message_indexes[number];
@@ -170,18 +159,19 @@ static void ucp_match_index_messages(ucp_match_queue_t *queue, uint64_t mask)
     queue->patience = UCP_MATCH_PATIENCE;
     index->mask     = mask;
     ucs_list_for_each (message, &queue->messages, list) {
-        ucp_match_index_add(index, ucp_match_node_of(message, number), message->tag);
+        ucp_match_index_add(index, ucp_match_node_of(message, number),
+                            ucp_match_key(message->bits, mask));
     }
 }
 
-ucp_match_message_t *ucp_match_search_messages(ucp_match_queue_t *queue, uint64_t tag,
-                                               uint64_t mask)
+ucp_match_message_t *ucp_match_search_messages(ucp_match_queue_t *queue, ucp_match_bits_t bits,
+                                               ucp_match_bits_t mask)
 {
     ucp_match_message_t *message, *found = NULL;
     size_t               depth = 0;
 
     ucs_list_for_each (message, &queue->messages, list) {
-        if (((message->tag ^ tag) & mask) == 0) {
+        if (ucp_match_key(message->bits, mask) == ucp_match_key(bits, mask)) {
             found = message;
             break;
         }

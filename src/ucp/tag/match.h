@@ -1,5 +1,5 @@
-/* A match queue pairs receives with messages by tag and mask, oldest first. It knows nothing of
- * workers or data, and has no lock.
+/* A match queue pairs receives with messages by tag and source under a mask, oldest first. It knows
+ * nothing of workers or data, and has no lock.
  *
  * Both sides start as plain lists, which is fastest while matches are near the head. Once a search
  * goes further, the entries are indexed by a hash for each mask in use. */
@@ -16,14 +16,33 @@ BEGIN_C_DECLS
 /* Entries under further masks are searched one by one. */
 enum { UCP_MATCH_RECV_MASKS = 8, UCP_MATCH_MESSAGE_MASKS = 4 };
 
+/* What a message shows, what a receive wants, or the mask between the two. A source is a well-mixed
+ * 64-bit number or 0, and its mask is all ones or 0. */
+typedef struct {
+    uint64_t tag;
+    uint64_t source;
+} ucp_match_bits_t;
+
+/* One word stands for both parts. Two sources are taken for each other only where their random
+ * difference equals that of the tags, which is no likelier than that they are equal. */
+static UCS_F_ALWAYS_INLINE uint64_t ucp_match_key(ucp_match_bits_t bits, ucp_match_bits_t mask)
+{
+    return (bits.tag & mask.tag) ^ (bits.source & mask.source);
+}
+
+static UCS_F_ALWAYS_INLINE int ucp_match_same(ucp_match_bits_t a, ucp_match_bits_t b)
+{
+    return (a.tag == b.tag) && (a.source == b.source);
+}
+
 typedef struct {
     ucs_list_link_t list;
-    uint64_t        key; /* the tag under the mask */
+    uint64_t        key;
 } ucp_match_node_t;
 
 /* Nodes with equal keys stay in the order of their insertion. */
 typedef struct {
-    uint64_t         mask;
+    ucp_match_bits_t mask;
     ucs_list_link_t *buckets;
     unsigned         order; /* there are 2^order buckets */
     size_t           count;
@@ -33,7 +52,7 @@ typedef struct {
 
 typedef struct {
     ucp_match_node_t   node;
-    uint64_t           mask;
+    ucp_match_bits_t   mask;
     uint64_t           serial; /* 0 while in the plain list */
     ucp_match_index_t *index;  /* once it has a serial; NULL if its mask has none */
 } ucp_match_recv_t;
@@ -41,7 +60,7 @@ typedef struct {
 typedef struct {
     ucp_match_node_t nodes[UCP_MATCH_MESSAGE_MASKS]; /* from the back, to stay in few cache lines */
     ucs_list_link_t  list;
-    uint64_t         tag;
+    ucp_match_bits_t bits;
 } ucp_match_message_t;
 
 typedef struct {
@@ -68,9 +87,9 @@ static UCS_F_ALWAYS_INLINE ucs_list_link_t *ucp_match_bucket(const ucp_match_ind
 }
 
 static UCS_F_ALWAYS_INLINE ucp_match_node_t *ucp_match_index_find(const ucp_match_index_t *index,
-                                                                  uint64_t                 tag)
+                                                                  ucp_match_bits_t         bits)
 {
-    uint64_t          key    = tag & index->mask;
+    uint64_t          key    = ucp_match_key(bits, index->mask);
     ucs_list_link_t  *bucket = ucp_match_bucket(index, key);
     ucp_match_node_t *node;
 
@@ -85,12 +104,12 @@ static UCS_F_ALWAYS_INLINE ucp_match_node_t *ucp_match_index_find(const ucp_matc
 void ucp_match_index_grow(ucp_match_index_t *index);
 
 static UCS_F_ALWAYS_INLINE void ucp_match_index_add(ucp_match_index_t *index,
-                                                    ucp_match_node_t *node, uint64_t tag)
+                                                    ucp_match_node_t *node, uint64_t key)
 {
     if (ucs_unlikely(++index->count > UCS_BIT(index->order) / 2)) {
         ucp_match_index_grow(index);
     }
-    node->key = tag & index->mask;
+    node->key = key;
     ucs_list_add_tail(ucp_match_bucket(index, node->key), &node->list);
 }
 
@@ -104,25 +123,33 @@ void ucp_match_init(ucp_match_queue_t *queue);
 /* Touches no entry. */
 void ucp_match_cleanup(ucp_match_queue_t *queue);
 
-static inline void ucp_match_post(ucp_match_queue_t *queue, ucp_match_recv_t *recv, uint64_t tag,
-                                  uint64_t mask)
+static inline void ucp_match_post(ucp_match_queue_t *queue, ucp_match_recv_t *recv,
+                                  ucp_match_bits_t bits, ucp_match_bits_t mask)
 {
-    recv->node.key = tag & mask;
+    recv->node.key = ucp_match_key(bits, mask);
     recv->mask     = mask;
     recv->serial   = 0;
     ucs_list_add_tail(&queue->plain_recvs, &recv->node.list);
 }
 
-void ucp_match_unpost(ucp_match_queue_t *queue, ucp_match_recv_t *recv);
+void ucp_match_unindex(ucp_match_queue_t *queue, ucp_match_recv_t *recv);
 
-/* The oldest receive of all if it takes this tag, which is the usual case; or NULL. */
+static UCS_F_ALWAYS_INLINE void ucp_match_unpost(ucp_match_queue_t *queue, ucp_match_recv_t *recv)
+{
+    ucs_list_del(&recv->node.list);
+    if (recv->serial != 0) {
+        ucp_match_unindex(queue, recv);
+    }
+}
+
+/* The oldest receive of all if it takes a message, which is the usual case; or NULL. */
 static UCS_F_ALWAYS_INLINE ucp_match_recv_t *ucp_match_peek_recv(ucp_match_queue_t *queue,
-                                                                 uint64_t           tag)
+                                                                 ucp_match_bits_t   bits)
 {
     ucp_match_recv_t *recv = ucs_list_head(&queue->plain_recvs, ucp_match_recv_t, node.list);
 
     return ((queue->num_aged_recvs == 0) && !ucs_list_is_empty(&queue->plain_recvs) &&
-            ((tag & recv->mask) == recv->node.key))
+            (ucp_match_key(bits, recv->mask) == recv->node.key))
                ? recv
                : NULL;
 }
@@ -133,23 +160,22 @@ static UCS_F_ALWAYS_INLINE void ucp_match_pop_recv(ucp_match_recv_t *recv)
     ucs_list_del(&recv->node.list);
 }
 
-ucp_match_recv_t *ucp_match_search_recvs(ucp_match_queue_t *queue, uint64_t tag);
+ucp_match_recv_t *ucp_match_search_recvs(ucp_match_queue_t *queue, ucp_match_bits_t bits);
 
-/* Removes and returns the oldest receive that takes this tag, or NULL. */
-static UCS_F_ALWAYS_INLINE ucp_match_recv_t *ucp_match_take_recv(ucp_match_queue_t *queue,
-                                                                 uint64_t           tag)
+/* The oldest receive that takes a message, which stays in the queue; or NULL. */
+static UCS_F_ALWAYS_INLINE ucp_match_recv_t *ucp_match_find_recv(ucp_match_queue_t *queue,
+                                                                 ucp_match_bits_t   bits)
 {
-    ucp_match_recv_t *recv = ucp_match_peek_recv(queue, tag);
+    ucp_match_recv_t *recv = ucp_match_peek_recv(queue, bits);
 
     if (recv != NULL) {
-        ucp_match_pop_recv(recv);
         return recv;
     }
 
     /* With one receive at most, there is no other to look at. */
     return ((queue->num_aged_recvs == 0) && (queue->plain_recvs.next == queue->plain_recvs.prev))
                ? NULL
-               : ucp_match_search_recvs(queue, tag);
+               : ucp_match_search_recvs(queue, bits);
 }
 
 static inline int ucp_match_has_messages(const ucp_match_queue_t *queue)
@@ -157,13 +183,14 @@ static inline int ucp_match_has_messages(const ucp_match_queue_t *queue)
     return !ucs_list_is_empty(&queue->messages);
 }
 
-static UCS_F_ALWAYS_INLINE void ucp_match_add_message(ucp_match_queue_t   *queue,
-                                                      ucp_match_message_t *message, uint64_t tag)
+static UCS_F_ALWAYS_INLINE void
+ucp_match_add_message(ucp_match_queue_t *queue, ucp_match_message_t *message, ucp_match_bits_t bits)
 {
-    message->tag = tag;
+    message->bits = bits;
     ucs_list_add_tail(&queue->messages, &message->list);
     for (unsigned i = 0; i < queue->num_message_indexes; ++i) {
-        ucp_match_index_add(&queue->message_indexes[i], ucp_match_node_of(message, i), tag);
+        ucp_match_index_add(&queue->message_indexes[i], ucp_match_node_of(message, i),
+                            ucp_match_key(bits, queue->message_indexes[i].mask));
     }
 }
 
@@ -183,23 +210,23 @@ static UCS_F_ALWAYS_INLINE void ucp_match_remove_message(ucp_match_queue_t   *qu
 }
 
 /* For a mask that has no index. */
-ucp_match_message_t *ucp_match_search_messages(ucp_match_queue_t *queue, uint64_t tag,
-                                               uint64_t mask);
+ucp_match_message_t *ucp_match_search_messages(ucp_match_queue_t *queue, ucp_match_bits_t bits,
+                                               ucp_match_bits_t mask);
 
 /* The oldest message that matches, which stays in the queue; or NULL. */
-static UCS_F_ALWAYS_INLINE ucp_match_message_t *ucp_match_find_message(ucp_match_queue_t *queue,
-                                                                       uint64_t tag, uint64_t mask)
+static UCS_F_ALWAYS_INLINE ucp_match_message_t *
+ucp_match_find_message(ucp_match_queue_t *queue, ucp_match_bits_t bits, ucp_match_bits_t mask)
 {
     for (unsigned i = 0; i < queue->num_message_indexes; ++i) {
-        if (queue->message_indexes[i].mask == mask) {
-            ucp_match_node_t *node = ucp_match_index_find(&queue->message_indexes[i], tag);
+        if (ucp_match_same(queue->message_indexes[i].mask, mask)) {
+            ucp_match_node_t *node = ucp_match_index_find(&queue->message_indexes[i], bits);
 
             return (node == NULL) ? NULL
                                   : ucs_container_of(node + i, ucp_match_message_t,
                                                      nodes[UCP_MATCH_MESSAGE_MASKS - 1]);
         }
     }
-    return ucp_match_has_messages(queue) ? ucp_match_search_messages(queue, tag, mask) : NULL;
+    return ucp_match_has_messages(queue) ? ucp_match_search_messages(queue, bits, mask) : NULL;
 }
 
 END_C_DECLS

@@ -4,6 +4,7 @@
 #define UCP_TAG_H
 
 #include <ucp/core/ep.h>
+#include <ucp/core/send.h>
 #include <ucp/core/store.h>
 #include <ucp/rndv/rndv.h>
 
@@ -24,11 +25,20 @@ typedef struct ucp_recv_desc {
     };
     ucp_match_message_t match;
     ucp_session_t      *session;
-    ucp_offer_t         offer; /* its id is 0 if the sender waits for nothing */
-    ucp_message_state_t state;
+    size_t              length;
+    uint64_t            id;        /* 0 if the sender waits for nothing */
+    uint64_t            immediate; /* these three are its label, taken apart to fit the record */
+    uint16_t            queue;
+    uint8_t             flags;
+    ucp_message_state_t state;  /* an offer is kept where the payload would be */
     ucs_status_t        status; /* if broken */
     uint8_t             is_queued;
 } ucp_message_t;
+
+static inline ucp_label_t ucp_message_label(const ucp_message_t *message)
+{
+    return (ucp_label_t){message->immediate, message->queue, message->flags};
+}
 
 /* Whether a contiguous message can go in one frame at once, if the link has room. */
 static UCS_F_ALWAYS_INLINE int ucp_tag_can_send_short(const ucp_session_t *session, size_t length)
@@ -66,6 +76,29 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_tag_send_short(ucp_session_t *sessio
     return ucp_tag_commit_short(session, link, frame, tag, length, mode);
 }
 
+/* The same with a label, which must not ask for a receipt. */
+static UCS_F_ALWAYS_INLINE ucs_status_t ucp_tag_send_short_labelled(ucp_session_t     *session,
+                                                                    const ucp_label_t *label,
+                                                                    uint64_t tag, const void *data,
+                                                                    size_t          length,
+                                                                    uct_send_mode_t mode)
+{
+    const size_t head = UCP_LABEL_SIZE + UCP_TAG_SHORT_HEAD;
+    uct_link_t  *link = session->tx.clear;
+    uint8_t     *frame;
+
+    if (!ucp_tag_can_send_short(session, length + UCP_LABEL_SIZE) ||
+        ((frame = uct_link_reserve(link, head + length)) == NULL)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    ucs_copy(frame + head, data, length);
+    ucp_label_pack(frame, UCP_FRAME_TAG_SHORT, label);
+    ucs_store_le64(frame + UCP_LABEL_SIZE + UCP_TAG_TAG, tag);
+    session->tx.credit -= ucp_credit_charge(length);
+    return link->ops->commit(link, UCP_FRAME_LABELLED, head + length, mode);
+}
+
 /* The same for a message that fits the room which the link has ready, and so cannot fail. */
 static UCS_F_ALWAYS_INLINE int ucp_tag_can_send_tiny(const ucp_session_t *session, size_t length)
 {
@@ -83,8 +116,9 @@ static UCS_F_ALWAYS_INLINE void ucp_tag_send_tiny(ucp_session_t *session, uint64
     ucp_tag_commit_short(session, link, frame, tag, length, UCT_SEND_NOW);
 }
 
-/* Sends the operation's buffer as op->tag says. */
-void ucp_tag_send(ucp_ep_t *ep, ucp_op_t *op);
+/* Sends the operation's buffer as op->tag says. The label, which may be NULL, must last as long as
+ * the operation. */
+void ucp_tag_send(ucp_ep_t *ep, ucp_op_t *op, const ucp_label_t *label);
 
 /* Keeps a message from every receive but the one that takes it by name. */
 void ucp_tag_claim(ucp_message_t *message);
@@ -95,32 +129,36 @@ void ucp_tag_take(ucp_message_t *message, ucp_op_t *op);
 /* Whether a message is all here, and its sender waits for nothing. */
 static inline int ucp_tag_is_settled(const ucp_message_t *message)
 {
-    return (message->state == UCP_MESSAGE_STORED) && (message->offer.id == 0);
+    return (message->state == UCP_MESSAGE_STORED) && (message->id == 0);
 }
 
 /* Receives such a message without an operation, into memory that has room for it. */
 void ucp_tag_copy_out(ucp_message_t *message, void *to);
 
 /* The oldest message that matches, or NULL. */
-static UCS_F_ALWAYS_INLINE ucp_message_t *ucp_tag_find(ucp_worker_t *worker, uint64_t tag,
-                                                       uint64_t mask)
+static UCS_F_ALWAYS_INLINE ucp_message_t *ucp_tag_find(ucp_match_queue_t *queue,
+                                                       ucp_match_bits_t bits, ucp_match_bits_t mask)
 {
-    ucp_match_message_t *found = ucp_match_find_message(&worker->match_queue, tag, mask);
+    ucp_match_message_t *found = ucp_match_find_message(queue, bits, mask);
 
     return (found != NULL) ? ucs_container_of(found, ucp_message_t, match) : NULL;
 }
 
 /* Posts a receive that no message matches. It will report its message in op->recv. */
-static UCS_F_ALWAYS_INLINE void ucp_tag_post(ucp_worker_t *worker, ucp_op_t *op, uint64_t tag,
-                                             uint64_t mask)
+static UCS_F_ALWAYS_INLINE void ucp_tag_post(ucp_match_queue_t *queue, ucp_op_t *op,
+                                             ucp_match_bits_t bits, ucp_match_bits_t mask)
 {
     op->state = UCP_OP_POSTED;
-    ucp_match_post(&worker->match_queue, &op->recv.match, tag, mask);
+    ucp_match_post(queue, &op->recv.match, bits, mask);
 }
 
-void ucp_tag_drop_all(ucp_worker_t *worker);
+/* Drops the messages in a mailbox that came to a worker: all, or those of one session. Their
+ * sessions must have ended. */
+void ucp_tag_drop(const ucp_mailbox_t *mailbox, const ucp_worker_t *worker,
+                  const ucp_session_t *session);
 
 void ucp_tag_on_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
+void ucp_tag_on_any_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 void ucp_tag_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 void ucp_tag_on_offer(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 void ucp_tag_on_cancel(ucp_session_t *session, uint64_t id);

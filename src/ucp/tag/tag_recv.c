@@ -2,15 +2,35 @@
 #include "tag.h"
 
 #include <ucp/core/recv.h>
-#include <ucp/core/send.h>
-#include <ucp/core/store.h>
 
 UCS_STATIC_ASSERT(sizeof(ucp_message_t) <= UCP_STORE_RECORD)
+UCS_STATIC_ASSERT(sizeof(ucp_offer_t) <= UCP_STORE_SMALL - UCP_STORE_OVERHEAD)
 
-static UCS_F_ALWAYS_INLINE ucp_message_t *ucp_message_add(ucp_session_t *session, uint64_t tag,
-                                                          const ucp_offer_t  *offer,
-                                                          ucp_message_state_t state)
+/* A message that is arriving. */
+typedef struct {
+    ucp_session_t     *session;
+    ucp_match_queue_t *queue;
+    ucp_match_bits_t   bits;
+    ucp_label_t        label;
+} ucp_arrival_t;
+
+static UCS_F_ALWAYS_INLINE ucp_arrival_t ucp_arrival(ucp_session_t *session, const uint8_t *head,
+                                                     uint8_t type)
 {
+    ucp_arrival_t arrival = {
+        session, session->inbox, {ucs_load_le64(head + UCP_TAG_TAG), session->source}, {0}};
+
+    if (type == UCP_FRAME_LABELLED) {
+        arrival.label = session->rx.label;
+        arrival.queue = session->mailbox->queues[arrival.label.queue];
+    }
+    return arrival;
+}
+
+static UCS_F_ALWAYS_INLINE ucp_message_t *
+ucp_message_add(const ucp_arrival_t *arrival, const ucp_offer_t *offer, ucp_message_state_t state)
+{
+    ucp_session_t *session = arrival->session;
     ucp_message_t *message =
         ucp_store_alloc(session, (state == UCP_MESSAGE_OFFERED) ? 0 : offer->length);
 
@@ -19,12 +39,15 @@ static UCS_F_ALWAYS_INLINE ucp_message_t *ucp_message_add(ucp_session_t *session
         return NULL;
     }
 
-    message->session      = session;
-    message->offer.length = offer->length;
-    message->offer.id     = offer->id;
-    message->state        = state;
-    message->is_queued    = 1;
-    ucp_match_add_message(&session->worker->match_queue, &message->match, tag);
+    message->session   = session;
+    message->length    = offer->length;
+    message->id        = offer->id;
+    message->immediate = arrival->label.immediate;
+    message->queue     = arrival->label.queue;
+    message->flags     = arrival->label.flags;
+    message->state     = state;
+    message->is_queued = 1;
+    ucp_match_add_message(arrival->queue, &message->match, arrival->bits);
     if (offer->id != 0) {
         message->envelope.key = offer->id;
         ucs_hash_insert(&session->rx.envelopes, &message->envelope);
@@ -37,19 +60,19 @@ static UCS_F_ALWAYS_INLINE void ucp_message_dequeue(ucp_message_t *message)
 {
     ucp_session_t *session = message->session;
 
-    if (ucs_unlikely(message->offer.id != 0)) {
+    if (ucs_unlikely(message->id != 0)) {
         ucs_hash_remove(&session->rx.envelopes, &message->envelope);
     }
-    ucp_match_remove_message(&session->worker->match_queue, &message->match);
+    ucp_match_remove_message(session->mailbox->queues[message->queue], &message->match);
 }
 
 static UCS_F_ALWAYS_INLINE void ucp_message_free(ucp_message_t *message)
 {
     ucp_session_t *session = message->session;
-    size_t         length  = message->offer.length;
+    size_t         length  = message->length;
     int            is_paid = (message->state != UCP_MESSAGE_OFFERED);
 
-    if (message->offer.id != 0) {
+    if (message->id != 0) {
         --session->rx.num_offers;
     }
     if (ucs_likely(message->is_queued)) {
@@ -70,6 +93,19 @@ static void ucp_message_recall(ucp_loan_t *loan)
     ucp_message_free(ucs_container_of(loan, ucp_message_t, loan));
 }
 
+/* Lets the sender go, although the message has no receive yet. */
+static void ucp_message_settle(ucp_message_t *message)
+{
+    ucp_session_t *session = message->session;
+
+    if (message->is_queued) {
+        ucs_hash_remove(&session->rx.envelopes, &message->envelope);
+    }
+    --session->rx.num_offers;
+    ucp_send_notice(session, UCP_NOTICE_DONE, message->id, 0, 0);
+    message->id = 0;
+}
+
 static void ucp_message_arrived(ucp_session_t *session, void *arg, ucs_status_t status)
 {
     ucp_message_t *message = arg;
@@ -80,41 +116,44 @@ static void ucp_message_arrived(ucp_session_t *session, void *arg, ucs_status_t 
     /* Its sender has seen it fail, so unless someone knows of it, it was never sent. */
     if ((status != UCS_OK) && message->is_queued) {
         ucp_message_free(message);
+    } else if ((status == UCS_OK) && (message->id != 0) && (message->flags & UCP_LABEL_RECEIPT)) {
+        ucp_message_settle(message);
     }
 }
 
-static UCS_F_ALWAYS_INLINE ucp_op_t *ucp_tag_match(ucp_session_t *session, uint64_t tag)
+/* The receive for a message, or NULL. */
+static UCS_F_ALWAYS_INLINE ucp_op_t *ucp_tag_match(const ucp_arrival_t *arrival, size_t length)
 {
-    ucp_match_recv_t *recv = ucp_match_take_recv(&session->worker->match_queue, tag);
+    ucp_match_recv_t *recv = ucp_match_find_recv(arrival->queue, arrival->bits);
     ucp_op_t         *op;
 
     if (recv == NULL) {
         return NULL;
     }
 
-    op           = ucs_container_of(recv, ucp_op_t, recv.match);
-    op->recv.tag = tag;
+    op = ucs_container_of(recv, ucp_op_t, recv.match);
+    if (ucs_likely(op->buffer.kind != UCP_BUFFER_POOL)) {
+        ucp_match_unpost(arrival->queue, recv);
+    } else if ((op = op->buffer.carve(op, length)) == NULL) {
+        ucp_recv_out_of_memory(arrival->session);
+        return NULL;
+    }
+
+    op->recv.tag    = arrival->bits.tag;
+    op->recv.length = length;
+    op->recv.sender = arrival->session;
+    op->recv.label  = arrival->label;
     return op;
 }
 
-static UCS_F_ALWAYS_INLINE void ucp_tag_store_short(ucp_session_t *session, uint64_t tag,
-                                                    const uint8_t *payload, size_t length)
-{
-    ucp_message_t *message =
-        ucp_message_add(session, tag, &(ucp_offer_t){.length = length}, UCP_MESSAGE_STORED);
-
-    if (message != NULL) {
-        ucs_copy(ucp_store_payload(message), payload, length);
-    }
-}
-
-static UCS_F_NOINLINE void ucp_tag_on_any_short(uct_link_t *link, const uint8_t *data,
-                                                size_t length, uint8_t type)
+UCS_F_NOINLINE void ucp_tag_on_any_short(uct_link_t *link, const uint8_t *data, size_t length,
+                                         uint8_t type)
 {
     ucp_session_t *session = ucp_session_of(link);
     size_t         present = length - UCP_TAG_SHORT_HEAD;
     size_t         charge  = ucp_credit_charge(present);
-    uint64_t       tag;
+    ucp_message_t *message;
+    ucp_arrival_t  arrival;
     ucp_op_t      *op;
 
     if (ucs_unlikely((length < UCP_TAG_SHORT_HEAD) || !ucp_credit_admit(session, charge))) {
@@ -122,17 +161,16 @@ static UCS_F_NOINLINE void ucp_tag_on_any_short(uct_link_t *link, const uint8_t 
         return;
     }
 
-    tag = ucs_load_le64(data + UCP_TAG_TAG);
-    op  = ucp_tag_match(session, tag);
-    if (op == NULL) {
-        ucp_tag_store_short(session, tag, data + UCP_TAG_SHORT_HEAD, present);
-        return;
+    arrival = ucp_arrival(session, data, type);
+    op      = ucp_tag_match(&arrival, present);
+    if (op != NULL) {
+        ucp_buffer_unpack(&op->buffer, data + UCP_TAG_SHORT_HEAD, present);
+        ucp_credit_refund(session, charge);
+        ucp_op_complete_unbound(op, ucp_recv_status(op));
+    } else if ((message = ucp_message_add(&arrival, &(ucp_offer_t){.length = present},
+                                          UCP_MESSAGE_STORED)) != NULL) {
+        ucs_copy(ucp_store_payload(message), data + UCP_TAG_SHORT_HEAD, present);
     }
-
-    op->recv.length = present;
-    ucp_buffer_unpack(&op->buffer, data + UCP_TAG_SHORT_HEAD, present);
-    ucp_credit_refund(session, charge);
-    ucp_op_complete_unbound(op, ucp_recv_status(op));
 }
 
 static UCS_F_NOINLINE void ucp_tag_copy_and_complete(ucp_op_t *op, const uint8_t *payload,
@@ -147,9 +185,10 @@ void ucp_tag_on_short(uct_link_t *link, const uint8_t *data, size_t length, uint
 {
     ucp_session_t    *session = ucp_session_of(link);
     size_t            present = length - UCP_TAG_SHORT_HEAD;
-    uint64_t          tag  = (length >= UCP_TAG_SHORT_HEAD) ? ucs_load_le64(data + UCP_TAG_TAG) : 0;
-    ucp_match_recv_t *recv = ucp_match_peek_recv(&session->worker->match_queue, tag);
-    ucp_op_t         *op   = (recv != NULL) ? ucs_container_of(recv, ucp_op_t, recv.match) : NULL;
+    uint64_t          tag = (length >= UCP_TAG_SHORT_HEAD) ? ucs_load_le64(data + UCP_TAG_TAG) : 0;
+    ucp_match_recv_t *recv =
+        ucp_match_peek_recv(session->inbox, (ucp_match_bits_t){tag, session->source});
+    ucp_op_t *op = (recv != NULL) ? ucs_container_of(recv, ucp_op_t, recv.match) : NULL;
 
     if (ucs_unlikely((length < UCP_TAG_SHORT_HEAD) || (op == NULL) ||
                      (op->buffer.kind != UCP_BUFFER_CONTIGUOUS) || (present > op->buffer.length) ||
@@ -161,6 +200,7 @@ void ucp_tag_on_short(uct_link_t *link, const uint8_t *data, size_t length, uint
     ucp_match_pop_recv(recv);
     op->state       = UCP_OP_LOOSE;
     op->recv.tag    = tag;
+    op->recv.sender = session;
     op->recv.length = present;
     if (present > UCS_COPY_SHORT) {
         ucp_tag_copy_and_complete(op, data + UCP_TAG_SHORT_HEAD, present);
@@ -189,6 +229,7 @@ void ucp_tag_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint
 {
     ucp_session_t *session = ucp_session_of(link);
     ucp_message_t *message;
+    ucp_arrival_t  arrival;
     ucp_offer_t    offer;
     ucp_op_t      *op;
 
@@ -197,9 +238,9 @@ void ucp_tag_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint
         return;
     }
 
-    op = ucp_tag_match(session, ucs_load_le64(data + UCP_TAG_TAG));
+    arrival = ucp_arrival(session, data, type);
+    op      = ucp_tag_match(&arrival, offer.length);
     if (op != NULL) {
-        op->recv.length   = offer.length;
         op->recv.offer_id = offer.id;
         ucp_recv_bind(op, session);
         ucp_credit_refund(session, ucp_credit_charge(offer.length));
@@ -208,8 +249,7 @@ void ucp_tag_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint
         return;
     }
 
-    message =
-        ucp_message_add(session, ucs_load_le64(data + UCP_TAG_TAG), &offer, UCP_MESSAGE_ARRIVING);
+    message = ucp_message_add(&arrival, &offer, UCP_MESSAGE_ARRIVING);
     if (message != NULL) {
         ucp_buffer_init(&session->rx.scratch, ucp_store_payload(message), offer.length);
         ucp_recv_expect(session, &session->rx.scratch, offer.length, data + UCP_TAG_HEAD,
@@ -221,6 +261,7 @@ void ucp_tag_on_offer(uct_link_t *link, const uint8_t *data, size_t length, uint
 {
     ucp_session_t *session = ucp_session_of(link);
     ucp_message_t *message;
+    ucp_arrival_t  arrival;
     ucp_offer_t    offer;
     ucp_op_t      *op;
 
@@ -230,12 +271,13 @@ void ucp_tag_on_offer(uct_link_t *link, const uint8_t *data, size_t length, uint
         return;
     }
 
-    op = ucp_tag_match(session, ucs_load_le64(data + UCP_TAG_TAG));
+    arrival             = ucp_arrival(session, data, type);
+    offer.wants_receipt = !!(arrival.label.flags & UCP_LABEL_RECEIPT);
+    op                  = ucp_tag_match(&arrival, offer.length);
     if (op != NULL) {
         ucp_rndv_accept(session, &offer, op);
-    } else if ((message = ucp_message_add(session, ucs_load_le64(data + UCP_TAG_TAG), &offer,
-                                          UCP_MESSAGE_OFFERED)) != NULL) {
-        message->offer = offer;
+    } else if ((message = ucp_message_add(&arrival, &offer, UCP_MESSAGE_OFFERED)) != NULL) {
+        memcpy(ucp_store_payload(message), &offer, sizeof(offer));
     }
 }
 
@@ -269,7 +311,7 @@ static void ucp_tag_unpack_arrived(ucp_session_t *session, void *arg, ucs_status
     ucp_op_t      *op      = arg;
 
     if (status == UCS_OK) {
-        ucp_buffer_unpack(&op->buffer, ucp_store_payload(message), message->offer.length);
+        ucp_buffer_unpack(&op->buffer, ucp_store_payload(message), message->length);
     }
     ucp_message_free(message);
     ucp_recv_finish(session, op, status);
@@ -284,7 +326,7 @@ static void ucp_tag_take_when_whole(ucp_message_t *message, ucp_op_t *op)
     if (message->is_queued) {
         ucp_tag_claim(message);
     }
-    op->recv.offer_id = message->offer.id;
+    op->recv.offer_id = message->id;
     ucp_recv_bind(op, session);
     ucp_recv_redirect(session, &session->rx.scratch, ucp_tag_unpack_arrived, op);
 }
@@ -294,7 +336,7 @@ static void ucp_tag_take_when_whole(ucp_message_t *message, ucp_op_t *op)
 static UCS_F_NOINLINE void ucp_tag_take_slow(ucp_message_t *message, ucp_op_t *op)
 {
     ucp_session_t      *session = message->session;
-    ucp_offer_t         offer   = message->offer;
+    ucp_offer_t         offer   = {.length = message->length, .id = message->id};
     ucp_message_state_t state   = message->state;
     ucs_status_t        status  = (state == UCP_MESSAGE_BROKEN) ? message->status : UCS_OK;
 
@@ -307,6 +349,8 @@ static UCS_F_NOINLINE void ucp_tag_take_slow(ucp_message_t *message, ucp_op_t *o
         ucp_buffer_unpack(&op->buffer, ucp_store_payload(message), offer.length);
     } else if (state == UCP_MESSAGE_ARRIVING) {
         ucp_buffer_unpack(&op->buffer, ucp_store_payload(message), offer.length - session->rx.left);
+    } else if (state == UCP_MESSAGE_OFFERED) {
+        memcpy(&offer, ucp_store_payload(message), sizeof(offer));
     }
     ucp_message_free(message);
 
@@ -326,29 +370,37 @@ static UCS_F_NOINLINE void ucp_tag_take_slow(ucp_message_t *message, ucp_op_t *o
 
 void ucp_tag_copy_out(ucp_message_t *message, void *to)
 {
-    ucs_copy(to, ucp_store_payload(message), message->offer.length);
+    ucs_copy(to, ucp_store_payload(message), message->length);
     ucp_message_free(message);
 }
 
 void ucp_tag_take(ucp_message_t *message, ucp_op_t *op)
 {
-    op->recv.tag    = message->match.tag;
-    op->recv.length = message->offer.length;
+    op->recv.tag    = message->match.bits.tag;
+    op->recv.sender = message->session;
+    op->recv.label  = ucp_message_label(message);
+    op->recv.length = message->length;
     if (ucs_unlikely(!ucp_tag_is_settled(message))) {
         ucp_tag_take_slow(message, op);
         return;
     }
 
-    ucp_buffer_unpack(&op->buffer, ucp_store_payload(message), message->offer.length);
+    ucp_buffer_unpack(&op->buffer, ucp_store_payload(message), message->length);
     ucp_message_free(message);
     ucp_op_complete_unbound(op, ucp_recv_status(op));
 }
 
-void ucp_tag_drop_all(ucp_worker_t *worker)
+void ucp_tag_drop(const ucp_mailbox_t *mailbox, const ucp_worker_t *worker,
+                  const ucp_session_t *session)
 {
-    ucp_message_t *message;
+    ucp_message_t *message, *next;
 
-    while ((message = ucp_tag_find(worker, 0, 0)) != NULL) {
-        ucp_message_free(message);
+    for (unsigned i = 0; i < mailbox->num_queues; ++i) {
+        ucs_list_for_each_safe (message, next, &mailbox->queues[i]->messages, match.list) {
+            if ((message->session == session) ||
+                ((session == NULL) && (message->session->worker == worker))) {
+                ucp_message_free(message);
+            }
+        }
     }
 }

@@ -1,11 +1,8 @@
 /* Sends a tagged message in the form that its size and the session's credit allow. */
 #include "tag.h"
 
-#include <ucp/core/send.h>
-
 static ucs_status_t ucp_tag_send_offer(ucp_op_t *op)
 {
-    uct_link_t  *link   = op->session->link;
     ucs_status_t status = ucp_rndv_prepare(op);
     uint8_t     *frame;
 
@@ -13,25 +10,26 @@ static ucs_status_t ucp_tag_send_offer(ucp_op_t *op)
         return status;
     }
 
-    frame = uct_link_reserve(link, UCP_TAG_SHORT_HEAD + UCP_OFFER_SIZE);
+    frame = ucp_send_reserve_head(op, UCP_TAG_SHORT_HEAD + UCP_OFFER_SIZE);
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
     ucs_store_le64(frame + UCP_TAG_TAG, op->tag.tag);
     ucp_rndv_pack_offer(op, frame + UCP_TAG_SHORT_HEAD);
-    return link->ops->commit(link, UCP_FRAME_TAG_OFFER, UCP_TAG_SHORT_HEAD + UCP_OFFER_SIZE,
-                             UCT_SEND_BURST);
+    return ucp_send_commit_head(op, UCP_FRAME_TAG_OFFER, frame, UCP_TAG_SHORT_HEAD + UCP_OFFER_SIZE,
+                                UCT_SEND_BURST);
 }
 
 static ucs_status_t ucp_tag_send_eager(ucp_op_t *op, size_t charge)
 {
-    int is_short = !op->tag.is_sync && (op->buffer.kind < UCP_BUFFER_GENERIC) &&
-                   (op->buffer.length < op->session->tx.short_limit);
+    int awaits = op->tag.is_sync || ((op->label != NULL) && (op->label->flags & UCP_LABEL_RECEIPT));
+    int is_short = !awaits && (op->buffer.kind < UCP_BUFFER_GENERIC) &&
+                   (op->buffer.length + ucp_label_size(op->label) < op->session->tx.short_limit);
     size_t   head_length = is_short ? UCP_TAG_SHORT_HEAD : UCP_TAG_HEAD;
     uint8_t *frame;
 
-    if (op->tag.is_sync) {
+    if (awaits) {
         ucs_status_t status = ucp_rndv_prepare(op);
 
         if (status != UCS_OK) {
@@ -68,7 +66,7 @@ static ucs_status_t ucp_tag_send_head(ucp_op_t *op)
     return (status == UCS_ERR_BUSY) ? ucp_tag_send_offer(op) : status;
 }
 
-void ucp_tag_send(ucp_ep_t *ep, ucp_op_t *op)
+void ucp_tag_send(ucp_ep_t *ep, ucp_op_t *op, const ucp_label_t *label)
 {
     static const ucp_proto_t proto = {.send           = ucp_tag_send_head,
                                       .await          = UCP_OP_AWAIT_MATCH,
@@ -76,5 +74,6 @@ void ucp_tag_send(ucp_ep_t *ep, ucp_op_t *op)
                                       .is_cancellable = 1};
 
     ucp_op_bind(op, &proto, ep->session, ep);
+    op->label = label;
     ucp_send_start(op);
 }

@@ -4,6 +4,7 @@
 #include <ucs/algorithm/crc.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/endian.h>
+#include <ucs/sys/math.h>
 
 /* Offsets. Each entry is a component's id, a length and that many bytes. A checksum comes last. */
 enum {
@@ -19,30 +20,44 @@ enum {
 
 static const uint8_t ucp_address_magic[] = {'W', 'f', 'A'};
 
-size_t ucp_address_pack(const ucp_worker_t *worker, int is_for_other_hosts,
-                        uint8_t address[UCP_ADDRESS_MAX])
+/* Returns the entry's length. */
+static size_t ucp_address_pack_entry(uct_link_iface_t *iface, uint8_t *entry, size_t room)
 {
-    const size_t limit =
-        UCP_ADDRESS_MAX - UCP_ADDRESS_CRC_SIZE - UCP_ADDRESS_ENTRY_HEAD - UCT_IFACE_ADDRESS_MAX;
+    uint8_t bytes[UCT_IFACE_ADDRESS_MAX];
+    size_t  length = iface->ops->pack_address(iface, bytes);
+
+    if (UCP_ADDRESS_ENTRY_HEAD + length > room) {
+        ucs_diag("a worker's address has no room for %s/%s; UCX_NET_DEVICES chooses among them",
+                 iface->component->name, iface->dev_name);
+        return 0;
+    }
+
+    entry[0] = iface->component->wire_id;
+    entry[1] = length;
+    memcpy(entry + UCP_ADDRESS_ENTRY_HEAD, bytes, length);
+    return UCP_ADDRESS_ENTRY_HEAD + length;
+}
+
+size_t ucp_address_pack(const ucp_worker_t *worker, int is_for_other_hosts, uint8_t *address,
+                        size_t max)
+{
+    const size_t end = ucs_max(ucs_min(max, (size_t)UCP_ADDRESS_MAX),
+                               (size_t)UCP_ADDRESS_ENTRIES + UCP_ADDRESS_CRC_SIZE) -
+                       UCP_ADDRESS_CRC_SIZE;
     size_t length = UCP_ADDRESS_ENTRIES;
 
-    for (unsigned i = 0; i < worker->num_ifaces; ++i) {
-        uct_link_iface_t *iface = worker->ifaces[i].iface;
-        uint8_t          *entry = address + length;
+    /* Each transport's first interface goes first, so that none crowds out another. */
+    for (int is_first = 1; is_first >= 0; --is_first) {
+        for (unsigned i = 0; i < worker->num_ifaces; ++i) {
+            const ucp_worker_iface_t *entry = &worker->ifaces[i];
 
-        if (!worker->ifaces[i].is_public ||
-            (is_for_other_hosts && (iface->component->dev_type != UCT_DEVICE_TYPE_NET))) {
-            continue;
+            if (entry->is_public &&
+                (is_first == ((i == 0) || (entry[-1].transport != entry->transport))) &&
+                (!is_for_other_hosts ||
+                 (entry->iface->component->dev_type == UCT_DEVICE_TYPE_NET))) {
+                length += ucp_address_pack_entry(entry->iface, address + length, end - length);
+            }
         }
-        if (length > limit) {
-            ucs_diag("a worker's address has no room for %s/%s; UCX_NET_DEVICES chooses among them",
-                     iface->component->name, iface->dev_name);
-            continue;
-        }
-
-        entry[0] = iface->component->wire_id;
-        entry[1] = iface->ops->pack_address(iface, entry + UCP_ADDRESS_ENTRY_HEAD);
-        length += UCP_ADDRESS_ENTRY_HEAD + entry[1];
     }
 
     memcpy(address + UCP_ADDRESS_MAGIC, ucp_address_magic, sizeof(ucp_address_magic));
@@ -67,6 +82,17 @@ static int ucp_address_is_whole(const uint8_t *address)
     return ((length ^ ucs_load_le16(address + UCP_ADDRESS_NOT_LENGTH)) == UINT16_MAX) &&
            (length >= UCP_ADDRESS_ENTRIES + UCP_ADDRESS_CRC_SIZE) && (length <= UCP_ADDRESS_MAX) &&
            (ucs_load_le32(address + body) == ucs_crc32(0, address, body));
+}
+
+int ucp_address_read(const uint8_t *address, size_t length, uct_peer_t *peer)
+{
+    if ((length < UCP_ADDRESS_ENTRIES) || (ucp_address_length(address) > length) ||
+        !ucp_address_is_whole(address)) {
+        return 0;
+    }
+
+    uct_peer_unpack(peer, address + UCP_ADDRESS_PEER);
+    return !uct_id_is_none(&peer->id);
 }
 
 ucs_status_t ucp_address_check(const uint8_t *address, uct_peer_t *peer)

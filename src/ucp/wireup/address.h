@@ -10,12 +10,16 @@ BEGIN_C_DECLS
 /* Interfaces past this length are left out, as are paths past that count. */
 enum { UCP_ADDRESS_MAX = 2048, UCP_MAX_PATHS = 32 };
 
-/* Returns the length. */
-size_t ucp_address_pack(const ucp_worker_t *worker, int is_for_other_hosts,
-                        uint8_t address[UCP_ADDRESS_MAX]);
+/* Returns the length. That is over `max` only if not even an address with no interface would fit.
+ */
+size_t ucp_address_pack(const ucp_worker_t *worker, int is_for_other_hosts, uint8_t *address,
+                        size_t max);
+
+/* Whether a peer's bytes are an address. */
+int ucp_address_read(const uint8_t *address, size_t length, uct_peer_t *peer);
 
 /* Checks bytes that come with no length. UCS_ERR_INVALID_ADDR, logged: they are not an address.
- * The functions below take only addresses that have passed this. */
+ * The functions below take only addresses that have passed either. */
 ucs_status_t ucp_address_check(const uint8_t *address, uct_peer_t *peer);
 
 size_t ucp_address_length(const uint8_t *address);

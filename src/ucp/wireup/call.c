@@ -1,97 +1,20 @@
 /* Both sides of a call. */
 #include "call.h"
 
+#include "address.h"
 #include "dial.h"
 
 #include <ucp/core/ep.h>
-#include <uct/base/cm.h>
 #include <ucs/debug/log.h>
-#include <ucs/sys/fd.h>
 #include <ucs/sys/netdev.h>
-#include <ucs/sys/sock.h>
 #include <ucs/sys/sys.h>
 
 #include <stdlib.h>
 
-/* Offsets in a card. */
-enum {
-    UCP_CARD_VERSION = 0,
+/* A client may hang up before the last of its link's handshake has arrived. */
+#define UCP_CALL_GRACE UCS_NSEC_PER_SEC
 
-    UCP_CARD_TRANSPORTS = 2,
-    UCP_CARD_ID         = 4,
-    UCP_CARD_HOST       = UCP_CARD_ID + UCT_ID_SIZE,
-    UCP_CARD_TICKET     = UCP_CARD_HOST + 8,
-    UCP_CARD_CLIENT_ID  = UCP_CARD_TICKET + UCT_ID_SIZE,
-    UCP_CARD_SIZE       = UCP_CARD_CLIENT_ID + 8
-};
-
-static const ucp_transport_t *ucp_call_transport(const ucp_worker_t *worker)
-{
-    const ucp_config_t *config = &worker->context->config;
-
-    /* It is exempt from UCX_TLS, as long as it only introduces the two sides. */
-    for (unsigned i = 0; i < config->num_transports; ++i) {
-        if (config->transports[i].cm_config != NULL) {
-            return &config->transports[i];
-        }
-    }
-    return NULL;
-}
-
-static void ucp_card_pack(const ucp_worker_t *worker, const uct_id_t *ticket, uint64_t client_id,
-                          uint8_t bytes[UCP_CARD_SIZE])
-{
-    const ucp_transport_t *carrier    = ucp_call_transport(worker);
-    unsigned               transports = carrier->is_enabled << carrier->component->wire_id;
-
-    for (unsigned i = 0; i < worker->num_ifaces; ++i) {
-        transports |= worker->ifaces[i].is_public << worker->ifaces[i].iface->component->wire_id;
-    }
-
-    ucs_store_le16(bytes + UCP_CARD_VERSION, UCT_WIRE_VERSION);
-    ucs_store_le16(bytes + UCP_CARD_TRANSPORTS, transports);
-    memcpy(bytes + UCP_CARD_ID, worker->self.id.bytes, UCT_ID_SIZE);
-    ucs_store_le64(bytes + UCP_CARD_HOST, worker->self.host_id);
-    memcpy(bytes + UCP_CARD_TICKET, ticket->bytes, UCT_ID_SIZE);
-    ucs_store_le64(bytes + UCP_CARD_CLIENT_ID, client_id);
-}
-
-int ucp_card_unpack(ucp_card_t *card, const void *data, size_t length)
-{
-    const uint8_t *bytes = data;
-
-    if ((length < UCP_CARD_SIZE) || (ucs_load_le16(bytes + UCP_CARD_VERSION) != UCT_WIRE_VERSION)) {
-        return 0;
-    }
-
-    *card = (ucp_card_t){.host_id    = ucs_load_le64(bytes + UCP_CARD_HOST),
-                         .transports = ucs_load_le16(bytes + UCP_CARD_TRANSPORTS),
-
-                         .client_id = ucs_load_le64(bytes + UCP_CARD_CLIENT_ID)};
-    memcpy(card->id.bytes, bytes + UCP_CARD_ID, UCT_ID_SIZE);
-    memcpy(card->ticket.bytes, bytes + UCP_CARD_TICKET, UCT_ID_SIZE);
-    return !uct_id_is_none(&card->id) && !uct_id_is_none(&card->ticket);
-}
-
-ucs_status_t ucp_call_get_manager(ucp_worker_t *worker, uct_cm_h *cm_p)
-{
-    const ucp_transport_t *transport = ucp_call_transport(worker);
-    ucs_status_t           status    = UCS_OK;
-
-    if (transport == NULL) {
-        ucs_error("no transport here can connect by socket address; use worker addresses");
-        return UCS_ERR_UNSUPPORTED;
-    }
-
-    if (worker->cm == NULL) {
-        status = uct_cm_open(ucs_const_cast(uct_component_h, transport->component),
-                             &worker->uct->super, transport->cm_config, &worker->cm);
-    }
-    *cm_p = worker->cm;
-    return status;
-}
-
-/* Makes the session and its endpoint. */
+/* Makes a private session and its endpoint. */
 static ucp_ep_t *ucp_call_new(ucp_worker_t *worker, const uct_peer_t *peer, const uct_id_t *ticket,
                               int is_server)
 {
@@ -104,8 +27,8 @@ static ucp_ep_t *ucp_call_new(ucp_worker_t *worker, const uct_peer_t *peer, cons
 
     session->call = calloc(1, sizeof(*session->call));
     if (session->call != NULL) {
-        session->call->fd = -1;
-        ep                = ucp_ep_open(session, 0);
+        session->call->is_server = is_server;
+        ep                       = ucp_ep_open(session, 0);
     }
     if (ep == NULL) {
         ucp_session_on_deserted(session);
@@ -113,211 +36,397 @@ static ucp_ep_t *ucp_call_new(ucp_worker_t *worker, const uct_peer_t *peer, cons
     return ep;
 }
 
-static void ucp_call_discard(ucp_ep_t *ep)
+void ucp_call_free(ucp_call_t *call)
 {
-    ucp_ep_close(ep, 1, NULL);
+    if (call != NULL) {
+        free(ucs_const_cast(void *, call->note.bytes));
+        free(call);
+    }
 }
 
-/* The interface that can take over the call's socket, or NULL. */
-static uct_link_iface_t *ucp_call_socket_iface(const ucp_session_t *session)
+static void ucp_call_hang_up(ucp_call_t *call)
+{
+    if (call->cm_ep != NULL) {
+        uct_ep_destroy(call->cm_ep);
+        call->cm_ep = NULL;
+    }
+}
+
+static void ucp_call_end_quest(ucp_call_t *call)
+{
+    if (call->quest != NULL) {
+        ucp_quest_free(call->quest);
+        call->quest = NULL;
+    }
+}
+
+/* The server hangs up first, as only it knows when both ends have the link. */
+void ucp_call_stop(ucp_session_t *session)
+{
+    ucp_call_t *call = session->call;
+
+    if (call != NULL) {
+        ucp_call_end_quest(call);
+        if (call->is_server || (session->state == UCP_SESSION_ENDED)) {
+            ucp_call_hang_up(call);
+        }
+    }
+}
+
+static void ucp_call_on_disconnect(uct_ep_h cm_ep, void *arg)
+{
+    ucp_session_t *session = arg;
+
+    session->call->is_hung_up = 1;
+    ucp_session_schedule(session);
+}
+
+/* The interface that can take over a manager's socket, or NULL. */
+static uct_link_iface_t *ucp_call_socket_iface(ucp_worker_t *worker, const ucp_transport_t *manager,
+                                               const struct sockaddr_storage *local)
 {
     char              device[UCT_DEVICE_NAME_MAX] = "any";
     uct_link_iface_t *iface                       = NULL;
 
-    ucs_netdev_name_of((const struct sockaddr *)&session->call->local, device, sizeof(device));
-    ucp_worker_find_iface(session->worker, ucp_call_transport(session->worker), device, &iface);
+    ucs_netdev_name_of((const struct sockaddr *)local, device, sizeof(device));
+    ucp_worker_find_iface(worker, manager, device, &iface);
     return iface;
 }
 
 /* The client. */
 
-static void ucp_call_on_answer(uct_ep_h cm_ep, void *arg,
-                               const uct_cm_ep_client_connect_args_t *args)
+static ucp_card_t ucp_call_card(const ucp_session_t *session)
 {
-    ucp_session_t *session = arg;
-    ucp_call_t    *call    = session->call;
-
-    call->status = args->status;
-    if (call->status == UCS_OK) {
-        call->fd = uct_cm_ep_release_socket(cm_ep);
-        if (!ucp_card_unpack(&call->server, args->remote_data->conn_priv_data,
-                             args->remote_data->conn_priv_data_length)) {
-            call->status = UCS_ERR_UNSUPPORTED;
-        } else if (call->fd < 0) {
-            call->status = UCS_ERR_CONNECTION_RESET;
-        }
-    }
-    ucp_session_schedule(session);
+    return (ucp_card_t){.id      = session->worker->self.id,
+                        .host_id = session->worker->self.host_id,
+                        .ticket  = session->ticket};
 }
 
 ucs_status_t ucp_call_place(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
-                            const ucs_sock_addr_t *local, uint64_t client_id, ucp_ep_t **ep_p)
+                            const ucs_sock_addr_t *local, uint64_t client_id, ucp_note_t note,
+                            ucp_ep_t **ep_p)
 {
-    uint8_t         card[UCP_CARD_SIZE];
-    uct_ep_params_t params = {
-        .field_mask = UCT_EP_PARAM_FIELD_CM | UCT_EP_PARAM_FIELD_USER_DATA |
-                      UCT_EP_PARAM_FIELD_SOCKADDR | UCT_EP_PARAM_FIELD_SOCKADDR_CB_FLAGS |
-                      UCT_EP_PARAM_FIELD_SOCKADDR_CONNECT_CB_CLIENT | UCT_EP_PARAM_FIELD_PRIV_DATA |
-                      UCT_EP_PARAM_FIELD_PRIV_DATA_LENGTH |
-                      ((local != NULL) ? UCT_EP_PARAM_FIELD_LOCAL_SOCKADDR : 0),
-        .sockaddr            = remote,
-        .local_sockaddr      = local,
-        .sockaddr_cb_flags   = UCT_CB_FLAG_ASYNC,
-        .sockaddr_cb_client  = ucp_call_on_answer,
-        .private_data        = card,
-        .private_data_length = sizeof(card)};
-    ucs_status_t status = ucp_call_get_manager(worker, &params.cm);
+    ucs_status_t status;
     ucp_call_t  *call;
+    ucp_card_t   card;
     uct_id_t     ticket;
     ucp_ep_t    *ep;
 
-    if (status != UCS_OK) {
-        return status;
-    }
-
     ucs_random_bytes(&ticket, sizeof(ticket));
-    ucp_card_pack(worker, &ticket, client_id, card);
     ep = ucp_call_new(worker, &(uct_peer_t){0}, &ticket, 0);
     if (ep == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    call             = ep->session->call;
-    params.user_data = ep->session;
-    ucs_async_lock(worker->uct->async);
-    call->status = UCS_INPROGRESS;
-    status       = uct_ep_create(&params, &call->cm_ep);
-    if (status == UCS_OK) {
-        uct_cm_ep_addresses(call->cm_ep, &call->local, &call->remote);
-    } else {
-        call->cm_ep = NULL;
-    }
-    ucs_async_unlock(worker->uct->async);
-
+    call           = ep->session->call;
+    card           = ucp_call_card(ep->session);
+    card.client_id = client_id;
+    card.note      = note;
+    ucp_sockaddr_copy(&call->remote, remote);
+    status = ucp_quest_start(ep->session,
+                             &(ucp_quest_params_t){.card          = &card,
+                                                   .remotes       = &call->remote,
+                                                   .num_remotes   = 1,
+                                                   .local         = local,
+                                                   .on_disconnect = ucp_call_on_disconnect},
+                             &call->quest);
     if (status != UCS_OK) {
-        ucp_call_discard(ep);
+        ucp_ep_close(ep, 1, NULL);
         return status;
     }
     *ep_p = ep;
     return UCS_OK;
 }
 
-void ucp_call_hang_up(ucp_session_t *session)
+ucp_ep_t *ucp_call_open_ep(ucp_worker_t *worker, const ucp_name_t *name)
 {
-    ucp_call_t *call = session->call;
+    const uct_peer_t peer = {.id = ucp_name_identity(name)};
+    ucp_session_t   *session =
+        uct_id_is_none(&peer.id) ? ucp_session_new_interim(worker) : ucp_session_get(worker, &peer);
 
-    if ((call != NULL) && (call->cm_ep != NULL)) {
-        uct_ep_destroy(call->cm_ep);
-        call->cm_ep = NULL;
-        ucs_fd_close(&call->fd);
+    if (session == NULL) {
+        return NULL;
+    }
+    if (ucp_session_set_name(session, name) != UCS_OK) {
+        ucp_session_schedule(session);
+        return NULL;
+    }
+    return ucp_ep_open(session, 0);
+}
+
+static void ucp_call_dial_self(ucp_session_t *session)
+{
+    uct_path_t paths[UCP_MAX_PATHS];
+    uint8_t    address[UCP_ADDRESS_MAX];
+
+    ucp_address_pack(session->worker, 0, address, sizeof(address));
+    ucp_dial_start(session, paths,
+                   ucp_address_list_paths(session->worker, &session->worker->self, address, paths),
+                   NULL);
+}
+
+static ucs_status_t ucp_call_start_look_up(ucp_session_t *session)
+{
+    struct sockaddr_storage remotes[UCP_NAME_MAX_ADDRESSES];
+    const ucp_card_t        card = ucp_call_card(session);
+    ucp_quest_params_t params = {.card = &card, .remotes = remotes, .server_id = session->peer.id};
+
+    params.num_remotes = ucp_name_addresses(session->name, &session->worker->self, remotes);
+    if (params.num_remotes == 0) {
+        ucs_error("a peer's name has no address but loopback, and the peer is elsewhere; check "
+                  "UCX_TLS, UCX_NET_DEVICES and the network interfaces there");
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    session->call = calloc(1, sizeof(*session->call));
+    if (session->call == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+    session->call->remote = remotes[0];
+    return ucp_quest_start(session, &params, &session->call->quest);
+}
+
+static int ucp_call_has_link_coming(ucp_session_t *session)
+{
+    int has_link;
+
+    ucs_async_lock(session->worker->uct->async);
+    has_link = (session->chosen != NULL);
+    ucs_async_unlock(session->worker->uct->async);
+    return has_link;
+}
+
+void ucp_call_look_up(ucp_session_t *session)
+{
+    if (uct_id_compare(&session->peer.id, &session->worker->self.id) == 0) {
+        ucp_call_dial_self(session);
+    } else if (!ucp_call_has_link_coming(session) &&
+               ((session->status = ucp_call_start_look_up(session)) != UCS_OK)) {
+        ucp_session_schedule(session);
     }
 }
 
-static void ucp_call_dial_server(ucp_session_t *session, int fd)
+static void ucp_call_dial_server(ucp_session_t *session, ucp_answer_t *answer)
 {
-    const ucp_worker_t    *worker  = session->worker;
-    const ucp_transport_t *carrier = ucp_call_transport(worker);
-    unsigned               offered = session->call->server.transports;
-    ucp_dial_socket_t      socket  = {.fd = fd, .is_connector = 1};
-    uct_path_t             paths[UCP_MAX_TRANSPORTS + UCT_IFACE_PATHS_MAX] = {0};
-    unsigned               count                                           = 0;
+    const ucp_transport_t *manager = answer->manager;
+    ucp_dial_socket_t      socket  = {.fd = answer->fd, .is_connector = 1};
+    uct_path_t             paths[UCP_MAX_PATHS];
+    unsigned               count = 0;
+    unsigned               listed =
+        ucp_address_list_paths(session->worker, &answer->reply.peer, answer->reply.address, paths);
 
-    for (unsigned i = 0; (i < worker->num_ifaces) && (count <= UCP_MAX_TRANSPORTS); ++i) {
-        uct_link_iface_t *iface = worker->ifaces[i].iface;
+    answer->fd = -1;
+    if (manager->is_enabled && (answer->reply.flags & UCP_REPLY_OFFERS_SOCKET)) {
+        socket.iface = ucp_call_socket_iface(session->worker, manager, &answer->local);
+    }
 
-        if ((iface->component->dev_type == UCT_DEVICE_TYPE_SHM) &&
-            (offered & UCS_BIT(iface->component->wire_id))) {
-            count += iface->ops->list_paths(iface, &session->peer, NULL, 0, paths + count);
+    /* A private session has two ends even within one worker, and so cannot lead back to itself. */
+    for (unsigned i = 0; i < listed; ++i) {
+        const uct_component_t *component = paths[i].iface->component;
+
+        if ((socket.iface != NULL) && (component == manager->component)) {
+            break;
+        }
+        if (!ucp_session_is_private(session) || (component->dev_type != UCT_DEVICE_TYPE_SELF)) {
+            paths[count++] = paths[i];
         }
     }
 
-    if (carrier->is_enabled && (offered & UCS_BIT(carrier->component->wire_id))) {
-        socket.iface = ucp_call_socket_iface(session);
+    if ((count == 0) && (socket.iface == NULL)) {
+        ucp_address_explain(session->worker, &answer->reply.peer, answer->reply.address);
     }
-    ucp_dial_start(session, paths, count, &socket);
+    ucp_dial_start(session, paths, count, ucp_manager_has_socket(manager) ? &socket : NULL);
+}
+
+/* A plain name has turned out to be that of a worker, which may have a session already. */
+static void ucp_call_move_on(ucp_session_t *interim, ucp_answer_t *answer)
+{
+    ucp_session_t *session = ucp_session_get(interim->worker, &answer->reply.peer);
+
+    if (session == NULL) {
+        ucp_session_end(interim, UCS_ERR_NO_MEMORY, "this process is out of memory");
+        return;
+    }
+
+    ucp_session_succeed(interim, session);
+    if (session->state == UCP_SESSION_IDLE) {
+        ucp_session_start_connecting(session);
+        ucp_call_dial_server(session, answer);
+    }
+}
+
+static ucs_status_t ucp_call_keep_answer(ucp_call_t *call, ucp_answer_t *answer)
+{
+    const ucp_note_t *note = &answer->reply.note;
+
+    call->local   = answer->local;
+    call->remote  = answer->remote;
+    call->cm_ep   = answer->cm_ep;
+    answer->cm_ep = NULL;
+    if (note->length > 0) {
+        void *copy = malloc(note->length);
+
+        if (copy == NULL) {
+            return UCS_ERR_NO_MEMORY;
+        }
+        call->note = (ucp_note_t){memcpy(copy, note->bytes, note->length), note->length};
+    }
+    return (answer->reply.flags & UCP_REPLY_REFUSES) ? UCS_ERR_REJECTED : UCS_OK;
+}
+
+static void ucp_call_on_answer(ucp_session_t *session, ucp_answer_t *answer)
+{
+    ucs_status_t status = ucp_call_keep_answer(session->call, answer);
+
+    if (status != UCS_OK) {
+        ucp_session_end(session, status, ucs_status_string(status));
+    } else if (!ucp_session_is_private(session) && uct_id_is_none(&session->peer.id)) {
+        ucp_call_move_on(session, answer);
+    } else {
+        ucs_async_lock(session->worker->uct->async);
+        session->peer = answer->reply.peer;
+        ucs_async_unlock(session->worker->uct->async);
+        ucp_call_dial_server(session, answer);
+    }
+}
+
+static void ucp_call_on_failure(ucp_session_t *session, ucs_status_t status, const char *reasons)
+{
+    if (ucp_session_is_private(session)) {
+        ucs_log((status == UCS_ERR_REJECTED) ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_WARN,
+                "cannot connect to a listener:%s", reasons);
+    } else if (!ucp_call_has_link_coming(session)) {
+        ucs_warn("cannot reach a peer's endpoint:%s", reasons);
+    } else {
+        return;
+    }
+    ucp_session_end(session, status, reasons + 1);
+}
+
+static void ucp_call_advance_quest(ucp_session_t *session)
+{
+    ucs_string_buffer_t reasons;
+    ucp_answer_t       *answer;
+    ucs_status_t        status;
+
+    ucs_string_buffer_init(&reasons);
+    status = ucp_quest_advance(session->call->quest, &answer, &reasons);
+    if (status != UCS_INPROGRESS) {
+        ucp_call_end_quest(session->call);
+    }
+
+    if (status == UCS_OK) {
+        ucp_call_on_answer(session, answer);
+        ucp_answer_free(answer);
+    } else if (status != UCS_INPROGRESS) {
+        ucp_call_on_failure(session, status,
+                            (ucs_string_buffer_length(&reasons) > 0)
+                                ? ucs_string_buffer_cstr(&reasons)
+                                : " out of memory");
+    }
+    ucs_string_buffer_cleanup(&reasons);
+}
+
+static void ucp_call_await_client(ucp_session_t *session)
+{
+    ucs_time_t now = ucs_time_now();
+
+    if (session->call->give_up_at == 0) {
+        session->call->give_up_at = now + UCP_CALL_GRACE;
+    }
+
+    if (now < session->call->give_up_at) {
+        ucp_session_schedule_in(session, session->call->give_up_at - now);
+    } else if (!ucp_call_has_link_coming(session)) {
+        ucp_session_end(session, UCS_ERR_CONNECTION_RESET, "the peer went away while connecting");
+    }
 }
 
 void ucp_call_advance(ucp_session_t *session)
 {
-    ucs_async_context_t *async = session->worker->uct->async;
-    ucp_call_t          *call  = session->call;
-    char                 reason[UCT_CM_REASON_MAX];
-    int                  fd;
+    ucp_call_t *call = session->call;
+    int         is_hung_up;
 
-    if ((call == NULL) || (call->cm_ep == NULL)) {
+    if (call == NULL) {
         return;
     }
-
-    ucs_async_lock(async);
-    if (call->status == UCS_INPROGRESS) {
-        ucs_async_unlock(async);
-        return;
+    if (call->quest != NULL) {
+        ucp_call_advance_quest(session);
     }
 
-    ucs_strncpy_safe(reason, uct_cm_ep_reason(call->cm_ep), sizeof(reason));
-    uct_cm_ep_addresses(call->cm_ep, &call->local, &call->remote);
-    session->peer = (uct_peer_t){.id = call->server.id, .host_id = call->server.host_id};
-    fd            = call->fd;
-    call->fd      = -1;
-    ucp_call_hang_up(session);
-    ucs_async_unlock(async);
-
-    if (call->status == UCS_OK) {
-        ucp_call_dial_server(session, fd);
-        return;
+    ucs_async_lock(session->worker->uct->async);
+    is_hung_up = call->is_hung_up;
+    ucs_async_unlock(session->worker->uct->async);
+    if (is_hung_up) {
+        ucp_call_hang_up(call);
+        if (call->is_server && (session->state == UCP_SESSION_CONNECTING)) {
+            ucp_call_await_client(session);
+        }
     }
-
-    ucs_fd_close(&fd);
-    if (reason[0] == '\0') {
-        ucs_strncpy_safe(reason, "what listens there is not a UCP listener of this release",
-                         sizeof(reason));
-    }
-    ucs_log((call->status == UCS_ERR_REJECTED) ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_WARN,
-            "cannot connect to a listener: %s", reason);
-    ucp_session_end(session, call->status, reason);
 }
 
 /* The server. */
 
-ucs_status_t ucp_call_accept(ucp_worker_t *worker, uct_listener_h listener,
-                             uct_conn_request_h request, const ucp_card_t *client, ucp_ep_t **ep_p)
+static void ucp_call_on_notice(uct_ep_h cm_ep, void *session,
+                               const uct_cm_ep_server_conn_notify_args_t *args)
 {
-    const uct_peer_t peer = {.id = client->id, .host_id = client->host_id};
-    uint8_t          card[UCP_CARD_SIZE];
-    uct_ep_params_t  params = {
-         .field_mask = UCT_EP_PARAM_FIELD_CM | UCT_EP_PARAM_FIELD_CONN_REQUEST |
-                       UCT_EP_PARAM_FIELD_SOCKADDR_CB_FLAGS | UCT_EP_PARAM_FIELD_PRIV_DATA |
-                       UCT_EP_PARAM_FIELD_PRIV_DATA_LENGTH,
-         .conn_request        = request,
-         .sockaddr_cb_flags   = UCT_CB_FLAG_ASYNC,
-         .private_data        = card,
-         .private_data_length = sizeof(card)};
-    ucp_dial_socket_t socket = {.fd = -1};
-    ucs_status_t      status = ucp_call_get_manager(worker, &params.cm);
-    ucp_ep_t         *ep;
-    uct_ep_h          cm_ep;
+    if (args->status != UCS_OK) {
+        ucp_call_on_disconnect(cm_ep, session);
+    }
+}
+
+/* Even if the client may not choose the socket, its closing tells of the client's end. */
+static void ucp_call_await_on_socket(ucp_session_t *session, const ucp_transport_t *manager)
+{
+    ucp_call_t       *call   = session->call;
+    ucp_dial_socket_t socket = {.fd = uct_cm_ep_release_socket(call->cm_ep)};
+
+    ucp_call_hang_up(call);
+    socket.iface = ucp_call_socket_iface(session->worker, manager, &call->local);
+    ucp_dial_start(session, NULL, 0, &socket);
+}
+
+ucs_status_t ucp_call_accept(ucp_worker_t *worker, uct_listener_h listener,
+                             uct_conn_request_h request, const ucp_card_t *client, ucp_note_t note,
+                             ucp_ep_t **ep_p)
+{
+    const ucp_transport_t *manager    = ucp_manager_of(worker, listener);
+    const uct_peer_t       peer       = {.id = client->id, .host_id = client->host_id};
+    int                    has_socket = ucp_manager_has_socket(manager);
+    uct_ep_params_t        params     = {.sockaddr_cb_server = ucp_call_on_notice,
+                                         .disconnect_cb      = ucp_call_on_disconnect};
+    ucs_status_t           status;
+    ucp_call_t            *call;
 
     /* The session comes first, as the client may use its ticket as soon as it is answered. */
-    ep = (status == UCS_OK) ? ucp_call_new(worker, &peer, &client->ticket, 1) : NULL;
+    ucp_ep_t *ep = ucp_call_new(worker, &peer, &client->ticket, 1);
+
     if (ep == NULL) {
         uct_listener_reject(listener, request);
-        return (status == UCS_OK) ? UCS_ERR_NO_MEMORY : status;
+        return UCS_ERR_NO_MEMORY;
     }
 
-    ucp_card_pack(worker, &client->ticket, 0, card);
-    status = uct_ep_create(&params, &cm_ep);
+    if (!has_socket) {
+        params.user_data  = ep->session;
+        params.field_mask = UCT_EP_PARAM_FIELD_USER_DATA |
+                            UCT_EP_PARAM_FIELD_SOCKADDR_NOTIFY_CB_SERVER |
+                            UCT_EP_PARAM_FIELD_SOCKADDR_DISCONNECT_CB;
+    }
+
+    call   = ep->session->call;
+    status = ucp_reply_send(worker, listener, request,
+                            (has_socket && manager->is_enabled) ? UCP_REPLY_OFFERS_SOCKET : 0, note,
+                            params, &call->cm_ep);
     if (status != UCS_OK) {
-        ucp_call_discard(ep);
+        call->cm_ep = NULL;
+        ucp_ep_close(ep, 1, NULL);
         return status;
     }
 
-    uct_cm_ep_addresses(cm_ep, &ep->session->call->local, &ep->session->call->remote);
-    socket.fd = uct_cm_ep_release_socket(cm_ep);
-    uct_ep_destroy(cm_ep);
-
-    /* Even if the client may not choose the socket, its closing tells of the client's end. */
-    socket.iface = ucp_call_socket_iface(ep->session);
-    ucp_dial_start(ep->session, NULL, 0, &socket);
+    uct_cm_ep_addresses(call->cm_ep, &call->local, &call->remote);
+    if (has_socket) {
+        ucp_call_await_on_socket(ep->session, manager);
+    }
     *ep_p = ep;
     return UCS_OK;
 }

@@ -1,57 +1,50 @@
-/* A call: one connection between a client and a listener, from the connection manager's exchange
- * until its private session has a link.
+/* A call brings two workers from a socket address to a link: a client and a listener, whose session
+ * is private, or a worker and the door of a peer that it knows by name.
  *
- * Each side presents a card, small enough for any manager's private data. The client then tries the
- * paths that need no address, such as shared memory, and last the manager's own socket, so that one
- * outgoing connection is all that it needs. */
+ * The server replies with its address. The client tries the paths in that which are better than the
+ * manager's own socket, and then the socket, so one outgoing connection is all that it needs. */
 #ifndef UCP_CALL_H
 #define UCP_CALL_H
 
-#include <ucp/core/session.h>
-
-#include <sys/socket.h>
+#include "quest.h"
 
 BEGIN_C_DECLS
 
-typedef struct {
-    uct_id_t id;
-    uint64_t host_id;
-    unsigned transports; /* a bit for the wire id of each that the worker may use */
-
-    /* From a client. */
-    uct_id_t ticket;
-    uint64_t client_id; /* or 0 */
-} ucp_card_t;
-
 typedef struct ucp_call {
     struct sockaddr_storage local, remote;
+    ucp_note_t              note;  /* the server's; a copy */
+    ucp_quest_t            *quest; /* a client's, until it is answered */
 
-    /* A client's, under the async lock. */
-    uct_ep_h     cm_ep;  /* until the owner has acted on the answer */
-    ucs_status_t status; /* UCS_INPROGRESS until there is one */
-    ucp_card_t   server;
-    int          fd;
+    /* Where the manager has no socket, its connection stands in for one until there is a link. */
+    uct_ep_h   cm_ep;
+    int        is_server;
+    int        is_hung_up; /* by the peer; under the async lock */
+    ucs_time_t give_up_at; /* or 0 */
 } ucp_call_t;
-
-/* Returns whether the bytes are a card. */
-int ucp_card_unpack(ucp_card_t *card, const void *bytes, size_t length);
-
-/* Opens the worker's connection manager if need be. */
-ucs_status_t ucp_call_get_manager(ucp_worker_t *worker, uct_cm_h *cm_p);
 
 /* `local` may be NULL. */
 ucs_status_t ucp_call_place(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
-                            const ucs_sock_addr_t *local, uint64_t client_id, ucp_ep_t **ep_p);
+                            const ucs_sock_addr_t *local, uint64_t client_id, ucp_note_t note,
+                            ucp_ep_t **ep_p);
 
 /* Consumes the request, whose listener may be another worker's. */
 ucs_status_t ucp_call_accept(ucp_worker_t *worker, uct_listener_h listener,
-                             uct_conn_request_h request, const ucp_card_t *client, ucp_ep_t **ep_p);
+                             uct_conn_request_h request, const ucp_card_t *client, ucp_note_t note,
+                             ucp_ep_t **ep_p);
 
-/* Acts on the server's answer, if it has come. Only from progress. */
+/* An endpoint to a named peer, which is looked up on first use. NULL without memory. */
+ucp_ep_t *ucp_call_open_ep(ucp_worker_t *worker, const ucp_name_t *name);
+
+/* For a session that has a name and has started to connect. */
+void ucp_call_look_up(ucp_session_t *session);
+
+/* Acts on what has come. Only from progress. */
 void ucp_call_advance(ucp_session_t *session);
 
-/* Abandons the exchange, if there is one. Under the async lock. */
-void ucp_call_hang_up(ucp_session_t *session);
+/* The session is connecting no longer. */
+void ucp_call_stop(ucp_session_t *session);
+
+void ucp_call_free(ucp_call_t *call);
 
 END_C_DECLS
 

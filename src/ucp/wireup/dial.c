@@ -15,6 +15,9 @@
 #define UCP_DIAL_MAX_RETRY (500 * UCS_NSEC_PER_MSEC)
 #define UCP_DIAL_PATIENCE  (10 * UCS_NSEC_PER_SEC)
 
+/* How long a fallback gives better paths to connect: past the first repeat of a lost SYN. */
+#define UCP_DIAL_FALLBACK_DELAY (1200 * UCS_NSEC_PER_MSEC)
+
 /* A client that has chosen another path closes its socket, and its server may see that first. */
 #define UCP_DIAL_GRACE (200 * UCS_NSEC_PER_MSEC)
 
@@ -36,6 +39,7 @@ typedef struct {
 typedef struct ucp_dial {
     ucp_dial_socket_t socket;
     ucs_time_t        next_start; /* of another candidate, or of a deferred one */
+    ucs_time_t        fall_back_at;
     ucs_time_t        retry_delay;
     ucs_time_t        warn_at; /* or UCS_TIME_INFINITY, once it has */
     ucs_time_t        give_up_at;
@@ -73,12 +77,17 @@ static void ucp_dial_try(ucp_session_t *session, ucp_candidate_t *candidate)
 /* The candidate to start next, if any. *is_urgent_p: nothing else is under way. */
 static ucp_candidate_t *ucp_dial_next(ucp_dial_t *dial, int *is_urgent_p)
 {
+    int has_better = 0, has_connected = 0;
+
     *is_urgent_p = 1;
     for (ucp_candidate_t *candidate = dial->candidates; candidate < dial->candidates + dial->count;
          ++candidate) {
         switch (candidate->state) {
         case UCP_CANDIDATE_UNTRIED:
-            return candidate;
+            if (candidate->path.is_fallback && has_better) {
+                dial->next_start = ucs_max(dial->next_start, dial->fall_back_at);
+            }
+            return (candidate->path.is_fallback && has_connected) ? NULL : candidate;
         case UCP_CANDIDATE_DEFERRED:
             *is_urgent_p = 0;
             return candidate;
@@ -86,6 +95,10 @@ static ucp_candidate_t *ucp_dial_next(ucp_dial_t *dial, int *is_urgent_p)
             *is_urgent_p = 0;
             if (candidate->path.is_certain) {
                 return NULL; /* a worse path would not reach a stopped peer any sooner */
+            }
+            if (!candidate->path.is_fallback) {
+                has_better = 1;
+                has_connected |= (candidate->link->handshake.state != UCT_HANDSHAKE_CONNECTING);
             }
             break;
         case UCP_CANDIDATE_FAILED:
@@ -212,9 +225,10 @@ void ucp_dial_start(ucp_session_t *session, const uct_path_t *paths, unsigned nu
         return;
     }
 
-    dial->socket      = (socket != NULL) ? *socket : (ucp_dial_socket_t){.fd = -1};
-    dial->retry_delay = UCP_DIAL_MIN_RETRY;
-    dial->warn_at     = ucs_time_now() + UCP_DIAL_PATIENCE;
+    dial->socket       = (socket != NULL) ? *socket : (ucp_dial_socket_t){.fd = -1};
+    dial->retry_delay  = UCP_DIAL_MIN_RETRY;
+    dial->fall_back_at = ucs_time_now() + UCP_DIAL_FALLBACK_DELAY;
+    dial->warn_at      = ucs_time_now() + UCP_DIAL_PATIENCE;
     for (; dial->count < num_paths; ++dial->count) {
         dial->candidates[dial->count].path = paths[dial->count];
     }

@@ -18,21 +18,31 @@ static void ucp_listener_on_request(uct_listener_h uct, void *arg,
                                     const uct_cm_listener_conn_request_args_t *args)
 {
     ucp_listener_t     *listener = arg;
-    ucp_conn_request_t *request  = calloc(1, sizeof(*request));
+    ucp_conn_request_t *request  = NULL;
+    ucp_card_t          card;
     char                name[UCS_SOCKADDR_STRING_LEN];
+    int                 is_card = ucp_card_unpack(&card, args->remote_data->conn_priv_data,
+                                                  args->remote_data->conn_priv_data_length);
 
-    if ((request == NULL) || !ucp_card_unpack(&request->client, args->remote_data->conn_priv_data,
-                                              args->remote_data->conn_priv_data_length)) {
-        ucs_warn("rejecting a connection from %s: %s",
-                 ucs_sockaddr_str(args->client_address.addr, name, sizeof(name)),
-                 (request == NULL) ? "out of memory" : "it is not from UCP of this release");
+    /* One with no ticket is looking for a door, perhaps at an address that two hosts have. */
+    if (is_card && uct_id_is_none(&card.ticket)) {
         uct_listener_reject(uct, args->conn_request);
-        free(request);
         return;
     }
 
-    request->listener = listener;
-    request->uct      = args->conn_request;
+    if (!is_card || ((request = calloc(1, sizeof(*request) + card.note.length)) == NULL)) {
+        ucs_warn("rejecting a connection from %s: %s",
+                 ucs_sockaddr_str(args->client_address.addr, name, sizeof(name)),
+                 is_card ? "out of memory" : "it is not from UCP of this release");
+        uct_listener_reject(uct, args->conn_request);
+        return;
+    }
+
+    card.note.bytes       = memcpy(request->note, card.note.bytes, card.note.length);
+    request->client       = card;
+    request->uct_listener = uct;
+    request->listener     = listener;
+    request->uct          = args->conn_request;
     memcpy(&request->address, args->client_address.addr,
            ucs_min((size_t)args->client_address.addrlen, sizeof(request->address)));
     ucs_list_add_tail(&listener->requests, &request->list);
@@ -44,26 +54,17 @@ ucs_status_t ucp_listener_open(ucp_worker_t *worker, const ucs_sock_addr_t *addr
                                const ucp_listener_conn_handler_t *handler,
                                ucp_listener_t                   **listener_p)
 {
-    uct_listener_params_t params = {.field_mask = UCT_LISTENER_PARAM_FIELD_CONN_REQUEST_CB |
-                                                  UCT_LISTENER_PARAM_FIELD_USER_DATA,
-                                    .conn_request_cb = ucp_listener_on_request};
-    ucp_listener_t       *listener;
-    uct_cm_h              cm;
-    ucs_status_t          status = ucp_call_get_manager(worker, &cm);
+    ucp_listener_t *listener = malloc(sizeof(*listener));
+    ucs_status_t    status;
 
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    listener = malloc(sizeof(*listener));
     if (listener == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    *listener        = (ucp_listener_t){.worker = worker, .handler = *handler};
-    params.user_data = listener;
+    *listener = (ucp_listener_t){.worker = worker, .handler = *handler};
     ucs_list_head_init(&listener->requests);
-    status = uct_listener_create(cm, address->addr, address->addrlen, &params, &listener->uct);
+    status = ucp_manager_listen(worker, address, ucp_listener_on_request, listener,
+                                &listener->listening);
     if (status != UCS_OK) {
         free(listener);
         return status;
@@ -89,7 +90,7 @@ void ucp_listener_close(ucp_listener_t *listener)
 {
     ucp_conn_request_t *request, *next;
 
-    uct_listener_destroy(listener->uct);
+    ucp_listening_stop(&listener->listening);
     ucs_list_for_each_safe (request, next, &listener->requests, list) {
         ucp_listener_forget(request);
     }
@@ -106,18 +107,26 @@ void ucp_listener_close_all(ucp_worker_t *worker)
     }
 }
 
-ucs_status_t ucp_listener_accept(ucp_worker_t *worker, ucp_conn_request_t *request, ucp_ep_t **ep_p)
+ucs_status_t ucp_listener_accept(ucp_worker_t *worker, ucp_conn_request_t *request, ucp_note_t note,
+                                 ucp_ep_t **ep_p)
 {
     ucs_status_t status =
-        ucp_call_accept(worker, request->listener->uct, request->uct, &request->client, ep_p);
+        ucp_call_accept(worker, request->uct_listener, request->uct, &request->client, note, ep_p);
 
     ucp_listener_forget(request);
     return status;
 }
 
-void ucp_listener_refuse(ucp_conn_request_t *request)
+/* A manager's own rejection carries no data. It is no failure if the client has gone already. */
+void ucp_listener_refuse(ucp_conn_request_t *request, ucp_note_t note)
 {
-    /* It is no failure if the client has gone already. */
-    uct_listener_reject(request->listener->uct, request->uct);
+    uct_ep_h cm_ep;
+
+    if (note.length == 0) {
+        uct_listener_reject(request->uct_listener, request->uct);
+    } else if (ucp_reply_send(request->listener->worker, request->uct_listener, request->uct,
+                              UCP_REPLY_REFUSES, note, (uct_ep_params_t){0}, &cm_ep) == UCS_OK) {
+        uct_ep_destroy(cm_ep);
+    }
     ucp_listener_forget(request);
 }

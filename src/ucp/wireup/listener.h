@@ -9,7 +9,7 @@ BEGIN_C_DECLS
 
 typedef struct ucp_listener {
     ucp_worker_t               *worker;
-    uct_listener_h              uct;
+    ucp_listening_t             listening;
     ucp_listener_conn_handler_t handler;
     ucs_list_link_t             list;     /* in the worker */
     ucs_list_link_t             requests; /* unanswered; under the async lock */
@@ -19,11 +19,13 @@ typedef struct ucp_listener {
 
 typedef struct ucp_conn_request {
     ucp_listener_t         *listener;
+    uct_listener_h          uct_listener;
     uct_conn_request_h      uct;
     ucp_card_t              client;
     struct sockaddr_storage address;
     ucs_list_link_t         list;
     uct_task_t              task;
+    uint8_t                 note[]; /* the client's */
 } ucp_conn_request_t;
 
 /* The handler runs from progress, for each request. */
@@ -36,9 +38,9 @@ void ucp_listener_close(ucp_listener_t *listener);
 void ucp_listener_close_all(ucp_worker_t *worker);
 
 /* Both consume the request. */
-ucs_status_t ucp_listener_accept(ucp_worker_t *worker, ucp_conn_request_t *request,
+ucs_status_t ucp_listener_accept(ucp_worker_t *worker, ucp_conn_request_t *request, ucp_note_t note,
                                  ucp_ep_t **ep_p);
-void         ucp_listener_refuse(ucp_conn_request_t *request);
+void         ucp_listener_refuse(ucp_conn_request_t *request, ucp_note_t note);
 
 END_C_DECLS
 

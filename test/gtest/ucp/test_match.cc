@@ -12,7 +12,7 @@ class ucp_match : public testing::TestWithParam<unsigned> /* how many masks are 
   protected:
     struct receive {
         ucp_match_recv_t entry;
-        uint64_t         tag, mask;
+        ucp_match_bits_t bits, mask;
     };
 
     void SetUp() override
@@ -26,42 +26,50 @@ class ucp_match : public testing::TestWithParam<unsigned> /* how many masks are 
     }
 
     /* Few values in each of four fields, so that tags often repeat, in whole and in part. */
-    uint64_t random_tag()
+    ucp_match_bits_t random_bits()
     {
-        return random() & 0x8001000300030007;
+        return {random() & 0x8001000300030007, sources[random() % 3]};
+    }
+
+    static bool matches(ucp_match_bits_t a, ucp_match_bits_t b, ucp_match_bits_t mask)
+    {
+        return !((a.tag ^ b.tag) & mask.tag) && (!mask.source || (a.source == b.source));
     }
 
     void choose_masks()
     {
-        masks = {UINT64_MAX};
+        masks = {{UINT64_MAX, 0}};
         while (masks.size() < GetParam()) {
-            masks.push_back((masks.size() == 11) ? 0 : (random() | random()));
+            masks.push_back({(masks.size() == 11) ? 0 : (random() | random()),
+                             (random() % 2) ? UINT64_MAX : 0});
         }
     }
 
     void arrive()
     {
-        uint64_t tag    = random_tag();
-        auto     oldest = std::find_if(receives.begin(), receives.end(),
-                                       [&](receive &r) { return !((r.tag ^ tag) & r.mask); });
+        auto bits   = random_bits();
+        auto oldest = std::find_if(receives.begin(), receives.end(),
+                                   [&](receive &r) { return matches(r.bits, bits, r.mask); });
 
         if (oldest != receives.end()) {
-            ASSERT_EQ(&oldest->entry, ucp_match_take_recv(&queue, tag));
+            ASSERT_EQ(&oldest->entry, ucp_match_find_recv(&queue, bits));
+            ucp_match_unpost(&queue, &oldest->entry);
             receives.erase(oldest);
         } else {
-            ASSERT_EQ(nullptr, ucp_match_take_recv(&queue, tag));
-            ucp_match_add_message(&queue, &messages.emplace_back(), tag);
+            ASSERT_EQ(nullptr, ucp_match_find_recv(&queue, bits));
+            ucp_match_add_message(&queue, &messages.emplace_back(), bits);
         }
     }
 
     void look(bool is_probe)
     {
-        uint64_t tag = random_tag(), mask = masks[random() % masks.size()];
-        auto     oldest = std::find_if(messages.begin(), messages.end(),
-                                       [&](ucp_match_message_t &m) { return !((m.tag ^ tag) & mask); });
+        auto bits = random_bits(), mask = masks[random() % masks.size()];
+        auto oldest = std::find_if(messages.begin(), messages.end(), [&](ucp_match_message_t &m) {
+            return matches(m.bits, bits, mask);
+        });
 
         ASSERT_EQ((oldest != messages.end()) ? &*oldest : nullptr,
-                  ucp_match_find_message(&queue, tag, mask));
+                  ucp_match_find_message(&queue, bits, mask));
         if (is_probe) {
             return;
         }
@@ -70,7 +78,8 @@ class ucp_match : public testing::TestWithParam<unsigned> /* how many masks are 
             ucp_match_remove_message(&queue, &*oldest);
             messages.erase(oldest);
         } else {
-            ucp_match_post(&queue, &receives.emplace_back(receive{{}, tag, mask}).entry, tag, mask);
+            ucp_match_post(&queue, &receives.emplace_back(receive{{}, bits, mask}).entry, bits,
+                           mask);
         }
     }
 
@@ -92,7 +101,8 @@ class ucp_match : public testing::TestWithParam<unsigned> /* how many masks are 
 
     std::mt19937_64                random{GetParam()};
     ucp_match_queue_t              queue;
-    std::vector<uint64_t>          masks;
+    const uint64_t                 sources[3] = {0, random(), random()};
+    std::vector<ucp_match_bits_t>  masks;
     std::list<receive>             receives;
     std::list<ucp_match_message_t> messages;
 };

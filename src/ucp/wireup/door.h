@@ -1,0 +1,35 @@
+/* A door lets peers reach a worker by a name (name.h), where its address would be too long. It is a
+ * listener that tells the address to all who ask, from the service thread. The sessions that follow
+ * are the shared ones, and in each the worker first says its name. */
+#ifndef UCP_DOOR_H
+#define UCP_DOOR_H
+
+#include "manager.h"
+
+#include <ucp/core/session.h>
+
+BEGIN_C_DECLS
+
+typedef struct ucp_door {
+    ucp_name_t      name;
+    ucp_listening_t listening;
+} ucp_door_t;
+
+/* With an address, whose port may be 0, the worker has a plain name. With NULL it has a full one.
+ */
+ucs_status_t ucp_door_open(ucp_worker_t *worker, const ucs_sock_addr_t *address);
+
+/* Does nothing to a worker that has none. */
+void ucp_door_close(ucp_worker_t *worker);
+
+/* Replaces a wildcard by this host's best address in its family, and keeps the port. */
+void ucp_door_choose_address(const ucp_context_t *context, struct sockaddr_storage *address);
+
+/* For a session that is about to open. */
+void ucp_door_introduce(ucp_session_t *session);
+
+void ucp_door_on_name(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
+
+END_C_DECLS
+
+#endif
