@@ -11,18 +11,17 @@
 #include <ucs/datastruct/mpool.inl>
 
 typedef struct {
-    struct fid_cq     fid;
-    fab_domain_t     *domain;
-    fab_driver_t     *driver; /* the only one that feeds it; NULL: poll them all */
-    ucs_list_link_t   entries;
-    size_t            count;
-    size_t            size; /* from this count on, sends are refused */
-    enum fi_cq_format format;
-    fab_waiter_t      waiter;
-    unsigned          num_bindings;
-    int               is_signalled;
-    fab_users_t       users;
-    ucp_name_t        lent; /* room for the last error's data */
+    struct fid_cq   fid;
+    fab_domain_t   *domain;
+    ucs_list_link_t entries;
+    size_t          count;
+    size_t          size; /* from this count on, sends are refused */
+    size_t          entry_size;
+    int             has_skipped; /* the last read made no progress */
+    fab_waiter_t    waiter;
+    int             is_signalled; /* atomic */
+    fab_users_t     users;
+    char            lent[128]; /* room for the last error's data */
 } fab_cq_t;
 
 typedef struct fab_counter {
@@ -62,10 +61,10 @@ typedef struct fab_request {
     size_t              overflow; /* with FI_ETRUNC, the bytes that were dropped */
     void               *heap;     /* a copy of the caller's data, if it did not fit here */
     ucp_label_t         label;
+    ucp_dt_iov_t        iov[FAB_IOV_LIMIT];
     union {
-        ucp_dt_iov_t iov[FAB_IOV_LIMIT];
-        uint8_t      copy[FAB_IOV_LIMIT * sizeof(ucp_dt_iov_t)];
-        ucp_name_t   sender; /* with FI_EADDRNOTAVAIL; reported in the domain's format */
+        uint8_t    copy[UCP_NAME_SIZE];
+        ucp_name_t sender; /* with FI_EADDRNOTAVAIL; reported in the domain's format */
     };
 } fab_request_t;
 
@@ -135,9 +134,14 @@ static UCS_F_ALWAYS_INLINE void fab_request_report(fab_request_t *request, fab_c
     }
 }
 
-/* An endpoint that `driver` serves starts, or stops, to complete into the queue. */
-void fab_cq_add_driver(fab_cq_t *cq, fab_driver_t *driver);
-void fab_cq_remove_driver(fab_cq_t *cq);
+/* Sets the count of successes or that of errors. */
+void fab_counter_put(fab_counter_t *counter, uint64_t *field, uint64_t value);
+
+/* Stores a counter, or NULL, in a place that keeps it open. */
+void fab_counter_assign(fab_counter_t **slot, fab_counter_t *counter);
+
+/* Counts an access on the counter of its region, if that has one. */
+void fab_mr_count(const ucp_access_t *access);
 
 int fab_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq_p,
                 void *context);

@@ -179,7 +179,6 @@ static int fab_datagram_enable(fab_ep_t *base)
         return result;
     }
 
-    base->driver = &ep->driver;
     return 0;
 }
 
@@ -197,7 +196,7 @@ static void fab_datagram_close(fab_ep_t *base)
 {
     fab_datagram_t *ep = fab_datagram_of(&base->fid);
 
-    if (base->driver != NULL) {
+    if (base->is_enabled) {
         fab_hub_remove(&base->domain->hub, &ep->driver);
         fab_outbox_cleanup(&ep->outbox);
     }

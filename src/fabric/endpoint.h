@@ -21,7 +21,7 @@ typedef enum {
 
 /* All of these are called inside the hub. */
 typedef struct {
-    /* Called once, after the base has checked what is bound. It sets `driver`, if it has one. */
+    /* Optional. Called once, after the base has checked what is bound. */
     int (*enable)(fab_ep_t *ep);
 
     /* Ends the operation with that context by an FI_ECANCELED entry, if it still can. */
@@ -37,30 +37,52 @@ typedef struct {
     int needs_eq;
 } fab_ep_class_t;
 
+typedef struct {
+    struct ucp_ep *route; /* or NULL */
+    uint64_t       key;   /* of its name; or 0 */
+} fab_peer_t;
+
+typedef struct {
+    struct fid_stx fid;
+    fab_domain_t  *domain;
+    fab_users_t    users;
+} fab_shared_tx_t;
+
 struct fab_ep {
     struct fid_ep fid;
     fab_domain_t *domain;
     fab_ep_t     *base; /* itself, unless it is an alias: then only its flags are its own */
     uint64_t      tx_flags, rx_flags;
 
-    struct fab_station *station; /* of those that run on the engine */
-    struct fab_inbox   *inbox;
-    int                 is_enabled;
-    uint64_t            caps;
-    fab_side_t          tx, rx;
-    fab_counter_t      *counters[FAB_COUNT_KINDS];
-    fab_av_t           *av;
+    uint64_t       caps;
+    fab_side_t     tx, rx;
+    fab_counter_t *counters[FAB_COUNT_KINDS];
+
+    /* For those that run on the engine. */
+    fab_peer_t         *peers;
+    size_t              num_peers;
+    uint64_t            address_mask; /* 0 if it is connected, and so ignores addresses */
+    struct fab_inbox   *inbox;        /* NULL if it cannot receive */
+    int                 is_directed;
+    int                 has_plain_recvs; /* none of the next two, and not shared */
+    int                 completes_in_order;
+    ucs_status_t        lost_peer; /* why a connection will bring no more messages; or UCS_OK */
+    uint64_t            tx_order;
+    struct fab_station *station; /* NULL for a shared context */
 
     const fab_ep_class_t *cls;
     struct fi_info       *info;
-    fab_driver_t         *driver; /* in the hub, by the derived class's doing */
-    fab_eq_t             *eq;
-    fab_ep_t             *shared_rx;
-    struct fab_stx       *shared_tx;
-    fab_av_watch_t        av_watch;
+    int                   is_enabled;
+    int                   is_closing;
     fab_users_t           users;
     size_t                min_multi_recv;
-    int                   is_closing;
+    fab_av_t             *av;
+    fab_av_watch_t        av_watch;
+    fab_eq_t             *eq;
+    fab_shared_tx_t      *shared_tx;
+    fab_ep_t             *shared_rx;
+    ucs_list_link_t       sharing; /* in that */
+    ucs_list_link_t       sharers; /* of a shared receive context */
 };
 
 static UCS_F_ALWAYS_INLINE fab_ep_t *fab_ep_of(const struct fid_ep *fid)
@@ -72,6 +94,26 @@ static UCS_F_ALWAYS_INLINE fab_ep_t *fab_ep_of(const struct fid_ep *fid)
  * refuse, until the caller replaces them. NULL without memory. */
 fab_ep_t *fab_ep_new(fab_domain_t *domain, const struct fi_info *info, const fab_ep_class_t *cls,
                      size_t size, void *context);
+
+/* Undoes that, for a constructor that has failed. */
+void fab_ep_free(fab_ep_t *ep);
+
+/* Does nothing to one that is enabled. Outside the hub. */
+int fab_ep_enable(fab_ep_t *ep);
+
+int fab_option_get(fid_t fid, int level, int name, void *value, size_t *length_p);
+int fab_option_set(fid_t fid, int level, int name, const void *value, size_t length);
+
+int fab_scalable_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep_p,
+                      void *context);
+int fab_tx_context_open(struct fid_ep *scalable, int index, struct fi_tx_attr *attr,
+                        struct fid_ep **ep_p, void *context);
+int fab_rx_context_open(struct fid_ep *scalable, int index, struct fi_rx_attr *attr,
+                        struct fid_ep **ep_p, void *context);
+int fab_shared_tx_open(struct fid_domain *domain, struct fi_tx_attr *attr,
+                       struct fid_stx **shared_p, void *context);
+int fab_shared_rx_open(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **ep_p,
+                       void *context);
 
 int fab_ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep_p,
                 void *context);

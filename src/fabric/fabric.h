@@ -49,7 +49,6 @@ typedef struct fab_eq {
     struct fid_eq   fid;
     fab_fabric_t   *fabric;
     fab_users_t     users;
-    uint64_t        flags;
     fab_waiter_t    waiter;
     pthread_mutex_t lock; /* of the rest; taken last */
     ucs_list_link_t events;
@@ -63,7 +62,8 @@ typedef struct fab_domain {
     fab_fabric_t      *fabric;
     fab_users_t        users;
     struct fi_info    *info;
-    fab_eq_t          *eq;           /* or NULL */
+    fab_eq_t          *eq; /* or NULL */
+    int                mr_mode;
     int                reports_mrs;  /* to the event queue */
     int                has_sleepers; /* a wait object or a progress thread */
     struct fab_engine *connections;  /* the worker that connected endpoints share, or NULL */
@@ -132,6 +132,10 @@ int fab_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fabric_p, v
 int fab_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain_p,
                     void *context);
 
+/* Sets up the waiter of a new queue or counter, which then counts as a user of the domain. */
+int fab_domain_add_waiter(fab_domain_t *domain, fab_waiter_t *waiter, enum fi_wait_obj kind,
+                          struct fid_wait *set, int (*is_ready)(fab_waiter_t *));
+
 extern struct fi_ops_mr fab_mr_ops;
 
 /* error.c */
@@ -142,8 +146,24 @@ int fab_error(ucs_status_t status);
 /* A queue's strerror, where prov_errno is a ucs_status_t. */
 const char *fab_error_text(int prov_errno, char *buffer, size_t max);
 
+/* Hands an error's data to the caller of a readerr: into its buffer if it has given one, and
+ * otherwise on loan. */
+void fab_error_data(const fab_fabric_t *fabric, void *bytes, size_t length, void **data_p,
+                    size_t *size_p);
+
+/* refusals.c */
+
+/* Stands in for any table of operations. */
+void *fab_refusals(void);
+
 /* Fills a slot of an operations table with a function that returns -FI_ENOSYS. */
 long fab_unsupported(void);
 #define FAB_UNSUPPORTED ((void *)fab_unsupported)
+
+#define FAB_FID_OPS(_close, _bind, _control)                                              \
+    {                                                                                     \
+        sizeof(struct fi_ops), _close, _bind, _control, FAB_UNSUPPORTED, FAB_UNSUPPORTED, \
+            FAB_UNSUPPORTED                                                               \
+    }
 
 #endif

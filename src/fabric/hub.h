@@ -44,6 +44,10 @@ typedef struct {
 
 /* Functions that return an int give 0 or a negative libfabric error. */
 
+/* An epoll set with an eventfd in it; and one more descriptor in such a set. */
+int fab_events_open(int *set_p, int *signal_p);
+int fab_events_add(int set, int fd);
+
 int  fab_hub_init(fab_hub_t *hub, int is_shared);
 void fab_hub_cleanup(fab_hub_t *hub);
 
@@ -79,22 +83,28 @@ void fab_hub_defer(fab_hub_t *hub, fab_chore_t *chore);
 /* Wakes the sleepers, as the drivers are armed no longer or a call has left work for progress. */
 void fab_hub_kick(fab_hub_t *hub);
 
-unsigned fab_hub_poll_all(fab_hub_t *hub);
+/* For a caller that arms or kicks. */
+static UCS_F_ALWAYS_INLINE unsigned fab_hub_poll(fab_hub_t *hub)
+{
+    unsigned      count = 0;
+    fab_driver_t *driver;
 
-/* Polls one driver or, with NULL, all. */
-static UCS_F_ALWAYS_INLINE void fab_hub_progress(fab_hub_t *hub, fab_driver_t *driver)
+    ucs_list_for_each (driver, &hub->drivers, list) {
+        count += driver->progress(driver);
+    }
+    return count;
+}
+
+static UCS_F_ALWAYS_INLINE void fab_hub_progress(fab_hub_t *hub)
 {
     ++hub->num_polls;
     if (ucs_unlikely(hub->is_armed)) {
         fab_hub_kick(hub);
     }
-    if (ucs_likely(driver != NULL)) {
-        driver->progress(driver);
-    } else {
-        fab_hub_poll_all(hub);
-    }
+    fab_hub_poll(hub);
 }
 
+/* In the order in which they overrule each other. */
 typedef enum {
     FAB_REST_SLEEP, /* until the descriptor is readable */
     FAB_REST_NAP,   /* the same, but briefly, as some events would not show there */
@@ -102,7 +112,7 @@ typedef enum {
     FAB_REST_READY  /* what the caller waits for has come */
 } fab_rest_t;
 
-/* Polls every driver and, if all are idle, arms them. */
+/* Polls every driver and arms it. */
 fab_rest_t fab_hub_rest(fab_hub_t *hub);
 
 /* Waits for a descriptor as `rest` allows, and for at most `timeout_ms` unless that is negative. */

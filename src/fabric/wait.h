@@ -4,6 +4,8 @@
 
 #include "hub.h"
 
+#include <ucs/time/time.h>
+
 typedef struct {
     fab_hub_t *hub;
     unsigned   count; /* of attachments */
@@ -14,9 +16,10 @@ typedef struct fab_waiter {
     int (*is_ready)(struct fab_waiter *waiter);
 
     enum fi_wait_obj     kind;
-    int                  fd; /* an epoll set of the hubs and signal_fd; -1 if it only spins */
+    int                  fd;        /* an epoll set of the hubs and signal_fd; made on first need */
     int                  signal_fd; /* readable from a notice until the next arming */
     int                  is_armed;  /* atomic */
+    int                  is_taken;  /* atomic: a thread is sleeping on `fd` */
     struct fab_wait_set *set;       /* or NULL */
     ucs_list_link_t      list;      /* in the set */
     pthread_mutex_t      lock;      /* of the feeds; taken before a hub's */
@@ -24,11 +27,28 @@ typedef struct fab_waiter {
     unsigned             num_feeds;
 } fab_waiter_t;
 
+typedef struct {
+    ucs_time_t time;
+} fab_deadline_t;
+
+/* In milliseconds, where a negative number is for ever. */
+fab_deadline_t fab_deadline_in(int timeout_ms);
+int            fab_deadline_left(fab_deadline_t deadline);
+
+/* With any other kind, a wait spins and yields. */
+static inline int fab_wait_kind_sleeps(enum fi_wait_obj kind)
+{
+    return (kind != FI_WAIT_NONE) && (kind != FI_WAIT_YIELD);
+}
+
 /* None of these is called inside a hub, but for fab_waiter_notify(). */
 
 int  fab_waiter_init(fab_waiter_t *waiter, enum fi_wait_obj kind, struct fid_wait *set,
                      int (*is_ready)(fab_waiter_t *));
-void fab_waiter_cleanup(fab_waiter_t *waiter);
+void fab_waiter_cleanup(fab_waiter_t *waiter); /* also after a failure */
+
+/* The descriptor, or a negative error. */
+int fab_waiter_fd(fab_waiter_t *waiter);
 
 int  fab_waiter_attach(fab_waiter_t *waiter, fab_hub_t *hub);
 void fab_waiter_detach(fab_waiter_t *waiter, fab_hub_t *hub);
@@ -45,12 +65,25 @@ static UCS_F_ALWAYS_INLINE void fab_waiter_notify(fab_waiter_t *waiter)
 
 void fab_waiter_progress(fab_waiter_t *waiter);
 
-/* Makes progress until `is_over(arg)`, which a notice must precede, or for `timeout_ms` unless that
- * is negative. Returns whether it is over. */
-int fab_waiter_wait(fab_waiter_t *waiter, int (*is_over)(void *), void *arg, int timeout_ms);
+/* Makes progress and arms everything, for a waiter that has its descriptor. The caller then looks
+ * at the object once more, before it sleeps. */
+fab_rest_t fab_waiter_rest(fab_waiter_t *waiter);
 
-/* fi_control() for FI_GETWAIT and FI_GETWAITOBJ. */
-int fab_waiter_control(const fab_waiter_t *waiter, int command, void *arg);
+/* Makes progress until `is_over(arg)`, which a notice must precede. Returns whether it is. */
+int fab_waiter_wait(fab_waiter_t *waiter, int (*is_over)(void *), void *arg,
+                    fab_deadline_t deadline);
+
+/* fi_control() for FI_GETWAIT and FI_GETWAITOBJ; and the first of those, given a descriptor. */
+int fab_waiter_control(fab_waiter_t *waiter, int command, void *arg);
+int fab_wait_object(enum fi_wait_obj kind, int fd, void *arg);
+
+/* wait_set.c and poll_set.c */
+
+/* NULL unless it is a queue or a counter. */
+fab_waiter_t *fab_waiter_of(struct fid *fid);
+
+int  fab_wait_set_join(struct fid_wait *set, fab_waiter_t *waiter);
+void fab_wait_set_leave(fab_waiter_t *waiter);
 
 int fab_trywait(struct fid_fabric *fabric, struct fid **fids, int count);
 int fab_wait_set_open(struct fid_fabric *fabric, struct fi_wait_attr *attr,

@@ -1,0 +1,134 @@
+/* Reads, writes and atomics. One with several remote buffers has a part for each; its request then
+ * only waits for those. All complete when the target has applied them, so that a bad key, range or
+ * right is always an error of the operation itself. */
+#include "call.h"
+
+#include <ucp/rma/access.h>
+
+static void fab_access_done(ucp_op_t *op, ucs_status_t status)
+{
+    fab_request_t *part  = ucs_container_of(op, fab_request_t, op);
+    fab_request_t *whole = part->whole ?: part;
+
+    if ((status != UCS_OK) && (whole->error == 0)) {
+        fab_request_fail(whole, (status == UCS_ERR_REJECTED) ? FI_EACCES : fab_error(status),
+                         status);
+    }
+
+    fab_side_remove(&whole->ep->tx, part);
+    if (part != whole) {
+        fab_request_free(part);
+    }
+    if (--whole->parts == 0) {
+        fab_request_finish(whole, whole->ep->tx.cq);
+    }
+}
+
+/* Gives the request its local data. An atomic's buffer is its result. */
+static int fab_access_take_data(fab_request_t *request, const fab_call_t *call)
+{
+    int      is_atomic = !!(call->kind & FI_ATOMIC);
+    uint8_t *copy;
+
+    if (!is_atomic && !(call->flags & FI_INJECT)) {
+        fab_request_borrow(request, &call->iov);
+        return 0;
+    }
+
+    copy = fab_request_room(request, call->iov.length + (is_atomic ? call->compare.length : 0));
+    if (copy == NULL) {
+        return -FI_ENOMEM;
+    }
+
+    if (is_atomic) {
+        fab_request_borrow(request, &call->result);
+        request->op.access.operands   = copy;
+        request->op.access.comparands = copy + call->iov.length;
+        fab_iov_gather(fab_iov_gather(copy, &call->iov), &call->compare);
+    } else {
+        fab_iov_gather(copy, &call->iov);
+        ucp_buffer_init(&request->op.buffer, copy, call->iov.length);
+    }
+    return 0;
+}
+
+/* The first part is the request itself. All are made before any starts, as that cannot be undone.
+ */
+static int fab_access_make_parts(fab_request_t *whole, const fab_call_t *call,
+                                 fab_request_t **parts)
+{
+    parts[0] = whole;
+    for (size_t i = 1; i < call->num_targets; ++i) {
+        parts[i] = fab_request_new(whole->ep->domain, call->context, call->kind);
+        if (parts[i] == NULL) {
+            while (--i > 0) {
+                fab_request_free(parts[i]);
+            }
+            return -FI_ENOMEM;
+        }
+
+        parts[i]->whole     = whole;
+        parts[i]->flags     = whole->flags;
+        parts[i]->op.buffer = whole->op.buffer;
+        parts[i]->op.access = whole->op.access;
+    }
+    whole->parts = call->num_targets;
+    return 0;
+}
+
+static void fab_access_start_part(ucp_ep_t *route, const fab_call_t *call, fab_request_t *part,
+                                  const struct fi_rma_iov *target, size_t offset)
+{
+    ucp_op_t *op = &part->op;
+
+    op->hook           = fab_access_done;
+    op->access.key     = target->key;
+    op->access.address = target->addr;
+    ucp_buffer_slice(&op->buffer, offset, (call->kind == (FI_ATOMIC | FI_WRITE)) ? 0 : target->len);
+
+    if (call->kind == (FI_RMA | FI_WRITE)) {
+        ucp_access_write(route, op, &part->label);
+    } else if (call->kind == (FI_RMA | FI_READ)) {
+        ucp_access_read(route, op, &part->label);
+    } else {
+        op->access.operands    = (const uint8_t *)op->access.operands + offset;
+        op->access.comparands  = (const uint8_t *)op->access.comparands + offset;
+        op->access.length      = target->len;
+        op->access.vector_op   = call->op;
+        op->access.vector_type = call->datatype;
+        ucp_access_vector(route, op, &part->label);
+    }
+}
+
+int fab_access_start(fab_ep_t *ep, const fab_call_t *call)
+{
+    fab_request_t *parts[FAB_IOV_LIMIT], *whole;
+    size_t         offset = 0;
+    ucp_label_t    label;
+    ucp_ep_t      *route;
+    int            result = fab_send_prepare(ep, call, &route, &label);
+
+    if (result != 0) {
+        return result;
+    }
+
+    whole = fab_call_request(ep, call);
+    if (whole == NULL) {
+        return -FI_ENOMEM;
+    }
+
+    result = fab_access_take_data(whole, call) ?: fab_access_make_parts(whole, call, parts);
+    if (result != 0) {
+        fab_request_abandon(whole);
+        return result;
+    }
+
+    label.flags |= (call->flags & FI_COMMIT_COMPLETE) ? UCP_LABEL_DURABLE : 0;
+    for (size_t i = 0; i < call->num_targets; offset += call->targets[i++].len) {
+        parts[i]->label = label;
+        parts[i]->label.flags |= (i + 1 < call->num_targets) ? UCP_LABEL_MORE : 0;
+        fab_side_add(&ep->tx, parts[i]);
+        fab_access_start_part(route, call, parts[i], &call->targets[i], offset);
+    }
+    return 0;
+}

@@ -1,0 +1,373 @@
+/* libfabric's calls for messages, tagged or not. A short send to a peer that is connected, and a
+ * receive into one buffer, go straight to the engine. */
+#include "call.h"
+
+#include <ucp/tag/tag.h>
+
+#define FAB_SLOW_SEND                                                                          \
+    (FI_TRIGGER | FI_FENCE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | \
+     FI_COMMIT_COMPLETE)
+#define FAB_SLOW_RECV (FI_TRIGGER | FI_MULTI_RECV | FI_PEEK | FI_CLAIM | FI_DISCARD)
+
+/* The arguments of a call with one buffer. They stay in registers, as all that take them inline. */
+typedef struct {
+    uint64_t    kind, flags;
+    const void *buffer;
+    size_t      length;
+    fi_addr_t   address;
+    uint64_t    tag, ignore, data;
+    void       *context;
+} fab_simple_t;
+
+static UCS_F_NOINLINE ssize_t fab_post_general(struct fid_ep *fid, uint64_t kind,
+                                               const struct fi_msg_tagged *msg, uint64_t flags)
+{
+    fab_call_t call;
+    int        described = fab_call_of_tagged(&call, kind & (FI_SEND | FI_RECV), msg, flags);
+
+    call.kind = kind;
+    return fab_call_post(fid, &call, described);
+}
+
+static UCS_F_ALWAYS_INLINE ssize_t fab_post_simple(struct fid_ep *fid, fab_simple_t call)
+{
+    const struct iovec iov = {ucs_const_cast(void *, call.buffer), call.length};
+
+    return fab_post_general(fid, call.kind,
+                            &(struct fi_msg_tagged){&iov, NULL, 1, call.address, call.tag,
+                                                    call.ignore, call.context, call.data},
+                            call.flags);
+}
+
+/* Sending. */
+
+static UCS_F_ALWAYS_INLINE ucs_status_t fab_send_frame(ucp_session_t *session, fab_simple_t call)
+{
+    const ucp_label_t label = {call.data, fab_queue_of(call.kind),
+                               (call.flags & FI_REMOTE_CQ_DATA) ? UCP_LABEL_IMMEDIATE : 0};
+
+    if ((label.queue | label.flags) != 0) {
+        return ucp_tag_send_short_labelled(session, &label, call.tag, call.buffer, call.length,
+                                           UCT_SEND_BURST);
+    }
+    if (ucp_tag_can_send_tiny(session, call.length)) {
+        ucp_tag_send_tiny(session, call.tag, call.buffer, call.length);
+        return UCS_OK;
+    }
+    return ucp_tag_send_short(session, call.tag, call.buffer, call.length, UCT_SEND_BURST);
+}
+
+/* These two return whether the message has been sent. */
+
+static UCS_F_ALWAYS_INLINE int fab_inject_short(fab_ep_t *ep, ucp_ep_t *route, fab_simple_t call)
+{
+    if (fab_send_frame(route->session, call) == UCS_ERR_NO_RESOURCE) {
+        return 0;
+    }
+    if (ep->counters[FAB_COUNT_SEND] != NULL) {
+        fab_counter_count(ep->counters[FAB_COUNT_SEND], 0);
+    }
+    return 1;
+}
+
+static UCS_F_ALWAYS_INLINE int fab_send_short(fab_ep_t *ep, ucp_ep_t *route, fab_simple_t call)
+{
+    fab_request_t *request;
+    ucs_status_t   status;
+
+    if (fab_cq_is_full(ep->tx.cq) ||
+        ((request = fab_request_new(ep->domain, call.context, call.kind)) == NULL)) {
+        return 0;
+    }
+
+    request->flags = call.flags | ep->tx.reporting;
+    status         = fab_send_frame(route->session, call);
+    if (ucs_likely(status == UCS_OK)) {
+        fab_request_report(request, ep->tx.cq, ep->counters[FAB_COUNT_SEND]);
+    } else if (status == UCS_INPROGRESS) {
+        request->ep      = ep;
+        request->counter = ep->counters[FAB_COUNT_SEND];
+        request->heap    = NULL;
+        request->op.hook = fab_send_done;
+        fab_side_add(&ep->tx, request);
+        ucp_send_hold(&request->op, route);
+    } else {
+        fab_request_free(request);
+    }
+    return status != UCS_ERR_NO_RESOURCE;
+}
+
+static UCS_F_ALWAYS_INLINE ssize_t fab_send(struct fid_ep *fid, fab_simple_t call)
+{
+    fab_ep_t  *ep      = fab_ep_of(fid)->base;
+    fab_hub_t *hub     = &ep->domain->hub;
+    size_t     index   = call.address & ep->address_mask;
+    int        is_sent = 0;
+    ucp_ep_t  *route;
+
+    if (ucs_unlikely((call.flags & FAB_SLOW_SEND) ||
+                     ((call.flags & FI_INJECT) && (call.length > FAB_INJECT_SIZE)))) {
+        return fab_post_simple(fid, call);
+    }
+
+    fab_hub_enter(hub);
+    route = ucs_likely(index < ep->num_peers) ? ep->peers[index].route : NULL;
+    if (ucs_likely((route != NULL) && !route->session->rma.has_bare_reads)) {
+        is_sent = (call.flags & FAB_SILENT) ? fab_inject_short(ep, route, call)
+                                            : fab_send_short(ep, route, call);
+    }
+    fab_hub_leave(hub);
+    return ucs_likely(is_sent) ? 0 : fab_post_simple(fid, call);
+}
+
+/* Receiving. */
+
+static void fab_recv_done_plain(ucp_op_t *op, ucs_status_t status)
+{
+    fab_request_t *request = ucs_container_of(op, fab_request_t, op);
+    fab_ep_t      *ep      = request->ep;
+
+    if (ucs_unlikely(status != UCS_OK)) {
+        fab_recv_done(op, status);
+        return;
+    }
+
+    request->entry.len = op->recv.length;
+    request->entry.tag = op->recv.tag;
+    if (op->recv.label.flags & UCP_LABEL_IMMEDIATE) {
+        request->entry.flags |= FI_REMOTE_CQ_DATA;
+        request->entry.data = op->recv.label.immediate;
+    }
+    if (ep->caps & FI_SOURCE) {
+        fab_request_name_source(request, ep, op->recv.sender);
+    }
+    fab_side_remove(&ep->rx, request);
+    fab_request_report(request, ep->rx.cq, ep->counters[FAB_COUNT_RECV]);
+}
+
+/* Returns whether it has been posted. */
+static UCS_F_ALWAYS_INLINE int fab_recv_plain(fab_ep_t *ep, fab_simple_t call)
+{
+    ucp_match_queue_t *queue = &ep->inbox->queues[fab_queue_of(call.kind)];
+    ucp_match_bits_t   bits = {.tag = call.tag}, mask = {.tag = ~call.ignore};
+    fab_request_t     *request;
+    ucp_message_t     *message;
+
+    if (ep->is_directed && (call.address != FI_ADDR_UNSPEC)) {
+        bits.source = (call.address < ep->num_peers) ? ep->peers[call.address].key : 0;
+        mask.source = UINT64_MAX;
+        if (bits.source == 0) {
+            return 0;
+        }
+    }
+
+    request = fab_request_new(ep->domain, call.context, call.kind);
+    if (ucs_unlikely(request == NULL)) {
+        return 0;
+    }
+
+    request->entry.buf      = ucs_const_cast(void *, call.buffer);
+    request->flags          = call.flags | ep->rx.reporting;
+    request->ep             = ep;
+    request->whole          = NULL;
+    request->heap           = NULL;
+    request->op.hook        = fab_recv_done_plain;
+    request->op.recv.tag    = 0;
+    request->op.recv.sender = NULL;
+    request->op.recv.label  = (ucp_label_t){0};
+    ucp_buffer_init(&request->op.buffer, call.buffer, call.length);
+    fab_side_add(&ep->rx, request);
+
+    message = ucp_match_has_messages(queue) ? ucp_tag_find(queue, bits, mask) : NULL;
+    if (message == NULL) {
+        ucp_tag_post(queue, &request->op, bits, mask);
+    } else {
+        ucp_tag_take(message, &request->op);
+    }
+    return 1;
+}
+
+static UCS_F_ALWAYS_INLINE ssize_t fab_recv(struct fid_ep *fid, fab_simple_t call)
+{
+    fab_ep_t  *ep  = fab_ep_of(fid)->base;
+    fab_hub_t *hub = &ep->domain->hub;
+    int        is_posted;
+
+    fab_hub_enter(hub);
+    is_posted = ucs_likely(ep->has_plain_recvs && !(call.flags & FAB_SLOW_RECV) &&
+                           ((call.buffer != NULL) || (call.length == 0))) &&
+                fab_recv_plain(ep, call);
+    fab_hub_leave(hub);
+    return ucs_likely(is_posted) ? 0 : fab_post_simple(fid, call);
+}
+
+/* The calls with a list of buffers. */
+static ssize_t fab_post_list(struct fid_ep *fid, uint64_t kind, const struct fi_msg_tagged *msg,
+                             uint64_t flags)
+{
+    fab_simple_t call = {
+        kind,        flags & ~FAB_OWN_FLAGS, NULL, 0, msg->addr, msg->tag, msg->ignore, msg->data,
+        msg->context};
+
+    if ((msg->iov_count != 1) || (msg->msg_iov == NULL) || (flags & (FI_PEEK | FI_DISCARD))) {
+        return fab_post_general(fid, kind, msg, call.flags);
+    }
+
+    call.buffer = msg->msg_iov->iov_base;
+    call.length = msg->msg_iov->iov_len;
+    return (kind & FI_SEND) ? fab_send(fid, call) : fab_recv(fid, call);
+}
+
+/* Tagged messages. */
+
+static ssize_t fab_trecv(struct fid_ep *fid, void *buffer, size_t length, void *desc,
+                         fi_addr_t source, uint64_t tag, uint64_t ignore, void *context)
+{
+    return fab_recv(fid,
+                    (fab_simple_t){FI_TAGGED | FI_RECV, fab_ep_of(fid)->rx_flags & ~FI_MULTI_RECV,
+                                   buffer, length, source, tag, ignore, 0, context});
+}
+
+static ssize_t fab_trecvmsg(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+    return fab_post_list(fid, FI_TAGGED | FI_RECV, msg, flags);
+}
+
+static ssize_t fab_trecvv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+                          fi_addr_t source, uint64_t tag, uint64_t ignore, void *context)
+{
+    return fab_trecvmsg(fid,
+                        &(struct fi_msg_tagged){iov, NULL, count, source, tag, ignore, context, 0},
+                        fab_ep_of(fid)->rx_flags & ~FI_MULTI_RECV);
+}
+
+static ssize_t fab_tsend(struct fid_ep *fid, const void *buffer, size_t length, void *desc,
+                         fi_addr_t dest, uint64_t tag, void *context)
+{
+    return fab_send(fid, (fab_simple_t){FI_TAGGED | FI_SEND, fab_tx_flags(fid), buffer, length,
+                                        dest, tag, 0, 0, context});
+}
+
+static ssize_t fab_tsenddata(struct fid_ep *fid, const void *buffer, size_t length, void *desc,
+                             uint64_t data, fi_addr_t dest, uint64_t tag, void *context)
+{
+    return fab_send(fid, (fab_simple_t){FI_TAGGED | FI_SEND, fab_tx_flags(fid) | FI_REMOTE_CQ_DATA,
+                                        buffer, length, dest, tag, 0, data, context});
+}
+
+static ssize_t fab_tsendmsg(struct fid_ep *fid, const struct fi_msg_tagged *msg, uint64_t flags)
+{
+    return fab_post_list(fid, FI_TAGGED | FI_SEND, msg, flags);
+}
+
+static ssize_t fab_tsendv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+                          fi_addr_t dest, uint64_t tag, void *context)
+{
+    return fab_tsendmsg(fid, &(struct fi_msg_tagged){iov, NULL, count, dest, tag, 0, context, 0},
+                        fab_tx_flags(fid));
+}
+
+static ssize_t fab_tinject(struct fid_ep *fid, const void *buffer, size_t length, fi_addr_t dest,
+                           uint64_t tag)
+{
+    return fab_send(fid, (fab_simple_t){FI_TAGGED | FI_SEND, FAB_INJECT, buffer, length, dest, tag,
+                                        0, 0, NULL});
+}
+
+static ssize_t fab_tinjectdata(struct fid_ep *fid, const void *buffer, size_t length, uint64_t data,
+                               fi_addr_t dest, uint64_t tag)
+{
+    return fab_send(fid, (fab_simple_t){FI_TAGGED | FI_SEND, FAB_INJECT | FI_REMOTE_CQ_DATA, buffer,
+                                        length, dest, tag, 0, data, NULL});
+}
+
+struct fi_ops_tagged fab_tagged_ops = {.size       = sizeof(fab_tagged_ops),
+                                       .recv       = fab_trecv,
+                                       .recvv      = fab_trecvv,
+                                       .recvmsg    = fab_trecvmsg,
+                                       .send       = fab_tsend,
+                                       .sendv      = fab_tsendv,
+                                       .sendmsg    = fab_tsendmsg,
+                                       .inject     = fab_tinject,
+                                       .senddata   = fab_tsenddata,
+                                       .injectdata = fab_tinjectdata};
+
+/* Untagged messages are those of tag 0, in a queue of their own. */
+
+static ssize_t fab_post_untagged(struct fid_ep *fid, uint64_t direction, const struct fi_msg *msg,
+                                 uint64_t flags)
+{
+    return fab_post_list(fid, FI_MSG | direction,
+                         &(struct fi_msg_tagged){msg->msg_iov, NULL, msg->iov_count, msg->addr, 0,
+                                                 0, msg->context, msg->data},
+                         flags);
+}
+
+static ssize_t fab_mrecv(struct fid_ep *fid, void *buffer, size_t length, void *desc,
+                         fi_addr_t source, void *context)
+{
+    return fab_recv(fid, (fab_simple_t){FI_MSG | FI_RECV, fab_ep_of(fid)->rx_flags, buffer, length,
+                                        source, 0, 0, 0, context});
+}
+
+static ssize_t fab_mrecvmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flags)
+{
+    return fab_post_untagged(fid, FI_RECV, msg, flags);
+}
+
+static ssize_t fab_mrecvv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+                          fi_addr_t source, void *context)
+{
+    return fab_mrecvmsg(fid, &(struct fi_msg){iov, NULL, count, source, context, 0},
+                        fab_ep_of(fid)->rx_flags);
+}
+
+static ssize_t fab_msend(struct fid_ep *fid, const void *buffer, size_t length, void *desc,
+                         fi_addr_t dest, void *context)
+{
+    return fab_send(fid, (fab_simple_t){FI_MSG | FI_SEND, fab_tx_flags(fid), buffer, length, dest,
+                                        0, 0, 0, context});
+}
+
+static ssize_t fab_msenddata(struct fid_ep *fid, const void *buffer, size_t length, void *desc,
+                             uint64_t data, fi_addr_t dest, void *context)
+{
+    return fab_send(fid, (fab_simple_t){FI_MSG | FI_SEND, fab_tx_flags(fid) | FI_REMOTE_CQ_DATA,
+                                        buffer, length, dest, 0, 0, data, context});
+}
+
+static ssize_t fab_msendmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flags)
+{
+    return fab_post_untagged(fid, FI_SEND, msg, flags);
+}
+
+static ssize_t fab_msendv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
+                          fi_addr_t dest, void *context)
+{
+    return fab_msendmsg(fid, &(struct fi_msg){iov, NULL, count, dest, context, 0},
+                        fab_tx_flags(fid));
+}
+
+static ssize_t fab_minject(struct fid_ep *fid, const void *buffer, size_t length, fi_addr_t dest)
+{
+    return fab_send(
+        fid, (fab_simple_t){FI_MSG | FI_SEND, FAB_INJECT, buffer, length, dest, 0, 0, 0, NULL});
+}
+
+static ssize_t fab_minjectdata(struct fid_ep *fid, const void *buffer, size_t length, uint64_t data,
+                               fi_addr_t dest)
+{
+    return fab_send(fid, (fab_simple_t){FI_MSG | FI_SEND, FAB_INJECT | FI_REMOTE_CQ_DATA, buffer,
+                                        length, dest, 0, 0, data, NULL});
+}
+
+struct fi_ops_msg fab_msg_ops = {.size       = sizeof(fab_msg_ops),
+                                 .recv       = fab_mrecv,
+                                 .recvv      = fab_mrecvv,
+                                 .recvmsg    = fab_mrecvmsg,
+                                 .send       = fab_msend,
+                                 .sendv      = fab_msendv,
+                                 .sendmsg    = fab_msendmsg,
+                                 .inject     = fab_minject,
+                                 .senddata   = fab_msenddata,
+                                 .injectdata = fab_minjectdata};

@@ -1,0 +1,336 @@
+/* Describes, checks and dispatches calls, and makes their requests. */
+#include "call.h"
+
+#include "provider.h"
+
+#include <ucp/rma/vector.h>
+
+#include <stdlib.h>
+
+/* The engine numbers types and operations as libfabric does. */
+UCS_STATIC_ASSERT(((int)FI_LONG_DOUBLE_COMPLEX == UCP_VECTOR_LONG_DOUBLE_COMPLEX) &&
+                  ((int)FI_UINT128 == UCP_VECTOR_UINT128))
+UCS_STATIC_ASSERT(((int)FI_ATOMIC_READ == UCP_VECTOR_READ) &&
+                  ((int)FI_MSWAP == UCP_VECTOR_SWAP_MASKED))
+
+static int fab_iov_add(fab_iov_t *iov, void *buffer, size_t count, size_t size)
+{
+    size_t length;
+
+    if (__builtin_mul_overflow(count, size, &length) ||
+        __builtin_add_overflow(iov->length, length, &iov->length)) {
+        return -FI_EMSGSIZE;
+    }
+
+    iov->entries[iov->count++] = (ucp_dt_iov_t){buffer, length};
+    return ((buffer != NULL) || (length == 0)) ? 0 : -FI_EINVAL;
+}
+
+static int fab_iov_begin(fab_iov_t *iov, const void *entries, size_t count)
+{
+    iov->count = iov->length = 0;
+    if ((count > FAB_IOV_LIMIT) || ((entries == NULL) && (count > 0))) {
+        fab_warn(FI_LOG_EP_DATA, "a list of %zu buffers is missing, or over the limit of %d", count,
+                 FAB_IOV_LIMIT);
+        return -FI_EINVAL;
+    }
+    return 0;
+}
+
+static int fab_iov_set(fab_iov_t *iov, const struct iovec *entries, size_t count)
+{
+    int result = fab_iov_begin(iov, entries, count);
+
+    for (size_t i = 0; (i < count) && (result == 0); ++i) {
+        result = fab_iov_add(iov, entries[i].iov_base, entries[i].iov_len, 1);
+    }
+    return result;
+}
+
+static int fab_iov_set_elements(fab_iov_t *iov, const struct fi_ioc *entries, size_t count,
+                                size_t size)
+{
+    int result = fab_iov_begin(iov, entries, count);
+
+    for (size_t i = 0; (i < count) && (result == 0); ++i) {
+        result = fab_iov_add(iov, entries[i].addr, entries[i].count, size);
+    }
+    return result;
+}
+
+void *fab_iov_gather(void *to, const fab_iov_t *iov)
+{
+    for (size_t i = 0; i < iov->count; ++i) {
+        if (iov->entries[i].length > 0) {
+            to = mempcpy(to, iov->entries[i].buffer, iov->entries[i].length);
+        }
+    }
+    return to;
+}
+
+static void fab_call_init(fab_call_t *call, uint64_t kind, uint64_t flags, fi_addr_t address,
+                          uint64_t data, void *context)
+{
+    call->kind    = kind;
+    call->flags   = flags;
+    call->address = address;
+    call->tag     = 0;
+    call->ignore  = 0;
+    call->data    = data;
+    call->context = context;
+    call->counter = NULL;
+}
+
+int fab_call_of_msg(fab_call_t *call, uint64_t direction, const struct fi_msg *msg, uint64_t flags)
+{
+    fab_call_init(call, FI_MSG | direction, flags, msg->addr, msg->data, msg->context);
+    return fab_iov_set(&call->iov, msg->msg_iov, msg->iov_count);
+}
+
+int fab_call_of_tagged(fab_call_t *call, uint64_t direction, const struct fi_msg_tagged *msg,
+                       uint64_t flags)
+{
+    int has_no_data = (direction == FI_RECV) && (flags & (FI_PEEK | FI_DISCARD));
+
+    fab_call_init(call, FI_TAGGED | direction, flags, msg->addr, msg->data, msg->context);
+    call->tag    = msg->tag;
+    call->ignore = msg->ignore;
+    return fab_iov_set(&call->iov, msg->msg_iov, has_no_data ? 0 : msg->iov_count);
+}
+
+/* Cuts the targets to `length` in all, which they must have. */
+static int fab_call_fit_targets(fab_call_t *call, size_t length)
+{
+    for (size_t i = 0; i < call->num_targets; ++i) {
+        call->targets[i].len = (call->targets[i].len < length) ? call->targets[i].len : length;
+        length -= call->targets[i].len;
+    }
+
+    if (length > 0) {
+        fab_warn(FI_LOG_EP_DATA, "the remote buffers are %zu bytes shorter than the local", length);
+        return -FI_EINVAL;
+    }
+    return 0;
+}
+
+static int fab_call_count_targets(fab_call_t *call, const void *targets, size_t count)
+{
+    call->num_targets = count;
+    return ((targets != NULL) && (count > 0) && (count <= FAB_IOV_LIMIT)) ? 0 : -FI_EINVAL;
+}
+
+int fab_call_of_rma(fab_call_t *call, uint64_t direction, const struct fi_msg_rma *msg,
+                    uint64_t flags)
+{
+    int result = fab_iov_set(&call->iov, msg->msg_iov, msg->iov_count)
+                     ?: fab_call_count_targets(call, msg->rma_iov, msg->rma_iov_count);
+
+    if (result != 0) {
+        return result;
+    }
+
+    /* A read has nothing to inject, and no data for the target. */
+    fab_call_init(call, FI_RMA | direction,
+                  (direction == FI_READ) ? (flags & ~(FI_INJECT | FI_REMOTE_CQ_DATA)) : flags,
+                  msg->addr, msg->data, msg->context);
+    memcpy(call->targets, msg->rma_iov, call->num_targets * sizeof(*call->targets));
+    return fab_call_fit_targets(call, call->iov.length);
+}
+
+size_t fab_atomic_size(unsigned datatype, unsigned op, int fetches, int compares)
+{
+    size_t size = ucp_vector_size(op, datatype);
+
+    return ((size == 0) || ((ucp_vector_arity(op) == 2) != compares) ||
+            ((op == FI_ATOMIC_READ) && !fetches))
+               ? 0
+               : size;
+}
+
+static int fab_call_set_arrays(fab_call_t *call, const struct fi_msg_atomic *msg,
+                               const struct fi_msg_fetch   *fetch,
+                               const struct fi_msg_compare *compare, size_t size)
+{
+    int only_reads = (msg->op == FI_ATOMIC_READ);
+    int result = fab_iov_set_elements(&call->iov, msg->msg_iov, only_reads ? 0 : msg->iov_count, size)
+                     ?: fab_iov_set_elements(&call->result, fetch ? fetch->msg_iov : NULL, fetch ? fetch->iov_count : 0, size)
+                     ?: fab_iov_set_elements(&call->compare, compare ? compare->msg_iov : NULL, compare ? compare->iov_count : 0, size);
+    size_t length;
+
+    if (result != 0) {
+        return result;
+    }
+
+    length = only_reads ? call->result.length : call->iov.length;
+    if (length > UCP_VECTOR_MAX) {
+        fab_warn(FI_LOG_EP_DATA, "an atomic operation on %zu bytes is over the limit of %d", length,
+                 UCP_VECTOR_MAX);
+        return -FI_EMSGSIZE;
+    }
+    if (((fetch != NULL) && (call->result.length < length)) ||
+        ((compare != NULL) && (call->compare.length != length))) {
+        return -FI_EINVAL;
+    }
+    return fab_call_fit_targets(call, length);
+}
+
+int fab_call_of_atomic(fab_call_t *call, const struct fi_msg_atomic *msg,
+                       const struct fi_msg_fetch *fetch, const struct fi_msg_compare *compare,
+                       uint64_t flags)
+{
+    size_t size   = fab_atomic_size(msg->datatype, msg->op, fetch != NULL, compare != NULL);
+    int    result = (size == 0) ? -FI_EOPNOTSUPP
+                                : fab_call_count_targets(call, msg->rma_iov, msg->rma_iov_count);
+
+    if (result != 0) {
+        return result;
+    }
+
+    fab_call_init(call, FI_ATOMIC | ((fetch != NULL) ? FI_READ : FI_WRITE), flags, msg->addr,
+                  msg->data, msg->context);
+    call->datatype = msg->datatype;
+    call->op       = msg->op;
+    for (size_t i = 0; i < call->num_targets; ++i) {
+        const struct fi_rma_ioc *target = &msg->rma_iov[i];
+
+        call->targets[i] = (struct fi_rma_iov){
+            target->addr,
+            (target->count > UCP_VECTOR_MAX) ? UCP_VECTOR_MAX : (target->count * size),
+            target->key};
+    }
+    return fab_call_set_arrays(call, msg, fetch, compare, size);
+}
+
+int fab_call_check(const fab_ep_t *ep, const fab_call_t *call)
+{
+    if (call->kind & FI_RECV) {
+        return (ep->inbox != NULL) ? 0 : -FI_EOPNOTSUPP;
+    }
+    if ((ep->fid.fid.fclass != FI_CLASS_EP) && (ep->fid.fid.fclass != FI_CLASS_TX_CTX)) {
+        return -FI_EOPNOTSUPP;
+    }
+    if (!ep->is_enabled) {
+        return -FI_EOPBADSTATE;
+    }
+    if ((call->flags & FI_INJECT) && (call->iov.length > FAB_INJECT_SIZE)) {
+        fab_warn(FI_LOG_EP_DATA, "cannot inject %zu bytes; the limit is %d", call->iov.length,
+                 FAB_INJECT_SIZE);
+        return -FI_EMSGSIZE;
+    }
+    return 0;
+}
+
+int fab_call_start(fab_ep_t *ep, const fab_call_t *call)
+{
+    if (call->kind & FI_RECV) {
+        return fab_recv_start(ep, call);
+    }
+    return (call->kind & FI_SEND) ? fab_send_start(ep, call) : fab_access_start(ep, call);
+}
+
+ssize_t fab_call_post(struct fid_ep *fid, const fab_call_t *call, int described)
+{
+    fab_ep_t *ep = fab_ep_of(fid)->base;
+    int       result;
+
+    if (described != 0) {
+        return described;
+    }
+
+    fab_hub_enter(&ep->domain->hub);
+    result =
+        fab_call_check(ep, call)
+            ?: ((call->flags & FI_TRIGGER) ? fab_trigger_add(ep, call) : fab_call_start(ep, call));
+    fab_hub_leave(&ep->domain->hub);
+    return result;
+}
+
+void fab_call_cancel(fab_ep_t *ep, void *context)
+{
+    fab_request_t *request;
+
+    if (fab_recv_cancel(ep, context) || fab_trigger_cancel(ep, context)) {
+        return;
+    }
+
+    ucs_list_for_each (request, &ep->tx.requests, list) {
+        if ((request->entry.op_context == context) && (request->entry.flags & FI_SEND) &&
+            !(request->flags & FAB_SILENT)) {
+            ucp_op_cancel(NULL, &request->op);
+            return;
+        }
+    }
+}
+
+fab_request_t *fab_call_request(fab_ep_t *ep, const fab_call_t *call)
+{
+    fab_request_t *request = fab_request_new(ep->domain, call->context, call->kind);
+    fab_count_t    count   = (call->kind & FI_SEND)   ? FAB_COUNT_SEND
+                             : (call->kind & FI_RECV) ? FAB_COUNT_RECV
+                             : (call->kind & FI_READ) ? FAB_COUNT_READ
+                                                      : FAB_COUNT_WRITE;
+
+    if (request == NULL) {
+        return NULL;
+    }
+
+    request->ep      = ep;
+    request->flags   = call->flags;
+    request->heap    = NULL;
+    request->whole   = NULL;
+    request->parts   = 0;
+    request->is_over = 0;
+    request->counter = NULL;
+    if (call->flags & FAB_DEFERRED) {
+        fab_counter_assign(&request->counter, call->counter);
+    } else {
+        request->counter = ep->counters[count];
+    }
+
+    /* A receive's queue is known only once it has a message. */
+    if (!(call->flags & (FAB_DEFERRED | FAB_SILENT)) && !(call->kind & FI_RECV)) {
+        request->flags |= ep->tx.reporting;
+    }
+    return request;
+}
+
+void fab_request_borrow(fab_request_t *request, const fab_iov_t *iov)
+{
+    memcpy(request->iov, iov->entries, iov->count * sizeof(*iov->entries));
+    if (iov->count == 0) {
+        ucp_buffer_init(&request->op.buffer, request->iov, 0);
+    } else {
+        ucp_buffer_init_iov(&request->op.buffer, request->iov, iov->count);
+    }
+}
+
+void *fab_request_room(fab_request_t *request, size_t size)
+{
+    return (size <= sizeof(request->copy)) ? request->copy : (request->heap = malloc(size));
+}
+
+static void fab_request_let_go(fab_request_t *request)
+{
+    free(request->heap);
+    if (request->flags & FAB_DEFERRED) {
+        fab_counter_assign(&request->counter, NULL);
+    }
+}
+
+void fab_request_abandon(fab_request_t *request)
+{
+    fab_request_let_go(request);
+    fab_request_free(request);
+}
+
+void fab_request_finish(fab_request_t *request, fab_cq_t *cq)
+{
+    fab_counter_t *counter = request->counter;
+
+    if (request->ep->is_closing) {
+        fab_request_abandon(request);
+    } else {
+        fab_request_let_go(request);
+        fab_request_report(request, cq, counter);
+    }
+}

@@ -1,0 +1,153 @@
+/* Data transfers. Each of libfabric's many calls, and each piece of deferred work, is turned into
+ * one description, which is checked and then started now or when a counter says so. Only short
+ * sends and plain receives have a faster way of their own. */
+#ifndef FAB_CALL_H
+#define FAB_CALL_H
+
+#include "station.h"
+
+#include <rdma/fi_atomic.h>
+#include <rdma/fi_rma.h>
+#include <rdma/fi_tagged.h>
+
+/* In a call's flags, where libfabric leaves room for a provider's. */
+#define FAB_SILENT    (UINT64_C(1) << 60) /* of the fi_inject family: success has no entry */
+#define FAB_DEFERRED  (UINT64_C(1) << 61) /* it counts on its own counter, not the endpoint's */
+#define FAB_DUE       (UINT64_C(1) << 62) /* it has been accepted, so no queue is too full for it */
+#define FAB_OWN_FLAGS (FAB_SILENT | FAB_DEFERRED | FAB_DUE)
+
+#define FAB_INJECT (FI_INJECT | FAB_SILENT)
+
+/* For the calls that take no flags. The mask tells the compiler which cannot be among them. */
+static UCS_F_ALWAYS_INLINE uint64_t fab_tx_flags(const struct fid_ep *fid)
+{
+    return fab_ep_of(fid)->tx_flags & ~(FAB_OWN_FLAGS | FI_REMOTE_CQ_DATA);
+}
+
+typedef struct {
+    size_t       count;
+    size_t       length;
+    ucp_dt_iov_t entries[FAB_IOV_LIMIT];
+} fab_iov_t;
+
+typedef struct {
+    uint64_t       kind; /* the flags of its completion, such as FI_TAGGED | FI_SEND */
+    uint64_t       flags;
+    fi_addr_t      address;
+    uint64_t       tag, ignore, data;
+    void          *context;
+    fab_counter_t *counter; /* with FAB_DEFERRED; or NULL */
+    fab_iov_t      iov;
+
+    /* Remote accesses only. Lengths are in bytes. */
+    size_t            num_targets;
+    struct fi_rma_iov targets[FAB_IOV_LIMIT];
+
+    /* Atomics only. */
+    unsigned  datatype, op;
+    fab_iov_t compare, result;
+} fab_call_t;
+
+/* call.c. The descriptions fail with -FI_EINVAL, -FI_EMSGSIZE or -FI_EOPNOTSUPP. */
+
+int fab_call_of_msg(fab_call_t *call, uint64_t direction, const struct fi_msg *msg, uint64_t flags);
+int fab_call_of_tagged(fab_call_t *call, uint64_t direction, const struct fi_msg_tagged *msg,
+                       uint64_t flags);
+int fab_call_of_rma(fab_call_t *call, uint64_t direction, const struct fi_msg_rma *msg,
+                    uint64_t flags);
+
+/* `fetch` and `compare` are NULL for the kinds of call that have none. */
+int fab_call_of_atomic(fab_call_t *call, const struct fi_msg_atomic *msg,
+                       const struct fi_msg_fetch *fetch, const struct fi_msg_compare *compare,
+                       uint64_t flags);
+
+/* The size of an element, or 0 if that kind of call does not offer the operation on the type. */
+size_t fab_atomic_size(unsigned datatype, unsigned op, int fetches, int compares);
+
+/* Enters the hub itself. `described` is the description's result, which is returned unless 0. */
+ssize_t fab_call_post(struct fid_ep *fid, const fab_call_t *call, int described);
+
+/* The rest is called inside the hub. */
+
+int fab_call_check(const fab_ep_t *ep, const fab_call_t *call);
+int fab_call_start(fab_ep_t *ep, const fab_call_t *call);
+
+/* A request for a call, with its flags and counter. NULL without memory. */
+fab_request_t *fab_call_request(fab_ep_t *ep, const fab_call_t *call);
+
+/* Points its operation's buffer at the caller's. */
+void fab_request_borrow(fab_request_t *request, const fab_iov_t *iov);
+
+/* Room of the request's own, which lasts as long as it does; or NULL. At most once for each. */
+void *fab_request_room(fab_request_t *request, size_t size);
+
+/* Returns the end of what it has written. */
+void *fab_iov_gather(void *to, const fab_iov_t *iov);
+
+/* Reports a request that is in no list, and lets go of what it holds. */
+void fab_request_finish(fab_request_t *request, fab_cq_t *cq);
+
+/* Frees one that never started. */
+void fab_request_abandon(fab_request_t *request);
+
+/* send.c */
+
+/* Finds the way for a call, and has it wait for what it must follow. */
+int fab_send_prepare(fab_ep_t *ep, const fab_call_t *call, ucp_ep_t **route_p, ucp_label_t *label);
+
+int  fab_send_start(fab_ep_t *ep, const fab_call_t *call);
+void fab_send_done(ucp_op_t *op, ucs_status_t status);
+
+/* Sends what was injected, within a deadline, and cancels the rest. */
+void fab_send_stop(fab_ep_t *ep);
+
+/* access.c */
+
+int fab_access_start(fab_ep_t *ep, const fab_call_t *call);
+
+/* recv.c */
+
+int  fab_recv_start(fab_ep_t *ep, const fab_call_t *call);
+void fab_recv_done(ucp_op_t *op, ucs_status_t status);
+
+/* The queue for a failure that no message has caused. */
+fab_cq_t *fab_recv_cq(fab_ep_t *ep);
+
+/* Ends the receives that have no message yet, with an error. */
+void fab_recv_flush(fab_ep_t *ep, ucs_status_t status);
+
+/* A class's `cancel`, for any operation. */
+void fab_call_cancel(fab_ep_t *ep, void *context);
+int  fab_recv_cancel(fab_ep_t *ep, void *context);
+
+/* trigger.c */
+
+int  fab_trigger_add(fab_ep_t *ep, const fab_call_t *call);
+void fab_trigger_fire_due(fab_chore_t *chore);
+int  fab_trigger_cancel(fab_ep_t *ep, void *context);
+void fab_trigger_drop_all(fab_ep_t *ep);
+
+/* Enters the hub itself. */
+int fab_work_control(fab_domain_t *domain, int command, void *arg);
+
+/* The tables of api_*.c */
+
+extern struct fi_ops_msg    fab_msg_ops;
+extern struct fi_ops_tagged fab_tagged_ops;
+extern struct fi_ops_rma    fab_rma_ops;
+extern struct fi_ops_atomic fab_atomic_ops;
+
+/* Once it has its inbox, if it is to have one. */
+static inline void fab_ep_set_transfers(fab_ep_t *ep)
+{
+    ep->fid.msg         = &fab_msg_ops;
+    ep->fid.tagged      = &fab_tagged_ops;
+    ep->fid.rma         = &fab_rma_ops;
+    ep->fid.atomic      = &fab_atomic_ops;
+    ep->has_plain_recvs = (ep->inbox != NULL) && !ep->completes_in_order;
+}
+
+int fab_atomic_query(struct fid_domain *domain, enum fi_datatype datatype, enum fi_op op,
+                     struct fi_atomic_attr *attr, uint64_t flags);
+
+#endif

@@ -1,0 +1,369 @@
+/* Connected endpoints (FI_EP_MSG). Each has a private session on the worker that the domain's
+ * connections share, and is that session's station. */
+#include "call.h"
+
+#include "address.h"
+#include "passive.h"
+
+#include <ucp/tag/tag.h>
+
+typedef enum { FAB_UNCONNECTED, FAB_CONNECTING, FAB_CONNECTED, FAB_ENDED } fab_connection_state_t;
+
+typedef struct {
+    fab_ep_t               super;
+    fab_station_t          station;
+    fab_peer_t             peer;
+    fab_connection_state_t state;
+    ucp_session_t         *session; /* held until the endpoint closes, for its stored messages */
+    fab_conn_request_t    *request; /* a server's, until it is answered */
+    ucp_name_t             name;
+} fab_connected_t;
+
+static fab_connected_t *fab_connected_of(const void *fid)
+{
+    return (fab_connected_t *)fab_ep_of(fid)->base;
+}
+
+static void fab_connected_post(fab_connected_t *ep, fab_connection_state_t state, ucp_note_t note)
+{
+    ep->state = state;
+    fab_eq_post_cm(ep->super.eq, (state == FAB_CONNECTED) ? FI_CONNECTED : FI_SHUTDOWN,
+                   &ep->super.fid.fid, NULL, note.bytes, note.length);
+}
+
+static void fab_connected_on_open(ucp_session_t *session)
+{
+    fab_connected_t *ep = ucs_container_of(session->mailbox, fab_connected_t, station.mailbox);
+
+    if (ep->state == FAB_CONNECTING) {
+        fab_connected_post(ep, FAB_CONNECTED, session->call->note);
+    }
+}
+
+static void fab_connected_report_failure(fab_connected_t *ep, ucs_status_t status, ucp_note_t note)
+{
+    ep->state = FAB_ENDED;
+    fab_eq_post_error(ep->super.eq,
+                      &(struct fi_eq_err_entry){.fid           = &ep->super.fid.fid,
+                                                .context       = ep->super.fid.fid.context,
+                                                .err           = fab_error(status),
+                                                .prov_errno    = status,
+                                                .err_data      = ucs_const_cast(void *, note.bytes),
+                                                .err_data_size = note.length});
+}
+
+static void fab_connected_drop_route(fab_connected_t *ep)
+{
+    ucp_ep_t *route = ep->peer.route;
+
+    ep->peer.route = NULL;
+    if (route != NULL) {
+        ucp_ep_close(route, 1, NULL);
+    }
+}
+
+/* No message will come. Those that are stored can still be received. */
+static void fab_connected_end_receives(fab_connected_t *ep, ucs_status_t status)
+{
+    ep->super.lost_peer       = status;
+    ep->super.has_plain_recvs = 0;
+    fab_recv_flush(&ep->super, status);
+}
+
+static void fab_connected_on_end(void *arg, ucp_ep_t *route, ucs_status_t status)
+{
+    fab_connected_t  *ep   = arg;
+    const ucp_call_t *call = ep->session->call;
+
+    /* A server that has accepted may close before the link is there. */
+    if ((ep->state == FAB_CONNECTING) && (status == UCS_ERR_CONNECTION_RESET) &&
+        (call->local.ss_family != AF_UNSPEC)) {
+        fab_connected_post(ep, FAB_CONNECTED, call->note);
+    }
+
+    if (ep->state == FAB_CONNECTING) {
+        fab_connected_report_failure(ep, status, call->note);
+    } else {
+        /* A peer that closes in good order has sent all that it meant to. */
+        if (!ep->session->ended_in_order && (ep->session->iface != NULL)) {
+            fab_connected_end_receives(ep, status);
+        }
+        fab_connected_post(ep, FAB_ENDED, (ucp_note_t){0});
+    }
+    fab_connected_drop_route(ep);
+}
+
+static void fab_connected_adopt(fab_connected_t *ep, ucp_ep_t *route)
+{
+    ep->peer.route       = route;
+    ep->session          = route->session;
+    ep->session->mailbox = &ep->station.mailbox;
+    route->on_error      = (ucp_err_handler_t){fab_connected_on_end, ep};
+    ucp_session_hold(ep->session);
+}
+
+static int fab_connected_dial(fab_connected_t *ep, const ucp_name_t *server, ucp_note_t note)
+{
+    fab_sockaddr_t remote, local;
+    ucs_status_t   status;
+    ucp_ep_t      *route;
+    int            has_local;
+
+    if ((ep->state != FAB_UNCONNECTED) || (ep->request != NULL)) {
+        return (ep->state == FAB_CONNECTED) ? -FI_EISCONN : -FI_EOPBADSTATE;
+    }
+    if (!fab_sockaddr_of(server, AF_UNSPEC, &remote)) {
+        return -FI_EINVAL;
+    }
+
+    has_local = fab_sockaddr_of(&ep->name, remote.any.sa_family, &local) &&
+                (!fab_sockaddr_is_wildcard(&local) || (fab_sockaddr_port(&local) != 0));
+    status = ucp_call_place(
+        &ep->station.engine->worker, &(ucs_sock_addr_t){&remote.any, fab_sockaddr_size(&remote)},
+        has_local ? &(ucs_sock_addr_t){&local.any, fab_sockaddr_size(&local)} : NULL, 0, note,
+        &route);
+    if (status != UCS_OK) {
+        return -fab_error(status);
+    }
+
+    ep->state = FAB_CONNECTING;
+    fab_connected_adopt(ep, route);
+    return 0;
+}
+
+static int fab_connected_connect(struct fid_ep *fid, const void *address, const void *data,
+                                 size_t length)
+{
+    fab_connected_t      *ep   = fab_connected_of(fid);
+    const struct fi_info *info = ep->super.info;
+    ucp_name_t            server;
+    ucp_note_t            note;
+    int                   result;
+
+    address = address ?: info->dest_addr;
+    result  = ((address != NULL) ? fab_address_read(info->addr_format, address, 0, &server) : -FI_EINVAL)
+                  ?: fab_note_of(data, length, &note) ?: fab_ep_enable(&ep->super);
+    if (result != 0) {
+        return result;
+    }
+
+    fab_hub_enter(&ep->super.domain->hub);
+    result = fab_connected_dial(ep, &server, note);
+    fab_hub_leave(&ep->super.domain->hub);
+    return result;
+}
+
+/* The event comes first, or what the client does next could be reported before it. */
+static void fab_connected_answer(fab_connected_t *ep, ucp_note_t note)
+{
+    ucp_ep_t *route;
+
+    fab_connected_post(ep, FAB_CONNECTED, (ucp_note_t){0});
+    if (fab_conn_request_accept(ep->request, &ep->station.engine->worker, note, &route) == UCS_OK) {
+        fab_connected_adopt(ep, route);
+    } else {
+        fab_connected_end_receives(ep, UCS_ERR_CONNECTION_RESET);
+        fab_connected_post(ep, FAB_ENDED, (ucp_note_t){0});
+    }
+}
+
+static int fab_connected_accept(struct fid_ep *fid, const void *data, size_t length)
+{
+    fab_connected_t *ep = fab_connected_of(fid);
+    ucp_note_t       note;
+    int              result = fab_note_of(data, length, &note) ?: fab_ep_enable(&ep->super);
+
+    fab_hub_enter(&ep->super.domain->hub);
+    if ((result == 0) && (ep->request == NULL)) {
+        result = -FI_EOPBADSTATE;
+    } else if (result == 0) {
+        fab_connected_answer(ep, note);
+    }
+    fab_hub_leave(&ep->super.domain->hub);
+    return result;
+}
+
+static int fab_connected_shutdown(struct fid_ep *fid, uint64_t flags)
+{
+    fab_connected_t *ep = fab_connected_of(fid);
+    int              result;
+
+    fab_hub_enter(&ep->super.domain->hub);
+    result = (ep->state == FAB_UNCONNECTED) ? -FI_ENOTCONN : 0;
+    if (result == 0) {
+        fab_send_stop(&ep->super);
+        fab_connected_drop_route(ep);
+        fab_connected_end_receives(ep, UCS_ERR_CANCELED);
+        if (ep->state != FAB_ENDED) {
+            fab_connected_post(ep, FAB_ENDED, (ucp_note_t){0});
+        }
+    }
+    fab_hub_leave(&ep->super.domain->hub);
+    return result;
+}
+
+static int fab_connected_setname(fid_t fid, void *address, size_t length)
+{
+    fab_connected_t *ep = fab_connected_of(fid);
+    ucp_name_t       name;
+    int              result = fab_address_read(ep->super.info->addr_format, address, length, &name);
+
+    fab_hub_enter(&ep->super.domain->hub);
+    if ((result == 0) && (ep->state != FAB_UNCONNECTED)) {
+        result = -FI_EOPBADSTATE;
+    } else if (result == 0) {
+        ep->name = name;
+    }
+    fab_hub_leave(&ep->super.domain->hub);
+    return result;
+}
+
+/* A name that has its port stays. One that left it open is the connection's, once there is one. */
+static int fab_connected_getname(fid_t fid, void *address, size_t *length_p)
+{
+    fab_connected_t *ep = fab_connected_of(fid);
+    fab_sockaddr_t   given;
+    ucp_name_t       name;
+
+    fab_hub_enter(&ep->super.domain->hub);
+    name = ep->name;
+    if ((ep->session != NULL) && fab_sockaddr_of(&name, AF_UNSPEC, &given) &&
+        (fab_sockaddr_port(&given) == 0)) {
+        ucp_name_init_plain(&name, (const struct sockaddr *)&ep->session->call->local);
+    }
+    fab_hub_leave(&ep->super.domain->hub);
+    return (length_p != NULL)
+               ? fab_address_write(ep->super.info->addr_format, &name, address, length_p)
+               : -FI_EINVAL;
+}
+
+static int fab_connected_getpeer(struct fid_ep *fid, void *address, size_t *length_p)
+{
+    fab_connected_t *ep = fab_connected_of(fid);
+    ucp_name_t       name;
+    int              is_known;
+
+    fab_hub_enter(&ep->super.domain->hub);
+    is_known = (ep->session != NULL) &&
+               ucp_name_init_plain(&name, (const struct sockaddr *)&ep->session->call->remote);
+    fab_hub_leave(&ep->super.domain->hub);
+
+    if (!is_known || (length_p == NULL)) {
+        return is_known ? -FI_EINVAL : -FI_ENOTCONN;
+    }
+    return fab_address_write(ep->super.info->addr_format, &name, address, length_p);
+}
+
+static int fab_connected_enable(fab_ep_t *ep)
+{
+    static const ucp_worker_options_t options = {.can_sleep = 1};
+    fab_domain_t                     *domain  = ep->domain;
+    fab_engine_t                     *engine  = domain->connections;
+    int                               result;
+
+    if (engine == NULL) {
+        result = fab_engine_open(&domain->context, &options, &engine);
+        if (result != 0) {
+            return result;
+        }
+
+        result = fab_hub_add(&domain->hub, &engine->driver);
+        if (result != 0) {
+            fab_engine_close(engine);
+            return result;
+        }
+    }
+
+    ep->station->engine = domain->connections = engine;
+    return 0;
+}
+
+static void fab_connected_close(fab_ep_t *base)
+{
+    fab_connected_t *ep = (fab_connected_t *)base;
+
+    if (ep->request != NULL) {
+        fab_conn_request_refuse(ep->request, (ucp_note_t){0});
+    }
+
+    fab_send_stop(base);
+    fab_connected_drop_route(ep);
+    if (ep->session != NULL) {
+        ucp_tag_drop(&ep->station.mailbox, ep->session->worker, ep->session);
+        ep->session->mailbox = ep->session->worker->mailbox;
+        ucp_session_release(ep->session);
+    }
+    fab_recv_flush(base, UCS_ERR_CANCELED);
+    fab_station_cleanup(&ep->station);
+}
+
+/* The handle is a client's request, or a passive endpoint whose address this one takes over. */
+static int fab_connected_take_handle(fab_connected_t *ep, const struct fi_info *info)
+{
+    fab_conn_request_t *request = (fab_conn_request_t *)info->handle;
+
+    if (info->handle == NULL) {
+        return fab_source_of(info, &ep->name);
+    }
+    if (info->handle->fclass == FI_CLASS_PEP) {
+        return fab_passive_name((fab_passive_t *)info->handle, &ep->name);
+    }
+    if ((info->handle->fclass != FI_CLASS_CONNREQ) || (request->claim != NULL)) {
+        return -FI_EINVAL;
+    }
+
+    ep->request    = request;
+    request->claim = &ep->request;
+    return fab_passive_name(request->passive, &ep->name);
+}
+
+int fab_connected_open(fab_domain_t *domain, const struct fi_info *info, struct fid_ep **ep_p,
+                       void *context)
+{
+    static const fab_ep_class_t cls = {.enable   = fab_connected_enable,
+                                       .cancel   = fab_call_cancel,
+                                       .close    = fab_connected_close,
+                                       .needs_eq = 1};
+    static struct fi_ops_cm     ops = {.size     = sizeof(ops),
+                                       .setname  = fab_connected_setname,
+                                       .getname  = fab_connected_getname,
+                                       .getpeer  = fab_connected_getpeer,
+                                       .connect  = fab_connected_connect,
+                                       .listen   = FAB_UNSUPPORTED,
+                                       .accept   = fab_connected_accept,
+                                       .reject   = FAB_UNSUPPORTED,
+                                       .shutdown = fab_connected_shutdown,
+                                       .join     = FAB_UNSUPPORTED};
+    fab_connected_t *ep = (fab_connected_t *)fab_ep_new(domain, info, &cls, sizeof(*ep), context);
+    int              result;
+
+    if (ep == NULL) {
+        return -FI_ENOMEM;
+    }
+
+    result = fab_station_init(&ep->station, &ep->super, 1);
+    if ((result == 0) && ((result = fab_connected_take_handle(ep, info)) != 0)) {
+        fab_station_cleanup(&ep->station);
+    }
+    if (result != 0) {
+        fab_ep_free(&ep->super);
+        return result;
+    }
+
+    /* An event queue belongs to the fabric, so another thread may read it, and make progress here.
+     * Until now the program has kept to one thread at a time, if the hub was not shared. */
+    if (!domain->hub.is_shared) {
+        domain->hub.is_shared = 1;
+    }
+
+    ep->station.mailbox.on_open = fab_connected_on_open;
+    ep->super.fid.cm            = &ops;
+    ep->super.peers             = &ep->peer;
+    ep->super.num_peers         = 1;
+    ep->super.address_mask      = 0;
+    ep->super.is_directed       = 0;
+    fab_station_seat(&ep->station, 0, &ep->super, NULL);
+    fab_ep_set_transfers(&ep->super);
+    *ep_p = &ep->super.fid;
+    return 0;
+}

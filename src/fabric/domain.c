@@ -1,0 +1,157 @@
+/* A domain: one context of the engine, with its regions, and one hub for all of its endpoints. */
+#include "call.h"
+
+#include <stdlib.h>
+
+static int fab_domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
+{
+    fab_domain_t *domain = (fab_domain_t *)fid;
+
+    if ((other->fclass != FI_CLASS_EQ) || (domain->eq != NULL)) {
+        return -FI_EINVAL;
+    }
+
+    domain->eq          = (fab_eq_t *)other;
+    domain->reports_mrs = !!(flags & FI_REG_MR);
+    fab_users_add(&domain->eq->users, 1);
+    return 0;
+}
+
+static int fab_domain_control(struct fid *fid, int command, void *arg)
+{
+    const struct fi_mr_map_raw *raw = arg;
+
+    switch (command) {
+    case FI_QUEUE_WORK:
+    case FI_CANCEL_WORK:
+    case FI_FLUSH_WORK:
+        return fab_work_control((fab_domain_t *)fid, command, arg);
+    case FI_MAP_RAW_MR:
+        if (raw->key_size != sizeof(*raw->key)) {
+            return -FI_EINVAL;
+        }
+        memcpy(raw->key, raw->raw_key, sizeof(*raw->key));
+        return 0;
+    case FI_UNMAP_KEY:
+        return 0;
+    default:
+        return -FI_ENOSYS;
+    }
+}
+
+int fab_domain_add_waiter(fab_domain_t *domain, fab_waiter_t *waiter, enum fi_wait_obj kind,
+                          struct fid_wait *set, int (*is_ready)(fab_waiter_t *))
+{
+    int result = fab_waiter_init(waiter, kind, set, is_ready);
+
+    result = (result == 0) ? fab_waiter_attach(waiter, &domain->hub) : result;
+    if (result != 0) {
+        fab_waiter_cleanup(waiter);
+        return result;
+    }
+
+    fab_hub_enter(&domain->hub);
+    domain->has_sleepers |= fab_wait_kind_sleeps(kind);
+    fab_hub_leave(&domain->hub);
+    fab_users_add(&domain->users, 1);
+    return 0;
+}
+
+static void fab_domain_free(fab_domain_t *domain)
+{
+    fab_hub_cleanup(&domain->hub);
+    if (domain->requests.data != NULL) {
+        ucs_mpool_cleanup(&domain->requests, 0);
+    }
+    ucp_context_cleanup(&domain->context);
+    fi_freeinfo(domain->info);
+    free(domain);
+}
+
+static int fab_domain_close(struct fid *fid)
+{
+    fab_domain_t *domain = (fab_domain_t *)fid;
+
+    if (fab_users_exist(&domain->users)) {
+        return -FI_EBUSY;
+    }
+
+    if (domain->connections != NULL) {
+        fab_hub_enter(&domain->hub);
+        fab_hub_remove(&domain->hub, &domain->connections->driver);
+        fab_engine_close(domain->connections);
+        fab_hub_leave(&domain->hub);
+    }
+    if (domain->eq != NULL) {
+        fab_users_add(&domain->eq->users, -1);
+    }
+    fab_users_add(&domain->fabric->users, -1);
+    fab_domain_free(domain);
+    return 0;
+}
+
+static int fab_domain_init(fab_domain_t *domain, const struct fi_info *info)
+{
+    const struct fi_domain_attr *attr = info->domain_attr;
+    int is_auto                       = (attr != NULL) && (attr->data_progress == FI_PROGRESS_AUTO);
+    int result                        = fab_hub_init(&domain->hub,
+                                                     is_auto || (attr == NULL) || (attr->threading != FI_THREAD_DOMAIN));
+
+    if (result != 0) {
+        return result;
+    }
+
+    ucs_list_head_init(&domain->work);
+    domain->has_sleepers = is_auto;
+    domain->mr_mode      = (attr != NULL) ? attr->mr_mode : 0;
+    domain->info         = fi_dupinfo(info);
+    if ((domain->info == NULL) ||
+        (ucp_pool_init(&domain->requests, "requests", sizeof(fab_request_t)) != UCS_OK)) {
+        return -FI_ENOMEM;
+    }
+    return is_auto ? fab_hub_start_thread(&domain->hub) : 0;
+}
+
+int fab_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain_p,
+                    void *context)
+{
+    static struct fi_ops fid_ops =
+        FAB_FID_OPS(fab_domain_close, fab_domain_bind, fab_domain_control);
+    static struct fi_ops_domain ops = {.size             = sizeof(ops),
+                                       .av_open          = fab_av_open,
+                                       .cq_open          = fab_cq_open,
+                                       .endpoint         = fab_ep_open,
+                                       .scalable_ep      = fab_scalable_open,
+                                       .cntr_open        = fab_counter_open,
+                                       .poll_open        = fab_poll_set_open,
+                                       .stx_ctx          = fab_shared_tx_open,
+                                       .srx_ctx          = fab_shared_rx_open,
+                                       .query_atomic     = fab_atomic_query,
+                                       .query_collective = FAB_UNSUPPORTED,
+                                       .endpoint2        = FAB_UNSUPPORTED};
+    fab_domain_t               *domain;
+    int                         result = fab_info_check(fabric->api_version, info);
+
+    if (result != 0) {
+        return result;
+    }
+
+    domain = calloc(1, sizeof(*domain));
+    result = (domain != NULL) ? -fab_error(ucp_context_init(&domain->context, NULL)) : -FI_ENOMEM;
+    if (result != 0) {
+        free(domain);
+        return result;
+    }
+
+    result = fab_domain_init(domain, info);
+    if (result != 0) {
+        fab_domain_free(domain);
+        return result;
+    }
+
+    domain->fid    = (struct fid_domain){{FI_CLASS_DOMAIN, context, &fid_ops}, &ops, &fab_mr_ops};
+    domain->fabric = (fab_fabric_t *)fabric;
+    fab_users_add(&domain->fabric->users, 1);
+    *domain_p = &domain->fid;
+    return 0;
+}

@@ -1,0 +1,199 @@
+/* Sleepers rely on one rule: either every driver is armed, or kick_fd is readable. Polling may
+ * disarm a driver, so whoever polls without arming again kicks. */
+#include "hub.h"
+
+#include "fabric.h"
+
+#include <ucs/debug/log.h>
+#include <ucs/sys/fd.h>
+
+#include <errno.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+enum { FAB_NAP_MS = 1 };
+
+int fab_events_add(int set, int fd)
+{
+    struct epoll_event event = {.events = EPOLLIN};
+
+    return (epoll_ctl(set, EPOLL_CTL_ADD, fd, &event) == 0) ? 0 : -errno;
+}
+
+int fab_events_open(int *set_p, int *signal_p)
+{
+    int result;
+
+    *set_p    = ucs_fd_own(epoll_create1(EPOLL_CLOEXEC));
+    *signal_p = (*set_p >= 0) ? ucs_fd_own(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) : -1;
+    result    = (*signal_p >= 0) ? fab_events_add(*set_p, *signal_p) : -errno;
+    if (result != 0) {
+        ucs_error("cannot make a wait object: %s", ucs_sys_strerror(-result));
+        ucs_fd_close(signal_p);
+        ucs_fd_close(set_p);
+    }
+    return result;
+}
+
+int fab_hub_init(fab_hub_t *hub, int is_shared)
+{
+    *hub = (fab_hub_t){.is_shared = is_shared, .lock = PTHREAD_MUTEX_INITIALIZER, .stop_fd = -1};
+    ucs_list_head_init(&hub->chores);
+    ucs_list_head_init(&hub->drivers);
+    return fab_events_open(&hub->fd, &hub->kick_fd);
+}
+
+void fab_hub_cleanup(fab_hub_t *hub)
+{
+    if (hub->stop_fd >= 0) {
+        eventfd_write(hub->stop_fd, 1);
+        pthread_join(hub->thread, NULL);
+    }
+    ucs_fd_close(&hub->stop_fd);
+    ucs_fd_close(&hub->kick_fd);
+    ucs_fd_close(&hub->fd);
+    pthread_mutex_destroy(&hub->lock);
+}
+
+void fab_hub_kick(fab_hub_t *hub)
+{
+    if (hub->is_armed) {
+        hub->is_armed = 0;
+        eventfd_write(hub->kick_fd, 1);
+    }
+}
+
+int fab_hub_add(fab_hub_t *hub, fab_driver_t *driver)
+{
+    int result = (driver->fd >= 0) ? fab_events_add(hub->fd, driver->fd) : 0;
+
+    if (result == 0) {
+        ucs_list_add_tail(&hub->drivers, &driver->list);
+        fab_hub_kick(hub);
+    }
+    return result;
+}
+
+void fab_hub_remove(fab_hub_t *hub, fab_driver_t *driver)
+{
+    if (driver->fd >= 0) {
+        epoll_ctl(hub->fd, EPOLL_CTL_DEL, driver->fd, NULL);
+    }
+    ucs_list_del(&driver->list);
+}
+
+void fab_hub_defer(fab_hub_t *hub, fab_chore_t *chore)
+{
+    if (ucs_list_is_empty(&chore->list)) {
+        ucs_list_add_tail(&hub->chores, &chore->list);
+    }
+}
+
+void fab_hub_run_chores(fab_hub_t *hub)
+{
+    while (!ucs_list_is_empty(&hub->chores)) {
+        fab_chore_t *chore = ucs_list_head(&hub->chores, fab_chore_t, list);
+
+        ucs_list_del_init(&chore->list);
+        chore->run(chore);
+    }
+}
+
+static fab_rest_t fab_hub_arm(fab_hub_t *hub)
+{
+    fab_rest_t    rest = FAB_REST_SLEEP;
+    fab_driver_t *driver;
+    eventfd_t     kicks;
+
+    /* A sleeper may not have seen these yet, so they are taken back only for good. */
+    hub->is_armed |= (eventfd_read(hub->kick_fd, &kicks) == 0);
+    ucs_list_for_each (driver, &hub->drivers, list) {
+        if (driver->fd < 0) {
+            rest = FAB_REST_NAP;
+        } else if (driver->arm(driver) != UCS_OK) {
+            return FAB_REST_NONE;
+        }
+    }
+    return rest;
+}
+
+fab_rest_t fab_hub_rest(fab_hub_t *hub)
+{
+    fab_rest_t rest;
+
+    /* What is waiting may only be the end of the last sleep, which the second round takes. */
+    for (int round = 0; round < 2; ++round) {
+        fab_hub_poll(hub);
+        fab_hub_run_chores(hub);
+        rest = fab_hub_arm(hub);
+        if (rest != FAB_REST_NONE) {
+            hub->is_armed = 1;
+            return rest;
+        }
+    }
+    fab_hub_kick(hub);
+    return rest;
+}
+
+void fab_rest_on(int fd, fab_rest_t rest, int timeout_ms)
+{
+    struct pollfd event = {.fd = fd, .events = POLLIN};
+
+    if (rest == FAB_REST_NONE) {
+        sched_yield();
+    } else if (rest != FAB_REST_READY) {
+        poll(&event, 1, ((rest == FAB_REST_NAP) && (timeout_ms != 0)) ? FAB_NAP_MS : timeout_ms);
+    }
+}
+
+/* While the program makes progress itself, the thread only looks in now and then. */
+static void *fab_hub_run(void *arg)
+{
+    fab_hub_t    *hub      = arg;
+    struct pollfd events[] = {{.fd = hub->stop_fd, .events = POLLIN},
+                              {.fd = hub->fd, .events = POLLIN}};
+    unsigned      seen     = 0;
+
+    while (events[0].revents == 0) {
+        int        is_needed;
+        fab_rest_t rest;
+
+        fab_hub_enter(hub);
+        is_needed = (hub->num_polls == seen);
+        seen      = hub->num_polls;
+        rest      = is_needed ? fab_hub_rest(hub) : FAB_REST_NAP;
+        fab_hub_leave(hub);
+
+        if (rest == FAB_REST_NONE) {
+            sched_yield();
+        }
+        poll(events, is_needed ? 2 : 1,
+             (rest == FAB_REST_SLEEP) ? -1 : ((rest == FAB_REST_NAP) ? FAB_NAP_MS : 0));
+    }
+    return NULL;
+}
+
+int fab_hub_start_thread(fab_hub_t *hub)
+{
+    sigset_t all, before;
+    int      error;
+
+    hub->stop_fd = ucs_fd_own(eventfd(0, EFD_CLOEXEC));
+    error        = (hub->stop_fd < 0) ? errno : 0;
+    if (error == 0) {
+        /* The program's signals are not for this thread. */
+        sigfillset(&all);
+        pthread_sigmask(SIG_SETMASK, &all, &before);
+        error = pthread_create(&hub->thread, NULL, fab_hub_run, hub);
+        pthread_sigmask(SIG_SETMASK, &before, NULL);
+    }
+
+    if (error != 0) {
+        ucs_error("cannot start the thread for automatic progress: %s", ucs_sys_strerror(error));
+        ucs_fd_close(&hub->stop_fd);
+    }
+    return -error;
+}

@@ -1,0 +1,96 @@
+/* What ties endpoints to the engine.
+ *
+ * A station is what peers address: an endpoint, or a scalable one with all of its contexts. It is
+ * the mailbox of their sessions. A connectionless station has a worker to itself, which gives it an
+ * identity; the connected ones of a domain share one. Everything here is called inside the hub. */
+#ifndef FAB_STATION_H
+#define FAB_STATION_H
+
+#include "endpoint.h"
+
+#include <ucp/core/ep.h>
+
+typedef struct fab_engine {
+    fab_driver_t driver;
+    ucp_worker_t worker;
+} fab_engine_t;
+
+/* Receive context n has the mailbox's queues 2n and 2n + 1. */
+typedef enum { FAB_TAGGED, FAB_UNTAGGED, FAB_QUEUES } fab_queue_t;
+
+typedef struct fab_inbox {
+    ucp_match_queue_t queues[FAB_QUEUES];
+} fab_inbox_t;
+
+typedef struct fab_station {
+    ucp_mailbox_t mailbox;
+    fab_ep_t     *owner;
+    fab_engine_t *engine;    /* once it has started */
+    fab_ep_t    **receivers; /* by context; NULL for one that is not open */
+    fab_inbox_t  *inboxes;
+} fab_station_t;
+
+static UCS_F_ALWAYS_INLINE fab_queue_t fab_queue_of(uint64_t kind)
+{
+    return (kind & FI_TAGGED) ? FAB_TAGGED : FAB_UNTAGGED;
+}
+
+/* engine.c */
+
+/* The caller adds the driver to a hub, and removes it again. */
+int  fab_engine_open(ucp_context_t *context, const ucp_worker_options_t *options,
+                     fab_engine_t **engine_p);
+void fab_engine_close(fab_engine_t *engine);
+
+/* Makes progress until `count_left` gives 0, for as long as that keeps falling. Returns the last.
+ */
+size_t fab_linger(fab_ep_t *ep, size_t (*count_left)(const fab_ep_t *));
+
+/* station.c */
+
+void fab_inbox_init(fab_inbox_t *inbox);
+void fab_inbox_cleanup(fab_inbox_t *inbox);
+
+int  fab_station_init(fab_station_t *station, fab_ep_t *owner, unsigned num_contexts);
+void fab_station_cleanup(fab_station_t *station);
+
+/* Makes an endpoint the one that receives for a context, in its own inbox or another's. */
+void fab_station_seat(fab_station_t *station, unsigned context, fab_ep_t *ep, fab_inbox_t *shared);
+
+/* The endpoint that a session's frames for a queue are for. NULL if that has been closed. */
+fab_ep_t *fab_station_receiver(const ucp_session_t *session, unsigned queue);
+
+/* The vector in which an endpoint's peers are, or NULL. */
+fab_av_t *fab_ep_av(const fab_ep_t *ep);
+
+/* Fills in who an entry is from, for an endpoint with FI_SOURCE. */
+void fab_request_name_source(fab_request_t *request, const fab_ep_t *ep,
+                             const ucp_session_t *sender);
+
+/* peer.c */
+
+/* The engine's endpoint for an address, made on first use, and the context that it names. */
+int fab_peer_route(fab_ep_t *ep, fi_addr_t address, ucp_ep_t **route_p, unsigned *context_p);
+
+/* The key by which to match a source, or 0 if the address is not in the vector. */
+uint64_t fab_peer_key(fab_ep_t *ep, fi_addr_t address);
+
+void fab_peer_forget(fab_ep_t *ep, size_t index);
+void fab_peer_forget_all(fab_ep_t *ep);
+
+/* connectionless.c. For an endpoint that owns its station, scalable or not. */
+
+typedef struct {
+    fab_ep_t      super;
+    fab_station_t station;
+    ucp_name_t    source; /* where it is to listen */
+} fab_connectionless_t;
+
+int  fab_connectionless_init(fab_connectionless_t *ep, unsigned num_contexts);
+int  fab_connectionless_enable(fab_ep_t *ep);
+void fab_connectionless_close(fab_ep_t *ep);
+
+/* Reads the source address of `info`, or gives the wildcard of its format. */
+int fab_source_of(const struct fi_info *info, ucp_name_t *name);
+
+#endif
