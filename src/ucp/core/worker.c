@@ -165,6 +165,11 @@ static ucs_status_t ucp_worker_open_ifaces(ucp_worker_t *worker)
             ucs_diag("doing without %s/%s, which has gone or has no usable address",
                      resource->device.tl_name, resource->device.dev_name);
             status = UCS_OK;
+        } else if ((status != UCS_OK) && resource->transport->component->is_addon) {
+            ucs_warn("doing without the add-on %s/%s, which cannot be opened: %s",
+                     resource->device.tl_name, resource->device.dev_name,
+                     ucs_status_string(status));
+            status = UCS_OK;
         }
     }
     return status;

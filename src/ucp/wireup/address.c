@@ -20,12 +20,28 @@ enum {
 
 static const uint8_t ucp_address_magic[] = {'W', 'f', 'A'};
 
+/* Add-ons share one id, so an add-on's bytes begin with its name and a zero. */
+static size_t ucp_address_name_size(const uct_component_t *component)
+{
+    return (component->wire_id == UCT_WIRE_ID_NAMED) ? (strlen(component->name) + 1) : 0;
+}
+
+static int ucp_address_entry_is_of(const uint8_t *entry, const uct_component_t *component)
+{
+    size_t name_size = ucp_address_name_size(component);
+
+    return (entry[0] == component->wire_id) && (entry[1] >= name_size) &&
+           (memcmp(entry + UCP_ADDRESS_ENTRY_HEAD, component->name, name_size) == 0);
+}
+
 /* Returns the entry's length. */
 static size_t ucp_address_pack_entry(uct_link_iface_t *iface, uint8_t *entry, size_t room)
 {
-    uint8_t bytes[UCT_IFACE_ADDRESS_MAX];
-    size_t  length = iface->ops->pack_address(iface, bytes);
+    uint8_t bytes[UCT_TL_NAME_MAX + UCT_IFACE_ADDRESS_MAX];
+    size_t  length = ucp_address_name_size(iface->component);
 
+    memcpy(bytes, iface->component->name, length);
+    length += iface->ops->pack_address(iface, bytes + length);
     if (UCP_ADDRESS_ENTRY_HEAD + length > room) {
         ucs_diag("a worker's address has no room for %s/%s; UCX_NET_DEVICES chooses among them",
                  iface->component->name, iface->dev_name);
@@ -162,15 +178,16 @@ unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uct_peer_t *pe
         for (unsigned i = 0; i < worker->num_ifaces; ++i) {
             uct_link_iface_t *iface = worker->ifaces[i].iface;
             uct_path_t        found[UCT_IFACE_PATHS_MAX];
+            size_t            skip = ucp_address_name_size(iface->component);
             unsigned          num_found;
 
-            if (!worker->ifaces[i].is_public || (iface->component->wire_id != entry[0])) {
+            if (!worker->ifaces[i].is_public || !ucp_address_entry_is_of(entry, iface->component)) {
                 continue;
             }
 
             memset(found, 0, sizeof(found));
-            num_found = iface->ops->list_paths(iface, peer, entry + UCP_ADDRESS_ENTRY_HEAD,
-                                               entry[1], found);
+            num_found = iface->ops->list_paths(iface, peer, entry + UCP_ADDRESS_ENTRY_HEAD + skip,
+                                               entry[1] - skip, found);
             for (unsigned j = 0; j < num_found; ++j) {
                 count = ucp_paths_add(paths, count, &found[j]);
             }
@@ -184,7 +201,7 @@ static int ucp_address_offers(const uint8_t *address, const uct_component_t *com
     const uint8_t *entry = NULL;
 
     while (((entry = ucp_address_next_entry(address, entry)) != NULL) &&
-           (entry[0] != component->wire_id)) {
+           !ucp_address_entry_is_of(entry, component)) {
     }
     return entry != NULL;
 }

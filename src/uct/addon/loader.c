@@ -93,7 +93,9 @@ static void uct_addon_admit(const char *path, uct_component_t *component)
     ucs_status_t status;
 
     uct_addon_complete(component);
-    fault = uct_component_check(component);
+    fault = (component->dev_type == UCT_DEVICE_TYPE_SELF)
+                ? "an add-on cannot be of UCT_DEVICE_TYPE_SELF"
+                : uct_component_check(component);
     if (fault != NULL) {
         uct_addon_record(path, NULL, UCT_ADDON_BROKEN, "transport '%s': %s",
                          (component->name != NULL) ? component->name : "", fault);
