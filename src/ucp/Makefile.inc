@@ -57,6 +57,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/rma/access_send.c \
     src/ucp/rma/access_serve.c \
     src/ucp/rma/atomic.h \
+    src/ucp/rma/direct.c \
+    src/ucp/rma/direct.h \
     src/ucp/rma/region.c \
     src/ucp/rma/region.h \
     src/ucp/rma/rkey.c \

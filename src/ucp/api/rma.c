@@ -37,6 +37,8 @@ static void ucp_api_rma_start(ucp_ep_h ep, ucp_op_t *op, uint64_t address, const
 {
     op->rma.key     = rkey->key;
     op->rma.address = address;
+    op->rma.rkey =
+        ((rkey->num_grants > 0) && (op->buffer.kind == UCP_BUFFER_CONTIGUOUS)) ? rkey : NULL;
     if (!ucp_rma_can_bypass(ep, rkey)) {
         (direction == UCP_DATA_OUT) ? ucp_rma_put(ep, op) : ucp_rma_get(ep, op);
         return;
@@ -102,7 +104,7 @@ static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_put(ucp_ep_h ep, const void *buff
             ucs_copy(ucp_rkey_local(rkey, remote_addr), buffer, length);
             status = UCS_OK;
         } else {
-            status = ucp_rma_put_short(ep, rkey->key, remote_addr, buffer, length,
+            status = ucp_rma_put_short(ep, rkey, remote_addr, buffer, length,
                                        ucp_param_send_mode(param));
         }
     }

@@ -6,6 +6,7 @@
 #include "recv.h"
 #include "send.h"
 
+#include <ucp/rma/direct.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 
@@ -53,6 +54,13 @@ static ucs_status_t ucp_flush_ask(ucp_op_t *op)
     if (op->flush.covers <= op->session->rma.confirmed) {
         ucp_op_drop_id(op);
         return ucs_list_is_empty(&op->session->tx.held) ? UCS_OK : UCS_INPROGRESS;
+    }
+
+    if ((op->session->link->peer_domain != 0) && ucp_direct_is_alone(op->session)) {
+        return ucp_direct_barrier(op);
+    }
+    if (op->session->rma.num_direct > 0) {
+        return UCS_ERR_NO_RESOURCE; /* the question could pass them */
     }
 
     status = ucp_op_take_id(op);
@@ -154,10 +162,11 @@ void ucp_flush_worker(ucp_worker_t *worker, ucp_op_t *op)
     ucp_flush_count_part(op, UCS_OK);
 }
 
-/* The link keeps accesses in order, but the peer reads for a get only as it sends the reply. */
+/* The link keeps accesses in order, but the peer reads for a get only as it sends the reply,
+ * and a frame can pass a direct access. */
 static ucs_status_t ucp_fence_send(ucp_op_t *op)
 {
-    if (op->session->rma.num_gets > 0) {
+    if ((op->session->rma.num_gets > 0) || (op->session->rma.num_direct > 0)) {
         return UCS_ERR_NO_RESOURCE;
     }
     return (op->flush.covers > 0) ? ucp_flush_ask(op) : UCS_OK;

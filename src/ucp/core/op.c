@@ -40,6 +40,7 @@ static ucs_list_link_t *ucp_op_list_for(const ucp_op_t *op, ucp_op_state_t state
     case UCP_OP_AWAIT_MATCH:
     case UCP_OP_AWAIT_ANSWER:
     case UCP_OP_AWAIT_DATA:
+    case UCP_OP_AWAIT_LINK:
     case UCP_OP_RECEIVING:
         return &session->waiting;
     }
@@ -51,7 +52,13 @@ void ucp_op_move(ucp_op_t *op, ucp_op_state_t state)
     ucp_session_t   *session = op->session;
     ucs_list_link_t *list    = ucp_op_list_for(op, state);
 
-    session->tx.num_unmatched += (state == UCP_OP_AWAIT_MATCH) - (op->state == UCP_OP_AWAIT_MATCH);
+    session->tx.num_unmatched += (state == UCP_OP_AWAIT_MATCH);
+    if (op->state == UCP_OP_AWAIT_MATCH) {
+        --session->tx.num_unmatched;
+        if ((op->offered != NULL) && (session->link != NULL)) {
+            session->link->ops->retract(session->link, op->offered);
+        }
+    }
     if ((state == UCP_OP_SENDING) || (op->state == UCP_OP_SENDING)) {
         session->tx.current = (state == UCP_OP_SENDING) ? op : NULL;
     }

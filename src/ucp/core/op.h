@@ -23,7 +23,8 @@ typedef enum {
     UCP_OP_AWAIT_MATCH, /* in `waiting`, as are the rest */
     UCP_OP_AWAIT_ANSWER,
     UCP_OP_AWAIT_DATA,
-    UCP_OP_RECEIVING /* payload is arriving or being pulled, or a last notice is queued */
+    UCP_OP_AWAIT_LINK, /* which is making a direct access for it */
+    UCP_OP_RECEIVING   /* payload is arriving or being pulled, or a last notice is queued */
 } UCS_S_PACKED ucp_op_state_t;
 
 /* How one kind of operation sends. */
@@ -89,11 +90,14 @@ typedef struct {
     int      is_in_flight; /* a get that has been sent */
 
     /* Atomics only. */
-    uint64_t        operand;
-    uint64_t        compare;
-    void           *result; /* or NULL */
-    ucp_atomic_op_t opcode;
-    unsigned        width;
+    uint16_t opcode; /* a ucp_atomic_op_t */
+    uint16_t width;
+    uint64_t operand;
+    uint64_t compare;
+    union {
+        void                  *result; /* or NULL */
+        const struct ucp_rkey *rkey;   /* of a put or a get that might be direct; or NULL */
+    };
 } ucp_rma_t;
 
 typedef struct {
@@ -120,12 +124,20 @@ struct ucp_op {
     uint8_t        wants_cancel; /* once its payload is sent; cleared by ucp_op_bind() */
     ucp_buffer_t   buffer;
     union {
-        ucp_tag_send_t    tag;
+        struct {
+            union {
+                ucp_tag_send_t tag;
+                ucp_am_send_t  am;
+                ucp_rma_t      rma;
+                ucp_flush_t    flush;
+            };
+            union {
+                uct_offer_t *offered;  /* in AWAIT_MATCH: the buffer, if the link has it; or NULL */
+                uct_pull_t   transfer; /* in AWAIT_LINK */
+            };
+        };
         ucp_recv_t        recv;
-        ucp_am_send_t     am;
         ucp_stream_recv_t stream;
-        ucp_rma_t         rma;
-        ucp_flush_t       flush;
         ucp_access_op_t   access;
         struct {
             uint64_t    reply_to; /* the id of the peer's operation that this serves */

@@ -6,6 +6,7 @@
 #include "flush.h"
 #include "recv.h"
 
+#include <ucp/rma/direct.h>
 #include <ucs/datastruct/mpool.inl>
 #include <ucs/sys/math.h>
 
@@ -226,7 +227,9 @@ static int ucp_send_advance(ucp_op_t *op)
             ucp_op_cancel(NULL, op);
         }
     } else if (status == UCS_INPROGRESS) {
-        ucp_op_move(op, UCP_OP_HELD);
+        if (op->state != UCP_OP_AWAIT_LINK) {
+            ucp_op_move(op, UCP_OP_HELD);
+        }
     } else {
         ucp_op_complete(op, status);
     }
@@ -346,6 +349,8 @@ static void ucp_send_withdraw(ucp_op_t *op)
         if ((session->link != NULL) && (session->link->ops->revoke != NULL)) {
             session->link->ops->revoke(session->link);
         }
+    } else if (op->state == UCP_OP_AWAIT_LINK) {
+        ucp_direct_withdraw(op);
     } else if (op->state == UCP_OP_RECEIVING) {
         ucp_recv_discard_rest(session);
     } else if ((op->state == UCP_OP_QUEUED) && op->proto->is_reply) {

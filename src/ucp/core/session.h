@@ -89,13 +89,15 @@ struct ucp_session {
         ucp_access_sum_t access_sums[2]; /* of reads, and of writes */
     } rx;
 
-    /* Counts of the accesses that the peer serves in software. */
+    /* Counts of the accesses that go over the link. */
     struct {
         uint64_t issued;
         uint64_t confirmed;
+        uint64_t served;         /* the last that has been sent for the peer's software to serve */
+        size_t   num_direct;     /* operations that the link has */
         uint64_t fence;          /* until so many are confirmed, none may bypass the link */
         size_t   num_gets;       /* in flight */
-        int      has_mappings;   /* some of the peer's memory is mapped here */
+        int      has_mappings;   /* some of the peer's memory is mapped or granted */
         int      has_bare_reads; /* a read has been started, and no fence since */
     } rma;
 

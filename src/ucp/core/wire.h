@@ -67,6 +67,7 @@ enum {
     UCP_OFFER_ID      = 8,
     UCP_OFFER_ADDRESS = 16,
     UCP_OFFER_LEASE   = 24,
+    UCP_OFFER_KEY     = 28,
     UCP_OFFER_SIZE    = 32
 };
 

@@ -197,6 +197,45 @@ ucs_status_t ucp_region_allocate(ucp_context_t *context, const ucp_extent_t *ext
     return ucp_region_publish(region, region_p);
 }
 
+static void ucp_grants_close(uct_grant_t *grant)
+{
+    for (uct_grant_t *next; grant != NULL; grant = next) {
+        next = grant->next;
+        grant->ops->close(grant);
+    }
+}
+
+const uct_grant_t *ucp_region_grant(ucp_region_t *region)
+{
+    const ucp_context_t *context = region->context;
+    const ucp_extent_t  *extent  = &region->extent;
+    uct_grant_t         *grants = ucs_load_acquire(&region->grants), *made = NULL;
+
+    if ((grants != NULL) || (extent->length == 0) || (extent->rights == 0)) {
+        return grants;
+    }
+
+    /* From the last, so that the list is in the order of the devices. */
+    for (unsigned i = context->num_resources; i-- > 0;) {
+        const ucp_transport_t *transport = context->resources[i].transport;
+
+        if (transport->component->grant_ops != NULL) {
+            transport->component->grant_ops->add(
+                transport->config, context->resources[i].device.dev_name,
+                (void *)(uintptr_t)extent->address, extent->length,
+                !!(extent->rights & UCP_REGION_READ), !!(extent->rights & UCP_REGION_WRITE), &made);
+        }
+    }
+
+    /* Another thread may be packing the same key. */
+    if (__atomic_compare_exchange_n(&region->grants, &grants, made, 0, __ATOMIC_ACQ_REL,
+                                    __ATOMIC_ACQUIRE)) {
+        return made;
+    }
+    ucp_grants_close(made);
+    return grants;
+}
+
 void ucp_region_destroy(ucp_region_t *region)
 {
     ucp_context_t *context = region->context;
@@ -210,6 +249,7 @@ void ucp_region_destroy(ucp_region_t *region)
         sched_yield();
     }
 
+    ucp_grants_close(region->grants);
     if (region->kind == UCP_REGION_SHARED) {
         context->sharer->component->segment_ops->free(region->segment);
     } else if (region->kind == UCP_REGION_PRIVATE) {

@@ -34,7 +34,8 @@ struct ucp_mem {
     unsigned          refs;    /* keep this record, but not the memory */
     unsigned          users;   /* threads that are touching the memory */
     int               is_revoked;
-    void             *owner; /* the front end's */
+    uct_grant_t      *grants; /* set once */
+    void             *owner;  /* the front end's */
 
     /* The memory that the extent's addresses stand for, in order; with none, they are pointers. */
     size_t       num_buffers;
@@ -79,7 +80,11 @@ ucs_status_t ucp_region_register_as(ucp_context_t *context, uint64_t key,
 ucs_status_t ucp_region_allocate(ucp_context_t *context, const ucp_extent_t *extent,
                                  ucp_region_t **region_p);
 
-/* On return no peer's access that is served in software touches the memory. */
+/* Lets peers reach the region through each of the context's devices that can; the first time, that
+ * locks its pages. For a region whose addresses are pointers. NULL if none can. */
+const uct_grant_t *ucp_region_grant(ucp_region_t *region);
+
+/* On return no peer's access that goes over a link touches the memory. */
 void ucp_region_destroy(ucp_region_t *region);
 
 /* Checks a peer's access. The region stays valid until the worker's next look-up.

@@ -5,12 +5,13 @@
 #include <ucp/core/ep.h>
 #include <ucs/algorithm/crc.h>
 #include <ucs/debug/log.h>
+#include <ucs/sys/math.h>
 #include <ucs/sys/sys.h>
 
-/* Offsets. A shared region's segment key comes before the checksum. */
+/* Offsets. A shared region's segment key, and then any grants, come before the checksum. */
 enum {
     UCP_RKEY_MAGIC     = 0,
-    UCP_RKEY_RIGHTS    = 2,
+    UCP_RKEY_RIGHTS    = 2, /* in the low 4 bits, below the number of grants */
     UCP_RKEY_COMPONENT = 3, /* of the segment, plus 1; or 0 */
     UCP_RKEY_OWNER     = 4,
     UCP_RKEY_KEY       = 12,
@@ -22,14 +23,53 @@ enum {
 
 static const uint8_t ucp_rkey_magic[] = {0xb7, UCT_WIRE_VERSION};
 
-UCS_STATIC_ASSERT(UCP_RKEY_SEGMENT + UCT_SEGMENT_KEY_SIZE + UCP_RKEY_CRC_SIZE == UCP_RKEY_MAX_SIZE)
+UCS_STATIC_ASSERT(UCP_RKEY_SEGMENT + UCT_SEGMENT_KEY_SIZE +
+                      UCP_RKEY_MAX_GRANTS * UCP_RKEY_GRANT_SIZE + UCP_RKEY_CRC_SIZE ==
+                  UCP_RKEY_MAX_SIZE)
+
+static unsigned ucp_rkey_num_grants(const uint8_t *bytes)
+{
+    return ucs_min(bytes[UCP_RKEY_RIGHTS] >> 4, (int)UCP_RKEY_MAX_GRANTS);
+}
+
+static size_t ucp_rkey_grant_offset(const uint8_t *bytes, size_t index)
+{
+    return UCP_RKEY_SEGMENT + ((bytes[UCP_RKEY_COMPONENT] != 0) ? UCT_SEGMENT_KEY_SIZE : 0) +
+           index * UCP_RKEY_GRANT_SIZE;
+}
 
 static size_t ucp_rkey_body_size(const uint8_t *bytes)
 {
-    return UCP_RKEY_SEGMENT + ((bytes[UCP_RKEY_COMPONENT] != 0) ? UCT_SEGMENT_KEY_SIZE : 0);
+    return ucp_rkey_grant_offset(bytes, ucp_rkey_num_grants(bytes));
 }
 
-size_t ucp_rkey_write(const ucp_region_t *region, uint8_t bytes[UCP_RKEY_MAX_SIZE])
+static void ucp_rkey_write_grants(const uct_grant_t *grant, uint8_t *bytes)
+{
+    unsigned count = 0;
+
+    for (; (grant != NULL) && (count < UCP_RKEY_MAX_GRANTS); grant = grant->next) {
+        uint8_t *entry = bytes + ucp_rkey_grant_offset(bytes, count++);
+
+        ucs_store_le32(entry, grant->key);
+        ucs_store_le16(entry + sizeof(grant->key), grant->domain);
+    }
+    bytes[UCP_RKEY_RIGHTS] |= count << 4;
+}
+
+static void ucp_rkey_read_grants(ucp_session_t *session, const uint8_t *bytes, ucp_rkey_t *rkey)
+{
+    for (size_t i = 0; i < ucp_rkey_num_grants(bytes); ++i) {
+        const uint8_t *entry = bytes + ucp_rkey_grant_offset(bytes, i);
+
+        /* A link that makes no accesses has the domain 0. */
+        rkey->grants[rkey->num_grants].key    = ucs_load_le32(entry);
+        rkey->grants[rkey->num_grants].domain = ucs_load_le16(entry + sizeof(uint32_t));
+        rkey->num_grants += (rkey->grants[rkey->num_grants].domain != 0);
+        session->rma.has_mappings = 1;
+    }
+}
+
+size_t ucp_rkey_write(ucp_region_t *region, uint8_t bytes[UCP_RKEY_MAX_SIZE])
 {
     size_t size;
 
@@ -48,6 +88,7 @@ size_t ucp_rkey_write(const ucp_region_t *region, uint8_t bytes[UCP_RKEY_MAX_SIZ
         component->segment_ops->pack(region->segment, bytes + UCP_RKEY_SEGMENT);
     }
 
+    ucp_rkey_write_grants(ucp_region_grant(region), bytes);
     size = ucp_rkey_body_size(bytes);
     ucs_store_le32(bytes + size, ucs_crc32(0, bytes, size));
     return size + UCP_RKEY_CRC_SIZE;
@@ -106,7 +147,8 @@ ucs_status_t ucp_rkey_read(ucp_ep_t *ep, const uint8_t *bytes, ucp_rkey_t *rkey)
     *rkey = (ucp_rkey_t){.key    = ucs_load_le64(bytes + UCP_RKEY_KEY),
                          .extent = {.address = ucs_load_le64(bytes + UCP_RKEY_ADDRESS),
                                     .length  = ucs_load_le64(bytes + UCP_RKEY_LENGTH),
-                                    .rights  = bytes[UCP_RKEY_RIGHTS]}};
+                                    .rights  = bytes[UCP_RKEY_RIGHTS] & 0xf}};
+    ucp_rkey_read_grants(session, bytes, rkey);
     ucp_rkey_try_to_map(session, bytes, rkey);
     return UCS_OK;
 }

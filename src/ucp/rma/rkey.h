@@ -7,17 +7,26 @@
 
 BEGIN_C_DECLS
 
-enum { UCP_RKEY_MAX_SIZE = 40 + UCT_SEGMENT_KEY_SIZE };
+enum {
+    UCP_RKEY_MAX_GRANTS = 8,
+    UCP_RKEY_GRANT_SIZE = 6,
+    UCP_RKEY_MAX_SIZE   = 40 + UCT_SEGMENT_KEY_SIZE + UCP_RKEY_MAX_GRANTS * UCP_RKEY_GRANT_SIZE
+};
 
 typedef struct ucp_rkey {
     ucp_extent_t             extent;
     uct_segment_t            mapping; /* its address is NULL if there is none */
     uint64_t                 key;
     const uct_segment_ops_t *segment_ops;
+    unsigned                 num_grants;
+    struct {
+        uint32_t key;
+        uint16_t domain;
+    } grants[UCP_RKEY_MAX_GRANTS];
 } ucp_rkey_t;
 
 /* Returns the length. */
-size_t ucp_rkey_write(const ucp_region_t *region, uint8_t bytes[UCP_RKEY_MAX_SIZE]);
+size_t ucp_rkey_write(ucp_region_t *region, uint8_t bytes[UCP_RKEY_MAX_SIZE]);
 
 /* UCS_ERR_INVALID_PARAM, logged: the bytes are not a key of that endpoint's peer. */
 ucs_status_t ucp_rkey_read(ucp_ep_t *ep, const uint8_t *bytes, ucp_rkey_t *rkey);

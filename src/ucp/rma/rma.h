@@ -1,5 +1,6 @@
 /* Puts, gets and atomics. On mapped memory they are the initiator's own loads and stores. Otherwise
- * they go over the link, in order, and the target checks and serves them in its progress. */
+ * they go over the link, in order, and the target checks and serves them in its progress; unless
+ * the link can make a put or a get by itself (direct.h). */
 #ifndef UCP_RMA_H
 #define UCP_RMA_H
 
@@ -22,8 +23,8 @@ static inline int ucp_rma_can_bypass(const ucp_ep_t *ep, const ucp_rkey_t *rkey)
 
 /* Sends a put that fits one frame without an operation. Returns as a link's commit does, or
  * UCS_ERR_NO_RESOURCE if it needs one. */
-ucs_status_t ucp_rma_put_short(ucp_ep_t *ep, uint64_t key, uint64_t address, const void *data,
-                               size_t length, uct_send_mode_t mode);
+ucs_status_t ucp_rma_put_short(ucp_ep_t *ep, const ucp_rkey_t *rkey, uint64_t address,
+                               const void *data, size_t length, uct_send_mode_t mode);
 
 /* These go over the link, as op->rma says. A put, and an atomic with no result, are complete once
  * they have left; if the target refuses one, the next flush fails. */

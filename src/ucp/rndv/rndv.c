@@ -17,18 +17,26 @@ ucs_status_t ucp_rndv_prepare(ucp_op_t *op)
         (session->tx.num_unmatched >= ucs_min(limit, (unsigned long)UCP_MAX_ENVELOPES))) {
         return UCS_ERR_NO_RESOURCE;
     }
+
+    op->offered = NULL;
     return ucp_op_take_id(op);
 }
 
-void ucp_rndv_pack_offer(const ucp_op_t *op, uint8_t bytes[UCP_OFFER_SIZE])
+void ucp_rndv_pack_offer(ucp_op_t *op, uint8_t bytes[UCP_OFFER_SIZE])
 {
-    const uct_link_t *link     = op->session->link;
-    int               can_pull = link->can_pull && (op->buffer.kind == UCP_BUFFER_CONTIGUOUS);
+    uct_link_t *link     = op->session->link;
+    int         can_pull = link->can_pull && (op->buffer.kind == UCP_BUFFER_CONTIGUOUS);
+
+    if (can_pull && (link->ops->offer != NULL)) {
+        op->offered = link->ops->offer(link, op->buffer.base, op->buffer.length);
+        can_pull    = (op->offered != NULL);
+    }
 
     ucs_store_le64(bytes + UCP_OFFER_LENGTH, op->buffer.length);
     ucs_store_le64(bytes + UCP_OFFER_ID, op->id);
     ucs_store_le64(bytes + UCP_OFFER_ADDRESS, can_pull ? (uintptr_t)op->buffer.base : 0);
-    ucs_store_le64(bytes + UCP_OFFER_LEASE, link->lease);
+    ucs_store_le32(bytes + UCP_OFFER_LEASE, link->lease);
+    ucs_store_le32(bytes + UCP_OFFER_KEY, (op->offered != NULL) ? op->offered->key : 0);
 }
 
 int ucp_rndv_unpack_offer(const ucp_session_t *session, const uint8_t bytes[UCP_OFFER_SIZE],
@@ -37,7 +45,8 @@ int ucp_rndv_unpack_offer(const ucp_session_t *session, const uint8_t bytes[UCP_
     *offer = (ucp_offer_t){.length  = ucs_load_le64(bytes + UCP_OFFER_LENGTH),
                            .id      = ucs_load_le64(bytes + UCP_OFFER_ID),
                            .address = ucs_load_le64(bytes + UCP_OFFER_ADDRESS),
-                           .lease   = ucs_load_le32(bytes + UCP_OFFER_LEASE)};
+                           .lease   = ucs_load_le32(bytes + UCP_OFFER_LEASE),
+                           .key     = ucs_load_le32(bytes + UCP_OFFER_KEY)};
     return (offer->id != 0) && ucp_rndv_has_room(session);
 }
 
@@ -90,6 +99,7 @@ void ucp_rndv_accept(ucp_session_t *session, const ucp_offer_t *offer, ucp_op_t 
                                      .remote = offer->address,
                                      .length = ucp_rndv_wanted(op),
                                      .lease  = offer->lease,
+                                     .key    = offer->key,
                                      .done   = ucp_rndv_pulled};
         session->link->ops->pull(session->link, &op->recv.pull);
     } else {

@@ -12,7 +12,7 @@ typedef struct {
     uint64_t length;
     uint64_t id;
     uint64_t address; /* 0 if it cannot be pulled */
-    uint32_t lease;
+    uint32_t lease, key;
     int      wants_receipt; /* even if the payload is sent; by its label */
 } ucp_offer_t;
 
@@ -20,7 +20,7 @@ typedef struct {
  * the operation has an id. */
 ucs_status_t ucp_rndv_prepare(ucp_op_t *op);
 
-void ucp_rndv_pack_offer(const ucp_op_t *op, uint8_t bytes[UCP_OFFER_SIZE]);
+void ucp_rndv_pack_offer(ucp_op_t *op, uint8_t bytes[UCP_OFFER_SIZE]);
 
 /* The receiver. Whether the peer may leave another message unanswered. Those that it has withdrawn
  * by force are no longer on its own count, hence the margin. */

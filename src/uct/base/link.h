@@ -66,7 +66,7 @@ typedef struct {
 
 typedef struct {
     /* Room for a frame of up to `size` bytes, or NULL: try again after `writable`.
-     * A commit must follow before any other call on the link. */
+     * A commit must follow before any other call on the link but `offer`. */
     void *(*reserve)(uct_link_t *link, size_t size);
 
     /* UCS_OK: the frame has left, and arrives whatever this process does next.

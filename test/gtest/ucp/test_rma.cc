@@ -36,6 +36,12 @@ class ucp_rma : public ucp_test
             op_param().of_type(ucp_dt_make_contig(sizeof(Word))).reply_in(result));
     }
 
+    /* For a test of how the target serves puts and gets, which an adapter would otherwise make. */
+    void start_served()
+    {
+        start(over("rc_verbs") ? settings{"RC_VERBS_ZCOPY_THRESH=inf"} : settings{});
+    }
+
     ucs_status_t flush_worker()
     {
         return wait(ucp_worker_flush_nbx(a->worker, &no_param));
@@ -392,7 +398,7 @@ TEST_P(ucp_rma, the_target_refuses_a_bad_access_by_itself_and_carries_on)
 {
     constexpr size_t size = 200000;
 
-    start();
+    start_served();
     test_region good(b->context, 8, 0), stale(b->context, size, 0);
     test_region closed(b->context, size, 0, UCP_MEM_MAP_PROT_LOCAL_READ);
     test_region narrow(b->context, size, 0), mistaken(b->context, size, 0);
@@ -440,7 +446,7 @@ TEST_P(ucp_rma, the_target_refuses_a_bad_access_by_itself_and_carries_on)
 
 TEST_P(ucp_rma, a_refused_put_fails_the_flush_of_its_own_endpoint_only)
 {
-    start();
+    start_served();
     ucp_ep_h    other = a->connect(*b);
     test_region region(b->context, 8, 0);
     ucp_rkey_h  rkey = region.key_for(ep);
@@ -454,7 +460,7 @@ TEST_P(ucp_rma, a_refused_put_fails_the_flush_of_its_own_endpoint_only)
 
 TEST_P(ucp_rma, a_flush_reports_a_refused_put_although_a_fence_or_get_came_between)
 {
-    start();
+    start_served();
     test_region stale(b->context, 8, 0), good(b->context, 8, 0);
     ucp_rkey_h  rkey = stale.key_for(ep);
     bytes       data = pattern(8);
@@ -499,7 +505,7 @@ TEST_P(ucp_rma, unmapping_in_mid_transfer_stops_the_transfer_and_fails_it)
     constexpr size_t size = 32 * MiB;
     const bytes      ones(size, 1);
 
-    start();
+    start_served();
     for (bool is_put : {true, false}) {
         test_region region(b->context, size, 0);
         ucp_rkey_h  rkey = region.key_for(ep);
@@ -524,7 +530,7 @@ TEST_P(ucp_rma, unmapping_in_mid_transfer_stops_the_transfer_and_fails_it)
 
 TEST_P(ucp_rma, a_forced_close_cancels_a_get_and_leaves_its_buffer_alone)
 {
-    start();
+    start_served();
     ucp_ep_h    other = a->connect(*b);
     test_region region(b->context, 32 * MiB, 0);
     bytes       back(region.length), word(8);
