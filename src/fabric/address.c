@@ -3,7 +3,6 @@
 
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/sys/math.h>
-#include <ucs/sys/netdev.h>
 #include <ucs/sys/sock.h>
 
 #include <netdb.h>
@@ -54,36 +53,6 @@ int fab_sockaddr_of(const ucp_name_t *name, int family, fab_sockaddr_t *address)
         }
     }
     return 0;
-}
-
-/* A bridge is often a container's, with the same address on every host. */
-static int fab_interface_merit(const ucs_netdev_t *dev)
-{
-    return dev->is_loopback ? 1 : (dev->is_bridge ? 2 : 3);
-}
-
-int fab_sockaddr_of_host(const char *interface, int family, fab_sockaddr_t *address)
-{
-    ucs_netdev_t *devs;
-    unsigned      count;
-    int           best = 0;
-
-    if (ucs_netdev_list(&devs, &count) != UCS_OK) {
-        return 0;
-    }
-
-    for (const ucs_netdev_t *dev = devs; dev < devs + count; ++dev) {
-        for (unsigned i = 0; i < dev->num_addrs; ++i) {
-            if ((fab_interface_merit(dev) > best) &&
-                ((interface == NULL) || (strcmp(dev->name, interface) == 0)) &&
-                ((family == AF_UNSPEC) || (dev->addrs[i].addr.ss_family == family))) {
-                best = fab_interface_merit(dev);
-                memcpy(address, &dev->addrs[i].addr, sizeof(*address));
-            }
-        }
-    }
-    ucs_netdev_list_free(devs, count);
-    return best > 0;
 }
 
 int fab_format_family(uint32_t format)

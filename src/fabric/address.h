@@ -30,10 +30,6 @@ int      fab_sockaddr_is_group(const fab_sockaddr_t *address);
 /* The name's first address of a family, or of any for AF_UNSPEC. Returns whether it has one. */
 int fab_sockaddr_of(const ucp_name_t *name, int family, fab_sockaddr_t *address);
 
-/* This host's best address for others to reach, with port 0, on one interface or, if that is NULL,
- * on any. The family may be AF_UNSPEC. Returns whether there is one. */
-int fab_sockaddr_of_host(const char *interface, int family, fab_sockaddr_t *address);
-
 /* The one family that a format allows, or AF_UNSPEC. */
 int fab_format_family(uint32_t format);
 

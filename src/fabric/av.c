@@ -365,13 +365,7 @@ static int fab_av_close(struct fid *fid)
     return 0;
 }
 
-static struct fi_ops fab_av_fid_ops = {
-    .size     = sizeof(struct fi_ops),
-    .close    = fab_av_close,
-    .bind     = fab_av_bind,
-    .control  = FAB_UNSUPPORTED,
-    .ops_open = FAB_UNSUPPORTED,
-};
+static struct fi_ops fab_av_fid_ops = FAB_FID_OPS(fab_av_close, fab_av_bind, FAB_UNSUPPORTED);
 
 static struct fi_ops_av fab_av_ops = {
     .size      = sizeof(struct fi_ops_av),

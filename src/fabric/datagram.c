@@ -3,11 +3,12 @@
 
 #include "provider.h"
 
+#include <ucp/wireup/door.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/netdev.h>
 #include <ucs/sys/sock.h>
 
-#include <netinet/udp.h>
+#include <string.h>
 
 /* The kernel grants up to net.core.rmem_max. Whatever overflows it is lost. */
 enum { FAB_DATAGRAM_SOCKET_BUFFER = 4 << 20 };
@@ -73,7 +74,7 @@ int fab_datagram_bind(fab_datagram_t *ep)
 {
     socklen_t length = sizeof(ep->address);
     char      text[UCS_SOCKADDR_STRING_LEN];
-    int       result, segment;
+    int       result;
 
     if (ep->socket.fd >= 0) {
         return 0;
@@ -92,11 +93,6 @@ int fab_datagram_bind(fab_datagram_t *ep)
         fab_socket_set(ep->socket.fd, IPPROTO_IPV6, IPV6_MULTICAST_IF,
                        (int)fab_datagram_interface(ep));
     }
-
-    /* A kernel that does not know the option would ignore it in a send, and merge the datagrams. */
-    length = sizeof(segment);
-    ep->outbox.can_segment =
-        getsockopt(ep->socket.fd, SOL_UDP, UDP_SEGMENT, &segment, &length) == 0;
     return 0;
 }
 
@@ -118,7 +114,7 @@ static unsigned fab_datagram_progress(fab_driver_t *driver)
     unsigned        count = (ep->super.tx.count > 0) ? fab_datagram_flush(ep) : 0;
     fab_socket_t   *socket;
 
-    ep->is_in_burst = 0;
+    ep->burst_end = 0;
     ucs_list_for_each (socket, &ep->sockets, list) {
         count += (ep->super.rx.count > 0) ? fab_datagram_read(ep, socket) : 0;
     }
@@ -172,7 +168,8 @@ static int fab_datagram_enable(fab_ep_t *base)
         return -errno;
     }
 
-    result = fab_outbox_init(&ep->outbox) ?: fab_hub_add(&base->domain->hub, &ep->driver);
+    result =
+        fab_outbox_init(&ep->outbox, ep->socket.fd) ?: fab_hub_add(&base->domain->hub, &ep->driver);
     if (result != 0) {
         fab_outbox_cleanup(&ep->outbox);
         ucs_fd_close(&ep->driver.fd);
@@ -256,23 +253,21 @@ static int fab_datagram_setname(fid_t fid, void *address, size_t length)
 
 static int fab_datagram_getname(fid_t fid, void *address, size_t *length_p)
 {
-    fab_datagram_t *ep = fab_datagram_of((struct fid_ep *)fid);
-    fab_sockaddr_t  own;
-    ucp_name_t      name;
-    int             result;
+    fab_datagram_t         *ep  = fab_datagram_of((struct fid_ep *)fid);
+    struct sockaddr_storage own = {0};
+    ucp_name_t              name;
+    int                     result;
 
     fab_hub_enter(&ep->super.domain->hub);
     result = fab_datagram_bind(ep);
-    own    = ep->address;
+    memcpy(&own, &ep->address, sizeof(ep->address));
     fab_hub_leave(&ep->super.domain->hub);
     if ((result != 0) || (length_p == NULL)) {
         return result ?: -FI_EINVAL;
     }
 
-    if (fab_sockaddr_is_wildcard(&own) && fab_sockaddr_of_host(NULL, own.any.sa_family, &own)) {
-        ucs_sockaddr_set_port(&own.any, fab_sockaddr_port(&ep->address));
-    }
-    ucp_name_init_plain(&name, &own.any);
+    ucp_door_choose_address(&ep->super.domain->context, &own);
+    ucp_name_init_plain(&name, (const struct sockaddr *)&own);
     return fab_address_write(fab_datagram_format(ep->super.info), &name, address, length_p);
 }
 

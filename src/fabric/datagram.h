@@ -7,8 +7,10 @@
 
 #include "address.h"
 #include "endpoint.h"
+#include "offer.h"
 
 #include <ucs/async/async.h>
+#include <uct/base/linger.h>
 
 /* Datagrams in one system call; the kernel cuts a buffer into no more segments. */
 enum { FAB_DATAGRAM_BATCH = 64 };
@@ -35,11 +37,14 @@ typedef struct {
 typedef struct {
     ucs_async_context_t *async;
     ucs_async_timer_t    timer;
+    uct_linger_t         linger;
+    int                  fd; /* the endpoint's socket */
     int                  can_segment;
     size_t               num_written; /* and not yet reported */
     unsigned             head, tail, num_iov;
     fab_parcel_t         parcels[FAB_DATAGRAM_BATCH];
     struct iovec         iov[FAB_DATAGRAM_BATCH * FAB_IOV_LIMIT];
+    uint8_t copies[FAB_DATAGRAM_BATCH][FAB_RAW_SIZE]; /* of the parcels that are injects */
 } fab_outbox_t;
 
 typedef struct {
@@ -50,7 +55,7 @@ typedef struct {
     ucs_list_link_t sockets; /* that one, and those of groups on other ports */
     ucs_list_link_t groups;
     uint64_t        num_joins;
-    int             is_in_burst; /* it has sent since the last progress */
+    ucs_time_t      burst_end; /* a send before then is part of a burst */
     fab_outbox_t    outbox;
 } fab_datagram_t;
 
@@ -78,7 +83,9 @@ int fab_datagram_check(const fab_datagram_t *ep, uint64_t direction, const struc
 
 /* datagram_send.c */
 
-int  fab_outbox_init(fab_outbox_t *outbox);
+int fab_outbox_init(fab_outbox_t *outbox, int fd);
+
+/* First writes what is held. */
 void fab_outbox_cleanup(fab_outbox_t *outbox);
 
 /* Writes what the socket will take, and reports it. Returns how many sends completed. */

@@ -116,13 +116,8 @@ static int fab_group_close(struct fid *fid)
     return 0;
 }
 
-static struct fi_ops fab_group_fid_ops = {
-    .size     = sizeof(struct fi_ops),
-    .close    = fab_group_close,
-    .bind     = FAB_UNSUPPORTED,
-    .control  = FAB_UNSUPPORTED,
-    .ops_open = FAB_UNSUPPORTED,
-};
+static struct fi_ops fab_group_fid_ops =
+    FAB_FID_OPS(fab_group_close, FAB_UNSUPPORTED, FAB_UNSUPPORTED);
 
 static int fab_group_parse(fab_group_t *group, const void *address, uint64_t flags)
 {

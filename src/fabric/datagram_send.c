@@ -1,9 +1,8 @@
-/* Sends raw datagrams. The first since the last progress leaves at once. Later ones are held and
- * share a system call, in which a run of one size to one peer passes through the kernel as a single
- * buffer. An inject is never held, as nothing would tell the program when it had left. */
+/* Sends raw datagrams. The first of a burst leaves at once. Later ones are held and share a system
+ * call, in which a run of one size to one peer passes through the kernel as a single buffer. They
+ * leave at the next progress, sleep, close or exit or, failing those, by a timer. */
 #include "datagram.h"
 
-#include "offer.h"
 #include "provider.h"
 
 #include <ucs/sys/fd.h>
@@ -11,12 +10,16 @@
 #include <inttypes.h>
 #include <netinet/udp.h>
 #include <string.h>
+#include <unistd.h>
 
 #define FAB_DATAGRAM_SEND_FLAGS \
     (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_MORE | FI_MULTICAST)
 
-/* The longest that a send is held if the program makes no further call. */
-#define FAB_DATAGRAM_HOLD_SEC 1e-3
+/* The longest pause within a burst, the longest that a send is held, and the longest that a close
+ * or an exit waits for room in the socket. */
+#define FAB_DATAGRAM_BURST_SEC  20e-6
+#define FAB_DATAGRAM_HOLD_SEC   1e-3
+#define FAB_DATAGRAM_LINGER_SEC 0.1
 
 /* A run is one UDP payload until the kernel cuts it. */
 enum { FAB_DATAGRAM_RUN_MAX = 65000 };
@@ -61,7 +64,7 @@ static void fab_outbox_describe(fab_outbox_t *outbox, fab_parcel_t *first, unsig
 
 /* One system call. Returns how many parcels it took, or -1 with errno and the length of the run
  * that failed. */
-static int fab_outbox_write_some(fab_outbox_t *outbox, int fd, unsigned *failed_p)
+static int fab_outbox_write_some(fab_outbox_t *outbox, unsigned *failed_p)
 {
     struct mmsghdr       messages[FAB_DATAGRAM_BATCH];
     fab_segment_option_t options[FAB_DATAGRAM_BATCH];
@@ -72,7 +75,7 @@ static int fab_outbox_write_some(fab_outbox_t *outbox, int fd, unsigned *failed_
     /* The plain call is the cheapest. */
     if ((next + 1 == outbox->tail) && (first->num_iov == 1)) {
         *failed_p = 1;
-        return (sendto(fd, outbox->iov[first->first_iov].iov_base, first->length, 0,
+        return (sendto(outbox->fd, outbox->iov[first->first_iov].iov_base, first->length, 0,
                        &first->dest.any, fab_sockaddr_size(&first->dest)) < 0)
                    ? -1
                    : 1;
@@ -87,19 +90,19 @@ static int fab_outbox_write_some(fab_outbox_t *outbox, int fd, unsigned *failed_
         ends[count++] = next - outbox->head;
     } while (next < outbox->tail);
 
-    sent      = sendmmsg(fd, messages, count, 0);
+    sent      = sendmmsg(outbox->fd, messages, count, 0);
     *failed_p = ends[0];
     return (sent > 0) ? (int)ends[sent - 1] : -1;
 }
 
 /* Goes on until all have left or failed, or the socket is full. */
-static void fab_outbox_write(fab_outbox_t *outbox, int fd)
+static void fab_outbox_write(fab_outbox_t *outbox)
 {
     int can_segment = outbox->can_segment;
 
     while (outbox->head < outbox->tail) {
         unsigned failed;
-        int      count = fab_outbox_write_some(outbox, fd, &failed);
+        int      count = fab_outbox_write_some(outbox, &failed);
 
         if (count < 0) {
             if ((errno == EAGAIN) || (errno == ENOBUFS)) {
@@ -132,29 +135,57 @@ static void fab_outbox_remind(fab_outbox_t *outbox)
 
 static void fab_outbox_on_timer(ucs_async_timer_t *timer)
 {
-    fab_datagram_t *ep = ucs_container_of(timer, fab_datagram_t, outbox.timer);
+    fab_outbox_t *outbox = ucs_container_of(timer, fab_outbox_t, timer);
 
-    fab_outbox_write(&ep->outbox, ep->socket.fd);
-    fab_outbox_remind(&ep->outbox);
+    fab_outbox_write(outbox);
+    fab_outbox_remind(outbox);
 }
 
-int fab_outbox_init(fab_outbox_t *outbox)
+/* Datagrams may be lost, so those that are late deserve no warning. */
+static int fab_outbox_is_settled(uct_linger_t *linger, int is_late)
 {
+    fab_outbox_t *outbox = ucs_container_of(linger, fab_outbox_t, linger);
+    int           is_empty;
+
+    ucs_async_lock(outbox->async);
+    fab_outbox_write(outbox);
+    is_empty = outbox->tail == 0;
+    ucs_async_unlock(outbox->async);
+    return is_empty;
+}
+
+int fab_outbox_init(fab_outbox_t *outbox, int fd)
+{
+    int       segment;
+    socklen_t length = sizeof(segment);
+
     if (ucs_async_context_create(UCS_ASYNC_MODE_THREAD_MUTEX, &outbox->async) != UCS_OK) {
         return -FI_ENOMEM;
     }
 
+    /* A kernel that does not know the option would ignore it in a send, and merge the datagrams. */
+    outbox->can_segment = getsockopt(fd, SOL_UDP, UDP_SEGMENT, &segment, &length) == 0;
+    outbox->fd          = fd;
     ucs_async_timer_init(&outbox->timer, outbox->async, fab_outbox_on_timer);
+    uct_linger_add(&outbox->linger, fab_outbox_is_settled, FAB_DATAGRAM_LINGER_SEC);
     return 0;
 }
 
 void fab_outbox_cleanup(fab_outbox_t *outbox)
 {
-    if (outbox->async != NULL) {
-        ucs_async_timer_stop(&outbox->timer);
-        ucs_async_context_destroy(outbox->async);
-        outbox->async = NULL;
+    ucs_time_t deadline = ucs_time_now() + ucs_time_from_sec(FAB_DATAGRAM_LINGER_SEC);
+
+    if (outbox->async == NULL) {
+        return;
     }
+
+    while (!fab_outbox_is_settled(&outbox->linger, 0) && (ucs_time_now() < deadline)) {
+        usleep(UCT_LINGER_POLL_USEC);
+    }
+    uct_linger_remove(&outbox->linger);
+    ucs_async_timer_stop(&outbox->timer);
+    ucs_async_context_destroy(outbox->async);
+    outbox->async = NULL;
 }
 
 /* Called with the outbox's lock, which it releases. */
@@ -179,7 +210,7 @@ static unsigned fab_datagram_report_written(fab_datagram_t *ep)
 unsigned fab_datagram_flush(fab_datagram_t *ep)
 {
     ucs_async_lock(ep->outbox.async);
-    fab_outbox_write(&ep->outbox, ep->socket.fd);
+    fab_outbox_write(&ep->outbox);
     return fab_datagram_report_written(ep);
 }
 
@@ -213,18 +244,39 @@ static int fab_datagram_address(const fab_datagram_t *ep, fi_addr_t dest, fab_pa
     return 0;
 }
 
-/* Returns whether it was taken. With the outbox's lock. */
-static int fab_datagram_put(fab_datagram_t *ep, fab_parcel_t *parcel, const struct iovec *iov,
-                            uint64_t flags)
+/* The caller may reuse an inject's buffers at once. */
+static struct iovec fab_outbox_copy(fab_outbox_t *outbox, const struct iovec *iov, size_t count)
 {
-    fab_outbox_t *outbox = &ep->outbox;
+    uint8_t *copy   = outbox->copies[outbox->tail];
+    size_t   length = 0;
+
+    for (size_t i = 0; i < count; ++i) {
+        if (iov[i].iov_len > 0) {
+            memcpy(copy + length, iov[i].iov_base, iov[i].iov_len);
+            length += iov[i].iov_len;
+        }
+    }
+    return (struct iovec){copy, length};
+}
+
+/* Returns whether it was taken. With the outbox's lock. */
+static int fab_outbox_put(fab_outbox_t *outbox, fab_parcel_t *parcel, const struct iovec *iov,
+                          int may_hold)
+{
+    struct iovec copy;
 
     /* Only a full socket leaves the outbox full. */
     if (outbox->tail == FAB_DATAGRAM_BATCH) {
-        fab_outbox_write(outbox, ep->socket.fd);
+        fab_outbox_write(outbox);
         if (outbox->tail > 0) {
             return 0;
         }
+    }
+
+    if (parcel->request->flags & FI_INJECT) {
+        copy            = fab_outbox_copy(outbox, iov, parcel->num_iov);
+        iov             = &copy;
+        parcel->num_iov = 1;
     }
 
     parcel->first_iov               = outbox->num_iov;
@@ -233,18 +285,8 @@ static int fab_datagram_put(fab_datagram_t *ep, fab_parcel_t *parcel, const stru
         outbox->iov[outbox->num_iov++] = iov[i];
     }
 
-    if ((flags & FI_INJECT) || (outbox->tail == FAB_DATAGRAM_BATCH) ||
-        !(ep->is_in_burst || (flags & FI_MORE))) {
-        fab_outbox_write(outbox, ep->socket.fd);
-    }
-
-    /* The caller may reuse an inject's buffers at once, so one that did not leave is taken back. */
-    if ((flags & FI_INJECT) && (outbox->tail > 0)) {
-        outbox->num_iov = outbox->parcels[--outbox->tail].first_iov;
-        if (outbox->head == outbox->tail) {
-            outbox->head = outbox->tail = outbox->num_iov = 0;
-        }
-        return 0;
+    if (!may_hold || (outbox->tail == FAB_DATAGRAM_BATCH)) {
+        fab_outbox_write(outbox);
     }
     return 1;
 }
@@ -273,7 +315,8 @@ ssize_t fab_datagram_send(fab_datagram_t *ep, const struct iovec *iov, size_t co
     parcel.request->flags = flags;
 
     ucs_async_lock(ep->outbox.async);
-    is_taken = fab_datagram_put(ep, &parcel, iov, flags);
+    is_taken = fab_outbox_put(&ep->outbox, &parcel, iov,
+                              (flags & FI_MORE) || (ucs_time_now() < ep->burst_end));
     if (is_taken) {
         fab_side_add(&ep->super.tx, parcel.request);
     } else {
@@ -281,7 +324,7 @@ ssize_t fab_datagram_send(fab_datagram_t *ep, const struct iovec *iov, size_t co
     }
     fab_datagram_report_written(ep);
 
-    ep->is_in_burst = 1;
+    ep->burst_end = ucs_time_now() + ucs_time_from_sec(FAB_DATAGRAM_BURST_SEC);
     if (hub->is_armed && (ep->super.tx.count > 0)) {
         fab_hub_kick(hub);
     }

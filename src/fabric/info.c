@@ -119,6 +119,28 @@ static int fab_where_resolve(fab_where_t *where, const char *node, const char *s
     return 1;
 }
 
+/* Gives the interface's first address of a family, which may be AF_UNSPEC, if it has one. */
+static int fab_interface_address(const char *name, int family, fab_sockaddr_t *address)
+{
+    ucs_netdev_t *devs;
+    unsigned      count;
+    int           is_found = 0;
+
+    if (ucs_netdev_list(&devs, &count) != UCS_OK) {
+        return 0;
+    }
+
+    for (const ucs_netdev_t *dev = devs; dev < devs + count; ++dev) {
+        for (unsigned i = 0; !is_found && (i < dev->num_addrs); ++i) {
+            memcpy(address, &dev->addrs[i].addr, sizeof(*address));
+            is_found = (strcmp(dev->name, name) == 0) &&
+                       ((family == AF_UNSPEC) || (address->any.sa_family == family));
+        }
+    }
+    ucs_netdev_list_free(devs, count);
+    return is_found;
+}
+
 /* Programs written for the socket providers name an interface as the domain. */
 static int fab_where_take_domain(fab_where_t *where, ucs_string_buffer_t *why)
 {
@@ -127,7 +149,7 @@ static int fab_where_take_domain(fab_where_t *where, ucs_string_buffer_t *why)
     if (strcmp(where->domain, FAB_NAME) == 0) {
         return 1;
     }
-    if (!fab_sockaddr_of_host(where->domain, where->family, &address)) {
+    if (!fab_interface_address(where->domain, where->family, &address)) {
         return fab_refuse(why,
                           "domain_attr.name is '%s', which is neither '" FAB_NAME
                           "' nor an interface that is up and has an address of the family in use",

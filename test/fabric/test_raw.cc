@@ -223,18 +223,31 @@ TEST_F(raw_datagram, burst_keeps_its_boundaries_and_completes_in_order)
     }
 }
 
-TEST_F(raw_datagram, held_sends_leave_with_no_further_call)
+TEST_F(raw_datagram, held_injects_leave_with_no_further_call_at_a_close_and_at_exit)
 {
     plain_socket peer;
-    bytes        data[] = {pattern(8, 1), pattern(8, 2), pattern(8, 3)};
+    auto         hold = [&](node &n) {
+        n.peer = insert(open_node(n), peer.name);
+        for (uint64_t seed : {1, 2, 3}) {
+            bytes data = pattern(100, seed);
 
-    a.peer = insert(open_node(a), peer.name);
-    for (bytes &one : data) {
-        ok(send(a, one, 0, nullptr));
-    }
-    for (const bytes &one : data) {
-        same(one, peer.receive());
-    }
+            ok(send(n, data, FI_INJECT | FI_MORE, nullptr));
+            data.assign(data.size(), 0);
+        }
+    };
+    auto check = [&](origin at = {}) {
+        for (uint64_t seed : {1, 2, 3}) {
+            same(pattern(100, seed), peer.receive(at), at);
+        }
+    };
+
+    EXPECT_EXIT((hold(c), exit(0)), testing::ExitedWithCode(0), "");
+    check();
+    hold(a);
+    check();
+    hold(b);
+    close(b.ep);
+    check();
 }
 
 TEST_F(raw_datagram, refuses_an_oversized_datagram_and_an_unknown_peer)

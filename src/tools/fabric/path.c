@@ -4,32 +4,47 @@
 
 #include <tools/tool.h>
 
+#include <libgen.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
+
+/* libfabric would list the provider twice, if its folder were there under two names. */
+static int tool_fabric_path_has(const char *path, const char *folder)
+{
+    char *entries = tool_format("%s", path + (*path == '@')), *rest, real[PATH_MAX];
+    char *entry   = strtok_r(entries, ":", &rest);
+    int   is_there;
+
+    while ((entry != NULL) && ((realpath(entry, real) == NULL) || (strcmp(real, folder) != 0))) {
+        entry = strtok_r(NULL, ":", &rest);
+    }
+    is_there = entry != NULL;
+    free(entries);
+    return is_there;
+}
 
 void tool_fabric_add_path(const char *libdir)
 {
     const char *current  = getenv("FI_PROVIDER_PATH") ?: "";
     char       *provider = tool_format("%s/libfabric/libweft-fi.so", libdir);
-    char       *entry    = tool_format(":%s/libfabric:", libdir);
-    char       *entries  = tool_format(":%s:", current);
-    char *path = tool_format("%s%s%s/libfabric", current, (*current != '\0') ? ":" : "", libdir);
+    char        folder[PATH_MAX];
 
-    if (access(provider, R_OK) != 0) {
+    if ((access(provider, R_OK) != 0) || (realpath(dirname(provider), folder) == NULL)) {
         tool_fail("cannot read %s: %m; install Weft again", provider);
     }
-    if (strchr(libdir, ':') != NULL) {
+    if (strchr(folder, ':') != NULL) {
         tool_fail("the path '%s' contains ':', which libfabric would misread; move the "
                   "installation to a path without it",
-                  libdir);
+                  folder);
     }
 
-    if (strstr(entries, entry) == NULL) {
+    if (!tool_fabric_path_has(current, folder)) {
+        char *path = tool_format("%s%s%s", current, (*current != '\0') ? ":" : "", folder);
+
         tool_setenv("FI_PROVIDER_PATH", path);
+        free(path);
     }
-    free(path);
-    free(entries);
-    free(entry);
     free(provider);
 }
