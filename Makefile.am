@@ -39,7 +39,8 @@ lib_LTLIBRARIES    =
 noinst_LTLIBRARIES =
 TESTS              =
 EXTRA_DIST         = .clang-format .clang-tidy .flake8 LICENSE README.md autogen.sh contrib docs \
-                     config/ucm.map config/ucp.map config/ucs.map config/uct.map
+                     config/ucm.map config/ucp.map config/ucs.map config/uct.map \
+                     config/weft.bash test/release
 
 pkgconfigdir   = $(libdir)/pkgconfig
 pkgconfig_DATA = config/ucx.pc config/weft.pc
@@ -55,10 +56,11 @@ include src/tools/fabric/Makefile.inc
 include test/Makefile.inc
 
 # The hooks have no recipes of their own, so that fragments can add to them in the same way.
-install-data-local: install-headers
+install-data-local: install-headers install-completion
 install-exec-hook: remove-la-files
-uninstall-local: uninstall-headers uninstall-libraries
-.PHONY: install-headers uninstall-headers remove-la-files uninstall-libraries
+uninstall-local: uninstall-headers uninstall-libraries uninstall-completion
+.PHONY: install-headers uninstall-headers remove-la-files uninstall-libraries \
+        install-completion uninstall-completion
 
 # These are linked again as they are installed. Naming the targets outright would replace their rules.
 install_after_libraries = install-pkglibLTLIBRARIES install-pkglibexecPROGRAMS
@@ -72,6 +74,13 @@ install-headers:
 
 uninstall-headers:
 	for header in $(public_headers:src/%=%); do rm -f "$(DESTDIR)$(includedir)/$$header"; done
+
+install-completion:
+	$(MKDIR_P) "$(DESTDIR)$(datadir)/bash-completion/completions"
+	$(INSTALL_DATA) $(srcdir)/config/weft.bash "$(DESTDIR)$(datadir)/bash-completion/completions/weft"
+
+uninstall-completion:
+	rm -f "$(DESTDIR)$(datadir)/bash-completion/completions/weft"
 
 # Libtool's .la files hold absolute paths. Without them it cannot uninstall, so that is done here.
 remove-la-files:
