@@ -26,6 +26,7 @@ libweft_uct_la_SOURCES = \
     src/uct/base/peer.h \
     src/uct/base/worker.c \
     src/uct/base/worker.h \
+    src/uct/base/yield_lock.h \
     src/uct/components.c \
     src/uct/self/self.c \
     src/uct/shm/shm.h \
@@ -77,15 +78,18 @@ libweft_uct_la_SOURCES += \
     src/uct/base/cm_create.c \
     src/uct/base/cm_ep.c \
     src/uct/base/cm_ep.h \
+    src/uct/base/cm_ip.c \
+    src/uct/base/cm_ip.h \
     src/uct/base/cm_state.c \
-    src/uct/base/cm_state.h
+    src/uct/base/cm_state.h \
+    src/uct/base/cm_wire.c \
+    src/uct/base/cm_wire.h
 
 libweft_uct_la_SOURCES += \
     src/uct/tcp/tcp_cm.c \
     src/uct/tcp/tcp_cm.h \
-    src/uct/tcp/tcp_cm_ep.c \
-    src/uct/tcp/tcp_cm_wire.c \
-    src/uct/tcp/tcp_cm_wire.h
+    src/uct/tcp/tcp_cm_ep.c
 
+include src/uct/udp/Makefile.inc
 include src/uct/addon/Makefile.inc
 include src/uct/verbs/Makefile.inc

@@ -6,10 +6,10 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-extern uct_component_t uct_self_component, uct_shm_component, uct_tcp_component;
+extern uct_component_t uct_self_component, uct_shm_component, uct_tcp_component, uct_udp_component;
 
 static uct_component_t *uct_component_list[UCT_COMPONENTS_MAX + 1] = {
-    &uct_self_component, &uct_shm_component, &uct_tcp_component};
+    &uct_self_component, &uct_shm_component, &uct_tcp_component, &uct_udp_component};
 
 static int uct_component_name_is_valid(const char *name)
 {

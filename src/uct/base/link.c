@@ -135,7 +135,7 @@ void uct_link_release(uct_link_t *link)
     ucs_async_context_t *async = link->iface->worker->async;
 
     ucs_async_lock(async);
-    ucs_fd_close(&link->fd);
+    link->handshake.io->hang_up(link);
     uct_worker_post(link->iface->worker, &link->task);
     ucs_async_unlock(async);
 }

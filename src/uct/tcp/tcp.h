@@ -9,9 +9,7 @@
 #include <uct/base/framing.h>
 #include <uct/base/ip.h>
 #include <uct/base/linger.h>
-#include <ucs/sys/atomic.h>
-
-#include <sched.h>
+#include <uct/base/yield_lock.h>
 
 BEGIN_C_DECLS
 
@@ -48,15 +46,15 @@ typedef struct {
 
     /* Under its lock. */
     struct {
-        int        lock;
-        uint8_t   *buffer;
-        size_t     head, tail; /* of the bytes that are held */
-        uint64_t   written;
-        uint64_t   promised;       /* what `written` must reach even if the owner makes no call */
-        int        error;          /* an errno value; nothing more is written */
-        unsigned   duties;         /* a bit for each that is scheduled */
-        unsigned   wanted;         /* a bit for each that was needed since it last ran */
-        ucs_time_t drain_deadline; /* 0 until the link is stopped */
+        uct_yield_lock_t lock;
+        uint8_t         *buffer;
+        size_t           head, tail; /* of the bytes that are held */
+        uint64_t         written;
+        uint64_t         promised; /* what `written` must reach even if the owner makes no call */
+        int              error;    /* an errno value; nothing more is written */
+        unsigned         duties;   /* a bit for each that is scheduled */
+        unsigned         wanted;   /* a bit for each that was needed since it last ran */
+        ucs_time_t       drain_deadline; /* 0 until the link is stopped */
     } tx;
 
     /* The owner's. */
@@ -119,20 +117,18 @@ static inline uct_tcp_iface_t *uct_tcp_iface_of(const uct_tcp_link_t *link)
 
 static inline int uct_tcp_try_lock(uct_tcp_link_t *link)
 {
-    return !__atomic_exchange_n(&link->tx.lock, 1, __ATOMIC_ACQUIRE);
+    return uct_yield_try_lock(&link->tx.lock);
 }
 
 /* For the owner. The service thread, which may share its core, only ever tries. */
 static inline void uct_tcp_lock(uct_tcp_link_t *link)
 {
-    while (ucs_unlikely(!uct_tcp_try_lock(link))) {
-        sched_yield();
-    }
+    uct_yield_lock(&link->tx.lock);
 }
 
 static inline void uct_tcp_unlock(uct_tcp_link_t *link)
 {
-    ucs_store_release(&link->tx.lock, 0);
+    uct_yield_unlock(&link->tx.lock);
 }
 
 /* Under the lock. The caller passes the result to uct_tcp_duties_schedule() once it has unlocked.

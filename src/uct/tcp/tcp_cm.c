@@ -1,13 +1,11 @@
 /* The TCP connection manager's settings, listener and class. */
 #include "tcp_cm.h"
 
-#include <uct/base/address.h>
+#include <uct/base/cm_ip.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
-#include <ucs/sys/sock.h>
 
 #include <errno.h>
-#include <string.h>
 
 typedef struct {
     uct_cm_config_t super;
@@ -54,20 +52,8 @@ static UCS_CLASS_DEFINE_DELETE_FUNC(uct_tcp_cm_t, uct_cm_t);
 /* Explains errno, and closes the socket. */
 static ucs_status_t uct_tcp_cm_fail_address(const struct sockaddr_storage *address, int *fd_p)
 {
-    int         error = errno;
-    const char *cause = ucs_sys_strerror(error);
-    char        text[UCS_SOCKADDR_STRING_LEN];
-
-    if (error == EADDRINUSE) {
-        cause = "the port is in use; choose another, or 0 for any";
-    } else if (error == EADDRNOTAVAIL) {
-        cause = "no interface of this host has that address";
-    }
-
-    ucs_error("cannot use the local address %s: %s",
-              ucs_sockaddr_str((const struct sockaddr *)address, text, sizeof(text)), cause);
     ucs_fd_close(fd_p);
-    return (error == EADDRINUSE) ? UCS_ERR_BUSY : UCS_ERR_IO_ERROR;
+    return uct_cm_ip_refuse_address(address, errno);
 }
 
 ucs_status_t uct_tcp_cm_socket(const uct_cm_t *cm, int family, const struct sockaddr_storage *local,
@@ -126,16 +112,6 @@ static UCS_CLASS_DEFINE_NEW_FUNC(uct_tcp_cm_listener_t, uct_cm_listener_t, uct_c
                                  const struct sockaddr_storage *, const uct_listener_params_t *);
 static UCS_CLASS_DEFINE_DELETE_FUNC(uct_tcp_cm_listener_t, uct_cm_listener_t);
 
-/* The host's id stays zero: it matters only to transports that cannot leave a host. */
-static size_t uct_tcp_cm_ep_peer_device(const uct_cm_ep_t *ep, void *buffer)
-{
-    uint8_t *bytes = memset(buffer, 0, UCT_DEVICE_ADDR_SIZE);
-
-    bytes[UCT_DEVICE_ADDR_VERSION]   = UCT_WIRE_VERSION;
-    bytes[UCT_DEVICE_ADDR_COMPONENT] = uct_cm_of(ep)->component->wire_id;
-    return UCT_DEVICE_ADDR_SIZE;
-}
-
 const uct_cm_class_t uct_tcp_cm_class = {
     .name             = "tcp",
     .config           = UCS_CONFIG_GET_TABLE(uct_tcp_cm_config_table),
@@ -151,5 +127,5 @@ const uct_cm_class_t uct_tcp_cm_class = {
     .ep_suspend       = uct_tcp_cm_ep_suspend,
     .ep_resume        = uct_tcp_cm_ep_resume,
     .ep_release       = uct_tcp_cm_ep_release,
-    .ep_peer_device   = uct_tcp_cm_ep_peer_device,
+    .ep_peer_device   = uct_cm_ip_peer_device,
 };

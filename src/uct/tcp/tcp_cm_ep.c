@@ -4,9 +4,10 @@
  * has no buffer, and never takes a byte from whoever gets the socket next. Runs under the async
  * lock. */
 #include "tcp_cm.h"
-#include "tcp_cm_wire.h"
 #include "tcp_socket.h"
 
+#include <uct/base/cm_ip.h>
+#include <uct/base/cm_wire.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
 
@@ -43,51 +44,15 @@ static int uct_tcp_cm_ep_error(uct_tcp_cm_ep_t *ep)
     return ep->error;
 }
 
-/* An error of 0 is the end of the stream. */
-static ucs_status_t uct_tcp_cm_status(int error)
-{
-    switch (error) {
-    case ECONNREFUSED:
-        return UCS_ERR_NOT_CONNECTED;
-    case 0:
-    case ECONNRESET:
-    case EPIPE:
-        return UCS_ERR_CONNECTION_RESET;
-    case ENETUNREACH:
-    case ENETDOWN:
-    case EHOSTUNREACH:
-    case EHOSTDOWN:
-    case EADDRNOTAVAIL:
-    case ETIMEDOUT:
-        return UCS_ERR_UNREACHABLE;
-    default:
-        return UCS_ERR_IO_ERROR;
-    }
-}
-
-static const char *uct_tcp_cm_cause(int error)
-{
-    switch (error) {
-    case 0:
-        return "the peer closed it or exited";
-    case ECONNREFUSED:
-        return "nothing listens there; check the port, and that the server has started";
-    case ETIMEDOUT:
-        return "timed out, as the peer's host does not answer";
-    default:
-        return ucs_sys_strerror(error);
-    }
-}
-
 static void uct_tcp_cm_ep_lose(uct_tcp_cm_ep_t *ep, int error)
 {
-    uct_cm_ep_on_loss(&ep->super, uct_tcp_cm_status(error), "%s", uct_tcp_cm_cause(error));
+    uct_cm_ip_lose(&ep->super, error);
 }
 
 static void uct_tcp_cm_ep_deliver(uct_tcp_cm_ep_t *ep, const uct_cm_msg_t *msg)
 {
-    ssize_t size = UCT_TCP_CM_HEADER_SIZE + msg->length;
-    uint8_t discard[UCT_TCP_CM_MSG_MAX];
+    ssize_t size = UCT_CM_WIRE_HEADER_SIZE + msg->length;
+    uint8_t discard[UCT_CM_WIRE_MSG_MAX];
 
     /* Starting the watch again brings another event if more is waiting. */
     if ((recv(ep->fd, discard, size, 0) != size) ||
@@ -102,10 +67,10 @@ static void uct_tcp_cm_ep_deliver(uct_tcp_cm_ep_t *ep, const uct_cm_msg_t *msg)
 
 static void uct_tcp_cm_ep_receive(uct_tcp_cm_ep_t *ep, uint32_t events)
 {
-    uint8_t              bytes[UCT_TCP_CM_MSG_MAX];
-    uct_tcp_cm_verdict_t verdict;
-    uct_cm_msg_t         msg;
-    ssize_t              size;
+    uint8_t               bytes[UCT_CM_WIRE_MSG_MAX];
+    uct_cm_wire_verdict_t verdict;
+    uct_cm_msg_t          msg;
+    ssize_t               size;
 
     size = recv(ep->fd, bytes, sizeof(bytes), MSG_PEEK);
     if (size < 0) {
@@ -116,26 +81,26 @@ static void uct_tcp_cm_ep_receive(uct_tcp_cm_ep_t *ep, uint32_t events)
     }
 
     /* The client may have handed its socket over before the server could do the same. */
-    verdict = uct_tcp_cm_parse(bytes, size, &msg);
-    if ((verdict == UCT_TCP_CM_FOREIGN) && (ep->super.state == UCT_CM_ACCEPTED)) {
-        verdict = UCT_TCP_CM_PARTIAL;
+    verdict = uct_cm_wire_parse(bytes, size, &msg);
+    if ((verdict == UCT_CM_WIRE_FOREIGN) && (ep->super.state == UCT_CM_ACCEPTED)) {
+        verdict = UCT_CM_WIRE_PARTIAL;
     }
 
     switch (verdict) {
-    case UCT_TCP_CM_WHOLE:
+    case UCT_CM_WIRE_WHOLE:
         uct_tcp_cm_ep_deliver(ep, &msg);
         break;
-    case UCT_TCP_CM_PARTIAL:
+    case UCT_CM_WIRE_PARTIAL:
         if ((size == 0) || (events & UCT_TCP_CM_END_EVENTS)) {
             uct_tcp_cm_ep_lose(ep, uct_tcp_cm_ep_error(ep));
         }
         break;
-    case UCT_TCP_CM_FOREIGN:
+    case UCT_CM_WIRE_FOREIGN:
         uct_cm_ep_on_loss(&ep->super, UCS_ERR_UNSUPPORTED,
                           "the peer does not speak Weft's connection protocol; check the port, and "
                           "that both sides run on Weft");
         break;
-    case UCT_TCP_CM_OTHER_VERSION:
+    case UCT_CM_WIRE_OTHER_VERSION:
         if (!ep->super.is_client) {
             /* Any message shows the client our version, so that it can say what is wrong. */
             uct_tcp_cm_ep_send(&ep->super, &(uct_cm_msg_t){.type = UCT_CM_MSG_REJECT});
@@ -143,9 +108,9 @@ static void uct_tcp_cm_ep_receive(uct_tcp_cm_ep_t *ep, uint32_t events)
         uct_cm_ep_on_loss(&ep->super, UCS_ERR_UNSUPPORTED,
                           "the peer's protocol is not version %d; run the same version of Weft on "
                           "both sides",
-                          UCT_TCP_CM_VERSION);
+                          UCT_CM_WIRE_VERSION);
         break;
-    case UCT_TCP_CM_MALFORMED:
+    case UCT_CM_WIRE_MALFORMED:
         uct_cm_ep_on_loss(&ep->super, UCS_ERR_IO_ERROR, "the peer sent a malformed message");
         break;
     }
@@ -187,10 +152,7 @@ static void uct_tcp_cm_ep_finish_dial(uct_tcp_cm_ep_t *ep)
         if (uct_tcp_cm_ep_error(ep) != 0) {
             uct_tcp_cm_ep_lose(ep, ep->error);
         } else {
-            uct_cm_ep_on_loss(base, UCS_ERR_UNREACHABLE,
-                              "timed out after %g s; check the address and any firewall, or raise "
-                              "UCX_TCP_CM_CONNECT_TIMEOUT",
-                              uct_cm_of(base)->config.connect_timeout);
+            uct_cm_ip_give_up_dialing(base);
         }
     } else if (memcmp(&base->local, &base->remote, uct_cm_address_size(&base->local)) == 0) {
         /* With no listener, a client that is given the server's port connects to itself. */
@@ -294,14 +256,14 @@ void uct_tcp_cm_ep_accept(uct_acceptor_t *acceptor, int fd)
 ucs_status_t uct_tcp_cm_ep_send(uct_cm_ep_t *base, const uct_cm_msg_t *msg)
 {
     uct_tcp_cm_ep_t *ep = uct_tcp_cm_ep(base);
-    uint8_t          bytes[UCT_TCP_CM_MSG_MAX];
+    uint8_t          bytes[UCT_CM_WIRE_MSG_MAX];
     ssize_t          size, sent;
 
     if (ep->fd < 0) {
         return UCS_ERR_NOT_CONNECTED;
     }
 
-    size = uct_tcp_cm_pack(msg, bytes);
+    size = uct_cm_wire_pack(msg, bytes);
     sent = send(ep->fd, bytes, size, MSG_NOSIGNAL);
     if (sent == size) {
         return UCS_OK;
@@ -311,7 +273,7 @@ ucs_status_t uct_tcp_cm_ep_send(uct_cm_ep_t *base, const uct_cm_msg_t *msg)
         ep->error = ((sent >= 0) || (errno == EAGAIN)) ? ENOBUFS : errno;
     }
     shutdown(ep->fd, SHUT_RDWR); /* so that the watch reports the loss */
-    return uct_tcp_cm_status(ep->error);
+    return uct_cm_ip_status(ep->error);
 }
 
 void uct_tcp_cm_ep_suspend(uct_cm_ep_t *base)

@@ -2,7 +2,7 @@
  * All traffic is between sockets that the tests open on loopback. */
 #include "cm_fixture.h"
 
-#include <uct/tcp/tcp_cm_wire.h>
+#include <uct/base/cm_wire.h>
 #include <ucs/sys/fd.h>
 
 #include <fstream>
@@ -390,11 +390,11 @@ TEST(tcp_cm_wire, only_requests_and_acceptances_have_data_and_at_most_2048_bytes
             uct_cm_msg_t msg;
 
             bytes.resize(8 + length);
-            EXPECT_EQ(valid ? UCT_TCP_CM_WHOLE : UCT_TCP_CM_MALFORMED,
-                      uct_tcp_cm_parse((const uint8_t *)bytes.data(), bytes.size(), &msg));
+            EXPECT_EQ(valid ? UCT_CM_WIRE_WHOLE : UCT_CM_WIRE_MALFORMED,
+                      uct_cm_wire_parse((const uint8_t *)bytes.data(), bytes.size(), &msg));
             for (size_t size = 0; valid && (size < bytes.size()); ++size) {
-                EXPECT_EQ(UCT_TCP_CM_PARTIAL,
-                          uct_tcp_cm_parse((const uint8_t *)bytes.data(), size, &msg));
+                EXPECT_EQ(UCT_CM_WIRE_PARTIAL,
+                          uct_cm_wire_parse((const uint8_t *)bytes.data(), size, &msg));
             }
         }
     }

@@ -1,0 +1,83 @@
+/* The UDP transport: each link is a stream of frames on the interface's hub. Only the worker's
+ * owner touches what is here, unless a comment says otherwise. */
+#ifndef UCT_UDP_H
+#define UCT_UDP_H
+
+#include "udp_hub.h"
+
+#include <uct/base/framing.h>
+#include <uct/base/ip.h>
+
+BEGIN_C_DECLS
+
+typedef struct {
+    ucs_range_spec_t port_range;
+    size_t           window;
+    int              offload;
+    double           connect_timeout;
+    double           keepalive_interval;
+    double           silence_timeout;
+    double           drain_timeout;
+} uct_udp_config_t;
+
+typedef struct {
+    uct_link_t        super;
+    uct_udp_stream_t *stream; /* from dialling or arrival until the link is destroyed */
+    uct_framing_t     framing;
+    uint64_t          epoch; /* the interface's, at the last send that left at once */
+} uct_udp_link_t;
+
+typedef struct {
+    uct_link_iface_t super;
+    uct_udp_hub_t    hub;
+    uct_udp_inbox_t  inbox;
+    uint64_t         epoch;     /* changes with every progress call */
+    int              has_held;  /* a link has, since progress last looked */
+    unsigned         num_links; /* those that are open */
+    unsigned         idle_polls;
+    unsigned         hot_port; /* the last that had input; the others are read less often */
+    unsigned         batch;    /* slots to ask for */
+    uct_task_t       unpark_task;
+
+    /* The sockets are in event_fd. It changes under the async lock. */
+    int      is_armed;
+    unsigned busy_polls; /* since the last arming */
+
+    uct_acceptor_t   strangers; /* under the async lock */
+    uct_udp_config_t config;
+    uct_ip_ports_t   ports;
+} uct_udp_iface_t;
+
+static inline uct_udp_link_t *uct_udp_link(uct_link_t *link)
+{
+    return ucs_derived_of(link, uct_udp_link_t);
+}
+
+static inline uct_udp_iface_t *uct_udp_iface(uct_link_iface_t *iface)
+{
+    return ucs_derived_of(iface, uct_udp_iface_t);
+}
+
+/* udp_link.c */
+uct_link_t  *uct_udp_link_new(uct_link_iface_t *iface);
+ucs_status_t uct_udp_link_dial(uct_link_t *link, const uct_path_t *path);
+void         uct_udp_link_on_news(uct_udp_stream_t *stream);
+
+/* udp_send.c */
+void        *uct_udp_reserve(uct_link_t *link, size_t size);
+ucs_status_t uct_udp_commit(uct_link_t *link, uint8_t type, size_t size, uct_send_mode_t mode);
+ucs_status_t uct_udp_gather(uct_link_t *link, const void *data, size_t *length_p);
+ucs_status_t uct_udp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark);
+
+/* udp_progress.c */
+void         uct_udp_progress_init(uct_udp_iface_t *iface);
+unsigned     uct_udp_progress(void *arg);
+ucs_status_t uct_udp_arm(uct_link_iface_t *iface);
+void         uct_udp_count_links(uct_udp_iface_t *iface, int change);
+void         uct_udp_unpark(uct_udp_iface_t *iface);
+void         uct_udp_on_ready(uct_udp_hub_t *hub);
+void         uct_udp_disarm(uct_udp_hub_t *hub);
+
+END_C_DECLS
+
+#endif

@@ -1,0 +1,265 @@
+/* A hub carries any number of streams on a few UDP sockets. It is to links and to the connection
+ * manager what the kernel's TCP is to theirs: it opens streams, keeps them reliable whether or not
+ * their users make calls, and drains them when they are closed.
+ *
+ * An owner that polls does all of that itself. Once it stops, the service thread takes the sockets,
+ * and stores what arrives. The hub's lock guards everything unless a comment says otherwise. It is
+ * held briefly, never around a callback, and never while taking the async lock. */
+#ifndef UCT_UDP_HUB_H
+#define UCT_UDP_HUB_H
+
+#include "udp_socket.h"
+
+#include <uct/base/linger.h>
+#include <uct/base/link_iface.h>
+#include <uct/base/yield_lock.h>
+#include <ucs/datastruct/hash.h>
+
+BEGIN_C_DECLS
+
+typedef struct uct_udp_hub uct_udp_hub_t;
+
+enum {
+    UCT_UDP_MAX_SOCKETS = UCT_IFACE_PATHS_MAX,
+    UCT_UDP_MAX_PIECES  = UCT_UDP_BATCH * UCT_UDP_MAX_RUN
+};
+
+typedef enum {
+    UCT_UDP_STAT_TX_DATAGRAMS,
+    UCT_UDP_STAT_RX_DATAGRAMS,
+    UCT_UDP_STAT_RETRANSMITS,
+    UCT_UDP_STAT_PROBES,
+    UCT_UDP_STAT_DUPLICATES,
+    UCT_UDP_STAT_DROPS,
+    UCT_UDP_STATS
+} uct_udp_stat_t;
+
+typedef enum {
+    UCT_UDP_KNOCKING,
+    UCT_UDP_WELCOMED, /* a knock was answered, but it may have been an old or a forged one */
+    UCT_UDP_OPEN,
+    UCT_UDP_DRAINING, /* closed, with bytes that the peer has not acknowledged */
+    UCT_UDP_PARTING,  /* tells the peer that it is closed */
+    UCT_UDP_ENDED
+} uct_udp_state_t;
+
+typedef struct {
+    uct_udp_hub_t    *hub;
+    uct_udp_conn_t   *conn; /* once it has opened; the head of a mapping that has its rings */
+    uct_udp_state_t   state;
+    uct_udp_socket_t *socket;
+    uct_udp_route_t   route;
+    ucs_hash_elem_t   by_key, by_peer_key;
+    ucs_heap_elem_t   timer;   /* never later than the next thing to do, but often earlier */
+    ucs_list_link_t   touched; /* in the hub, until what has arrived is answered */
+    ucs_list_link_t   notice;  /* in the hub's `news`, `ready` or `welcomed` */
+    uint64_t          census;  /* the last in which it was counted as a sender */
+
+    /* Its user's. */
+    void *user;
+    int   is_polled;   /* its notices go to the owner, and not to the hub's `on_news` */
+    int   wants_room;  /* notify once all has been sent and there is room for more */
+    int   is_reserved; /* bytes are being written in place */
+    int   is_released;
+
+    /* Why it ended, as an errno value. 0: it was closed. ECONNREFUSED, ECONNRESET: the peer has
+     * gone. ENXIO, EPROTO: it is not the addressee, or has another version. ETIMEDOUT: silence. */
+    int error;
+
+    /* For the states other than OPEN. */
+    uct_id_t   addressee;
+    ucs_time_t retry_at, retry_gap, give_up_at;
+    int        should_warn;
+
+    /* How far both directions had come when it was last seen, and when its rings were freed. */
+    uint64_t   seen_bytes, trimmed_bytes;
+    ucs_time_t seen_at;
+} uct_udp_stream_t;
+
+/* These run under the async lock. */
+typedef struct {
+    /* A stream that is not polled has opened, has input or has ended. One that has no user has just
+     * arrived, and is to be given one or released. */
+    void (*on_news)(uct_udp_stream_t *stream);
+
+    /* For a hub with an owner. A polled stream has a notice; the owner has lost the sockets. */
+    void (*on_ready)(uct_udp_hub_t *hub);
+    void (*on_takeover)(uct_udp_hub_t *hub);
+} uct_udp_hub_ops_t;
+
+typedef struct {
+    const uct_udp_hub_ops_t *ops;
+    ucs_async_context_t     *async;
+    uct_id_t                 identity;  /* which a knock must name */
+    size_t                   ring_size; /* a power of two */
+    size_t                   max_reserve;
+    double                   keepalive, silence, drain; /* seconds, at most */
+    int                      can_offload;
+    ucs_stats_node_t        *stats_parent;
+} uct_udp_hub_params_t;
+
+typedef struct {
+    uct_udp_socket_t  socket;
+    ucs_async_watch_t watch;
+    uct_udp_hub_t    *hub;
+    unsigned          num_busy_reads; /* since it was last found empty */
+} uct_udp_port_t;
+
+/* Bytes that are next in a polled stream, and still where they arrived. */
+typedef struct {
+    void          *user;
+    const uint8_t *bytes;
+    size_t         length;
+} uct_udp_piece_t;
+
+/* Where one thread receives. */
+typedef struct {
+    uct_udp_slot_t   slots[UCT_UDP_BATCH];
+    uct_udp_piece_t *pieces; /* UCT_UDP_MAX_PIECES; or NULL, and all is stored */
+    unsigned         num_pieces;
+} uct_udp_inbox_t;
+
+struct uct_udp_hub {
+    uct_yield_lock_t     lock;
+    uct_udp_hub_params_t params;
+    uct_udp_limits_t     limits;
+    ucs_stats_node_t    *stats;
+    int                  is_listening;
+    unsigned             num_ports;
+    uct_udp_port_t       ports[UCT_UDP_MAX_SOCKETS];
+    ucs_hash_t           streams, streams_by_peer; /* those that have not ended */
+    ucs_heap_t           timers;
+    ucs_list_link_t      touched, news, ready;
+    ucs_list_link_t      welcomed; /* oldest first */
+    unsigned             num_welcomed, num_closing;
+    uint64_t             num_runs; /* of data that have been sent */
+    uct_udp_inbox_t      inbox;
+
+    /* The streams that send in bulk share the kernel's buffer. */
+    struct {
+        uint64_t period;
+        unsigned count, last_count;
+    } census;
+
+    /* The service thread's part, changed under both locks. */
+    int               is_served;
+    ucs_time_t        alarm; /* the time that its timer is set for; 0 while the owner polls */
+    ucs_async_timer_t timer;
+    ucs_time_t        period;
+    unsigned          num_polls, seen_polls;
+    uct_linger_t      linger;
+};
+
+/* udp_hub.c. These take the locks that they need. */
+
+/* The hub starts with the service thread, and with no socket. */
+ucs_status_t uct_udp_hub_init(uct_udp_hub_t *hub, const uct_udp_hub_params_t *params);
+
+/* Returns 0 or an errno value, and completes the port. */
+int uct_udp_hub_bind(uct_udp_hub_t *hub, struct sockaddr_storage *address);
+
+void uct_udp_hub_listen(uct_udp_hub_t *hub, int is_listening);
+
+/* Reads what has arrived, runs what is due, and reports the news. Returns whether a stream is still
+ * closing. */
+int uct_udp_hub_serve(uct_udp_hub_t *hub);
+
+/* Every stream has been released. Those that are still closing are cut short. */
+void uct_udp_hub_cleanup(uct_udp_hub_t *hub);
+
+/* The owner starts to poll, or says that it stops. */
+void uct_udp_hub_reclaim(uct_udp_hub_t *hub);
+void uct_udp_hub_hand_over(uct_udp_hub_t *hub);
+
+void uct_udp_hub_report_news(uct_udp_hub_t *hub);
+void uct_udp_hub_set_alarm(uct_udp_hub_t *hub);
+
+ucs_status_t uct_udp_inbox_init(uct_udp_inbox_t *inbox);
+void         uct_udp_inbox_cleanup(uct_udp_inbox_t *inbox);
+
+static inline void uct_udp_hub_lock(uct_udp_hub_t *hub)
+{
+    uct_yield_lock(&hub->lock);
+}
+
+static inline int uct_udp_hub_is_due(const uct_udp_hub_t *hub, ucs_time_t time)
+{
+    return (hub->timers.min != NULL) && (hub->timers.min->key < time);
+}
+
+/* Then tells the service thread if it has something to do sooner than it thought. */
+static inline void uct_udp_hub_unlock(uct_udp_hub_t *hub)
+{
+    int is_alarm_late = uct_udp_hub_is_due(hub, hub->alarm);
+
+    uct_yield_unlock(&hub->lock);
+    if (ucs_unlikely(is_alarm_late)) {
+        uct_udp_hub_set_alarm(hub);
+    }
+}
+
+/* udp_input.c. Under the lock. */
+
+/* Takes in and answers up to `count` slots of datagrams. Returns 0 if the socket was empty. */
+unsigned uct_udp_port_receive(uct_udp_port_t *port, uct_udp_inbox_t *inbox, unsigned count,
+                              ucs_time_t now);
+
+/* udp_stream.c. Under the lock. */
+
+void uct_udp_hub_expire(uct_udp_hub_t *hub, ucs_time_t now);
+
+/* Starts a stream, which may have ended on return. NULL for lack of memory. */
+uct_udp_stream_t *uct_udp_stream_dial(uct_udp_port_t *port, const struct sockaddr *remote,
+                                      const uct_id_t *addressee, void *user);
+
+/* Makes the stream for a knock that is to be welcomed. NULL for lack of memory. */
+uct_udp_stream_t *uct_udp_stream_accept(uct_udp_port_t *port, const uct_udp_route_t *route,
+                                        uint64_t peer_key, ucs_time_t now);
+
+/* The peer has shown that it is there. Returns 0, with the stream ended, for lack of memory. */
+int uct_udp_stream_open(uct_udp_stream_t *stream, uint64_t peer_key, size_t peer_window,
+                        ucs_time_t now);
+
+/* Sends what can go. A stream that was closed and released may be gone afterwards, as after `end`.
+ */
+void uct_udp_stream_transmit(uct_udp_stream_t *stream, ucs_time_t now);
+void uct_udp_stream_end(uct_udp_stream_t *stream, int error);
+
+/* Has the next poll, or else the service thread, transmit. */
+void uct_udp_stream_defer(uct_udp_stream_t *stream);
+
+void uct_udp_stream_notify(uct_udp_stream_t *stream);
+
+/* Writes and sends a short message. Returns 0 or an errno value. */
+int uct_udp_stream_send(uct_udp_stream_t *stream, const void *bytes, size_t length);
+
+/* Copies up to `max` stored bytes, without consuming them. */
+size_t uct_udp_stream_copy(const uct_udp_stream_t *stream, void *bytes, size_t max);
+void   uct_udp_stream_consume(uct_udp_stream_t *stream, size_t length);
+
+/* Ends the notices. What was written still arrives; if not in time, and it matters, that is logged.
+ * Stored bytes stay readable in place until the stream is released. Idempotent. */
+void uct_udp_stream_close(uct_udp_stream_t *stream, int matters);
+
+/* Closes the stream, which is freed once it has ended. */
+void uct_udp_stream_release(uct_udp_stream_t *stream);
+
+void uct_udp_stream_warn_undrained(const uct_udp_stream_t *stream);
+
+/* Sends a datagram that belongs to no open stream. `knock` may be NULL. Returns as a socket does.
+ */
+int uct_udp_send_control(uct_udp_hub_t *hub, uct_udp_socket_t *sock, const uct_udp_route_t *route,
+                         uct_udp_kind_t kind, uint64_t key, const uct_udp_knock_t *knock);
+
+/* Describes a stream's `error`. */
+const char *uct_udp_strerror(int error);
+
+static inline int uct_udp_stream_has_room(const uct_udp_stream_t *stream)
+{
+    return (uct_udp_conn_backlog(stream->conn) == 0) &&
+           (uct_udp_conn_room(stream->conn) >= stream->hub->params.max_reserve);
+}
+
+END_C_DECLS
+
+#endif

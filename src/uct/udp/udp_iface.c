@@ -1,0 +1,196 @@
+/* The UDP component and its interface: settings, sockets, and the paths to a peer's. */
+#include "udp.h"
+#include "udp_cm.h"
+
+#include <stdlib.h>
+#include <unistd.h>
+
+enum { UCT_UDP_DEFAULT_WINDOW = 2 * 1024 * 1024 };
+
+static ucs_config_field_t uct_udp_config_table[] = {
+    {"PORT_RANGE", "0",
+     "The ports that workers bind, as low-high. Each worker takes one for each address of each\n"
+     "device, however many peers it has. 0: any free port.",
+     ucs_offsetof(uct_udp_config_t, port_range), UCS_CONFIG_TYPE_PORT_RANGE},
+
+    {"WINDOW", "2m",
+     "The most that may be on its way to one peer, or stored from one while the program makes no\n"
+     "call. It is rounded up to a power of two. A long, fast path needs its bandwidth times its\n"
+     "round trip. Only a busy connection takes the memory.",
+     ucs_offsetof(uct_udp_config_t, window), UCS_CONFIG_TYPE_MEMUNITS_IN("128k", "256m")},
+
+    {"OFFLOAD", "y",
+     "Let the kernel or the device cut and join runs of datagrams (GSO and GRO), which is several\n"
+     "times faster. Turn it off only for a driver that gets it wrong.",
+     ucs_offsetof(uct_udp_config_t, offload), UCS_CONFIG_TYPE_BOOL},
+
+    {"CONNECT_TIMEOUT", "8s",
+     "How long one address may stay silent before it counts as unreachable. A stopped process is\n"
+     "silent; a busy one is not.",
+     ucs_offsetof(uct_udp_config_t, connect_timeout), UCS_CONFIG_TYPE_TIMEOUT},
+
+    {"KEEPALIVE_INTERVAL", "20s",
+     "The longest that an idle peer goes unprobed, and so its death unnoticed. A worker probes\n"
+     "sooner while that costs little: each of up to 256 peers once a second.",
+     ucs_offsetof(uct_udp_config_t, keepalive_interval), UCS_CONFIG_TYPE_TIMEOUT},
+
+    {"SILENCE_TIMEOUT", "5m",
+     "How long a connected peer may leave probes unanswered before it counts as dead. A stopped\n"
+     "process is silent; a busy one is not. One that has ended is found at once, by its closed "
+     "port.",
+     ucs_offsetof(uct_udp_config_t, silence_timeout), UCS_CONFIG_TYPE_TIMEOUT},
+
+    {"DRAIN_TIMEOUT", "10s",
+     "How long a closing connection, or an exiting process, waits for the peer to acknowledge "
+     "what\n"
+     "was sent.",
+     ucs_offsetof(uct_udp_config_t, drain_timeout), UCS_CONFIG_TYPE_TIMEOUT},
+
+    {NULL}};
+
+static size_t uct_udp_iface_pack_address(uct_link_iface_t *iface, uint8_t *address)
+{
+    return uct_ip_pack_address(&uct_udp_iface(iface)->ports, address);
+}
+
+static unsigned uct_udp_iface_list_paths(uct_link_iface_t *iface, const uct_peer_t *peer,
+                                         const uint8_t *address, size_t length, uct_path_t *paths)
+{
+    const uct_ip_ports_t *ports = &uct_udp_iface(iface)->ports;
+    unsigned count = uct_ip_list_paths(ports, iface, UCT_IP_RANK_UDP, peer, address, length, paths);
+    unsigned kept  = 0;
+
+    /* Datagrams leave from one of the interface's own sockets. */
+    for (unsigned i = 0; i < count; ++i) {
+        if (uct_ip_choose_port(ports, &paths[i].address) >= 0) {
+            paths[kept]               = paths[i];
+            paths[kept++].is_fallback = 1;
+        }
+    }
+    return kept;
+}
+
+static void uct_udp_iface_destroy(uct_link_iface_t *iface);
+
+static const uct_link_iface_ops_t uct_udp_iface_ops = {.pack_address = uct_udp_iface_pack_address,
+                                                       .list_paths   = uct_udp_iface_list_paths,
+                                                       .link_new     = uct_udp_link_new,
+                                                       .dial         = uct_udp_link_dial,
+                                                       .progress     = uct_udp_progress,
+                                                       .arm          = uct_udp_arm,
+                                                       .destroy      = uct_udp_iface_destroy};
+
+static int uct_udp_iface_bind(uct_link_iface_t *iface, unsigned index,
+                              struct sockaddr_storage *address)
+{
+    return uct_udp_hub_bind(&uct_udp_iface(iface)->hub, address);
+}
+
+static ucs_status_t uct_udp_iface_init_hub(uct_udp_iface_t *iface)
+{
+    static const uct_udp_hub_ops_t ops    = {.on_news     = uct_udp_link_on_news,
+                                             .on_ready    = uct_udp_on_ready,
+                                             .on_takeover = uct_udp_disarm};
+    const uct_udp_config_t        *config = &iface->config;
+    const uct_udp_hub_params_t     params = {
+            .ops          = &ops,
+            .async        = iface->super.worker->async,
+            .identity     = iface->super.self.id,
+            .ring_size    = (config->window == UCS_MEMUNITS_AUTO) ? UCT_UDP_DEFAULT_WINDOW
+                                                                  : ucs_roundup_pow2(config->window),
+            .max_reserve  = UCT_FRAMING_HEADER_SIZE + UCT_FRAMING_MAX_FRAME,
+            .keepalive    = config->keepalive_interval,
+            .silence      = config->silence_timeout,
+            .drain        = config->drain_timeout,
+            .can_offload  = config->offload,
+            .stats_parent = iface->super.stats};
+
+    return uct_udp_hub_init(&iface->hub, &params);
+}
+
+static void uct_udp_iface_free_inbox(uct_udp_iface_t *iface)
+{
+    uct_udp_inbox_cleanup(&iface->inbox);
+    free(iface->inbox.pieces);
+}
+
+static void uct_udp_iface_wind_down(uct_udp_iface_t *iface)
+{
+    ucs_async_lock(iface->super.worker->async);
+    uct_udp_hub_listen(&iface->hub, 0);
+    uct_acceptor_stop(&iface->strangers);
+    uct_link_iface_close_links(&iface->super);
+    uct_link_iface_destroy_links(&iface->super);
+    ucs_async_unlock(iface->super.worker->async);
+
+    while (uct_udp_hub_serve(&iface->hub)) {
+        usleep(UCT_LINGER_POLL_USEC);
+    }
+    uct_udp_hub_cleanup(&iface->hub);
+    uct_worker_cancel(iface->super.worker, &iface->unpark_task);
+    uct_udp_iface_free_inbox(iface);
+}
+
+static UCS_CLASS_INIT_FUNC(uct_udp_iface_t, const uct_link_iface_args_t *args)
+{
+    ucs_status_t status;
+
+    UCS_CLASS_CALL_SUPER_INIT(uct_link_iface_t, &uct_udp_iface_ops, args);
+    self->config                = *(const uct_udp_config_t *)args->config;
+    self->super.connect_timeout = ucs_time_from_sec(self->config.connect_timeout);
+    self->super.latency         = 10e-6;
+    self->super.bandwidth       = 1e9;
+    uct_udp_progress_init(self);
+    uct_acceptor_init(&self->strangers, args->worker->async);
+
+    self->inbox.pieces = malloc(UCT_UDP_MAX_PIECES * sizeof(*self->inbox.pieces));
+    status = (self->inbox.pieces != NULL) ? uct_udp_inbox_init(&self->inbox) : UCS_ERR_NO_MEMORY;
+    if (status == UCS_OK) {
+        status = uct_udp_iface_init_hub(self);
+    }
+    if (status != UCS_OK) {
+        uct_udp_iface_free_inbox(self);
+        return status;
+    }
+
+    status = uct_ip_open_ports(&self->ports, &self->super, args->dev_name, &self->config.port_range,
+                               "UCX_UDP_PORT_RANGE", uct_udp_iface_bind);
+    if (status != UCS_OK) {
+        uct_udp_iface_wind_down(self);
+        return status;
+    }
+
+    /* Last, because peers are answered from here on. */
+    uct_udp_hub_listen(&self->hub, !(args->flags & UCT_IFACE_NO_LISTEN));
+    return UCS_OK;
+}
+
+static UCS_CLASS_CLEANUP_FUNC(uct_udp_iface_t)
+{
+    uct_udp_iface_wind_down(self);
+}
+
+UCS_CLASS_DEFINE(uct_udp_iface_t, uct_link_iface_t)
+
+static ucs_status_t uct_udp_iface_new(const uct_link_iface_args_t *args, uct_link_iface_t **iface_p)
+{
+    return UCS_CLASS_NEW(uct_udp_iface_t, iface_p, args);
+}
+
+static void uct_udp_iface_destroy(uct_link_iface_t *iface)
+{
+    UCS_CLASS_DELETE(uct_udp_iface_t, iface);
+}
+
+static ucs_config_global_list_entry_t uct_udp_config = {.name   = "UDP transport",
+                                                        .prefix = "UDP_",
+                                                        .table  = uct_udp_config_table,
+                                                        .size   = sizeof(uct_udp_config_t)};
+
+uct_component_t uct_udp_component = {.name          = "udp",
+                                     .wire_id       = 3,
+                                     .dev_type      = UCT_DEVICE_TYPE_NET,
+                                     .query_devices = uct_ip_query_devices,
+                                     .iface_config  = &uct_udp_config,
+                                     .iface_new     = uct_udp_iface_new,
+                                     .cm_class      = &uct_udp_cm_class};

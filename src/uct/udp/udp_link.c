@@ -1,0 +1,202 @@
+/* Setting a UDP link up and taking it down. Its handshake is the first bytes of its stream. */
+#include "udp.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+enum { UCT_UDP_EAGER_LIMIT = 256 * 1024, UCT_UDP_MIN_GATHER = 8 * 1024 };
+
+static uct_udp_stream_t *uct_udp_link_lock(uct_link_t *link)
+{
+    uct_udp_hub_lock(&uct_udp_iface(link->iface)->hub);
+    return uct_udp_link(link)->stream;
+}
+
+static void uct_udp_link_unlock(uct_link_t *link)
+{
+    uct_udp_hub_unlock(&uct_udp_iface(link->iface)->hub);
+}
+
+/* The handshake. */
+
+/* A stream that opened and has ended since is left for the next read to find. */
+static ucs_status_t uct_udp_handshake_check(uct_link_t *link)
+{
+    uct_udp_stream_t *stream = uct_udp_link_lock(link);
+    ucs_status_t      status = UCS_INPROGRESS;
+
+    if (stream->conn != NULL) {
+        status = UCS_OK;
+    } else if (stream->state == UCT_UDP_ENDED) {
+        status = uct_link_explain(link, UCS_ERR_UNREACHABLE, "%s", uct_udp_strerror(stream->error));
+    }
+    uct_udp_link_unlock(link);
+    return status;
+}
+
+static ucs_status_t uct_udp_handshake_send(uct_link_t *link, const void *bytes, size_t length,
+                                           const int *fds, unsigned num_fds)
+{
+    int error = uct_udp_stream_send(uct_udp_link_lock(link), bytes, length);
+
+    uct_udp_link_unlock(link);
+    errno = error;
+    return (error == 0) ? UCS_OK : UCS_ERR_UNREACHABLE;
+}
+
+static ucs_status_t uct_udp_handshake_recv(uct_link_t *link, void *bytes, size_t *length_p,
+                                           int *fds, unsigned *num_fds_p)
+{
+    uct_udp_stream_t *stream = uct_udp_link_lock(link);
+    int               error  = stream->error;
+    ucs_status_t      status = UCS_OK;
+
+    *length_p = uct_udp_stream_copy(stream, bytes, *length_p);
+    if (*length_p > 0) {
+        uct_udp_stream_consume(stream, *length_p);
+        uct_udp_stream_notify(stream); /* more may be waiting */
+    } else if (stream->state != UCT_UDP_ENDED) {
+        status = UCS_ERR_NO_MESSAGE;
+    } else {
+        status = (error == ETIMEDOUT) ? UCS_ERR_UNREACHABLE : UCS_ERR_CONNECTION_RESET;
+    }
+    uct_udp_link_unlock(link);
+    errno = error;
+    return status;
+}
+
+static void uct_udp_handshake_hang_up(uct_link_t *link)
+{
+    uct_udp_stream_t *stream = uct_udp_link_lock(link);
+
+    if (stream != NULL) {
+        uct_udp_stream_close(stream, 0);
+    }
+    uct_udp_link_unlock(link);
+}
+
+static const uct_handshake_io_t uct_udp_handshake_io = {.check   = uct_udp_handshake_check,
+                                                        .send    = uct_udp_handshake_send,
+                                                        .recv    = uct_udp_handshake_recv,
+                                                        .hang_up = uct_udp_handshake_hang_up};
+
+ucs_status_t uct_udp_link_dial(uct_link_t *link, const uct_path_t *path)
+{
+    uct_udp_iface_t  *iface = uct_udp_iface(link->iface);
+    uct_udp_port_t   *port  = &iface->hub.ports[uct_ip_choose_port(&iface->ports, &path->address)];
+    uct_udp_stream_t *stream;
+
+    uct_udp_hub_lock(&iface->hub);
+    stream =
+        uct_udp_stream_dial(port, (const struct sockaddr *)&path->address, &link->peer.id, link);
+    uct_udp_link(link)->stream = stream;
+    uct_udp_hub_unlock(&iface->hub);
+
+    if (stream == NULL) {
+        return uct_link_explain(link, UCS_ERR_NO_MEMORY, "out of memory");
+    }
+    return (uct_udp_handshake_check(link) == UCS_ERR_UNREACHABLE) ? UCS_ERR_UNREACHABLE
+                                                                  : UCS_INPROGRESS;
+}
+
+static void uct_udp_link_accept(uct_udp_stream_t *stream)
+{
+    uct_udp_iface_t *iface = ucs_container_of(stream->hub, uct_udp_iface_t, hub);
+    uct_link_t      *link  = iface->hub.is_listening ? uct_udp_link_new(&iface->super) : NULL;
+
+    uct_udp_hub_lock(&iface->hub);
+    if (link != NULL) {
+        uct_udp_link(link)->stream = stream;
+        stream->user               = link;
+        uct_udp_stream_notify(stream);
+    } else {
+        uct_udp_stream_release(stream);
+    }
+    uct_udp_hub_unlock(&iface->hub);
+
+    if (link != NULL) {
+        uct_handshake_receive(link, &iface->strangers);
+    }
+}
+
+void uct_udp_link_on_news(uct_udp_stream_t *stream)
+{
+    if (stream->user == NULL) {
+        uct_udp_link_accept(stream);
+    } else {
+        uct_handshake_step(stream->user);
+    }
+}
+
+static ucs_status_t uct_udp_link_greet(uct_link_t *link, uct_greeting_t *greeting)
+{
+    return UCS_OK;
+}
+
+/* The open link. */
+
+static void uct_udp_link_start(uct_link_t *link)
+{
+    uct_udp_iface_t  *iface = uct_udp_iface(link->iface);
+    uct_udp_stream_t *stream;
+
+    link->max_frame           = UCT_FRAMING_MAX_FRAME;
+    link->best_frame          = UCT_FRAME_MIN_LIMIT;
+    link->min_gather          = UCT_UDP_MIN_GATHER;
+    link->eager_limit         = UCT_UDP_EAGER_LIMIT;
+    uct_udp_link(link)->epoch = iface->epoch - 1;
+
+    /* Frames may have followed the verdict. */
+    ucs_async_lock(link->iface->worker->async);
+    stream            = uct_udp_link_lock(link);
+    stream->is_polled = 1;
+    ucs_list_del_init(&stream->notice);
+    uct_udp_stream_notify(stream);
+    uct_udp_link_unlock(link);
+    ucs_async_unlock(link->iface->worker->async);
+    uct_udp_count_links(iface, 1);
+}
+
+/* The stream drains by itself. */
+static void uct_udp_link_stop(uct_link_t *link)
+{
+    uct_udp_stream_close(uct_udp_link_lock(link), 1);
+    uct_udp_link_unlock(link);
+    uct_udp_count_links(uct_udp_iface(link->iface), -1);
+    uct_link_release(link);
+}
+
+static void uct_udp_link_destroy(uct_link_t *link)
+{
+    uct_udp_stream_t *stream = uct_udp_link_lock(link);
+
+    if (stream != NULL) {
+        uct_udp_stream_release(stream);
+    }
+    uct_udp_link_unlock(link);
+    uct_framing_cleanup(&uct_udp_link(link)->framing);
+    free(link);
+}
+
+static const uct_link_ops_t uct_udp_link_ops = {.reserve        = uct_udp_reserve,
+                                                .commit         = uct_udp_commit,
+                                                .gather         = uct_udp_gather,
+                                                .check_delivery = uct_udp_check_delivery,
+                                                .greet          = uct_udp_link_greet,
+                                                .meet           = uct_udp_link_greet,
+                                                .start          = uct_udp_link_start,
+                                                .stop           = uct_udp_link_stop,
+                                                .destroy        = uct_udp_link_destroy};
+
+uct_link_t *uct_udp_link_new(uct_link_iface_t *iface)
+{
+    uct_udp_link_t *link = calloc(1, sizeof(*link));
+
+    if (link == NULL) {
+        return NULL;
+    }
+
+    uct_link_init(&link->super, iface, &uct_udp_link_ops);
+    link->super.handshake.io = &uct_udp_handshake_io;
+    return &link->super;
+}

@@ -1,0 +1,271 @@
+/* The owner's side of a UDP interface: it reads the sockets, hands frames on, and prepares for
+ * sleep. One with no link, or that stays idle beside another transport, is parked: progress makes
+ * no call to it until the service thread has stored something. */
+#include "udp.h"
+
+#include <ucs/sys/fd.h>
+
+#include <errno.h>
+
+enum {
+    UCT_UDP_COLD_PERIOD = 16, /* polls between looks at a socket other than the hot one */
+    UCT_UDP_HOT_STREAK  = 16, /* busy polls with no arming, after which no one is likely to sleep */
+    UCT_UDP_IDLE_POLLS  = 16384 /* before parking */
+};
+
+static uct_udp_iface_t *uct_udp_iface_of_hub(uct_udp_hub_t *hub)
+{
+    return ucs_container_of(hub, uct_udp_iface_t, hub);
+}
+
+static void uct_udp_park(uct_udp_iface_t *iface)
+{
+    uct_link_iface_set_polled(&iface->super, 0);
+    uct_udp_hub_hand_over(&iface->hub);
+}
+
+void uct_udp_unpark(uct_udp_iface_t *iface)
+{
+    iface->idle_polls = 0;
+    uct_link_iface_set_polled(&iface->super, iface->num_links > 0);
+}
+
+static void uct_udp_unpark_task(uct_task_t *task)
+{
+    uct_udp_unpark(ucs_container_of(task, uct_udp_iface_t, unpark_task));
+}
+
+void uct_udp_on_ready(uct_udp_hub_t *hub)
+{
+    uct_udp_iface_t *iface = uct_udp_iface_of_hub(hub);
+
+    uct_worker_post(iface->super.worker, &iface->unpark_task);
+}
+
+void uct_udp_progress_init(uct_udp_iface_t *iface)
+{
+    iface->batch = 1;
+    uct_task_init(&iface->unpark_task, uct_udp_unpark_task);
+}
+
+void uct_udp_count_links(uct_udp_iface_t *iface, int change)
+{
+    iface->num_links += change;
+    if (iface->num_links > 0) {
+        uct_udp_unpark(iface);
+    } else {
+        uct_udp_park(iface);
+    }
+}
+
+/* Sleeping. */
+
+/* Under the async lock. Returns whether it could. */
+static int uct_udp_set_armed(uct_udp_iface_t *iface, int is_armed)
+{
+    struct epoll_event event   = {.events = EPOLLIN};
+    int                is_done = 1;
+
+    for (unsigned i = 0; (i < iface->hub.num_ports) && (is_armed != iface->is_armed); ++i) {
+        is_done &= (epoll_ctl(iface->super.event_fd, is_armed ? EPOLL_CTL_ADD : EPOLL_CTL_DEL,
+                              iface->hub.ports[i].socket.fd, &event) == 0);
+    }
+    ucs_store_relaxed(&iface->is_armed, is_armed);
+    return is_done;
+}
+
+/* From now on the service thread wakes a sleeper, and only for what concerns it. */
+void uct_udp_disarm(uct_udp_hub_t *hub)
+{
+    uct_udp_set_armed(uct_udp_iface_of_hub(hub), 0);
+}
+
+static UCS_F_NOINLINE void uct_udp_turn_hot(uct_udp_iface_t *iface)
+{
+    ucs_async_lock(iface->super.worker->async);
+    uct_udp_set_armed(iface, 0);
+    ucs_async_unlock(iface->super.worker->async);
+    uct_link_iface_want_progress(&iface->super); /* a sleeper no longer hears the sockets */
+}
+
+ucs_status_t uct_udp_arm(uct_link_iface_t *base)
+{
+    uct_udp_iface_t *iface = uct_udp_iface(base);
+    uct_udp_hub_t   *hub   = &iface->hub;
+    int              is_ready;
+
+    if (iface->num_links == 0) {
+        return UCS_OK;
+    }
+
+    ++iface->epoch;
+    iface->busy_polls = 0;
+    ucs_async_lock(base->worker->async);
+    if (!hub->is_served && !uct_udp_set_armed(iface, 1)) {
+        uct_udp_hub_hand_over(hub);
+    }
+    ucs_async_unlock(base->worker->async);
+
+    /* Held frames go now, and one who waits for edges would miss what has arrived already. */
+    uct_udp_hub_serve(hub);
+    uct_udp_hub_lock(hub);
+    is_ready = !ucs_list_is_empty(&hub->ready);
+    uct_udp_hub_unlock(hub);
+    return is_ready ? UCS_ERR_BUSY : UCS_OK;
+}
+
+/* Progress. */
+
+static void uct_udp_report_end(uct_link_t *link, int error)
+{
+    if ((error == 0) || (error == ECONNRESET) || (error == ECONNREFUSED)) {
+        link->said_goodbye |= (error == 0);
+        uct_link_lose_peer(link);
+    } else {
+        uct_link_fail(link, (error == ETIMEDOUT) ? UCS_ERR_ENDPOINT_TIMEOUT : UCS_ERR_IO_ERROR,
+                      "%s", uct_udp_strerror(error));
+    }
+}
+
+/* Acts on a stream's notice. It is called with the lock, which it drops around each handler. */
+static void uct_udp_attend(uct_udp_hub_t *hub, uct_udp_stream_t *stream)
+{
+    uct_udp_link_t *link = stream->user;
+    const uint8_t  *bytes;
+    size_t          length = uct_udp_conn_peek(stream->conn, &bytes);
+
+    if (length > 0) {
+        uct_udp_hub_unlock(hub);
+        uct_framing_read(&link->framing, &link->super, bytes, length);
+        uct_udp_hub_lock(hub);
+        uct_udp_stream_consume(stream, length);
+    }
+    if (link->super.state != UCT_LINK_OPEN) {
+        return;
+    }
+
+    if (stream->conn->rx.read < stream->conn->rx.next) {
+        uct_udp_stream_notify(stream);
+    } else if (stream->state == UCT_UDP_ENDED) {
+        uct_udp_hub_unlock(hub);
+        uct_udp_report_end(&link->super, stream->error);
+        uct_udp_hub_lock(hub);
+        return;
+    }
+
+    if (stream->wants_room && uct_udp_stream_has_room(stream)) {
+        stream->wants_room = 0;
+        uct_udp_hub_unlock(hub);
+        link->super.handlers->writable(&link->super);
+        uct_udp_hub_lock(hub);
+    }
+}
+
+/* Notices that come meanwhile wait for the next call, so that none can keep this one going. */
+static UCS_F_NOINLINE unsigned uct_udp_attend_all(uct_udp_iface_t *iface)
+{
+    uct_udp_hub_t  *hub   = &iface->hub;
+    unsigned        count = 0;
+    ucs_list_link_t batch;
+
+    uct_udp_hub_lock(hub);
+    if (iface->has_held) {
+        iface->has_held = 0;
+        uct_udp_hub_expire(hub, ucs_time_now());
+    }
+
+    ucs_list_move_all(&batch, &hub->ready);
+    for (; !ucs_list_is_empty(&batch); ++count) {
+        uct_udp_stream_t *stream = ucs_list_head(&batch, uct_udp_stream_t, notice);
+
+        ucs_list_del_init(&stream->notice);
+        uct_udp_attend(hub, stream);
+    }
+    uct_udp_hub_unlock(hub);
+    return count;
+}
+
+/* Under the lock. A lone datagram is quickest read by itself, and those of a stream in batches. */
+static UCS_F_ALWAYS_INLINE unsigned uct_udp_receive(uct_udp_iface_t *iface, ucs_time_t now)
+{
+    uct_udp_hub_t *hub   = &iface->hub;
+    unsigned       index = iface->hot_port, count;
+
+    if (ucs_unlikely(hub->num_ports > 1) && (hub->num_polls % UCT_UDP_COLD_PERIOD == 0)) {
+        index = (hub->num_polls / UCT_UDP_COLD_PERIOD) % hub->num_ports;
+    }
+
+    count = uct_udp_port_receive(&hub->ports[index], &iface->inbox, iface->batch, now);
+    if (count > 0) {
+        iface->hot_port = index;
+    }
+    iface->batch = ((count > 0) && (iface->idle_polls == 0) && (count == iface->batch || count > 1))
+                       ? UCT_UDP_BATCH
+                       : 1;
+    return count;
+}
+
+static UCS_F_NOINLINE void uct_udp_consider_parking(uct_udp_iface_t *iface)
+{
+    /* Waking through the service thread is slow, so this pays only if something else is polled. */
+    iface->idle_polls = 0;
+    if (iface->super.worker->num_polled > 1) {
+        uct_udp_park(iface);
+    }
+}
+
+unsigned uct_udp_progress(void *arg)
+{
+    uct_udp_iface_t *iface = arg;
+    uct_udp_hub_t   *hub   = &iface->hub;
+    ucs_time_t       now   = ucs_time_now();
+    unsigned         count;
+    int              is_ready, has_news;
+
+    if (ucs_unlikely(ucs_load_relaxed(&hub->is_served))) {
+        uct_udp_hub_reclaim(hub);
+    }
+
+    ++iface->epoch;
+    iface->inbox.num_pieces = 0;
+    uct_udp_hub_lock(hub);
+    ++hub->num_polls;
+    count = uct_udp_receive(iface, now);
+    if (uct_udp_hub_is_due(hub, now)) {
+        uct_udp_hub_expire(hub, now);
+    }
+    is_ready = !ucs_list_is_empty(&hub->ready);
+    has_news = !ucs_list_is_empty(&hub->news);
+    uct_udp_hub_unlock(hub);
+
+    iface->has_held = 0;
+    for (unsigned i = 0; i < iface->inbox.num_pieces; ++i) {
+        const uct_udp_piece_t *piece = &iface->inbox.pieces[i];
+        uct_udp_link_t        *link  = piece->user;
+
+        uct_framing_read(&link->framing, &link->super, piece->bytes, piece->length);
+    }
+    if (ucs_unlikely(has_news)) {
+        uct_udp_hub_report_news(hub);
+    }
+
+    /* What handlers have sent goes now. What is sent in turn from here on has the timer. */
+    if (is_ready || iface->has_held) {
+        count += uct_udp_attend_all(iface);
+        if (iface->has_held) {
+            count += uct_udp_attend_all(iface);
+        }
+    }
+
+    if (count > 0) {
+        ++iface->epoch;
+        iface->idle_polls = 0;
+        if (ucs_unlikely(ucs_load_relaxed(&iface->is_armed)) &&
+            (++iface->busy_polls >= UCT_UDP_HOT_STREAK)) {
+            uct_udp_turn_hot(iface);
+        }
+    } else if (++iface->idle_polls >= UCT_UDP_IDLE_POLLS) {
+        uct_udp_consider_parking(iface);
+    }
+    return count;
+}

@@ -1,0 +1,502 @@
+/* The life of a stream, from the knock to the last word, and all that it sends. */
+#include "udp_hub.h"
+
+#include <ucs/debug/log.h>
+#include <ucs/sys/fd.h>
+#include <ucs/sys/sock.h>
+#include <ucs/sys/sys.h>
+
+#include <errno.h>
+#include <stdlib.h>
+#include <sys/mman.h>
+
+#define UCT_UDP_FIRST_KNOCK_GAP (2 * UCS_NSEC_PER_MSEC)
+#define UCT_UDP_FULL_PAUSE      (50 * UCS_NSEC_PER_USEC) /* when the kernel has no room */
+#define UCT_UDP_BRIEF_DRAIN     (1 * UCS_NSEC_PER_SEC)
+#define UCT_UDP_PARTING_TIME    (100 * UCS_NSEC_PER_MSEC)
+#define UCT_UDP_TRIM_AFTER      (1 * UCS_NSEC_PER_SEC)
+
+enum { UCT_UDP_TRIM_BYTES = 64 * 1024, UCT_UDP_PROBES_PER_SECOND = 256 };
+
+const char *uct_udp_strerror(int error)
+{
+    switch (error) {
+    case 0:
+    case ECONNRESET:
+        return "the peer closed it or exited";
+    case ENXIO:
+        return "a different worker listens there";
+    case EPROTO:
+        return "the peer speaks another version of Weft's wire format; use one release on both "
+               "sides";
+    case ETIMEDOUT:
+        return "the peer's host has stopped answering, or its process is stopped (see "
+               "UCX_UDP_SILENCE_TIMEOUT)";
+    default:
+        return ucs_sys_strerror(error);
+    }
+}
+
+/* Memory. A connection and its rings are one mapping, of which only what is used is ever touched.
+ */
+
+static size_t uct_udp_stream_head_size(void)
+{
+    return ucs_align_up(sizeof(uct_udp_conn_t), ucs_get_page_size());
+}
+
+static size_t uct_udp_stream_rings_size(const uct_udp_hub_t *hub)
+{
+    return 2 * hub->params.ring_size + hub->params.max_reserve;
+}
+
+static uct_udp_conn_t *uct_udp_stream_map(const uct_udp_hub_t *hub)
+{
+    size_t size   = uct_udp_stream_head_size() + uct_udp_stream_rings_size(hub);
+    void  *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
+                         MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+
+    if (memory == MAP_FAILED) {
+        return NULL;
+    }
+
+    madvise(memory, size, MADV_NOHUGEPAGE);
+    return memory;
+}
+
+/* Gives back the pages of a stream that has been busy and has fallen idle. */
+static void uct_udp_stream_trim(uct_udp_stream_t *stream, ucs_time_t now)
+{
+    const uct_udp_conn_t *conn  = stream->conn;
+    uint64_t              bytes = conn->tx.tail + conn->rx.next - 2 * UCT_UDP_FIRST_POSITION;
+
+    if (bytes != stream->seen_bytes) {
+        stream->seen_bytes = bytes;
+        stream->seen_at    = now;
+    } else if ((bytes - stream->trimmed_bytes >= UCT_UDP_TRIM_BYTES) &&
+               (now >= stream->seen_at + UCT_UDP_TRIM_AFTER) && !stream->is_reserved &&
+               (conn->tx.acked == conn->tx.tail) && (conn->rx.read == conn->rx.next) &&
+               (conn->early.count == 0)) {
+        madvise(conn->rx.ring.bytes, uct_udp_stream_rings_size(stream->hub), MADV_DONTNEED);
+        stream->trimmed_bytes = bytes;
+    }
+}
+
+static void uct_udp_stream_free(uct_udp_stream_t *stream)
+{
+    if (stream->conn != NULL) {
+        munmap(stream->conn, uct_udp_stream_head_size() + uct_udp_stream_rings_size(stream->hub));
+    }
+    free(stream);
+}
+
+/* States. */
+
+/* Most calls put the deadline off, and cost nothing: the timer then just runs early. */
+static void uct_udp_stream_schedule(uct_udp_stream_t *stream, ucs_time_t deadline)
+{
+    if (deadline < stream->timer.key) {
+        ucs_heap_remove(&stream->hub->timers, &stream->timer);
+        stream->timer.key = deadline;
+        ucs_heap_insert(&stream->hub->timers, &stream->timer);
+    }
+}
+
+void uct_udp_stream_defer(uct_udp_stream_t *stream)
+{
+    if (stream->state != UCT_UDP_ENDED) {
+        uct_udp_stream_schedule(stream, 0);
+    }
+}
+
+static int uct_udp_state_is_closing(uct_udp_state_t state)
+{
+    return (state == UCT_UDP_DRAINING) || (state == UCT_UDP_PARTING);
+}
+
+/* Only a probe finds the death of an idle peer. A few streams can each afford one a second. */
+static ucs_time_t uct_udp_hub_keepalive(const uct_udp_hub_t *hub)
+{
+    double seconds = (double)(hub->streams.count - hub->num_welcomed) / UCT_UDP_PROBES_PER_SECOND;
+
+    seconds = ucs_max(seconds, 1.0);
+    return ucs_time_from_sec(ucs_min(seconds, hub->params.keepalive));
+}
+
+/* The one place where the state changes. */
+static void uct_udp_stream_set_state(uct_udp_stream_t *stream, uct_udp_state_t state)
+{
+    uct_udp_hub_t *hub = stream->hub;
+
+    if (stream->state == UCT_UDP_WELCOMED) {
+        ucs_list_del_init(&stream->notice);
+        --hub->num_welcomed;
+    } else if (state == UCT_UDP_WELCOMED) {
+        ucs_list_add_tail(&hub->welcomed, &stream->notice);
+        ++hub->num_welcomed;
+    }
+    hub->num_closing += uct_udp_state_is_closing(state) - uct_udp_state_is_closing(stream->state);
+    hub->limits.keepalive = uct_udp_hub_keepalive(hub);
+    stream->state         = state;
+}
+
+void uct_udp_stream_notify(uct_udp_stream_t *stream)
+{
+    if (ucs_list_is_empty(&stream->notice)) {
+        ucs_list_add_tail(stream->is_polled ? &stream->hub->ready : &stream->hub->news,
+                          &stream->notice);
+    }
+}
+
+static uct_udp_stream_t *uct_udp_stream_new(uct_udp_port_t *port, const uct_udp_route_t *route)
+{
+    uct_udp_hub_t    *hub    = port->hub;
+    uct_udp_stream_t *stream = malloc(sizeof(*stream));
+
+    if (stream == NULL) {
+        return NULL;
+    }
+
+    *stream = (uct_udp_stream_t){
+        .hub = hub, .socket = &port->socket, .route = *route, .timer.key = UCS_TIME_INFINITY};
+    ucs_random_bytes(&stream->by_key.key, sizeof(stream->by_key.key));
+    ucs_list_head_init(&stream->touched);
+    ucs_list_head_init(&stream->notice);
+    ucs_hash_insert(&hub->streams, &stream->by_key);
+    ucs_heap_insert(&hub->timers, &stream->timer);
+    return stream;
+}
+
+static void uct_udp_stream_set_peer(uct_udp_stream_t *stream, uint64_t peer_key)
+{
+    stream->by_peer_key.key = peer_key;
+    ucs_hash_insert(&stream->hub->streams_by_peer, &stream->by_peer_key);
+}
+
+uct_udp_stream_t *uct_udp_stream_dial(uct_udp_port_t *port, const struct sockaddr *remote,
+                                      const uct_id_t *addressee, void *user)
+{
+    uct_udp_route_t   route = {0};
+    uct_udp_stream_t *stream;
+
+    memcpy(&route.remote, remote, uct_udp_socklen(remote));
+    stream = uct_udp_stream_new(port, &route);
+    if (stream != NULL) {
+        stream->user      = user;
+        stream->addressee = *addressee;
+        stream->retry_gap = UCT_UDP_FIRST_KNOCK_GAP;
+        uct_udp_stream_transmit(stream, ucs_time_now());
+    }
+    return stream;
+}
+
+uct_udp_stream_t *uct_udp_stream_accept(uct_udp_port_t *port, const uct_udp_route_t *route,
+                                        uint64_t peer_key, ucs_time_t now)
+{
+    uct_udp_stream_t *stream = uct_udp_stream_new(port, route);
+
+    if (stream != NULL) {
+        stream->is_released = 1;
+        stream->seen_at     = now;
+        stream->give_up_at  = now + port->hub->limits.silence;
+        uct_udp_stream_set_peer(stream, peer_key);
+        uct_udp_stream_set_state(stream, UCT_UDP_WELCOMED);
+        uct_udp_stream_schedule(stream, stream->give_up_at);
+    }
+    return stream;
+}
+
+int uct_udp_stream_open(uct_udp_stream_t *stream, uint64_t peer_key, size_t peer_window,
+                        ucs_time_t now)
+{
+    uct_udp_hub_t *hub = stream->hub;
+
+    stream->conn = uct_udp_stream_map(hub);
+    if (stream->conn == NULL) {
+        uct_udp_stream_end(stream, ENOMEM);
+        return 0;
+    }
+
+    if (stream->state == UCT_UDP_KNOCKING) {
+        uct_udp_stream_set_peer(stream, peer_key);
+    }
+    uct_udp_conn_init(stream->conn, &hub->limits,
+                      (uint8_t *)stream->conn + uct_udp_stream_head_size(), hub->params.ring_size,
+                      peer_window, now);
+    stream->is_released = 0;
+    uct_udp_stream_set_state(stream, UCT_UDP_OPEN);
+    uct_udp_stream_schedule(stream, uct_udp_conn_deadline(stream->conn));
+    uct_udp_stream_notify(stream);
+    return 1;
+}
+
+void uct_udp_stream_end(uct_udp_stream_t *stream, int error)
+{
+    uct_udp_hub_t  *hub   = stream->hub;
+    uct_udp_state_t state = stream->state;
+
+    if (state != UCT_UDP_KNOCKING) {
+        ucs_hash_remove(&hub->streams_by_peer, &stream->by_peer_key);
+    }
+    ucs_hash_remove(&hub->streams, &stream->by_key);
+    ucs_heap_remove(&hub->timers, &stream->timer);
+    ucs_list_del_init(&stream->touched);
+    uct_udp_stream_set_state(stream, UCT_UDP_ENDED);
+    stream->error = error;
+
+    if (stream->is_released) {
+        ucs_list_del(&stream->notice);
+        uct_udp_stream_free(stream);
+    } else if (!uct_udp_state_is_closing(state)) {
+        uct_udp_stream_notify(stream);
+    }
+}
+
+void uct_udp_stream_close(uct_udp_stream_t *stream, int matters)
+{
+    ucs_time_t drain = ucs_time_from_sec(stream->hub->params.drain), now;
+
+    if (stream->state == UCT_UDP_KNOCKING) {
+        uct_udp_stream_end(stream, 0);
+    } else if (stream->state == UCT_UDP_OPEN) {
+        now                 = ucs_time_now();
+        stream->should_warn = matters;
+        stream->give_up_at  = now + (matters ? drain : ucs_min(drain, UCT_UDP_BRIEF_DRAIN));
+        uct_udp_stream_set_state(stream, UCT_UDP_DRAINING);
+        uct_udp_conn_discard_input(stream->conn);
+        uct_udp_conn_urge(stream->conn);
+        uct_udp_stream_transmit(stream, now);
+    }
+    ucs_list_del_init(&stream->notice);
+}
+
+void uct_udp_stream_release(uct_udp_stream_t *stream)
+{
+    uct_udp_stream_close(stream, 0);
+    stream->is_released = 1;
+    if (stream->state == UCT_UDP_ENDED) {
+        uct_udp_stream_free(stream);
+    }
+}
+
+void uct_udp_stream_warn_undrained(const uct_udp_stream_t *stream)
+{
+    char text[UCS_SOCKADDR_STRING_LEN];
+
+    ucs_warn("closing the udp connection to %s, which has not taken the last %zu bytes in %g s, so "
+             "they may be lost; UCX_UDP_DRAIN_TIMEOUT sets how long to wait",
+             ucs_sockaddr_str(&stream->route.remote.any, text, sizeof(text)),
+             (size_t)(stream->conn->tx.tail - stream->conn->tx.acked), stream->hub->params.drain);
+}
+
+/* Sending. */
+
+int uct_udp_send_control(uct_udp_hub_t *hub, uct_udp_socket_t *sock, const uct_udp_route_t *route,
+                         uct_udp_kind_t kind, uint64_t key, const uct_udp_knock_t *knock)
+{
+    uct_udp_run_t run = {.header = {.kind = kind, .key = key}, .body = run.ranges, .count = 1};
+
+    if (knock != NULL) {
+        run.header.window = ucs_min(hub->params.ring_size, hub->limits.quota);
+        run.length = run.segment = UCT_UDP_KNOCK_SIZE;
+        uct_udp_knock_pack(knock, run.ranges);
+    }
+    ucs_stats_add(hub->stats, UCT_UDP_STAT_TX_DATAGRAMS, 1);
+    return uct_udp_socket_send(sock, route, &run);
+}
+
+/* Sends a KNOCK or a CLOSE again if it is time. Returns as a socket does. */
+static int uct_udp_stream_repeat(uct_udp_stream_t *stream, uct_udp_kind_t kind, uint64_t key,
+                                 const uct_udp_knock_t *knock, ucs_time_t now)
+{
+    int result = 0;
+
+    if (now >= stream->retry_at) {
+        result =
+            uct_udp_send_control(stream->hub, stream->socket, &stream->route, kind, key, knock);
+        stream->retry_at  = now + stream->retry_gap;
+        stream->retry_gap = ucs_min(2 * stream->retry_gap, UCT_UDP_MAX_PROBE_GAP);
+    }
+    uct_udp_stream_schedule(stream, stream->retry_at);
+    return result;
+}
+
+static void uct_udp_stream_knock(uct_udp_stream_t *stream, ucs_time_t now)
+{
+    const uct_udp_knock_t knock = {UCT_WIRE_VERSION, stream->by_key.key, stream->addressee};
+    int result = uct_udp_stream_repeat(stream, UCT_UDP_KNOCK, knock.key, &knock, now);
+
+    /* The rest are losses like any other, or belong to some other datagram. */
+    if ((result == -ENETUNREACH) || (result == -EADDRNOTAVAIL) || (result == -EACCES) ||
+        (result == -EINVAL)) {
+        uct_udp_stream_end(stream, -result);
+    }
+}
+
+static void uct_udp_stream_shorten(uct_udp_stream_t *stream, size_t refused, ucs_time_t now)
+{
+    struct sockaddr_storage source;
+    size_t                  size;
+
+    if ((uct_udp_find_route(&stream->route.remote.any, &size, &source) != 0) || (size >= refused)) {
+        size = uct_udp_path_smaller_datagram(refused);
+    }
+    uct_udp_path_limit_datagram(&stream->conn->path, size, now);
+}
+
+static void uct_udp_stream_count_run(uct_udp_hub_t *hub, const uct_udp_run_t *run, unsigned count)
+{
+    ucs_stats_add(hub->stats, UCT_UDP_STAT_TX_DATAGRAMS, count);
+    if (run->header.kind != UCT_UDP_DATA) {
+        return;
+    }
+
+    hub->num_runs += (run->length > 0);
+    if (run->is_repair) {
+        ucs_stats_add(hub->stats, UCT_UDP_STAT_RETRANSMITS, count);
+    } else if (run->length == 0) {
+        ucs_stats_add(hub->stats, UCT_UDP_STAT_PROBES, 1);
+    }
+}
+
+/* Returns when the connection next needs a call. */
+static ucs_time_t uct_udp_stream_send_runs(uct_udp_stream_t *stream, ucs_time_t now)
+{
+    uct_udp_run_t run;
+
+    while (uct_udp_conn_plan(stream->conn, now, &run)) {
+        size_t longest = UCT_UDP_HEADER_SIZE + ucs_min(run.length, run.segment);
+        int    count;
+
+        run.header.key = stream->by_peer_key.key;
+        count          = uct_udp_socket_send(stream->socket, &stream->route, &run);
+        if (ucs_unlikely(count == -EAGAIN)) {
+            return now + UCT_UDP_FULL_PAUSE;
+        }
+        if (ucs_unlikely(count == -EMSGSIZE) && (longest > UCT_UDP_MIN_DATAGRAM)) {
+            uct_udp_stream_shorten(stream, longest, now);
+            continue;
+        }
+
+        /* Whatever else went wrong is a loss. */
+        count = (count < 0) ? (int)run.count : count;
+        uct_udp_conn_sent(stream->conn, &run, count, now);
+        uct_udp_stream_count_run(stream->hub, &run, count);
+    }
+    return uct_udp_conn_deadline(stream->conn);
+}
+
+/* The peer has every byte, so its answer to the last word is worth only a short wait. */
+static void uct_udp_stream_part(uct_udp_stream_t *stream, ucs_time_t now)
+{
+    if (stream->state == UCT_UDP_DRAINING) {
+        uct_udp_stream_set_state(stream, UCT_UDP_PARTING);
+        stream->retry_at = now;
+        stream->retry_gap =
+            ucs_min(uct_udp_path_timeout(&stream->conn->path), UCT_UDP_PARTING_TIME);
+        stream->give_up_at = now + UCT_UDP_PARTING_TIME + 4 * stream->retry_gap;
+    }
+    uct_udp_stream_repeat(stream, UCT_UDP_CLOSE, stream->by_peer_key.key, NULL, now);
+}
+
+void uct_udp_stream_transmit(uct_udp_stream_t *stream, ucs_time_t now)
+{
+    switch (stream->state) {
+    case UCT_UDP_OPEN:
+        uct_udp_stream_schedule(stream, uct_udp_stream_send_runs(stream, now));
+        if (stream->wants_room && uct_udp_stream_has_room(stream)) {
+            uct_udp_stream_notify(stream);
+        }
+        return;
+    case UCT_UDP_KNOCKING:
+        uct_udp_stream_knock(stream, now);
+        return;
+    case UCT_UDP_DRAINING:
+    case UCT_UDP_PARTING:
+        uct_udp_stream_schedule(stream, uct_udp_stream_send_runs(stream, now));
+        if (stream->conn->tx.acked == stream->conn->tx.tail) {
+            uct_udp_stream_part(stream, now);
+        }
+        break;
+    case UCT_UDP_WELCOMED:
+        break;
+    case UCT_UDP_ENDED:
+        return;
+    }
+    uct_udp_stream_schedule(stream, stream->give_up_at);
+}
+
+int uct_udp_stream_send(uct_udp_stream_t *stream, const void *bytes, size_t length)
+{
+    if (stream->state != UCT_UDP_OPEN) {
+        return (stream->error != 0) ? stream->error : EPIPE;
+    }
+    if (uct_udp_conn_room(stream->conn) < length) {
+        return ENOBUFS;
+    }
+
+    uct_udp_conn_write(stream->conn, bytes, length);
+    uct_udp_stream_transmit(stream, ucs_time_now());
+    return 0;
+}
+
+/* Reading. */
+
+size_t uct_udp_stream_copy(const uct_udp_stream_t *stream, void *bytes, size_t max)
+{
+    const uct_udp_conn_t *conn = stream->conn;
+    const uint8_t        *first;
+    size_t                length, span;
+
+    if (conn == NULL) {
+        return 0;
+    }
+
+    length = ucs_min((size_t)(conn->rx.next - conn->rx.read), max);
+    span   = ucs_min(uct_udp_conn_peek(conn, &first), length);
+    memcpy(bytes, first, span);
+    memcpy((uint8_t *)bytes + span, conn->rx.ring.bytes, length - span);
+    return length;
+}
+
+void uct_udp_stream_consume(uct_udp_stream_t *stream, size_t length)
+{
+    uct_udp_conn_consume(stream->conn, length);
+    if (stream->conn->rx.ack_at == 0) {
+        uct_udp_stream_transmit(stream, ucs_time_now());
+    }
+}
+
+/* Timers. */
+
+static void uct_udp_stream_expire(uct_udp_stream_t *stream, ucs_time_t now)
+{
+    int is_late = (stream->state != UCT_UDP_KNOCKING) && (stream->state != UCT_UDP_OPEN) &&
+                  (now >= stream->give_up_at);
+    int is_silent = (stream->conn != NULL) && (uct_udp_conn_expire(stream->conn, now) != UCS_OK);
+
+    if (!is_late && !is_silent) {
+        if (stream->state == UCT_UDP_OPEN) {
+            uct_udp_stream_trim(stream, now);
+        }
+        uct_udp_stream_transmit(stream, now);
+        return;
+    }
+
+    if ((stream->state == UCT_UDP_DRAINING) && stream->should_warn) {
+        uct_udp_stream_warn_undrained(stream);
+    }
+    uct_udp_stream_end(stream, ETIMEDOUT);
+}
+
+void uct_udp_hub_expire(uct_udp_hub_t *hub, ucs_time_t now)
+{
+    while (uct_udp_hub_is_due(hub, now)) {
+        uct_udp_stream_t *stream = ucs_container_of(hub->timers.min, uct_udp_stream_t, timer);
+
+        ucs_heap_remove(&hub->timers, &stream->timer);
+        stream->timer.key = UCS_TIME_INFINITY;
+        ucs_heap_insert(&hub->timers, &stream->timer);
+        uct_udp_stream_expire(stream, now);
+    }
+}
