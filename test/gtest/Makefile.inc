@@ -32,6 +32,7 @@ test_gtest_weft_gtest_SOURCES += \
 test_gtest_weft_gtest_SOURCES += \
     test/gtest/uct/cm_fixture.h \
     test/gtest/uct/test_cm.cc \
+    test/gtest/uct/test_ip_cm.cc \
     test/gtest/uct/test_tcp_cm.cc
 
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/fixture.cc

@@ -236,7 +236,8 @@ static UCS_CLASS_INIT_FUNC(uct_udp_cm_listener_t, uct_cm_t *cm,
     }
 
     uct_acceptor_init(&self->strangers, cm->async);
-    error = uct_udp_desk_listen(&uct_udp_cm(cm)->mailbox, &self->super.address, self, &self->desk);
+    error = uct_udp_desk_listen(&uct_udp_cm(cm)->mailbox, &self->super.address,
+                                cm->config.reuse_addr, self, &self->desk);
     return (error == 0) ? UCS_OK : uct_udp_cm_refuse_socket(address, error);
 }
 

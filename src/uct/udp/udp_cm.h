@@ -54,9 +54,10 @@ void uct_udp_mailbox_close(uct_udp_mailbox_t *mailbox);
 /* The next line that has news, or NULL. */
 uct_udp_line_t *uct_udp_mailbox_take(uct_udp_mailbox_t *mailbox);
 
-/* Completes the port. */
-int  uct_udp_desk_listen(uct_udp_mailbox_t *mailbox, struct sockaddr_storage *address,
-                         void *listener, uct_udp_desk_t **desk_p);
+/* Completes the port. `may_reuse`: it may be one that an earlier listener's connections still use.
+ */
+int uct_udp_desk_listen(uct_udp_mailbox_t *mailbox, struct sockaddr_storage *address, int may_reuse,
+                        void *listener, uct_udp_desk_t **desk_p);
 void uct_udp_desk_stop_listening(uct_udp_desk_t *desk);
 
 /* A port of 0 in `local` stands for any, and is completed. */

@@ -6,6 +6,7 @@
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/sock.h>
+#include <ucs/sys/sys.h>
 
 #include <errno.h>
 #include <pthread.h>
@@ -33,6 +34,7 @@ struct uct_udp_desk {
     ucs_list_link_t     list;
     ucs_async_timer_t   reaper;
     unsigned            num_lines;
+    uint64_t            net_id;
     int                 is_for_clients;
     void               *listener;
     uct_udp_mailbox_t  *mailbox; /* the listener's */
@@ -161,11 +163,15 @@ static int uct_udp_desk_new(const uct_udp_mailbox_t *mailbox, struct sockaddr_st
     return error;
 }
 
+typedef enum { UCT_UDP_FOR_CLIENT, UCT_UDP_FOR_LISTENER, UCT_UDP_FOR_SOLE_LISTENER } uct_udp_use_t;
+
 /* A desk that has no listener is shared with a newcomer who asks for its port, and one that a
  * client opened with any client. The port in `address` is completed. */
 static int uct_udp_desk_get(const uct_udp_mailbox_t *mailbox, struct sockaddr_storage *address,
-                            int is_client, uct_udp_desk_t **desk_p)
+                            uct_udp_use_t use, uct_udp_desk_t **desk_p)
 {
+    const uint64_t  net_id    = ucs_sys_net_id();
+    const int       is_client = (use == UCT_UDP_FOR_CLIENT);
     uct_udp_desk_t *desk;
     uint16_t        wanted, port;
     int             error;
@@ -176,7 +182,8 @@ static int uct_udp_desk_get(const uct_udp_mailbox_t *mailbox, struct sockaddr_st
 
         ucs_sockaddr_get_port(bound, &port);
         ucs_sockaddr_set_port((struct sockaddr *)address, port);
-        if ((desk->listener == NULL) && (memcmp(address, bound, uct_udp_socklen(bound)) == 0) &&
+        if ((use != UCT_UDP_FOR_SOLE_LISTENER) && (desk->listener == NULL) &&
+            (desk->net_id == net_id) && (memcmp(address, bound, uct_udp_socklen(bound)) == 0) &&
             ((wanted == port) || ((wanted == 0) && is_client && desk->is_for_clients))) {
             *desk_p = desk;
             return 0;
@@ -186,18 +193,20 @@ static int uct_udp_desk_get(const uct_udp_mailbox_t *mailbox, struct sockaddr_st
     ucs_sockaddr_set_port((struct sockaddr *)address, wanted);
     error = uct_udp_desk_new(mailbox, address, desk_p);
     if (error == 0) {
+        (*desk_p)->net_id         = net_id;
         (*desk_p)->is_for_clients = is_client && (wanted == 0);
     }
     return error;
 }
 
-int uct_udp_desk_listen(uct_udp_mailbox_t *mailbox, struct sockaddr_storage *address,
+int uct_udp_desk_listen(uct_udp_mailbox_t *mailbox, struct sockaddr_storage *address, int may_reuse,
                         void *listener, uct_udp_desk_t **desk_p)
 {
     int error;
 
     ucs_async_lock(mailbox->exchange->async);
-    error = uct_udp_desk_get(mailbox, address, 0, desk_p);
+    error = uct_udp_desk_get(mailbox, address,
+                             may_reuse ? UCT_UDP_FOR_LISTENER : UCT_UDP_FOR_SOLE_LISTENER, desk_p);
     if (error == 0) {
         (*desk_p)->listener = listener;
         (*desk_p)->mailbox  = mailbox;
@@ -393,7 +402,7 @@ int uct_udp_line_dial(uct_udp_mailbox_t *mailbox, struct sockaddr_storage *local
     int             error;
 
     ucs_async_lock(mailbox->exchange->async);
-    error = uct_udp_desk_get(mailbox, local, 1, &desk);
+    error = uct_udp_desk_get(mailbox, local, UCT_UDP_FOR_CLIENT, &desk);
     if (error == 0) {
         error = uct_udp_line_start(desk, mailbox, remote, ep, line_p);
         uct_udp_desk_reap(&desk->reaper);

@@ -83,7 +83,7 @@ class ucp_fixture : public testing::Test
     std::vector<std::unique_ptr<ucp_node>> nodes;
 };
 
-/* Runs over each transport: "self", "posix", "posix_copy" (no direct copy), "tcp" and, where
+/* Runs over each transport: "self", "posix", "posix_copy" (no direct copy), "tcp", "udp" and, where
  * it has a port, "rc_verbs". */
 class ucp_test : public ucp_fixture, public testing::WithParamInterface<const char *>
 {
@@ -117,8 +117,8 @@ class ucp_test : public ucp_fixture, public testing::WithParamInterface<const ch
                              ucp_test::case_name)
 
 #define UCP_TEST_BETWEEN_WORKERS(_suite) \
-    UCP_TEST_OVER(_suite, "posix", "posix_copy", "tcp", "rc_verbs")
+    UCP_TEST_OVER(_suite, "posix", "posix_copy", "tcp", "udp", "rc_verbs")
 #define UCP_TEST_EVERY_TRANSPORT(_suite) \
-    UCP_TEST_OVER(_suite, "self", "posix", "posix_copy", "tcp", "rc_verbs")
+    UCP_TEST_OVER(_suite, "self", "posix", "posix_copy", "tcp", "udp", "rc_verbs")
 
 #endif

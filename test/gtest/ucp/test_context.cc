@@ -37,7 +37,7 @@ class ucp_settings : public ucp_fixture
                 found.insert(std::string(transport) + "/" + device);
             }
         }
-        for (std::string name : {"self/memory", "posix/memory", "tcp/lo"}) {
+        for (std::string name : {"self/memory", "posix/memory", "tcp/lo", "udp/lo"}) {
             list += found.count(name) ? name.substr(0, name.find('/')) + " " : "";
         }
         return list;
@@ -54,7 +54,7 @@ class ucp_settings : public ucp_fixture
 
 TEST_F(ucp_settings, lists_select_resources_by_name_alias_and_negation)
 {
-    const char *const cases[][2] = {{"TLS=all", "self posix tcp "},
+    const char *const cases[][2] = {{"TLS=all", "self posix tcp udp "},
                                     {"TLS=tcp,self", "self tcp "},
                                     {"TLS= TCP , self ", "self tcp "},
                                     {"TLS=sm", "posix "},
@@ -62,12 +62,12 @@ TEST_F(ucp_settings, lists_select_resources_by_name_alias_and_negation)
                                     {"TLS=mm", "posix "},
                                     {"TLS=sysv", "posix "},
                                     {"TLS=\\posix", "posix "},
-                                    {"TLS=^tcp", "self posix "},
-                                    {"TLS=^sm,self", "tcp "},
-                                    {"TLS=^sysv,cma,cuda", "self posix tcp "},
-                                    {"NET_DEVICES=l*", "self posix tcp "},
+                                    {"TLS=^tcp", "self posix udp "},
+                                    {"TLS=^sm,self", "tcp udp "},
+                                    {"TLS=^sysv,cma,cuda", "self posix tcp udp "},
+                                    {"NET_DEVICES=l*", "self posix tcp udp "},
                                     {"NET_DEVICES=^*", "self posix "},
-                                    {"SHM_DEVICES=^memory", "self tcp "}};
+                                    {"SHM_DEVICES=^memory", "self tcp udp "}};
 
     for (const auto &[setting, expected] : cases) {
         EXPECT_EQ(expected, resources({setting})) << setting;
@@ -80,7 +80,7 @@ TEST_F(ucp_settings, a_missing_name_warns_and_nothing_left_fails)
 
     EXPECT_EQ("self ", resources({"TLS=self,\\sm"}));
     EXPECT_TRUE(logged("UCX_TLS names '\\sm', which is not available"));
-    EXPECT_EQ("self posix tcp ", resources({"NET_DEVICES=lo,nosuch0"}));
+    EXPECT_EQ("self posix tcp udp ", resources({"NET_DEVICES=lo,nosuch0"}));
     EXPECT_TRUE(logged("UCX_NET_DEVICES names 'nosuch0'"));
 
     ASSERT_EQ(UCS_OK, ucp_config_modify(config, "TLS", "nosuch"));
@@ -195,7 +195,10 @@ class ucp_query : public ucp_tag_test
 
     std::string resource() const
     {
-        return over("tcp") ? "tcp/lo" : over("self") ? "self/memory" : "posix/memory";
+        return over("tcp")    ? "tcp/lo"
+               : over("udp")  ? "udp/lo"
+               : over("self") ? "self/memory"
+                              : "posix/memory";
     }
 };
 

@@ -278,6 +278,6 @@ TEST_P(ucp_threads_apart, a_listener_hands_its_requests_to_workers_in_other_thre
     }
 }
 
-UCP_TEST_OVER(ucp_threads_apart, "posix", "tcp");
+UCP_TEST_OVER(ucp_threads_apart, "posix", "tcp", "udp");
 
 } // namespace

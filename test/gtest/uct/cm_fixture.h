@@ -1,9 +1,9 @@
-/* A TCP connection manager on loopback, with callbacks that record what they are told. The test's
+/* A connection manager on loopback, with callbacks that record what they are told. The test's
  * thread waits for those records, so a test reads as a sequence. */
 #ifndef TEST_UCT_CM_FIXTURE_H
 #define TEST_UCT_CM_FIXTURE_H
 
-#include <uct/tcp/tcp_cm.h>
+#include <uct/base/cm.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/sock.h>
 
@@ -17,6 +17,7 @@
 #include <mutex>
 #include <poll.h>
 #include <random>
+#include <unistd.h>
 
 namespace cm_test
 {
@@ -226,7 +227,13 @@ class fixture : public testing::Test
   protected:
     enum class source { none, params, pack, resolve }; /* of private data */
 
-    static inline uct_component_t component = {.name = "tcp", .cm_class = &uct_tcp_cm_class};
+    virtual const char *manager() const = 0;
+
+    /* The variable for one of the manager's own settings. */
+    std::string setting(const char *name) const
+    {
+        return std::string("UCX_") + uct_component_find(manager())->cm_class->config->prefix + name;
+    }
 
     static inline inbox log; /* warnings and errors */
 
@@ -260,8 +267,8 @@ class fixture : public testing::Test
     {
         ucs_log_push_handler(capture);
         ASSERT_EQ(UCS_OK, uct_worker_create(nullptr, UCS_THREAD_MODE_MULTI, &worker));
-        ASSERT_EQ(UCS_OK, open(worker, &cm));
         num_fds = count_fds();
+        ASSERT_EQ(UCS_OK, open(worker, &cm));
     }
 
     void TearDown() override
@@ -287,24 +294,25 @@ class fixture : public testing::Test
         }
     }
 
-    static ucs_status_t open(uct_worker_h on, uct_cm_h *cm_p)
+    ucs_status_t open(uct_worker_h on, uct_cm_h *cm_p) const
     {
+        auto            *component = const_cast<uct_component_t *>(uct_component_find(manager()));
         uct_cm_config_t *config;
-        ucs_status_t     status = uct_cm_config_read(&component, nullptr, nullptr, &config);
+        ucs_status_t     status = uct_cm_config_read(component, nullptr, nullptr, &config);
 
         if (status == UCS_OK) {
-            status = uct_cm_open(&component, on, config, cm_p);
+            status = uct_cm_open(component, on, config, cm_p);
             uct_config_release(config);
         }
         return status;
     }
 
-    ucs_status_t reopen_with(const char *variable, const char *value)
+    ucs_status_t reopen_with(const std::string &variable, const char *value)
     {
         close_all();
-        setenv(variable, value, 1);
+        setenv(variable.c_str(), value, 1);
         ucs_status_t status = open(worker, &cm);
-        unsetenv(variable);
+        unsetenv(variable.c_str());
         return status;
     }
 
@@ -414,6 +422,16 @@ class fixture : public testing::Test
         return uct_ep_create(&params, &s.ep);
     }
 
+    ucs_status_t dial_from(side &client, const address &from, const address &to)
+    {
+        uct_ep_params_t params = ep_params(client);
+        ucs_sock_addr_t local  = {from.get(), from.size()};
+
+        params.field_mask |= UCT_EP_PARAM_FIELD_LOCAL_SOCKADDR;
+        params.local_sockaddr = &local;
+        return create(client, params, to);
+    }
+
     side &dial(const address &server, source from = source::none, const std::string &data = "")
     {
         side &client = new_side(data);
@@ -462,6 +480,20 @@ class fixture : public testing::Test
         return mentions(log.take().data, part);
     }
 };
+
+/* Runs over the managers of the components that CM_TEST_OVER() names. */
+class each_manager : public fixture, public testing::WithParamInterface<const char *>
+{
+  protected:
+    const char *manager() const override
+    {
+        return GetParam();
+    }
+};
+
+#define CM_TEST_OVER(_suite, ...)                                            \
+    INSTANTIATE_TEST_SUITE_P(managers, _suite, testing::Values(__VA_ARGS__), \
+                             [](const auto &test) { return std::string(test.param); })
 
 } // namespace cm_test
 

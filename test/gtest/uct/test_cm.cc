@@ -3,11 +3,11 @@
 
 using namespace cm_test;
 
-class cm_base : public fixture
+class cm_base : public each_manager
 {
 };
 
-TEST_F(cm_base, refuses_bad_parameters_with_their_own_statuses)
+TEST_P(cm_base, refuses_bad_parameters_with_their_own_statuses)
 {
     address         at = listen();
     side           &s  = new_side();
@@ -38,11 +38,11 @@ TEST_F(cm_base, refuses_bad_parameters_with_their_own_statuses)
 
     EXPECT_EQ(UCS_ERR_INVALID_PARAM, create(s, ep_params(s), address()));
     EXPECT_TRUE(logged("IPv4 or IPv6"));
-    EXPECT_EQ(UCS_ERR_INVALID_PARAM, reopen_with("UCX_TCP_CM_CONNECT_TIMEOUT", "0"));
-    EXPECT_TRUE(logged("UCX_TCP_CM_CONNECT_TIMEOUT"));
+    EXPECT_EQ(UCS_ERR_INVALID_PARAM, reopen_with(setting("CONNECT_TIMEOUT"), "0"));
+    EXPECT_TRUE(logged(setting("CONNECT_TIMEOUT")));
 }
 
-TEST_F(cm_base, refuses_a_bad_listener)
+TEST_P(cm_base, refuses_a_bad_listener)
 {
     address               at     = address::loopback();
     uct_listener_params_t params = listener_params();
@@ -62,7 +62,7 @@ TEST_F(cm_base, refuses_a_bad_listener)
     EXPECT_TRUE(logged("conn_request_cb"));
 }
 
-TEST_F(cm_base, carries_private_data_both_ways_from_every_source)
+TEST_P(cm_base, carries_private_data_both_ways_from_every_source)
 {
     address       at   = listen();
     uct_cm_attr_t attr = {UCT_CM_ATTR_FIELD_MAX_CONN_PRIV};
@@ -90,7 +90,7 @@ TEST_F(cm_base, carries_private_data_both_ways_from_every_source)
     }
 }
 
-TEST_F(cm_base, refuses_private_data_one_byte_over_the_limit)
+TEST_P(cm_base, refuses_private_data_one_byte_over_the_limit)
 {
     address at = listen();
     side   &s  = new_side(noise(2049, 0));
@@ -116,7 +116,7 @@ TEST_F(cm_base, refuses_private_data_one_byte_over_the_limit)
     s.expect("connect", UCS_ERR_EXCEEDS_LIMIT);
 }
 
-TEST_F(cm_base, a_callback_that_gives_up_hears_no_more)
+TEST_P(cm_base, a_callback_that_gives_up_hears_no_more)
 {
     address at = listen();
 
@@ -132,7 +132,7 @@ TEST_F(cm_base, a_callback_that_gives_up_hears_no_more)
     EXPECT_TRUE(requests.stays_empty());
 }
 
-TEST_F(cm_base, a_call_out_of_turn_says_why)
+TEST_P(cm_base, a_call_out_of_turn_says_why)
 {
     side &client = dial(listen(), source::resolve);
 
@@ -153,7 +153,7 @@ TEST_F(cm_base, a_call_out_of_turn_says_why)
     server.expect("notify");
 }
 
-TEST_F(cm_base, either_side_disconnects_and_each_hears_of_it_once)
+TEST_P(cm_base, either_side_disconnects_and_each_hears_of_it_once)
 {
     address at = listen();
 
@@ -175,7 +175,7 @@ TEST_F(cm_base, either_side_disconnects_and_each_hears_of_it_once)
     EXPECT_TRUE(counts(UCT_CM_STAT_FAILED, 0));
 }
 
-TEST_F(cm_base, disconnects_may_cross)
+TEST_P(cm_base, disconnects_may_cross)
 {
     auto [client, server] = connect_pair(listen());
 
@@ -188,7 +188,7 @@ TEST_F(cm_base, disconnects_may_cross)
     EXPECT_TRUE(client.stays_empty() && server.stays_empty());
 }
 
-TEST_F(cm_base, a_peer_that_goes_is_reported_at_every_stage)
+TEST_P(cm_base, a_peer_that_goes_is_reported_at_every_stage)
 {
     address at = listen();
 
@@ -220,7 +220,7 @@ TEST_F(cm_base, a_peer_that_goes_is_reported_at_every_stage)
     EXPECT_EQ(UCS_OK, uct_ep_disconnect(client.ep, 0));
 }
 
-TEST_F(cm_base, requests_are_rejected_by_the_user_or_with_their_listener)
+TEST_P(cm_base, requests_are_rejected_by_the_user_or_with_their_listener)
 {
     address at    = listen();
     side   &first = dial(at);
@@ -239,7 +239,7 @@ TEST_F(cm_base, requests_are_rejected_by_the_user_or_with_their_listener)
     EXPECT_TRUE(client.stays_empty() && server.stays_empty());
 }
 
-TEST_F(cm_base, any_callback_may_destroy_its_endpoint)
+TEST_P(cm_base, any_callback_may_destroy_its_endpoint)
 {
     address at = listen();
 
@@ -274,7 +274,7 @@ TEST_F(cm_base, any_callback_may_destroy_its_endpoint)
     }
 }
 
-TEST_F(cm_base, a_callback_may_close_the_listener_and_the_manager)
+TEST_P(cm_base, a_callback_may_close_the_listener_and_the_manager)
 {
     address at = listen();
 
@@ -288,7 +288,7 @@ TEST_F(cm_base, a_callback_may_close_the_listener_and_the_manager)
     client.expect("resolve");
 }
 
-TEST_F(cm_base, closing_a_manager_destroys_what_is_left_with_a_warning)
+TEST_P(cm_base, closing_a_manager_destroys_what_is_left_with_a_warning)
 {
     auto [client, server] = connect_pair(listen());
 
@@ -299,7 +299,7 @@ TEST_F(cm_base, closing_a_manager_destroys_what_is_left_with_a_warning)
     EXPECT_TRUE(client.stays_empty() && server.stays_empty());
 }
 
-TEST_F(cm_base, another_worker_accepts_a_request_and_outlives_the_listeners)
+TEST_P(cm_base, another_worker_accepts_a_request_and_outlives_the_listeners)
 {
     uct_worker_h first_worker = worker;
     uct_cm_h     first_cm     = cm;
@@ -315,3 +315,5 @@ TEST_F(cm_base, another_worker_accepts_a_request_and_outlives_the_listeners)
     client.destroy();
     server.expect("disconnect");
 }
+
+CM_TEST_OVER(cm_base, "tcp", "udp");

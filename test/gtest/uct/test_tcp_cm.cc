@@ -1,4 +1,4 @@
-/* What the TCP connection manager adds to its base: addresses, deadlines and bytes on the wire.
+/* What the TCP connection manager adds to its base: deadlines, sockets and bytes on the wire.
  * All traffic is between sockets that the tests open on loopback. */
 #include "cm_fixture.h"
 
@@ -6,10 +6,7 @@
 #include <ucs/sys/fd.h>
 
 #include <fstream>
-#include <net/if.h>
 #include <netinet/tcp.h>
-#include <sys/ioctl.h>
-#include <thread>
 
 using namespace cm_test;
 using namespace std::string_literals;
@@ -17,63 +14,16 @@ using namespace std::string_literals;
 class tcp_cm : public fixture
 {
   protected:
+    const char *manager() const override
+    {
+        return "tcp";
+    }
+
     const std::string request_hi = "WFCM\1\1\2\0hi"s;
     const std::string accept_ok  = "WFCM\1\2\2\0ok"s;
     const std::string reject     = "WFCM\1\3\0\0"s;
     const std::string notify     = "WFCM\1\4\0\0"s;
     const std::string disconnect = "WFCM\1\5\0\0"s;
-
-    /* Runs `body` on a thread with a network namespace of its own. */
-    static void isolated(const std::function<void()> &body)
-    {
-        int error = 0;
-
-        std::thread([&] {
-            if (unshare(CLONE_NEWNET) == 0) {
-                body();
-            } else {
-                error = errno;
-            }
-        }).join();
-        if (error != 0) {
-            GTEST_SKIP() << "cannot make a network namespace: " << strerror(error);
-        }
-    }
-
-    static void set_loopback(bool is_up)
-    {
-        raw_socket control;
-        ifreq      request = {"lo"};
-
-        request.ifr_flags = is_up ? IFF_UP : 0;
-        EXPECT_EQ(0, ioctl(control.fd, SIOCSIFFLAGS, &request));
-    }
-
-    void check_addresses(int family)
-    {
-        address at      = listen(address::loopback(family));
-        side   &client  = dial(at);
-        event   request = requests.expect("request");
-        side   &server  = accept(request.request);
-        address from, to;
-
-        EXPECT_EQ("lo", request.device);
-        EXPECT_EQ(request.device_address, client.expect("connect").device_address);
-        uct_cm_ep_addresses(client.ep, &from.storage, &to.storage);
-        EXPECT_EQ(request.client + at.text(), from.text() + to.text());
-        uct_cm_ep_addresses(server.ep, &to.storage, &from.storage);
-        EXPECT_EQ(request.client + at.text(), from.text() + to.text());
-    }
-
-    ucs_status_t dial_from(side &client, const address &from, const address &to)
-    {
-        uct_ep_params_t params = ep_params(client);
-        ucs_sock_addr_t local  = {from.get(), from.size()};
-
-        params.field_mask |= UCT_EP_PARAM_FIELD_LOCAL_SOCKADDR;
-        params.local_sockaddr = &local;
-        return create(client, params, to);
-    }
 
     static std::string service_thread_switches()
     {
@@ -89,22 +39,6 @@ class tcp_cm : public fixture
         return "";
     }
 };
-
-TEST_F(tcp_cm, both_ends_know_their_ipv4_addresses)
-{
-    check_addresses(AF_INET);
-}
-
-TEST_F(tcp_cm, both_ends_know_their_ipv6_addresses)
-{
-    raw_socket probe(socket(AF_INET6, SOCK_STREAM, 0));
-    address    at = address::loopback(AF_INET6);
-
-    if (bind(probe.fd, at.get(), at.size()) < 0) {
-        GTEST_SKIP() << "loopback has no IPv6 address";
-    }
-    check_addresses(AF_INET6);
-}
 
 TEST_F(tcp_cm, a_port_in_use_is_busy_but_a_restarted_server_listens_at_once)
 {
@@ -149,19 +83,6 @@ TEST_F(tcp_cm, a_client_that_came_too_early_is_told_so_and_can_try_again)
     itself.expect("connect", UCS_ERR_NOT_CONNECTED);
 
     connect_pair(listen(at));
-}
-
-TEST_F(tcp_cm, a_client_connects_from_the_address_that_it_names)
-{
-    address at = listen(), from = address::loopback();
-    side   &client = new_side();
-
-    EXPECT_EQ(UCS_ERR_INVALID_PARAM, dial_from(client, address::loopback(AF_INET6), at));
-    EXPECT_TRUE(logged("both be IPv4"));
-
-    ((sockaddr_in *)from.get())->sin_addr.s_addr = htonl(INADDR_LOOPBACK + 1);
-    EXPECT_EQ(UCS_OK, dial_from(client, from, at));
-    EXPECT_TRUE(mentions(requests.expect("request").client, "127.0.0.2:"));
 }
 
 TEST_F(tcp_cm, dropped_packets_end_at_the_deadline)
@@ -350,35 +271,6 @@ TEST_F(tcp_cm, nothing_wakes_while_idle)
         is_still = (before == service_thread_switches()) && (clock() - cpu < CLOCKS_PER_SEC / 10);
     }
     EXPECT_TRUE(is_still);
-}
-
-TEST_F(tcp_cm, a_host_with_no_route_is_unreachable)
-{
-    isolated([this] {
-        side &client = dial(address::loopback());
-
-        client.expect("connect", UCS_ERR_UNREACHABLE);
-        EXPECT_TRUE(mentions(client.reason(), "unreachable"));
-    });
-}
-
-TEST_F(tcp_cm, a_host_that_falls_silent_is_found_when_idle_and_with_a_message_in_flight)
-{
-    ASSERT_EQ(UCS_OK, reopen_with("UCX_TCP_CM_SILENCE_TIMEOUT", "2s"));
-    isolated([this] {
-        set_loopback(true);
-        address at            = listen();
-        auto [client, server] = connect_pair(at);
-        side &waiting         = dial(at);
-
-        next_request();
-        set_loopback(false);
-        EXPECT_EQ(UCS_OK, uct_ep_disconnect(server.ep, 0));
-        client.expect("disconnect");
-        server.expect("disconnect");
-        waiting.expect("connect", UCS_ERR_UNREACHABLE);
-        EXPECT_TRUE(mentions(client.reason(), "timed out"));
-    });
 }
 
 TEST(tcp_cm_wire, only_requests_and_acceptances_have_data_and_at_most_2048_bytes)
