@@ -23,10 +23,13 @@ test_gtest_weft_gtest_SOURCES += \
 
 test_gtest_weft_gtest_SOURCES += \
     test/gtest/uct/iface_pair.h \
+    test/gtest/uct/link_node.h \
     test/gtest/uct/test_config.cc \
     test/gtest/uct/test_iface.cc \
     test/gtest/uct/test_link.cc \
     test/gtest/uct/test_md.cc \
+    test/gtest/uct/test_udp.cc \
+    test/gtest/uct/test_udp_sim.cc \
     test/gtest/uct/transport.h
 
 test_gtest_weft_gtest_SOURCES += \

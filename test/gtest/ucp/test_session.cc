@@ -1,6 +1,8 @@
 /* Flushing and closing endpoints, and the life of the session and the link that they share. */
 #include "tag_fixture.h"
 
+#include <ucp/core/ep.h>
+
 #include <dirent.h>
 #include <random>
 
@@ -223,10 +225,18 @@ TEST_P(ucp_session_life, an_unused_one_gives_up_its_link_and_keeps_its_messages)
 
     for (unsigned round = 0; round < 3; ++round) {
         ASSERT_TRUE(delivers(ep, b, LONG));
-        EXPECT_GT(count_fds(), idle_fds);
+        const uct_link_iface_t *iface       = ep->session->link->iface;
+        auto                    count_links = [&] {
+            ucs_async_lock(iface->worker->async);
+            size_t count = ucs_list_length(const_cast<ucs_list_link_t *>(&iface->links));
+            ucs_async_unlock(iface->worker->async);
+            return count;
+        };
+
         send(ep, MEDIUM / 2, round);
         EXPECT_EQ(UCS_OK, close_ep(ep));
-        ASSERT_TRUE(progress_until([&] { return count_fds() == idle_fds; }));
+        ASSERT_TRUE(
+            progress_until([&] { return (count_links() == 0) && (count_fds() == idle_fds); }));
         ep = a->connect(*b);
     }
     for (unsigned round = 0; round < 3; ++round) {
