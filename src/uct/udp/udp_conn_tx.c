@@ -4,7 +4,7 @@
 
 enum {
     UCT_UDP_OVERTAKEN   = 3, /* later serials that show a datagram to be lost and not just late */
-    UCT_UDP_MAX_BACKOFF = 20
+    UCT_UDP_MAX_BACKOFF = 40
 };
 
 void uct_udp_conn_init(uct_udp_conn_t *conn, const uct_udp_limits_t *limits, uint8_t *memory,
@@ -386,8 +386,9 @@ static ucs_time_t uct_udp_conn_probe_time(const uct_udp_conn_t *conn)
                        conn->tx.sent_at + ucs_min(keepalive, UCT_UDP_MAX_PROBE_GAP));
     }
 
+    /* A probe is small, so the wait doubles only with every second one. */
     timeout = uct_udp_path_timeout(&conn->path) + (conn->tx.was_urgent ? 0 : UCT_UDP_ACK_DELAY);
-    timeout = ucs_min(timeout, UCT_UDP_MAX_PROBE_GAP) << conn->tx.backoff;
+    timeout = ucs_min(timeout, UCT_UDP_MAX_PROBE_GAP) << (conn->tx.backoff / 2);
     return conn->tx.sent_at + ucs_min(timeout, UCT_UDP_MAX_PROBE_GAP);
 }
 

@@ -10,14 +10,14 @@
 
 #define UCT_UDP_FIRST_ROUND_TRIP (1 * UCS_NSEC_PER_MSEC)
 #define UCT_UDP_JITTER           (20 * UCS_NSEC_PER_USEC)
-#define UCT_UDP_QUEUE_DELAY      (500 * UCS_NSEC_PER_USEC)
+#define UCT_UDP_QUEUE_DELAY      (100 * UCS_NSEC_PER_USEC)
 #define UCT_UDP_REGROW_PERIOD    (30 * UCS_NSEC_PER_SEC)
 
 enum {
-    UCT_UDP_MIN_WINDOW   = 4 * 1440,
+    UCT_UDP_MIN_WINDOW   = 2 * 1440,
     UCT_UDP_FIRST_WINDOW = 64 * 1024,
-    UCT_UDP_QUEUED_STEP  = 1440,
-    UCT_UDP_CLEAR_STEP   = 8 * 1024,
+    UCT_UDP_MIN_STEP  = 1440,
+    UCT_UDP_MAX_STEP   = 8 * 1024,
     UCT_UDP_STRIKES      = 6
 };
 
@@ -50,6 +50,14 @@ static int uct_udp_path_has_queue(const uct_udp_path_t *path)
     return ucs_min(path->smoothed, path->latest) > path->least + UCT_UDP_QUEUE_DELAY;
 }
 
+/* What the window gains in a round trip. A small one gains more for its size, so shares even out. */
+static size_t uct_udp_path_step(const uct_udp_path_t *path)
+{
+    return uct_udp_path_has_queue(path)
+               ? UCT_UDP_MIN_STEP
+               : ucs_min(UCT_UDP_MIN_STEP + path->window / 32, (size_t)UCT_UDP_MAX_STEP);
+}
+
 void uct_udp_path_on_arrival(uct_udp_path_t *path, size_t bytes, size_t in_flight)
 {
     /* A window that is not used says nothing of the network. */
@@ -57,13 +65,7 @@ void uct_udp_path_on_arrival(uct_udp_path_t *path, size_t bytes, size_t in_fligh
         return;
     }
 
-    if (path->cut_at == 0) {
-        path->window += bytes;
-    } else {
-        path->window += bytes *
-                        (uct_udp_path_has_queue(path) ? UCT_UDP_QUEUED_STEP : UCT_UDP_CLEAR_STEP) /
-                        path->window;
-    }
+    path->window += (path->cut_at == 0) ? bytes : (bytes * uct_udp_path_step(path) / path->window);
 }
 
 void uct_udp_path_on_loss(uct_udp_path_t *path, size_t bytes, ucs_time_t sent_at, ucs_time_t now)

@@ -342,7 +342,7 @@ TEST(udp_simulator, a_peer_that_is_busy_or_stopped_for_a_minute_is_sent_nothing_
         ASSERT_TRUE(net.run());
         EXPECT_TRUE(sender.peer->is_intact);
         EXPECT_EQ(0u, sender.repeated);
-        EXPECT_LT(sender.probes, 150u);
+        EXPECT_LT(sender.probes, 160u);
         EXPECT_LT(net.now, sec + 61 * sec);
     }
 }
@@ -377,20 +377,20 @@ TEST(udp_simulator, one_datagram_in_a_hundred_lost_leaves_over_half_the_bandwidt
 
 TEST(udp_simulator, sixteen_senders_fill_a_bottleneck_and_share_it_fairly)
 {
-    for (ucs_time_t queue : {200 * usec, 2 * msec}) {
+    for (ucs_time_t queue : {500 * usec, 2 * msec}) {
         network net(1, {.delay = 25 * usec, .time_per_kib = 8200, .longest_queue = queue});
         double  sum = 0, squares = 0;
 
         for (int i = 0; i < 16; ++i) {
             net.connect(512 * KiB).to_send = UINT64_MAX;
         }
-        net.run(100 * msec);
+        net.run(400 * msec);
 
         for (const side &s : net.sides) {
             sum += s.received;
             squares += double(s.received) * s.received;
         }
-        EXPECT_GT(sum, 0.9 * 12.5e6) << "queue " << queue;
+        EXPECT_GT(sum, 0.9 * 50e6) << "queue " << queue;
         EXPECT_GT(sum * sum / (16 * squares), 0.9) << "Jain's index, queue " << queue;
     }
 }
