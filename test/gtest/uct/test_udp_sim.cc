@@ -377,7 +377,7 @@ TEST(udp_simulator, one_datagram_in_a_hundred_lost_leaves_over_half_the_bandwidt
 
 TEST(udp_simulator, sixteen_senders_fill_a_bottleneck_and_share_it_fairly)
 {
-    for (ucs_time_t queue : {500 * usec, 2 * msec}) {
+    for (ucs_time_t queue : {msec, 4 * msec}) {
         network net(1, {.delay = 25 * usec, .time_per_kib = 8200, .longest_queue = queue});
         double  sum = 0, squares = 0;
 
