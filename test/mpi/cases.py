@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 import proofs
-from clients import MPIS, OPEN_MPIS, build, launcher, mca
+from clients import HERE, MPIS, OPEN_MPIS, build, launcher, mca
 from sandbox import Command
 
-TRANSPORTS = ["sm", "tcp"]
+TRANSPORTS = ["sm", "tcp", "udp"]
 UCC_ON = mca(coll_ucc_enable=1, coll_ucc_priority=100)
 NOTICE = "never opened Weft"
 MESSAGES = ["p2p.expected", "p2p.strided"]
@@ -154,6 +154,16 @@ def other_hosts(setup: Setup, client: str) -> Job:
                [*carried("tcp"), proofs.says('^host: "host1"'), proofs.says('^host: "host2"')])
 
 
+def lossy(setup: Setup, client: str, *, choices: Sequence[str]) -> Job:
+    """Between two hosts, each of which drops one datagram in twenty."""
+    forward = ["-x", "UCX_TLS"] if client in OPEN_MPIS else []
+    return Job(["env", "LOSS=5", "UCX_TLS=udp,self", HERE / "two-hosts", *weft_run(setup),
+                *launcher(client, 2, other_hosts=True), *forward,
+                *setup.torture(client, "mpi", choices)],
+               [*carried("udp"), proofs.crosses_hosts(), proofs.loses_packets(),
+                proofs.says(r"\bretransmits: [1-9]")])
+
+
 def one_sided(setup: Setup, client: str, *, api: str, choices: Sequence[str] = ()) -> Job:
     """Over TCP, because a store into a local peer's memory passes no counter."""
     return Job(["env", "UCX_TLS=tcp,self", "UCX_NET_DEVICES=lo", *weft_run(setup),
@@ -186,6 +196,12 @@ def weft_run_cases() -> Iterator[Case]:
     yield Case("openmpi-5", "weft-run ucc", with_ucc)
 
 
+def loss_cases() -> Iterator[Case]:
+    for client in MPIS:
+        for label, choices in (("messages", MESSAGES), ("p2p", P2P), ("rma", ["rma"])):
+            yield Case(client, f"loss {label}", functools.partial(lossy, choices=choices))
+
+
 GROUPS: dict[str, Callable[[], Iterator[Case]]] = {
     **{group: functools.partial(mpi_cases, group) for group in RUNS},
-    "shmem": shmem_cases, "ucc": ucc_cases, "weft-run": weft_run_cases}
+    "shmem": shmem_cases, "ucc": ucc_cases, "weft-run": weft_run_cases, "loss": loss_cases}

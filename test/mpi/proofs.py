@@ -54,10 +54,15 @@ def loads_only(libraries: list[Path], program: Path, ranks: int) -> Check:
 def takes_route(tls: str) -> Check:
     def check(outcome: Outcome) -> None:
         carried, launching = outcome.loopback_bytes, 1 << 20
-        if (carried < payload(outcome) if tls == "tcp"
+        if (carried < payload(outcome) if tls != "sm"
                 else carried > launching + payload(outcome) / 2):
             raise Failure(f"loopback carried {carried} bytes for a payload of {payload(outcome)}")
     return check
+
+
+def loses_packets() -> Check:
+    """For a job that ran under two-hosts with LOSS set."""
+    return says(r"\bcounter packets [1-9]\d* .*drop$", 2)
 
 
 def crosses_hosts() -> Check:

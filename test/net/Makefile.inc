@@ -17,6 +17,7 @@ test_net_weft_net_SOURCES += test/net/test_paths.cc
 test_net_weft_net_SOURCES += test/net/test_server.cc
 test_net_weft_net_SOURCES += test/net/test_settings.cc
 test_net_weft_net_SOURCES += test/net/test_soak.cc
+test_net_weft_net_SOURCES += test/net/test_udp.cc
 test_net_weft_net_SOURCES += test/net/host.h
 test_net_weft_net_SOURCES += test/net/node.h
 test_net_weft_net_SOURCES += test/net/process.h

@@ -154,25 +154,22 @@ site::site(route way) : way(way), server_host("server")
 {
     if (!way.is_local()) {
         m_client_host = std::make_unique<host>("client");
-        server_host.plug("eth0", (way.over == medium::ipv6) ? "fd00::1/64" : "10.0.0.1/24");
-        m_client_host->plug("eth0", (way.over == medium::ipv6) ? "fd00::2/64" : "10.0.0.2/24");
+        server_host.plug("eth0", way.is_ipv6() ? "fd00::1/64" : "10.0.0.1/24");
+        m_client_host->plug("eth0", way.is_ipv6() ? "fd00::2/64" : "10.0.0.2/24");
     }
 }
 
 setup site::settings(setup how) const
 {
-    if (way.over == medium::tcp) {
-        how.env["UCX_TLS"] = "tcp";
+    if ((way.over == medium::tcp) || way.is_udp()) {
+        how.env["UCX_TLS"] = way.is_udp() ? "udp" : "tcp";
     }
     return how;
 }
 
 socket_address site::server_address() const
 {
-    return {way.is_local()               ? "127.0.0.1"
-            : (way.over == medium::ipv6) ? "fd00::1"
-                                         : "10.0.0.1",
-            port};
+    return {way.is_local() ? "127.0.0.1" : way.is_ipv6() ? "fd00::1" : "10.0.0.1", port};
 }
 
 void site::offer(process &server)
@@ -207,7 +204,7 @@ void site::connect(process &client, process &server)
     }
     exchange(client, at_client, server, at_server);
 
-    const char *expected = (way.over == medium::shm) ? "posix" : "tcp";
+    const char *expected = (way.over == medium::shm) ? "posix" : way.is_udp() ? "udp" : "tcp";
     client.run([=](node &n) { EXPECT_EQ(expected, n.transport(at_client)); });
     server.run([=](node &n) { EXPECT_EQ(expected, n.transport(at_server)); });
 }

@@ -166,10 +166,22 @@ routes each(std::initializer_list<medium> media, std::initializer_list<meeting> 
     return result;
 }
 
+routes with_udp(routes others)
+{
+    routes result = others;
+
+    for (route way : others) {
+        if (way.over == others.front().over) {
+            result.push_back({medium::udp, way.by});
+        }
+    }
+    return result;
+}
+
 scenario_entry::scenario_entry(const char *suite, const char *name, const routes &on,
                                void (*body)(route))
 {
-    static const char *const media[]    = {"/shm", "/tcp", "/ipv4", "/ipv6"};
+    static const char *const media[]    = {"/shm", "/tcp", "/ipv4", "/ipv6", "/udp", "/udp6"};
     static const char *const meetings[] = {"_address", "_listener"};
 
     for (route way : on) {

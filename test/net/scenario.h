@@ -9,8 +9,8 @@
 #include <string>
 #include <vector>
 
-/* The first two are on one host, and the others between two. */
-enum class medium { shm, tcp, ipv4, ipv6 };
+/* The first two are on one host, and the others between two: by TCP, and by UDP. */
+enum class medium { shm, tcp, ipv4, ipv6, udp, udp6 };
 enum class meeting { address, listener };
 
 struct route {
@@ -21,12 +21,25 @@ struct route {
     {
         return (over == medium::shm) || (over == medium::tcp);
     }
+
+    bool is_udp() const
+    {
+        return (over == medium::udp) || (over == medium::udp6);
+    }
+
+    bool is_ipv6() const
+    {
+        return (over == medium::ipv6) || (over == medium::udp6);
+    }
 };
 
 using routes = std::vector<route>;
 
 routes each(std::initializer_list<medium>  media,
             std::initializer_list<meeting> meetings = {meeting::address, meeting::listener});
+
+/* For a promise that does not rest on the kernel of a stopped process. */
+routes with_udp(routes others);
 
 #define LOCAL   each({medium::shm, medium::tcp})
 #define NETWORK each({medium::ipv4, medium::ipv6})

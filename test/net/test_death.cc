@@ -13,7 +13,7 @@ static void expect_death(process &survivor, size_t ep, double killed_at, origin 
         from);
 }
 
-SCENARIO(death, wakes_an_idle_client_with_one_callback_for_each_endpoint, ALL)
+SCENARIO(death, wakes_an_idle_client_with_one_callback_for_each_endpoint, with_udp(ALL))
 {
     connected_pair p(way);
 
@@ -34,7 +34,7 @@ SCENARIO(death, wakes_an_idle_client_with_one_callback_for_each_endpoint, ALL)
     EXPECT_GE(printed("the peer's process ended without closing"), 1u);
 }
 
-SCENARIO(death, reaches_a_polling_server_whose_other_peers_carry_on, ALL)
+SCENARIO(death, reaches_a_polling_server_whose_other_peers_carry_on, with_udp(ALL))
 {
     connected_pair p(way, {.can_sleep = false});
     process        other(p.client_host(), p.settings());
@@ -92,7 +92,7 @@ static void start_one_of_each(node &n, const region &remote, ucp_rkey_h key)
     n.flush(0);
 }
 
-SCENARIO(death, completes_every_bound_operation_once_with_an_error, ALL)
+SCENARIO(death, completes_every_bound_operation_once_with_an_error, with_udp(ALL))
 {
     static ucp_rkey_h key;
     connected_pair    p(way);
@@ -124,7 +124,7 @@ SCENARIO(death, completes_every_bound_operation_once_with_an_error, ALL)
     });
 }
 
-SCENARIO(death, fails_the_receive_of_a_message_whose_payload_died_with_its_sender, LOCAL)
+SCENARIO(death, fails_the_receive_of_a_message_whose_payload_died_with_its_sender, with_udp(LOCAL))
 {
     connected_pair p(way);
 
@@ -134,7 +134,7 @@ SCENARIO(death, fails_the_receive_of_a_message_whose_payload_died_with_its_sende
     p.server.run([](node &n) { EXPECT_EQ(UCS_ERR_CONNECTION_RESET, n.wait(n.recv(1, 4 * MiB))); });
 }
 
-SCENARIO(death, ends_a_close_that_was_waiting_for_the_peer, LOCAL)
+SCENARIO(death, ends_a_close_that_was_waiting_for_the_peer, with_udp(LOCAL))
 {
     connected_pair p(way);
 
@@ -143,7 +143,7 @@ SCENARIO(death, ends_a_close_that_was_waiting_for_the_peer, LOCAL)
     p.client.run([](node &n) { EXPECT_EQ(UCS_ERR_CONNECTION_RESET, n.wait(n.ops.back(), 2)); });
 }
 
-SCENARIO(death, before_the_peer_has_answered_fails_the_endpoint, ALL)
+SCENARIO(death, before_the_peer_has_answered_fails_the_endpoint, with_udp(ALL))
 {
     site    s(way);
     process server(s.server_host, s.settings()), client(s.client_host(), s.settings());
@@ -160,7 +160,7 @@ SCENARIO(death, before_the_peer_has_answered_fails_the_endpoint, ALL)
 }
 
 SCENARIO(death, of_a_client_that_has_just_been_accepted_fails_its_endpoint,
-         each({medium::shm, medium::tcp, medium::ipv4}, {meeting::listener}))
+         each({medium::shm, medium::tcp, medium::ipv4, medium::udp}, {meeting::listener}))
 {
     site    s(way);
     process server(s.server_host, s.settings()), client(s.client_host(), s.settings());
@@ -291,10 +291,11 @@ SCENARIO(slow, a_host_that_falls_silent_in_mid_handshake_is_found_within_60_s, e
     server.kill();
 }
 
-SCENARIO(slow, stopped_and_busy_peers_are_alive_after_a_minute, each({medium::shm, medium::ipv4}))
+SCENARIO(slow, stopped_and_busy_peers_are_alive_after_a_minute,
+         with_udp(each({medium::shm, medium::ipv4})))
 {
     connected_pair p(way);
-    process        busy(p.client_host());
+    process        busy(p.client_host(), p.settings());
     region         remote = p.client.run([](node &n) { return n.map(64 * MiB, false); });
 
     p.connect(busy, p.server);

@@ -33,7 +33,7 @@ static void leave_input_unread(process &peer)
     peer.run([](node &n) { n.finish(n.send(0, 999, 8)); });
 }
 
-SCENARIO(delivery, a_completed_send_arrives_though_its_sender_does_nothing, ALL)
+SCENARIO(delivery, a_completed_send_arrives_though_its_sender_does_nothing, with_udp(ALL))
 {
     connected_pair p(way);
 
@@ -56,7 +56,7 @@ SCENARIO(delivery, a_sender_closes_and_exits_without_its_stopped_receiver, ALL)
     EXPECT_EQ(0u, printed("\n"));
 }
 
-SCENARIO(delivery, a_completed_send_arrives_though_its_sender_exits_without_closing, ALL)
+SCENARIO(delivery, a_completed_send_arrives_though_its_sender_exits_without_closing, with_udp(ALL))
 {
     connected_pair p(way);
 
@@ -68,7 +68,7 @@ SCENARIO(delivery, a_completed_send_arrives_though_its_sender_exits_without_clos
 }
 
 SCENARIO(delivery, a_sender_may_come_and_go_before_its_receiver_first_calls_progress,
-         each({medium::shm, medium::tcp, medium::ipv4}, {meeting::address}))
+         each({medium::shm, medium::tcp, medium::ipv4, medium::udp}, {meeting::address}))
 {
     site    s(way);
     process server(s.server_host, s.settings()), client(s.client_host(), s.settings());
@@ -81,7 +81,7 @@ SCENARIO(delivery, a_sender_may_come_and_go_before_its_receiver_first_calls_prog
 }
 
 SCENARIO(delivery, a_client_may_come_and_go_while_its_server_makes_no_call_after_accepting,
-         each({medium::shm, medium::tcp, medium::ipv4}, {meeting::listener}))
+         each({medium::shm, medium::tcp, medium::ipv4, medium::udp}, {meeting::listener}))
 {
     site    s(way);
     process server(s.server_host, s.settings()), client(s.client_host(), s.settings());
@@ -95,11 +95,12 @@ SCENARIO(delivery, a_client_may_come_and_go_while_its_server_makes_no_call_after
     server.run(&recv_burst);
 }
 
-SCENARIO(delivery, outlasts_an_outage_during_which_the_sender_exits, each({medium::ipv4}))
+SCENARIO(delivery, outlasts_an_outage_during_which_the_sender_exits,
+         each({medium::ipv4, medium::udp}))
 {
     for (bool closes : {true, false}) {
         static site s(way);
-        process     server(s.server_host), client(s.client_host());
+        process     server(s.server_host, s.settings()), client(s.client_host(), s.settings());
 
         s.connect(client, server);
         leave_input_unread(server);
@@ -198,7 +199,7 @@ SCENARIO(closing, an_endpoint_made_while_the_old_connection_goes_keeps_its_opera
     p.server.run([](node &n) { n.finish_all(); });
 }
 
-SCENARIO(cancel, withdraws_a_send_that_has_not_been_matched, LOCAL)
+SCENARIO(cancel, withdraws_a_send_that_has_not_been_matched, with_udp(LOCAL))
 {
     connected_pair p(way);
 
@@ -213,7 +214,7 @@ SCENARIO(cancel, withdraws_a_send_that_has_not_been_matched, LOCAL)
     p.server.run([](node &n) { n.finish(n.recv(1, 8)); });
 }
 
-SCENARIO(cancel, loses_to_a_receiver_that_has_matched, LOCAL)
+SCENARIO(cancel, loses_to_a_receiver_that_has_matched, with_udp(LOCAL))
 {
     connected_pair p(way);
 
@@ -339,7 +340,7 @@ SCENARIO(flood, stays_within_the_default_limit_and_loses_nothing,
     check_flood(way, {}, 256 * MiB);
 }
 
-SCENARIO(flood, stays_within_a_chosen_limit_and_loses_nothing, LOCAL)
+SCENARIO(flood, stays_within_a_chosen_limit_and_loses_nothing, with_udp(LOCAL))
 {
     check_flood(way, {{{"UCX_UNEXPECTED_LIMIT", "8m"}}}, 8 * MiB);
 }

@@ -21,7 +21,7 @@ struct maze {
         for (int net : {2, 3}) {
             server.plug("eth" + std::to_string(net), ip(net, 1) + prefix());
             client.plug("eth" + std::to_string(net), ip(net, 2) + prefix());
-            server.drop("iifname eth" + std::to_string(net) + " tcp dport " + std::to_string(port));
+            server.drop("iifname eth" + std::to_string(net) + " th dport " + std::to_string(port));
         }
 
         /* Every host has this one, on its containers' bridge. */
@@ -52,7 +52,8 @@ struct maze {
 
     const bool  is_ipv6;
     const host  server{"server"}, client{"client"};
-    const setup fixed_port = {{{"UCX_TCP_PORT_RANGE", std::to_string(port)}}};
+    const setup fixed_port = {{{"UCX_TCP_PORT_RANGE", std::to_string(port)},
+                               {"UCX_UDP_PORT_RANGE", std::to_string(port)}}};
 };
 
 void expect_path_within_a_second(process &client, process &server)
@@ -105,10 +106,12 @@ SCENARIO(slow, with_no_working_address_the_error_comes_in_10_s_and_names_each, B
         EXPECT_EQ(UCS_ERR_UNREACHABLE, n.eps[0].error);
     });
     EXPECT_EQ(1u, printed("cannot reach server:" + std::to_string(server.pid)));
-    EXPECT_EQ(1u, named(1, "Network is unreachable"));
-    EXPECT_EQ(1u, named(2, "no answer"));
-    EXPECT_EQ(1u, named(3, "no answer"));
-    EXPECT_EQ(1u, named(4, "a different worker"));
+
+    /* By TCP and by UDP. */
+    EXPECT_EQ(2u, named(1, "Network is unreachable"));
+    EXPECT_EQ(2u, named(2, "no answer"));
+    EXPECT_EQ(2u, named(3, "no answer"));
+    EXPECT_EQ(2u, named(4, "a different worker"));
 }
 
 SCENARIO(slow, a_listener_behind_a_firewall_is_an_error_in_10_s_that_names_it,
@@ -124,7 +127,8 @@ SCENARIO(slow, a_listener_behind_a_firewall_is_an_error_in_10_s_that_names_it,
     EXPECT_EQ(1u, printed((way.over == medium::ipv6) ? "fd00::1:7000" : "10.0.0.1:7000"));
 }
 
-SCENARIO(paths, a_client_behind_nat_needs_only_its_outgoing_connection, each({medium::ipv4}))
+SCENARIO(paths, a_client_behind_nat_needs_only_its_outgoing_connection,
+         each({medium::ipv4, medium::udp}))
 {
     const host outside("server"), router("router"), inside("client");
 
@@ -137,7 +141,8 @@ SCENARIO(paths, a_client_behind_nat_needs_only_its_outgoing_connection, each({me
                  "add chain ip nat out { type nat hook postrouting priority 100; };"
                  "add rule ip nat out oifname eth0 masquerade'");
 
-    process              server(outside), client(inside);
+    const setup          how = {{{"UCX_TLS", way.is_udp() ? "udp" : "all"}}};
+    process              server(outside, how), client(inside, how);
     const socket_address at("10.0.0.1", site::port);
 
     if (way.by == meeting::listener) {

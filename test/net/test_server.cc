@@ -6,7 +6,8 @@
 #include <netinet/in.h>
 #include <sys/resource.h>
 
-#define LISTENERS each({medium::shm, medium::tcp, medium::ipv4, medium::ipv6}, {meeting::listener})
+#define LISTENERS \
+    with_udp(each({medium::shm, medium::tcp, medium::ipv4, medium::ipv6}, {meeting::listener}))
 
 SCENARIO(server, restarts_on_its_port_at_once_and_is_reached_by_its_old_client, LISTENERS)
 {
@@ -34,7 +35,8 @@ SCENARIO(server, a_client_that_came_too_early_or_was_rejected_can_try_again, LIS
     };
 
     expect_failure(UCS_ERR_NOT_CONNECTED);
-    EXPECT_EQ(1u, printed(":7000: nothing listens there"));
+    EXPECT_EQ(way.is_udp() ? 2u : 1u, printed(":7000: nothing listens there"))
+        << "TCP is tried too";
 
     s.offer(server);
     server.run([](node &n) { n.rejects = true; });
@@ -220,8 +222,9 @@ SCENARIO(descriptors, a_worker_that_lacks_them_fails_clearly_and_leaks_none,
 
 SCENARIO(descriptors, a_client_that_lacks_them_gets_a_clear_error_and_can_try_again, LOCAL)
 {
-    site    s(way);
-    process server(s.server_host, s.settings()), client(s.client_host(), s.settings());
+    site        s(way);
+    const setup how = s.settings({{{"UCX_TLS", "^udp"}}}); /* which needs none */
+    process     server(s.server_host, how), client(s.client_host(), how);
 
     s.offer(server);
     client.run([](node &) { use_up_descriptors(0); });
@@ -231,7 +234,7 @@ SCENARIO(descriptors, a_client_that_lacks_them_gets_a_clear_error_and_can_try_ag
                   n.wait_error(0, 2));
         release_descriptors(n);
     });
-    EXPECT_GE(printed("ulimit -n"), 1u);
+    EXPECT_GE(printed("ulimit -n'); with UCX_TLS=udp one descriptor serves all peers"), 1u);
     s.connect(client, server);
 }
 

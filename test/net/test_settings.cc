@@ -6,9 +6,10 @@
 SCENARIO(settings, a_dropped_port_is_named_after_the_connect_timeout, BY_ADDRESS)
 {
     site        s(way);
-    const setup how =
-        s.settings({{{"UCX_TCP_PORT_RANGE", "7100"}, {"UCX_TCP_CONNECT_TIMEOUT", "100ms"}}});
-    process server(s.server_host, how), client(s.client_host(), how);
+    const setup how = s.settings({{{"UCX_TLS", "tcp"},
+                                   {"UCX_TCP_PORT_RANGE", "7100"},
+                                   {"UCX_TCP_CONNECT_TIMEOUT", "100ms"}}});
+    process     server(s.server_host, how), client(s.client_host(), how);
 
     s.server_host.drop("tcp dport 7100");
     client.run([address = server.run([](node &n) { return n.address(); })](node &n) {

@@ -20,7 +20,8 @@ static void exchange_every_size(connected_pair &p)
     }
 }
 
-SCENARIO(udp, a_lossy_network_loses_no_message_and_the_counters_show_it, each({medium::udp, medium::udp6}))
+SCENARIO(udp, a_lossy_network_loses_no_message_and_the_counters_show_it,
+         each({medium::udp, medium::udp6}))
 {
     site    s(way);
     setup   how = s.settings({{{"UCX_STATS_DEST", "stderr"}}});
@@ -53,7 +54,7 @@ SCENARIO(udp, a_path_whose_mtu_falls_carries_on, BOTH_IPS)
 
 SCENARIO(udp, a_router_that_reports_a_smaller_mtu_is_heeded, UDP)
 {
-    const host near("client"), router("router"), far("server");
+    const host  near("client"), router("router"), far("server");
     const setup how = {{{"UCX_TLS", "udp"}, {"UCX_UDP_OFFLOAD", "n"}}};
 
     near.plug("eth0", "10.0.1.2/24", "near");
@@ -72,18 +73,18 @@ SCENARIO(udp, a_router_that_reports_a_smaller_mtu_is_heeded, UDP)
     near.shell("ip route get 10.0.2.2 | grep -q 'mtu 700'");
 }
 
-SCENARIO(udp, runs_leave_as_single_datagrams_only_with_offload_off, UDP)
+SCENARIO(udp, runs_are_sent_only_with_offload_and_a_path_that_drops_them_still_works, UDP)
 {
     site s(way);
 
-    s.server_host.drop("meta length > 1500");
-    s.server_host.shell("nft 'insert rule inet wall in meta length > 1500 counter'");
+    /* A run crosses the device whole, so this filter loses every one. */
+    s.server_host.drop("meta length > 1500 counter");
     for (const char *offload : {"n", "y"}) {
         const setup how = s.settings({{{"UCX_UDP_OFFLOAD", offload}}});
         process     server(s.server_host, how), client(s.client_host(), how);
 
         s.connect(client, server);
-        client.run([](node &n) { n.finish(n.send(0, 1, 20 * KiB)); });
+        exchange(client, 0, server, 0, 20 * KiB);
         s.server_host.shell(std::string((*offload == 'y') ? "! " : "") +
                             "nft list ruleset | grep -q 'packets 0 '");
     }
@@ -110,11 +111,15 @@ SCENARIO(udp, a_peer_that_restarts_on_its_port_is_not_taken_for_the_old_one, UDP
         EXPECT_EQ(UCS_ERR_UNREACHABLE, n.wait_error(1, 2));
     });
     EXPECT_EQ(1u, printed(":7100: a different worker"));
-    successor.run([](node &n) { n.idle(0.05), EXPECT_FALSE(n.has_message(1)); });
+    successor.run([](node &n) {
+        n.idle(0.05);
+        EXPECT_FALSE(n.has_message(1));
+    });
     s.connect(client, successor);
 }
 
-SCENARIO(udp, is_taken_when_tcp_has_no_descriptor_or_is_filtered, each({medium::ipv4}, {meeting::address}))
+SCENARIO(udp, is_taken_when_tcp_has_no_descriptor_or_is_filtered,
+         each({medium::ipv4}, {meeting::address}))
 {
     site    s(way);
     process server(s.server_host), poor(s.client_host()), barred(s.client_host());
@@ -165,7 +170,8 @@ SCENARIO(udp, a_busy_receiver_stores_as_much_as_the_window_and_no_more, UDP)
         client.run([is_wide = (*window == '2')](node &n) {
             operation &op = n.send(0, 1, 200 * KiB);
 
-            EXPECT_EQ(is_wide, n.try_until([&] { return op.is_done(); }, is_wide ? n.patience : 0.1));
+            EXPECT_EQ(is_wide,
+                      n.try_until([&] { return op.is_done(); }, is_wide ? n.patience : 0.1));
         });
         client.serve();
         server.run([](node &n) { n.finish(n.recv(1, 200 * KiB)); });

@@ -57,7 +57,8 @@ static const struct option bench_long_options[] = {
     {NULL, 0, NULL, 0},
 };
 
-static const bench_transport_t bench_transports[] = {{"shm", "sm,self"}, {"tcp", "tcp,self"}};
+static const bench_transport_t bench_transports[] = {
+    {"shm", "sm,self"}, {"tcp", "tcp,self"}, {"udp", "udp,self"}};
 
 static UCS_F_NORETURN void bench_options_help(int as_perftest)
 {
@@ -80,7 +81,7 @@ static UCS_F_NORETURN void bench_options_help(int as_perftest)
            "      --rounds N        Report the median of N runs (default: 1; 5 with --versus)\n"
            "Where:\n"
            "  -l, --local           Run both sides on this host\n"
-           "      --transport NAME  On this host, only 'shm' or 'tcp'\n"
+           "      --transport NAME  On this host, only 'shm', 'tcp' or 'udp'\n"
            "  -c, --cpu CPU[,CPU]   Pin this side, or both local sides\n"
            "  -p, --port PORT       The server's port (default: %d); with no HOST, serve\n"
            "  -6                    Reach the server over IPv6\n"
@@ -271,8 +272,8 @@ static void bench_options_plan_transports(bench_options_t *options, const char *
         }
     }
     if (options->num_transports == 0) {
-        tool_fail_usage("--transport takes 'shm' or 'tcp', not '%s'; for others, set UCX_TLS",
-                        name);
+        tool_fail_usage(
+            "--transport takes 'shm', 'tcp' or 'udp', not '%s'; for others, set UCX_TLS", name);
     }
 }
 

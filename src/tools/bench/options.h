@@ -34,7 +34,7 @@ typedef struct {
     unsigned          num_jobs;
     bench_job_t       jobs[BENCH_NUM_TESTS];
     unsigned          num_transports;
-    bench_transport_t transports[2];
+    bench_transport_t transports[3];
 
     long     iterations; /* BENCH_AUTO: as many as fit in the time */
     long     warmup;     /* BENCH_AUTO: until the speed is known */

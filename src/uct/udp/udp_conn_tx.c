@@ -282,8 +282,12 @@ static int uct_udp_conn_plan_data(uct_udp_conn_t *conn, ucs_time_t now, uct_udp_
     }
 
     segment = uct_udp_path_segment(&conn->path, now);
-    length  = uct_udp_conn_run_length(
-         conn, uct_udp_ring_span(&conn->tx.ring, range.start, range.end), allowed, segment);
+    if (ucs_unlikely(uct_udp_path_doubts_runs(&conn->path))) {
+        allowed = ucs_min(allowed, segment);
+    }
+
+    length = uct_udp_conn_run_length(
+        conn, uct_udp_ring_span(&conn->tx.ring, range.start, range.end), allowed, segment);
     if (length == 0) {
         return 0;
     }

@@ -16,8 +16,8 @@
 enum {
     UCT_UDP_MIN_WINDOW   = 2 * 1440,
     UCT_UDP_FIRST_WINDOW = 64 * 1024,
-    UCT_UDP_MIN_STEP  = 1440,
-    UCT_UDP_MAX_STEP   = 8 * 1024,
+    UCT_UDP_MIN_STEP     = 1440,
+    UCT_UDP_MAX_STEP     = 8 * 1024,
     UCT_UDP_STRIKES      = 6
 };
 
@@ -50,7 +50,8 @@ static int uct_udp_path_has_queue(const uct_udp_path_t *path)
     return ucs_min(path->smoothed, path->latest) > path->least + UCT_UDP_QUEUE_DELAY;
 }
 
-/* What the window gains in a round trip. A small one gains more for its size, so shares even out. */
+/* What the window gains in a round trip. A small one gains more for its size, so shares even out.
+ */
 static size_t uct_udp_path_step(const uct_udp_path_t *path)
 {
     return uct_udp_path_has_queue(path)

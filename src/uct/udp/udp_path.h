@@ -45,6 +45,12 @@ ucs_time_t uct_udp_path_timeout(const uct_udp_path_t *path);
 /* How long a datagram that has been overtaken may still take. */
 ucs_time_t uct_udp_path_reorder_time(const uct_udp_path_t *path);
 
+/* Something on the way may drop whole runs. That is tried before shorter datagrams are. */
+static inline int uct_udp_path_doubts_runs(const uct_udp_path_t *path)
+{
+    return path->strikes >= 2;
+}
+
 /* The longest body. */
 static inline size_t uct_udp_path_segment(uct_udp_path_t *path, ucs_time_t now)
 {

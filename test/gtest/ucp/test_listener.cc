@@ -204,8 +204,8 @@ TEST_P(ucp_listening, a_pair_knows_its_addresses_and_moves_to_the_best_path)
         EXPECT_EQ(text_of(address), text_of(addresses_of(server).local_sockaddr));
         EXPECT_EQ(text_of(attr.client_address), text_of(addresses_of(client).local_sockaddr));
         EXPECT_EQ(text_of(attr.client_address), text_of(addresses_of(server).remote_sockaddr));
-        EXPECT_EQ(over("tcp") ? "tcp" : "posix", transport_of(client));
-        EXPECT_EQ(over("tcp") ? "tcp" : "posix", transport_of(server));
+        EXPECT_EQ((over("tcp") || over("udp")) ? GetParam() : "posix", transport_of(client));
+        EXPECT_EQ(transport_of(client), transport_of(server));
         EXPECT_EQ(UCS_OK, close_ep(client.ep));
         EXPECT_EQ(UCS_OK, close_ep(server.ep));
     }
@@ -467,7 +467,7 @@ TEST_P(ucp_listening, destroying_a_listener_fails_its_waiting_clients_and_spares
     take_log();
 }
 
-UCP_TEST_OVER(ucp_listening, "all", "sm", "tcp");
+UCP_TEST_OVER(ucp_listening, "all", "sm", "tcp", "udp");
 
 using ucp_listening_mixed = ucp_listening;
 
