@@ -37,9 +37,12 @@ class ucp_rma : public ucp_test
     }
 
     /* For a test of how the target serves puts and gets, which an adapter would otherwise make. */
-    void start_served()
+    settings served(settings extra = {})
     {
-        start(over("rc_verbs") ? settings{"RC_VERBS_ZCOPY_THRESH=inf"} : settings{});
+        if (over("rc_verbs")) {
+            extra.push_back("RC_VERBS_ZCOPY_THRESH=inf");
+        }
+        return extra;
     }
 
     ucs_status_t flush_worker()
@@ -262,7 +265,7 @@ TEST_P(ucp_rma, a_flush_covers_every_access_that_was_started_before_it)
 TEST_P(ucp_rma, a_flush_of_the_worker_waits_for_each_peer)
 {
     start(over("self") ? settings{"TLS=all"} : settings{});
-    ucp_node   &c    = add_node({"TLS=all"});
+    ucp_node   &c    = add_node(served({"TLS=all"}));
     ucp_ep_h    to_c = a->connect(c);
     bytes       data = pattern(64);
     test_region first(b->context, 64, 0), second(c.context, 64, 0);
@@ -398,7 +401,7 @@ TEST_P(ucp_rma, the_target_refuses_a_bad_access_by_itself_and_carries_on)
 {
     constexpr size_t size = 200000;
 
-    start_served();
+    start(served());
     test_region good(b->context, 8, 0), stale(b->context, size, 0);
     test_region closed(b->context, size, 0, UCP_MEM_MAP_PROT_LOCAL_READ);
     test_region narrow(b->context, size, 0), mistaken(b->context, size, 0);
@@ -446,7 +449,7 @@ TEST_P(ucp_rma, the_target_refuses_a_bad_access_by_itself_and_carries_on)
 
 TEST_P(ucp_rma, a_refused_put_fails_the_flush_of_its_own_endpoint_only)
 {
-    start_served();
+    start(served());
     ucp_ep_h    other = a->connect(*b);
     test_region region(b->context, 8, 0);
     ucp_rkey_h  rkey = region.key_for(ep);
@@ -460,7 +463,7 @@ TEST_P(ucp_rma, a_refused_put_fails_the_flush_of_its_own_endpoint_only)
 
 TEST_P(ucp_rma, a_flush_reports_a_refused_put_although_a_fence_or_get_came_between)
 {
-    start_served();
+    start(served());
     test_region stale(b->context, 8, 0), good(b->context, 8, 0);
     ucp_rkey_h  rkey = stale.key_for(ep);
     bytes       data = pattern(8);
@@ -505,7 +508,7 @@ TEST_P(ucp_rma, unmapping_in_mid_transfer_stops_the_transfer_and_fails_it)
     constexpr size_t size = 32 * MiB;
     const bytes      ones(size, 1);
 
-    start_served();
+    start(served());
     for (bool is_put : {true, false}) {
         test_region region(b->context, size, 0);
         ucp_rkey_h  rkey = region.key_for(ep);
@@ -530,7 +533,7 @@ TEST_P(ucp_rma, unmapping_in_mid_transfer_stops_the_transfer_and_fails_it)
 
 TEST_P(ucp_rma, a_forced_close_cancels_a_get_and_leaves_its_buffer_alone)
 {
-    start_served();
+    start(served());
     ucp_ep_h    other = a->connect(*b);
     test_region region(b->context, 32 * MiB, 0);
     bytes       back(region.length), word(8);
