@@ -27,6 +27,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/core/config.h \
     src/ucp/core/context.c \
     src/ucp/core/context.h \
+    src/ucp/core/counters.c \
+    src/ucp/core/counters.h \
     src/ucp/core/credit.c \
     src/ucp/core/credit.h \
     src/ucp/core/crowd.c \
@@ -77,6 +79,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/tag/tag.h \
     src/ucp/tag/tag_recv.c \
     src/ucp/tag/tag_send.c \
+    src/ucp/wireup/account.c \
+    src/ucp/wireup/account.h \
     src/ucp/wireup/address.c \
     src/ucp/wireup/address.h \
     src/ucp/wireup/call.c \

@@ -32,6 +32,7 @@ ucs_status_t ucp_credit_check(ucp_session_t *session, size_t charge)
 
     if (session->tx.credit_state == UCP_CREDIT_FLOWING) {
         session->tx.credit_state = UCP_CREDIT_ASKED;
+        ucp_session_count(session, UCP_SESSION_STAT_CREDIT_WAITS);
         ucp_send_notice(session, UCP_NOTICE_NEED, charge, 0, 0);
     }
     return (session->tx.credit_state == UCP_CREDIT_ASKED) ? UCS_ERR_NO_RESOURCE : UCS_ERR_BUSY;
@@ -44,6 +45,7 @@ void ucp_credit_on_grant(ucp_session_t *session, uint64_t bytes, ucp_grant_t kin
     session->tx.credit += bytes;
     if (kind == UCP_GRANT_REFUSED) {
         session->tx.credit_state = UCP_CREDIT_DENIED;
+        ucp_session_count(session, UCP_SESSION_STAT_CREDIT_REFUSALS);
         return;
     }
     if ((kind == UCP_GRANT_ANSWER) || (session->tx.credit_state == UCP_CREDIT_DENIED)) {

@@ -61,6 +61,7 @@ void ucp_worker_leave_idle(ucp_worker_t *worker)
     }
 
     should_yield = (worker->crowd == UCP_CROWD_YES);
+    ucs_stats_add(worker->uct->stats, UCP_WORKER_STAT_YIELDS, should_yield);
     ucp_worker_leave(worker);
     if (should_yield) {
         sched_yield();

@@ -263,6 +263,7 @@ void ucp_send_start(ucp_op_t *op)
         /* What is before it may be waiting for the peer, which is waiting for this. */
         ucp_send_run(session);
     } else {
+        ucp_session_count(session, UCP_SESSION_STAT_QUEUED);
         ucp_session_connect(session);
     }
 }

@@ -6,6 +6,7 @@
 #include "recv.h"
 #include "send.h"
 
+#include <ucp/wireup/account.h>
 #include <ucp/wireup/call.h>
 #include <ucp/wireup/dial.h>
 #include <ucp/wireup/door.h>
@@ -187,6 +188,7 @@ static void ucp_session_free(ucp_session_t *session)
     ucs_list_del(&session->unflushed);
     ucs_hash_cleanup(&session->rx.envelopes);
     ucp_call_free(session->call);
+    ucs_stats_node_destroy(session->stats);
     free(session->address);
     free(session->name);
     free(session->reason);
@@ -253,6 +255,16 @@ static size_t ucp_session_eager_limit(const ucp_session_t *session)
     return (limit == UCS_MEMUNITS_AUTO) ? (session->link->eager_limit + 1) : ucs_max(limit, 1ul);
 }
 
+static void ucp_session_record_opening(ucp_session_t *session)
+{
+    session->stats = ucp_counters_of_session(session->link->stats);
+    ucp_worker_count(session->worker, UCP_WORKER_STAT_SESSIONS);
+    ucp_dial_report_choice(session);
+    if (session->worker->context->config.settings->proto_info) {
+        ucp_account_print(session);
+    }
+}
+
 void ucp_session_on_opened(uct_link_t *link)
 {
     ucp_session_t *session = ucp_session_of(link);
@@ -267,7 +279,7 @@ void ucp_session_on_opened(uct_link_t *link)
     session->tx.eager_limit = ucp_session_eager_limit(session);
     session->tx.short_limit =
         ucs_min(session->tx.eager_limit, (size_t)link->best_frame - UCP_TAG_SHORT_HEAD + 1);
-    ucp_dial_report_choice(session);
+    ucp_session_record_opening(session);
     ucp_door_introduce(session);
     ucp_session_set_state(session, UCP_SESSION_OPEN);
     ucp_send_run(session);
@@ -506,6 +518,9 @@ void ucp_session_on_closed(uct_link_t *link, ucs_status_t status, const char *re
             "the %s connection to %s has ended: %s", link->iface->component->name,
             ucp_session_name(session, name, sizeof(name)), reason);
     session->ended_in_order = link->said_goodbye;
+    if (!link->said_goodbye) {
+        ucp_worker_count(session->worker, UCP_WORKER_STAT_LOST);
+    }
     ucp_session_end(session, status, reason);
 }
 

@@ -115,6 +115,7 @@ struct ucp_session {
     char           *reason;
 
     const uct_link_iface_t *iface; /* of its link, once it has had one */
+    ucs_stats_node_t       *stats; /* likewise, memory allowing */
     uct_peer_t              peer;
     uct_id_t                ticket;
     uint8_t                *address; /* the peer's, if an endpoint has given it */
@@ -144,6 +145,14 @@ static inline int ucp_session_is_local(const ucp_session_t *session)
 static inline int ucp_session_is_private(const ucp_session_t *session)
 {
     return !uct_id_is_none(&session->ticket);
+}
+
+static UCS_F_ALWAYS_INLINE void ucp_session_count(const ucp_session_t *session,
+                                                  ucp_session_stat_t   counter)
+{
+    if (ucs_likely(session->stats != NULL)) {
+        ucs_stats_add(session->stats, counter, 1);
+    }
 }
 
 /* The peer for a message: its host and process, or its socket address. */

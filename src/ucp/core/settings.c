@@ -55,11 +55,20 @@ static ucs_status_t ucp_threshold_clone(const void *src, void *dest, const void 
     return UCS_OK;
 }
 
+/* UCX also takes "auto", its default; and "used" or a glob, to choose among its many tables. */
+static int ucp_proto_info_read(const char *text, void *dest, const void *arg)
+{
+    int is_choice = (strcasecmp(text, "used") == 0) || (strchr(text, '*') != NULL);
+
+    *(int *)dest = is_choice;
+    return is_choice || (strcasecmp(text, UCS_VALUE_AUTO_STR) == 0) ||
+           ucs_config_sscanf_bool(text, dest, arg);
+}
+
 static ucs_config_field_t ucp_settings_table[] = {
     {"TLS", "all",
-     "The transports to use, of those that `weft info -d` lists. Shared memory is posix, also "
-     "named\n"
-     "sm, shm or mm. Direct copy between processes needs sm, shm or cma.",
+     "The transports to use, of those that `weft info -d` lists. Shared memory is posix, also\n"
+     "named sm, shm or mm. Direct copy between processes needs sm, shm or cma.",
      ucs_offsetof(ucp_settings_t, transports), UCS_CONFIG_TYPE_ALLOW_LIST},
 
     {"NET_DEVICES", "all", "The network devices to use, such as eth0 or mlx5_0:1.",
@@ -69,9 +78,9 @@ static ucs_config_field_t ucp_settings_table[] = {
      ucs_offsetof(ucp_settings_t, shm_devices), UCS_CONFIG_TYPE_ALLOW_LIST},
 
     {"SOCKADDR_TLS_PRIORITY", "auto",
-     "The connection managers that listeners use and that clients try, in order: tcp, udp, "
-     "rdmacm.\n"
-     "Data then takes the best path. auto: the first whose transport UCX_TLS allows, and then tcp.",
+     "The connection managers that listeners use and that clients try, in order: tcp, udp,\n"
+     "rdmacm. Data then takes the best path. auto: the first whose transport UCX_TLS allows, and\n"
+     "then tcp.",
      ucs_offsetof(ucp_settings_t, managers), UCS_CONFIG_TYPE_STRING_ARRAY},
 
     {"RNDV_THRESH",
@@ -92,6 +101,14 @@ static ucs_config_field_t ucp_settings_table[] = {
      "How many messages whose payload it has kept a worker may have unmatched at one peer, where\n"
      "each takes 256 bytes. Further sends wait.",
      ucs_offsetof(ucp_settings_t, envelope_limit), UCS_CONFIG_TYPE_ULUNITS_IN(1, 4194304)},
+
+    {"PROTO_INFO",
+     "n",
+     "Log a line for each peer as it connects: the path, the sizes at which the protocol changes,\n"
+     "and why a faster path was not taken.",
+     ucs_offsetof(ucp_settings_t, proto_info),
+     {ucp_proto_info_read, ucs_config_sprintf_bool, ucs_config_clone_int, ucs_config_release_nop,
+      ucs_config_help_generic, ucs_config_doc_nop, "y or n"}},
 
     {NULL}};
 

@@ -219,7 +219,10 @@ ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
                              .fork_generation = ucs_fork_generation()};
     ucp_worker_init_members(worker);
 
-    status = ucp_pool_init(&worker->op_pool, "operations", sizeof(ucp_op_t));
+    status = ucp_counters_of_worker(&uct->stats);
+    if (status == UCS_OK) {
+        status = ucp_pool_init(&worker->op_pool, "operations", sizeof(ucp_op_t));
+    }
     if (status == UCS_OK) {
         status = ucp_pool_init(&worker->notice_pool, "notices", sizeof(ucp_notice_t));
     }
@@ -276,5 +279,6 @@ void ucp_worker_cleanup(ucp_worker_t *worker)
     ucs_id_table_cleanup(&worker->op_ids);
     ucp_match_cleanup(&worker->match_queue);
     pthread_mutex_destroy(&worker->lock);
+    ucs_stats_node_destroy(worker->uct->stats);
     uct_worker_destroy(&worker->uct->super);
 }

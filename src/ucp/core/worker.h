@@ -6,6 +6,7 @@
 #define UCP_WORKER_H
 
 #include "context.h"
+#include "counters.h"
 #include "mailbox.h"
 
 #include <uct/base/link_iface.h>
@@ -109,6 +110,11 @@ static UCS_F_ALWAYS_INLINE void ucp_worker_leave(ucp_worker_t *worker)
     if (ucs_unlikely(worker->options.is_thread_safe)) {
         pthread_mutex_unlock(&worker->lock);
     }
+}
+
+static inline void ucp_worker_count(ucp_worker_t *worker, ucp_worker_stat_t counter)
+{
+    ucs_stats_add(worker->uct->stats, counter, 1);
 }
 
 /* Leaves the worker after an idle progress call, and yields the core if the host is crowded. */

@@ -32,6 +32,7 @@ void ucp_rndv_pack_offer(ucp_op_t *op, uint8_t bytes[UCP_OFFER_SIZE])
         can_pull    = (op->offered != NULL);
     }
 
+    ucp_session_count(op->session, UCP_SESSION_STAT_OFFERED);
     ucs_store_le64(bytes + UCP_OFFER_LENGTH, op->buffer.length);
     ucs_store_le64(bytes + UCP_OFFER_ID, op->id);
     ucs_store_le64(bytes + UCP_OFFER_ADDRESS, can_pull ? (uintptr_t)op->buffer.base : 0);
@@ -64,6 +65,8 @@ static void ucp_rndv_fetch(ucp_op_t *op)
         return;
     }
 
+    ucp_session_count(op->session, UCP_SESSION_STAT_FETCHED);
+
     /* Otherwise the sender is done when it has sent. */
     op->recv.offer_id = op->recv.owes_receipt ? offer_id : 0;
     ucp_op_move(op, UCP_OP_AWAIT_DATA);
@@ -75,6 +78,7 @@ static void ucp_rndv_pulled(uct_pull_t *pull, ucs_status_t status)
     ucp_op_t *op = ucs_container_of(pull, ucp_op_t, recv.pull);
 
     if (status == UCS_OK) {
+        ucp_session_count(op->session, UCP_SESSION_STAT_PULLED);
         ucp_send_receipt(op);
     } else {
         ucp_rndv_fetch(op);

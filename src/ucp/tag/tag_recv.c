@@ -48,6 +48,7 @@ ucp_message_add(const ucp_arrival_t *arrival, const ucp_offer_t *offer, ucp_mess
     message->state     = state;
     message->is_queued = 1;
     ucp_match_add_message(arrival->queue, &message->match, arrival->bits);
+    ucp_session_count(session, UCP_SESSION_STAT_UNEXPECTED);
     if (offer->id != 0) {
         message->envelope.key = offer->id;
         ucs_hash_insert(&session->rx.envelopes, &message->envelope);

@@ -206,7 +206,7 @@ static int ucp_address_offers(const uint8_t *address, const uct_component_t *com
     return entry != NULL;
 }
 
-static const char *ucp_address_obstacle(const uint8_t *address, const uct_component_t *component)
+const char *ucp_address_obstacle(const uint8_t *address, const uct_component_t *component)
 {
     if (component->dev_type == UCT_DEVICE_TYPE_SELF) {
         return "the peer is another worker";

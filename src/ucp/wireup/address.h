@@ -32,6 +32,9 @@ unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uct_peer_t *pe
 void ucp_address_explain(const ucp_worker_t *worker, const uct_peer_t *peer,
                          const uint8_t *address);
 
+/* Why an address gives no path over a transport. */
+const char *ucp_address_obstacle(const uint8_t *address, const uct_component_t *component);
+
 END_C_DECLS
 
 #endif

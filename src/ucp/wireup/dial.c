@@ -130,6 +130,7 @@ static void ucp_dial_give_up(ucp_session_t *session)
     char                name[UCP_SESSION_NAME_MAX];
     ucs_string_buffer_t text;
 
+    ucp_worker_count(session->worker, UCP_WORKER_STAT_UNREACHABLE);
     ucp_dial_describe(session->dial, 0, &text);
     ucp_session_name(session, name, sizeof(name));
 
@@ -274,6 +275,9 @@ void ucp_dial_on_failed(ucp_session_t *session, uct_link_t *link, ucs_status_t s
     }
 
     ucp_candidate_fail(candidate, reason);
+    if (status != UCS_ERR_BUSY) {
+        ucp_worker_count(session->worker, UCP_WORKER_STAT_FAILED_PATHS);
+    }
     if (candidate->is_socket) {
         dial->give_up_at = dial->socket.is_connector ? 0 : (ucs_time_now() + UCP_DIAL_GRACE);
     } else if (status == UCS_ERR_BUSY) {
@@ -304,6 +308,34 @@ void ucp_dial_report_choice(const ucp_session_t *session)
             (ucs_string_buffer_length(&text) > 0) ? ", after these failed:" : "",
             ucs_string_buffer_cstr(&text));
     ucs_string_buffer_cleanup(&text);
+}
+
+int ucp_dial_has_candidate(const ucp_session_t *session, const uct_component_t *component)
+{
+    for (unsigned i = 0; (session->dial != NULL) && (i < session->dial->count); ++i) {
+        const ucp_candidate_t *candidate = &session->dial->candidates[i];
+
+        if (!candidate->is_socket && (candidate->path.iface->component == component)) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
+/* A link that the peer started is no candidate, but has the interface of one. */
+void ucp_dial_list_passed_over(const ucp_session_t *session, ucs_string_buffer_t *text)
+{
+    for (unsigned i = 0; (session->dial != NULL) && (i < session->dial->count); ++i) {
+        const ucp_candidate_t *candidate  = &session->dial->candidates[i];
+        int                    has_failed = (candidate->state == UCP_CANDIDATE_FAILED);
+
+        if (candidate->is_socket || (candidate->link == session->link) ||
+            (!session->link->handshake.is_connector && (candidate->path.iface == session->iface))) {
+            return;
+        }
+        ucs_string_buffer_appendf(text, "; not %s: %s", candidate->path.name,
+                                  has_failed ? candidate->reason : "it had not answered yet");
+    }
 }
 
 void ucp_dial_stop(ucp_session_t *session)
@@ -340,6 +372,7 @@ ucs_status_t ucp_dial_open_ep(ucp_worker_t *worker, const uint8_t *address, int 
         return status;
     }
     if (ucp_address_list_paths(worker, &peer, address, paths) == 0) {
+        ucp_worker_count(worker, UCP_WORKER_STAT_UNREACHABLE);
         ucp_address_explain(worker, &peer, address);
         return UCS_ERR_UNREACHABLE;
     }

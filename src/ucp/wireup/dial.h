@@ -31,6 +31,11 @@ void ucp_dial_on_failed(ucp_session_t *session, uct_link_t *link, ucs_status_t s
 /* Logs the open link, and why any better path was passed over. */
 void ucp_dial_report_choice(const ucp_session_t *session);
 
+int ucp_dial_has_candidate(const ucp_session_t *session, const uct_component_t *component);
+
+/* Appends, each after a semicolon, the candidates that ranked above the open link. */
+void ucp_dial_list_passed_over(const ucp_session_t *session, ucs_string_buffer_t *text);
+
 /* Gives up every candidate but the session's chosen link. */
 void ucp_dial_stop(ucp_session_t *session);
 

@@ -51,7 +51,7 @@ static const char *const ucs_config_ucx_names[] = {
     "KEEPALIVE_@(INTERVAL|NUM_EPS)",
     "MAX_@(COMPONENT_MDS|HCA_PER_GPU|PRIORITY_EPS|WORKER_ADDRESS_NAME|WORKER_NAME)",
     "MAX_@(EAGER|RMA|RNDV)_@(LANES|RAILS)",
-    "SOCKADDR_@(AUX_TLS|CM_ENABLE|TLS_PRIORITY)",
+    "SOCKADDR_@(AUX_TLS|CM_ENABLE)",
 
     /* Protocols */
     "@(PROTO|RKEY|TM)_*",

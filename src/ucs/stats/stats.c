@@ -13,7 +13,7 @@
 
 /* A server meets no end of peers. Past so many names, the totals of nodes that are gone share one,
  * and that comes early if no report has been asked for. */
-enum { UCS_STATS_MAX_KEPT = 16384, UCS_STATS_MAX_KEPT_UNASKED = 16 };
+enum { UCS_STATS_MAX_KEPT = 32768, UCS_STATS_MAX_KEPT_UNASKED = 16 };
 
 static struct {
     pthread_once_t  once;

@@ -45,7 +45,8 @@ UCS_CLASS_INIT_FUNC(uct_cm_t, const uct_component_t *component, uct_worker_h wor
     self->config    = *config;
     ucs_list_head_init(&self->listeners);
     ucs_list_head_init(&self->eps);
-    return ucs_stats_node_create(&uct_cm_stats_class, NULL, &self->stats, "%s", cls->name);
+    return ucs_stats_node_create(&uct_cm_stats_class, uct_base_worker(worker)->stats, &self->stats,
+                                 "%s", cls->name);
 }
 
 static UCS_CLASS_CLEANUP_FUNC(uct_cm_t)

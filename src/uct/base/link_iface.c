@@ -37,8 +37,8 @@ UCS_CLASS_INIT_FUNC(uct_link_iface_t, const uct_link_iface_ops_t *ops,
         return status;
     }
 
-    status = ucs_stats_node_create(&uct_link_iface_stats, args->stats_root, &self->stats, "%s/%s",
-                                   self->component->name, self->dev_name);
+    status = ucs_stats_node_create(&uct_link_iface_stats, args->stats_root ?: args->worker->stats,
+                                   &self->stats, "%s/%s", self->component->name, self->dev_name);
     if (status != UCS_OK) {
         ucs_fd_close(&self->event_fd);
     }

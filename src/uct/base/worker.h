@@ -28,6 +28,7 @@ typedef struct {
     int                  event_fd; /* readable once a task is posted to an armed worker */
     int                  is_armed;
     int                  is_signalled; /* event_fd is readable */
+    ucs_stats_node_t    *stats;        /* its maker's, or NULL; the parent of its parts' counters */
 } uct_base_worker_t;
 
 static inline uct_base_worker_t *uct_base_worker(uct_worker_h worker)

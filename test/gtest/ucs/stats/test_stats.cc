@@ -104,12 +104,12 @@ TEST_F(stats, endless_names_make_a_bounded_report_that_loses_no_count)
 {
     EXPECT_TRUE(passes_in_child([&] {
         ucs_global_opts_set_value("STATS_DEST", "file:/dev/null");
-        for (int i = 0; i < 16384 + 2000; ++i) {
+        for (int i = 0; i < 32768 + 2000; ++i) {
             ucs_stats_node_destroy(node(std::to_string(i), 1));
         }
 
         std::string text = report();
-        EXPECT_EQ(16385, std::count(text.begin(), text.end(), '\n'));
+        EXPECT_EQ(32769, std::count(text.begin(), text.end(), '\n'));
         EXPECT_NE(std::string::npos, text.find("(others)\": {tx_bytes: 2000, rx_bytes: 4000}"));
     }));
 }
