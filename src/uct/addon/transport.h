@@ -12,10 +12,14 @@
 
 /* What Weft's own transports are built from. */
 #include <uct/base/address.h>
+#include <uct/base/cm_ip.h>
+#include <uct/base/cm_wire.h>
 #include <uct/base/framing.h>
 #include <uct/base/ip.h>
 #include <uct/base/linger.h>
+#include <uct/base/yield_lock.h>
 #include <ucs/datastruct/hash.h>
+#include <ucs/datastruct/queue.h>
 #include <ucs/debug/log.h>
 #include <ucs/memory/memfd.h>
 #include <ucs/memory/numa.h>
