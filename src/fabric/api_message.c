@@ -105,7 +105,7 @@ static UCS_F_ALWAYS_INLINE ssize_t fab_send(struct fid_ep *fid, fab_simple_t cal
     int        is_sent = 0;
     ucp_ep_t  *route;
 
-    if (ucs_unlikely((call.flags & FAB_SLOW_SEND) ||
+    if (ucs_unlikely((call.flags & FAB_SLOW_SEND) || ((call.buffer == NULL) && (call.length > 0)) ||
                      ((call.flags & FI_INJECT) && (call.length > FAB_INJECT_SIZE)))) {
         return fab_post_simple(fid, call);
     }

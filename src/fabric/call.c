@@ -81,10 +81,21 @@ static void fab_call_init(fab_call_t *call, uint64_t kind, uint64_t flags, fi_ad
     call->counter = NULL;
 }
 
+/* Programs that expect only empty messages receive into NULL with any length. That is no room, so
+ * a message that does have data is reported as truncated. */
+static size_t fab_count_buffers(uint64_t direction, const struct iovec *entries, size_t count)
+{
+    return ((direction == FI_RECV) && (count == 1) && (entries != NULL) &&
+            (entries->iov_base == NULL))
+               ? 0
+               : count;
+}
+
 int fab_call_of_msg(fab_call_t *call, uint64_t direction, const struct fi_msg *msg, uint64_t flags)
 {
     fab_call_init(call, FI_MSG | direction, flags, msg->addr, msg->data, msg->context);
-    return fab_iov_set(&call->iov, msg->msg_iov, msg->iov_count);
+    return fab_iov_set(&call->iov, msg->msg_iov,
+                       fab_count_buffers(direction, msg->msg_iov, msg->iov_count));
 }
 
 int fab_call_of_tagged(fab_call_t *call, uint64_t direction, const struct fi_msg_tagged *msg,
@@ -95,7 +106,9 @@ int fab_call_of_tagged(fab_call_t *call, uint64_t direction, const struct fi_msg
     fab_call_init(call, FI_TAGGED | direction, flags, msg->addr, msg->data, msg->context);
     call->tag    = msg->tag;
     call->ignore = msg->ignore;
-    return fab_iov_set(&call->iov, msg->msg_iov, has_no_data ? 0 : msg->iov_count);
+    return fab_iov_set(&call->iov, msg->msg_iov,
+                       has_no_data ? 0
+                                   : fab_count_buffers(direction, msg->msg_iov, msg->iov_count));
 }
 
 /* Cuts the targets to `length` in all, which they must have. */

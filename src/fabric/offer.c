@@ -14,11 +14,10 @@
 
 #define FAB_RAW_CAPS \
     (FI_MSG | FI_MULTICAST | FAB_MSG_DIRECTIONS | FI_SOURCE | FI_SOURCE_ERR | FAB_DOMAIN_CAPS)
-#define FAB_DGRAM_CAPS                                                                        \
+#define FAB_ENGINE_CAPS                                                                       \
     (FI_MSG | FI_TAGGED | FAB_MSG_DIRECTIONS | FI_DIRECTED_RECV | FI_MULTI_RECV | FI_SOURCE | \
-     FI_SOURCE_ERR | FI_NAMED_RX_CTX | FI_TRIGGER | FI_FENCE | FAB_DOMAIN_CAPS)
-#define FAB_RELIABLE_CAPS \
-    (FAB_DGRAM_CAPS | FI_RMA | FI_ATOMIC | FAB_RMA_DIRECTIONS | FI_RMA_EVENT | FI_RMA_PMEM)
+     FI_SOURCE_ERR | FI_NAMED_RX_CTX | FI_TRIGGER | FI_FENCE | FI_RMA | FI_ATOMIC |           \
+     FAB_RMA_DIRECTIONS | FI_RMA_EVENT | FI_RMA_PMEM | FAB_DOMAIN_CAPS)
 
 /* These cost nothing until they are used, so they are reported unasked. */
 #define FAB_FREE_CAPS (FI_MULTI_RECV | FI_TRIGGER | FI_FENCE | FAB_DOMAIN_CAPS)
@@ -69,7 +68,7 @@ const char *const fab_offer_names[] = {
 };
 
 static const fab_attrs_t fab_engine_limits = {
-    .caps        = FAB_RELIABLE_CAPS,
+    .caps        = FAB_ENGINE_CAPS,
     .tx_attr     = {.op_flags =
                         FAB_TX_OP_FLAGS | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | FI_COMMIT_COMPLETE,
                     .msg_order     = FAB_EVERY_ORDER,
@@ -137,9 +136,7 @@ void fab_offer_limits(fab_offer_t offer, fab_attrs_t *limits)
         limits->ep_attr.type = FI_EP_MSG;
         break;
     case FAB_OFFER_DGRAM:
-        limits->caps                  = FAB_DGRAM_CAPS;
-        limits->ep_attr.type          = FI_EP_DGRAM;
-        limits->tx_attr.rma_iov_limit = 0;
+        limits->ep_attr.type = FI_EP_DGRAM;
         break;
     default:
         fab_offer_make_raw(limits);

@@ -26,6 +26,7 @@ using bytes = std::vector<uint8_t>;
 constexpr size_t   KiB = 1024, MiB = 1024 * KiB;
 constexpr uint32_t api_version = FI_VERSION(1, 17);
 constexpr int      patience_ms = 20000;
+constexpr uint64_t key         = 0xfeedface12345678; /* of a region, where any will do */
 
 /* Sizes on both sides of any likely change of protocol. */
 constexpr size_t size_spread[] = {0, 1, 255, 4 * KiB + 1, 20 * KiB, 100 * KiB, MiB + 3};

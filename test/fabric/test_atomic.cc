@@ -3,8 +3,6 @@
 
 #include <cstring>
 
-constexpr uint64_t key = 7;
-
 /* The compiler's own complex types, which are those of C. */
 using complex_float       = __complex__ float;
 using complex_double      = __complex__ double;
@@ -177,7 +175,7 @@ class atomic : public fabric_test
     bytes results = bytes(room);
 };
 
-FABRIC_SUITE(atomic, FI_EP_RDM, FI_EP_MSG);
+FABRIC_SUITE(atomic, FI_EP_RDM, FI_EP_MSG, FI_EP_DGRAM);
 
 void atomic::check(const datatype &type, fi_op op, uint64_t family)
 {

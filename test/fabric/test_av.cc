@@ -7,10 +7,7 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
-namespace
-{
-
-sockaddr_in at_port(uint16_t port)
+static sockaddr_in at_port(uint16_t port)
 {
     return {AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
 }
@@ -58,8 +55,6 @@ class address_vector : public fabric_fixture
 };
 
 const std::string loopback = "fi_sockaddr_in://127.0.0.1:";
-
-} // namespace
 
 TEST_F(address_vector, grows_and_reuses_the_lowest_free_index)
 {

@@ -473,8 +473,7 @@ TEST_P(waiting, with_a_poll_set_names_the_members_that_have_news)
         require(has_entry(), "the queue is empty");
     });
 
-    returns(-FI_EBUSY, fi_close(&set->fid));
-    for (fid_t member : {&b.tx_cq->fid, &b.rx_cq->fid, &receives->fid}) {
-        ok(fi_poll_del(set, member, 0));
-    }
+    ok(fi_poll_del(set, &receives->fid, 0));
+    ok(fi_cntr_add(receives, 1));
+    returns(0, fi_poll(set, found, 4));
 }

@@ -4,9 +4,6 @@
 #include <arpa/inet.h>
 #include <cstring>
 
-namespace
-{
-
 class discovery : public fabric_fixture
 {
   protected:
@@ -71,8 +68,6 @@ class discovery : public fabric_fixture
 
     fi_info *list = nullptr;
 };
-
-} // namespace
 
 TEST_F(discovery, lists_each_kind_of_endpoint_once_with_nothing_layered_on_it)
 {
@@ -149,8 +144,8 @@ TEST_F(discovery, a_hint_is_a_demand)
         {"", [&] { hints->ep_attr->protocol = FI_PROTO_SOCK_TCP; }},
         {"u", [&] { hints->caps = FI_MSG | FI_MULTICAST; }},
         {"rmd", [&] { hints->caps = FI_TAGGED; }},
-        {"rm", [&] { hints->caps = FI_ATOMIC; }},
-        {"rm", [&] { hints->rx_attr->caps = FI_RMA; }},
+        {"rmd", [&] { hints->caps = FI_ATOMIC; }},
+        {"rmd", [&] { hints->rx_attr->caps = FI_RMA; }},
         {"", [&] { hints->caps = FI_MSG | FI_HMEM; }},
         {"", [&] { hints->caps = FI_COLLECTIVE; }},
         {"u", [&] { hints->tx_attr->comp_order = FI_ORDER_STRICT; }},

@@ -193,6 +193,23 @@ TEST_P(message, too_long_fills_the_buffer_and_reports_the_rest)
     }
 }
 
+TEST_P(message, finds_no_room_in_a_null_buffer)
+{
+    bytes data = pattern(8);
+
+    open_pair();
+    returns(-FI_EINVAL, fi_send(a.ep, nullptr, 8, nullptr, a.peer, nullptr));
+    transfer(a, b);
+    returns(-FI_EINVAL, fi_inject(a.ep, nullptr, 8, a.peer));
+
+    ok(fi_recv(b.ep, nullptr, 1024, nullptr, b.peer, id(1)));
+    ok(fi_recv(b.ep, nullptr, 1024, nullptr, b.peer, id(2)));
+    ok(fi_inject(a.ep, nullptr, 0, a.peer));
+    ok(fi_inject(a.ep, data.data(), 8, a.peer));
+    done(b.rx_cq, id(1));
+    same(8, failed(b.rx_cq, id(2), FI_ETRUNC).olen);
+}
+
 TEST_P(message, matches_on_the_bits_that_are_not_ignored)
 {
     constexpr uint64_t high = 1ul << 63;
@@ -397,14 +414,17 @@ TEST_P(message, in_flight_is_dropped_in_silence_by_a_close)
 
 TEST_P(message, is_refused_by_a_full_queue_and_none_is_lost)
 {
-    bytes    large = pattern(64 * KiB), received(large.size());
+    bytes    sent  = pattern(2 * KiB), received(sent.size());
     uint64_t count = 0;
     ssize_t  result;
 
-    hints->domain_attr->resource_mgmt = FI_RM_ENABLED;
-    cq_attr.size                      = 4;
-    open_pair();
-    while ((result = send(a, large, FI_MATCH_COMPLETE, id(count))) == 0) {
+    hints->domain_attr->resource_mgmt  = FI_RM_ENABLED;
+    cq_attr.size                       = 4;
+    open_domain(a).info->tx_attr->size = 1500;
+    a.ep                               = open_endpoint(a);
+    open_domain(b);
+    join_pair();
+    while ((result = send(a, sent, FI_MATCH_COMPLETE, id(count))) == 0) {
         require(++count < 100000, "the queue has no end");
     }
     returns(-FI_EAGAIN, result);

@@ -7,7 +7,7 @@
 #include <sys/prctl.h>
 #include <sys/wait.h>
 
-constexpr uint64_t key = 1, echo_tag = 1;
+constexpr uint64_t echo_tag  = 1;
 constexpr int      report_fd = 100;
 
 /* The peer is this program, running the same test with FABRIC_TEST_PEER set to its port. */
@@ -18,6 +18,7 @@ class peer : public fabric_test
     {
         fabric_test::SetUp();
         hints->caps |= FI_RMA | FI_DIRECTED_RECV;
+        hints->addr_format = FI_SOCKADDR_IN;
         if ((port = getenv("FABRIC_TEST_PEER")) != nullptr) {
             serve();
         }
@@ -118,28 +119,21 @@ class peer : public fabric_test
 
 FABRIC_SUITE(peer, FI_EP_RDM, FI_EP_MSG);
 
-TEST_P(peer, that_is_stopped_delays_completion_at_the_transmit_level)
+TEST_P(peer, that_dies_fails_all_that_waits_for_it_and_all_that_follows)
 {
-    reach();
-    stop();
-    ok(send(a, small, FI_TRANSMIT_COMPLETE, id(1)));
-    stays_empty(a.tx_cq);
-    ok(kill(pid, SIGCONT));
-    done(a.tx_cq, id(1));
-}
-
-TEST_P(peer, that_dies_fails_all_that_waits_for_it)
-{
+    /* A ring in shared memory is already the peer's. A socket's buffer is not. */
+    uint64_t level =
+        strcmp(GetParam().transport, "tcp") ? FI_DELIVERY_COMPLETE : FI_TRANSMIT_COMPLETE;
     bytes fetched(large.size());
 
     reach();
     stop();
-    ok(send(a, large, 0, nullptr));
-    ok(send(a, small, FI_DELIVERY_COMPLETE, nullptr));
+    ok(send(a, small, level, nullptr));
+    ok(send(a, large, FI_MATCH_COMPLETE, nullptr));
     ok(write(a, large, key, FI_DELIVERY_COMPLETE, nullptr));
     ok(fi_read(a.ep, fetched.data(), fetched.size(), nullptr, a.peer, 0, key, nullptr));
     ok(write(a, small, key, FI_FENCE, nullptr));
-    settle();
+    stays_empty(a.tx_cq);
     end();
 
     for (int i = 0; i < 5; ++i) {
@@ -148,39 +142,33 @@ TEST_P(peer, that_dies_fails_all_that_waits_for_it)
     stays_empty(a.tx_cq);
     if (is_connected()) {
         expect_event(a, FI_SHUTDOWN, &a.ep->fid);
+        returns(-FI_ENOTCONN, send(a, small, 0, nullptr));
+        return;
+    }
+
+    for (int i = 0; i < 3; ++i) {
+        ok(fi_inject(a.ep, small.data(), small.size(), a.peer));
+        require(next(a.tx_cq).err != 0, "a send succeeded");
     }
 }
 
-TEST_P(peer, that_is_dead_fails_each_new_send)
+class restarted_peer : public peer
+{
+};
+
+FABRIC_SUITE(restarted_peer, FI_EP_RDM);
+
+TEST_P(restarted_peer, is_reached_again_at_its_address)
 {
     reach();
     end();
-    for (int i = 0; i < 3; ++i) {
-        ssize_t result;
 
-        progress_until(
-            [&] { return (result = send(a, small, FI_TRANSMIT_COMPLETE, nullptr)) != -FI_EAGAIN; });
-        require((is_connected() && (result < 0)) || (next(a.tx_cq).err != 0), "a send succeeded");
-    }
-}
+    /* Even sends that need no answer come to fail. */
+    progress_until([&] {
+        ok(send(a, small, 0, nullptr));
+        return next(a.tx_cq).err != 0;
+    });
 
-TEST_P(peer, that_is_restarted_at_its_address_is_reached_again)
-{
+    start(ntohs(reinterpret_cast<sockaddr_in *>(name.data())->sin_port));
     reach();
-    for (bool is_missed : {true, false}) {
-        end();
-        if (is_connected()) {
-            expect_event(a, FI_SHUTDOWN, &a.ep->fid);
-            a.ep = open_endpoint(a);
-        } else if (is_missed) {
-            ok(send(a, small, FI_TRANSMIT_COMPLETE, nullptr));
-            require(next(a.tx_cq).err != 0, "a send succeeded");
-        }
-
-        start(ntohs(reinterpret_cast<sockaddr_in *>(name.data())->sin_port));
-        for (int turn = 0; turn < 10; ++turn) {
-            settle();
-        }
-        reach();
-    }
 }

@@ -9,12 +9,9 @@
 #include <sched.h>
 #include <unistd.h>
 
-namespace
-{
-
 constexpr size_t largest = 1472;
 
-bytes address_of(const char *ip, uint16_t port)
+static bytes address_of(const char *ip, uint16_t port)
 {
     sockaddr_in address = {AF_INET, htons(port), {inet_addr(ip)}, {}};
     auto       *start   = reinterpret_cast<uint8_t *>(&address);
@@ -28,7 +25,7 @@ const sockaddr *as_sockaddr(const bytes &address)
 }
 
 /* Whether the UDP socket at an IPv4 address has no datagram waiting. */
-bool is_drained(const bytes &name)
+static bool is_drained(const bytes &name)
 {
     const auto   *address = reinterpret_cast<const sockaddr_in *>(name.data());
     std::ifstream table("/proc/thread-self/net/udp");
@@ -157,8 +154,6 @@ class raw_multicast : public raw_datagram
   private:
     int m_outside = -1;
 };
-
-} // namespace
 
 TEST_F(raw_datagram, passes_both_ways_with_a_plain_socket)
 {

@@ -6,8 +6,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-constexpr uint64_t key = 0xfeedface12345678;
-
 class rma : public fabric_test
 {
   protected:
@@ -58,7 +56,7 @@ class rma : public fabric_test
     fid_mr *region = nullptr;
 };
 
-FABRIC_SUITE(rma, FI_EP_RDM, FI_EP_MSG);
+FABRIC_SUITE(rma, FI_EP_RDM, FI_EP_MSG, FI_EP_DGRAM);
 
 TEST_P(rma, writes_and_reads_any_size_at_an_offset)
 {

@@ -1,15 +1,13 @@
 /* Operations that wait for a counter: triggered ones, and the domain's deferred work. */
 #include "fixture.h"
 
-constexpr uint64_t key = 3;
-
 class trigger : public fabric_test
 {
   protected:
     void SetUp() override
     {
         fabric_test::SetUp();
-        hints->caps |= FI_TRIGGER | ((GetParam().type == FI_EP_DGRAM) ? 0 : FI_RMA | FI_ATOMIC);
+        hints->caps |= FI_TRIGGER | FI_RMA | FI_ATOMIC;
         count_on(a, FI_RECV, receives);
         open_pair();
         gate     = open_counter(a);
@@ -202,13 +200,7 @@ TEST_P(trigger, drops_work_that_is_cancelled_or_flushed)
     close(finished);
 }
 
-class remote_trigger : public trigger
-{
-};
-
-FABRIC_SUITE(remote_trigger, FI_EP_RDM, FI_EP_MSG);
-
-TEST_P(remote_trigger, defers_reads_writes_and_atomics)
+TEST_P(trigger, defers_reads_writes_and_atomics)
 {
     bytes      memory(1);
     uint8_t    operand = 0, compare = 9, result = 0;
@@ -248,7 +240,7 @@ TEST_P(remote_trigger, defers_reads_writes_and_atomics)
     progress_until([&] { return fi_cntr_readerr(finished) == 1; });
 }
 
-TEST_P(remote_trigger, holds_a_write_and_an_atomic)
+TEST_P(trigger, holds_a_write_and_an_atomic)
 {
     bytes         memory(8), data = pattern(8);
     uint8_t       one     = 1;
