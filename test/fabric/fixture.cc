@@ -483,7 +483,7 @@ std::vector<fabric_route> routes(std::initializer_list<fi_ep_type> types)
     std::vector<fabric_route> all;
 
     for (fi_ep_type type : types) {
-        for (const char *transport : {"sm", "tcp"}) {
+        for (const char *transport : {"sm", "tcp", "udp"}) {
             all.push_back({type, transport});
         }
     }

@@ -1,5 +1,20 @@
-/* The entry point of the provider's tests. Their traffic stays on loopback. */
-#include "fixture.h"
+/* The entry point of the provider's tests. Their traffic stays on loopback.
+ *
+ * They are compiled as one unit, as gtest's headers take longer to compile than most of them. */
+#include "fixture.cc"
+
+#include "test_atomic.cc"
+#include "test_av.cc"
+#include "test_completion.cc"
+#include "test_connection.cc"
+#include "test_endpoint.cc"
+#include "test_info.cc"
+#include "test_message.cc"
+#include "test_peer.cc"
+#include "test_raw.cc"
+#include "test_rma.cc"
+#include "test_threads.cc"
+#include "test_trigger.cc"
 
 int main(int argc, char **argv)
 {
