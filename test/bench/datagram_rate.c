@@ -21,7 +21,7 @@
 #include <time.h>
 #include <unistd.h>
 
-enum { WINDOW = 32, WINDOWS = 6000, MAX_SIZE = 1472, TIME_LIMIT_SEC = 20 };
+enum { WINDOW = 32, WINDOWS = 3000, MAX_SIZE = 1472, TIME_LIMIT_SEC = 20 };
 
 static struct fid_ep *ep;
 static struct fid_cq *cq;

@@ -417,6 +417,28 @@ TEST_F(raw_multicast, passes_both_ways_with_the_stock_provider)
     receives(a, pattern(9));
 }
 
+TEST_F(raw_multicast, carries_ipv6)
+{
+    sockaddr_in6 address = {AF_INET6, htons(5000), 0, {}, 0};
+    auto        *start   = reinterpret_cast<uint8_t *>(&address);
+    fid_mc      *member;
+
+    /* IPv6 refuses to route a group to loopback. */
+    ok(system("PATH=$PATH:/sbin; ip link add near type veth peer name far && ip link set far up && "
+              "ip link set near up && ip address add fd00::1/64 dev near nodad"));
+    inet_pton(AF_INET6, "ff12::4711", &address.sin6_addr);
+    host = "fd00::1";
+    join(open_node(b), bytes(start, start + sizeof(address)));
+    member = join(open_node(a), bytes(start, start + sizeof(address)), FI_SEND);
+
+    /* The route for groups comes a moment after the link does. */
+    progress_until([&] {
+        ok(fi_send(a.ep, "12345678", 8, nullptr, fi_mc_addr(member), id(2)));
+        return next(a.tx_cq).err == 0;
+    });
+    receives(b, {'1', '2', '3', '4', '5', '6', '7', '8'});
+}
+
 TEST_F(raw_multicast, member_that_has_left_hears_no_more)
 {
     plain_socket sender;
