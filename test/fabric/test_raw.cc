@@ -439,6 +439,30 @@ TEST_F(raw_multicast, carries_ipv6)
     receives(b, {'1', '2', '3', '4', '5', '6', '7', '8'});
 }
 
+/* It is here for the network of its own, which it slows down. */
+TEST_F(raw_multicast, full_socket_refuses_sends_and_wakes_a_sleeper_as_it_drains)
+{
+    plain_socket       peer;
+    bytes              data  = pattern(largest);
+    size_t             count = 0;
+    fi_cq_tagged_entry entry;
+
+    ok(system("PATH=$PATH:/sbin; tc qdisc add dev lo root tbf rate 20mbit burst 128k limit 8m"));
+    cq_attr.wait_obj = FI_WAIT_FD;
+    cq_attr.size     = 16 * KiB;
+    a.peer           = insert(open_node(a), peer.name);
+    while (send(a, data, 0, id(count)) == 0) {
+        ++count;
+    }
+    require(count < cq_attr.size, "it was the completion queue that was full");
+
+    for (size_t i = 0; i < count; ++i) {
+        returns(1, fi_cq_sread(a.tx_cq, &entry, 1, nullptr, patience_ms));
+        require(entry.op_context == id(i), "out of order");
+    }
+    ok(send(a, data, 0, nullptr));
+}
+
 TEST_F(raw_multicast, member_that_has_left_hears_no_more)
 {
     plain_socket sender;
