@@ -48,6 +48,7 @@ public_headers += \
 
 libweft_ucs_la_SOURCES += \
     src/ucs/config/bounded_types.c \
+    src/ucs/config/bounded_types.h \
     src/ucs/config/global_config.h \
     src/ucs/config/global_opts.c \
     src/ucs/config/global_types.c \

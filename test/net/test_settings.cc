@@ -1,4 +1,4 @@
-/* The settings that take a faulty network to show. Each default is far above the wait here. */
+/* The settings that take a faulty network to show. Each default timeout is above the wait here. */
 #include "process.h"
 
 #define BY_ADDRESS each({medium::ipv4}, {meeting::address})
@@ -57,4 +57,41 @@ SCENARIO(settings, a_manager_logs_a_failure_at_the_chosen_level,
     EXPECT_EQ(0u, printed("WARN tcp connection to"));
     loud.run(call_nobody);
     EXPECT_EQ(1u, printed("WARN tcp connection to"));
+}
+
+SCENARIO(settings, the_chosen_manager_meets_where_the_usual_ones_port_is_dropped,
+         each({medium::ipv4}, {meeting::listener}))
+{
+    site        s(way);
+    const setup how = s.settings({{{"UCX_SOCKADDR_TLS_PRIORITY", "udp"}}});
+    process     server(s.server_host, how), client(s.client_host(), how);
+
+    s.server_host.drop("tcp dport " + std::to_string(site::port));
+    s.connect(client, server);
+}
+
+SCENARIO(settings, proto_info_gives_each_peer_one_line_with_the_faster_paths_that_failed,
+         BY_ADDRESS)
+{
+    site        s(way);
+    const setup how = {{{"UCX_PROTO_INFO", "y"}, {"UCX_RNDV_THRESH", "intra:1k,inter:64k"}}};
+    process     server(s.server_host, how), client(s.client_host(), how);
+
+    s.server_host.shell(
+        "nft 'add table inet wall; add chain inet wall in { type filter hook input "
+        "priority 0; }; add rule inet wall in meta l4proto tcp reject with tcp reset'");
+    server.serve();
+    client.run([address = server.run([](node &n) { return n.address(); })](node &n) {
+        for (size_t ep = 0; ep < 2; ++ep) {
+            n.connect(address);
+            n.finish(n.send(ep, 1, 8));
+        }
+    });
+    server.run([](node &n) { n.finish(n.recv(1, 8)); });
+
+    EXPECT_EQ(1u, printed("peer server:" + std::to_string(server.pid) + " over udp/eth0: "));
+    EXPECT_EQ(2u, printed("eager to 65535, then rendezvous over the link; not posix: the peer is "
+                          "on another host"));
+    EXPECT_EQ(1u, printed("; not tcp/eth0 to 10.0.0.1:"));
+    EXPECT_EQ(2u, printed("\n"));
 }

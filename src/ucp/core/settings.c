@@ -2,6 +2,8 @@
  * be built with it. */
 #include "settings.h"
 
+#include <ucs/config/bounded_types.h>
+
 /* Reads "8k", or any of "intra:8k" and "inter:64k" joined by commas. */
 static int ucp_threshold_read(const char *text, void *dest, const void *arg)
 {

@@ -1,6 +1,6 @@
 /* The field types that put limits on a number. Each wraps a plain type, and has its limits written
  * in that type's own syntax. Nothing here keeps state. */
-#include <ucs/config/parser.h>
+#include <ucs/config/bounded_types.h>
 
 static int ucs_config_is_within(const ucs_config_bounds_t *bounds, const void *value)
 {

@@ -161,20 +161,6 @@ int ucs_config_names_search(const ucs_config_names_array_t *config_names, const 
     UCS_CONFIG_TYPE_OF(range_spec, range_spec, range_spec, nop, generic, \
                        "a whole number, or a range as low-high")
 
-/* The same types within limits, which are inclusive. "auto" is within any. */
-#define UCS_CONFIG_TYPE_UINT_IN(_lowest, _highest) \
-    UCS_CONFIG_TYPE_BOUNDED(uint, uint, "a whole number", #_lowest, #_highest, "")
-#define UCS_CONFIG_TYPE_ULUNITS_IN(_lowest, _highest) \
-    UCS_CONFIG_TYPE_BOUNDED(ulunits, ulong, "a whole number", #_lowest, #_highest, ", or auto")
-#define UCS_CONFIG_TYPE_MEMUNITS_IN(_lowest_text, _highest_text) \
-    UCS_CONFIG_TYPE_BOUNDED(memunits, ulong, "a size", _lowest_text, _highest_text, ", or auto")
-#define UCS_CONFIG_TYPE_TIME_IN(_lowest_text, _highest_text) \
-    UCS_CONFIG_TYPE_BOUNDED(time, double, "a time", _lowest_text, _highest_text, " (m is minutes)")
-#define UCS_CONFIG_TYPE_TIMEOUT UCS_CONFIG_TYPE_TIME_IN("1ms", "10000m")
-#define UCS_CONFIG_TYPE_PORT_RANGE                                                                 \
-    UCS_CONFIG_TYPE_BOUNDED(range_spec, range_spec, "a port, or ports as low-high,", "0", "65535", \
-                            "")
-
 /* An index (unsigned) or a set of indices (uint64_t) in a NULL-ended list of names */
 #define UCS_CONFIG_TYPE_ENUM(_names) UCS_CONFIG_TYPE_OF(enum, enum, uint, nop, enum, _names)
 #define UCS_CONFIG_TYPE_BITMAP(_names) \
@@ -213,23 +199,7 @@ int ucs_config_names_search(const ucs_config_names_array_t *config_names, const 
 
 /* The parts that field types are made of. */
 
-typedef struct {
-    int (*read)(const char *buf, void *dest, const void *arg);
-    int (*is_in_order)(const void *a, const void *b);
-    const char *kind, *lowest, *highest, *remark;
-} ucs_config_bounds_t;
-
-#define UCS_CONFIG_TYPE_BOUNDED(_type, _member, ...)                            \
-    UCS_CONFIG_TYPE_OF(bounded, _type, _member, nop, bounded,                   \
-                       (&(const ucs_config_bounds_t){ucs_config_sscanf_##_type, \
-                                                     ucs_config_in_order_##_member, __VA_ARGS__}))
-
 extern ucs_config_array_t ucs_config_array_string;
-
-int ucs_config_in_order_uint(const void *a, const void *b);
-int ucs_config_in_order_ulong(const void *a, const void *b);
-int ucs_config_in_order_double(const void *a, const void *b);
-int ucs_config_in_order_range_spec(const void *a, const void *b);
 
 int ucs_config_sscanf_string(const char *buf, void *dest, const void *arg);
 int ucs_config_sscanf_int(const char *buf, void *dest, const void *arg);
@@ -244,7 +214,6 @@ int ucs_config_sscanf_on_off_auto(const char *buf, void *dest, const void *arg);
 int ucs_config_sscanf_time(const char *buf, void *dest, const void *arg);
 int ucs_config_sscanf_time_units(const char *buf, void *dest, const void *arg);
 int ucs_config_sscanf_range_spec(const char *buf, void *dest, const void *arg);
-int ucs_config_sscanf_bounded(const char *buf, void *dest, const void *arg);
 int ucs_config_sscanf_enum(const char *buf, void *dest, const void *arg);
 int ucs_config_sscanf_bitmap(const char *buf, void *dest, const void *arg);
 int ucs_config_sscanf_array(const char *buf, void *dest, const void *arg);
@@ -286,7 +255,6 @@ void ucs_config_release_allow_list(void *ptr, const void *arg);
 void ucs_config_release_table(void *ptr, const void *arg);
 
 void ucs_config_help_generic(char *buf, size_t max, const void *arg);
-void ucs_config_help_bounded(char *buf, size_t max, const void *arg);
 void ucs_config_help_enum(char *buf, size_t max, const void *arg);
 void ucs_config_help_bitmap(char *buf, size_t max, const void *arg);
 void ucs_config_help_array(char *buf, size_t max, const void *arg);

@@ -4,7 +4,7 @@
 #define UCT_COMPONENT_H
 
 #include <uct/api/uct.h>
-#include <ucs/config/parser.h>
+#include <ucs/config/bounded_types.h>
 
 BEGIN_C_DECLS
 
