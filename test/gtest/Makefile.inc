@@ -66,5 +66,5 @@ test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_version.cc
 
 test_gtest_weft_gtest_SOURCES += test/gtest/rdma.cc test/gtest/rdma.h
 if HAVE_RDMA
-test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_rdma.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_rdma.cc test/gtest/uct/test_rdmacm.cc
 endif

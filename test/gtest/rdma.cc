@@ -3,8 +3,10 @@
 
 #include <uct/verbs/components.h>
 
+#include <algorithm>
+#include <arpa/inet.h>
 #include <sstream>
-#include <vector>
+#include <stdexcept>
 
 static std::vector<std::string> list_ports()
 {
@@ -28,9 +30,25 @@ void uct_components_extend(void)
 #endif
 }
 
-bool has_rdma()
+std::vector<const char *> usable(std::vector<const char *> names)
 {
-    return uct_component_find("rc_verbs") != nullptr;
+    auto is_missing = [](const std::string &name) {
+        return ((name == "rc_verbs") || (name == "rdmacm")) && !uct_component_find(name.c_str());
+    };
+
+    names.erase(std::remove_if(names.begin(), names.end(), is_missing), names.end());
+    return names;
+}
+
+in_addr rdma_address()
+{
+    const char *text = getenv("WEFT_TEST_RDMA_ADDRESS");
+    in_addr     address;
+
+    if ((text == nullptr) || (inet_pton(AF_INET, text, &address) != 1)) {
+        throw std::runtime_error("WEFT_TEST_RDMA_ADDRESS must be the first port's IPv4 address");
+    }
+    return address;
 }
 
 std::string rdma_port(size_t side)

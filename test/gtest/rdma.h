@@ -3,11 +3,17 @@
 #ifndef TEST_RDMA_H
 #define TEST_RDMA_H
 
+#include <netinet/in.h>
 #include <string>
+#include <vector>
 
-bool has_rdma();
+/* Those of the transports or managers that can run here. */
+std::vector<const char *> usable(std::vector<const char *> names);
 
 /* A test's sides take the ports in turn. */
 std::string rdma_port(size_t side);
+
+/* The first port's IPv4 address, from WEFT_TEST_RDMA_ADDRESS. */
+in_addr rdma_address();
 
 #endif

@@ -1,8 +1,6 @@
 /* The fixture of UCP's public API. Only the log is shared with the service thread. */
 #include "fixture.h"
 
-#include "rdma.h"
-
 #include <ucs/debug/log.h>
 
 #include <algorithm>
@@ -246,15 +244,6 @@ testing::AssertionResult ucp_fixture::logged(const char *text)
     std::string log = take_log();
 
     return testing::AssertionResult(log.find(text) != std::string::npos) << "the log has: " << log;
-}
-
-std::vector<const char *> ucp_test::usable(std::vector<const char *> transports)
-{
-    if (!has_rdma()) {
-        transports.erase(std::remove(transports.begin(), transports.end(), std::string("rc_verbs")),
-                         transports.end());
-    }
-    return transports;
 }
 
 void ucp_test::SetUp()

@@ -4,6 +4,8 @@
 #ifndef TEST_UCP_FIXTURE_H
 #define TEST_UCP_FIXTURE_H
 
+#include "rdma.h"
+
 #include <ucp/api/ucp.h>
 
 #include <gtest/gtest.h>
@@ -93,9 +95,6 @@ class ucp_test : public ucp_fixture, public testing::WithParamInterface<const ch
         return info.param;
     }
 
-    /* Those of the transports that can run here. */
-    static std::vector<const char *> usable(std::vector<const char *> transports);
-
   protected:
     void SetUp() override;
 
@@ -111,9 +110,8 @@ class ucp_test : public ucp_fixture, public testing::WithParamInterface<const ch
     ucp_ep_h  ep = nullptr;
 };
 
-#define UCP_TEST_OVER(_suite, ...)                                               \
-    INSTANTIATE_TEST_SUITE_P(transports, _suite,                                 \
-                             testing::ValuesIn(ucp_test::usable({__VA_ARGS__})), \
+#define UCP_TEST_OVER(_suite, ...)                                                         \
+    INSTANTIATE_TEST_SUITE_P(transports, _suite, testing::ValuesIn(usable({__VA_ARGS__})), \
                              ucp_test::case_name)
 
 #define UCP_TEST_BETWEEN_WORKERS(_suite) \

@@ -195,10 +195,11 @@ class ucp_query : public ucp_tag_test
 
     std::string resource() const
     {
-        return over("tcp")    ? "tcp/lo"
-               : over("udp")  ? "udp/lo"
-               : over("self") ? "self/memory"
-                              : "posix/memory";
+        return over("tcp")        ? "tcp/lo"
+               : over("udp")      ? "udp/lo"
+               : over("rc_verbs") ? "rc_verbs/" + rdma_port(0)
+               : over("self")     ? "self/memory"
+                                  : "posix/memory";
     }
 };
 
@@ -213,7 +214,8 @@ TEST_P(ucp_query, an_endpoint_names_its_transport_before_and_after_connecting)
     ASSERT_TRUE(delivers(ep, b));
     EXPECT_EQ(resource(), transport_of(ep));
     EXPECT_HAS(info(), "transport: " + resource());
-    EXPECT_HAS(info(), (over("self") || over("posix")) ? "by direct copy" : "over the link");
+    EXPECT_HAS(info(), (over("self") || over("posix") || over("rc_verbs")) ? "by direct copy"
+                                                                           : "over the link");
 }
 
 TEST_P(ucp_query, the_best_common_transport_is_chosen)

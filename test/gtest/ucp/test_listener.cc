@@ -22,6 +22,9 @@ class ucp_listening : public ucp_test
     void SetUp() override
     {
         ucp_test::SetUp();
+        if (over("rdmacm")) {
+            base_settings = {"TLS=rc_verbs", "SOCKADDR_TLS_PRIORITY=rdmacm"};
+        }
         worker_params.field_mask = UCP_WORKER_PARAM_FIELD_CLIENT_ID;
         worker_params.client_id  = 0x1122334455667788;
         a                        = &add_node();
@@ -33,7 +36,9 @@ class ucp_listening : public ucp_test
     {
         address           = {};
         address.ss_family = family;
-        if (family == AF_INET) {
+        if (over("rdmacm")) {
+            reinterpret_cast<sockaddr_in &>(address) = {AF_INET, 0, rdma_address()};
+        } else if (family == AF_INET) {
             reinterpret_cast<sockaddr_in &>(address).sin_addr.s_addr = htonl(INADDR_LOOPBACK);
         } else {
             reinterpret_cast<sockaddr_in6 &>(address).sin6_addr = in6addr_loopback;
@@ -204,7 +209,10 @@ TEST_P(ucp_listening, a_pair_knows_its_addresses_and_moves_to_the_best_path)
         EXPECT_EQ(text_of(address), text_of(addresses_of(server).local_sockaddr));
         EXPECT_EQ(text_of(attr.client_address), text_of(addresses_of(client).local_sockaddr));
         EXPECT_EQ(text_of(attr.client_address), text_of(addresses_of(server).remote_sockaddr));
-        EXPECT_EQ((over("tcp") || over("udp")) ? GetParam() : "posix", transport_of(client));
+        EXPECT_EQ((over("all") || over("sm")) ? "posix"
+                  : over("rdmacm")            ? "rc_verbs"
+                                              : GetParam(),
+                  transport_of(client));
         EXPECT_EQ(transport_of(client), transport_of(server));
         EXPECT_EQ(UCS_OK, close_ep(client.ep));
         EXPECT_EQ(UCS_OK, close_ep(server.ep));
@@ -467,7 +475,7 @@ TEST_P(ucp_listening, destroying_a_listener_fails_its_waiting_clients_and_spares
     take_log();
 }
 
-UCP_TEST_OVER(ucp_listening, "all", "sm", "tcp", "udp");
+UCP_TEST_OVER(ucp_listening, "all", "sm", "tcp", "udp", "rc_verbs", "rdmacm");
 
 using ucp_listening_mixed = ucp_listening;
 

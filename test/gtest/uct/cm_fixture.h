@@ -1,7 +1,9 @@
-/* A connection manager on loopback, with callbacks that record what they are told. The test's
+/* A connection manager on this host, with callbacks that record what they are told. The test's
  * thread waits for those records, so a test reads as a sequence. */
 #ifndef TEST_UCT_CM_FIXTURE_H
 #define TEST_UCT_CM_FIXTURE_H
+
+#include "rdma.h"
 
 #include <uct/base/cm.h>
 #include <ucs/debug/log.h>
@@ -339,7 +341,28 @@ class fixture : public testing::Test
         return uct_listener_create(cm, at.get(), at.size(), &params, listener_p);
     }
 
-    address listen(const address &at = address::loopback())
+    bool is_rdma() const
+    {
+        return std::string(manager()) == "rdmacm";
+    }
+
+    /* Loopback, for a manager that can use it. */
+    address home() const
+    {
+        address at = address::loopback();
+
+        if (is_rdma()) {
+            ((sockaddr_in *)at.get())->sin_addr = rdma_address();
+        }
+        return at;
+    }
+
+    address listen()
+    {
+        return listen(home());
+    }
+
+    address listen(const address &at)
     {
         uct_listener_attr_t attr = {UCT_LISTENER_ATTR_FIELD_SOCKADDR};
 
@@ -491,8 +514,8 @@ class each_manager : public fixture, public testing::WithParamInterface<const ch
     }
 };
 
-#define CM_TEST_OVER(_suite, ...)                                            \
-    INSTANTIATE_TEST_SUITE_P(managers, _suite, testing::Values(__VA_ARGS__), \
+#define CM_TEST_OVER(_suite, ...)                                                        \
+    INSTANTIATE_TEST_SUITE_P(managers, _suite, testing::ValuesIn(usable({__VA_ARGS__})), \
                              [](const auto &test) { return std::string(test.param); })
 
 } // namespace cm_test

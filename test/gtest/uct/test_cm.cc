@@ -1,10 +1,30 @@
 /* What the base classes of connection managers promise, through the public calls. */
 #include "cm_fixture.h"
 
+#include <ucs/sys/netdev.h>
+
 using namespace cm_test;
 
 class cm_base : public each_manager
 {
+  protected:
+    size_t request_limit() const
+    {
+        return is_rdma() ? 52 : 2048;
+    }
+
+    size_t answer_limit() const
+    {
+        return is_rdma() ? 192 : 2048;
+    }
+
+    std::string home_device() const
+    {
+        char name[IFNAMSIZ] = "";
+
+        ucs_netdev_name_of(home().get(), name, sizeof(name));
+        return name;
+    }
 };
 
 TEST_P(cm_base, refuses_bad_parameters_with_their_own_statuses)
@@ -68,15 +88,17 @@ TEST_P(cm_base, carries_private_data_both_ways_from_every_source)
     uct_cm_attr_t attr = {UCT_CM_ATTR_FIELD_MAX_CONN_PRIV};
 
     ASSERT_EQ(UCS_OK, uct_cm_query(cm, &attr));
-    ASSERT_EQ(2048u, attr.max_conn_priv);
+    ASSERT_EQ(request_limit(), attr.max_conn_priv);
 
     for (source from : {source::params, source::pack, source::resolve}) {
-        for (size_t length : {0, 1, 2048}) {
-            std::string question = noise(length, 1), answer = noise(length, 2);
-            side       &client = dial(at, from, question);
+        for (size_t length : {size_t(0), size_t(1), answer_limit()}) {
+            std::string question = noise(std::min(length, request_limit()), 1),
+                        answer   = noise(length, 2);
+            side &client         = dial(at, from, question);
 
             if (from != source::params) {
-                EXPECT_EQ("lo", client.expect((from == source::pack) ? "pack" : "resolve").device);
+                EXPECT_EQ(home_device(),
+                          client.expect((from == source::pack) ? "pack" : "resolve").device);
             }
             if (from == source::resolve) {
                 EXPECT_EQ(UCS_OK, client.connect(question));
@@ -93,21 +115,21 @@ TEST_P(cm_base, carries_private_data_both_ways_from_every_source)
 TEST_P(cm_base, refuses_private_data_one_byte_over_the_limit)
 {
     address at = listen();
-    side   &s  = new_side(noise(2049, 0));
+    side   &s  = new_side(noise(request_limit() + 1, 0));
 
     EXPECT_EQ(UCS_ERR_BUFFER_TOO_SMALL, create(s, ep_params(s, source::params), at));
-    EXPECT_TRUE(logged("2049"));
+    EXPECT_TRUE(logged(std::to_string(request_limit() + 1)));
 
     side &client = dial(at, source::resolve);
     client.expect("resolve");
     EXPECT_EQ(UCS_ERR_BUFFER_TOO_SMALL, client.connect(s.packed));
-    EXPECT_TRUE(logged("2048"));
+    EXPECT_TRUE(logged(std::to_string(request_limit())));
     EXPECT_EQ(UCS_OK, client.connect("short"));
 
     /* An acceptance that fails does not leave the client waiting. */
-    s.result = 2049;
+    s.result = answer_limit() + 1;
     EXPECT_EQ(UCS_ERR_EXCEEDS_LIMIT, create(s, ep_params(s, source::pack), next_request()));
-    EXPECT_TRUE(logged("2049"));
+    EXPECT_TRUE(logged(std::to_string(s.result)));
     client.expect("connect", UCS_ERR_REJECTED);
 
     s.expect("pack");
@@ -198,6 +220,18 @@ TEST_P(cm_base, a_peer_that_goes_is_reported_at_every_stage)
         side              &server  = new_side();
 
         client.destroy();
+        if (is_rdma()) {
+            /* The kernel gives no sign until the request is answered, and the two may cross. */
+            if (!is_accepted) {
+                uct_listener_reject(listener, request);
+            } else if (ucs_status_t status = create(server, ep_params(server), request)) {
+                EXPECT_EQ(UCS_ERR_CONNECTION_RESET, status);
+            } else {
+                server.expect("notify", UCS_ERR_CONNECTION_RESET);
+            }
+            continue;
+        }
+
         ASSERT_TRUE(counts(UCT_CM_STAT_FAILED, is_accepted ? 1 : 2));
         if (is_accepted) {
             EXPECT_EQ(UCS_ERR_CONNECTION_RESET, create(server, ep_params(server), request));
@@ -216,7 +250,8 @@ TEST_P(cm_base, a_peer_that_goes_is_reported_at_every_stage)
     auto [client, server] = connect_pair(at);
     server.destroy();
     client.expect("disconnect");
-    EXPECT_TRUE(mentions(client.reason(), at.text() + ": the peer closed it"));
+    EXPECT_TRUE(mentions(client.reason(), at.text() + (is_rdma() ? ": the peer disconnected"
+                                                                 : ": the peer closed it")));
     EXPECT_EQ(UCS_OK, uct_ep_disconnect(client.ep, 0));
 }
 
@@ -316,4 +351,4 @@ TEST_P(cm_base, another_worker_accepts_a_request_and_outlives_the_listeners)
     server.expect("disconnect");
 }
 
-CM_TEST_OVER(cm_base, "tcp", "udp");
+CM_TEST_OVER(cm_base, "tcp", "udp", "rdmacm");
