@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import proofs
-from cases import MESSAGES, RUNS, TRANSPORTS, Case, Job, Setup
+from cases import MESSAGES, RUNS, TRANSPORTS, Case, Job, Setup, carried
 from clients import HERE, OPEN_MPIS, launcher, mca
 
 # client -> the groups of RUNS that it sends through the provider. Open MPI's mtl has no windows.
@@ -42,6 +42,14 @@ def on_two_hosts(setup: Setup, client: str) -> Job:
     return Job([HERE / "two-hosts", *job.command], [*job.checks, proofs.crosses_hosts()])
 
 
+def under_weft_run(setup: Setup, client: str) -> Job:
+    """No rank runs where `weft run --fabric` does. The log shows which front end they took."""
+    return Job(["env", "UCX_TLS=tcp,self", "FI_LOG_LEVEL=info", "FI_LOG_PROV=core",
+                setup.prefix / "bin/weft", "run", "--stats", "--fabric",
+                *launcher(client, 2, other_hosts=True), *setup.torture(client, "mpi", MESSAGES)],
+               [*carried("tcp"), proofs.says("Opened fabric: weft")])
+
+
 def all_cases() -> Iterator[Case]:
     for client, sections in SECTIONS.items():
         for tls in TRANSPORTS:
@@ -49,3 +57,4 @@ def all_cases() -> Iterator[Case]:
                 yield Case(client, f"fabric {tls} {label} n={ranks}",
                            functools.partial(on_one_host, tls=tls, ranks=ranks, choices=choices))
         yield Case(client, "fabric two hosts", on_two_hosts)
+        yield Case(client, "fabric weft-run", under_weft_run)
