@@ -28,8 +28,7 @@ typedef struct {
 typedef struct {
     fab_request_t *request;
     fab_sockaddr_t dest;
-    size_t         length;
-    unsigned       first_iov, num_iov;
+    size_t         offset, length; /* in the outbox's bytes */
 } fab_parcel_t;
 
 /* Sends that wait to share a system call. The lock of `async` guards it, as a timer writes those
@@ -41,10 +40,9 @@ typedef struct {
     int                  fd; /* the endpoint's socket */
     int                  can_segment;
     size_t               num_written; /* and not yet reported */
-    unsigned             head, tail, num_iov;
+    unsigned             head, tail;
     fab_parcel_t         parcels[FAB_DATAGRAM_BATCH];
-    struct iovec         iov[FAB_DATAGRAM_BATCH * FAB_IOV_LIMIT];
-    uint8_t copies[FAB_DATAGRAM_BATCH][FAB_RAW_SIZE]; /* of the parcels that are injects */
+    uint8_t              bytes[FAB_DATAGRAM_BATCH * FAB_RAW_SIZE];
 } fab_outbox_t;
 
 typedef struct {

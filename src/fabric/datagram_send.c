@@ -1,6 +1,9 @@
 /* Sends raw datagrams. The first of a burst leaves at once. Later ones are held and share a system
  * call, in which a run of one size to one peer passes through the kernel as a single buffer. They
- * leave at the next progress, sleep, close or exit or, failing those, by a timer. */
+ * leave at the next progress, sleep, close or exit or, failing those, by a timer.
+ *
+ * Every payload is copied. That is cheap beside the system call, and programs written for the stock
+ * provider, which sends within the call, may not keep a buffer until its completion. */
 #include "datagram.h"
 
 #include "provider.h"
@@ -24,10 +27,14 @@
 /* A run is one UDP payload until the kernel cuts it. */
 enum { FAB_DATAGRAM_RUN_MAX = 65000 };
 
-typedef union {
-    struct cmsghdr header;
-    char           bytes[CMSG_SPACE(sizeof(uint16_t))];
-} fab_segment_option_t;
+/* What the description of a run points to. */
+typedef struct {
+    struct iovec iov;
+    union {
+        struct cmsghdr header;
+        char           bytes[CMSG_SPACE(sizeof(uint16_t))];
+    } option;
+} fab_run_t;
 
 /* The number of parcels, from `first` on, that can go as one buffer. */
 static unsigned fab_outbox_run_length(const fab_outbox_t *outbox, const fab_parcel_t *first)
@@ -44,21 +51,21 @@ static unsigned fab_outbox_run_length(const fab_outbox_t *outbox, const fab_parc
 }
 
 static void fab_outbox_describe(fab_outbox_t *outbox, fab_parcel_t *first, unsigned count,
-                                struct msghdr *message, fab_segment_option_t *option)
+                                struct msghdr *message, fab_run_t *run)
 {
-    const fab_parcel_t *last    = first + count - 1;
-    uint16_t            segment = first->length;
+    uint16_t segment = first->length;
 
+    run->iov = (struct iovec){outbox->bytes + first->offset, count * first->length};
     *message = (struct msghdr){.msg_name    = &first->dest,
                                .msg_namelen = fab_sockaddr_size(&first->dest),
-                               .msg_iov     = &outbox->iov[first->first_iov],
-                               .msg_iovlen  = last->first_iov + last->num_iov - first->first_iov};
+                               .msg_iov     = &run->iov,
+                               .msg_iovlen  = 1};
     if (count > 1) {
-        option->header = (struct cmsghdr){
+        run->option.header = (struct cmsghdr){
             .cmsg_len = CMSG_LEN(sizeof(segment)), .cmsg_level = SOL_UDP, .cmsg_type = UDP_SEGMENT};
-        memcpy(CMSG_DATA(&option->header), &segment, sizeof(segment));
-        message->msg_control    = option;
-        message->msg_controllen = sizeof(*option);
+        memcpy(CMSG_DATA(&run->option.header), &segment, sizeof(segment));
+        message->msg_control    = &run->option;
+        message->msg_controllen = sizeof(run->option);
     }
 }
 
@@ -66,16 +73,16 @@ static void fab_outbox_describe(fab_outbox_t *outbox, fab_parcel_t *first, unsig
  * that failed. */
 static int fab_outbox_write_some(fab_outbox_t *outbox, unsigned *failed_p)
 {
-    struct mmsghdr       messages[FAB_DATAGRAM_BATCH];
-    fab_segment_option_t options[FAB_DATAGRAM_BATCH];
-    unsigned             ends[FAB_DATAGRAM_BATCH], count = 0, next = outbox->head;
-    const fab_parcel_t  *first = &outbox->parcels[next];
-    int                  sent;
+    struct mmsghdr      messages[FAB_DATAGRAM_BATCH];
+    fab_run_t           runs[FAB_DATAGRAM_BATCH];
+    unsigned            ends[FAB_DATAGRAM_BATCH], count = 0, next = outbox->head;
+    const fab_parcel_t *first = &outbox->parcels[next];
+    int                 sent;
 
     /* The plain call is the cheapest. */
-    if ((next + 1 == outbox->tail) && (first->num_iov == 1)) {
+    if (next + 1 == outbox->tail) {
         *failed_p = 1;
-        return (sendto(outbox->fd, outbox->iov[first->first_iov].iov_base, first->length, 0,
+        return (sendto(outbox->fd, outbox->bytes + first->offset, first->length, 0,
                        &first->dest.any, fab_sockaddr_size(&first->dest)) < 0)
                    ? -1
                    : 1;
@@ -85,7 +92,7 @@ static int fab_outbox_write_some(fab_outbox_t *outbox, unsigned *failed_p)
         unsigned run = fab_outbox_run_length(outbox, &outbox->parcels[next]);
 
         fab_outbox_describe(outbox, &outbox->parcels[next], run, &messages[count].msg_hdr,
-                            &options[count]);
+                            &runs[count]);
         next += run;
         ends[count++] = next - outbox->head;
     } while (next < outbox->tail);
@@ -122,7 +129,7 @@ static void fab_outbox_write(fab_outbox_t *outbox)
 
     outbox->can_segment = can_segment;
     if (outbox->head == outbox->tail) {
-        outbox->head = outbox->tail = outbox->num_iov = 0;
+        outbox->head = outbox->tail = 0;
     }
 }
 
@@ -216,8 +223,7 @@ unsigned fab_datagram_flush(fab_datagram_t *ep)
 
 static int fab_datagram_measure(const struct iovec *iov, size_t count, fab_parcel_t *parcel)
 {
-    parcel->num_iov = count;
-    parcel->length  = 0;
+    parcel->length = 0;
     for (size_t i = 0; i < count; ++i) {
         if (ucs_unlikely(iov[i].iov_len > FAB_RAW_SIZE - parcel->length)) {
             fab_warn(FI_LOG_EP_DATA, "a raw datagram holds at most %d bytes", FAB_RAW_SIZE);
@@ -244,27 +250,27 @@ static int fab_datagram_address(const fab_datagram_t *ep, fi_addr_t dest, fab_pa
     return 0;
 }
 
-/* The caller may reuse an inject's buffers at once. */
-static struct iovec fab_outbox_copy(fab_outbox_t *outbox, const struct iovec *iov, size_t count)
+static void fab_outbox_append(fab_outbox_t *outbox, const fab_parcel_t *parcel,
+                              const struct iovec *iov, size_t count)
 {
-    uint8_t *copy   = outbox->copies[outbox->tail];
-    size_t   length = 0;
+    fab_parcel_t *added = &outbox->parcels[outbox->tail];
+    size_t        end   = (outbox->tail > 0) ? (added[-1].offset + added[-1].length) : 0;
 
+    *added        = *parcel;
+    added->offset = end;
     for (size_t i = 0; i < count; ++i) {
         if (iov[i].iov_len > 0) {
-            memcpy(copy + length, iov[i].iov_base, iov[i].iov_len);
-            length += iov[i].iov_len;
+            memcpy(outbox->bytes + end, iov[i].iov_base, iov[i].iov_len);
+            end += iov[i].iov_len;
         }
     }
-    return (struct iovec){copy, length};
+    ++outbox->tail;
 }
 
 /* Returns whether it was taken. With the outbox's lock. */
-static int fab_outbox_put(fab_outbox_t *outbox, fab_parcel_t *parcel, const struct iovec *iov,
-                          int may_hold)
+static int fab_outbox_put(fab_outbox_t *outbox, const fab_parcel_t *parcel, const struct iovec *iov,
+                          size_t count, int may_hold)
 {
-    struct iovec copy;
-
     /* Only a full socket leaves the outbox full. */
     if (outbox->tail == FAB_DATAGRAM_BATCH) {
         fab_outbox_write(outbox);
@@ -273,18 +279,7 @@ static int fab_outbox_put(fab_outbox_t *outbox, fab_parcel_t *parcel, const stru
         }
     }
 
-    if (parcel->request->flags & FI_INJECT) {
-        copy            = fab_outbox_copy(outbox, iov, parcel->num_iov);
-        iov             = &copy;
-        parcel->num_iov = 1;
-    }
-
-    parcel->first_iov               = outbox->num_iov;
-    outbox->parcels[outbox->tail++] = *parcel;
-    for (unsigned i = 0; i < parcel->num_iov; ++i) {
-        outbox->iov[outbox->num_iov++] = iov[i];
-    }
-
+    fab_outbox_append(outbox, parcel, iov, count);
     if (!may_hold || (outbox->tail == FAB_DATAGRAM_BATCH)) {
         fab_outbox_write(outbox);
     }
@@ -315,7 +310,7 @@ ssize_t fab_datagram_send(fab_datagram_t *ep, const struct iovec *iov, size_t co
     parcel.request->flags = flags;
 
     ucs_async_lock(ep->outbox.async);
-    is_taken = fab_outbox_put(&ep->outbox, &parcel, iov,
+    is_taken = fab_outbox_put(&ep->outbox, &parcel, iov, count,
                               (flags & FI_MORE) || (ucs_time_now() < ep->burst_end));
     if (is_taken) {
         fab_side_add(&ep->super.tx, parcel.request);

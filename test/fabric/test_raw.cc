@@ -218,7 +218,7 @@ TEST_F(raw_datagram, burst_keeps_its_boundaries_and_completes_in_order)
     }
 }
 
-TEST_F(raw_datagram, held_injects_leave_with_no_further_call_at_a_close_and_at_exit)
+TEST_F(raw_datagram, held_sends_are_copied_and_leave_with_no_further_call_at_a_close_and_at_exit)
 {
     plain_socket peer;
     auto         hold = [&](node &n) {
@@ -226,7 +226,7 @@ TEST_F(raw_datagram, held_injects_leave_with_no_further_call_at_a_close_and_at_e
         for (uint64_t seed : {1, 2, 3}) {
             bytes data = pattern(100, seed);
 
-            ok(send(n, data, FI_INJECT | FI_MORE, nullptr));
+            ok(send(n, data, FI_MORE | ((seed == 2) ? FI_INJECT : 0), nullptr));
             data.assign(data.size(), 0);
         }
     };
