@@ -58,9 +58,14 @@ static ucs_status_t ucp_access_commit(const ucp_label_t *label, const ucp_target
 static void ucp_access_written(ucp_session_t *session, void *arg, ucs_status_t status)
 {
     ucp_buffer_t      *buffer = &session->rx.scratch;
-    const ucp_label_t *label  = &session->rx.write.label;
+    ucp_label_t       *label  = &session->rx.write.label;
     const ucp_target_t target = {buffer->region, (uintptr_t)buffer->base, buffer->length,
                                  session->rx.write.id};
+
+    /* An initiator that gives up one part sends no other, and the next write is not to blame. */
+    if (status != UCS_OK) {
+        label->flags &= ~UCP_LABEL_MORE;
+    }
 
     status = (status == UCS_OK) ? buffer->status : status;
     status = (status == UCS_OK) ? ucp_access_commit(label, &target) : status;
