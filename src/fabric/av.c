@@ -357,6 +357,7 @@ static int fab_av_close(struct fid *fid)
     }
 
     if (av->eq != NULL) {
+        fab_eq_forget(av->eq, fid);
         fab_users_add(&av->eq->users, -1);
     }
     fab_table_cleanup(&av->table);

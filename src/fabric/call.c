@@ -233,10 +233,16 @@ int fab_call_check(const fab_ep_t *ep, const fab_call_t *call)
     return 0;
 }
 
+/* A receive in a shared queue may take any sharer's message, and so cannot belong to one. */
+static fab_ep_t *fab_ep_receiver(fab_ep_t *ep)
+{
+    return ep->shared_rx ?: ep;
+}
+
 int fab_call_start(fab_ep_t *ep, const fab_call_t *call)
 {
     if (call->kind & FI_RECV) {
-        return fab_recv_start(ep, call);
+        return fab_recv_start(fab_ep_receiver(ep), call);
     }
     return (call->kind & FI_SEND) ? fab_send_start(ep, call) : fab_access_start(ep, call);
 }
@@ -262,7 +268,7 @@ void fab_call_cancel(fab_ep_t *ep, void *context)
 {
     fab_request_t *request;
 
-    if (fab_recv_cancel(ep, context) || fab_trigger_cancel(ep, context)) {
+    if (fab_recv_cancel(fab_ep_receiver(ep), context) || fab_trigger_cancel(ep, context)) {
         return;
     }
 

@@ -91,7 +91,8 @@ static int fab_ep_bind_shared_rx(fab_ep_t *ep, fab_ep_t *shared)
         return -FI_EINVAL;
     }
 
-    ep->shared_rx = shared;
+    ep->shared_rx       = shared;
+    ep->has_plain_recvs = 0;
     fab_users_add(&shared->users, 1);
     ucs_list_add_tail(&shared->sharers, &ep->sharing);
     fab_station_seat(ep->station, 0, ep, shared->inbox);

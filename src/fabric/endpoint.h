@@ -66,6 +66,7 @@ struct fab_ep {
     int                 is_directed;
     int                 has_plain_recvs; /* none of the next two, and not shared */
     int                 completes_in_order;
+    size_t              num_unreported; /* receives that are over, but must wait their turn */
     ucs_status_t        lost_peer; /* why a connection will bring no more messages; or UCS_OK */
     uint64_t            tx_order;
     struct fab_station *station; /* NULL for a shared context */

@@ -150,6 +150,9 @@ static void fab_recv_report_in_order(fab_ep_t *ep)
     ucs_list_for_each_safe (request, next, &ep->rx.requests, list) {
         if (request->is_over) {
             fab_recv_report(request, ep->rx.cq);
+            if (--ep->num_unreported == 0) {
+                return;
+            }
         } else if (request->op.state != UCP_OP_POSTED) {
             return;
         }
@@ -179,6 +182,7 @@ void fab_recv_done(ucp_op_t *op, ucs_status_t status)
 
     if (ep->completes_in_order) {
         request->is_over = 1;
+        ++ep->num_unreported;
         fab_recv_report_in_order(ep);
     } else {
         fab_recv_report(request, reporter->rx.cq);

@@ -260,6 +260,12 @@ TEST_P(scalable, refuses_an_index_out_of_range_and_a_close_while_in_use)
 
 class scalable_rma : public scalable
 {
+  protected:
+    void SetUp() override
+    {
+        scalable::SetUp();
+        hints->caps |= FI_RMA;
+    }
 };
 
 FABRIC_SUITE(scalable_rma, FI_EP_RDM);
@@ -268,7 +274,6 @@ TEST_P(scalable_rma, reports_a_write_at_the_context_that_is_named)
 {
     bytes memory(8), data = pattern(8);
 
-    hints->caps |= FI_RMA;
     open_sides();
     open_region(b, memory, 1);
     ok(fi_writedata(a_tx[2].ep, data.data(), 8, nullptr, 42, fi_rx_addr(a.peer, 9, bits), 0, 1,
@@ -276,6 +281,25 @@ TEST_P(scalable_rma, reports_a_write_at_the_context_that_is_named)
     same(42, done(b_rx[9].rx_cq, nullptr).data);
     done(a_tx[2].tx_cq, id(1));
     same(data, memory);
+}
+
+TEST_P(scalable_rma, reports_a_write_after_another_context_has_given_one_up)
+{
+    bytes      memory(32 * MiB), abandoned(memory.size()), data = pattern(8);
+    iovec      iov        = {abandoned.data(), abandoned.size()};
+    fi_rma_iov targets[2] = {{0, memory.size() - 8, 1}, {0, 8, 1}};
+
+    open_sides();
+    open_region(b, memory, 1);
+    a_tx[1].peer = a.peer;
+    transfer(a_tx[1], b_rx[0]);
+
+    fi_msg_rma message = {&iov, nullptr, 1, a.peer, targets, 2, id(1), 0};
+    ok(fi_writemsg(a_tx[0].ep, &message, 0));
+    close(a_tx[0].ep);
+    ok(fi_writedata(a_tx[1].ep, data.data(), 8, nullptr, 42, a.peer, 0, 1, id(2)));
+    done(a_tx[1].tx_cq, id(2));
+    same(42, done(b_rx[0].rx_cq, nullptr).data);
 }
 
 /* Two endpoints of `b` share both contexts. Each has its own queues, and its own peer in `a`. */
@@ -366,4 +390,19 @@ TEST_P(shared, receives_outlast_an_endpoint_and_the_contexts_outlast_them_all)
     ok(fi_inject(clients[1].ep, sent.data(), 8, clients[1].peer));
     done(members[1].rx_cq, &received);
     same(sent, received);
+}
+
+TEST_P(shared, receives_posted_through_an_endpoint_are_the_contexts)
+{
+    bytes sent = pattern(MiB), received(MiB);
+
+    ok(fi_recv(members[0].ep, received.data(), MiB, nullptr, FI_ADDR_UNSPEC, id(1)));
+    ok(send(clients[1], sent, 0, id(2)));
+    close(members[0].ep);
+    done(members[1].rx_cq, id(1));
+    same(sent, received);
+
+    ok(fi_recv(members[1].ep, received.data(), MiB, nullptr, FI_ADDR_UNSPEC, id(3)));
+    ok(fi_cancel(&members[1].ep->fid, id(3)));
+    failed(members[1].rx_cq, id(3), FI_ECANCELED);
 }
