@@ -112,7 +112,7 @@ static UCS_F_ALWAYS_INLINE ssize_t fab_send(struct fid_ep *fid, fab_simple_t cal
 
     fab_hub_enter(hub);
     route = ucs_likely(index < ep->num_peers) ? ep->peers[index].route : NULL;
-    if (ucs_likely((route != NULL) && !route->session->rma.has_bare_reads)) {
+    if (ucs_likely((route != NULL) && !fab_send_must_follow_reads(ep, route))) {
         is_sent = (call.flags & FAB_SILENT) ? fab_inject_short(ep, route, call)
                                             : fab_send_short(ep, route, call);
     }

@@ -92,13 +92,20 @@ void fab_request_abandon(fab_request_t *request);
 
 /* send.c */
 
+/* Whether a read may be under way that the endpoint has promised not to let anything pass. */
+static UCS_F_ALWAYS_INLINE int fab_send_must_follow_reads(const fab_ep_t *ep, const ucp_ep_t *route)
+{
+    return ucs_unlikely(route->session->rma.has_bare_reads) &&
+           (ep->tx_order & (FI_ORDER_WAR | FI_ORDER_SAR | FI_ORDER_RMA_WAR | FI_ORDER_ATOMIC_WAR));
+}
+
 /* Finds the way for a call, and has it wait for what it must follow. */
 int fab_send_prepare(fab_ep_t *ep, const fab_call_t *call, ucp_ep_t **route_p, ucp_label_t *label);
 
 int  fab_send_start(fab_ep_t *ep, const fab_call_t *call);
 void fab_send_done(ucp_op_t *op, ucs_status_t status);
 
-/* Sends what was injected, within a deadline, and cancels the rest. */
+/* Sends what was injected, and cancels the rest. Other threads may enter the hub meanwhile. */
 void fab_send_stop(fab_ep_t *ep);
 
 /* access.c */

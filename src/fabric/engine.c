@@ -61,7 +61,9 @@ size_t fab_linger(fab_ep_t *ep, size_t (*count_left)(const fab_ep_t *))
 
         fab_hub_kick(hub);
         if (fab_hub_poll(hub) == 0) {
+            fab_hub_leave(hub);
             usleep(FAB_LINGER_PAUSE_USEC);
+            fab_hub_enter(hub);
         }
     }
     return left;

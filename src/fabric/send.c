@@ -5,8 +5,6 @@
 #include <ucp/tag/tag.h>
 #include <ucs/debug/log.h>
 
-#define FAB_ORDER_AFTER_READS (FI_ORDER_WAR | FI_ORDER_SAR | FI_ORDER_RMA_WAR | FI_ORDER_ATOMIC_WAR)
-
 /* Only what is waiting here counts against the size. Sends that wait for their match do not stop
  * others, one of which the peer may be waiting for. */
 static int fab_send_has_room(const fab_ep_t *ep, const ucp_ep_t *route)
@@ -23,7 +21,7 @@ static ucs_status_t fab_send_order(const fab_ep_t *ep, const fab_call_t *call, u
     if (call->kind == (FI_RMA | FI_READ)) {
         return UCS_OK;
     }
-    return (ep->tx_order & FAB_ORDER_AFTER_READS) ? ucp_fence_reads(route) : UCS_OK;
+    return fab_send_must_follow_reads(ep, route) ? ucp_fence_reads(route) : UCS_OK;
 }
 
 int fab_send_prepare(fab_ep_t *ep, const fab_call_t *call, ucp_ep_t **route_p, ucp_label_t *label)
@@ -104,25 +102,71 @@ int fab_send_start(fab_ep_t *ep, const fab_call_t *call)
     return 0;
 }
 
-/* The injects that the program takes for sent, although their data is still here. */
+/* An inject that the program takes for sent, although its data is still here. */
+static int fab_send_is_unsent(const fab_request_t *request)
+{
+    ucp_op_state_t state = request->op.state;
+
+    return (request->flags & FAB_SILENT) &&
+           ((state == UCP_OP_QUEUED) || (state == UCP_OP_SENDING) || (state == UCP_OP_HELD) ||
+            (state == UCP_OP_AWAIT_MATCH));
+}
+
 static size_t fab_send_count_unsent(const fab_ep_t *ep)
 {
     const fab_request_t *request;
     size_t               count = 0;
 
     ucs_list_for_each (request, &ep->tx.requests, list) {
-        ucp_op_state_t state = request->op.state;
-
-        count += (request->flags & FAB_SILENT) &&
-                 ((state == UCP_OP_QUEUED) || (state == UCP_OP_SENDING) ||
-                  (state == UCP_OP_AWAIT_MATCH));
+        count += fab_send_is_unsent(request);
     }
     return count;
 }
 
+/* Whether the peer's next progress call will move the session's queue. It may not, if that waits
+ * for a match or an accept; and a peer in this process may be waiting for this very thread. */
+static int fab_send_needs_only_progress(const ucp_session_t *session)
+{
+    int is_unaccepted = ucp_session_is_private(session) && (session->link == NULL);
+    int is_here = ucp_session_is_local(session) && (session->peer.pid == session->worker->self.pid);
+
+    return (session->tx.num_unmatched == 0) && !is_unaccepted && !is_here;
+}
+
+/* A peer that is alive, and has only been too busy to take an inject; or NULL. */
+static const ucp_session_t *fab_send_find_busy_peer(const fab_ep_t *ep)
+{
+    const fab_request_t *request;
+
+    ucs_list_for_each (request, &ep->tx.requests, list) {
+        if (fab_send_is_unsent(request) && fab_send_needs_only_progress(request->op.session)) {
+            return request->op.session;
+        }
+    }
+    return NULL;
+}
+
+/* An MPI rank may send and finish long before its peer looks. Returns how many are left. */
+static size_t fab_send_await_injects(fab_ep_t *ep)
+{
+    size_t               unsent = fab_linger(ep, fab_send_count_unsent);
+    const ucp_session_t *peer   = fab_send_find_busy_peer(ep);
+    char                 name[UCP_SESSION_NAME_MAX];
+
+    if (peer != NULL) {
+        ucs_warn("%s has not taken what a closing endpoint injected, and may be stopped or busy; "
+                 "still waiting",
+                 ucp_session_name(peer, name, sizeof(name)));
+    }
+    while (fab_send_find_busy_peer(ep) != NULL) {
+        unsent = fab_linger(ep, fab_send_count_unsent);
+    }
+    return unsent;
+}
+
 void fab_send_stop(fab_ep_t *ep)
 {
-    size_t unsent = fab_linger(ep, fab_send_count_unsent);
+    size_t unsent = fab_send_await_injects(ep);
 
     if (unsent > 0) {
         ucs_warn("an endpoint closes with %zu injected operations that its peers have not taken; "

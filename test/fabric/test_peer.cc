@@ -6,6 +6,7 @@
 #include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
+#include <thread>
 
 constexpr uint64_t echo_tag  = 1;
 constexpr int      report_fd = 100;
@@ -171,4 +172,34 @@ TEST_P(restarted_peer, is_reached_again_at_its_address)
 
     start(ntohs(reinterpret_cast<sockaddr_in *>(name.data())->sin_port));
     reach();
+}
+
+/* One route is enough, as this takes seconds. */
+class busy_peer : public peer
+{
+};
+
+INSTANTIATE_TEST_SUITE_P(, busy_peer, testing::Values(fabric_route{FI_EP_RDM, "sm"}),
+                         testing::PrintToStringParamName());
+
+TEST_P(busy_peer, gets_what_was_injected_before_a_close_however_late_it_looks)
+{
+    bytes filler = pattern(4 * KiB), witness = name_of(&open_node(c).ep->fid);
+
+    reach();
+    stop();
+    for (int i = 0; i < 500; ++i) {
+        ok(fi_inject(a.ep, filler.data(), filler.size(), a.peer));
+    }
+    ok(fi_tinject(a.ep, witness.data(), witness.size(), a.peer, echo_tag));
+
+    std::thread waker([&] {
+        usleep(3300000);
+        kill(pid, SIGCONT);
+    });
+    close(a.ep);
+    waker.join();
+
+    ok(fi_trecv(c.ep, nullptr, 0, nullptr, FI_ADDR_UNSPEC, echo_tag, 0, id(3)));
+    done(c.rx_cq, id(3));
 }
