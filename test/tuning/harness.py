@@ -37,7 +37,9 @@ class Host:
             try:
                 yield process
             finally:
-                process.kill()
+                if process.returncode is None:
+                    process.kill()
+                    process.communicate()  # until its children, which share the pipes, have gone
 
     def shell(self, script: str) -> None:
         done = self.run("sh", "-ec", script)
