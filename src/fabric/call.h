@@ -123,6 +123,12 @@ fab_cq_t *fab_recv_cq(fab_ep_t *ep);
 /* Ends the receives that have no message yet, with an error. */
 void fab_recv_flush(fab_ep_t *ep, ucs_status_t status);
 
+/* A worker is about to close, and to take along its messages that the endpoint has claimed. */
+void fab_recv_void_claims(fab_ep_t *ep, const ucp_worker_t *worker);
+
+/* Discards the messages that it has claimed and not received. */
+void fab_recv_drop_claims(fab_ep_t *ep);
+
 /* A class's `cancel`, for any operation. */
 void fab_call_cancel(fab_ep_t *ep, void *context);
 int  fab_recv_cancel(fab_ep_t *ep, void *context);

@@ -84,6 +84,9 @@ void fab_connectionless_close(fab_ep_t *base)
         fab_hub_remove(&base->domain->hub, &station->engine->driver);
     }
     if (station->engine != NULL) {
+        if (base->shared_rx != NULL) {
+            fab_recv_void_claims(base->shared_rx, &station->engine->worker);
+        }
         fab_engine_close(station->engine);
     }
     if (base->inbox != NULL) {

@@ -364,6 +364,7 @@ static int fab_ep_close(struct fid *fid)
     fab_hub_enter(&ep->domain->hub);
     ep->is_closing = 1;
     fab_trigger_drop_all(ep);
+    fab_recv_drop_claims(ep);
     ep->cls->close(ep);
     fab_ep_unbind(ep);
     fab_hub_leave(&ep->domain->hub);
@@ -434,6 +435,7 @@ fab_ep_t *fab_ep_new(fab_domain_t *domain, const struct fi_info *info, const fab
     ep->base         = ep;
     ep->cls          = cls;
     ep->address_mask = UINT64_MAX;
+    ucs_list_head_init(&ep->claims);
     ucs_list_head_init(&ep->sharers);
     fab_ep_take_attributes(ep, info);
     fab_users_add(&domain->users, 1);

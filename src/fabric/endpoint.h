@@ -69,6 +69,7 @@ struct fab_ep {
     size_t              num_unreported; /* receives that are over, but must wait their turn */
     ucs_status_t        lost_peer; /* why a connection will bring no more messages; or UCS_OK */
     uint64_t            tx_order;
+    ucs_list_link_t     claims;
     struct fab_station *station; /* NULL for a shared context */
 
     const fab_ep_class_t *cls;

@@ -10,6 +10,13 @@
 #include <ucs/sys/math.h>
 
 #include <inttypes.h>
+#include <stdlib.h>
+
+/* What the fi_context of a claiming peek points to. */
+typedef struct {
+    ucs_list_link_t list;    /* in the endpoint */
+    ucp_message_t  *message; /* NULL once the endpoint that it came to has closed */
+} fab_claim_t;
 
 static int fab_ep_is_shared_rx(const fab_ep_t *ep)
 {
@@ -237,7 +244,7 @@ void fab_recv_flush(fab_ep_t *ep, ucs_status_t status)
     }
 }
 
-/* Starting. */
+/* Claims. */
 
 static int fab_recv_discard(ucp_message_t *message)
 {
@@ -250,7 +257,67 @@ static int fab_recv_discard(ucp_message_t *message)
     return 0;
 }
 
-/* Answers a peek, or a claim that only discards. Neither is a transfer, so nothing is counted. */
+static int fab_recv_claim(fab_ep_t *ep, ucp_message_t *message, struct fi_context *context)
+{
+    fab_claim_t *claim = malloc(sizeof(*claim));
+
+    if (claim == NULL) {
+        return -FI_ENOMEM;
+    }
+
+    ucp_tag_claim(message);
+    claim->message = message;
+    ucs_list_add_tail(&ep->claims, &claim->list);
+    context->internal[0] = claim;
+    return 0;
+}
+
+static ucp_message_t *fab_claim_free(fab_claim_t *claim)
+{
+    ucp_message_t *message = claim->message;
+
+    ucs_list_del(&claim->list);
+    free(claim);
+    return message;
+}
+
+static ucp_message_t *fab_recv_redeem(struct fi_context *context)
+{
+    fab_claim_t *claim = context->internal[0];
+
+    context->internal[0] = NULL;
+    return fab_claim_free(claim);
+}
+
+void fab_recv_void_claims(fab_ep_t *ep, const ucp_worker_t *worker)
+{
+    fab_claim_t *claim;
+
+    ucs_list_for_each (claim, &ep->claims, list) {
+        if ((claim->message != NULL) && (claim->message->session->worker == worker)) {
+            claim->message = NULL;
+        }
+    }
+}
+
+/* Without the memory to discard it, a message stays until its worker goes. */
+void fab_recv_drop_claims(fab_ep_t *ep)
+{
+    fab_claim_t *claim, *next;
+
+    ucs_list_for_each_safe (claim, next, &ep->claims, list) {
+        ucp_message_t *message = fab_claim_free(claim);
+
+        if (message != NULL) {
+            fab_recv_discard(message);
+        }
+    }
+}
+
+/* Starting. */
+
+/* Answers a peek, or a claim that discards or is void. None is a transfer, so nothing is counted.
+ */
 static int fab_recv_look(fab_request_t *request, const fab_call_t *call, ucp_message_t *message)
 {
     fab_ep_t *reporter = fab_recv_reporter(request->ep, (message != NULL) ? message->session : NULL,
@@ -274,8 +341,7 @@ static int fab_recv_look(fab_request_t *request, const fab_call_t *call, ucp_mes
         if (call->flags & FI_DISCARD) {
             result = fab_recv_discard(message);
         } else if (call->flags & FI_CLAIM) {
-            ucp_tag_claim(message);
-            ((struct fi_context *)call->context)->internal[0] = message;
+            result = fab_recv_claim(request->ep, message, call->context);
         }
     }
 
@@ -347,14 +413,6 @@ static int fab_recv_select(fab_ep_t *ep, const fab_call_t *call, ucp_match_bits_
     return 0;
 }
 
-static ucp_message_t *fab_recv_redeem(struct fi_context *context)
-{
-    ucp_message_t *message = context->internal[0];
-
-    context->internal[0] = NULL;
-    return message;
-}
-
 int fab_recv_start(fab_ep_t *ep, const fab_call_t *call)
 {
     int                is_claimed = (call->flags & (FI_CLAIM | FI_PEEK)) == FI_CLAIM;
@@ -374,7 +432,7 @@ int fab_recv_start(fab_ep_t *ep, const fab_call_t *call)
     }
 
     message = is_claimed ? fab_recv_redeem(call->context) : ucp_tag_find(queue, bits, mask);
-    if (call->flags & (FI_PEEK | FI_DISCARD)) {
+    if ((call->flags & (FI_PEEK | FI_DISCARD)) || (is_claimed && (message == NULL))) {
         return fab_recv_look(request, call, message);
     }
 

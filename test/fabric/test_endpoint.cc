@@ -266,6 +266,14 @@ class scalable_rma : public scalable
         scalable::SetUp();
         hints->caps |= FI_RMA;
     }
+
+    void connect_two_contexts()
+    {
+        for (int i : {0, 1}) {
+            a_tx[i].peer = a.peer;
+            transfer(a_tx[i], b_rx[0]);
+        }
+    }
 };
 
 FABRIC_SUITE(scalable_rma, FI_EP_RDM);
@@ -291,8 +299,7 @@ TEST_P(scalable_rma, reports_a_write_after_another_context_has_given_one_up)
 
     open_sides();
     open_region(b, memory, 1);
-    a_tx[1].peer = a.peer;
-    transfer(a_tx[1], b_rx[0]);
+    connect_two_contexts();
 
     fi_msg_rma message = {&iov, nullptr, 1, a.peer, targets, 2, id(1), 0};
     ok(fi_writemsg(a_tx[0].ep, &message, 0));
@@ -405,4 +412,24 @@ TEST_P(shared, receives_posted_through_an_endpoint_are_the_contexts)
     ok(fi_recv(members[1].ep, received.data(), MiB, nullptr, FI_ADDR_UNSPEC, id(3)));
     ok(fi_cancel(&members[1].ep->fid, id(3)));
     failed(members[1].rx_cq, id(3), FI_ECANCELED);
+}
+
+TEST_P(shared, claim_is_answered_after_the_endpoint_of_its_message_has_closed)
+{
+    bytes         sent = pattern(8), received(8);
+    fi_context2   context;
+    iovec         iov    = {received.data(), received.size()};
+    fi_msg_tagged wanted = {&iov, nullptr, 1, FI_ADDR_UNSPEC, 4, 0, &context, 0};
+
+    ok(fi_tinject(clients[0].ep, sent.data(), 8, clients[0].peer, 4));
+    progress_until([&] {
+        ok(fi_trecvmsg(b.ep, &wanted, FI_PEEK | FI_CLAIM));
+        return next(members[0].rx_cq).err != FI_ENOMSG;
+    });
+    close(members[0].ep);
+
+    /* A connection's messages are kept by its domain. */
+    ok(fi_trecvmsg(b.ep, &wanted, FI_CLAIM));
+    failed(members[1].rx_cq, &context, is_connected() ? 0 : FI_ENOMSG);
+    same(is_connected() ? sent : bytes(8), received);
 }
