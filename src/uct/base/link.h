@@ -150,6 +150,10 @@ typedef struct {
     /* Every held frame has left, and there may be room again. */
     void (*writable)(uct_link_t *link);
 
+    /* Optional. Whether an operation waits for the peer. A transport that has to ask for signs of
+     * life then asks more often. */
+    int (*is_awaited)(uct_link_t *link);
+
     /* These two run on any thread under the async lock, with link->peer and link->ticket known.
      * Whether a link has been chosen for that peer already; and the choice of this one, which
      * returns its owner, or NULL to refuse it. */

@@ -20,4 +20,5 @@ libweft_uct_la_SOURCES += \
     src/uct/udp/udp_socket.c \
     src/uct/udp/udp_socket.h \
     src/uct/udp/udp_stream.c \
+    src/uct/udp/udp_survey.c \
     src/uct/udp/udp_wire.h

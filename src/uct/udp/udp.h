@@ -43,6 +43,11 @@ typedef struct {
     int      is_armed;
     unsigned busy_polls; /* since the last arming */
 
+    /* With many links, probes are rare, so those that are awaited get more. */
+    ucs_async_timer_t survey_timer;
+    uct_task_t        survey_task;
+    int               may_be_waiting; /* the service thread reads it */
+
     uct_acceptor_t   strangers; /* under the async lock */
     uct_udp_config_t config;
     uct_ip_ports_t   ports;
@@ -68,6 +73,20 @@ void        *uct_udp_reserve(uct_link_t *link, size_t size);
 ucs_status_t uct_udp_commit(uct_link_t *link, uint8_t type, size_t size, uct_send_mode_t mode);
 ucs_status_t uct_udp_gather(uct_link_t *link, const void *data, size_t *length_p);
 ucs_status_t uct_udp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark);
+
+/* udp_survey.c */
+void uct_udp_survey_init(uct_udp_iface_t *iface);
+void uct_udp_survey_cleanup(uct_udp_iface_t *iface);
+
+/* The number of links has changed. */
+void uct_udp_survey_adjust(uct_udp_iface_t *iface);
+
+/* Something was sent or has arrived, after which an operation may be waiting. */
+static inline void uct_udp_note_traffic(uct_udp_iface_t *iface)
+{
+    iface->idle_polls = 0;
+    ucs_store_relaxed(&iface->may_be_waiting, 1);
+}
 
 /* udp_progress.c */
 void         uct_udp_progress_init(uct_udp_iface_t *iface);

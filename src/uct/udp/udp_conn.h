@@ -145,6 +145,12 @@ static inline size_t uct_udp_conn_backlog(const uct_udp_conn_t *conn)
     return conn->tx.tail - conn->tx.next;
 }
 
+/* Has what is sent next, a probe if nothing else, call for an answer at once. */
+static inline void uct_udp_conn_probe(uct_udp_conn_t *conn)
+{
+    conn->tx.owes_probe = 1;
+}
+
 /* Has the peer acknowledge what it has without its usual delay. */
 static inline void uct_udp_conn_urge(uct_udp_conn_t *conn)
 {

@@ -24,6 +24,9 @@ enum {
     UCT_UDP_MAX_PIECES  = UCT_UDP_BATCH * UCT_UDP_MAX_RUN
 };
 
+/* To idle peers, unless the keepalive interval calls for more. */
+enum { UCT_UDP_PROBES_PER_SECOND = 256 };
+
 typedef enum {
     UCT_UDP_STAT_TX_DATAGRAMS,
     UCT_UDP_STAT_RX_DATAGRAMS,

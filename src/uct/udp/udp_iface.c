@@ -126,6 +126,7 @@ static void uct_udp_iface_wind_down(uct_udp_iface_t *iface)
     while (uct_udp_hub_serve(&iface->hub)) {
         usleep(UCT_LINGER_POLL_USEC);
     }
+    uct_udp_survey_cleanup(iface);
     uct_udp_hub_cleanup(&iface->hub);
     uct_worker_cancel(iface->super.worker, &iface->unpark_task);
     uct_udp_iface_free_inbox(iface);
@@ -141,6 +142,7 @@ static UCS_CLASS_INIT_FUNC(uct_udp_iface_t, const uct_link_iface_args_t *args)
     self->super.latency         = 10e-6;
     self->super.bandwidth       = 1e9;
     uct_udp_progress_init(self);
+    uct_udp_survey_init(self);
     uct_acceptor_init(&self->strangers, args->worker->async);
 
     self->inbox.pieces = malloc(UCT_UDP_MAX_PIECES * sizeof(*self->inbox.pieces));

@@ -51,6 +51,7 @@ void uct_udp_progress_init(uct_udp_iface_t *iface)
 void uct_udp_count_links(uct_udp_iface_t *iface, int change)
 {
     iface->num_links += change;
+    uct_udp_survey_adjust(iface);
     if (iface->num_links > 0) {
         uct_udp_unpark(iface);
     } else {
@@ -199,9 +200,7 @@ static UCS_F_ALWAYS_INLINE unsigned uct_udp_receive(uct_udp_iface_t *iface, ucs_
     if (count > 0) {
         iface->hot_port = index;
     }
-    iface->batch = ((count > 0) && (iface->idle_polls == 0) && (count == iface->batch || count > 1))
-                       ? UCT_UDP_BATCH
-                       : 1;
+    iface->batch = ((count > 0) && (iface->idle_polls == 0)) ? UCT_UDP_BATCH : 1;
     return count;
 }
 
@@ -259,7 +258,7 @@ unsigned uct_udp_progress(void *arg)
 
     if (count > 0) {
         ++iface->epoch;
-        iface->idle_polls = 0;
+        uct_udp_note_traffic(iface);
         if (ucs_unlikely(ucs_load_relaxed(&iface->is_armed)) &&
             (++iface->busy_polls >= UCT_UDP_HOT_STREAK)) {
             uct_udp_turn_hot(iface);

@@ -19,7 +19,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_udp_leave(uct_udp_link_t *link, ucs_
     stream->wants_room |= is_new;
     uct_udp_hub_unlock(&iface->hub);
 
-    iface->idle_polls = 0;
+    uct_udp_note_traffic(iface);
     if (ucs_unlikely(iface->super.progress_id == UCS_CALLBACKQ_ID_NULL)) {
         uct_udp_unpark(iface);
     }

@@ -16,7 +16,7 @@
 #define UCT_UDP_PARTING_TIME    (100 * UCS_NSEC_PER_MSEC)
 #define UCT_UDP_TRIM_AFTER      (1 * UCS_NSEC_PER_SEC)
 
-enum { UCT_UDP_TRIM_BYTES = 64 * 1024, UCT_UDP_PROBES_PER_SECOND = 256 };
+enum { UCT_UDP_TRIM_BYTES = 64 * 1024 };
 
 const char *uct_udp_strerror(int error)
 {

@@ -190,3 +190,28 @@ TEST_F(udp_link, one_worker_talks_with_a_thousand_peers_on_the_same_descriptors)
     EXPECT_EQ(num_fds, count_fds());
     EXPECT_EQ(UCS_OK, centre.ending);
 }
+
+TEST_F(udp_link, among_many_idle_peers_one_that_is_awaited_is_probed)
+{
+    node centre("udp", "lo"), peer("udp", "lo");
+
+    centre.handlers.is_awaited = [](uct_link_t *link) {
+        return int(link == node::of(link).links.back());
+    };
+    while (centre.links.size() <= UCT_UDP_PROBES_PER_SECOND) {
+        ASSERT_TRUE(peer.connect(centre));
+    }
+    ASSERT_TRUE(carries(peer, centre));
+
+    /* The peer forgets the link without a word, and the centre's own probes are far off. */
+    uct_udp_hub_lock(&hub(centre));
+    hub(centre).limits.keepalive = UCS_TIME_INFINITY;
+    uct_udp_hub_unlock(&hub(centre));
+    usleep(50000); /* for the last acknowledgement, whose rejection would tell too */
+    uct_udp_hub_lock(&hub(peer));
+    uct_udp_stream_end(&stream(peer), 0);
+    uct_udp_hub_unlock(&hub(peer));
+
+    EXPECT_TRUE(centre.progress_until([&] { return centre.ending != UCS_OK; }));
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, centre.ending);
+}
