@@ -20,6 +20,10 @@
 /* One entry is kept for the slow path. */
 #define UCS_CALLBACKQ_MAX_FAST (UCS_CALLBACKQ_FAST_COUNT - 1)
 
+/* Adding cannot report a lack of memory, so room for more than a worker's interfaces will need is
+ * taken at the start, where it can be. */
+#define UCS_CALLBACKQ_FIRST_CAPACITY 64
+
 typedef struct {
     ucs_callbackq_elem_t elem;
     int                  id; /* UCS_CALLBACKQ_ID_NULL once removed */
@@ -139,6 +143,13 @@ ucs_status_t ucs_callbackq_init(ucs_callbackq_t *cbq)
         return UCS_ERR_NO_MEMORY;
     }
 
+    cbq->priv->capacity = UCS_CALLBACKQ_FIRST_CAPACITY;
+    cbq->priv->entries  = malloc(cbq->priv->capacity * sizeof(*cbq->priv->entries));
+    if (cbq->priv->entries == NULL) {
+        free(cbq->priv);
+        return UCS_ERR_NO_MEMORY;
+    }
+
     pthread_mutex_init(&cbq->priv->lock, NULL);
     ucs_queue_init(&cbq->priv->oneshots);
     ucs_queue_init(&cbq->priv->spare_oneshots);
@@ -184,7 +195,7 @@ static void *ucs_callbackq_realloc(void *ptr, size_t size)
 static int ucs_callbackq_append(ucs_callbackq_priv_t *priv, ucs_callback_t cb, void *arg)
 {
     if (priv->num_entries == priv->capacity) {
-        priv->capacity = (priv->capacity * 2) + UCS_CALLBACKQ_FAST_COUNT;
+        priv->capacity *= 2;
         priv->entries =
             ucs_callbackq_realloc(priv->entries, priv->capacity * sizeof(*priv->entries));
     }
