@@ -17,6 +17,18 @@ typedef struct {
     uint8_t                bytes[];
 } fab_event_t;
 
+/* A program would wait for ever for an event that there was no memory for. So a queue has one error
+ * ready, which stands for all that are lost until it is read. */
+typedef struct {
+    fab_eq_t    super;
+    fab_event_t loss; /* its list points to itself unless it is queued */
+} fab_eq_private_t;
+
+static fab_event_t *fab_eq_loss(fab_eq_t *eq)
+{
+    return &ucs_derived_of(eq, fab_eq_private_t)->loss;
+}
+
 static fab_event_t *fab_event_new(uint32_t type, fid_t fid, const void *head, size_t head_length,
                                   const void *data, size_t length)
 {
@@ -38,14 +50,17 @@ static fab_event_t *fab_event_new(uint32_t type, fid_t fid, const void *head, si
     return event;
 }
 
+/* NULL is an event that was lost. */
 static void fab_eq_push(fab_eq_t *eq, fab_event_t *event)
 {
+    pthread_mutex_lock(&eq->lock);
     if (event != NULL) {
-        pthread_mutex_lock(&eq->lock);
         ucs_list_add_tail(&eq->events, &event->list);
-        fab_waiter_notify(&eq->waiter);
-        pthread_mutex_unlock(&eq->lock);
+    } else if (ucs_list_is_empty(&fab_eq_loss(eq)->list)) {
+        ucs_list_add_tail(&eq->events, &fab_eq_loss(eq)->list);
     }
+    fab_waiter_notify(&eq->waiter);
+    pthread_mutex_unlock(&eq->lock);
 }
 
 void fab_eq_post(fab_eq_t *eq, uint32_t type, const struct fi_eq_entry *entry)
@@ -86,7 +101,7 @@ void fab_eq_forget(fab_eq_t *eq, fid_t fid)
 
     pthread_mutex_lock(&eq->lock);
     ucs_list_for_each_safe (event, next, &eq->events, list) {
-        if ((fid == NULL) || (event->fid == fid)) {
+        if (((fid == NULL) || (event->fid == fid)) && (event != fab_eq_loss(eq))) {
             ucs_list_del(&event->list);
             fi_freeinfo(event->info);
             free(event);
@@ -167,9 +182,9 @@ static ssize_t fab_eq_read_error(struct fid_eq *fid, struct fi_eq_err_entry *err
                        &error->err_data_size);
         result = sizeof(*error);
         if (!(flags & FI_PEEK)) {
-            ucs_list_del(&event->list);
+            ucs_list_del_init(&event->list);
             free(eq->lent);
-            eq->lent = event;
+            eq->lent = (event != fab_eq_loss(eq)) ? event : NULL;
         }
     }
     pthread_mutex_unlock(&eq->lock);
@@ -181,8 +196,12 @@ static ssize_t fab_eq_write(struct fid_eq *fid, uint32_t type, const void *from,
 {
     fab_event_t *event = fab_event_new(type, NULL, from, length, NULL, 0);
 
+    if (event == NULL) {
+        return -FI_ENOMEM;
+    }
+
     fab_eq_push((fab_eq_t *)fid, event);
-    return (event != NULL) ? (ssize_t)length : -FI_ENOMEM;
+    return (ssize_t)length;
 }
 
 static const char *fab_eq_describe(struct fid_eq *fid, int prov_errno, const void *data,
@@ -237,14 +256,20 @@ int fab_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_e
         return -FI_EINVAL;
     }
 
-    eq = malloc(sizeof(*eq));
+    eq = malloc(sizeof(fab_eq_private_t));
     if (eq == NULL) {
         return -FI_ENOMEM;
     }
 
-    *eq = (fab_eq_t){.fid    = {{FI_CLASS_EQ, context, &fid_ops}, &ops},
-                     .fabric = (fab_fabric_t *)fabric,
-                     .lock   = PTHREAD_MUTEX_INITIALIZER};
+    *eq              = (fab_eq_t){.fid    = {{FI_CLASS_EQ, context, &fid_ops}, &ops},
+                                  .fabric = (fab_fabric_t *)fabric,
+                                  .lock   = PTHREAD_MUTEX_INITIALIZER};
+    *fab_eq_loss(eq) = (fab_event_t){.is_error = 1,
+                                     .error    = {.fid        = &eq->fid.fid,
+                                                  .context    = context,
+                                                  .err        = FI_ENOMEM,
+                                                  .prov_errno = UCS_ERR_NO_MEMORY}};
+    ucs_list_head_init(&fab_eq_loss(eq)->list);
     ucs_list_head_init(&eq->events);
     result = fab_waiter_init(&eq->waiter, attr->wait_obj, attr->wait_set, fab_eq_is_ready);
     if (result != 0) {
