@@ -3,6 +3,7 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
+#include <ucs/sys/math.h>
 #include <ucs/sys/uid.h>
 
 #include <errno.h>
@@ -10,6 +11,7 @@
 #include <limits.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/random.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -123,4 +125,14 @@ uint64_t ucs_sys_process_id(void)
 size_t ucs_get_page_size(void)
 {
     return sysconf(_SC_PAGESIZE);
+}
+
+void ucs_advise_pages(void *start, size_t length, int advice)
+{
+    size_t page = ucs_get_page_size();
+    size_t skip = -(uintptr_t)start % page;
+
+    if (length >= skip + page) {
+        madvise((char *)start + skip, ucs_align_down(length - skip, page), advice);
+    }
 }

@@ -25,6 +25,9 @@ const char *ucs_get_host_name(void);
 
 size_t ucs_get_page_size(void);
 
+/* Gives madvise(2) a piece of advice on the pages that lie wholly within a range. */
+void ucs_advise_pages(void *start, size_t length, int advice);
+
 END_C_DECLS
 
 #endif

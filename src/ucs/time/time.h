@@ -23,6 +23,15 @@ static inline ucs_time_t ucs_time_now(void)
     return (now.tv_sec * UCS_NSEC_PER_SEC) + now.tv_nsec;
 }
 
+/* Up to a few milliseconds behind, but never a system call, whatever the host's clock source. */
+static inline ucs_time_t ucs_time_roughly(void)
+{
+    struct timespec now;
+
+    clock_gettime(CLOCK_MONOTONIC_COARSE, &now);
+    return (now.tv_sec * UCS_NSEC_PER_SEC) + now.tv_nsec;
+}
+
 /* Saturates at 0 and at UCS_TIME_INFINITY. */
 static inline ucs_time_t ucs_time_from_sec(double seconds)
 {

@@ -9,13 +9,6 @@
 
 enum { UCT_FRAMING_MAX_CARRY = UCT_FRAMING_HEADER_SIZE + UCT_FRAMING_MAX_FRAME };
 
-ucs_status_t uct_framing_init(uct_framing_t *framing, uct_link_t *link)
-{
-    *framing = (uct_framing_t){.carry = malloc(UCT_FRAMING_MAX_CARRY)};
-    return (framing->carry != NULL) ? UCS_OK
-                                    : uct_link_explain(link, UCS_ERR_NO_MEMORY, "out of memory");
-}
-
 void uct_framing_cleanup(uct_framing_t *framing)
 {
     free(framing->carry);
@@ -145,6 +138,34 @@ static size_t uct_framing_fill_carry(uct_framing_t *framing, uct_link_t *link, c
     return taken;
 }
 
+/* A link has a carry only while it is in mid-frame, so an idle one has none. The interface keeps
+ * one, so that a busy link does not allocate. */
+
+static void uct_framing_start_carry(uct_framing_t *framing, uct_link_t *link, const uint8_t *bytes,
+                                    size_t size)
+{
+    if (framing->carry == NULL) {
+        uint8_t *spare = link->iface->spare_carry;
+
+        framing->carry           = (spare != NULL) ? spare : malloc(UCT_FRAMING_MAX_CARRY);
+        link->iface->spare_carry = NULL;
+    }
+    if (framing->carry == NULL) {
+        uct_link_fail(link, UCS_ERR_NO_MEMORY, "no memory to receive into");
+        return;
+    }
+
+    ucs_copy(framing->carry, bytes, size);
+    framing->carry_length = size;
+}
+
+static void uct_framing_end_carry(uct_framing_t *framing, uct_link_t *link)
+{
+    free(link->iface->spare_carry);
+    link->iface->spare_carry = framing->carry;
+    framing->carry           = NULL;
+}
+
 void uct_framing_read(uct_framing_t *framing, uct_link_t *link, const uint8_t *bytes, size_t size)
 {
     size_t done = 0;
@@ -155,7 +176,8 @@ void uct_framing_read(uct_framing_t *framing, uct_link_t *link, const uint8_t *b
 
     done += uct_framing_read_whole(framing, link, bytes + done, size - done);
     if ((done < size) && (link->state == UCT_LINK_OPEN)) {
-        framing->carry_length = size - done;
-        ucs_copy(framing->carry, bytes + done, size - done);
+        uct_framing_start_carry(framing, link, bytes + done, size - done);
+    } else if (ucs_unlikely(framing->carry != NULL) && (framing->carry_length == 0)) {
+        uct_framing_end_carry(framing, link);
     }
 }

@@ -19,9 +19,10 @@ enum {
     UCT_FRAMING_PADDING
 };
 
+/* Starts zeroed. */
 typedef struct {
     size_t   bulk_left; /* of the bulk frame that is arriving */
-    uint8_t *carry;     /* the start of a frame that was cut */
+    uint8_t *carry;     /* the start of a frame that was cut, or NULL */
     size_t   carry_length;
 } uct_framing_t;
 
@@ -30,10 +31,6 @@ static inline void uct_framing_store_header(void *header, uint8_t type, size_t l
     ucs_store_le64(header, ((uint64_t)type << 32) | length);
 }
 
-/* Explains a failure on the link. */
-ucs_status_t uct_framing_init(uct_framing_t *framing, uct_link_t *link);
-
-/* Also takes one that is only zeroed. */
 void uct_framing_cleanup(uct_framing_t *framing);
 
 /* Delivers the frames that these bytes complete, for as long as the link stays open. */

@@ -5,6 +5,7 @@
 #include <ucs/sys/fd.h>
 
 #include <errno.h>
+#include <stdlib.h>
 
 static const char *const uct_link_iface_counters[] = {[UCT_IFACE_STAT_TX_BYTES] = "tx_bytes",
                                                       [UCT_IFACE_STAT_RX_BYTES] = "rx_bytes",
@@ -48,6 +49,7 @@ UCS_CLASS_INIT_FUNC(uct_link_iface_t, const uct_link_iface_ops_t *ops,
 static UCS_CLASS_CLEANUP_FUNC(uct_link_iface_t)
 {
     uct_link_iface_set_polled(self, 0);
+    free(self->spare_carry);
     ucs_stats_node_destroy(self->stats);
     ucs_fd_close(&self->event_fd);
 }

@@ -88,6 +88,7 @@ struct uct_link_iface {
     int                         progress_id;
     ucs_time_t                  connect_timeout; /* set by a transport whose dial may take time */
     ucs_list_link_t             links;           /* under the async lock */
+    uint8_t                    *spare_carry;     /* for framing.c; or NULL */
     uct_peer_t                  self;
     char                        dev_name[UCT_DEVICE_NAME_MAX];
 

@@ -61,6 +61,12 @@ typedef struct {
         ucs_list_link_t cold; /* in the list of its bell */
     } rx;
 
+    /* As the sweep last saw the link. */
+    struct {
+        uint64_t   traffic; /* the sum of its two positions */
+        ucs_time_t since;   /* or UCS_TIME_INFINITY, once it has given its pages back */
+    } quiet;
+
     /* The chunks that the peer has yet to read, oldest first. */
     struct {
         unsigned        head, tail;
@@ -96,7 +102,8 @@ typedef struct {
     uct_shm_home_t  *home;
     uint64_t         clock; /* counts progress calls */
     uint64_t         num_sleeps;
-    unsigned         num_hot, num_cold;
+    uint64_t         cooled[2]; /* the bells of links cooled since the last sweep, and before it */
+    unsigned         num_hot, num_cold, swept_bell;
     uct_shm_link_t  *hot[UCT_SHM_HOT_LINKS];
     ucs_list_link_t  blocked, copying, lenders;
     ucs_list_link_t  cold[UCT_SHM_BELLS];
@@ -128,6 +135,10 @@ void         uct_shm_claim_ahead(uct_shm_link_t *link);
 unsigned uct_shm_unblock(uct_shm_iface_t *iface);
 void     uct_shm_wake_peer(uct_shm_link_t *link);
 void     uct_shm_recall_loans(uct_shm_link_t *link, uint64_t consumed);
+
+/* Gives back the pages of the sending ring, and of the pool if all is quiet. Returns 0 if the peer
+ * may still have to read some. */
+int uct_shm_tx_shrink(uct_shm_link_t *link);
 
 /* Sends a piece of a direct copy in a chunk, once the first of these has said that it can. */
 int  uct_shm_can_feed(uct_shm_link_t *link);

@@ -1,14 +1,20 @@
 /* Receiving over shared memory, and the interface's progress. A few hot rings are polled. The rest
- * are cold: their senders ring a doorbell, and a slow sweep finds what that misses. */
+ * are cold: their senders ring a doorbell, and a slow sweep finds what that misses. The sweep also
+ * puts idle links to rest. */
 #include "shm.h"
 
 #include <ucs/sys/math.h>
+#include <ucs/sys/sys.h>
 #include <ucs/sys/unix_sock.h>
+
+#include <sys/mman.h>
+
+#define UCT_SHM_IDLE_TIME (50 * UCS_NSEC_PER_MSEC)
 
 enum {
     UCT_SHM_BATCH        = 64 * UCT_SHM_LINE, /* of one ring in one progress call */
     UCT_SHM_READ_LEAD    = 3 * UCT_SHM_LINE,
-    UCT_SHM_SWEEP_PERIOD = 16, /* progress calls between the sweeps of one bell and the next */
+    UCT_SHM_SWEEP_PERIOD = 512, /* progress calls */
     UCT_SHM_CREDIT_BATCH = UCT_SHM_RING_SIZE / 4
 };
 
@@ -160,6 +166,7 @@ static void uct_shm_cool(uct_shm_link_t *link)
     uct_shm_rx_stop(link);
     ucs_list_add_tail(&iface->cold[link->rx.bell], &link->rx.cold);
     ++iface->num_cold;
+    iface->cooled[0] |= UCS_BIT(link->rx.bell);
 
     ucs_store_relaxed(&link->rx.ring->is_cold, 1);
     ucs_fence_full(); /* pairs with the one in uct_shm_alert_peer() */
@@ -210,16 +217,77 @@ static unsigned uct_shm_answer_bell(uct_shm_iface_t *iface, unsigned bell)
     return count;
 }
 
+static int uct_shm_is_idle(uct_shm_link_t *link, ucs_time_t now)
+{
+    uint64_t traffic = link->tx.position + link->rx.position;
+
+    if ((traffic != link->quiet.traffic) || (link->quiet.since == 0)) {
+        link->quiet.traffic = traffic;
+        link->quiet.since   = now;
+    }
+    return link->quiet.since <= now - UCT_SHM_IDLE_TIME;
+}
+
+/* Each side empties the ring that it writes, once the other has said that it has read it all. */
+static void uct_shm_rest(uct_shm_link_t *link)
+{
+    if (link->rx.published != link->rx.position) {
+        uct_shm_publish(link);
+    }
+    if (uct_shm_tx_shrink(link)) {
+        ucs_advise_pages(link->peer_home->chunks, sizeof(link->peer_home->chunks), MADV_DONTNEED);
+        link->quiet.since = UCS_TIME_INFINITY;
+    }
+}
+
+static unsigned uct_shm_next_bell_to_sweep(uct_shm_iface_t *iface)
+{
+    while (iface->num_cold > 0) {
+        iface->swept_bell = (iface->swept_bell + 1) % UCT_SHM_BELLS;
+        if (!ucs_list_is_empty(&iface->cold[iface->swept_bell])) {
+            break;
+        }
+    }
+    return iface->swept_bell;
+}
+
+/* Visits the hot links and those of one bell. Returns the bells to answer: that one, and those of
+ * links whose senders may have written just as they went cold. */
+static UCS_F_NOINLINE uint64_t uct_shm_sweep(uct_shm_iface_t *iface)
+{
+    unsigned        bell  = uct_shm_next_bell_to_sweep(iface);
+    uint64_t        bells = UCS_BIT(bell) | iface->cooled[1];
+    ucs_time_t      now   = ucs_time_roughly();
+    uct_shm_link_t *link;
+
+    iface->cooled[1] = iface->cooled[0];
+    iface->cooled[0] = 0;
+    for (unsigned i = iface->num_hot; i-- > 0;) {
+        if (uct_shm_is_idle(iface->hot[i], now)) {
+            uct_shm_cool(iface->hot[i]);
+        }
+    }
+    ucs_list_for_each (link, &iface->cold[bell], rx.cold) {
+        if (uct_shm_is_idle(link, now)) {
+            uct_shm_rest(link);
+        }
+    }
+    return bells;
+}
+
+static UCS_F_ALWAYS_INLINE int uct_shm_is_cold_due(const uct_shm_iface_t *iface)
+{
+    return (iface->clock % UCT_SHM_SWEEP_PERIOD == 0) ||
+           (ucs_load_relaxed(&iface->home->doorbell) != 0);
+}
+
 static UCS_F_NOINLINE unsigned uct_shm_poll_cold(uct_shm_iface_t *iface)
 {
-    uint64_t bells = 0;
+    uint64_t bells = (iface->clock % UCT_SHM_SWEEP_PERIOD == 0) ? uct_shm_sweep(iface) : 0;
     unsigned count = 0;
 
     if (ucs_load_relaxed(&iface->home->doorbell) != 0) {
-        bells = __atomic_exchange_n(&iface->home->doorbell, 0, __ATOMIC_ACQUIRE);
-    }
-    if (iface->clock % UCT_SHM_SWEEP_PERIOD == 0) {
-        bells |= UCS_BIT(iface->clock / UCT_SHM_SWEEP_PERIOD % UCT_SHM_BELLS);
+        bells |= __atomic_exchange_n(&iface->home->doorbell, 0, __ATOMIC_ACQUIRE);
     }
 
     for (; bells != 0; bells &= bells - 1) {
@@ -240,7 +308,7 @@ static UCS_F_NOINLINE unsigned uct_shm_progress_all(uct_shm_iface_t *iface)
         }
     }
 
-    if (iface->num_cold > 0) {
+    if (uct_shm_is_cold_due(iface)) {
         count += uct_shm_poll_cold(iface);
     }
     if (!ucs_list_is_empty(&iface->blocked)) {
@@ -258,7 +326,7 @@ unsigned uct_shm_progress(void *arg)
     uct_shm_iface_t *iface = arg;
 
     ++iface->clock;
-    if (ucs_unlikely((iface->num_cold > 0) || !ucs_list_is_empty(&iface->blocked) ||
+    if (ucs_unlikely(uct_shm_is_cold_due(iface) || !ucs_list_is_empty(&iface->blocked) ||
                      !ucs_list_is_empty(&iface->copying))) {
         return uct_shm_progress_all(iface);
     }

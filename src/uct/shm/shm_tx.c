@@ -3,7 +3,10 @@
 #include "shm.h"
 
 #include <ucs/sys/math.h>
+#include <ucs/sys/sys.h>
 #include <ucs/sys/unix_sock.h>
+
+#include <sys/mman.h>
 
 enum {
     UCT_SHM_CLAIM_LEAD = 6 * UCT_SHM_LINE, /* how far ahead a run of short frames takes its lines */
@@ -36,6 +39,24 @@ static void uct_shm_refresh(uct_shm_link_t *link)
     /* Pairs with the release in uct_shm_publish(): the peer's reads are over. */
     link->tx.consumed = ucs_load_acquire(&link->tx.ring->consumed);
     uct_shm_recall_loans(link, link->tx.consumed);
+}
+
+int uct_shm_tx_shrink(uct_shm_link_t *link)
+{
+    uct_shm_iface_t *iface = uct_shm_iface_of(link);
+
+    uct_shm_refresh(link);
+    if (link->tx.consumed != link->tx.position) {
+        return 0;
+    }
+
+    /* They come back as zeros, which is no frame. */
+    ucs_advise_pages(link->tx.ring->frames,
+                     sizeof(uct_shm_ring_t) - ucs_offsetof(uct_shm_ring_t, frames), MADV_REMOVE);
+    if ((iface->num_hot == 0) && ucs_list_is_empty(&iface->lenders)) {
+        ucs_advise_pages(iface->home->chunks, sizeof(iface->home->chunks), MADV_REMOVE);
+    }
+    return 1;
 }
 
 /* The line after the frame counts too, as a commit may have to clear it. */

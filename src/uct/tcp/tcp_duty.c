@@ -4,9 +4,11 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
+#include <ucs/sys/sys.h>
 
 #include <errno.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 /* Each tick takes the core from the owner for a while. So as long as the owner writes its own
@@ -88,11 +90,29 @@ static int uct_tcp_do_flush(uct_tcp_link_t *link)
            ((link->tx.written < link->tx.promised) && (link->tx.error == 0));
 }
 
+/* Gives back the pages that bursts have touched, once a whole period has passed without a write.
+ * Returns whether that is still to come. */
+static int uct_tcp_rest(uct_tcp_link_t *link)
+{
+    if (link->tx.wanted & UCS_BIT(UCT_TCP_DUTY_WATCH)) {
+        return 1;
+    }
+
+    if (link->tx.tail == 0) {
+        ucs_advise_pages(link->tx.buffer, UCT_TCP_BUFFER_SIZE, MADV_DONTNEED);
+    }
+    return 0;
+}
+
 static int uct_tcp_do_watch(uct_tcp_link_t *link)
 {
-    /* With nothing in flight, the kernel's keepalive takes over. */
-    if ((link->tx.error != 0) || (uct_tcp_socket_unacked(link->super.fd) == 0)) {
+    if (link->tx.error != 0) {
         return 0;
+    }
+
+    /* With nothing in flight, the kernel's keepalive takes over. */
+    if (uct_tcp_socket_unacked(link->super.fd) == 0) {
+        return uct_tcp_rest(link);
     }
 
     if (uct_tcp_socket_is_unanswered(link->super.fd,

@@ -28,7 +28,7 @@ static ucs_status_t uct_tcp_link_meet(uct_link_t *base, uct_greeting_t *greeting
 
     /* Only the pages that bursts reach are ever touched. */
     link->tx.buffer = aligned_alloc(UCT_TCP_ALIGNMENT, UCT_TCP_BUFFER_SIZE);
-    return (link->tx.buffer != NULL) ? uct_framing_init(&link->rx, base)
+    return (link->tx.buffer != NULL) ? UCS_OK
                                      : uct_link_explain(base, UCS_ERR_NO_MEMORY, "out of memory");
 }
 

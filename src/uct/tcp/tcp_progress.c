@@ -78,6 +78,9 @@ static UCS_F_NOINLINE void uct_tcp_park(uct_tcp_iface_t *iface)
 {
     iface->idle_polls = 0;
     if (iface->super.worker->num_polled < 2) {
+        if (iface->num_links > 1) {
+            uct_tcp_set_hot(iface, NULL); /* one system call then looks at them all */
+        }
         return;
     }
 

@@ -133,11 +133,6 @@ static ucs_status_t uct_udp_link_greet(uct_link_t *link, uct_greeting_t *greetin
     return UCS_OK;
 }
 
-static ucs_status_t uct_udp_link_meet(uct_link_t *link, uct_greeting_t *greeting)
-{
-    return uct_framing_init(&uct_udp_link(link)->framing, link);
-}
-
 /* The open link. */
 
 static void uct_udp_link_start(uct_link_t *link)
@@ -188,7 +183,7 @@ static const uct_link_ops_t uct_udp_link_ops = {.reserve        = uct_udp_reserv
                                                 .gather         = uct_udp_gather,
                                                 .check_delivery = uct_udp_check_delivery,
                                                 .greet          = uct_udp_link_greet,
-                                                .meet           = uct_udp_link_meet,
+                                                .meet           = uct_udp_link_greet,
                                                 .start          = uct_udp_link_start,
                                                 .stop           = uct_udp_link_stop,
                                                 .destroy        = uct_udp_link_destroy};

@@ -14,9 +14,9 @@
 #define UCT_UDP_FULL_PAUSE      (50 * UCS_NSEC_PER_USEC) /* when the kernel has no room */
 #define UCT_UDP_BRIEF_DRAIN     (1 * UCS_NSEC_PER_SEC)
 #define UCT_UDP_PARTING_TIME    (100 * UCS_NSEC_PER_MSEC)
-#define UCT_UDP_TRIM_AFTER      (1 * UCS_NSEC_PER_SEC)
+#define UCT_UDP_TRIM_AFTER      (100 * UCS_NSEC_PER_MSEC)
 
-enum { UCT_UDP_TRIM_BYTES = 64 * 1024 };
+enum { UCT_UDP_TRIM_BYTES = 8 * 1024 };
 
 const char *uct_udp_strerror(int error)
 {
@@ -64,22 +64,30 @@ static uct_udp_conn_t *uct_udp_stream_map(const uct_udp_hub_t *hub)
     return memory;
 }
 
-/* Gives back the pages of a stream that has been busy and has fallen idle. */
-static void uct_udp_stream_trim(uct_udp_stream_t *stream, ucs_time_t now)
+/* Gives back the pages of a stream that has been busy and has fallen idle. Returns when to look
+ * again. */
+static ucs_time_t uct_udp_stream_trim(uct_udp_stream_t *stream, ucs_time_t now)
 {
     const uct_udp_conn_t *conn  = stream->conn;
     uint64_t              bytes = conn->tx.tail + conn->rx.next - 2 * UCT_UDP_FIRST_POSITION;
 
+    if (bytes - stream->trimmed_bytes < UCT_UDP_TRIM_BYTES) {
+        return UCS_TIME_INFINITY;
+    }
     if (bytes != stream->seen_bytes) {
         stream->seen_bytes = bytes;
         stream->seen_at    = now;
-    } else if ((bytes - stream->trimmed_bytes >= UCT_UDP_TRIM_BYTES) &&
-               (now >= stream->seen_at + UCT_UDP_TRIM_AFTER) && !stream->is_reserved &&
-               (conn->tx.acked == conn->tx.tail) && (conn->rx.read == conn->rx.next) &&
-               (conn->early.count == 0)) {
+    }
+    if (now < stream->seen_at + UCT_UDP_TRIM_AFTER) {
+        return stream->seen_at + UCT_UDP_TRIM_AFTER;
+    }
+
+    if (!stream->is_reserved && (conn->tx.acked == conn->tx.tail) &&
+        (conn->rx.read == conn->rx.next) && (conn->early.count == 0)) {
         madvise(conn->rx.ring.bytes, uct_udp_stream_rings_size(stream->hub), MADV_DONTNEED);
         stream->trimmed_bytes = bytes;
     }
+    return UCS_TIME_INFINITY;
 }
 
 static void uct_udp_stream_free(uct_udp_stream_t *stream)
@@ -477,7 +485,7 @@ static void uct_udp_stream_expire(uct_udp_stream_t *stream, ucs_time_t now)
 
     if (!is_late && !is_silent) {
         if (stream->state == UCT_UDP_OPEN) {
-            uct_udp_stream_trim(stream, now);
+            uct_udp_stream_schedule(stream, uct_udp_stream_trim(stream, now));
         }
         uct_udp_stream_transmit(stream, now);
         return;
