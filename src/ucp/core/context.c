@@ -4,6 +4,7 @@
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
+#include <ucs/sys/netdev.h>
 
 #include <stdlib.h>
 
@@ -193,7 +194,9 @@ ucs_status_t ucp_context_init(ucp_context_t *context, const ucp_config_t *config
 
     ucp_config_warn_unused(&context->config);
     ucp_region_table_init(&context->regions);
+    ucs_netdev_freeze();
     status = ucp_context_select(context);
+    ucs_netdev_thaw();
     if (status != UCS_OK) {
         ucp_context_cleanup(context);
     }

@@ -22,6 +22,7 @@ void ucp_credit_init(ucp_session_t *session)
 {
     session->tx.credit = session->rx.credit = session->rx.window = UCP_CREDIT_FLOOR;
     session->rx.repay_at                                         = UCP_CREDIT_FLOOR / 2;
+    ucs_list_head_init(&session->rx.borrower);
 }
 
 ucs_status_t ucp_credit_check(ucp_session_t *session, size_t charge)
@@ -62,6 +63,44 @@ void ucp_credit_on_grant(ucp_session_t *session, uint64_t bytes, ucp_grant_t kin
     ucp_send_update(session);
 }
 
+void ucp_credit_on_recall(ucp_session_t *session)
+{
+    int is_idle  = ucs_list_is_empty(&session->tx.queue) && ucs_list_is_empty(&session->tx.starved);
+    size_t spare = (is_idle && (session->tx.credit > UCP_CREDIT_FLOOR))
+                       ? (session->tx.credit - UCP_CREDIT_FLOOR)
+                       : 0;
+
+    session->tx.credit -= spare;
+    ucp_send_notice(session, UCP_NOTICE_RETURN, spare, 0, 0);
+}
+
+/* Puts a session that holds more than the floor last in line to be asked for it. */
+static void ucp_credit_note_borrower(ucp_session_t *session)
+{
+    ucs_list_del_init(&session->rx.borrower);
+    if (session->rx.credit > UCP_CREDIT_FLOOR) {
+        ucs_list_add_tail(&session->worker->borrowers, &session->rx.borrower);
+    }
+}
+
+/* While the pool is low, each grant asks the sender that has gone longest without one. */
+static void ucp_credit_recall_oldest(ucp_session_t *session)
+{
+    ucp_worker_t  *worker = session->worker;
+    ucp_session_t *oldest;
+
+    if (ucs_list_is_empty(&worker->borrowers) ||
+        (worker->credit_lent + UCP_CREDIT_STEADY_WINDOW <= ucp_credit_pool(worker) / 2)) {
+        return;
+    }
+
+    oldest = ucs_list_head(&worker->borrowers, ucp_session_t, rx.borrower);
+    if (oldest != session) {
+        ucs_list_del_init(&oldest->rx.borrower);
+        ucp_send_notice(oldest, UCP_NOTICE_RECALL, 0, 0, 0);
+    }
+}
+
 static void ucp_credit_lend(ucp_session_t *session, size_t bytes)
 {
     session->worker->credit_lent += bytes;
@@ -92,6 +131,8 @@ static void ucp_credit_grant(ucp_session_t *session, ucp_grant_t kind)
                                ? (UCP_CREDIT_FLOOR / 4)
                                : (ucs_min(session->rx.window, UCP_CREDIT_STEADY_WINDOW) / 2);
     ucp_send_notice(session, UCP_NOTICE_CREDIT, bytes, kind, 0);
+    ucp_credit_note_borrower(session);
+    ucp_credit_recall_oldest(session);
 }
 
 void ucp_credit_repay(ucp_session_t *session)
@@ -140,11 +181,25 @@ void ucp_credit_on_need(ucp_session_t *session, uint64_t bytes)
     ucp_credit_grant(session, UCP_GRANT_ANSWER);
 }
 
+int ucp_credit_on_return(ucp_session_t *session, uint64_t bytes)
+{
+    if (!ucp_credit_admit(session, bytes)) {
+        return 0;
+    }
+
+    session->rx.owed += bytes;
+    ucp_credit_shrink(session, UCP_CREDIT_FLOOR);
+    session->rx.repay_at = ucs_min(session->rx.repay_at, session->rx.window / 2);
+    ucp_credit_note_borrower(session);
+    return 1;
+}
+
 void ucp_credit_close(ucp_session_t *session)
 {
     size_t unused = session->rx.credit;
 
     session->rx.credit   = 0;
     session->rx.repay_at = 0;
+    ucs_list_del_init(&session->rx.borrower);
     ucp_credit_refund(session, unused);
 }

@@ -2,7 +2,8 @@
  * may send payload ahead of a receive only as far as the receiver has agreed to store it.
  *
  * Each session starts with a floor. More is lent from the worker's pool, to a sender that asks or
- * that keeps using what it has, and taken back as the pool runs low. */
+ * that keeps using what it has. As the pool runs low, that is taken back: from a busy sender by
+ * not renewing it, and from an idle one by asking. */
 #ifndef UCP_CREDIT_H
 #define UCP_CREDIT_H
 
@@ -40,6 +41,8 @@ ucs_status_t ucp_credit_check(ucp_session_t *session, size_t charge);
 
 void ucp_credit_on_grant(ucp_session_t *session, uint64_t bytes, ucp_grant_t kind);
 
+void ucp_credit_on_recall(ucp_session_t *session);
+
 /* The receiver. Returns whether the peer had the credit to send this. */
 static inline int ucp_credit_admit(ucp_session_t *session, size_t charge)
 {
@@ -73,6 +76,9 @@ static inline int ucp_credit_pass(ucp_session_t *session, size_t charge)
 }
 
 void ucp_credit_on_need(ucp_session_t *session, uint64_t bytes);
+
+/* Returns whether the peer had that much to give back. */
+int ucp_credit_on_return(ucp_session_t *session, uint64_t bytes);
 
 /* The session has ended: all but what is stored goes back to the pool. */
 void ucp_credit_close(ucp_session_t *session);

@@ -43,8 +43,10 @@ static int ucp_worker_is_crowded(ucp_worker_t *worker)
     ucp_census_add(&census, &cpus, &worker->self);
     ucs_async_lock(worker->uct->async);
     ucs_list_for_each (session, &worker->sessions, list) {
-        if ((session->state != UCP_SESSION_ENDED) && ucp_session_is_local(session) &&
-            (session->peer.process_id != 0)) {
+        if (!ucp_session_is_local(session)) {
+            break;
+        }
+        if ((session->state != UCP_SESSION_ENDED) && (session->peer.process_id != 0)) {
             ucp_census_add(&census, &cpus, &session->peer);
         }
     }

@@ -13,18 +13,58 @@
 
 #define UCP_EP_DRAIN_POLL UCS_NSEC_PER_MSEC
 
+enum { UCP_EP_DRAIN_LIMIT = 64 }; /* closes that one run of a session finishes */
+
+static uint64_t ucp_ep_key(const ucp_session_t *session, uint64_t channel)
+{
+    return (uintptr_t)session + (channel << 32);
+}
+
+/* These two keep an endpoint where its state says that it can be found. */
+
+static void ucp_ep_file(ucp_ep_t *ep)
+{
+    if (ep->state == UCP_EP_OPEN) {
+        ep->elem.key = ucp_ep_key(ep->session, ep->channel);
+        ucs_hash_insert(&ep->worker->open_eps, &ep->elem);
+    } else if (ep->state == UCP_EP_DRAINING) {
+        ucs_list_add_tail(&ep->session->draining_eps, &ep->draining);
+    }
+}
+
+static void ucp_ep_unfile(ucp_ep_t *ep)
+{
+    if (ep->state == UCP_EP_OPEN) {
+        ucs_hash_remove(&ep->worker->open_eps, &ep->elem);
+    } else if (ep->state == UCP_EP_DRAINING) {
+        ucs_list_del(&ep->draining);
+    }
+}
+
+static void ucp_ep_set_state(ucp_ep_t *ep, ucp_ep_state_t state)
+{
+    if (ep->state != state) {
+        ucp_ep_unfile(ep);
+        ep->state = state;
+        ucp_ep_file(ep);
+    }
+}
+
 static void ucp_ep_attach(ucp_ep_t *ep, ucp_session_t *session, uint32_t channel)
 {
     ep->session      = session;
     ep->channel      = channel;
     ep->peer_channel = (channel & UCP_CHANNEL_PAIRED) ? (channel ^ 1) : channel;
     ucs_list_add_tail(&session->eps, &ep->list);
+    ucp_ep_file(ep);
     session->num_unclaimed_eps += !ep->is_claimed;
+    session->rma.has_faults |= (ep->fault != UCS_OK);
     ucp_session_hold(session);
 }
 
 static void ucp_ep_detach(ucp_ep_t *ep)
 {
+    ucp_ep_unfile(ep);
     ucs_list_del(&ep->list);
     ep->session->num_unclaimed_eps -= !ep->is_claimed;
     ucp_session_release(ep->session);
@@ -50,10 +90,12 @@ static uint32_t ucp_ep_take_channel(ucp_session_t *session, int pair_up)
 
 ucp_ep_t *ucp_ep_find(ucp_session_t *session, uint64_t channel)
 {
-    ucp_ep_t *ep;
+    ucs_hash_elem_t *elem = ucs_hash_find(&session->worker->open_eps, ucp_ep_key(session, channel));
 
-    ucs_list_for_each (ep, &session->eps, list) {
-        if ((ep->channel == channel) && (ep->state == UCP_EP_OPEN)) {
+    for (; elem != NULL; elem = ucs_hash_find_next(elem)) {
+        ucp_ep_t *ep = ucs_container_of(elem, ucp_ep_t, elem);
+
+        if ((ep->session == session) && (ep->channel == channel)) {
             return ep;
         }
     }
@@ -135,25 +177,32 @@ static ucs_status_t ucp_ep_check_delivery(ucp_ep_t *ep)
                : link->ops->check_delivery(link, &ep->delivery);
 }
 
-void ucp_ep_advance_close(ucp_ep_t *ep)
+/* Returns whether the endpoint is gone. */
+static int ucp_ep_try_close(ucp_ep_t *ep)
 {
     if (ep->state != UCP_EP_CLOSED) {
         ucs_status_t status = ucp_ep_check_delivery(ep);
 
         if (status == UCS_INPROGRESS) {
-            ep->state = UCP_EP_DRAINING;
+            ucp_ep_set_state(ep, UCP_EP_DRAINING);
             ucp_session_schedule_in(ep->session, UCP_EP_DRAIN_POLL);
-            return;
+            return 0;
         }
         ep->close_status = (status != UCS_OK) ? status : ep->close_status;
     }
     ucp_ep_finish_close(ep);
+    return 1;
+}
+
+void ucp_ep_advance_close(ucp_ep_t *ep)
+{
+    ucp_ep_try_close(ep);
 }
 
 void ucp_ep_close(ucp_ep_t *ep, int by_force, ucp_op_t *op)
 {
     ep->close_op = op;
-    ep->state    = by_force ? UCP_EP_CLOSED : UCP_EP_FLUSHING;
+    ucp_ep_set_state(ep, by_force ? UCP_EP_CLOSED : UCP_EP_FLUSHING);
 
     ucp_ep_hold(ep);
     ucp_stream_close(ep);
@@ -185,14 +234,23 @@ static void ucp_ep_visit_all(ucp_session_t *session, void (*visit)(ucp_ep_t *))
     } while (ep != NULL);
 }
 
-static void ucp_ep_pass(ucp_ep_t *ep)
-{
-}
-
+/* Bytes arrive in order, so while the oldest has to wait the others do. One that is held goes on
+ * when it is released, and is looked at again then. */
 void ucp_ep_advance_closes(ucp_session_t *session)
 {
-    /* It is the release that advances a close. */
-    ucp_ep_visit_all(session, ucp_ep_pass);
+    for (unsigned count = 0; !ucs_list_is_empty(&session->draining_eps); ++count) {
+        ucp_ep_t *ep = ucs_list_head(&session->draining_eps, ucp_ep_t, draining);
+
+        if (count == UCP_EP_DRAIN_LIMIT) {
+            ucp_session_schedule(session);
+            return;
+        }
+        if (ep->holds > 0) {
+            ucp_ep_set_state(ep, UCP_EP_FLUSHING);
+        } else if (!ucp_ep_try_close(ep)) {
+            return;
+        }
+    }
 }
 
 void ucp_ep_on_peer_closed(ucp_session_t *session, uint64_t channel)

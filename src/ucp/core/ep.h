@@ -29,6 +29,10 @@ struct ucp_ep {
     int             knows_end; /* of its session */
     ucs_status_t    fault;     /* of a remote access, for the next flush to report */
     ucs_list_link_t list;      /* in the session */
+    union {
+        ucs_hash_elem_t elem;     /* in the worker, while it is open */
+        ucs_list_link_t draining; /* in the session, in that state */
+    };
 
     struct {
         ucs_list_link_t recvs;

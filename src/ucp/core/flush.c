@@ -39,6 +39,11 @@ static ucs_status_t ucp_flush_take_faults(ucp_session_t *session, ucp_ep_t *ep)
         return ucp_flush_take_fault(ep);
     }
 
+    if (!session->rma.has_faults) {
+        return UCS_OK;
+    }
+
+    session->rma.has_faults = 0;
     ucs_list_for_each (ep, &session->eps, list) {
         ucs_status_t fault = ucp_flush_take_fault(ep);
 
@@ -273,6 +278,7 @@ void ucp_flush_on_fault(ucp_session_t *session, uint64_t channel, ucs_status_t s
                   ucp_session_name(session, name, sizeof(name)), ucs_status_string(status));
     }
     if ((ep != NULL) && (ep->fault == UCS_OK)) {
-        ep->fault = status;
+        ep->fault               = status;
+        session->rma.has_faults = 1;
     }
 }

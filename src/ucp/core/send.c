@@ -365,6 +365,7 @@ void ucp_send_purge(ucp_ep_t *ep)
     ucp_session_t   *session = ep->session;
     ucs_list_link_t *lists[] = {&session->tx.held, &session->waiting, &session->tx.replies,
                                 &session->tx.starved, &session->tx.queue};
+    size_t           left    = ep->holds - 1; /* the caller has one, and each operation */
     ucs_list_link_t  doomed;
     ucp_op_t        *op, *next;
 
@@ -372,7 +373,11 @@ void ucp_send_purge(ucp_ep_t *ep)
     ucs_list_head_init(&doomed);
     for (unsigned i = 0; i < ucs_static_array_size(lists); ++i) {
         ucs_list_for_each_safe (op, next, lists[i], list) {
+            if (left == 0) {
+                break;
+            }
             if (op->ep == ep) {
+                --left;
                 ucp_send_withdraw(op);
                 ucp_op_move(op, UCP_OP_LOOSE);
                 ucs_list_add_tail(&doomed, &op->list);

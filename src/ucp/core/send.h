@@ -83,7 +83,8 @@ void ucp_send_receipt(ucp_op_t *receive);
 
 void ucp_send_drop_notices(ucp_session_t *session);
 
-/* Completes with UCS_ERR_CANCELED all of an endpoint's operations that the session has. */
+/* Completes with UCS_ERR_CANCELED all of an endpoint's operations that the session has. The caller
+ * holds the endpoint. */
 void ucp_send_purge(ucp_ep_t *ep);
 
 void ucp_send_on_writable(uct_link_t *link);

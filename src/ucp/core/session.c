@@ -92,6 +92,15 @@ static void ucp_session_unlist(ucp_session_t *session)
     }
 }
 
+static void ucp_session_enrol(ucp_session_t *session)
+{
+    if (ucp_session_is_local(session)) {
+        ucs_list_add_head(&session->worker->sessions, &session->list);
+    } else {
+        ucs_list_add_tail(&session->worker->sessions, &session->list);
+    }
+}
+
 static void ucp_session_run(uct_task_t *task);
 
 static ucp_session_t *ucp_session_new(ucp_worker_t *worker, const uct_peer_t *peer,
@@ -114,11 +123,12 @@ static ucp_session_t *ucp_session_new(ucp_worker_t *worker, const uct_peer_t *pe
     ucs_hash_init(&session->rx.envelopes);
     ucs_list_head_init(&session->waiting);
     ucs_list_head_init(&session->eps);
+    ucs_list_head_init(&session->draining_eps);
     ucs_list_head_init(&session->unflushed);
     uct_task_init(&session->task, ucp_session_run);
     ucs_async_timer_init(&session->timer, worker->uct->async, ucp_session_expire);
 
-    ucs_list_add_tail(&worker->sessions, &session->list);
+    ucp_session_enrol(session);
     if (is_listed) {
         ucs_hash_insert(&worker->session_table, &session->elem);
     }
@@ -166,6 +176,15 @@ ucp_session_t *ucp_session_new_interim(ucp_worker_t *worker)
     session = ucp_session_new(worker, &(uct_peer_t){0}, &(uct_id_t){{0}}, 0);
     ucs_async_unlock(worker->uct->async);
     return session;
+}
+
+void ucp_session_set_peer(ucp_session_t *session, const uct_peer_t *peer)
+{
+    ucs_async_lock(session->worker->uct->async);
+    session->peer = *peer;
+    ucs_list_del(&session->list);
+    ucp_session_enrol(session);
+    ucs_async_unlock(session->worker->uct->async);
 }
 
 ucs_status_t ucp_session_set_name(ucp_session_t *session, const ucp_name_t *name)
@@ -269,10 +288,7 @@ void ucp_session_on_opened(uct_link_t *link)
 {
     ucp_session_t *session = ucp_session_of(link);
 
-    ucs_async_lock(session->worker->uct->async);
-    session->peer = link->peer;
-    ucs_async_unlock(session->worker->uct->async);
-
+    ucp_session_set_peer(session, &link->peer);
     session->link           = link;
     session->iface          = link->iface;
     session->inbox          = session->mailbox->queues[0];

@@ -71,6 +71,8 @@ struct ucp_session {
         size_t repay_at; /* the debt at which to give that back */
         size_t window;   /* the first two, and what is stored */
 
+        ucs_list_link_t borrower; /* in the worker */
+
         /* The payload under way, if `left` is above 0. */
         size_t          left;
         ucp_buffer_t   *buffer;
@@ -97,12 +99,14 @@ struct ucp_session {
         size_t   num_direct;     /* operations that the link has */
         uint64_t fence;          /* until so many are confirmed, none may bypass the link */
         size_t   num_gets;       /* in flight */
+        int      has_faults;     /* an endpoint may have one to report */
         int      has_mappings;   /* some of the peer's memory is mapped or granted */
         int      has_bare_reads; /* a read has been started, and no fence since */
     } rma;
 
     ucs_list_link_t waiting; /* operations */
     ucs_list_link_t eps;
+    ucs_list_link_t draining_eps; /* oldest first */
     size_t          num_unclaimed_eps;
     uint32_t        next_channel[2]; /* of plain endpoints, and of those that pair up in a worker */
     ucs_list_link_t unflushed;
@@ -172,6 +176,8 @@ ucp_session_t *ucp_session_new_private(ucp_worker_t *worker, const uct_peer_t *p
  * endpoints and operations move on. */
 ucp_session_t *ucp_session_new_interim(ucp_worker_t *worker);
 void           ucp_session_succeed(ucp_session_t *interim, ucp_session_t *session);
+
+void ucp_session_set_peer(ucp_session_t *session, const uct_peer_t *peer);
 
 /* Returns UCS_ERR_NO_MEMORY or UCS_OK. */
 ucs_status_t ucp_session_set_name(ucp_session_t *session, const ucp_name_t *name);

@@ -9,6 +9,7 @@
 #include <ucp/wireup/listener.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
+#include <ucs/sys/netdev.h>
 
 #include <errno.h>
 #include <stdlib.h>
@@ -192,6 +193,8 @@ static void ucp_worker_init_members(ucp_worker_t *worker)
         (worker->options.mailbox != NULL) ? worker->options.mailbox : &worker->own_mailbox;
     ucs_id_table_init(&worker->op_ids);
     ucs_hash_init(&worker->session_table);
+    ucs_hash_init(&worker->open_eps);
+    ucs_list_head_init(&worker->borrowers);
     ucs_list_head_init(&worker->sessions);
     ucs_list_head_init(&worker->unflushed);
     ucs_list_head_init(&worker->ready_streams);
@@ -233,7 +236,9 @@ ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
         status = ucp_worker_open_events(worker);
     }
     if ((status == UCS_OK) && !options->only_listens) {
+        ucs_netdev_freeze();
         status = ucp_worker_open_ifaces(worker);
+        ucs_netdev_thaw();
     }
     if (status != UCS_OK) {
         ucp_worker_cleanup(worker);
@@ -275,6 +280,7 @@ void ucp_worker_cleanup(ucp_worker_t *worker)
     ucp_pool_cleanup(&worker->op_pool);
     ucp_region_cache_cleanup(&worker->region_cache);
     free(worker->am_handlers);
+    ucs_hash_cleanup(&worker->open_eps);
     ucs_hash_cleanup(&worker->session_table);
     ucs_id_table_cleanup(&worker->op_ids);
     ucp_match_cleanup(&worker->match_queue);

@@ -63,6 +63,8 @@ struct ucp_worker {
     ucs_mpool_t        store_pools[UCP_STORE_CLASSES];
     size_t             credit_lent; /* beyond each session's floor */
     ucs_list_link_t    unflushed;   /* the sessions for which a flush may have to wait */
+    ucs_list_link_t    borrowers;   /* those that were lent credit, least recently first */
+    ucs_hash_t         open_eps;    /* by session and channel */
     ucs_list_link_t    ready_streams;
     ucs_list_link_t    orphans; /* see ep.h */
     ucs_list_link_t    loans;   /* what the user holds of received data */
@@ -81,7 +83,7 @@ struct ucp_worker {
     unsigned            fork_generation;
 
     /* Under the async lock. */
-    ucs_list_link_t sessions;
+    ucs_list_link_t sessions;      /* the local ones first */
     ucs_hash_t      session_table; /* those that a peer may connect to */
     int             is_closing;
 };

@@ -6,6 +6,8 @@
 #include <ucs/sys/endian.h>
 #include <ucs/sys/math.h>
 
+#include <limits.h>
+
 /* Offsets. Each entry is a component's id, a length and that many bytes. A checksum comes last. */
 enum {
     UCP_ADDRESS_MAGIC      = 0,
@@ -168,13 +170,15 @@ static unsigned ucp_paths_add(uct_path_t *paths, unsigned count, const uct_path_
     return count;
 }
 
-unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uct_peer_t *peer,
-                                const uint8_t *address, uct_path_t paths[UCP_MAX_PATHS])
+/* Stops early once it has `enough`. */
+static unsigned ucp_address_search(const ucp_worker_t *worker, const uct_peer_t *peer,
+                                   const uint8_t *address, unsigned enough,
+                                   uct_path_t paths[UCP_MAX_PATHS])
 {
     const uint8_t *entry = NULL;
     unsigned       count = 0;
 
-    while ((entry = ucp_address_next_entry(address, entry)) != NULL) {
+    while ((count < enough) && ((entry = ucp_address_next_entry(address, entry)) != NULL)) {
         for (unsigned i = 0; i < worker->num_ifaces; ++i) {
             uct_link_iface_t *iface = worker->ifaces[i].iface;
             uct_path_t        found[UCT_IFACE_PATHS_MAX];
@@ -194,6 +198,19 @@ unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uct_peer_t *pe
         }
     }
     return count;
+}
+
+unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uct_peer_t *peer,
+                                const uint8_t *address, uct_path_t paths[UCP_MAX_PATHS])
+{
+    return ucp_address_search(worker, peer, address, UINT_MAX, paths);
+}
+
+int ucp_address_has_path(const ucp_worker_t *worker, const uct_peer_t *peer, const uint8_t *address)
+{
+    uct_path_t paths[UCP_MAX_PATHS];
+
+    return ucp_address_search(worker, peer, address, 1, paths) > 0;
 }
 
 static int ucp_address_offers(const uint8_t *address, const uct_component_t *component)

@@ -28,6 +28,10 @@ size_t ucp_address_length(const uint8_t *address);
 unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uct_peer_t *peer,
                                 const uint8_t *address, uct_path_t paths[UCP_MAX_PATHS]);
 
+/* Whether that would list any, which is far quicker to tell where there are many devices. */
+int ucp_address_has_path(const ucp_worker_t *worker, const uct_peer_t *peer,
+                         const uint8_t *address);
+
 /* Logs why there is no path. */
 void ucp_address_explain(const ucp_worker_t *worker, const uct_peer_t *peer,
                          const uint8_t *address);

@@ -283,9 +283,7 @@ static void ucp_call_on_answer(ucp_session_t *session, ucp_answer_t *answer)
     } else if (!ucp_session_is_private(session) && uct_id_is_none(&session->peer.id)) {
         ucp_call_move_on(session, answer);
     } else {
-        ucs_async_lock(session->worker->uct->async);
-        session->peer = answer->reply.peer;
-        ucs_async_unlock(session->worker->uct->async);
+        ucp_session_set_peer(session, &answer->reply.peer);
         ucp_call_dial_server(session, answer);
     }
 }

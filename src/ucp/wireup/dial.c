@@ -7,6 +7,7 @@
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
+#include <ucs/sys/sys.h>
 
 #include <stdlib.h>
 
@@ -17,6 +18,9 @@
 
 /* How long a fallback gives better paths to connect: past the first repeat of a lost SYN. */
 #define UCP_DIAL_FALLBACK_DELAY (1200 * UCS_NSEC_PER_MSEC)
+
+/* About how long a connection may be stalled before a spare one is started beside it. */
+#define UCP_DIAL_SPARE_DELAY (500 * UCS_NSEC_PER_MSEC)
 
 /* A client that has chosen another path closes its socket, and its server may see that first. */
 #define UCP_DIAL_GRACE (200 * UCS_NSEC_PER_MSEC)
@@ -32,7 +36,8 @@ typedef struct {
     uct_path_t            path;
     ucp_candidate_state_t state;
     int                   is_socket;
-    uct_link_t           *link; /* while trying */
+    uct_link_t           *link;  /* while trying */
+    uct_link_t           *spare; /* likewise, or NULL */
     char                  reason[UCT_LINK_REASON_MAX];
 } ucp_candidate_t;
 
@@ -40,12 +45,22 @@ typedef struct ucp_dial {
     ucp_dial_socket_t socket;
     ucs_time_t        next_start; /* of another candidate, or of a deferred one */
     ucs_time_t        fall_back_at;
+    ucs_time_t        spare_at; /* or UCS_TIME_INFINITY */
     ucs_time_t        retry_delay;
     ucs_time_t        warn_at; /* or UCS_TIME_INFINITY, once it has */
     ucs_time_t        give_up_at;
     unsigned          count;
     ucp_candidate_t   candidates[];
 } ucp_dial_t;
+
+/* Peers that start together must not also try again together. */
+static ucs_time_t ucp_dial_scatter(ucs_time_t delay)
+{
+    uint32_t random;
+
+    ucs_random_bytes(&random, sizeof(random));
+    return (delay / 2) + (random % delay);
+}
 
 static void ucp_candidate_fail(ucp_candidate_t *candidate, const char *reason)
 {
@@ -68,10 +83,60 @@ static void ucp_dial_try(ucp_session_t *session, ucp_candidate_t *candidate)
     }
 
     candidate->state = UCP_CANDIDATE_TRYING;
+    if (!candidate->is_socket && !candidate->path.is_certain &&
+        (session->dial->spare_at == UCS_TIME_INFINITY)) {
+        session->dial->spare_at = ucs_time_now() + ucp_dial_scatter(UCP_DIAL_SPARE_DELAY);
+    }
     if (candidate->link == NULL) {
         ucp_candidate_fail(candidate, "out of memory");
         ucp_session_schedule(session);
     }
+}
+
+/* A spare that has said nothing can be dropped. After a hello, the peer may have chosen it. */
+static void ucp_candidate_drop_silent_spare(ucp_candidate_t *candidate)
+{
+    if ((candidate->spare != NULL) &&
+        (candidate->spare->handshake.state == UCT_HANDSHAKE_CONNECTING)) {
+        uct_link_close(candidate->spare);
+        candidate->spare = NULL;
+    }
+}
+
+/* The kernels of those that a full listen queue has turned away all try again at the same moments,
+ * ever further apart, and fill it again. A second connection, at a random time, finds room. */
+static void ucp_dial_start_spares(ucp_session_t *session, ucs_time_t now)
+{
+    ucp_dial_t *dial = session->dial;
+
+    dial->spare_at = UCS_TIME_INFINITY;
+    for (ucp_candidate_t *candidate = dial->candidates; candidate < dial->candidates + dial->count;
+         ++candidate) {
+        if ((candidate->link == NULL) || candidate->is_socket || candidate->path.is_certain ||
+            !uct_handshake_is_stalled(candidate->link)) {
+            continue;
+        }
+
+        ucp_candidate_drop_silent_spare(candidate);
+        if (candidate->spare == NULL) {
+            candidate->spare =
+                uct_link_connect(&candidate->path, &session->peer, &session->ticket, session);
+            dial->spare_at = now + ucp_dial_scatter(UCP_DIAL_SPARE_DELAY);
+        }
+    }
+}
+
+/* Forgets a link that has failed. Returns whether the candidate has another to go on with. */
+static int ucp_candidate_outlives(ucp_candidate_t *candidate, const uct_link_t *link)
+{
+    if (link == candidate->link) {
+        ucs_async_lock(link->iface->worker->async);
+        ucp_candidate_drop_silent_spare(candidate);
+        ucs_async_unlock(link->iface->worker->async);
+        candidate->link = candidate->spare;
+    }
+    candidate->spare = NULL;
+    return candidate->link != NULL;
 }
 
 /* The candidate to start next, if any. *is_urgent_p: nothing else is under way. */
@@ -175,6 +240,9 @@ static int ucp_dial_step(ucp_session_t *session)
         next             = ucp_dial_next(dial, &is_urgent);
     }
 
+    if (now >= dial->spare_at) {
+        ucp_dial_start_spares(session, now);
+    }
     if (now >= dial->warn_at) {
         dial->warn_at = UCS_TIME_INFINITY;
         ucp_dial_warn(session);
@@ -183,6 +251,9 @@ static int ucp_dial_step(ucp_session_t *session)
     wake_at = (next != NULL) ? ucs_min(dial->next_start, dial->warn_at)
               : is_urgent    ? dial->give_up_at
                              : dial->warn_at;
+    if (!is_urgent) {
+        wake_at = ucs_min(wake_at, dial->spare_at);
+    }
     if ((wake_at > now) && (wake_at != UCS_TIME_INFINITY)) {
         ucp_session_schedule_in(session, wake_at - now);
     }
@@ -228,6 +299,7 @@ void ucp_dial_start(ucp_session_t *session, const uct_path_t *paths, unsigned nu
 
     dial->socket       = (socket != NULL) ? *socket : (ucp_dial_socket_t){.fd = -1};
     dial->retry_delay  = UCP_DIAL_MIN_RETRY;
+    dial->spare_at     = UCS_TIME_INFINITY;
     dial->fall_back_at = ucs_time_now() + UCP_DIAL_FALLBACK_DELAY;
     dial->warn_at      = ucs_time_now() + UCP_DIAL_PATIENCE;
     for (; dial->count < num_paths; ++dial->count) {
@@ -270,8 +342,11 @@ void ucp_dial_on_failed(ucp_session_t *session, uct_link_t *link, ucs_status_t s
     ucp_dial_t      *dial      = session->dial;
     ucp_candidate_t *candidate = dial->candidates;
 
-    while (candidate->link != link) {
+    while ((candidate->link != link) && (candidate->spare != link)) {
         ++candidate;
+    }
+    if (ucp_candidate_outlives(candidate, link)) {
+        return;
     }
 
     ucp_candidate_fail(candidate, reason);
@@ -282,7 +357,7 @@ void ucp_dial_on_failed(ucp_session_t *session, uct_link_t *link, ucs_status_t s
         dial->give_up_at = dial->socket.is_connector ? 0 : (ucs_time_now() + UCP_DIAL_GRACE);
     } else if (status == UCS_ERR_BUSY) {
         candidate->state  = UCP_CANDIDATE_DEFERRED;
-        dial->next_start  = ucs_time_now() + dial->retry_delay;
+        dial->next_start  = ucs_time_now() + ucp_dial_scatter(dial->retry_delay);
         dial->retry_delay = ucs_min(2 * dial->retry_delay, UCP_DIAL_MAX_RETRY);
     }
     ucp_dial_advance(session);
@@ -330,11 +405,19 @@ void ucp_dial_list_passed_over(const ucp_session_t *session, ucs_string_buffer_t
         int                    has_failed = (candidate->state == UCP_CANDIDATE_FAILED);
 
         if (candidate->is_socket || (candidate->link == session->link) ||
+            (candidate->spare == session->link) ||
             (!session->link->handshake.is_connector && (candidate->path.iface == session->iface))) {
             return;
         }
         ucs_string_buffer_appendf(text, "; not %s: %s", candidate->path.name,
                                   has_failed ? candidate->reason : "it had not answered yet");
+    }
+}
+
+static void ucp_dial_close_loser(const ucp_session_t *session, uct_link_t *link)
+{
+    if ((link != NULL) && (link != session->chosen)) {
+        uct_link_close(link);
     }
 }
 
@@ -348,9 +431,8 @@ void ucp_dial_stop(ucp_session_t *session)
 
     ucs_async_lock(session->worker->uct->async);
     for (unsigned i = 0; i < dial->count; ++i) {
-        if ((dial->candidates[i].link != NULL) && (dial->candidates[i].link != session->chosen)) {
-            uct_link_close(dial->candidates[i].link);
-        }
+        ucp_dial_close_loser(session, dial->candidates[i].link);
+        ucp_dial_close_loser(session, dial->candidates[i].spare);
     }
     ucs_async_timer_stop(&session->timer);
     ucs_async_unlock(session->worker->uct->async);
@@ -363,7 +445,6 @@ void ucp_dial_stop(ucp_session_t *session)
 ucs_status_t ucp_dial_open_ep(ucp_worker_t *worker, const uint8_t *address, int pair_up,
                               ucp_ep_t **ep_p)
 {
-    uct_path_t     paths[UCP_MAX_PATHS];
     ucp_session_t *session;
     uct_peer_t     peer;
     ucs_status_t   status = ucp_address_check(address, &peer);
@@ -371,7 +452,7 @@ ucs_status_t ucp_dial_open_ep(ucp_worker_t *worker, const uint8_t *address, int 
     if (status != UCS_OK) {
         return status;
     }
-    if (ucp_address_list_paths(worker, &peer, address, paths) == 0) {
+    if (!ucp_address_has_path(worker, &peer, address)) {
         ucp_worker_count(worker, UCP_WORKER_STAT_UNREACHABLE);
         ucp_address_explain(worker, &peer, address);
         return UCS_ERR_UNREACHABLE;

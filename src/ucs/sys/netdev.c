@@ -21,6 +21,12 @@ typedef struct {
     size_t         size; /* 0 unless IPv4 or IPv6 */
 } ucs_netdev_ip_t;
 
+static __thread struct {
+    int           is_on;
+    ucs_netdev_t *devs;
+    unsigned      count;
+} ucs_netdev_frozen;
+
 static ucs_netdev_ip_t ucs_netdev_ip(const struct sockaddr *addr)
 {
     if ((addr != NULL) && (addr->sa_family == AF_INET)) {
@@ -141,7 +147,7 @@ static ucs_status_t ucs_netdev_collect(const struct ifaddrs *entry, sa_family_t 
     return UCS_OK;
 }
 
-ucs_status_t ucs_netdev_list(ucs_netdev_t **devs_p, unsigned *num_devs_p)
+static ucs_status_t ucs_netdev_list_afresh(ucs_netdev_t **devs_p, unsigned *num_devs_p)
 {
     ucs_netdev_t   *devs  = NULL;
     unsigned        count = 0;
@@ -169,12 +175,46 @@ ucs_status_t ucs_netdev_list(ucs_netdev_t **devs_p, unsigned *num_devs_p)
     return UCS_OK;
 }
 
+ucs_status_t ucs_netdev_list(ucs_netdev_t **devs_p, unsigned *num_devs_p)
+{
+    ucs_status_t status = UCS_OK;
+
+    if (!ucs_netdev_frozen.is_on) {
+        return ucs_netdev_list_afresh(devs_p, num_devs_p);
+    }
+
+    if (ucs_netdev_frozen.devs == NULL) {
+        status = ucs_netdev_list_afresh(&ucs_netdev_frozen.devs, &ucs_netdev_frozen.count);
+    }
+    *devs_p     = ucs_netdev_frozen.devs;
+    *num_devs_p = ucs_netdev_frozen.count;
+    return status;
+}
+
 void ucs_netdev_list_free(ucs_netdev_t *devs, unsigned num_devs)
 {
+    if (devs == ucs_netdev_frozen.devs) {
+        return;
+    }
+
     for (unsigned i = 0; i < num_devs; ++i) {
         free(devs[i].addrs);
     }
     free(devs);
+}
+
+void ucs_netdev_freeze(void)
+{
+    ucs_netdev_frozen.is_on = 1;
+}
+
+void ucs_netdev_thaw(void)
+{
+    ucs_netdev_t *devs  = ucs_netdev_frozen.devs;
+    unsigned      count = ucs_netdev_frozen.count;
+
+    memset(&ucs_netdev_frozen, 0, sizeof(ucs_netdev_frozen));
+    ucs_netdev_list_free(devs, count);
 }
 
 static int ucs_netdev_holds(const struct ifaddrs *entry, ucs_netdev_ip_t ip)

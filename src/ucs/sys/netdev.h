@@ -29,6 +29,12 @@ ucs_status_t ucs_netdev_list(ucs_netdev_t **devs_p, unsigned *num_devs_p);
 
 void ucs_netdev_list_free(ucs_netdev_t *devs, unsigned num_devs);
 
+/* Between these two, the calling thread's lists are one and the same, which is read on first need
+ * and lasts until the second call. To read it takes a time that grows with the number of
+ * interfaces, so whoever opens every one of them should not do that for each. */
+void ucs_netdev_freeze(void);
+void ucs_netdev_thaw(void);
+
 /* Names the interface that holds a local address, which may be IPv4 mapped into
  * IPv6. UCS_ERR_NO_DEVICE: none does. */
 ucs_status_t ucs_netdev_name_of(const struct sockaddr *addr, char *name, size_t max_size);

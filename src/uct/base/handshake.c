@@ -449,6 +449,14 @@ void uct_handshake_receive(uct_link_t *link, uct_acceptor_t *acceptor)
     uct_handshake_start(link, 0, UCS_OK);
 }
 
+int uct_handshake_is_stalled(const uct_link_t *link)
+{
+    const uct_handshake_t *handshake = &link->handshake;
+
+    return (handshake->io->is_stalled != NULL) && (handshake->state <= UCT_HANDSHAKE_AWAIT_HELLO) &&
+           handshake->io->is_stalled(link);
+}
+
 void uct_handshake_stop(uct_link_t *link)
 {
     ucs_async_watch_stop(&link->handshake.watch);

@@ -48,6 +48,9 @@ typedef struct {
     ucs_status_t (*recv)(struct uct_link *link, void *bytes, size_t *length_p, int *fds,
                          unsigned *num_fds_p);
 
+    /* Optional. Whether the peer's host has yet to take the connection, or what was sent on it. */
+    int (*is_stalled)(const struct uct_link *link);
+
     /* Ends the connection, after what was sent. Idempotent. */
     void (*hang_up)(struct uct_link *link);
 } uct_handshake_io_t;
@@ -77,6 +80,9 @@ void uct_handshake_receive(struct uct_link *link, uct_acceptor_t *acceptor);
 
 /* Acts on what has happened to the connection. The link may be gone afterwards. */
 void uct_handshake_step(struct uct_link *link);
+
+/* Whether the connection may be waiting for room in a listen queue. */
+int uct_handshake_is_stalled(const struct uct_link *link);
 
 void uct_handshake_stop(struct uct_link *link);
 

@@ -5,6 +5,8 @@
 #include <ucs/sys/unix_sock.h>
 
 #include <errno.h>
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
 
 static void uct_handshake_socket_notice(ucs_async_watch_t *watch, uint32_t events)
 {
@@ -49,6 +51,14 @@ static ucs_status_t uct_handshake_socket_recv(uct_link_t *link, void *bytes, siz
     return ucs_unix_recv(link->fd, bytes, *length_p, length_p, fds, num_fds_p);
 }
 
+static int uct_handshake_socket_is_stalled(const uct_link_t *link)
+{
+    int unacked = 0;
+
+    ioctl(link->fd, SIOCOUTQ, &unacked);
+    return (link->handshake.state == UCT_HANDSHAKE_CONNECTING) || (unacked > 0);
+}
+
 static void uct_handshake_socket_hang_up(uct_link_t *link)
 {
     ucs_fd_close(&link->fd);
@@ -56,11 +66,12 @@ static void uct_handshake_socket_hang_up(uct_link_t *link)
 
 void uct_handshake_use_socket(uct_link_t *link)
 {
-    static const uct_handshake_io_t io = {.await   = uct_handshake_socket_await,
-                                          .check   = uct_handshake_socket_check,
-                                          .send    = uct_handshake_socket_send,
-                                          .recv    = uct_handshake_socket_recv,
-                                          .hang_up = uct_handshake_socket_hang_up};
+    static const uct_handshake_io_t io = {.await      = uct_handshake_socket_await,
+                                          .check      = uct_handshake_socket_check,
+                                          .send       = uct_handshake_socket_send,
+                                          .recv       = uct_handshake_socket_recv,
+                                          .is_stalled = uct_handshake_socket_is_stalled,
+                                          .hang_up    = uct_handshake_socket_hang_up};
 
     link->handshake.io = &io;
     ucs_async_watch_init(&link->handshake.watch, link->iface->worker->async,

@@ -9,6 +9,8 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
+enum { UCT_WORKER_TASK_LIMIT = 64 }; /* in one progress call */
+
 unsigned uct_worker_run_tasks(uct_base_worker_t *worker)
 {
     ucs_list_link_t batch;
@@ -17,9 +19,8 @@ unsigned uct_worker_run_tasks(uct_base_worker_t *worker)
     /* Tasks posted from now on wait for the next call, so that none can keep this one going. */
     ucs_async_lock(worker->async);
     ucs_list_move_all(&batch, &worker->tasks);
-    ucs_store_relaxed(&worker->has_tasks, 0);
 
-    while (!ucs_list_is_empty(&batch)) {
+    while (!ucs_list_is_empty(&batch) && (count < UCT_WORKER_TASK_LIMIT)) {
         uct_task_t *task = ucs_list_head(&batch, uct_task_t, list);
 
         ucs_list_del_init(&task->list);
@@ -28,6 +29,11 @@ unsigned uct_worker_run_tasks(uct_base_worker_t *worker)
         ++count;
         ucs_async_lock(worker->async);
     }
+
+    /* What is left keeps its place at the front. */
+    ucs_list_splice_tail(&batch, &worker->tasks);
+    ucs_list_move_all(&worker->tasks, &batch);
+    ucs_store_relaxed(&worker->has_tasks, !ucs_list_is_empty(&worker->tasks));
     ucs_async_unlock(worker->async);
     return count;
 }

@@ -373,3 +373,44 @@ TEST_P(ucp_tag, random_traffic_in_all_directions_arrives_whole)
 }
 
 UCP_TEST_EVERY_TRANSPORT(ucp_tag);
+
+class ucp_many_peers : public ucp_tag_test
+{
+  protected:
+    void keep_busy(ucp_ep_h from)
+    {
+        for (unsigned i = 0; i < 200; ++i) {
+            ASSERT_TRUE(delivers(from, b, 15000));
+            transfers.clear();
+        }
+    }
+};
+
+TEST_P(ucp_many_peers, an_idle_sender_gives_its_credit_up_to_a_busy_one)
+{
+    start({"UNEXPECTED_LIMIT=2m"});
+    keep_busy(ep);
+    ASSERT_GT(ep->session->tx.credit, size_t(UCP_CREDIT_FLOOR));
+
+    ucp_ep_h other = add_node().connect(*b);
+    keep_busy(other);
+    EXPECT_LE(ep->session->tx.credit, size_t(UCP_CREDIT_FLOOR));
+    EXPECT_GT(other->session->tx.credit, size_t(UCP_CREDIT_FLOOR));
+    keep_busy(ep);
+}
+
+/* By then the link has given its pages back, and has to do without what they held. */
+TEST_P(ucp_many_peers, messages_of_every_kind_arrive_after_a_rest)
+{
+    start_connected();
+    for (unsigned round = 0; round < 2; ++round) {
+        for (size_t length : {SHORT, size_t(1000), MEDIUM, LONG}) {
+            ASSERT_TRUE(delivers(ep, b, length));
+        }
+
+        ucs_time_t end = ucs_time_now() + (round == 0) * 250 * UCS_NSEC_PER_MSEC;
+        progress_until([&] { return ucs_time_now() >= end; });
+    }
+}
+
+UCP_TEST_BETWEEN_WORKERS(ucp_many_peers);
