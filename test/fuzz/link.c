@@ -84,7 +84,6 @@ void fuzz_link_new(ucp_worker_h worker, fuzz_link_t **handle)
 
     FUZZ_CHECK(link != NULL);
     uct_link_init(&link->super, worker->ifaces[0].iface, &ops);
-    FUZZ_CHECK(uct_framing_init(&link->framing, &link->super) == UCS_OK);
     ucs_list_head_init(&link->pulls);
     link->handle = handle;
     *handle      = link;
