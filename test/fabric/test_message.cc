@@ -616,6 +616,26 @@ TEST_P(sender, is_unknown_until_inserted_even_for_a_message_that_waits)
     same(address, done(b.rx_cq, &second).source);
 }
 
+TEST_P(sender, is_still_named_once_a_new_connection_has_replaced_that_of_the_message)
+{
+    hints->caps |= FI_SOURCE;
+    open_pair();
+    ok(send(a, from_a, FI_DELIVERY_COMPLETE, nullptr));
+    done(a.tx_cq, nullptr);
+
+    /* `b` offers to close the unused connection, and finds a use for it before `a` agrees. */
+    ok(fi_av_remove(a.av, &a.peer, 1, 0));
+    a.is_paused = true;
+    settle();
+    ok(send(b, from_c, FI_DELIVERY_COMPLETE, nullptr));
+    settle();
+    a.is_paused = false;
+    done(b.tx_cq, nullptr);
+
+    ok(recv(b, first, 0, &first));
+    same(b.peer, done(b.rx_cq, &first).source);
+}
+
 TEST_P(sender, is_named_by_a_receive_and_by_a_peek)
 {
     fi_context2   context;

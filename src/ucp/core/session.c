@@ -389,8 +389,8 @@ static void ucp_session_move_work(ucp_session_t *old, ucp_session_t *session)
 {
     ucp_op_t *op;
 
-    if (old->name != NULL) {
-        free(session->name);
+    /* The old one keeps its name, memory allowing, for the messages that it has stored. */
+    if ((old->name != NULL) && (ucp_session_set_name(session, old->name) != UCS_OK)) {
         session->name   = old->name;
         session->source = old->source;
         old->name       = NULL;
