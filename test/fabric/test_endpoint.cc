@@ -309,6 +309,23 @@ TEST_P(scalable_rma, reports_a_write_after_another_context_has_given_one_up)
     same(42, done(b_rx[0].rx_cq, nullptr).data);
 }
 
+TEST_P(scalable_rma, keeps_a_write_behind_a_read_despite_the_fence_of_another_context)
+{
+    const bytes before = pattern(4 * MiB);
+    bytes       memory = before, fetched(memory.size()), zeros(8), spare(8);
+
+    open_sides();
+    open_region(b, memory, 1);
+    open_region(b, spare, 2);
+    connect_two_contexts();
+
+    ok(fi_read(a_tx[0].ep, fetched.data(), fetched.size(), nullptr, a.peer, 0, 1, id(1)));
+    ok(write(a_tx[1], zeros, 2, FI_FENCE, id(2)));
+    ok(fi_write(a_tx[0].ep, zeros.data(), 8, nullptr, a.peer, memory.size() - 8, 1, id(3)));
+    drain(a_tx[0].tx_cq, 2);
+    same(before, fetched);
+}
+
 /* Two endpoints of `b` share both contexts. Each has its own queues, and its own peer in `a`. */
 class shared : public fabric_test
 {

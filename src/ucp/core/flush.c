@@ -206,24 +206,29 @@ ucs_status_t ucp_fence(ucp_worker_t *worker)
     return UCS_OK;
 }
 
-static ucs_status_t ucp_fence_start(ucp_ep_t *ep, const ucp_proto_t *proto)
+static ucs_status_t ucp_fence_start(ucp_session_t *session, ucp_ep_t *ep, const ucp_proto_t *proto)
 {
-    ucp_op_t *op = ucp_op_new(ep->worker);
+    ucp_op_t *op = ucp_op_new(session->worker);
 
     if (op == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    ep->session->rma.has_bare_reads = 0;
-    op->flush.covers                = 0;
-    ucp_op_bind(op, proto, ep->session, ep);
+    op->flush.covers = 0;
+    ucp_op_bind(op, proto, session, ep);
     ucp_send_start(op);
     return UCS_OK;
 }
 
+/* It stands for the reads of every endpoint, so it belongs to none, whose close would cancel it. */
 ucs_status_t ucp_fence_reads(ucp_ep_t *ep)
 {
-    return ep->session->rma.has_bare_reads ? ucp_fence_start(ep, &ucp_fence_proto) : UCS_OK;
+    ucp_session_t *session = ep->session;
+    ucs_status_t   status =
+        session->rma.has_bare_reads ? ucp_fence_start(session, NULL, &ucp_fence_proto) : UCS_OK;
+
+    session->rma.has_bare_reads = (status != UCS_OK);
+    return status;
 }
 
 /* Those that the link holds will be written before what follows them, and need not be awaited. */
@@ -243,7 +248,7 @@ ucs_status_t ucp_fence_all(ucp_ep_t *ep)
 {
     static const ucp_proto_t proto = {.send = ucp_fence_send_all};
 
-    return ucp_fence_start(ep, &proto);
+    return ucp_fence_start(ep->session, ep, &proto);
 }
 
 static ucs_status_t ucp_flush_send_answer(ucp_op_t *op)
