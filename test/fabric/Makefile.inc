@@ -13,5 +13,8 @@ test_fabric_weft_fabric_CPPFLAGS = $(AM_CPPFLAGS) $(FABRIC_CFLAGS) $(GTEST_CFLAG
 test_fabric_weft_fabric_LDADD    = $(FABRIC_LIBS) $(GTEST_LIBS)
 test_fabric_weft_fabric_SOURCES  = test/fabric/main.cc
 
-# test_rma.cc watches the provider's calls of msync().
-test_fabric_weft_fabric_LDFLAGS = $(AM_LDFLAGS) -Wl,--export-dynamic-symbol=msync
+# Checking the tests' own code would double the time to compile it, so ASan only watches the heap
+# there. test_rma.cc watches the provider's calls of msync().
+test_fabric_weft_fabric_CXXFLAGS = $(AM_CXXFLAGS) -fno-sanitize=address,undefined
+test_fabric_weft_fabric_LDFLAGS  = $(AM_LDFLAGS) $(SANITIZER_FLAGS) \
+                                   -Wl,--export-dynamic-symbol=msync
