@@ -26,6 +26,7 @@ test_gtest_weft_gtest_SOURCES += \
     test/gtest/uct/link_node.h \
     test/gtest/uct/test_config.cc \
     test/gtest/uct/test_iface.cc \
+    test/gtest/uct/test_linger.cc \
     test/gtest/uct/test_link.cc \
     test/gtest/uct/test_md.cc \
     test/gtest/uct/test_udp.cc \

@@ -7,8 +7,20 @@
 #include <pthread.h>
 #include <unistd.h>
 
+enum { UCT_LINGER_LOCK_TRIES = 500 };
+
+/* It is never held during a check or a wait. The service thread takes it too, perhaps under a lock
+ * that a check needs, and has to go on with the very sending that is waited for. */
 static pthread_mutex_t uct_lingers_lock = PTHREAD_MUTEX_INITIALIZER;
 static UCS_LIST_HEAD(uct_lingers);
+static const uct_linger_t *uct_linger_in_check;
+
+static void uct_linger_pause(void)
+{
+    pthread_mutex_unlock(&uct_lingers_lock);
+    usleep(UCT_LINGER_POLL_USEC);
+    pthread_mutex_lock(&uct_lingers_lock);
+}
 
 void uct_linger_add(uct_linger_t *linger, uct_linger_check_t is_settled, double timeout)
 {
@@ -22,29 +34,58 @@ void uct_linger_add(uct_linger_t *linger, uct_linger_check_t is_settled, double 
 void uct_linger_remove(uct_linger_t *linger)
 {
     pthread_mutex_lock(&uct_lingers_lock);
+    while (uct_linger_in_check == linger) {
+        uct_linger_pause();
+    }
     ucs_list_del(&linger->list);
     pthread_mutex_unlock(&uct_lingers_lock);
 }
 
+/* In a forked child, the lock may be held by a thread that is not there. */
+static int uct_linger_try_lock(void)
+{
+    for (unsigned tries = 0; tries < UCT_LINGER_LOCK_TRIES; ++tries) {
+        if (pthread_mutex_trylock(&uct_lingers_lock) == 0) {
+            return 1;
+        }
+        usleep(UCT_LINGER_POLL_USEC);
+    }
+    return 0;
+}
+
+/* Called with the lock, which it drops meanwhile. */
+static int uct_linger_is_over(uct_linger_t *linger, ucs_time_t start)
+{
+    int is_late = ucs_time_to_sec(ucs_time_now() - start) > linger->timeout;
+    int is_settled;
+
+    if (linger->fork_generation != ucs_fork_generation()) {
+        return 1;
+    }
+
+    uct_linger_in_check = linger;
+    pthread_mutex_unlock(&uct_lingers_lock);
+    is_settled = linger->is_settled(linger, is_late);
+    pthread_mutex_lock(&uct_lingers_lock);
+    uct_linger_in_check = NULL;
+    return is_settled || is_late;
+}
+
 static UCS_F_DTOR void uct_linger_at_exit(void)
 {
-    ucs_time_t    start = ucs_time_now();
-    uct_linger_t *linger;
+    ucs_time_t start = ucs_time_now();
 
-    /* In a forked child, the lock may be held by a thread that is not there. */
-    if (pthread_mutex_trylock(&uct_lingers_lock) != 0) {
+    if (!uct_linger_try_lock()) {
         return;
     }
 
-    ucs_list_for_each (linger, &uct_lingers, list) {
-        int is_late = (linger->fork_generation != ucs_fork_generation());
+    while (!ucs_list_is_empty(&uct_lingers)) {
+        uct_linger_t *linger = ucs_list_head(&uct_lingers, uct_linger_t, list);
 
-        while (!is_late) {
-            is_late = ucs_time_to_sec(ucs_time_now() - start) > linger->timeout;
-            if (linger->is_settled(linger, is_late)) {
-                break;
-            }
-            usleep(UCT_LINGER_POLL_USEC);
+        if (uct_linger_is_over(linger, start)) {
+            ucs_list_del_init(&linger->list);
+        } else {
+            uct_linger_pause();
         }
     }
     pthread_mutex_unlock(&uct_lingers_lock);
