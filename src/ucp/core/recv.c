@@ -250,26 +250,35 @@ static void ucp_recv_on_labelled(uct_link_t *link, const uint8_t *data, size_t l
     handlers[data[UCP_LABEL_TYPE]](link, data + UCP_LABEL_SIZE, length - UCP_LABEL_SIZE, type);
 }
 
+static int ucp_recv_is_awaited(uct_link_t *link)
+{
+    const ucp_session_t *session = ucp_session_of(link);
+
+    return (session->rx.left > 0) || !ucs_list_is_empty(&session->waiting) ||
+           !ucs_list_is_empty(&session->tx.starved) || !ucs_list_is_empty(&session->tx.queue);
+}
+
 const uct_link_handlers_t ucp_link_handlers = {
-    .frame    = {[UCP_FRAME_TAG_SHORT]                  = ucp_tag_on_short,
-                 [UCP_FRAME_TAG]                        = ucp_tag_on_eager,
-                 [UCP_FRAME_TAG_OFFER]                  = ucp_tag_on_offer,
-                 [UCP_FRAME_AM]                         = ucp_am_on_eager,
-                 [UCP_FRAME_AM_SHORT]                   = ucp_am_on_eager,
-                 [UCP_FRAME_AM_OFFER]                   = ucp_am_on_offer,
-                 [UCP_FRAME_STREAM]                     = ucp_stream_on_data,
-                 [UCP_FRAME_PUT]                        = ucp_rma_on_put,
-                 [UCP_FRAME_GET]                        = ucp_rma_on_get,
-                 [UCP_FRAME_ATOMIC]                     = ucp_rma_on_atomic,
-                 [UCP_FRAME_DATA]                       = ucp_rndv_on_data,
-                 [UCP_FRAME_LABELLED]                   = ucp_recv_on_labelled,
-                 [UCP_FRAME_NAME]                       = ucp_door_on_name,
-                 [UCP_NOTICE_DONE... UCP_NOTICE_RETURN] = ucp_recv_on_notice,
-                 [UCT_FRAME_BULK]                       = ucp_recv_on_bulk},
-    .place    = ucp_recv_place,
-    .placed   = ucp_recv_placed,
-    .writable = ucp_send_on_writable,
-    .is_taken = ucp_session_is_taken,
-    .admit    = ucp_session_admit,
-    .opened   = ucp_session_on_opened,
-    .closed   = ucp_session_on_closed};
+    .frame      = {[UCP_FRAME_TAG_SHORT]                  = ucp_tag_on_short,
+                   [UCP_FRAME_TAG]                        = ucp_tag_on_eager,
+                   [UCP_FRAME_TAG_OFFER]                  = ucp_tag_on_offer,
+                   [UCP_FRAME_AM]                         = ucp_am_on_eager,
+                   [UCP_FRAME_AM_SHORT]                   = ucp_am_on_eager,
+                   [UCP_FRAME_AM_OFFER]                   = ucp_am_on_offer,
+                   [UCP_FRAME_STREAM]                     = ucp_stream_on_data,
+                   [UCP_FRAME_PUT]                        = ucp_rma_on_put,
+                   [UCP_FRAME_GET]                        = ucp_rma_on_get,
+                   [UCP_FRAME_ATOMIC]                     = ucp_rma_on_atomic,
+                   [UCP_FRAME_DATA]                       = ucp_rndv_on_data,
+                   [UCP_FRAME_LABELLED]                   = ucp_recv_on_labelled,
+                   [UCP_FRAME_NAME]                       = ucp_door_on_name,
+                   [UCP_NOTICE_DONE... UCP_NOTICE_RETURN] = ucp_recv_on_notice,
+                   [UCT_FRAME_BULK]                       = ucp_recv_on_bulk},
+    .place      = ucp_recv_place,
+    .placed     = ucp_recv_placed,
+    .writable   = ucp_send_on_writable,
+    .is_awaited = ucp_recv_is_awaited,
+    .is_taken   = ucp_session_is_taken,
+    .admit      = ucp_session_admit,
+    .opened     = ucp_session_on_opened,
+    .closed     = ucp_session_on_closed};

@@ -222,6 +222,17 @@ static inline size_t uct_udp_conn_peek(const uct_udp_conn_t *conn, const uint8_t
 
 void uct_udp_conn_consume(uct_udp_conn_t *conn, size_t length);
 
+/* Makes an acknowledgement that was waiting for an answer due at once. Returns whether one was. */
+static inline int uct_udp_conn_hasten_ack(uct_udp_conn_t *conn)
+{
+    if (conn->rx.ack_at == UCS_TIME_INFINITY) {
+        return 0;
+    }
+
+    conn->rx.ack_at = 0;
+    return 1;
+}
+
 /* From now on input is acknowledged but not kept, and the ring is left as it is. */
 void uct_udp_conn_discard_input(uct_udp_conn_t *conn);
 

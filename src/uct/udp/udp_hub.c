@@ -227,6 +227,10 @@ static int uct_udp_hub_is_settled(uct_linger_t *linger, int is_late)
     ucs_hash_for_each (elem, &hub->streams) {
         uct_udp_stream_t *stream = ucs_container_of(elem, uct_udp_stream_t, by_key);
 
+        /* The peer's close may be waiting for it. */
+        if ((stream->state == UCT_UDP_OPEN) && uct_udp_conn_hasten_ack(stream->conn)) {
+            uct_udp_stream_transmit(stream, ucs_time_now());
+        }
         if ((stream->conn != NULL) && (stream->conn->tx.acked < stream->conn->tx.tail)) {
             is_settled = 0;
             if (is_late && stream->is_polled) {

@@ -272,6 +272,7 @@ void uct_udp_stream_close(uct_udp_stream_t *stream, int matters)
         stream->give_up_at  = now + (matters ? drain : ucs_min(drain, UCT_UDP_BRIEF_DRAIN));
         uct_udp_stream_set_state(stream, UCT_UDP_DRAINING);
         uct_udp_conn_discard_input(stream->conn);
+        uct_udp_conn_hasten_ack(stream->conn);
         uct_udp_conn_urge(stream->conn);
         uct_udp_stream_transmit(stream, now);
     }

@@ -163,6 +163,26 @@ TEST_F(udp_link, a_repeated_datagram_is_delivered_once)
     EXPECT_EQ(2u, b.received);
 }
 
+TEST_F(udp_link, a_receiver_that_closes_at_once_acknowledges_first)
+{
+    node a("udp", "lo"), b("udp", "lo");
+    bool has_ended = false, is_acked = false;
+
+    ASSERT_TRUE(a.connect(b));
+    ASSERT_TRUE(carries(a, b));
+    uct_link_close(b.links.back());
+
+    /* With no progress call of its own, the sender keeps its link. */
+    ASSERT_TRUE(b.progress_until([&] {
+        uct_udp_hub_lock(&hub(a));
+        has_ended = (stream(a).state == UCT_UDP_ENDED);
+        is_acked  = (stream(a).conn->tx.acked == stream(a).conn->tx.tail);
+        uct_udp_hub_unlock(&hub(a));
+        return has_ended;
+    }));
+    EXPECT_TRUE(is_acked);
+}
+
 TEST_F(udp_link, one_worker_talks_with_a_thousand_peers_on_the_same_descriptors)
 {
     node            centre("udp", "lo");
