@@ -149,7 +149,8 @@ TEST_P(ucp_memory, a_local_peer_reaches_allocated_memory_with_no_help_from_its_o
 
 TEST_P(ucp_memory, a_key_that_is_unpacked_too_late_does_not_reach_a_newer_region)
 {
-    start();
+    /* An adapter refuses such a key too, but that ends the connection; see test_rdma.cc. */
+    start(over("rc_verbs") ? settings{"RC_VERBS_ZCOPY_THRESH=inf"} : settings{});
     test_region old(b->context, 4096, UCP_MEM_MAP_ALLOCATE);
     bytes       packed = old.packed_key();
 

@@ -355,6 +355,22 @@ TEST_P(rdma, a_peer_whose_adapter_falls_silent_fails_after_the_retries)
     take_log();
 }
 
+/* Soft-RoCE cannot be made to fail, so this does what the service thread would on its event. */
+TEST_P(rdma, an_error_of_the_adapter_fails_an_idle_peer_once)
+{
+    start_connected({}, true);
+    uct_rc_iface_t *iface = uct_rc_iface_of(link_of(ep));
+    transfer       &sent  = send(ep, LONG, 1);
+
+    settle();
+    iface->queues.events = UCS_BIT(IBV_EVENT_CQ_ERR);
+    uct_worker_post(iface->observer.worker, &iface->observer.task);
+    EXPECT_EQ(UCS_ERR_IO_ERROR, outcome(sent));
+    settle();
+    EXPECT_EQ((decltype(a->errors){{ep, UCS_ERR_IO_ERROR}}), a->errors);
+    take_log();
+}
+
 TEST_P(rdma, a_close_gives_up_on_a_full_peer_at_the_deadline_and_says_so)
 {
     a  = &add_node_with("UCX_RC_VERBS_DRAIN_TIMEOUT", "200ms", {"RC_VERBS_TX_QUEUE_LEN=8"});

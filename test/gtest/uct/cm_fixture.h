@@ -269,6 +269,12 @@ class fixture : public testing::Test
     {
         ucs_log_push_handler(capture);
         ASSERT_EQ(UCS_OK, uct_worker_create(nullptr, UCS_THREAD_MODE_MULTI, &worker));
+        if (is_rdma()) {
+            /* librdmacm opens the adapter on first use, and may keep it open. */
+            ASSERT_EQ(UCS_OK, open(worker, &cm));
+            listen();
+            close_all();
+        }
         num_fds = count_fds();
         ASSERT_EQ(UCS_OK, open(worker, &cm));
     }
