@@ -5,8 +5,11 @@
 #include <ucp/rma/access.h>
 #include <ucp/rma/rkey.h>
 #include <ucp/tag/tag.h>
+#include <ucs/sys/math.h>
 
 enum { FUZZ_JOBS = 24, FUZZ_EPS = 2, FUZZ_HELD = 4, FUZZ_REGION_SIZE = 20000 };
+
+enum { FUZZ_CONTIGUOUS, FUZZ_SCATTERED, FUZZ_GENERIC };
 
 /* A region's key is its place here. */
 enum { FUZZ_PLAIN, FUZZ_PIECES, FUZZ_READ_ONLY, FUZZ_REGIONS };
@@ -19,7 +22,7 @@ typedef struct {
     fuzz_blob_t         data;
     ucp_dt_iov_t        iov[3];
     size_t              count;
-    void               *buffer; /* the data, or the IOV */
+    void               *buffer; /* as the datatype has it */
     ucp_request_param_t param;
     void               *request;
     ucp_op_t           *op; /* instead, for the engine's own calls */
@@ -41,6 +44,52 @@ static struct {
     void             *kept[FUZZ_HELD]; /* of active messages */
     ucp_tag_message_h claimed;
 } program;
+
+/* A generic datatype, whose buffer is a blob. */
+
+static void *fuzz_start_unpack(void *context, void *blob, size_t count)
+{
+    return blob;
+}
+
+static void *fuzz_start_pack(void *context, const void *blob, size_t count)
+{
+    return ucs_const_cast(void *, blob);
+}
+
+static size_t fuzz_packed_size(void *blob)
+{
+    return ((fuzz_blob_t *)blob)->length;
+}
+
+static size_t fuzz_pack(void *blob, size_t offset, void *to, size_t max)
+{
+    size_t length = ucs_min(max, fuzz_packed_size(blob) - offset);
+
+    memcpy(to, ((fuzz_blob_t *)blob)->bytes + offset, length);
+    return length;
+}
+
+static ucs_status_t fuzz_unpack(void *blob, size_t offset, const void *from, size_t length)
+{
+    memcpy(((fuzz_blob_t *)blob)->bytes + offset, from, length);
+    return UCS_OK;
+}
+
+static void fuzz_finish_state(void *blob)
+{
+    FUZZ_CHECK(((fuzz_blob_t *)blob)->bytes != NULL);
+}
+
+static ucp_datatype_t fuzz_generic_type(void)
+{
+    static const ucp_generic_dt_ops_t ops = {fuzz_start_pack, fuzz_start_unpack, fuzz_packed_size,
+                                             fuzz_pack,       fuzz_unpack,       fuzz_finish_state};
+    static ucp_datatype_t             type;
+
+    FUZZ_CHECK((type != 0) || (ucp_dt_create_generic(&ops, NULL, &type) == UCS_OK));
+    return type;
+}
 
 /* Jobs. */
 
@@ -81,7 +130,7 @@ static void fuzz_on_op(ucp_op_t *op, ucs_status_t status)
     fuzz_job_end(job);
 }
 
-static void fuzz_job_begin(fuzz_job_t *job, size_t length, int is_scattered)
+static void fuzz_job_begin(fuzz_job_t *job, size_t length, unsigned layout)
 {
     fuzz_resize(&job->data, length);
     job->is_busy = 1;
@@ -93,7 +142,11 @@ static void fuzz_job_begin(fuzz_job_t *job, size_t length, int is_scattered)
           .cb.send   = fuzz_on_sent,
           .datatype  = ucp_dt_make_contig(1),
           .user_data = job};
-    if (is_scattered) {
+    if (layout == FUZZ_GENERIC) {
+        job->buffer         = &job->data;
+        job->count          = 1;
+        job->param.datatype = fuzz_generic_type();
+    } else if (layout == FUZZ_SCATTERED) {
         job->iov[0]         = (ucp_dt_iov_t){job->data.bytes + length - length / 3, length / 3};
         job->iov[2]         = (ucp_dt_iov_t){job->data.bytes, length - length / 3};
         job->buffer         = job->iov;
@@ -351,7 +404,10 @@ static void fuzz_call(fuzz_input_t *input, fuzz_job_t *job, unsigned kind)
     unsigned  choice = fuzz_number(input, 1);
     ucp_ep_h *ep_p   = &program.eps[choice % FUZZ_EPS];
 
-    fuzz_job_begin(job, fuzz_length(input), choice & 2);
+    fuzz_job_begin(job, fuzz_length(input),
+                   !(choice & 2)  ? FUZZ_CONTIGUOUS
+                   : (choice & 8) ? FUZZ_GENERIC
+                                  : FUZZ_SCATTERED);
     if ((kind < 2) || (*ep_p == NULL)) {
         fuzz_receive(input, job);
     } else if (kind < 5) {
