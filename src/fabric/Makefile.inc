@@ -45,6 +45,7 @@ libweft_fi_la_SOURCES  = \
     src/fabric/fabric.h \
     src/fabric/hub.c \
     src/fabric/hub.h \
+    src/fabric/hub_thread.c \
     src/fabric/info.c \
     src/fabric/info.h \
     src/fabric/offer.c \

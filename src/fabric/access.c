@@ -130,5 +130,8 @@ int fab_access_start(fab_ep_t *ep, const fab_call_t *call)
         fab_side_add(&ep->tx, parts[i]);
         fab_access_start_part(route, call, parts[i], &call->targets[i], offset);
     }
+    if ((call->flags & FAB_SILENT) && (route->session->tx.clear == NULL)) {
+        fab_hub_see_injects_off(&ep->domain->hub);
+    }
     return 0;
 }

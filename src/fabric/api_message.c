@@ -9,6 +9,8 @@
      FI_COMMIT_COMPLETE)
 #define FAB_SLOW_RECV (FI_TRIGGER | FI_MULTI_RECV | FI_PEEK | FI_CLAIM | FI_DISCARD)
 
+#define FAB_INJECT_PATIENCE (20 * UCS_NSEC_PER_USEC)
+
 /* The arguments of a call with one buffer. They stay in registers, as all that take them inline. */
 typedef struct {
     uint64_t    kind, flags;
@@ -97,11 +99,39 @@ static UCS_F_ALWAYS_INLINE int fab_send_short(fab_ep_t *ep, ucp_ep_t *route, fab
     return status != UCS_ERR_NO_RESOURCE;
 }
 
+/* The route, if a short message needs nothing more than room on it; or NULL. */
+static UCS_F_ALWAYS_INLINE ucp_ep_t *fab_short_route(const fab_ep_t *ep, fi_addr_t address)
+{
+    size_t    index = address & ep->address_mask;
+    ucp_ep_t *route = ucs_likely(index < ep->num_peers) ? ep->peers[index].route : NULL;
+
+    return ucs_likely((route != NULL) && !fab_send_must_follow_reads(ep, route)) ? route : NULL;
+}
+
+/* A peer that is reading makes room in less time than it takes to copy and queue an inject. */
+static UCS_F_NOINLINE ssize_t fab_inject_soon(struct fid_ep *fid, const fab_simple_t *call)
+{
+    fab_ep_t  *ep       = fab_ep_of(fid)->base;
+    fab_hub_t *hub      = &ep->domain->hub;
+    ucs_time_t deadline = ucs_time_now() + FAB_INJECT_PATIENCE;
+    int        is_sent  = 0;
+    ucp_ep_t  *route;
+
+    fab_hub_enter(hub);
+    while (((route = fab_short_route(ep, call->address)) != NULL) &&
+           (route->session->tx.clear != NULL) && (call->length < route->session->tx.short_limit) &&
+           (route->session->tx.credit_state == UCP_CREDIT_FLOWING) &&
+           !(is_sent = fab_inject_short(ep, route, *call)) && (ucs_time_now() < deadline)) {
+        fab_hub_progress(hub);
+    }
+    fab_hub_leave(hub);
+    return is_sent ? 0 : fab_post_simple(fid, *call);
+}
+
 static UCS_F_ALWAYS_INLINE ssize_t fab_send(struct fid_ep *fid, fab_simple_t call)
 {
     fab_ep_t  *ep      = fab_ep_of(fid)->base;
     fab_hub_t *hub     = &ep->domain->hub;
-    size_t     index   = call.address & ep->address_mask;
     int        is_sent = 0;
     ucp_ep_t  *route;
 
@@ -111,13 +141,22 @@ static UCS_F_ALWAYS_INLINE ssize_t fab_send(struct fid_ep *fid, fab_simple_t cal
     }
 
     fab_hub_enter(hub);
-    route = ucs_likely(index < ep->num_peers) ? ep->peers[index].route : NULL;
-    if (ucs_likely((route != NULL) && !fab_send_must_follow_reads(ep, route))) {
+    route = fab_short_route(ep, call.address);
+    if (ucs_likely(route != NULL)) {
         is_sent = (call.flags & FAB_SILENT) ? fab_inject_short(ep, route, call)
                                             : fab_send_short(ep, route, call);
     }
     fab_hub_leave(hub);
-    return ucs_likely(is_sent) ? 0 : fab_post_simple(fid, call);
+
+    if (ucs_likely(is_sent)) {
+        return 0;
+    }
+    if (call.flags & FAB_SILENT) {
+        const fab_simple_t copy = call; /* so that the fast path keeps to registers */
+
+        return fab_inject_soon(fid, &copy);
+    }
+    return fab_post_simple(fid, call);
 }
 
 /* Receiving. */

@@ -300,6 +300,7 @@ fab_request_t *fab_call_request(fab_ep_t *ep, const fab_call_t *call)
     request->parts   = 0;
     request->is_over = 0;
     request->counter = NULL;
+    ep->domain->hub.num_injects += !!(call->flags & FAB_SILENT);
     if (call->flags & FAB_DEFERRED) {
         fab_counter_assign(&request->counter, call->counter);
     } else {
@@ -331,6 +332,9 @@ void *fab_request_room(fab_request_t *request, size_t size)
 static void fab_request_let_go(fab_request_t *request)
 {
     free(request->heap);
+    if (request->flags & FAB_SILENT) {
+        fab_hub_end_inject(&request->ep->domain->hub);
+    }
     if (request->flags & FAB_DEFERRED) {
         fab_counter_assign(&request->counter, NULL);
     }

@@ -311,6 +311,9 @@ static int fab_connected_take_handle(fab_connected_t *ep, const struct fi_info *
     if ((info->handle->fclass != FI_CLASS_CONNREQ) || (request->claim != NULL)) {
         return -FI_EINVAL;
     }
+    if (request->passive == NULL) {
+        return -FI_ECONNABORTED;
+    }
 
     ep->request    = request;
     request->claim = &ep->request;
@@ -351,10 +354,10 @@ int fab_connected_open(fab_domain_t *domain, const struct fi_info *info, struct 
     }
 
     /* An event queue belongs to the fabric, so another thread may read it, and make progress here.
-     * Until now the program has kept to one thread at a time, if the hub was not shared. */
-    if (!domain->hub.is_shared) {
-        domain->hub.is_shared = 1;
-    }
+     */
+    fab_hub_enter(&domain->hub);
+    fab_hub_share(&domain->hub);
+    fab_hub_leave(&domain->hub);
 
     ep->station.mailbox.on_open = fab_connected_on_open;
     ep->super.fid.cm            = &ops;

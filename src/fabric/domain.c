@@ -109,7 +109,7 @@ static int fab_domain_init(fab_domain_t *domain, const struct fi_info *info)
         (ucp_pool_init(&domain->requests, "requests", sizeof(fab_request_t)) != UCS_OK)) {
         return -FI_ENOMEM;
     }
-    return is_auto ? fab_hub_start_thread(&domain->hub) : 0;
+    return is_auto ? fab_hub_automate(&domain->hub) : 0;
 }
 
 int fab_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain_p,

@@ -8,6 +8,7 @@ static int fab_fabric_close(struct fid *fid)
     if (fab_users_exist(&((fab_fabric_t *)fid)->users)) {
         return -FI_EBUSY;
     }
+    fab_conn_request_free_stale((fab_fabric_t *)fid);
     free(fid);
     return 0;
 }

@@ -41,8 +41,9 @@ static inline int fab_users_exist(const fab_users_t *users)
 }
 
 typedef struct {
-    struct fid_fabric fid; /* its api_version is the caller's */
-    fab_users_t       users;
+    struct fid_fabric        fid; /* its api_version is the caller's */
+    fab_users_t              users;
+    struct fab_conn_request *stale_requests; /* atomic; see passive.h */
 } fab_fabric_t;
 
 typedef struct fab_eq {

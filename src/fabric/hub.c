@@ -10,11 +10,8 @@
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
-
-enum { FAB_NAP_MS = 1 };
 
 int fab_events_add(int set, int fd)
 {
@@ -40,7 +37,10 @@ int fab_events_open(int *set_p, int *signal_p)
 
 int fab_hub_init(fab_hub_t *hub, int is_shared)
 {
-    *hub = (fab_hub_t){.is_shared = is_shared, .lock = PTHREAD_MUTEX_INITIALIZER, .stop_fd = -1};
+    *hub = (fab_hub_t){.is_shared        = is_shared,
+                       .is_always_shared = is_shared,
+                       .lock             = PTHREAD_MUTEX_INITIALIZER,
+                       .thread.wake_fd   = -1};
     ucs_list_head_init(&hub->chores);
     ucs_list_head_init(&hub->drivers);
     return fab_events_open(&hub->fd, &hub->kick_fd);
@@ -48,11 +48,7 @@ int fab_hub_init(fab_hub_t *hub, int is_shared)
 
 void fab_hub_cleanup(fab_hub_t *hub)
 {
-    if (hub->stop_fd >= 0) {
-        eventfd_write(hub->stop_fd, 1);
-        pthread_join(hub->thread, NULL);
-    }
-    ucs_fd_close(&hub->stop_fd);
+    fab_hub_stop_thread(hub);
     ucs_fd_close(&hub->kick_fd);
     ucs_fd_close(&hub->fd);
     pthread_mutex_destroy(&hub->lock);
@@ -147,53 +143,4 @@ void fab_rest_on(int fd, fab_rest_t rest, int timeout_ms)
     } else if (rest != FAB_REST_READY) {
         poll(&event, 1, ((rest == FAB_REST_NAP) && (timeout_ms != 0)) ? FAB_NAP_MS : timeout_ms);
     }
-}
-
-/* While the program makes progress itself, the thread only looks in now and then. */
-static void *fab_hub_run(void *arg)
-{
-    fab_hub_t    *hub      = arg;
-    struct pollfd events[] = {{.fd = hub->stop_fd, .events = POLLIN},
-                              {.fd = hub->fd, .events = POLLIN}};
-    unsigned      seen     = 0;
-
-    while (events[0].revents == 0) {
-        int        is_needed;
-        fab_rest_t rest;
-
-        fab_hub_enter(hub);
-        is_needed = (hub->num_polls == seen);
-        seen      = hub->num_polls;
-        rest      = is_needed ? fab_hub_rest(hub) : FAB_REST_NAP;
-        fab_hub_leave(hub);
-
-        if (rest == FAB_REST_NONE) {
-            sched_yield();
-        }
-        poll(events, is_needed ? 2 : 1,
-             (rest == FAB_REST_SLEEP) ? -1 : ((rest == FAB_REST_NAP) ? FAB_NAP_MS : 0));
-    }
-    return NULL;
-}
-
-int fab_hub_start_thread(fab_hub_t *hub)
-{
-    sigset_t all, before;
-    int      error;
-
-    hub->stop_fd = ucs_fd_own(eventfd(0, EFD_CLOEXEC));
-    error        = (hub->stop_fd < 0) ? errno : 0;
-    if (error == 0) {
-        /* The program's signals are not for this thread. */
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before);
-        error = pthread_create(&hub->thread, NULL, fab_hub_run, hub);
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
-    }
-
-    if (error != 0) {
-        ucs_error("cannot start the thread for automatic progress: %s", ucs_sys_strerror(error));
-        ucs_fd_close(&hub->stop_fd);
-    }
-    return -error;
 }

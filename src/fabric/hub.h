@@ -3,7 +3,11 @@
  * A driver is something that has to be polled: a worker of the engine, or a socket. A hub is a set
  * of drivers under one lock, which also guards every object that they complete into. A domain has
  * one hub, and so has a passive endpoint. A waiter is the part of a queue or counter that a caller
- * can sleep on. */
+ * can sleep on.
+ *
+ * A hub may have a thread. That makes progress always, if the program has asked for it, and
+ * otherwise while an inject waits to leave, since the program takes that for sent and may make no
+ * more calls. */
 #ifndef FAB_HUB_H
 #define FAB_HUB_H
 
@@ -30,16 +34,27 @@ typedef struct fab_chore {
 } fab_chore_t;
 
 typedef struct {
-    int             is_shared; /* between threads, so the lock is in use */
-    int             is_armed;  /* someone may be asleep on `fd` */
-    unsigned        num_polls; /* by the program; the progress thread stands back while it grows */
+    int             is_shared;        /* the lock is in use */
+    int             is_always_shared; /* else only while the thread has work */
+    int             is_armed;         /* someone may be asleep on `fd` */
+    unsigned        num_polls;        /* by the program; the thread stands back while it grows */
     ucs_list_link_t chores;
     ucs_list_link_t drivers;
     pthread_mutex_t lock;
     int             fd;      /* an epoll set of the drivers and of kick_fd */
     int             kick_fd; /* has sleepers arm again */
-    int             stop_fd; /* -1 without a progress thread */
-    pthread_t       thread;
+
+    size_t num_injects; /* that have a request */
+
+    /* Under the lock, whether or not the hub is shared. */
+    struct {
+        int       is_automatic;
+        int       has_work;
+        int       is_parked; /* until wake_fd is readable */
+        int       is_stopping;
+        int       wake_fd; /* -1 until it has started */
+        pthread_t id;
+    } thread;
 } fab_hub_t;
 
 /* Functions that return an int give 0 or a negative libfabric error. */
@@ -51,8 +66,9 @@ int fab_events_add(int set, int fd);
 int  fab_hub_init(fab_hub_t *hub, int is_shared);
 void fab_hub_cleanup(fab_hub_t *hub);
 
-/* Starts the thread of automatic progress. The hub must be shared. */
-int fab_hub_start_thread(fab_hub_t *hub);
+/* Has the thread make progress from now on. The hub must be shared. */
+int  fab_hub_automate(fab_hub_t *hub);
+void fab_hub_stop_thread(fab_hub_t *hub);
 
 static UCS_F_ALWAYS_INLINE void fab_hub_enter(fab_hub_t *hub)
 {
@@ -69,11 +85,27 @@ static UCS_F_ALWAYS_INLINE void fab_hub_leave(fab_hub_t *hub)
         fab_hub_run_chores(hub);
     }
     if (hub->is_shared) {
+        if (ucs_unlikely(!hub->is_always_shared && !hub->thread.has_work)) {
+            hub->is_shared = 0;
+        }
         pthread_mutex_unlock(&hub->lock);
     }
 }
 
 /* The rest is called between enter and leave. */
+
+/* From now on, threads that the program does not keep apart may enter. */
+void fab_hub_share(fab_hub_t *hub);
+
+/* Has the thread make progress until no inject has a request. */
+void fab_hub_see_injects_off(fab_hub_t *hub);
+
+static inline void fab_hub_end_inject(fab_hub_t *hub)
+{
+    if ((--hub->num_injects == 0) && hub->is_shared) {
+        hub->thread.has_work = hub->thread.is_automatic;
+    }
+}
 
 int  fab_hub_add(fab_hub_t *hub, fab_driver_t *driver);
 void fab_hub_remove(fab_hub_t *hub, fab_driver_t *driver);
@@ -103,6 +135,8 @@ static UCS_F_ALWAYS_INLINE void fab_hub_progress(fab_hub_t *hub)
     }
     fab_hub_poll(hub);
 }
+
+enum { FAB_NAP_MS = 1 };
 
 /* In the order in which they overrule each other. */
 typedef enum {

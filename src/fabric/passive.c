@@ -45,6 +45,23 @@ static void fab_conn_request_free(fab_conn_request_t *request)
     free(request);
 }
 
+static void fab_conn_request_make_stale(fab_conn_request_t *request)
+{
+    fab_fabric_t *fabric = request->passive->fabric;
+
+    request->passive    = NULL;
+    request->next_stale = __atomic_exchange_n(&fabric->stale_requests, request, __ATOMIC_RELAXED);
+}
+
+void fab_conn_request_free_stale(fab_fabric_t *fabric)
+{
+    for (fab_conn_request_t *request = fabric->stale_requests, *next; request != NULL;
+         request                     = next) {
+        next = request->next_stale;
+        free(request);
+    }
+}
+
 ucs_status_t fab_conn_request_accept(fab_conn_request_t *request, ucp_worker_t *worker,
                                      ucp_note_t note, ucp_ep_t **route_p)
 {
@@ -60,8 +77,13 @@ ucs_status_t fab_conn_request_accept(fab_conn_request_t *request, ucp_worker_t *
 
 void fab_conn_request_refuse(fab_conn_request_t *request, ucp_note_t note)
 {
-    fab_hub_t *hub = &request->passive->hub;
+    fab_hub_t *hub;
 
+    if (request->passive == NULL) {
+        return;
+    }
+
+    hub = &request->passive->hub;
     fab_hub_enter(hub);
     ucp_listener_refuse(request->request, note);
     fab_conn_request_free(request);
@@ -265,7 +287,8 @@ static int fab_passive_close(struct fid *fid)
         fab_users_add(&passive->eq->users, -1);
     }
     ucs_list_for_each_safe (request, next, &passive->requests, list) {
-        fab_conn_request_free(request);
+        (request->claim != NULL) ? fab_conn_request_free(request)
+                                 : fab_conn_request_make_stale(request);
     }
     fab_users_add(&passive->fabric->users, -1);
     fab_passive_free(passive);

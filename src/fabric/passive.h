@@ -9,13 +9,15 @@
 
 typedef struct fab_passive fab_passive_t;
 
-/* The handle in the info of an FI_CONNREQ. */
+/* The handle in the info of an FI_CONNREQ. The program may still hold one when the passive endpoint
+ * closes, so it then goes stale, with no endpoint or request, and lasts as long as the fabric. */
 typedef struct fab_conn_request {
     struct fid                fid;
     fab_passive_t            *passive;
     ucp_conn_request_t       *request;
     struct fab_conn_request **claim; /* an endpoint's pointer to this, cleared when this goes */
     ucs_list_link_t           list;
+    struct fab_conn_request  *next_stale;
 } fab_conn_request_t;
 
 int fab_passive_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **pep_p,
@@ -28,6 +30,8 @@ int fab_passive_name(fab_passive_t *passive, ucp_name_t *name);
 ucs_status_t fab_conn_request_accept(fab_conn_request_t *request, ucp_worker_t *worker,
                                      ucp_note_t note, ucp_ep_t **route_p);
 void         fab_conn_request_refuse(fab_conn_request_t *request, ucp_note_t note);
+
+void fab_conn_request_free_stale(fab_fabric_t *fabric);
 
 /* Checks the private data of a connection. */
 int fab_note_of(const void *data, size_t length, ucp_note_t *note);

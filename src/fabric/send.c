@@ -99,6 +99,9 @@ int fab_send_start(fab_ep_t *ep, const fab_call_t *call)
     request->op.tag  = (ucp_tag_send_t){call->tag, !!(call->flags & FI_MATCH_COMPLETE)};
     fab_side_add(&ep->tx, request);
     ucp_tag_send(route, &request->op, ((label.queue | label.flags) != 0) ? &request->label : NULL);
+    if (call->flags & FAB_SILENT) {
+        fab_hub_see_injects_off(&ep->domain->hub);
+    }
     return 0;
 }
 

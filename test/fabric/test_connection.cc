@@ -82,6 +82,17 @@ TEST_P(connection, that_is_rejected_is_an_error_with_the_data)
     has_no_event(b);
 }
 
+TEST_P(connection, whose_listener_has_closed_cannot_be_accepted)
+{
+    fid_ep *ep;
+
+    ok(dial());
+    fi_info *info = expect_event(b, FI_CONNREQ, &b.pep->fid).info;
+    close(b.pep);
+    returns(-FI_ECONNABORTED, fi_endpoint(b.domain, info, &ep, nullptr));
+    expect_refusal();
+}
+
 TEST_P(connection, to_a_port_with_no_listener_is_refused)
 {
     bytes name = name_of(&b.pep->fid);

@@ -203,3 +203,30 @@ TEST_P(busy_peer, gets_what_was_injected_before_a_close_however_late_it_looks)
     ok(fi_trecv(c.ep, nullptr, 0, nullptr, FI_ADDR_UNSPEC, echo_tag, 0, id(3)));
     done(c.rx_cq, id(3));
 }
+
+class idle_sender : public fabric_test
+{
+};
+
+FABRIC_SUITE(idle_sender, FI_EP_RDM);
+
+/* The first finds no connection, and the later ones a full path. */
+TEST_P(idle_sender, has_its_injects_delivered_with_no_further_call)
+{
+    bytes message = pattern(4 * KiB), received(message.size());
+
+    hints->domain_attr->threading = FI_THREAD_DOMAIN;
+    open_pair();
+    a.is_paused = true;
+    for (int count : {1, 300, 300}) {
+        for (int i = 0; i < count; ++i) {
+            ok(fi_tinject(a.ep, message.data(), message.size(), a.peer, i));
+        }
+        for (int i = 0; i < count; ++i) {
+            ok(fi_trecv(b.ep, received.data(), received.size(), nullptr, FI_ADDR_UNSPEC, 0, ~0ul,
+                        id(1)));
+            same(i, done(b.rx_cq, id(1)).tag);
+            same(message, received);
+        }
+    }
+}
