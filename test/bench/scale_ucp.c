@@ -324,8 +324,8 @@ static double time_empty_progress(ucp_worker_h worker)
 
 static void spin_for(ucp_worker_h worker, double duration)
 {
-    for (double end = now() + duration; now() < end;) {
-        spin(worker, 100);
+    for (double end = cpu_time() + duration; cpu_time() < end;) {
+        spin(worker, 1000);
     }
 }
 
@@ -361,7 +361,7 @@ static void run_peers(int count)
 
     meet(NULL, 0);
     meet(&hub, 1);
-    spin_for(hub.worker, 0.1);
+    spin_for(hub.worker, 0.2);
     report("kib", (resident_bytes() - before) / count / KIB);
 }
 
