@@ -5,6 +5,12 @@
 #include <sched.h>
 #include <unistd.h>
 
+#define UCP_CROWD_SPIN      (3 * UCS_NSEC_PER_USEC) /* a call and a yield, if no one else runs */
+#define UCP_CROWD_LONG_WAIT (500 * UCS_NSEC_PER_USEC)
+#define UCP_CROWD_MEMORY    (100 * UCS_NSEC_PER_MSEC)
+
+enum { UCP_CROWD_FUTILE_YIELDS = 8 };
+
 /* Counts distinct random numbers. */
 typedef struct {
     uint64_t seen[2 * CPU_SETSIZE];
@@ -54,6 +60,32 @@ static int ucp_worker_is_crowded(ucp_worker_t *worker)
     return census.count > (unsigned)CPU_COUNT(&cpus);
 }
 
+/* A yield passes the core only within the thread's scheduling group, and a launcher that gives each
+ * rank a session may give it a group too. A thread then spins out its time slice, so one that has
+ * lately lost the core for long, and whose yields now come straight back, takes a nap instead. */
+static void ucp_crowd_give_way(void)
+{
+    static __thread struct {
+        ucs_time_t last_return, contended_until;
+        unsigned   futile_yields;
+    } self;
+    ucs_time_t start = ucs_time_now(), now;
+
+    sched_yield();
+    now = ucs_time_now();
+    if (now - start > UCP_CROWD_LONG_WAIT) {
+        self.contended_until = now + UCP_CROWD_MEMORY;
+    }
+
+    /* A caller that works between its calls is not waiting. */
+    self.futile_yields = (now - self.last_return < UCP_CROWD_SPIN) ? (self.futile_yields + 1) : 0;
+    if ((self.futile_yields >= UCP_CROWD_FUTILE_YIELDS) && (now < self.contended_until)) {
+        usleep(1);
+        self.futile_yields = 0;
+    }
+    self.last_return = now;
+}
+
 void ucp_worker_leave_idle(ucp_worker_t *worker)
 {
     int should_yield;
@@ -66,6 +98,6 @@ void ucp_worker_leave_idle(ucp_worker_t *worker)
     ucs_stats_add(worker->uct->stats, UCP_WORKER_STAT_YIELDS, should_yield);
     ucp_worker_leave(worker);
     if (should_yield) {
-        sched_yield();
+        ucp_crowd_give_way();
     }
 }
