@@ -112,7 +112,7 @@ typedef struct {
     struct {
         uint64_t         frames;
         uint64_t         last_frame; /* the count that the peer's goodbye gave, or UINT64_MAX */
-        ucs_queue_head_t early;      /* came before the link started; until then under the lock */
+        ucs_queue_head_t early;      /* not delivered yet; under the lock until the link starts */
         ucs_list_link_t  backlog;    /* in the interface once those can be delivered */
     } rx;
 
@@ -301,6 +301,9 @@ ucs_status_t uct_rc_arm(uct_link_iface_t *iface);
 
 /* Delivers all that has arrived, on any link. */
 void uct_rc_receive_all(uct_rc_iface_t *iface);
+
+/* Empties the completion queue likewise, but calls no handler: the next progress call delivers. */
+void uct_rc_set_arrivals_aside(uct_rc_iface_t *iface);
 
 /* rc_link.c */
 uct_link_t *uct_rc_link_new(uct_link_iface_t *iface);

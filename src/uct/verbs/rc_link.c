@@ -251,6 +251,17 @@ static void uct_rc_leave_iface(uct_rc_link_t *link)
     }
 }
 
+/* The peer may have opened a candidate, and sent frames. A candidate does not retire, so their
+ * buffers are saved here, if the owner has closed it: no other thread may poll. */
+static void uct_rc_save_buffers(uct_rc_link_t *link)
+{
+    if ((link->stage == UCT_RC_UNSTARTED) && (link->super.state == UCT_LINK_CLOSED) &&
+        (link->peer_beacon != 0)) {
+        uct_rc_break(link, UCS_ERR_CANCELED, "it is closed");
+        uct_rc_set_arrivals_aside(uct_rc_iface_of(link));
+    }
+}
+
 static void uct_rc_link_destroy(uct_link_t *base)
 {
     uct_rc_link_t *link = uct_rc_link(base);
@@ -259,6 +270,7 @@ static void uct_rc_link_destroy(uct_link_t *base)
     ucs_async_timer_stop(&link->timer);
     ucs_fd_close(&base->fd);
     if (link->qp != NULL) {
+        uct_rc_save_buffers(link);
         link->tx.error = UCS_ERR_CANCELED; /* so that nothing uses the queue pair again */
         ibv_destroy_qp(link->qp);
         uct_rc_leave_iface(link);

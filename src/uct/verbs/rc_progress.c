@@ -62,9 +62,17 @@ static UCS_F_NOINLINE int uct_rc_keep_early(uct_rc_iface_t *iface, uint32_t qp_n
     return link != NULL;
 }
 
+static void uct_rc_keep_for_later(uct_rc_link_t *link, uct_rc_buffer_t *buffer)
+{
+    ucs_queue_push(&link->rx.early, &buffer->queue);
+    if (ucs_list_is_empty(&link->rx.backlog)) {
+        ucs_list_add_tail(&uct_rc_iface_of(link)->backlogs, &link->rx.backlog);
+    }
+}
+
 /* Returns whether the buffer is free again. */
 static int uct_rc_take_arrival(uct_rc_iface_t *iface, const struct ibv_wc *wc,
-                               uct_rc_buffer_t *buffer)
+                               uct_rc_buffer_t *buffer, int may_deliver)
 {
     uct_rc_link_t *link = uct_rc_find(&iface->started, wc->qp_num);
 
@@ -83,6 +91,10 @@ static int uct_rc_take_arrival(uct_rc_iface_t *iface, const struct ibv_wc *wc,
     if (ucs_unlikely(link == NULL)) {
         return !uct_rc_keep_early(iface, wc->qp_num, buffer);
     }
+    if (ucs_unlikely(!may_deliver)) {
+        uct_rc_keep_for_later(link, buffer);
+        return 0;
+    }
 
     uct_rc_deliver(link, buffer);
     return 1;
@@ -96,14 +108,11 @@ static int uct_rc_has_arrivals(uct_rc_iface_t *iface)
     return iface->num_arrivals > 0;
 }
 
-static unsigned uct_rc_receive(uct_rc_iface_t *iface)
+static unsigned uct_rc_take_arrivals(uct_rc_iface_t *iface, int may_deliver)
 {
     uct_rc_buffer_t *spent[UCT_RC_BATCH];
     unsigned         num_spent = 0, count;
 
-    if (ucs_unlikely(!ucs_list_is_empty(&iface->backlogs))) {
-        return uct_rc_deliver_backlogs(iface);
-    }
     if (!uct_rc_has_arrivals(iface)) {
         return 0;
     }
@@ -111,13 +120,31 @@ static unsigned uct_rc_receive(uct_rc_iface_t *iface)
     count = iface->num_arrivals;
     for (const struct ibv_wc *wc = iface->arrivals; wc < iface->arrivals + count; ++wc) {
         spent[num_spent] = (uct_rc_buffer_t *)(uintptr_t)wc->wr_id;
-        num_spent += uct_rc_take_arrival(iface, wc, spent[num_spent]);
+        num_spent += uct_rc_take_arrival(iface, wc, spent[num_spent], may_deliver);
     }
 
     /* This fails only with the adapter, whose event then ends the links. */
     iface->num_arrivals = 0;
     uct_rc_post_receives(iface, spent, num_spent);
     return count;
+}
+
+static unsigned uct_rc_receive(uct_rc_iface_t *iface)
+{
+    return ucs_likely(ucs_list_is_empty(&iface->backlogs)) ? uct_rc_take_arrivals(iface, 1)
+                                                           : uct_rc_deliver_backlogs(iface);
+}
+
+void uct_rc_set_arrivals_aside(uct_rc_iface_t *iface)
+{
+    unsigned left = iface->queues.rx_depth, count;
+
+    while ((left > 0) && ((count = uct_rc_take_arrivals(iface, 0)) > 0)) {
+        left -= ucs_min(left, count);
+    }
+    if (!ucs_list_is_empty(&iface->backlogs)) {
+        uct_link_iface_want_progress(&iface->super);
+    }
 }
 
 void uct_rc_receive_all(uct_rc_iface_t *iface)
