@@ -110,6 +110,7 @@ typedef struct {
     unsigned         next_bell; /* under the async lock */
     unsigned         num_free_chunks;
     uint16_t         free_chunks[UCT_SHM_NUM_CHUNKS]; /* a stack, so that few are ever touched */
+    int              has_lent;                        /* since the pool was last emptied */
     int              home_fd;
     int              allows_direct;
     char            *socket_dir;

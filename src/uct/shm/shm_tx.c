@@ -53,7 +53,10 @@ int uct_shm_tx_shrink(uct_shm_link_t *link)
     /* They come back as zeros, which is no frame. */
     ucs_advise_pages(link->tx.ring->frames,
                      sizeof(uct_shm_ring_t) - ucs_offsetof(uct_shm_ring_t, frames), MADV_REMOVE);
-    if ((iface->num_hot == 0) && ucs_list_is_empty(&iface->lenders)) {
+
+    /* The kernel visits every peer's mapping for this, so it is not done for each link. */
+    if (iface->has_lent && (iface->num_hot == 0) && ucs_list_is_empty(&iface->lenders)) {
+        iface->has_lent = 0;
         ucs_advise_pages(iface->home->chunks, sizeof(iface->home->chunks), MADV_REMOVE);
     }
     return 1;
@@ -197,6 +200,7 @@ static void uct_shm_lend_chunk(uct_shm_link_t *link, uint64_t end)
     link->loans.chunks[index] = iface->free_chunks[--iface->num_free_chunks];
     if (ucs_list_is_empty(&link->loans.list)) {
         ucs_list_add_tail(&iface->lenders, &link->loans.list);
+        iface->has_lent = 1;
     }
 }
 
