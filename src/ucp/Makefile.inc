@@ -41,6 +41,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/core/op.h \
     src/ucp/core/recv.c \
     src/ucp/core/recv.h \
+    src/ucp/core/retire.c \
+    src/ucp/core/retire.h \
     src/ucp/core/send.c \
     src/ucp/core/send.h \
     src/ucp/core/session.c \

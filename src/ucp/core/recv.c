@@ -5,6 +5,7 @@
 #include "credit.h"
 #include "ep.h"
 #include "flush.h"
+#include "retire.h"
 #include "send.h"
 
 #include <ucp/am/am.h>

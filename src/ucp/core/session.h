@@ -175,7 +175,6 @@ ucp_session_t *ucp_session_new_private(ucp_worker_t *worker, const uct_peer_t *p
 /* A session for a peer that is known only by a plain name. Once that has been looked up, its
  * endpoints and operations move on. */
 ucp_session_t *ucp_session_new_interim(ucp_worker_t *worker);
-void           ucp_session_succeed(ucp_session_t *interim, ucp_session_t *session);
 
 void ucp_session_set_peer(ucp_session_t *session, const uct_peer_t *peer);
 
@@ -199,8 +198,11 @@ static inline void ucp_session_release(ucp_session_t *session)
 /* Starts to connect, unless it has. */
 void ucp_session_connect(ucp_session_t *session);
 
-/* For an idle session whose caller has the paths to dial. */
-void ucp_session_start_connecting(ucp_session_t *session);
+/* The one place where the state changes. */
+void ucp_session_set_state(ucp_session_t *session, ucp_session_state_t state);
+
+/* No peer can connect to it any more. Under the async lock. */
+void ucp_session_unlist(ucp_session_t *session);
 
 /* Has progress do whatever the session has to do next: now, from any thread; or after a time. */
 void ucp_session_schedule(ucp_session_t *session);
@@ -226,11 +228,6 @@ int   ucp_session_is_taken(void *worker, const uct_link_t *link);
 void *ucp_session_admit(void *worker, uct_link_t *link);
 void  ucp_session_on_opened(uct_link_t *link);
 void  ucp_session_on_closed(uct_link_t *link, ucs_status_t status, const char *reason);
-
-/* Notices. */
-void ucp_session_on_peer_deserted(ucp_session_t *session);
-void ucp_session_on_retire(ucp_session_t *session);
-void ucp_session_on_keep(ucp_session_t *session);
 
 END_C_DECLS
 

@@ -5,6 +5,7 @@
 #include "dial.h"
 
 #include <ucp/core/ep.h>
+#include <ucp/core/retire.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/netdev.h>
 #include <ucs/sys/sys.h>
@@ -250,7 +251,7 @@ static void ucp_call_move_on(ucp_session_t *interim, ucp_answer_t *answer)
 
     ucp_session_succeed(interim, session);
     if (session->state == UCP_SESSION_IDLE) {
-        ucp_session_start_connecting(session);
+        ucp_session_set_state(session, UCP_SESSION_CONNECTING);
         ucp_call_dial_server(session, answer);
     }
 }

@@ -1,0 +1,24 @@
+/* A session retires when neither side has a use for it. The side that hears of the other's last
+ * close, and has none either, offers to close. If it finds a new use before the answer comes, that
+ * moves to a new session. */
+#ifndef UCP_RETIRE_H
+#define UCP_RETIRE_H
+
+#include "session.h"
+
+BEGIN_C_DECLS
+
+/* Notices. */
+void ucp_session_on_peer_deserted(ucp_session_t *session);
+void ucp_session_on_retire(ucp_session_t *session);
+void ucp_session_on_keep(ucp_session_t *session);
+
+/* The link of a retiring session has closed. */
+void ucp_session_retire(ucp_session_t *session);
+
+/* Moves the endpoints and operations of an interim session to the peer's real one, and ends it. */
+void ucp_session_succeed(ucp_session_t *interim, ucp_session_t *session);
+
+END_C_DECLS
+
+#endif
