@@ -230,3 +230,33 @@ TEST_P(idle_sender, has_its_injects_delivered_with_no_further_call)
         }
     }
 }
+
+class busy_door : public fabric_test
+{
+};
+
+FABRIC_SUITE(busy_door, FI_EP_RDM);
+
+/* `b` has offered to retire the session, and `a` has closed it, but `b` has yet to see that. */
+TEST_P(busy_door, is_asked_again_until_its_old_session_has_gone)
+{
+    bytes message = pattern(8), received(8);
+
+    open_pair();
+    transfer(a, b);
+    ok(fi_av_remove(a.av, &a.peer, 1, 0));
+    a.is_paused = true;
+    settle();
+    a.is_paused = false;
+    b.is_paused = true;
+    settle();
+
+    a.peer = insert(a, name_of(&b.ep->fid));
+    ok(send(a, message, FI_COMPLETION, id(1)));
+    settle();
+    b.is_paused = false;
+    ok(recv(b, received, FI_COMPLETION, id(2)));
+    done(a.tx_cq, id(1));
+    done(b.rx_cq, id(2));
+    same(message, received);
+}

@@ -179,6 +179,7 @@ static ucs_status_t ucp_call_start_look_up(ucp_session_t *session)
         return UCS_ERR_UNREACHABLE;
     }
 
+    ucp_call_free(session->call);
     session->call = calloc(1, sizeof(*session->call));
     if (session->call == NULL) {
         return UCS_ERR_NO_MEMORY;

@@ -2,6 +2,7 @@
 #include "dial.h"
 
 #include "address.h"
+#include "call.h"
 
 #include <ucp/core/ep.h>
 #include <ucs/debug/log.h>
@@ -49,8 +50,9 @@ typedef struct ucp_dial {
     ucs_time_t        retry_delay;
     ucs_time_t        warn_at; /* or UCS_TIME_INFINITY, once it has */
     ucs_time_t        give_up_at;
-    unsigned          count;
-    ucp_candidate_t   candidates[];
+    int      should_look_again; /* then, as the peer was not ready for the look-up's socket */
+    unsigned count;
+    ucp_candidate_t candidates[];
 } ucp_dial_t;
 
 /* Peers that start together must not also try again together. */
@@ -274,7 +276,13 @@ static int ucp_dial_has_hope(ucp_session_t *session)
 void ucp_dial_advance(ucp_session_t *session)
 {
     if (session->dial != NULL) {
-        if (!ucp_dial_has_hope(session)) {
+        if (ucp_dial_has_hope(session)) {
+            return;
+        }
+        if (session->dial->should_look_again) {
+            ucp_dial_stop(session);
+            ucp_call_look_up(session);
+        } else {
             ucp_dial_give_up(session);
         }
     } else if (session->status != UCS_OK) {
@@ -353,7 +361,10 @@ void ucp_dial_on_failed(ucp_session_t *session, uct_link_t *link, ucs_status_t s
     if (status != UCS_ERR_BUSY) {
         ucp_worker_count(session->worker, UCP_WORKER_STAT_FAILED_PATHS);
     }
-    if (candidate->is_socket) {
+    if (candidate->is_socket && (status == UCS_ERR_BUSY) && !ucp_session_is_private(session)) {
+        dial->should_look_again = 1;
+        dial->give_up_at        = ucs_time_now() + UCP_DIAL_STAGGER;
+    } else if (candidate->is_socket) {
         dial->give_up_at = dial->socket.is_connector ? 0 : (ucs_time_now() + UCP_DIAL_GRACE);
     } else if (status == UCS_ERR_BUSY) {
         candidate->state  = UCP_CANDIDATE_DEFERRED;
