@@ -9,7 +9,7 @@ AM_INIT_AUTOMAKE([foreign subdir-objects tar-ustar -Wall])
 AM_SILENT_RULES([yes])
 
 # Only the tests are C++, and they take longer to optimize than to run.
-: "${CFLAGS=-O2 -g}" "${CXXFLAGS=-O0 -g}"
+: "${CFLAGS=-O2 -g}" "${CXXFLAGS=-O0 -g1}"
 
 AC_PROG_CC
 AC_PROG_CXX
