@@ -13,7 +13,7 @@
 #include <stdlib.h>
 
 /* A client may hang up before the last of its link's handshake has arrived. */
-#define UCP_CALL_GRACE UCS_NSEC_PER_SEC
+#define UCP_CALL_GRACE (500 * UCS_NSEC_PER_MSEC)
 
 /* Makes a private session and its endpoint. */
 static ucp_ep_t *ucp_call_new(ucp_worker_t *worker, const uct_peer_t *peer, const uct_id_t *ticket,

@@ -34,9 +34,10 @@ void uct_tcp_socket_configure(int fd, double silence_timeout)
     uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
     uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, UCT_TCP_KEEPALIVE_PROBES);
 
-    /* Probes of a closed window otherwise back off to two minutes apart. */
+    /* Probes of a closed window otherwise back off to two minutes apart. The floor leaves a look
+     * at the socket, which comes every second, a chance between two retransmissions. */
     uct_tcp_socket_set(fd, IPPROTO_TCP, UCT_TCP_RTO_MAX_MS,
-                       uct_tcp_clamp(silence_timeout * 1000 / 3, 1000, 120000));
+                       uct_tcp_clamp(silence_timeout * 1000 / 3, 2000, 120000));
 }
 
 void uct_tcp_socket_set_unpaced(int fd)
@@ -56,6 +57,7 @@ unsigned uct_tcp_socket_unacked(int fd)
 
 int uct_tcp_socket_is_unanswered(int fd, double silence_timeout)
 {
+    const unsigned  answer_ms = uct_tcp_clamp(silence_timeout * 1000 / 4, 1, 1000);
     struct tcp_info info;
     socklen_t       size = sizeof(info);
 
@@ -66,8 +68,8 @@ int uct_tcp_socket_is_unanswered(int fd, double silence_timeout)
 
     /* Any answer resets the count of probes, but not that of retransmissions. */
     return (info.tcpi_probes >= 2) ||
-           ((info.tcpi_retransmits >= 2) && (info.tcpi_last_data_sent > 1000) &&
-            (info.tcpi_last_data_sent + 1000 < info.tcpi_last_ack_recv));
+           ((info.tcpi_retransmits >= 2) && (info.tcpi_last_data_sent > answer_ms) &&
+            (info.tcpi_last_data_sent + answer_ms < info.tcpi_last_ack_recv));
 }
 
 void uct_tcp_socket_reserve_input(int fd, int bytes)
