@@ -15,6 +15,11 @@ static inline size_t ucp_am_header_room(size_t header_length)
     return (header_length + 7) & ~(size_t)7;
 }
 
+void ucp_am_init(ucp_worker_t *worker);
+
+/* Drops the messages that still wait for a handler. */
+void ucp_am_cleanup(ucp_worker_t *worker);
+
 ucs_status_t ucp_am_set_handler(ucp_worker_t *worker, unsigned id, const ucp_am_handler_t *handler);
 
 /* Sends a message that is contiguous and fits one frame, without an operation. Returns as a link's

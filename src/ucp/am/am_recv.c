@@ -77,9 +77,16 @@ static UCS_F_ALWAYS_INLINE const ucp_am_handler_t *ucp_am_find_handler(const ucp
                     (worker->am_handlers[id].old_callback != NULL)))) {
         return &worker->am_handlers[id];
     }
-
-    ucp_am_warn_unhandled(session, id);
     return NULL;
+}
+
+/* A program may set its handler only once it sees its own send complete, which it cannot before the
+ * progress call that brings the answer has returned. So a message that has no handler waits for the
+ * next call, and those after it wait too, to stay in order. */
+static UCS_F_ALWAYS_INLINE int ucp_am_must_wait(const ucp_session_t    *session,
+                                                const ucp_am_handler_t *handler)
+{
+    return (handler == NULL) || !ucs_list_is_empty(&session->worker->waiting_ams);
 }
 
 /* `kind` is 0, or the attribute that marks kept or offered data. */
@@ -96,7 +103,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_am_invoke(ucp_session_t          *se
 
         /* A private session has one endpoint. A second would keep it for ever. */
         if ((param.reply_ep == NULL) &&
-            (ucp_session_is_private(session) ||
+            (ucp_session_is_private(session) || (session->link == NULL) ||
              ((param.reply_ep = ucp_ep_open_unclaimed(session, message->channel)) == NULL))) {
             return UCS_ERR_CONNECTION_RESET;
         }
@@ -158,12 +165,48 @@ static ucp_am_record_t *ucp_am_record_new(ucp_session_t *session, const ucp_am_m
     return record;
 }
 
+static void ucp_am_assembled(ucp_session_t *session, void *record, ucs_status_t status);
+
+static void ucp_am_fetched(ucp_op_t *op, ucs_status_t status)
+{
+    ucp_am_record_t *record = ucp_am_record_of(op->buffer.base);
+
+    ucp_op_free(op, status);
+    ucp_am_assembled(record->session, record,
+                     (record->session->state == UCP_SESSION_ENDED) ? record->session->status
+                                                                   : status);
+}
+
+/* An old-style callback knows nothing of offers, so the data is fetched for it, to a new record. */
+static void ucp_am_fetch_first(ucp_am_record_t *offered)
+{
+    ucp_session_t   *session = offered->session;
+    ucp_am_record_t *record =
+        ucp_am_record_new(session, &offered->message, offered->message.length);
+    ucp_op_t *op = (record != NULL) ? ucp_op_new(session->worker) : NULL;
+
+    if (op == NULL) {
+        ucp_recv_out_of_memory(session);
+        return;
+    }
+
+    op->hook = ucp_am_fetched;
+    ucp_buffer_init(&op->buffer, record->message.data, record->message.length);
+    ucp_am_fetch(offered->message.data, op);
+}
+
 static void ucp_am_deliver_record(ucp_am_record_t *record)
 {
     const ucp_am_handler_t *handler = ucp_am_find_handler(record->session, record->message.id);
-    ucs_status_t            status  = UCS_OK;
+    ucs_status_t            status;
 
-    if (handler != NULL) {
+    if (handler == NULL) {
+        ucp_am_warn_unhandled(record->session, record->message.id);
+        status = UCS_ERR_INVALID_PARAM;
+    } else if ((handler->callback == NULL) && (record->offer.id != 0)) {
+        ucp_am_fetch_first(record);
+        status = UCS_ERR_NO_MEMORY; /* if the offer is still open */
+    } else {
         status = ucp_am_invoke(record->session, handler, &record->message,
                                (record->offer.id != 0) ? UCP_AM_RECV_ATTR_FLAG_RNDV
                                                        : UCP_AM_RECV_ATTR_FLAG_DATA);
@@ -173,6 +216,19 @@ static void ucp_am_deliver_record(ucp_am_record_t *record)
         record->state = UCP_AM_HELD;
     } else {
         ucp_am_record_free(record, UCS_STATUS_IS_ERR(status) ? status : UCS_OK);
+    }
+}
+
+static void ucp_am_admit(ucp_am_record_t *record)
+{
+    ucp_session_t *session = record->session;
+
+    if (ucp_am_must_wait(session, ucp_am_find_handler(session, record->message.id))) {
+        ucs_list_del(&record->loan.list);
+        ucs_list_add_tail(&session->worker->waiting_ams, &record->loan.list);
+        uct_worker_post(session->worker->uct, &session->worker->am_task);
+    } else {
+        ucp_am_deliver_record(record);
     }
 }
 
@@ -215,7 +271,7 @@ void ucp_am_fetch(void *data, ucp_op_t *op)
 static void ucp_am_assembled(ucp_session_t *session, void *record, ucs_status_t status)
 {
     if (status == UCS_OK) {
-        ucp_am_deliver_record(record);
+        ucp_am_admit(record);
     } else {
         ucp_am_record_free(record, status);
     }
@@ -240,6 +296,18 @@ static UCS_F_ALWAYS_INLINE size_t ucp_am_unpack_head(const uint8_t *frame, size_
     return (offset <= length) ? offset : 0;
 }
 
+/* A send's callback comes before that of its answer: MPICH keeps the state of both in one place.
+ * Returns whether the link is still open. */
+static UCS_F_ALWAYS_INLINE int ucp_am_complete_sends(uct_link_t *link)
+{
+    if (ucs_likely(ucs_list_is_empty(&ucp_session_of(link)->tx.held))) {
+        return 1;
+    }
+
+    ucp_send_complete_departed(link);
+    return link->state == UCT_LINK_OPEN;
+}
+
 void ucp_am_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
     ucp_session_t   *session = ucp_session_of(link);
@@ -256,14 +324,20 @@ void ucp_am_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8
         return;
     }
 
+    if (ucs_unlikely(!ucp_am_complete_sends(link))) {
+        return;
+    }
+
     handler = ucp_am_find_handler(session, message.id);
-    if (ucs_unlikely(handler == NULL)) {
+    if (ucs_unlikely(handler == NULL) && (message.length > session->tx.eager_limit)) {
+        ucp_am_warn_unhandled(session, message.id);
         ucp_recv_discard(session, message.length, present);
         return;
     }
 
     message.data = ucs_const_cast(uint8_t *, data + head_length);
-    if (ucs_likely((present == message.length) && !handler->keeps_data &&
+    if (ucs_likely((present == message.length) && !ucp_am_must_wait(session, handler) &&
+                   !handler->keeps_data &&
                    !((uintptr_t)message.data & (session->worker->options.am_alignment - 1)))) {
         ucp_am_invoke(session, handler, &message, 0);
         return;
@@ -277,40 +351,12 @@ void ucp_am_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8
     }
 }
 
-static void ucp_am_fetched(ucp_op_t *op, ucs_status_t status)
-{
-    ucp_am_record_t *record = ucp_am_record_of(op->buffer.base);
-
-    ucp_op_free(op, status);
-    ucp_am_assembled(record->session, record,
-                     (record->session->state == UCP_SESSION_ENDED) ? record->session->status
-                                                                   : status);
-}
-
-/* An old-style callback knows nothing of offers, so the data is fetched for it. */
-static void ucp_am_fetch_first(ucp_session_t *session, const ucp_am_message_t *message,
-                               const ucp_offer_t *offer)
-{
-    ucp_am_record_t *record = ucp_am_record_new(session, message, message->length);
-    ucp_op_t        *op     = (record != NULL) ? ucp_op_new(session->worker) : NULL;
-
-    if (op == NULL) {
-        ucp_recv_out_of_memory(session);
-        return;
-    }
-
-    op->hook = ucp_am_fetched;
-    ucp_buffer_init(&op->buffer, record->message.data, message->length);
-    ucp_rndv_accept(session, offer, op);
-}
-
 void ucp_am_on_offer(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
-    ucp_session_t          *session = ucp_session_of(link);
-    const ucp_am_handler_t *handler;
-    ucp_am_message_t        message = {0};
-    ucp_am_record_t        *record;
-    ucp_offer_t             offer;
+    ucp_session_t   *session = ucp_session_of(link);
+    ucp_am_message_t message = {0};
+    ucp_am_record_t *record;
+    ucp_offer_t      offer;
 
     if ((ucp_am_unpack_head(data, length, UCP_AM_WORD + UCP_OFFER_SIZE, &message) == 0) ||
         !ucp_rndv_unpack_offer(session, data + UCP_AM_WORD, &offer)) {
@@ -318,15 +364,38 @@ void ucp_am_on_offer(uct_link_t *link, const uint8_t *data, size_t length, uint8
         return;
     }
 
-    handler = ucp_am_find_handler(session, message.id);
-    if (handler == NULL) {
-        ucp_send_notice(session, UCP_NOTICE_DONE, offer.id,
-                        ucp_wire_from_status(UCS_ERR_INVALID_PARAM), 0);
-    } else if (handler->callback == NULL) {
-        ucp_am_fetch_first(session, &message, &offer);
-    } else if ((record = ucp_am_record_new(session, &message, 0)) != NULL) {
+    if (ucp_am_complete_sends(link) &&
+        ((record = ucp_am_record_new(session, &message, 0)) != NULL)) {
         record->offer = offer;
         ++session->rx.num_offers;
+        ucp_am_admit(record);
+    }
+}
+
+/* The program has had its turn to set a handler. */
+static void ucp_am_deliver_waiting(uct_task_t *task)
+{
+    ucp_worker_t *worker = ucs_container_of(task, ucp_worker_t, am_task);
+
+    while (!ucs_list_is_empty(&worker->waiting_ams)) {
+        ucp_am_record_t *record = ucs_list_head(&worker->waiting_ams, ucp_am_record_t, loan.list);
+
+        ucs_list_del(&record->loan.list);
+        ucp_loan_add(worker, &record->loan, ucp_am_record_recall);
         ucp_am_deliver_record(record);
+    }
+}
+
+void ucp_am_init(ucp_worker_t *worker)
+{
+    ucs_list_head_init(&worker->waiting_ams);
+    uct_task_init(&worker->am_task, ucp_am_deliver_waiting);
+}
+
+void ucp_am_cleanup(ucp_worker_t *worker)
+{
+    uct_worker_cancel(worker->uct, &worker->am_task);
+    while (!ucs_list_is_empty(&worker->waiting_ams)) {
+        ucp_am_record_recall(ucs_list_head(&worker->waiting_ams, ucp_loan_t, list));
     }
 }

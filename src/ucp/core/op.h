@@ -134,6 +134,7 @@ struct ucp_op {
             union {
                 uct_offer_t *offered;  /* in AWAIT_MATCH: the buffer, if the link has it; or NULL */
                 uct_pull_t   transfer; /* in AWAIT_LINK */
+                uint64_t     held_until; /* in HELD: the link's, when it took the last frame */
             };
         };
         ucp_recv_t        recv;

@@ -206,6 +206,12 @@ static ucs_status_t ucp_send_payload(ucp_op_t *op)
 
 /* The queues. */
 
+static void ucp_send_await_departure(ucp_op_t *op)
+{
+    ucp_op_move(op, UCP_OP_HELD);
+    op->held_until = op->session->link->held_until;
+}
+
 /* Returns whether the operation has left the head of its queue. */
 static int ucp_send_advance(ucp_op_t *op)
 {
@@ -228,7 +234,7 @@ static int ucp_send_advance(ucp_op_t *op)
         }
     } else if (status == UCS_INPROGRESS) {
         if (op->state != UCP_OP_AWAIT_LINK) {
-            ucp_op_move(op, UCP_OP_HELD);
+            ucp_send_await_departure(op);
         }
     } else {
         ucp_op_complete(op, status);
@@ -282,7 +288,7 @@ void ucp_send_hold(ucp_op_t *op, ucp_ep_t *ep)
 
     ucp_buffer_init(&op->buffer, NULL, 0);
     ucp_op_bind(op, &held, ep->session, ep);
-    ucp_op_move(op, UCP_OP_HELD);
+    ucp_send_await_departure(op);
     ucp_flush_note(ep->session);
 }
 
@@ -320,6 +326,22 @@ void ucp_send_run(ucp_session_t *session)
     }
     session->tx.is_running = 0;
     ucp_send_update(session);
+}
+
+void ucp_send_complete_departed(uct_link_t *link)
+{
+    ucs_list_link_t *held = &ucp_session_of(link)->tx.held;
+    uint64_t         position;
+
+    if (link->ops->tell_left == NULL) {
+        return;
+    }
+
+    position = link->ops->tell_left(link);
+    while ((link->state == UCT_LINK_OPEN) && !ucs_list_is_empty(held) &&
+           (ucs_list_head(held, ucp_op_t, list)->held_until <= position)) {
+        ucp_op_complete(ucs_list_head(held, ucp_op_t, list), UCS_OK);
+    }
 }
 
 void ucp_send_on_writable(uct_link_t *link)

@@ -87,6 +87,9 @@ void ucp_send_drop_notices(ucp_session_t *session);
  * holds the endpoint. */
 void ucp_send_purge(ucp_ep_t *ep);
 
+/* Completes the held operations that have left, ahead of `writable`. Hooks may close the link. */
+void ucp_send_complete_departed(uct_link_t *link);
+
 void ucp_send_on_writable(uct_link_t *link);
 
 END_C_DECLS

@@ -4,6 +4,7 @@
 #include "store.h"
 #include "recv.h"
 
+#include <ucp/am/am.h>
 #include <ucp/tag/tag.h>
 #include <ucp/wireup/door.h>
 #include <ucp/wireup/listener.h>
@@ -201,6 +202,7 @@ static void ucp_worker_init_members(ucp_worker_t *worker)
     ucs_list_head_init(&worker->orphans);
     ucs_list_head_init(&worker->loans);
     ucs_list_head_init(&worker->listeners);
+    ucp_am_init(worker);
 }
 
 ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
@@ -260,6 +262,7 @@ void ucp_worker_cleanup(ucp_worker_t *worker)
     ucp_listener_close_all(worker);
     ucp_session_end_all(worker);
     ucp_tag_drop(worker->mailbox, worker, NULL);
+    ucp_am_cleanup(worker);
     ucp_loan_recall_all(worker);
     ucp_session_free_all(worker);
 

@@ -71,6 +71,8 @@ struct ucp_worker {
     ucs_list_link_t    listeners;
     ucp_am_handler_t  *am_handlers;
     unsigned           num_am_handlers;
+    ucs_list_link_t    waiting_ams; /* for the next progress call, as the first had no handler */
+    uct_task_t         am_task;     /* delivers them */
     ucp_region_cache_t region_cache;
 
     uct_peer_t          self;

@@ -78,6 +78,10 @@ typedef struct {
      * reserve gives NULL. */
     ucs_status_t (*gather)(uct_link_t *link, const void *data, size_t *length_p);
 
+    /* Optional, for a link that can deliver a frame before `writable` has told of an earlier
+     * departure. The position up to which frames have left; see `held_until`. */
+    uint64_t (*tell_left)(uct_link_t *link);
+
     /* Optional. Whether what had left at the first call, made with `mark` zeroed, has reached the
      * peer's host: UCS_OK, UCS_INPROGRESS or, logged, UCS_ERR_TIMED_OUT. Without this operation,
      * what has left is there. */
@@ -186,6 +190,8 @@ struct uct_link {
     /* Optional. Room for a frame that needs no reserve, and whose commit gives UCS_OK. */
     uint32_t ready_size; /* 0 while there is none */
     uint8_t *ready;
+
+    uint64_t held_until; /* with `tell_left`: the position at which the last held frame ends */
 
     /* Set by the transport before the link opens. */
     uint32_t max_frame;

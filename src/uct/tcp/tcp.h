@@ -145,6 +145,7 @@ static inline unsigned uct_tcp_take_missing_duties(uct_tcp_link_t *link)
 void        *uct_tcp_reserve(uct_link_t *link, size_t size);
 ucs_status_t uct_tcp_commit(uct_link_t *link, uint8_t type, size_t size, uct_send_mode_t mode);
 ucs_status_t uct_tcp_gather(uct_link_t *link, const void *data, size_t *length_p);
+uint64_t     uct_tcp_tell_left(uct_link_t *link);
 ucs_status_t uct_tcp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark);
 
 /* Both write what is held and return whether all of it went. The second then calls `writable`. */

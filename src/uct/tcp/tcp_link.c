@@ -61,6 +61,7 @@ static void uct_tcp_link_destroy(uct_link_t *base)
 static const uct_link_ops_t uct_tcp_link_ops = {.reserve        = uct_tcp_reserve,
                                                 .commit         = uct_tcp_commit,
                                                 .gather         = uct_tcp_gather,
+                                                .tell_left      = uct_tcp_tell_left,
                                                 .check_delivery = uct_tcp_check_delivery,
                                                 .greet          = uct_tcp_link_greet,
                                                 .meet           = uct_tcp_link_meet,

@@ -70,11 +70,18 @@ static UCS_F_ALWAYS_INLINE void uct_tcp_leave(uct_tcp_link_t *link)
     }
 }
 
+/* The position in the stream of the end of the last frame. */
+static UCS_F_ALWAYS_INLINE uint64_t uct_tcp_tell_taken(const uct_tcp_link_t *link)
+{
+    return link->tx.written + (link->tx.tail - link->tx.head);
+}
+
 /* Ends a call that wrote, or tried to. */
 static ucs_status_t uct_tcp_leave_written(uct_tcp_link_t *link, int is_all_written)
 {
     uct_tcp_iface_t *iface = uct_tcp_iface_of(link);
 
+    link->super.held_until = uct_tcp_tell_taken(link);
     uct_tcp_leave(link);
     link->epoch       = iface->epoch;
     iface->idle_polls = 0;
@@ -96,6 +103,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_tcp_leave_held(uct_tcp_link_t *link,
 {
     uct_tcp_iface_t *iface = uct_tcp_iface_of(link);
 
+    link->super.held_until = uct_tcp_tell_taken(link);
     if (ucs_unlikely(link->is_blocked)) {
         uct_tcp_unlock(link);
         return UCS_INPROGRESS;
@@ -165,7 +173,7 @@ static UCS_F_NOINLINE ucs_status_t uct_tcp_commit_now(uct_tcp_link_t *link)
     int is_all_written = !link->is_blocked && uct_tcp_write_held(link);
 
     if (!is_all_written) {
-        link->tx.promised = link->tx.written + (link->tx.tail - link->tx.head);
+        link->tx.promised = uct_tcp_tell_taken(link);
         link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
     }
     return uct_tcp_leave_written(link, is_all_written);
@@ -270,6 +278,17 @@ unsigned uct_tcp_flush(uct_tcp_link_t *link)
         link->super.handlers->writable(&link->super);
     }
     return is_all_written;
+}
+
+uint64_t uct_tcp_tell_left(uct_link_t *base)
+{
+    uct_tcp_link_t *link = uct_tcp_link(base);
+    uint64_t        position;
+
+    uct_tcp_lock(link);
+    position = link->tx.written;
+    uct_tcp_unlock(link);
+    return position;
 }
 
 ucs_status_t uct_tcp_check_delivery(uct_link_t *base, uct_delivery_mark_t *mark)

@@ -72,6 +72,7 @@ void         uct_udp_link_on_news(uct_udp_stream_t *stream);
 void        *uct_udp_reserve(uct_link_t *link, size_t size);
 ucs_status_t uct_udp_commit(uct_link_t *link, uint8_t type, size_t size, uct_send_mode_t mode);
 ucs_status_t uct_udp_gather(uct_link_t *link, const void *data, size_t *length_p);
+uint64_t     uct_udp_tell_left(uct_link_t *link);
 ucs_status_t uct_udp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark);
 
 /* udp_survey.c */

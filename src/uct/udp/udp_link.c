@@ -181,6 +181,7 @@ static void uct_udp_link_destroy(uct_link_t *link)
 static const uct_link_ops_t uct_udp_link_ops = {.reserve        = uct_udp_reserve,
                                                 .commit         = uct_udp_commit,
                                                 .gather         = uct_udp_gather,
+                                                .tell_left      = uct_udp_tell_left,
                                                 .check_delivery = uct_udp_check_delivery,
                                                 .greet          = uct_udp_link_greet,
                                                 .meet           = uct_udp_link_greet,

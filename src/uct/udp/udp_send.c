@@ -17,6 +17,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_udp_leave(uct_udp_link_t *link, ucs_
     int               is_new = (status != UCS_OK) && !stream->wants_room;
 
     stream->wants_room |= is_new;
+    link->super.held_until = stream->conn->tx.tail;
     uct_udp_hub_unlock(&iface->hub);
 
     uct_udp_note_traffic(iface);
@@ -141,6 +142,17 @@ ucs_status_t uct_udp_gather(uct_link_t *base, const void *data, size_t *length_p
         return uct_udp_leave(uct_udp_link(base), UCS_INPROGRESS);
     }
     return uct_udp_finish(uct_udp_link(base), UCT_SEND_BURST);
+}
+
+uint64_t uct_udp_tell_left(uct_link_t *link)
+{
+    uct_udp_stream_t *stream = uct_udp_link(link)->stream;
+    uint64_t          position;
+
+    uct_udp_hub_lock(stream->hub);
+    position = stream->conn->tx.next;
+    uct_udp_hub_unlock(stream->hub);
+    return position;
 }
 
 ucs_status_t uct_udp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark)

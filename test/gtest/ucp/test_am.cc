@@ -446,6 +446,65 @@ TEST_P(ucp_am, a_message_without_a_handler_is_dropped_with_a_warning)
     EXPECT_EQ(pattern(5), next().data);
 }
 
+TEST_P(ucp_am, a_handler_may_be_set_just_after_the_call_that_brought_its_message)
+{
+    const bytes data    = pattern(100);
+    auto        send_to = [&](unsigned id, size_t length, uint32_t flags = 0) {
+        return ucp_am_send_nbx(ep, id, nullptr, 0, data.data(), length,
+                                      op_param().with_flags(flags));
+    };
+
+    start();
+    ASSERT_EQ(UCS_OK, set_handler(*b, ID + 1));
+
+    /* The first of a burst may leave alone. The rest arrive together. */
+    void *sends[] = {send_to(ID + 1, 0), send_to(ID + 1, 1), send_to(ID, 2), send_to(ID + 1, 3),
+                     send_to(ID, 4, UCP_AM_SEND_FLAG_RNDV)};
+    EXPECT_EQ(bytes{}, next().data);
+    EXPECT_EQ(bytes{data[0]}, next().data);
+
+    ASSERT_EQ(UCS_OK, set_handler(*b));
+    for (size_t length : {2, 3, 4}) {
+        EXPECT_EQ(bytes(data.begin(), data.begin() + length), next().data);
+    }
+    for (void *sending : sends) {
+        EXPECT_EQ(UCS_OK, wait(sending));
+    }
+}
+
+TEST_P(ucp_am, a_send_completes_before_its_answer_is_delivered)
+{
+    const bytes data = pattern(8);
+
+    start_with_handler();
+    ASSERT_EQ(UCS_OK, set_handler(*a, ID + 1));
+    ucp_ep_h back = b->connect(*a);
+    ASSERT_EQ(UCS_OK, wait(send(data)));
+    next();
+
+    for (uint32_t flags : {UCP_AM_SEND_FLAG_EAGER, UCP_AM_SEND_FLAG_RNDV}) {
+        /* The second of a burst may be held, and then leaves with no call from its sender. */
+        void *first = send(data), *second = send(data);
+
+        react        = nullptr;
+        a->is_paused = (a != b);
+        next();
+        next();
+
+        react = [&](arrival &answer) {
+            EXPECT_TRUE((second == nullptr) || (ucp_request_check_status(second) == UCS_OK));
+            return UCS_OK;
+        };
+        void *answering = ucp_am_send_nbx(back, ID + 1, nullptr, 0, data.data(), data.size(),
+                                          op_param().with_flags(flags));
+        a->is_paused    = false;
+        next();
+        for (void *sending : {first, second, answering}) {
+            EXPECT_EQ(UCS_OK, wait(sending));
+        }
+    }
+}
+
 TEST_P(ucp_am, unknown_flags_are_ignored_and_gpu_memory_is_refused)
 {
     start_with_handler(0xffff0000);
