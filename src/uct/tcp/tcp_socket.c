@@ -34,10 +34,9 @@ void uct_tcp_socket_configure(int fd, double silence_timeout)
     uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
     uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, UCT_TCP_KEEPALIVE_PROBES);
 
-    /* Probes of a closed window otherwise back off to two minutes apart. The floor leaves a look
-     * at the socket, which comes every second, a chance between two retransmissions. */
+    /* Probes of a closed window otherwise back off to two minutes apart. */
     uct_tcp_socket_set(fd, IPPROTO_TCP, UCT_TCP_RTO_MAX_MS,
-                       uct_tcp_clamp(silence_timeout * 1000 / 3, 2000, 120000));
+                       uct_tcp_clamp(silence_timeout * 1000 / 3, 1000, 120000));
 }
 
 void uct_tcp_socket_set_unpaced(int fd)
