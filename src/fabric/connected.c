@@ -4,6 +4,7 @@
 
 #include "address.h"
 #include "passive.h"
+#include "provider.h"
 
 #include <ucp/tag/tag.h>
 
@@ -95,6 +96,7 @@ static void fab_connected_on_end(void *arg, ucp_ep_t *route, ucs_status_t status
 
 static void fab_connected_adopt(fab_connected_t *ep, ucp_ep_t *route)
 {
+    fab_note_usage();
     ep->peer.route       = route;
     ep->session          = route->session;
     ep->session->mailbox = &ep->station.mailbox;

@@ -163,6 +163,7 @@ static int fab_datagram_enable(fab_ep_t *base)
         return result;
     }
 
+    fab_note_usage();
     ep->driver.fd = ucs_fd_own(epoll_create1(EPOLL_CLOEXEC));
     if (ep->driver.fd < 0) {
         return -errno;

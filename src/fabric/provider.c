@@ -51,7 +51,7 @@ static void fab_log_start(void)
 }
 
 /* `weft run` preloads a libucs, which would report at exit that the program never opened Weft. */
-static void fab_note_usage(void)
+static void fab_tell_preloaded(void)
 {
     void (*note)(void) = (void (*)(void))dlsym(RTLD_DEFAULT, "ucs_usage_note");
 
@@ -60,17 +60,18 @@ static void fab_note_usage(void)
     }
 }
 
-static void fab_start(void)
+void fab_note_usage(void)
 {
-    fab_log_start();
-    fab_note_usage();
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, fab_tell_preloaded);
 }
 
 static int fab_provider_open(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 
-    pthread_once(&once, fab_start);
+    pthread_once(&once, fab_log_start);
     return fab_fabric_open(attr, fabric, context);
 }
 

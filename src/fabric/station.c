@@ -1,6 +1,8 @@
 /* A station's queues, and what it makes of its peers' accesses. */
 #include "station.h"
 
+#include "provider.h"
+
 #include <ucp/core/recv.h>
 
 #include <stdlib.h>
@@ -91,6 +93,11 @@ static void fab_station_on_access(ucp_session_t *session, const ucp_access_t *ac
     fab_mr_count(access);
 }
 
+static void fab_station_on_open(ucp_session_t *session)
+{
+    fab_note_usage();
+}
+
 void fab_station_seat(fab_station_t *station, unsigned context, fab_ep_t *ep, fab_inbox_t *shared)
 {
     fab_inbox_t *inbox = (shared != NULL) ? shared : &station->inboxes[context];
@@ -116,7 +123,8 @@ int fab_station_init(fab_station_t *station, fab_ep_t *owner, unsigned num_conte
     *station = (fab_station_t){.mailbox   = {.queues     = calloc((size_t)num_contexts * FAB_QUEUES,
                                                                   sizeof(ucp_match_queue_t *)),
                                              .num_queues = num_contexts * FAB_QUEUES,
-                                             .on_access  = fab_station_on_access},
+                                             .on_access  = fab_station_on_access,
+                                             .on_open    = fab_station_on_open},
                                .owner     = owner,
                                .receivers = calloc(num_contexts, sizeof(fab_ep_t *)),
                                .inboxes   = calloc(num_contexts, sizeof(fab_inbox_t))};

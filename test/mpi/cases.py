@@ -180,7 +180,7 @@ def overridden(setup: Setup, client: str) -> Job:
     """The user's choice of another transport wins, and one rank points out the consequence."""
     return Job([*weft_run(setup), *launcher(client, 2), *mca(pml="ob1", osc="sm"),
                 *setup.torture(client, "mpi", MESSAGES)],
-               [proofs.succeeds(), proofs.says(NOTICE, 1), proofs.says(r"x_bytes=[1-9]", 0)])
+               [proofs.succeeds(), proofs.says(NOTICE, 1), proofs.says(r"x_bytes: [1-9]", 0)])
 
 
 def weft_run_cases() -> Iterator[Case]:

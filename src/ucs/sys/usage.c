@@ -85,7 +85,7 @@ static UCS_F_DTOR void ucs_usage_report(void)
     if (ucs_usage_has_run_mpi()) {
         cause = "its MPI was built without UCX, or a setting chose another transport";
     } else if (ucs_usage_is_whole_command(started)) {
-        cause = "it made no call to ucp_init, and opened no fabric of Weft's provider";
+        cause = "it made no call to ucp_init, and reached no peer through Weft's provider";
     } else {
         return;
     }
