@@ -157,8 +157,8 @@ typedef struct {
     struct ibv_cq           *tx_cq, *rx_cq;
     struct ibv_srq          *srq;
     uct_verbs_events_t       events;
-    uct_rc_chunk_t          *rx_chunk, *tx_chunks;
-    unsigned                 rx_depth;
+    uct_rc_chunk_t          *rx_chunks, *tx_chunks;
+    unsigned                 rx_depth;   /* once it has all its buffers */
     ucs_queue_head_t         tx_buffers; /* free ones */
     unsigned                 tx_credits; /* work requests that the send CQ has room for */
     int                      can_grow;
@@ -224,6 +224,9 @@ static inline int uct_rc_has_slot(const uct_rc_link_t *link)
 /* Returns 0, or an errno value. Does nothing if they are open. */
 int  uct_rc_queues_open(uct_rc_iface_t *iface);
 void uct_rc_queues_close(uct_rc_iface_t *iface);
+
+/* Gives a receive queue that has run low the rest of its buffers. On the service thread. */
+void uct_rc_queues_top_up(uct_verbs_observer_t *observer);
 
 /* A buffer to send from, or NULL until a completion frees one. */
 uct_rc_buffer_t *uct_rc_buffer_get(uct_rc_iface_t *iface);

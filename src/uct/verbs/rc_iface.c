@@ -313,6 +313,7 @@ static UCS_CLASS_INIT_FUNC(uct_rc_iface_t, const uct_link_iface_args_t *args)
     self->super.bandwidth       = uct_verbs_port_bandwidth(&self->port);
     self->handicap              = uct_verbs_port_handicap(&self->port);
     self->observer.worker       = args->worker;
+    self->observer.runs_low     = uct_rc_queues_top_up;
     ucs_list_head_init(&self->waiting);
     ucs_list_head_init(&self->backlogs);
     ucs_hash_init(&self->started);

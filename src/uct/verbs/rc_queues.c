@@ -13,6 +13,8 @@
 enum {
     UCT_RC_TX_CQ_SIZE   = 8192,
     UCT_RC_TX_CHUNK     = 64, /* buffers by which the sending side grows */
+    UCT_RC_RX_FIRST     = 64, /* buffers with which the receiving side starts */
+    UCT_RC_RX_LOW       = 16, /* it gets the rest once fewer than these are free */
     UCT_RC_MIN_BUFFERS  = 4,
     UCT_RC_LOCKED_SHARE = 8 /* one chunk takes at most this fraction of the lockable memory */
 };
@@ -127,7 +129,25 @@ int uct_rc_post_receives(uct_rc_iface_t *iface, uct_rc_buffer_t **buffers, unsig
     return (count > 0) ? ibv_post_srq_recv(iface->queues.srq, wrs, &refused) : 0;
 }
 
-/* These three return 0, with errno set, on failure. */
+/* These four return 0, with errno set, on failure. */
+
+static int uct_rc_add_receives(uct_rc_iface_t *iface, unsigned count)
+{
+    uct_rc_chunk_t *chunk = uct_rc_chunk_new(iface, count);
+
+    if (chunk == NULL) {
+        return 0;
+    }
+
+    chunk->next             = iface->queues.rx_chunks;
+    iface->queues.rx_chunks = chunk;
+    for (uct_rc_buffer_t *buffer = chunk->buffers; buffer < chunk->buffers + count; ++buffer) {
+        if ((errno = uct_rc_post_receives(iface, &buffer, 1)) != 0) {
+            return 0;
+        }
+    }
+    return 1;
+}
 
 static int uct_rc_open_channel(uct_rc_iface_t *iface)
 {
@@ -153,6 +173,7 @@ static int uct_rc_open_tx(uct_rc_iface_t *iface)
     return (queues->tx_cq != NULL) && uct_rc_grow(iface);
 }
 
+/* Most of the memory is locked only once a backlog needs it, if the adapter can report one. */
 static int uct_rc_open_rx(uct_rc_iface_t *iface)
 {
     uct_verbs_device_t      *device = iface->port.device;
@@ -161,22 +182,35 @@ static int uct_rc_open_rx(uct_rc_iface_t *iface)
     unsigned                 depth  = uct_rc_afford(ucs_min(iface->config.rx_queue_len, limit));
     struct ibv_srq_init_attr attr   = {.srq_context = &queues->events,
                                        .attr        = {.max_wr = depth, .max_sge = 1}};
+    struct ibv_srq_attr      low    = {.srq_limit = UCT_RC_RX_LOW};
 
     queues->rx_depth = depth;
     queues->rx_cq = ibv_create_cq(device->context, (int)depth, &queues->events, queues->channel, 0);
     if ((queues->rx_cq == NULL) || ((queues->srq = ibv_create_srq(device->pd, &attr)) == NULL) ||
-        ((queues->rx_chunk = uct_rc_chunk_new(iface, depth)) == NULL)) {
+        !uct_rc_add_receives(iface, ucs_min(depth, (unsigned)UCT_RC_RX_FIRST))) {
         return 0;
     }
 
-    for (unsigned i = 0; i < depth; ++i) {
-        uct_rc_buffer_t *buffer = &queues->rx_chunk->buffers[i];
+    return (depth <= UCT_RC_RX_FIRST) || (ibv_modify_srq(queues->srq, &low, IBV_SRQ_LIMIT) == 0) ||
+           uct_rc_add_receives(iface, depth - UCT_RC_RX_FIRST);
+}
 
-        if ((errno = uct_rc_post_receives(iface, &buffer, 1)) != 0) {
-            return 0;
-        }
+/* This needs no lock: the limit is set last, the adapter reports it once, and the queues outlive
+ * the observer. */
+void uct_rc_queues_top_up(uct_verbs_observer_t *observer)
+{
+    const uct_verbs_events_t low    = UCS_BIT(IBV_EVENT_SRQ_LIMIT_REACHED);
+    uct_rc_iface_t          *iface  = ucs_container_of(observer, uct_rc_iface_t, observer);
+    uct_rc_queues_t         *queues = &iface->queues;
+
+    if ((__atomic_fetch_and(&queues->events, ~low, __ATOMIC_RELAXED) & low) &&
+        !uct_rc_add_receives(iface, queues->rx_depth - UCT_RC_RX_FIRST)) {
+        const char     *why   = uct_verbs_strerror(errno);
+        ucs_log_level_t level = uct_verbs_log_level(UCT_VERBS_TROUBLE_REGISTRATION);
+
+        ucs_log(level, "rc_verbs/%s stays at %d receive buffers, so senders will wait sooner: %s",
+                iface->super.dev_name, UCT_RC_RX_FIRST, why);
     }
-    return 1;
 }
 
 int uct_rc_queues_open(uct_rc_iface_t *iface)
@@ -212,7 +246,7 @@ void uct_rc_queues_close(uct_rc_iface_t *iface)
         epoll_ctl(iface->super.event_fd, EPOLL_CTL_DEL, queues->channel->fd, NULL);
         ibv_destroy_comp_channel(queues->channel);
     }
-    uct_rc_chunks_free(queues->rx_chunk);
+    uct_rc_chunks_free(queues->rx_chunks);
     uct_rc_chunks_free(queues->tx_chunks);
     *queues = (uct_rc_queues_t){0};
 }

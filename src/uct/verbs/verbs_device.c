@@ -66,6 +66,7 @@ static uct_verbs_events_t *uct_verbs_event_subject(uct_verbs_device_t           
     case IBV_EVENT_CQ_ERR:
         return event->element.cq->cq_context;
     case IBV_EVENT_SRQ_ERR:
+    case IBV_EVENT_SRQ_LIMIT_REACHED:
         return event->element.srq->srq_context;
     case IBV_EVENT_DEVICE_FATAL:
         return &device->events;
@@ -74,9 +75,10 @@ static uct_verbs_events_t *uct_verbs_event_subject(uct_verbs_device_t           
     }
 }
 
-/* Returns whether it is an error. The subject cannot be destroyed until the event is acknowledged,
- * and whoever is waiting to do so may hold any lock. */
-static int uct_verbs_device_note(uct_verbs_device_t *device, struct ibv_async_event *event)
+/* Returns the event's bit. The subject cannot be destroyed until the event is acknowledged, and
+ * whoever is waiting to do so may hold any lock. */
+static uct_verbs_events_t uct_verbs_device_note(uct_verbs_device_t     *device,
+                                                struct ibv_async_event *event)
 {
     uct_verbs_events_t *subject = uct_verbs_event_subject(device, event);
     uct_verbs_events_t  bit     = (subject != NULL) ? UCS_BIT(event->event_type) : 0;
@@ -85,29 +87,32 @@ static int uct_verbs_device_note(uct_verbs_device_t *device, struct ibv_async_ev
         __atomic_fetch_or(subject, bit, __ATOMIC_RELAXED);
     }
     ibv_ack_async_event(event);
-    return (bit & UCT_VERBS_ERRORS) != 0;
+    return bit;
 }
 
 static void uct_verbs_device_take_events(ucs_async_watch_t *watch, uint32_t epoll_events)
 {
-    uct_verbs_device_t    *device    = ucs_container_of(watch, uct_verbs_device_t, watch);
-    int                    has_error = 0;
+    uct_verbs_device_t    *device = ucs_container_of(watch, uct_verbs_device_t, watch);
+    uct_verbs_events_t     seen   = 0;
     struct ibv_async_event event;
     uct_verbs_observer_t  *observer;
 
     while (ibv_get_async_event(device->context, &event) == 0) {
-        has_error |= uct_verbs_device_note(device, &event);
+        seen |= uct_verbs_device_note(device, &event);
     }
 
     /* The descriptor of an adapter that has been removed stays readable. */
     if ((errno != EAGAIN) && (errno != EINTR)) {
         ucs_async_watch_stop(watch);
         __atomic_fetch_or(&device->events, UCS_BIT(IBV_EVENT_DEVICE_FATAL), __ATOMIC_RELAXED);
-        has_error = 1;
+        seen |= UCS_BIT(IBV_EVENT_DEVICE_FATAL);
     }
 
-    if (has_error) {
-        ucs_list_for_each (observer, &device->observers, list) {
+    ucs_list_for_each (observer, &device->observers, list) {
+        if (seen & UCS_BIT(IBV_EVENT_SRQ_LIMIT_REACHED)) {
+            observer->runs_low(observer);
+        }
+        if (seen & UCT_VERBS_ERRORS) {
             uct_worker_post(observer->worker, &observer->task);
         }
     }

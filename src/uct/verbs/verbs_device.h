@@ -15,10 +15,14 @@ BEGIN_C_DECLS
 typedef uint32_t uct_verbs_events_t;
 
 /* Has a task posted whenever the adapter reports an error. */
-typedef struct {
+typedef struct uct_verbs_observer {
     ucs_list_link_t    list;
     uct_base_worker_t *worker;
     uct_task_t         task;
+
+    /* Called by the service thread when any of the adapter's shared receive queues has reached its
+     * limit, as that cannot wait for a worker that makes no call. */
+    void (*runs_low)(struct uct_verbs_observer *observer);
 } uct_verbs_observer_t;
 
 typedef struct {

@@ -101,6 +101,19 @@ class rdma : public ucp_tag_test
         return ucs_stats_get(uct_rc_iface_of(link_of(of))->stats, counter);
     }
 
+    static size_t receive_buffers(ucp_ep_h of)
+    {
+        uct_rc_iface_t *iface = uct_rc_iface_of(link_of(of));
+        size_t          size  = 0;
+
+        ucs_async_lock(iface->port.device->async);
+        for (uct_rc_chunk_t *chunk = iface->queues.rx_chunks; chunk; chunk = chunk->next) {
+            size += chunk->mr->length;
+        }
+        ucs_async_unlock(iface->port.device->async);
+        return size / UCT_RC_BUFFER_SIZE;
+    }
+
     /* Lets a node have its port, and TCP besides. */
     static settings with_tcp(size_t side, const char *tls = "TLS=tcp,rc")
     {
@@ -386,6 +399,59 @@ TEST_P(rdma, a_close_gives_up_on_a_full_peer_at_the_deadline_and_says_so)
     EXPECT_EQ(UCS_ERR_TIMED_OUT, close_ep(ep));
     a->destroy();
     EXPECT_TRUE(logged("UCX_RC_VERBS_DRAIN_TIMEOUT"));
+}
+
+TEST_P(rdma, a_receive_queue_starts_small_and_grows_with_no_call_from_its_owner)
+{
+    const ucp_tag_t count = 200;
+
+    a  = &add_node();
+    b  = &add_node({"RC_VERBS_RX_QUEUE_LEN=256"});
+    ep = a->connect(*b);
+    ASSERT_TRUE(delivers(ep, b));
+    EXPECT_LT(receive_buffers(b->connect(*a)), count);
+
+    /* A frame each, which the peer's adapter acknowledges only if it has a buffer. */
+    b->is_paused = true;
+    for (ucp_tag_t tag = 0; tag < count; ++tag) {
+        ASSERT_EQ(UCS_OK, outcome(send(ep, 8, tag)));
+    }
+    uct_rc_link_t *link = link_of(ep);
+    uct_rc_mark(link);
+    ASSERT_TRUE(progress_until([&] { return link->tx.completed == link->tx.posted; }));
+    EXPECT_GT(link->tx.frames, count);
+
+    b->is_paused = false;
+    for (ucp_tag_t tag = 0; tag < count; ++tag) {
+        ASSERT_TRUE(receives(recv(b, 8, 0, 0), 8, tag));
+    }
+    EXPECT_EQ(256u, receive_buffers(b->connect(*a)));
+}
+
+TEST_P(rdma, a_receive_queue_that_cannot_grow_loses_nothing_and_says_so_once)
+{
+    in_child([&] {
+        const ucp_tag_t count = 100;
+        const rlimit    less  = {MiB, MiB};
+        std::string     log;
+
+        /* First, so that the service thread starts without the right to ignore a limit. */
+        limit_locked_memory(32 * MiB);
+        start_connected({"RC_VERBS_RX_QUEUE_LEN=256"});
+        ASSERT_EQ(0, setrlimit(RLIMIT_MEMLOCK, &less));
+        b->is_paused = true;
+        for (ucp_tag_t tag = 0; tag < count; ++tag) {
+            send(ep, 8, tag);
+        }
+        EXPECT_TRUE(progress_until([&] { return !(log = take_log()).empty(); }));
+        EXPECT_NE(std::string::npos, log.find("receive buffers")) << log;
+        EXPECT_NE(std::string::npos, log.find("ulimit -l")) << log;
+
+        b->is_paused = false;
+        for (ucp_tag_t tag = 0; tag < count; ++tag) {
+            ASSERT_TRUE(receives(recv(b, 8, 0, 0), 8, tag));
+        }
+    });
 }
 
 TEST_P(rdma, little_locked_memory_steps_down_to_copies_and_says_so_once)
