@@ -19,17 +19,20 @@ enum {
     UCT_RC_LOCKED_SHARE = 8 /* one chunk takes at most this fraction of the lockable memory */
 };
 
+static size_t uct_rc_locked; /* bytes in all chunks of the process */
+
+static rlim_t uct_rc_lockable(void)
+{
+    struct rlimit limit;
+
+    return (getrlimit(RLIMIT_MEMLOCK, &limit) == 0) ? limit.rlim_cur : RLIM_INFINITY;
+}
+
 /* Leaves room under a low limit for queue pairs, other workers and the program's own memory. */
 static unsigned uct_rc_afford(unsigned count)
 {
-    struct rlimit limit;
-    rlim_t        share;
+    rlim_t share = uct_rc_lockable() / UCT_RC_LOCKED_SHARE / UCT_RC_BUFFER_SIZE;
 
-    if (getrlimit(RLIMIT_MEMLOCK, &limit) != 0) {
-        return count;
-    }
-
-    share = limit.rlim_cur / UCT_RC_LOCKED_SHARE / UCT_RC_BUFFER_SIZE;
     return ucs_min((rlim_t)count, ucs_max(share, (rlim_t)UCT_RC_MIN_BUFFERS));
 }
 
@@ -53,6 +56,8 @@ static uct_rc_chunk_t *uct_rc_chunk_new(uct_rc_iface_t *iface, unsigned count)
         return NULL;
     }
 
+    __atomic_fetch_add(&uct_rc_locked, size, __ATOMIC_RELAXED);
+
     /* A fork would otherwise copy these pages at once, because they are pinned. */
     madvise(memory, size, MADV_DONTFORK);
     for (size_t i = 0; i < count; ++i) {
@@ -70,9 +75,17 @@ static void uct_rc_chunks_free(uct_rc_chunk_t *chunk)
 
         next = chunk->next;
         ibv_dereg_mr(chunk->mr);
+        __atomic_fetch_sub(&uct_rc_locked, size, __ATOMIC_RELAXED);
         munmap(memory, size);
         free(chunk);
     }
+}
+
+/* Buffers are kept, so growth stops at half of the limit: a later worker needs its first ones. */
+static int uct_rc_may_grow(unsigned count)
+{
+    return ucs_load_relaxed(&uct_rc_locked) + (size_t)count * UCT_RC_BUFFER_SIZE <=
+           uct_rc_lockable() / 2;
 }
 
 /* Sends to a peer that takes none hold their buffers, so the others need more. */
@@ -80,7 +93,9 @@ static int uct_rc_grow(uct_rc_iface_t *iface)
 {
     uct_rc_queues_t *queues = &iface->queues;
     unsigned         count  = uct_rc_afford(UCT_RC_TX_CHUNK);
-    uct_rc_chunk_t  *chunk  = uct_rc_chunk_new(iface, count);
+    uct_rc_chunk_t  *chunk  = ((queues->tx_chunks == NULL) || uct_rc_may_grow(count))
+                                  ? uct_rc_chunk_new(iface, count)
+                                  : NULL;
 
     queues->can_grow = (chunk != NULL);
     if (chunk == NULL) {
