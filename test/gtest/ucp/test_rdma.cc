@@ -297,7 +297,7 @@ TEST_P(rdma, puts_gets_fences_and_flushes_need_no_call_from_the_target)
         EXPECT_EQ(UCS_OK, flush(ep));
         EXPECT_EQ(0, memcmp(region.base, data.data(), size));
         total += size;
-        copied += (size == LONG) ? 0 : (3 * size);
+        copied += (size < uct_rc_iface_of(link_of(ep))->config.zcopy_thresh) ? (3 * size) : 0;
     }
     EXPECT_EQ(2 * total, counted(ep, UCT_RC_STAT_WRITE_BYTES));
     EXPECT_EQ(total, counted(ep, UCT_RC_STAT_READ_BYTES));
