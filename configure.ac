@@ -27,9 +27,10 @@ AC_ARG_WITH([sanitizer],
     [AS_HELP_STRING([--with-sanitizer=address|thread],
                     [build with ASan and UBSan, or with TSan])],
     [], [with_sanitizer=no])
+# The check of C++'s vptrs needs a descriptor, which some tests leave none of.
 AS_CASE([$with_sanitizer],
     [address], [SANITIZER_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all"
-                SANITIZER_FLAGS="$SANITIZER_FLAGS -fno-omit-frame-pointer"],
+                SANITIZER_FLAGS="$SANITIZER_FLAGS -fno-omit-frame-pointer -fno-sanitize=vptr"],
     [thread],  [SANITIZER_FLAGS=-fsanitize=thread],
     [no],      [SANITIZER_FLAGS=],
     [AC_MSG_ERROR([--with-sanitizer takes address or thread, not "$with_sanitizer"])])
