@@ -118,6 +118,13 @@ class site
         return way.is_local() ? server_host : *m_client_host;
     }
 
+    /* Both ways: a host that is heard retransmitting, or giving up with a reset, is not silent. */
+    void silence() const
+    {
+        server_host.drop();
+        client_host().drop();
+    }
+
     /* What makes a process take the route. */
     setup          settings(setup how = {}) const;
     socket_address server_address() const;

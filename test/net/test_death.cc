@@ -229,8 +229,7 @@ SCENARIO(slow, both_idle_ends_find_a_silent_host_within_60_s, NETWORK)
     connected_pair p(way);
 
     pause_for(0.5);
-    p.server_host.drop();
-    p.client_host().drop();
+    p.silence();
     await_silence(p.client, now());
     await_silence(p.server, now());
     p.client.join();
@@ -245,9 +244,7 @@ SCENARIO(slow, a_silent_host_is_found_within_60_s_with_data_in_flight, NETWORK)
     if (way.by == meeting::address) {
         p.server_host.unplug("eth0");
     } else {
-        /* Both ways, for a host that is heard retransmitting is not silent. */
-        p.server_host.drop();
-        p.client_host().drop();
+        p.silence();
     }
     p.client.run([](node &n) { n.send(0, 1, 100 * KiB), n.send(0, 2, 4 * MiB); });
     await_silence(p.client, now());
@@ -259,7 +256,7 @@ SCENARIO(slow, a_send_late_in_a_silence_does_not_delay_finding_it, each({medium:
     connected_pair p(way);
 
     pause_for(0.5);
-    p.server_host.drop();
+    p.silence();
     double since = now();
     p.client.run([](node &n) { n.idle(27), n.send(0, 1, 8); });
     await_silence(p.client, since);
@@ -272,7 +269,7 @@ SCENARIO(slow, a_silent_host_is_found_within_60_s_behind_a_full_window, each({me
     region         remote = p.server.run([](node &n) { return n.map(64 * MiB, false); });
 
     p.client.run([=](node &n) { put_too_much(n, remote), n.idle(10); });
-    p.server_host.drop();
+    p.silence();
     await_silence(p.client, now());
     p.client.join();
 }

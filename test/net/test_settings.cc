@@ -23,7 +23,7 @@ SCENARIO(settings, a_silent_host_is_dead_after_the_silence_timeout, BY_ADDRESS)
 {
     connected_pair p(way, {{{"UCX_TCP_SILENCE_TIMEOUT", "1s"}}});
 
-    p.server_host.drop();
+    p.silence();
     p.client.run([](node &n) {
         n.send(0, 1, 1000);
         EXPECT_EQ(UCS_ERR_ENDPOINT_TIMEOUT, n.wait_error(0, 15));
