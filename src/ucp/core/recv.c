@@ -226,11 +226,14 @@ static void ucp_recv_on_notice(uct_link_t *link, const uint8_t *data, size_t len
 /* The handler is told that the frame was labelled, by the type. */
 static void ucp_recv_on_labelled(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
-    static const uct_frame_handler_t handlers[] = {
-        [UCP_FRAME_TAG_SHORT] = ucp_tag_on_any_short, [UCP_FRAME_TAG] = ucp_tag_on_eager,
-        [UCP_FRAME_TAG_OFFER] = ucp_tag_on_offer,     [UCP_FRAME_PUT] = ucp_access_on_write,
-        [UCP_FRAME_GET] = ucp_access_on_read,         [UCP_FRAME_ATOMIC] = ucp_access_on_vector};
-    ucp_session_t *session = ucp_session_of(link);
+    static const uct_frame_handler_t handlers[] = {[UCP_FRAME_TAG_SHORT] =
+                                                       ucp_tag_on_labelled_short,
+                                                   [UCP_FRAME_TAG]       = ucp_tag_on_eager,
+                                                   [UCP_FRAME_TAG_OFFER] = ucp_tag_on_offer,
+                                                   [UCP_FRAME_PUT]       = ucp_access_on_write,
+                                                   [UCP_FRAME_GET]       = ucp_access_on_read,
+                                                   [UCP_FRAME_ATOMIC]    = ucp_access_on_vector};
+    ucp_session_t                   *session    = ucp_session_of(link);
 
     if (ucs_unlikely((length < UCP_LABEL_SIZE) ||
                      (data[UCP_LABEL_TYPE] >= ucs_static_array_size(handlers)) ||

@@ -158,7 +158,7 @@ void ucp_tag_drop(const ucp_mailbox_t *mailbox, const ucp_worker_t *worker,
                   const ucp_session_t *session);
 
 void ucp_tag_on_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
-void ucp_tag_on_any_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
+void ucp_tag_on_labelled_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 void ucp_tag_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 void ucp_tag_on_offer(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 void ucp_tag_on_cancel(ucp_session_t *session, uint64_t id);

@@ -147,8 +147,8 @@ static UCS_F_ALWAYS_INLINE ucp_op_t *ucp_tag_match(const ucp_arrival_t *arrival,
     return op;
 }
 
-UCS_F_NOINLINE void ucp_tag_on_any_short(uct_link_t *link, const uint8_t *data, size_t length,
-                                         uint8_t type)
+static UCS_F_ALWAYS_INLINE void ucp_tag_take_in_short(uct_link_t *link, const uint8_t *data,
+                                                      size_t length, uint8_t type)
 {
     ucp_session_t *session = ucp_session_of(link);
     size_t         present = length - UCP_TAG_SHORT_HEAD;
@@ -174,6 +174,18 @@ UCS_F_NOINLINE void ucp_tag_on_any_short(uct_link_t *link, const uint8_t *data, 
     }
 }
 
+/* One copy for each type, so that a plain message pays nothing for labels. */
+static UCS_F_NOINLINE void ucp_tag_on_any_short(uct_link_t *link, const uint8_t *data,
+                                                size_t length)
+{
+    ucp_tag_take_in_short(link, data, length, UCP_FRAME_TAG_SHORT);
+}
+
+void ucp_tag_on_labelled_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+{
+    ucp_tag_take_in_short(link, data, length, UCP_FRAME_LABELLED);
+}
+
 static UCS_F_NOINLINE void ucp_tag_copy_and_complete(ucp_op_t *op, const uint8_t *payload,
                                                      size_t length)
 {
@@ -194,7 +206,7 @@ void ucp_tag_on_short(uct_link_t *link, const uint8_t *data, size_t length, uint
     if (ucs_unlikely((length < UCP_TAG_SHORT_HEAD) || (op == NULL) ||
                      (op->buffer.kind != UCP_BUFFER_CONTIGUOUS) || (present > op->buffer.length) ||
                      !ucp_credit_pass(session, ucp_credit_charge(present)))) {
-        ucp_tag_on_any_short(link, data, length, type);
+        ucp_tag_on_any_short(link, data, length);
         return;
     }
 
