@@ -118,6 +118,15 @@ SCENARIO(udp, a_peer_that_restarts_on_its_port_is_not_taken_for_the_old_one, UDP
     s.connect(client, successor);
 }
 
+static void limit_descriptors(rlim_t count)
+{
+    rlimit limit;
+
+    ASSERT_SYS(getrlimit(RLIMIT_NOFILE, &limit));
+    limit.rlim_cur = count;
+    ASSERT_SYS(setrlimit(RLIMIT_NOFILE, &limit));
+}
+
 SCENARIO(udp, is_taken_when_tcp_has_no_descriptor_or_is_filtered,
          each({medium::ipv4}, {meeting::address}))
 {
@@ -129,13 +138,10 @@ SCENARIO(udp, is_taken_when_tcp_has_no_descriptor_or_is_filtered,
     };
 
     s.offer(server);
-    poor.run([](node &) {
-        const rlimit none = {0, 0};
-
-        ASSERT_SYS(setrlimit(RLIMIT_NOFILE, &none));
-    });
+    poor.run([](node &) { limit_descriptors(0); });
     s.dial(poor);
     poor.run(reach);
+    poor.run([](node &) { limit_descriptors(256); }); /* the leak check at exit needs some */
 
     s.server_host.drop("meta l4proto tcp");
     s.dial(barred);
