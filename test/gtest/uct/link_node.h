@@ -61,12 +61,15 @@ struct node {
     {
         ucs_time_t deadline = ucs_time_now() + ucs_time_from_sec(20);
 
-        while (!condition() && (ucs_time_now() < deadline)) {
+        while (!condition()) {
+            if (ucs_time_now() >= deadline) {
+                return false;
+            }
             if (uct_worker_poll(worker) == 0) {
                 sched_yield();
             }
         }
-        return condition();
+        return true;
     }
 
     void dial(node &peer)
@@ -97,11 +100,8 @@ struct node {
 
     bool arm()
     {
-        bool is_armed = false;
-
         return progress_until([&] {
-            return is_armed = is_armed || ((uct_worker_arm(worker) == UCS_OK) &&
-                                           (iface->ops->arm(iface) == UCS_OK));
+            return (uct_worker_arm(worker) == UCS_OK) && (iface->ops->arm(iface) == UCS_OK);
         });
     }
 

@@ -56,20 +56,28 @@ class udp_link : public testing::Test
         return datagram({.kind = UCT_UDP_KNOCK, .key = key}, body);
     }
 
-    /* Waits until the node has dealt with the datagram, and returns its answer, if any. */
+    /* Returns all that the node answers to the datagram. Its counters cannot tell when that is
+     * over, as its connections move them too. So a marker follows, which it always answers, and
+     * counts as one more drop. */
     std::string ask(node &n, const std::string &bytes)
     {
-        const sockaddr *to   = &hub(n).ports[0].socket.address.any;
-        auto            seen = [&] {
-            return count(n, UCT_UDP_STAT_DROPS) + count(n, UCT_UDP_STAT_RX_DATAGRAMS);
-        };
-        uint64_t before = seen();
-        char     answer[2048];
+        const sockaddr   *to     = &hub(n).ports[0].socket.address.any;
+        const std::string marker = datagram({.kind = UCT_UDP_CLOSE, .key = UINT64_MAX});
+        const std::string end    = datagram({.kind = UCT_UDP_RESET, .key = UINT64_MAX});
+        std::string       answers, last;
 
-        EXPECT_EQ(ssize_t(bytes.size()),
-                  sendto(fd, bytes.data(), bytes.size(), 0, to, uct_udp_socklen(to)));
-        EXPECT_TRUE(n.progress_until([&] { return seen() > before; }));
-        return std::string(answer, std::max(recv(fd, answer, sizeof(answer), MSG_DONTWAIT), 0l));
+        for (const std::string &one : {bytes, marker}) {
+            EXPECT_EQ(ssize_t(one.size()),
+                      sendto(fd, one.data(), one.size(), 0, to, uct_udp_socklen(to)));
+        }
+        EXPECT_TRUE(n.progress_until([&] {
+            char answer[2048];
+
+            answers += last;
+            last.assign(answer, std::max(recv(fd, answer, sizeof(answer), MSG_DONTWAIT), 0l));
+            return last == end;
+        }));
+        return answers;
     }
 
     static bool carries(node &from, node &to)
@@ -78,6 +86,14 @@ class udp_link : public testing::Test
 
         from.send();
         return to.progress_until([&] { return to.received == before + 1; });
+    }
+
+    static bool is_all_acked(node &n)
+    {
+        uct_udp_hub_lock(&hub(n));
+        bool is_acked = (stream(n).conn->tx.acked == stream(n).conn->tx.tail);
+        uct_udp_hub_unlock(&hub(n));
+        return is_acked;
     }
 
     static long count_fds()
@@ -116,8 +132,8 @@ TEST_F(udp_link, strays_are_counted_draw_nothing_longer_and_leave_a_connection_a
     for (const std::string &stray : strays) {
         EXPECT_LE(ask(b, stray).size(), stray.size());
     }
-    EXPECT_TRUE(
-        b.progress_until([&] { return count(b, UCT_UDP_STAT_DROPS) >= drops + strays.size(); }));
+    EXPECT_TRUE(b.progress_until(
+        [&] { return count(b, UCT_UDP_STAT_DROPS) >= drops + 2 * strays.size(); }));
     EXPECT_TRUE(carries(a, b) && carries(b, a));
     EXPECT_EQ(1u, b.received);
     EXPECT_EQ(UCS_OK, b.ending);
@@ -128,6 +144,12 @@ TEST_F(udp_link, knocks_that_are_not_followed_up_take_bounded_room_and_make_no_l
     node a("udp", "lo"), b("udp", "lo");
 
     ASSERT_TRUE(a.connect(b));
+
+    /* No knock is forgotten for its age, however long all this takes. */
+    uct_udp_hub_lock(&hub(b));
+    hub(b).limits.silence = ucs_time_from_sec(3600);
+    uct_udp_hub_unlock(&hub(b));
+
     for (uint64_t key = 1; key <= 5000; ++key) {
         ASSERT_LE(ask(b, knock(key, b.iface->self.id)).size(), knock(0, {}).size());
     }
@@ -157,8 +179,11 @@ TEST_F(udp_link, a_repeated_datagram_is_delivered_once)
                                            std::string("\1\0\0\0\0\0\0\0\0", 9));
     uct_udp_hub_unlock(&hub(b));
 
+    /* A sender whose acknowledgement is late repeats datagrams too. */
+    const uint64_t duplicates = count(b, UCT_UDP_STAT_DUPLICATES);
+
     EXPECT_EQ("", ask(b, again)) << "only the peer's own address is answered";
-    EXPECT_TRUE(b.progress_until([&] { return count(b, UCT_UDP_STAT_DUPLICATES) == 1; }));
+    EXPECT_GT(count(b, UCT_UDP_STAT_DUPLICATES), duplicates);
     ASSERT_TRUE(carries(a, b));
     EXPECT_EQ(2u, b.received);
 }
@@ -227,7 +252,9 @@ TEST_F(udp_link, among_many_idle_peers_one_that_is_awaited_is_probed)
     uct_udp_hub_lock(&hub(centre));
     hub(centre).limits.keepalive = UCS_TIME_INFINITY;
     uct_udp_hub_unlock(&hub(centre));
-    usleep(50000); /* for the last acknowledgement, whose rejection would tell too */
+
+    /* The rejection of a late acknowledgement would tell too. */
+    ASSERT_TRUE(centre.progress_until([&] { return is_all_acked(peer) && is_all_acked(centre); }));
     uct_udp_hub_lock(&hub(peer));
     uct_udp_stream_end(&stream(peer), 0);
     uct_udp_hub_unlock(&hub(peer));
