@@ -89,6 +89,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/call.h \
     src/ucp/wireup/card.c \
     src/ucp/wireup/card.h \
+    src/ucp/wireup/contact.c \
+    src/ucp/wireup/contact.h \
     src/ucp/wireup/dial.c \
     src/ucp/wireup/dial.h \
     src/ucp/wireup/door.c \

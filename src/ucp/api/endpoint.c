@@ -1,7 +1,7 @@
 /* UCP's calls for endpoints. */
 #include "request.h"
 
-#include <ucp/core/ep.h>
+#include <ucp/wireup/contact.h>
 #include <ucp/wireup/dial.h>
 #include <ucp/wireup/listener.h>
 #include <ucs/debug/log.h>
@@ -27,7 +27,7 @@ static ucs_status_t ucp_api_ep_open(ucp_worker_h worker, const ucp_ep_params_t *
     }
 
     if (UCP_FIELD(params, UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, address, NULL) != NULL) {
-        return ucp_dial_open_ep(worker, (const uint8_t *)params->address,
+        return ucp_contact_open(worker, (const uint8_t *)params->address,
                                 !!(flags & UCP_EP_PARAMS_FLAGS_NO_LOOPBACK), ep_p);
     }
 
@@ -36,25 +36,31 @@ static ucs_status_t ucp_api_ep_open(ucp_worker_h worker, const ucp_ep_params_t *
     return UCS_ERR_INVALID_PARAM;
 }
 
-static void ucp_api_ep_configure(ucp_ep_t *ep, const ucp_ep_params_t *params)
+static ucs_status_t ucp_api_ep_configure(ucp_ep_t *ep, const ucp_ep_params_t *params)
 {
-    ep->on_error = UCP_FIELD(params, UCP_EP_PARAM_FIELD_ERR_HANDLER, err_handler, ep->on_error);
+    ucp_err_handler_t on_error =
+        UCP_FIELD(params, UCP_EP_PARAM_FIELD_ERR_HANDLER, err_handler, ep->on_error);
+
+    /* Only a connected peer can be missed, so this one does not wait for its first use. */
+    if ((on_error.cb != NULL) ||
+        (UCP_FIELD(params, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE, err_mode,
+                   UCP_ERR_HANDLING_MODE_NONE) != UCP_ERR_HANDLING_MODE_NONE)) {
+        if (ucp_contact_wake(ep) != UCS_OK) {
+            return UCS_ERR_NO_MEMORY;
+        }
+        ucp_session_handle_errors(ep->session);
+        ucp_session_connect(ep->session);
+    }
 
     /* As in UCX, the handler and stream polls are given one value, of which this has the say. */
+    ep->on_error = on_error;
     if (params->field_mask & UCP_EP_PARAM_FIELD_USER_DATA) {
         ep->user_data = ep->on_error.arg = params->user_data;
     }
     if (UCP_FIELD(params, UCP_EP_PARAM_FIELD_NAME, name, NULL) != NULL) {
         ucs_strncpy_safe(ep->name, params->name, sizeof(ep->name));
     }
-
-    /* Only a connected peer can be missed, so this one does not wait for its first use. */
-    if ((ep->on_error.cb != NULL) ||
-        (UCP_FIELD(params, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE, err_mode,
-                   UCP_ERR_HANDLING_MODE_NONE) != UCP_ERR_HANDLING_MODE_NONE)) {
-        ucp_session_handle_errors(ep->session);
-        ucp_session_connect(ep->session);
-    }
+    return UCS_OK;
 }
 
 ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *params, ucp_ep_h *ep_p)
@@ -64,8 +70,9 @@ ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *params, u
 
     ucp_worker_enter(worker);
     status = ucp_api_ep_open(worker, params, &ep);
-    if (status == UCS_OK) {
-        ucp_api_ep_configure(ep, params);
+    if ((status == UCS_OK) && ((status = ucp_api_ep_configure(ep, params)) != UCS_OK)) {
+        ucp_ep_close(ep, 1, NULL);
+    } else if (status == UCS_OK) {
         *ep_p = ep;
     }
     ucp_worker_leave(worker);
@@ -74,6 +81,8 @@ ucs_status_t ucp_ep_create(ucp_worker_h worker, const ucp_ep_params_t *params, u
 
 ucs_status_ptr_t ucp_ep_modify_nb(ucp_ep_h ep, const ucp_ep_params_t *params)
 {
+    ucs_status_t status;
+
     if (params->field_mask & (UCP_EP_PARAM_FIELD_REMOTE_ADDRESS | UCP_EP_PARAM_FIELD_SOCK_ADDR |
                               UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE)) {
         ucs_error(
@@ -82,9 +91,9 @@ ucs_status_ptr_t ucp_ep_modify_nb(ucp_ep_h ep, const ucp_ep_params_t *params)
     }
 
     ucp_worker_enter(ep->worker);
-    ucp_api_ep_configure(ep, params);
+    status = ucp_api_ep_configure(ep, params);
     ucp_worker_leave(ep->worker);
-    return NULL;
+    return UCS_STATUS_PTR(status);
 }
 
 ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
@@ -109,9 +118,14 @@ ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
     return result;
 }
 
-static void ucp_api_ep_list_transports(const ucp_ep_t *ep, ucp_transports_t *transports)
+static const uct_link_iface_t *ucp_api_ep_iface(ucp_ep_t *ep)
 {
-    const uct_link_iface_t *iface = ucp_dial_likely_iface(ep->session);
+    return (ucp_contact_wake(ep) == UCS_OK) ? ucp_dial_likely_iface(ep->session) : NULL;
+}
+
+static void ucp_api_ep_list_transports(ucp_ep_t *ep, ucp_transports_t *transports)
+{
+    const uct_link_iface_t *iface = ucp_api_ep_iface(ep);
     ucp_transport_entry_t   entry;
 
     if ((iface == NULL) || (transports->num_entries == 0)) {
@@ -127,7 +141,7 @@ static void ucp_api_ep_list_transports(const ucp_ep_t *ep, ucp_transports_t *tra
                : sizeof(entry));
 }
 
-static ucs_status_t ucp_api_ep_query(const ucp_ep_t *ep, ucp_ep_attr_t *attr)
+static ucs_status_t ucp_api_ep_query(ucp_ep_t *ep, ucp_ep_attr_t *attr)
 {
     const ucp_call_t *call = ep->session->call;
 
@@ -178,7 +192,7 @@ ucs_status_t ucp_ep_evaluate_perf(ucp_ep_h ep, const ucp_ep_evaluate_perf_param_
     }
 
     ucp_worker_enter(ep->worker);
-    iface = ucp_dial_likely_iface(ep->session);
+    iface = ucp_api_ep_iface(ep);
     ucp_worker_leave(ep->worker);
     if (iface == NULL) {
         return UCS_ERR_NOT_CONNECTED;
@@ -202,8 +216,8 @@ void ucp_ep_print_info(ucp_ep_h ep, FILE *stream)
     char                     name[UCP_SESSION_NAME_MAX], pull[UCT_LINK_REASON_MAX];
 
     ucp_worker_enter(ep->worker);
+    iface   = ucp_api_ep_iface(ep);
     session = ep->session;
-    iface   = ucp_dial_likely_iface(session);
     fprintf(stream, "#\n# UCP endpoint\n#\n#        peer: %s\n#       state: %s\n",
             ucp_session_name(session, name, sizeof(name)), states[session->state]);
     if (session->reason != NULL) {

@@ -3,16 +3,18 @@
 
 #include <ucp/core/flush.h>
 #include <ucp/rma/rma.h>
+#include <ucp/wireup/contact.h>
 #include <ucs/debug/log.h>
 
 #include <inttypes.h>
 
-static UCS_F_NOINLINE ucs_status_t ucp_api_rma_refuse(const ucp_ep_t *ep, const ucp_rkey_t *rkey,
+static UCS_F_NOINLINE ucs_status_t ucp_api_rma_refuse(ucp_ep_t *ep, const ucp_rkey_t *rkey,
                                                       uint64_t address, size_t length,
                                                       ucs_status_t status)
 {
     char name[UCP_SESSION_NAME_MAX];
 
+    ucp_contact_wake(ep); /* for its peer's name */
     ucs_error("an access to %zu bytes at 0x%" PRIx64 " of %s %s, of %" PRIu64 " bytes at 0x%" PRIx64
               "; use a key of memory that was mapped for it",
               length, address, ucp_session_name(ep->session, name, sizeof(name)),
@@ -22,9 +24,9 @@ static UCS_F_NOINLINE ucs_status_t ucp_api_rma_refuse(const ucp_ep_t *ep, const 
     return status;
 }
 
-static UCS_F_ALWAYS_INLINE ucs_status_t ucp_api_rma_check(const ucp_ep_t   *ep,
-                                                          const ucp_rkey_t *rkey, uint64_t address,
-                                                          size_t length, unsigned rights)
+static UCS_F_ALWAYS_INLINE ucs_status_t ucp_api_rma_check(ucp_ep_t *ep, const ucp_rkey_t *rkey,
+                                                          uint64_t address, size_t length,
+                                                          unsigned rights)
 {
     ucs_status_t status = ucp_extent_check(&rkey->extent, address, length, rights);
 

@@ -2,6 +2,7 @@
 #include "request.h"
 
 #include <ucp/stream/stream.h>
+#include <ucp/wireup/contact.h>
 #include <ucs/sys/math.h>
 
 ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
@@ -34,6 +35,10 @@ static ucs_status_ptr_t ucp_api_stream_recv(ucp_ep_h ep, ucp_request_t *request,
                                             const ucp_request_param_t *param)
 {
     ucp_op_t *op = &request->op;
+
+    if (ucp_contact_wake(ep) != UCS_OK) {
+        return ucp_request_abandon(request, UCS_ERR_NO_MEMORY);
+    }
 
     op->stream.unit = ucp_api_stream_unit(param);
     if (UCP_PARAM_HAS(param, FLAG_FORCE_IMM_CMPL) && !ucp_stream_can_satisfy(ep, op)) {

@@ -1,6 +1,8 @@
 /* Decides whether an idle worker should yield its core. It goes by the local processes that the
- * worker has sessions with and the CPUs that they may use, so it needs no system call. */
-#include "session.h"
+ * worker knows of, and the CPUs that they may use, so it needs no system call. */
+#include "ep.h"
+
+#include <ucp/wireup/address.h>
 
 #include <sched.h>
 #include <unistd.h>
@@ -34,6 +36,20 @@ static void ucp_census_add(ucp_census_t *census, cpu_set_t *cpus, const uct_peer
     }
 }
 
+static void ucp_census_add_dormant(ucp_census_t *census, cpu_set_t *cpus, ucp_worker_t *worker)
+{
+    ucp_ep_t *ep;
+
+    ucs_list_for_each (ep, &worker->dormant->eps, list) {
+        const uct_peer_t peer = ucp_address_peer(ep->address);
+
+        if (peer.host_id != worker->self.host_id) {
+            break;
+        }
+        ucp_census_add(census, cpus, &peer);
+    }
+}
+
 static int ucp_worker_is_crowded(ucp_worker_t *worker)
 {
     ucp_census_t   census = {0};
@@ -47,6 +63,10 @@ static int ucp_worker_is_crowded(ucp_worker_t *worker)
 
     CPU_ZERO(&cpus);
     ucp_census_add(&census, &cpus, &worker->self);
+    if (worker->dormant != NULL) {
+        ucp_census_add_dormant(&census, &cpus, worker);
+    }
+
     ucs_async_lock(worker->uct->async);
     ucs_list_for_each (session, &worker->sessions, list) {
         if (!ucp_session_is_local(session)) {

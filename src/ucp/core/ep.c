@@ -8,9 +8,6 @@
 
 #include <stdlib.h>
 
-/* Set in the channels of endpoints that pair up. */
-#define UCP_CHANNEL_PAIRED ((uint32_t)1 << 31)
-
 #define UCP_EP_DRAIN_POLL UCS_NSEC_PER_MSEC
 
 enum { UCP_EP_DRAIN_LIMIT = 64 }; /* closes that one run of a session finishes */
@@ -82,6 +79,13 @@ static ucp_ep_t *ucp_ep_new(ucp_session_t *session, uint32_t channel)
     return ep;
 }
 
+static void ucp_ep_free(ucp_ep_t *ep)
+{
+    ucp_ep_detach(ep);
+    free(ep->address);
+    free(ep);
+}
+
 static uint32_t ucp_ep_take_channel(ucp_session_t *session, int pair_up)
 {
     return (session->next_channel[pair_up]++ % (UCP_CHANNEL_PAIRED - 2)) |
@@ -108,10 +112,9 @@ int ucp_ep_was_closed(const ucp_session_t *session, uint32_t channel)
            session->next_channel[!!(channel & UCP_CHANNEL_PAIRED)];
 }
 
-ucp_ep_t *ucp_ep_open(ucp_session_t *session, int pair_up)
+ucp_ep_t *ucp_ep_open_channel(ucp_session_t *session, uint32_t channel)
 {
-    uint32_t  channel = ucp_ep_take_channel(session, !!pair_up);
-    ucp_ep_t *ep      = (session->num_unclaimed_eps > 0) ? ucp_ep_find(session, channel) : NULL;
+    ucp_ep_t *ep = (session->num_unclaimed_eps > 0) ? ucp_ep_find(session, channel) : NULL;
 
     if (ep == NULL) {
         ep = ucp_ep_new(session, channel);
@@ -132,6 +135,11 @@ ucp_ep_t *ucp_ep_open(ucp_session_t *session, int pair_up)
         session->worker->crowd = UCP_CROWD_UNKNOWN;
     }
     return ep;
+}
+
+ucp_ep_t *ucp_ep_open(ucp_session_t *session, int pair_up)
+{
+    return ucp_ep_open_channel(session, ucp_ep_take_channel(session, !!pair_up));
 }
 
 ucp_ep_t *ucp_ep_open_unclaimed(ucp_session_t *session, uint32_t channel)
@@ -155,8 +163,7 @@ static void ucp_ep_finish_close(ucp_ep_t *ep)
     ucs_status_t   status  = ep->close_status;
     uint32_t       channel = ep->peer_channel;
 
-    ucp_ep_detach(ep);
-    free(ep);
+    ucp_ep_free(ep);
 
     if (ucp_session_is_private(session)) {
         ucp_session_on_deserted(session);
@@ -320,21 +327,25 @@ int ucp_ep_drop_orphan(ucp_worker_t *worker)
     return 1;
 }
 
+void ucp_ep_move(ucp_ep_t *ep, ucp_session_t *to)
+{
+    ucp_op_t *op;
+
+    ucp_ep_detach(ep);
+    ucp_ep_attach(ep, to, ucp_ep_take_channel(to, !!(ep->channel & UCP_CHANNEL_PAIRED)));
+    ucs_list_for_each (op, &ep->stream.recvs, list) {
+        op->session = to;
+    }
+}
+
 void ucp_ep_move_all(ucp_session_t *from, ucp_session_t *to)
 {
     ucp_ep_t *ep, *next;
-    ucp_op_t *op;
 
     /* Those that the peer made belong to channels that it has closed. */
     ucs_list_for_each_safe (ep, next, &from->eps, list) {
         if (ep->is_claimed) {
-            int pair_up = !!(ep->channel & UCP_CHANNEL_PAIRED);
-
-            ucp_ep_detach(ep);
-            ucp_ep_attach(ep, to, ucp_ep_take_channel(to, pair_up));
-            ucs_list_for_each (op, &ep->stream.recvs, list) {
-                op->session = to;
-            }
+            ucp_ep_move(ep, to);
         }
     }
 }
@@ -345,7 +356,6 @@ void ucp_ep_destroy_all(ucp_session_t *session)
 
     ucs_list_for_each_safe (ep, next, &session->eps, list) {
         ucp_stream_close(ep);
-        ucp_ep_detach(ep);
-        free(ep);
+        ucp_ep_free(ep);
     }
 }

@@ -11,6 +11,9 @@ BEGIN_C_DECLS
 /* Channels that a peer may use before this side has made their endpoints. */
 enum { UCP_MAX_UNCLAIMED_EPS = 65536 };
 
+/* Set in the channels of endpoints that pair up. */
+#define UCP_CHANNEL_PAIRED ((uint32_t)1 << 31)
+
 typedef enum {
     UCP_EP_OPEN,
     UCP_EP_FLUSHING, /* closing, once its operations are complete */
@@ -42,6 +45,8 @@ struct ucp_ep {
         ucs_list_link_t ready; /* in the worker: for polling, or as an orphan */
     } stream;
 
+    uint8_t *address; /* the peer's, while this is dormant (contact.h); or NULL */
+
     ucp_op_t           *close_op;
     ucs_status_t        close_status;
     uct_delivery_mark_t delivery;
@@ -55,6 +60,12 @@ struct ucp_ep {
 /* Takes the session's next channel. A worker's endpoints to itself lead back to themselves, unless
  * they `pair_up`, two by two. NULL without memory. */
 ucp_ep_t *ucp_ep_open(ucp_session_t *session, int pair_up);
+
+/* The same with a channel of the caller's choice. */
+ucp_ep_t *ucp_ep_open_channel(ucp_session_t *session, uint32_t channel);
+
+/* Gives it the next channel of another session. */
+void ucp_ep_move(ucp_ep_t *ep, ucp_session_t *to);
 
 /* The open endpoint of a channel, or NULL. */
 ucp_ep_t *ucp_ep_find(ucp_session_t *session, uint64_t channel);

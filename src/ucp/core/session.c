@@ -8,8 +8,10 @@
 
 #include <ucp/wireup/account.h>
 #include <ucp/wireup/call.h>
+#include <ucp/wireup/contact.h>
 #include <ucp/wireup/dial.h>
 #include <ucp/wireup/door.h>
+#include <ucs/debug/assert.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/sock.h>
@@ -146,6 +148,16 @@ ucp_session_t *ucp_session_get(ucp_worker_t *worker, const uct_peer_t *peer)
     return session;
 }
 
+int ucp_session_exists(ucp_worker_t *worker, const uct_peer_t *peer)
+{
+    int exists;
+
+    ucs_async_lock(worker->uct->async);
+    exists = (ucp_session_find(worker, peer, &(uct_id_t){{0}}) != NULL);
+    ucs_async_unlock(worker->uct->async);
+    return exists;
+}
+
 ucp_session_t *ucp_session_new_private(ucp_worker_t *worker, const uct_peer_t *peer,
                                        const uct_id_t *ticket, int is_listed)
 {
@@ -244,6 +256,7 @@ void *ucp_session_admit(void *arg, uct_link_t *link)
 
 void ucp_session_connect(ucp_session_t *session)
 {
+    ucs_assert(session != session->worker->dormant);
     if (session->state == UCP_SESSION_IDLE) {
         ucp_session_set_state(session, UCP_SESSION_CONNECTING);
         if ((session->address == NULL) && (session->name != NULL)) {
@@ -284,6 +297,10 @@ static void ucp_session_record_opening(ucp_session_t *session)
 void ucp_session_on_opened(uct_link_t *link)
 {
     ucp_session_t *session = ucp_session_of(link);
+
+    if (!ucp_session_is_private(session)) {
+        ucp_contact_wake_peer(session->worker, &link->peer);
+    }
 
     ucp_session_set_peer(session, &link->peer);
     session->link           = link;

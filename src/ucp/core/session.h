@@ -166,14 +166,15 @@ enum { UCP_SESSION_NAME_MAX = 128 };
 
 /* The session that endpoints to `peer` share, which is made if need be; NULL without memory. */
 ucp_session_t *ucp_session_get(ucp_worker_t *worker, const uct_peer_t *peer);
+int            ucp_session_exists(ucp_worker_t *worker, const uct_peer_t *peer);
 
 /* A session of its own for one connection, in the state CONNECTING. Peers can connect to it by the
  * ticket if it `is_listed`. NULL without memory, or if the ticket is in use. */
 ucp_session_t *ucp_session_new_private(ucp_worker_t *worker, const uct_peer_t *peer,
                                        const uct_id_t *ticket, int is_listed);
 
-/* A session for a peer that is known only by a plain name. Once that has been looked up, its
- * endpoints and operations move on. */
+/* A session with no peer, whose endpoints and operations will move on: those to a plain name, until
+ * that has been looked up, or those that lie dormant. */
 ucp_session_t *ucp_session_new_interim(ucp_worker_t *worker);
 
 void ucp_session_set_peer(ucp_session_t *session, const uct_peer_t *peer);

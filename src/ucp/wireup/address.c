@@ -92,6 +92,14 @@ size_t ucp_address_length(const uint8_t *address)
     return ucs_load_le16(address + UCP_ADDRESS_LENGTH);
 }
 
+uct_peer_t ucp_address_peer(const uint8_t *address)
+{
+    uct_peer_t peer;
+
+    uct_peer_unpack(&peer, address + UCP_ADDRESS_PEER);
+    return peer;
+}
+
 static int ucp_address_is_whole(const uint8_t *address)
 {
     size_t length = ucp_address_length(address);
@@ -109,7 +117,7 @@ int ucp_address_read(const uint8_t *address, size_t length, uct_peer_t *peer)
         return 0;
     }
 
-    uct_peer_unpack(peer, address + UCP_ADDRESS_PEER);
+    *peer = ucp_address_peer(address);
     return !uct_id_is_none(&peer->id);
 }
 
@@ -126,7 +134,7 @@ ucs_status_t ucp_address_check(const uint8_t *address, uct_peer_t *peer)
         ucs_error("a worker address is damaged or cut short; pass on all the bytes that "
                   "ucp_worker_query() gave");
     } else {
-        uct_peer_unpack(peer, address + UCP_ADDRESS_PEER);
+        *peer = ucp_address_peer(address);
         return UCS_OK;
     }
     return UCS_ERR_INVALID_ADDR;

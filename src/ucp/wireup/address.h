@@ -22,7 +22,8 @@ int ucp_address_read(const uint8_t *address, size_t length, uct_peer_t *peer);
  * The functions below take only addresses that have passed either. */
 ucs_status_t ucp_address_check(const uint8_t *address, uct_peer_t *peer);
 
-size_t ucp_address_length(const uint8_t *address);
+size_t     ucp_address_length(const uint8_t *address);
+uct_peer_t ucp_address_peer(const uint8_t *address);
 
 /* Lists the paths from the worker to the address, best first. */
 unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uct_peer_t *peer,

@@ -4,7 +4,6 @@
 #include "address.h"
 #include "call.h"
 
-#include <ucp/core/ep.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
@@ -451,37 +450,6 @@ void ucp_dial_stop(ucp_session_t *session)
     ucs_fd_close(&dial->socket.fd);
     free(dial);
     session->dial = NULL;
-}
-
-ucs_status_t ucp_dial_open_ep(ucp_worker_t *worker, const uint8_t *address, int pair_up,
-                              ucp_ep_t **ep_p)
-{
-    ucp_session_t *session;
-    uct_peer_t     peer;
-    ucs_status_t   status = ucp_address_check(address, &peer);
-
-    if (status != UCS_OK) {
-        return status;
-    }
-    if (!ucp_address_has_path(worker, &peer, address)) {
-        ucp_worker_count(worker, UCP_WORKER_STAT_UNREACHABLE);
-        ucp_address_explain(worker, &peer, address);
-        return UCS_ERR_UNREACHABLE;
-    }
-
-    session = ucp_ep_find_orphaned(worker, &peer);
-    if ((session == NULL) && ((session = ucp_session_get(worker, &peer)) == NULL)) {
-        return UCS_ERR_NO_MEMORY;
-    }
-
-    if ((session->address == NULL) &&
-        ((session->address = malloc(ucp_address_length(address))) != NULL)) {
-        memcpy(session->address, address, ucp_address_length(address));
-    }
-
-    pair_up = pair_up && (uct_id_compare(&peer.id, &worker->self.id) == 0);
-    *ep_p   = (session->address != NULL) ? ucp_ep_open(session, pair_up) : NULL;
-    return (*ep_p != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;
 }
 
 const uct_link_iface_t *ucp_dial_likely_iface(const ucp_session_t *session)

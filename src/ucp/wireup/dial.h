@@ -39,10 +39,6 @@ void ucp_dial_list_passed_over(const ucp_session_t *session, ucs_string_buffer_t
 /* Gives up every candidate but the session's chosen link. */
 void ucp_dial_stop(ucp_session_t *session);
 
-/* Opens an endpoint to the worker at an address that comes from the user. Logs its errors. */
-ucs_status_t ucp_dial_open_ep(ucp_worker_t *worker, const uint8_t *address, int pair_up,
-                              ucp_ep_t **ep_p);
-
 /* The interface that a session uses, or would try first; NULL if that is not known yet. */
 const uct_link_iface_t *ucp_dial_likely_iface(const ucp_session_t *session);
 

@@ -1,0 +1,31 @@
+/* Endpoints that are made from a worker's address.
+ *
+ * A job makes one to every rank and uses few, so the first to a peer lies dormant: it keeps the
+ * address itself, in a session that all such share and that never connects. The fast paths find no
+ * link there, and need no test of their own. It wakes, which moves it to the peer's session, before
+ * it is used, before another is made to that peer, and when the peer connects. */
+#ifndef UCP_CONTACT_H
+#define UCP_CONTACT_H
+
+#include <ucp/core/ep.h>
+
+BEGIN_C_DECLS
+
+/* The address comes from the user. Logs what is wrong with it. */
+ucs_status_t ucp_contact_open(ucp_worker_t *worker, const uint8_t *address, int pair_up,
+                              ucp_ep_t **ep_p);
+
+ucs_status_t ucp_contact_wake_slow(ucp_ep_t *ep);
+
+/* Gives any endpoint its peer's session. Fails only with UCS_ERR_NO_MEMORY. */
+static inline ucs_status_t ucp_contact_wake(ucp_ep_t *ep)
+{
+    return ucs_likely(ep->address == NULL) ? UCS_OK : ucp_contact_wake_slow(ep);
+}
+
+/* Wakes the dormant endpoint to a peer, if there is one. That cannot fail if it has a session. */
+ucs_status_t ucp_contact_wake_peer(ucp_worker_t *worker, const uct_peer_t *peer);
+
+END_C_DECLS
+
+#endif
