@@ -39,6 +39,7 @@ libweft_ucp_la_SOURCES = \
     src/ucp/core/mailbox.h \
     src/ucp/core/op.c \
     src/ucp/core/op.h \
+    src/ucp/core/op.inl \
     src/ucp/core/recv.c \
     src/ucp/core/recv.h \
     src/ucp/core/retire.c \

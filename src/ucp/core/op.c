@@ -1,5 +1,5 @@
 /* The bookkeeping that all operations share: their lists, ids and completion. */
-#include "ep.h"
+#include "op.inl"
 #include "send.h"
 
 #include <ucp/stream/stream.h>
@@ -7,76 +7,19 @@
 
 void ucp_op_bind(ucp_op_t *op, const ucp_proto_t *proto, ucp_session_t *session, ucp_ep_t *ep)
 {
-    op->state        = UCP_OP_LOOSE;
-    op->proto        = proto;
-    op->session      = session;
-    op->ep           = ep;
-    op->id           = 0;
-    op->wants_cancel = 0;
-    op->label        = NULL;
-    ucs_list_head_init(&op->list);
-    if (ep != NULL) {
-        ucp_ep_hold(ep);
-    }
-}
-
-static ucs_list_link_t *ucp_op_list_for(const ucp_op_t *op, ucp_op_state_t state)
-{
-    ucp_session_t *session = op->session;
-
-    switch (state) {
-    case UCP_OP_LOOSE:
-    case UCP_OP_POSTED:
-    case UCP_OP_SENDING:
-        return NULL;
-    case UCP_OP_STREAM_RECV:
-        return &op->ep->stream.recvs;
-    case UCP_OP_QUEUED:
-        return op->proto->is_reply ? &session->tx.replies : &session->tx.queue;
-    case UCP_OP_STARVED:
-        return &session->tx.starved;
-    case UCP_OP_HELD:
-        return &session->tx.held;
-    case UCP_OP_AWAIT_MATCH:
-    case UCP_OP_AWAIT_ANSWER:
-    case UCP_OP_AWAIT_DATA:
-    case UCP_OP_AWAIT_LINK:
-    case UCP_OP_RECEIVING:
-        return &session->waiting;
-    }
-    return NULL;
+    ucp_op_bind_inline(op, proto, session, ep);
 }
 
 void ucp_op_move(ucp_op_t *op, ucp_op_state_t state)
 {
-    ucp_session_t   *session = op->session;
-    ucs_list_link_t *list    = ucp_op_list_for(op, state);
-
-    session->tx.num_unmatched += (state == UCP_OP_AWAIT_MATCH);
-    if (op->state == UCP_OP_AWAIT_MATCH) {
-        --session->tx.num_unmatched;
-        if ((op->offered != NULL) && (session->link != NULL)) {
-            session->link->ops->retract(session->link, op->offered);
-        }
-    }
-    if ((state == UCP_OP_SENDING) || (op->state == UCP_OP_SENDING)) {
-        session->tx.current = (state == UCP_OP_SENDING) ? op : NULL;
-    }
-
-    op->state = state;
-    if (state != UCP_OP_SENDING) {
-        ucs_list_del_init(&op->list);
-    }
-    if (list != NULL) {
-        ucs_list_add_tail(list, &op->list);
-    }
+    ucp_op_move_inline(op, state);
 }
 
 void ucp_op_answer(ucp_op_t *op, ucs_status_t status, uint64_t value)
 {
     ucp_ep_t *ep = op->ep;
 
-    ucp_op_move(op, UCP_OP_LOOSE);
+    ucp_op_move_inline(op, UCP_OP_LOOSE);
     if (op->proto->finish != NULL) {
         status = op->proto->finish(op, status, value);
     }

@@ -4,6 +4,7 @@
 #include "credit.h"
 #include "ep.h"
 #include "flush.h"
+#include "op.inl"
 #include "recv.h"
 
 #include <ucp/rma/direct.h>
@@ -206,9 +207,9 @@ static ucs_status_t ucp_send_payload(ucp_op_t *op)
 
 /* The queues. */
 
-static void ucp_send_await_departure(ucp_op_t *op)
+static UCS_F_ALWAYS_INLINE void ucp_send_await_departure(ucp_op_t *op)
 {
-    ucp_op_move(op, UCP_OP_HELD);
+    ucp_op_move_inline(op, UCP_OP_HELD);
     op->held_until = op->session->link->held_until;
 }
 
@@ -287,7 +288,7 @@ void ucp_send_hold(ucp_op_t *op, ucp_ep_t *ep)
     static const ucp_proto_t held = {.is_transfer = 1};
 
     ucp_buffer_init(&op->buffer, NULL, 0);
-    ucp_op_bind(op, &held, ep->session, ep);
+    ucp_op_bind_inline(op, &held, ep->session, ep);
     ucp_send_await_departure(op);
     ucp_flush_note(ep->session);
 }
