@@ -6,7 +6,7 @@ endif
 test_gtest_weft_gtest_CPPFLAGS = $(AM_CPPFLAGS) -I$(top_srcdir)/test/gtest $(GTEST_CFLAGS)
 test_gtest_weft_gtest_LDADD    = libweft_ucp.la $(linked_rdma) libweft_uct.la libweft_ucs.la \
                                  $(GTEST_LIBS)
-test_gtest_weft_gtest_SOURCES  = test/gtest/main.cc
+test_gtest_weft_gtest_SOURCES  = test/gtest/main.cc test/gtest/patience.h
 
 test_gtest_weft_gtest_SOURCES += \
     test/gtest/ucs/config_fixture.h \

@@ -1,5 +1,6 @@
 /* The fixture of UCP's public API. Only the log is shared with the service thread. */
 #include "fixture.h"
+#include "patience.h"
 
 #include <ucs/debug/log.h>
 
@@ -7,7 +8,6 @@
 #include <chrono>
 #include <cstring>
 #include <mutex>
-#include <sched.h>
 #include <stdexcept>
 #include <utility>
 
@@ -179,17 +179,7 @@ unsigned ucp_fixture::progress()
 
 bool ucp_fixture::progress_until(const std::function<bool()> &condition)
 {
-    auto deadline = steady_clock::now() + std::chrono::seconds(20);
-
-    while (!condition()) {
-        if (steady_clock::now() > deadline) {
-            return false;
-        }
-        if (progress() == 0) {
-            sched_yield(); /* to the service thread */
-        }
-    }
-    return true;
+    return advance_until([this] { return progress(); }, condition);
 }
 
 void ucp_fixture::settle()

@@ -59,7 +59,7 @@ class ucp_fixture : public testing::Test
     /* One call on each node that is not paused. */
     unsigned progress();
 
-    /* Progresses until the condition holds; false if it does not within 20 seconds. */
+    /* Progresses until the condition holds; false if advance_until() gives up. */
     bool progress_until(const std::function<bool()> &condition);
 
     /* Progresses until nothing has happened for a while, to show that something does not. */

@@ -2,6 +2,7 @@
 #include "tag_fixture.h"
 
 #include <cstring>
+#include <stdexcept>
 
 enum layout_kind { CONTIGUOUS, IOV, GENERIC };
 
@@ -125,6 +126,15 @@ class ucp_datatype : public ucp_tag_test
         t.started(ucp_tag_recv_nbx(b->worker, to.buffer, to.count, 1, EXACT, &param));
     }
 
+    /* Else ends the test, and first the workers, whose operations refer to the caller's layouts. */
+    void await(const std::function<bool()> &condition)
+    {
+        if (!progress_until(condition)) {
+            nodes.clear();
+            throw std::runtime_error("a transfer is stuck");
+        }
+    }
+
     void exchange(layout_kind sender, layout_kind receiver, size_t length, size_t room,
                   bool is_expected, size_t max_pack = SIZE_MAX)
     {
@@ -136,10 +146,11 @@ class ucp_datatype : public ucp_tag_test
 
         from.max_pack = max_pack;
         send_as(sent, from);
-        ASSERT_TRUE(is_expected || arrives(b, 1));
+        await([&] { return is_expected || (probe(b, 1) != nullptr); });
         recv_as(got, to);
-        ASSERT_EQ((room < length) ? UCS_ERR_MESSAGE_TRUNCATED : UCS_OK, outcome(got));
-        ASSERT_EQ(UCS_OK, outcome(sent));
+        await([&] { return (got.status != UCS_INPROGRESS) && (sent.status != UCS_INPROGRESS); });
+        ASSERT_EQ((room < length) ? UCS_ERR_MESSAGE_TRUNCATED : UCS_OK, got.status);
+        ASSERT_EQ(UCS_OK, sent.status);
         EXPECT_EQ(length, got.info.length);
         expected.resize(room);
         EXPECT_TRUE(same_bytes(expected, got.data));

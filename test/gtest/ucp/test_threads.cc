@@ -1,7 +1,7 @@
 /* Workers and contexts that threads share, through the public API. */
 #include "operands.h"
+#include "patience.h"
 
-#include <chrono>
 #include <mutex>
 #include <netinet/in.h>
 
@@ -25,19 +25,14 @@ void in_threads(const std::function<void(unsigned)> &body)
 /* As the fixture's wait, but with the calling thread's own way to make progress. */
 ucs_status_t finish(ucs_status_ptr_t request, const std::function<unsigned()> &advance)
 {
-    auto         deadline = std::chrono::steady_clock::now() + std::chrono::seconds(20);
     ucs_status_t status;
 
     if (!UCS_PTR_IS_PTR(request)) {
         return UCS_PTR_STATUS(request);
     }
 
-    while (((status = ucp_request_check_status(request)) == UCS_INPROGRESS) &&
-           (std::chrono::steady_clock::now() < deadline)) {
-        if (advance() == 0) {
-            sched_yield();
-        }
-    }
+    advance_until(advance,
+                  [&] { return (status = ucp_request_check_status(request)) != UCS_INPROGRESS; });
     ucp_request_free(request);
     return status;
 }

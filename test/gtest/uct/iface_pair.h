@@ -3,6 +3,7 @@
 #ifndef TEST_UCT_IFACE_PAIR_H
 #define TEST_UCT_IFACE_PAIR_H
 
+#include "patience.h"
 #include "transport.h"
 
 #include <ucs/time/time.h>
@@ -152,18 +153,11 @@ class uct_iface_api : public uct_transport_test
 
     bool eventually(const std::function<bool()> &condition)
     {
-        ucs_time_t deadline = ucs_time_now() + ucs_time_from_sec(20);
-
-        while (!condition()) {
-            if (ucs_time_now() > deadline) {
-                return false;
-            }
-            if ((uct_worker_progress(sides[0].worker) + uct_worker_progress(sides[1].worker)) ==
-                0) {
-                sched_yield();
-            }
-        }
-        return true;
+        return advance_until(
+            [this] {
+                return uct_worker_progress(sides[0].worker) + uct_worker_progress(sides[1].worker);
+            },
+            condition);
     }
 
     ssize_t retry(const std::function<ssize_t()> &operation)
