@@ -180,7 +180,8 @@ class ucp_session_life : public ucp_close
 
 TEST_P(ucp_session_life, what_was_sent_outlives_its_sender)
 {
-    start_connected();
+    /* A receiver that makes no call takes only as many frames as it has buffers. */
+    start_connected(over("rc_verbs") ? settings{"RC_VERBS_RX_QUEUE_LEN=64"} : settings{});
     b->is_paused = true;
     for (unsigned i = 0; i < 50; ++i) {
         send(ep, 100, i);

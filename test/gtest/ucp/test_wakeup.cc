@@ -252,7 +252,8 @@ TEST_P(ucp_sleepers, events_go_to_the_users_epoll_set_by_level_or_by_edge)
 
 TEST_P(ucp_sleepers, a_sender_asleep_on_a_full_link_is_woken_by_room)
 {
-    start();
+    /* An adapter would make the put by itself, and never fill the link. */
+    start(over("rc_verbs") ? settings{"RC_VERBS_ZCOPY_THRESH=inf"} : settings{});
     exchange();
     test_region region(b->context, 16 * MiB, 0);
     bytes       data = pattern(region.length);
@@ -277,7 +278,8 @@ TEST_P(ucp_sleepers, a_burst_leaves_although_its_sender_goes_to_sleep)
     std::vector<ucs_status_ptr_t> requests(50);
     bytes                         data = pattern(8), back(8);
 
-    start();
+    /* What does not fit in the send queue would need a further call. */
+    start(over("rc_verbs") ? settings{"RC_VERBS_TX_QUEUE_LEN=64"} : settings{});
     exchange();
     for (ucs_status_ptr_t &request : requests) {
         request = send(ep, data);
