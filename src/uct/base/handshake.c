@@ -356,6 +356,10 @@ static ucs_status_t uct_handshake_finish_connect(uct_link_t *link)
 /* Every step ends here. The link may be gone afterwards. */
 static void uct_handshake_conclude(uct_link_t *link, ucs_status_t status)
 {
+    /* The peer may have opened the link, and sent frames by a way that only the owner can clear. */
+    int may_hold_frames =
+        (link->ops->probe != NULL) && (link->handshake.state == UCT_HANDSHAKE_AWAIT_VERDICT);
+
     if ((status == UCS_OK) && (link->handshake.state != UCT_HANDSHAKE_CHOSEN)) {
         return;
     }
@@ -371,6 +375,8 @@ static void uct_handshake_conclude(uct_link_t *link, ucs_status_t status)
 
     if (link->owner != NULL) {
         uct_worker_post(link->iface->worker, &link->task);
+    } else if (may_hold_frames) {
+        uct_link_close(link);
     } else {
         uct_link_destroy(link);
     }

@@ -47,6 +47,10 @@ void         uct_rdmacm_ep_close(uct_cm_ep_t *ep);
 void         uct_rdmacm_ep_suspend(uct_cm_ep_t *ep);
 ucs_status_t uct_rdmacm_ep_resume(uct_cm_ep_t *ep);
 
+/* Points `msg`, whose type it keeps, at the user's part of the private data. 0: it is not Weft's.
+ */
+int uct_rdmacm_unpack(const uct_rdmacm_event_t *event, uct_cm_msg_t *msg);
+
 END_C_DECLS
 
 #endif

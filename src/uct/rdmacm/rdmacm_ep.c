@@ -43,14 +43,21 @@ static uint8_t uct_rdmacm_pack(const uct_cm_msg_t *msg, uint8_t bytes[UCT_RDMACM
     return UCT_RDMACM_HEADER_SIZE + msg->length;
 }
 
+int uct_rdmacm_unpack(const uct_rdmacm_event_t *event, uct_cm_msg_t *msg)
+{
+    *msg = (uct_cm_msg_t){msg->type, event->data + UCT_RDMACM_HEADER_SIZE,
+                          event->data[sizeof(uct_rdmacm_magic)]};
+
+    return (memcmp(event->data, uct_rdmacm_magic, sizeof(uct_rdmacm_magic)) == 0) &&
+           (UCT_RDMACM_HEADER_SIZE + msg->length <= event->length);
+}
+
 static void uct_rdmacm_ep_deliver(uct_rdmacm_ep_t *ep, uct_cm_msg_type_t type,
                                   const uct_rdmacm_event_t *event)
 {
-    uct_cm_msg_t msg = {type, event->data + UCT_RDMACM_HEADER_SIZE,
-                        event->data[sizeof(uct_rdmacm_magic)]};
+    uct_cm_msg_t msg = {.type = type};
 
-    if ((memcmp(event->data, uct_rdmacm_magic, sizeof(uct_rdmacm_magic)) == 0) &&
-        (UCT_RDMACM_HEADER_SIZE + msg.length <= event->length)) {
+    if (uct_rdmacm_unpack(event, &msg)) {
         uct_cm_ep_on_message(&ep->super, &msg);
         return;
     }
@@ -90,7 +97,9 @@ static void uct_rdmacm_ep_on_rejected(uct_rdmacm_ep_t *ep, const uct_rdmacm_even
         uct_cm_ep_on_loss(&ep->super, UCS_ERR_NOT_CONNECTED,
                           "nothing listens there; check the port, and that the server has started");
     } else {
-        uct_cm_ep_on_loss(&ep->super, UCS_ERR_CONNECTION_RESET, "the peer closed it or exited");
+        uct_cm_ep_on_loss(&ep->super, UCS_ERR_CONNECTION_RESET,
+                          "the peer closed it or exited, or its kernel refused it (reason %d)",
+                          event->status);
     }
 }
 
@@ -98,7 +107,11 @@ static void uct_rdmacm_ep_take_event(uct_rdmacm_ep_t *ep, const uct_rdmacm_event
 {
     switch (event->type) {
     case RDMA_CM_EVENT_ADDR_RESOLVED:
-        if (rdma_resolve_route(ep->id, uct_rdmacm_timeout_ms(uct_cm_of(&ep->super))) != 0) {
+        if (ep->id->verbs->device->transport_type != IBV_TRANSPORT_IB) {
+            uct_cm_ep_on_loss(&ep->super, UCS_ERR_UNREACHABLE,
+                              "the adapter that leads there is neither InfiniBand nor RoCE; use "
+                              "UCX_SOCKADDR_TLS_PRIORITY=tcp");
+        } else if (rdma_resolve_route(ep->id, uct_rdmacm_timeout_ms(uct_cm_of(&ep->super))) != 0) {
             uct_rdmacm_ep_lose_route(ep, errno);
         }
         break;

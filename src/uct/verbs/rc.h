@@ -26,6 +26,7 @@ enum {
 
     UCT_RC_BUFFER_SIZE = UCT_FRAME_MIN_LIMIT,
     UCT_RC_BATCH       = 32, /* completions in one poll */
+    UCT_RC_RATION      = 2,  /* requests that a link may have posted while room is scarce */
     UCT_RC_PROBES      = 2   /* in a link's life: as it opens, and as the process exits */
 };
 
@@ -160,8 +161,9 @@ typedef struct {
     uct_rc_chunk_t          *rx_chunks, *tx_chunks;
     unsigned                 rx_depth;   /* once it has all its buffers */
     ucs_queue_head_t         tx_buffers; /* free ones */
-    unsigned                 tx_credits; /* work requests that the send CQ has room for */
-    int                      can_grow;
+    unsigned                 tx_free, tx_total;
+    unsigned                 tx_credits;  /* work requests that the send CQ has room for */
+    ucs_time_t               next_growth; /* is not tried before this, once one has failed */
 } uct_rc_queues_t;
 
 typedef struct {
@@ -176,7 +178,7 @@ typedef struct {
     ucs_hash_t       candidates; /* under the async lock */
 
     /* Received, and not yet delivered. */
-    int           num_arrivals;
+    unsigned      num_arrivals;
     struct ibv_wc arrivals[UCT_RC_BATCH];
 
     uct_rc_config_t      config;
@@ -211,12 +213,27 @@ static inline uct_rc_slot_t *uct_rc_slot(const uct_rc_link_t *link, uint64_t num
     return &link->tx.slots[number & (link->tx.depth - 1)];
 }
 
+/* Peers that take no frames must not hold up the others, so the last quarter of the credits, and of
+ * the buffers, is rationed. A link may always post the request that has its earlier ones complete.
+ */
+static inline int uct_rc_is_within_ration(const uct_rc_link_t *link)
+{
+    return (link->tx.posted - link->tx.completed < UCT_RC_RATION) || (link->tx.unsignalled > 0);
+}
+
+static inline int uct_rc_has_credit(const uct_rc_link_t *link)
+{
+    const uct_rc_iface_t *iface   = uct_rc_iface_of(link);
+    unsigned              credits = iface->queues.tx_credits;
+
+    return ucs_likely(iface->tx_posted < credits - credits / 4) ||
+           ((iface->tx_posted < credits) && uct_rc_is_within_ration(link));
+}
+
 static inline int uct_rc_has_slot(const uct_rc_link_t *link)
 {
-    const uct_rc_iface_t *iface = uct_rc_iface_of(link);
-
-    return (link->tx.posted - link->tx.completed < link->tx.depth) &&
-           (iface->tx_posted < iface->queues.tx_credits) && (link->tx.error == UCS_OK);
+    return (link->tx.posted - link->tx.completed < link->tx.depth) && uct_rc_has_credit(link) &&
+           (link->tx.error == UCS_OK);
 }
 
 /* rc_queues.c */
@@ -229,8 +246,22 @@ void uct_rc_queues_close(uct_rc_iface_t *iface);
 void uct_rc_queues_top_up(uct_verbs_observer_t *observer);
 
 /* A buffer to send from, or NULL until a completion frees one. */
-uct_rc_buffer_t *uct_rc_buffer_get(uct_rc_iface_t *iface);
+uct_rc_buffer_t *uct_rc_buffer_get(uct_rc_link_t *link);
 void             uct_rc_buffer_put(uct_rc_iface_t *iface, uct_rc_buffer_t *buffer);
+
+/* Takes up to UCT_RC_BATCH completions. A queue that cannot be polled ends every link. */
+static inline unsigned uct_rc_poll(uct_rc_iface_t *iface, struct ibv_cq *cq, struct ibv_wc *wcs)
+{
+    int count = ibv_poll_cq(cq, UCT_RC_BATCH, wcs);
+
+    if (ucs_likely(count >= 0)) {
+        return count;
+    }
+
+    __atomic_fetch_or(&iface->queues.events, UCS_BIT(IBV_EVENT_CQ_ERR), __ATOMIC_RELAXED);
+    uct_worker_post(iface->super.worker, &iface->observer.task);
+    return 0;
+}
 
 /* Gives up to UCT_RC_BATCH buffers to the shared receive queue. From any thread. */
 int uct_rc_post_receives(uct_rc_iface_t *iface, uct_rc_buffer_t **buffers, unsigned count);
@@ -239,6 +270,9 @@ int uct_rc_post_receives(uct_rc_iface_t *iface, uct_rc_buffer_t **buffers, unsig
 ucs_status_t uct_rc_greet(uct_link_t *link, uct_greeting_t *greeting);
 ucs_status_t uct_rc_meet(uct_link_t *link, uct_greeting_t *greeting);
 ucs_status_t uct_rc_probe(uct_link_t *link);
+
+/* Takes the peer's port from the bytes of its greeting. */
+void uct_rc_unpack_end(uct_verbs_end_t *end, const uint8_t *bytes);
 
 /* Reads the peer's beacon, behind all that is posted. Both touch nothing that the owner does. */
 int uct_rc_probe_post(uct_rc_link_t *link);
@@ -259,8 +293,9 @@ void uct_rc_post_signal(uct_rc_link_t *link, uint8_t type, uint32_t lease, unsig
 /* Sees that a completion will come for all that is posted. */
 void uct_rc_mark(uct_rc_link_t *link);
 
-/* Takes completions of sends, and calls no handler. Returns how many. */
+/* Take a batch of the completions of sends, or all, and call no handler. Returns how many. */
 unsigned uct_rc_reap(uct_rc_iface_t *iface);
+void     uct_rc_reap_all(uct_rc_iface_t *iface);
 
 /* Has the link served after the next completions. */
 void uct_rc_wait_for_room(uct_rc_link_t *link);

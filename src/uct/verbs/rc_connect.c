@@ -23,6 +23,7 @@ enum {
     UCT_RC_GREETING_DOMAIN     = 20,
     UCT_RC_GREETING_LID        = 22,
     UCT_RC_GREETING_KINDS      = 24,
+    UCT_RC_GREETING_NEEDS_GRH  = 25,
     UCT_RC_GREETING_IPV4       = 28, /* the last 4 bytes of that GID */
     UCT_RC_GREETING_IPV6       = 32,
     UCT_RC_GREETING_OTHER_GID  = 48,
@@ -56,8 +57,8 @@ static ucs_status_t uct_rc_step_down(uct_rc_link_t *link, uct_verbs_trouble_t tr
 static ucs_status_t uct_rc_lack_path(uct_rc_link_t *link, const char *what)
 {
     return uct_rc_step_down(link, UCT_VERBS_TROUBLE_PATH, what,
-                            "check that both ports are on one fabric, and UCX_NET_DEVICES and "
-                            "UCX_IB_GID_INDEX on both sides");
+                            "check that both ports are on one fabric, and UCX_NET_DEVICES, "
+                            "UCX_IB_GID_INDEX and UCX_IB_PKEY on both sides");
 }
 
 /* No call tells how much an adapter can send inline, so this asks for less until it agrees. */
@@ -76,8 +77,13 @@ static int uct_rc_create_qp(uct_rc_link_t *link)
                                         .qp_type = IBV_QPT_RC};
 
         link->qp = ibv_create_qp(iface->port.device->pd, &attr);
-        if ((link->qp != NULL) || (link->tx.max_inline == 0)) {
-            return link->qp != NULL;
+        if (link->qp != NULL) {
+            /* Some adapters agree, grant less, and then read an "inline" frame from its buffer. */
+            link->tx.max_inline = ucs_min(link->tx.max_inline, attr.cap.max_inline_data);
+            return 1;
+        }
+        if (link->tx.max_inline == 0) {
+            return 0;
         }
     }
 }
@@ -94,6 +100,12 @@ static int uct_rc_create_beacon(uct_rc_link_t *link)
     link->beacon_mr = ibv_reg_mr(link->qp->pd, link->beacon, sizeof(*link->beacon),
                                  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
     return link->beacon_mr != NULL;
+}
+
+/* Not every provider of verbs sets errno. */
+static int uct_rc_last_error(void)
+{
+    return (errno != 0) ? errno : EIO;
 }
 
 /* Returns 0, or an errno value. */
@@ -114,13 +126,13 @@ static int uct_rc_create(uct_rc_link_t *link)
     link->tx.depth = ucs_roundup_pow2(ucs_min(iface->config.tx_queue_len, limit) + 1) / 2;
     link->tx.slots = calloc(link->tx.depth, sizeof(*link->tx.slots));
     if ((link->tx.slots == NULL) || !uct_rc_create_qp(link)) {
-        return errno;
+        return uct_rc_last_error();
     }
 
     link->elem.key = link->qp->qp_num;
     ucs_hash_insert(&iface->candidates, &link->elem);
     if (!uct_rc_create_beacon(link)) {
-        return errno;
+        return uct_rc_last_error();
     }
     return ibv_modify_qp(link->qp, &attr,
                          IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS);
@@ -146,6 +158,7 @@ static ucs_status_t uct_rc_prepare(uct_rc_link_t *link)
         return UCS_OK;
     }
 
+    uct_verbs_port_refresh(&iface->port);
     error = uct_rc_create(link);
     if (error != 0) {
         return uct_rc_step_down(link, UCT_VERBS_TROUBLE_QUEUES, "its queues cannot be made",
@@ -179,16 +192,18 @@ static uct_verbs_gid_kind_t uct_rc_other_gid_kind(const uct_verbs_end_t *end)
 static void uct_rc_pack_end(const uct_verbs_end_t *end, uint8_t *bytes)
 {
     ucs_store_le16(bytes + UCT_RC_GREETING_LID, end->lid);
-    bytes[UCT_RC_GREETING_KINDS] = end->kinds;
+    bytes[UCT_RC_GREETING_KINDS]     = end->kinds;
+    bytes[UCT_RC_GREETING_NEEDS_GRH] = end->needs_grh;
     memcpy(bytes + UCT_RC_GREETING_IPV4, end->gids[UCT_VERBS_GID_IPV4].raw + 12, 4);
     memcpy(bytes + UCT_RC_GREETING_IPV6, end->gids[UCT_VERBS_GID_IPV6].raw, 16);
     memcpy(bytes + UCT_RC_GREETING_OTHER_GID, end->gids[uct_rc_other_gid_kind(end)].raw, 16);
 }
 
-static void uct_rc_unpack_end(uct_verbs_end_t *end, const uint8_t *bytes)
+void uct_rc_unpack_end(uct_verbs_end_t *end, const uint8_t *bytes)
 {
-    *end = (uct_verbs_end_t){.lid   = ucs_load_le16(bytes + UCT_RC_GREETING_LID),
-                             .kinds = bytes[UCT_RC_GREETING_KINDS],
+    *end = (uct_verbs_end_t){.lid       = ucs_load_le16(bytes + UCT_RC_GREETING_LID),
+                             .kinds     = bytes[UCT_RC_GREETING_KINDS],
+                             .needs_grh = bytes[UCT_RC_GREETING_NEEDS_GRH],
                              .gids[UCT_VERBS_GID_IPV4].raw = {[10] = 0xff, [11] = 0xff}};
     memcpy(end->gids[UCT_VERBS_GID_IPV4].raw + 12, bytes + UCT_RC_GREETING_IPV4, 4);
     memcpy(end->gids[UCT_VERBS_GID_IPV6].raw, bytes + UCT_RC_GREETING_IPV6, 16);
@@ -263,6 +278,11 @@ ucs_status_t uct_rc_meet(uct_link_t *base, uct_greeting_t *greeting)
 
     if (status != UCS_OK) {
         return status;
+    }
+
+    if ((greeting->bytes[UCT_RC_GREETING_MTU] < IBV_MTU_256) ||
+        (greeting->bytes[UCT_RC_GREETING_READS] == 0)) {
+        return uct_rc_lack_path(link, "the peer's port has no MTU, or serves no reads");
     }
 
     uct_rc_unpack_end(&remote, greeting->bytes);

@@ -23,6 +23,10 @@ static ucs_config_field_t uct_rc_port_config_table[] = {
      "The traffic class, which under RoCE v2 is the IP header's DSCP times 4. auto: 0.",
      ucs_offsetof(uct_verbs_port_config_t, traffic_class), UCS_CONFIG_TYPE_ULUNITS_IN(0, 255)},
 
+    {"PKEY", "auto",
+     "The partition, such as 0x7fff. auto: the first of which the port is a full member.",
+     ucs_offsetof(uct_verbs_port_config_t, pkey), UCS_CONFIG_TYPE_ULUNITS_IN(0, 0xffff)},
+
     {NULL}};
 
 static ucs_config_field_t uct_rc_queue_config_table[] = {
@@ -179,13 +183,24 @@ static int uct_rc_iface_listen_at(uct_link_iface_t *base, unsigned index,
                             address);
 }
 
+/* As a server's link to its own management controller is. */
+static int uct_rc_netdev_is_link_local(const ucs_netdev_t *device)
+{
+    const struct sockaddr_in *first = (const struct sockaddr_in *)&device->addrs[0].addr;
+
+    return (first->sin_family == AF_INET) && ((ntohl(first->sin_addr.s_addr) >> 16) == 0xa9fe);
+}
+
 /* An InfiniBand port may have no IP address. Any other of the host's then serves. */
 static int uct_rc_netdev_merit(const uct_rc_iface_t *iface, const ucs_netdev_t *device)
 {
     if (strcmp(device->name, iface->port.netdev) == 0) {
-        return 3;
+        return 4;
     }
-    return device->is_loopback ? 0 : (device->is_bridge ? 1 : 2);
+    if (device->is_loopback) {
+        return 0;
+    }
+    return uct_rc_netdev_is_link_local(device) ? 1 : (device->is_bridge ? 2 : 3);
 }
 
 static ucs_status_t uct_rc_iface_listen(uct_rc_iface_t *iface)

@@ -1,7 +1,8 @@
 /* A link's life once it is chosen: how it learns of the peer's end, and how it ends.
  *
  * A side that closes writes a goodbye to the socket: the number of frames that it has sent. It
- * keeps its queue pair until those are acknowledged, and only then closes the socket. */
+ * keeps its queue pair until those are acknowledged, and only then closes the socket. A side whose
+ * queue pair has failed says that instead, or it would be taken for dead. */
 #include "rc.h"
 
 #include <ucs/sys/endian.h>
@@ -15,6 +16,8 @@
 /* Some adapters never report that a queue pair has taken its last receive buffer. */
 #define UCT_RC_RETIRE_POLL    (10 * UCS_NSEC_PER_MSEC)
 #define UCT_RC_RETIRE_TIMEOUT (100 * UCS_NSEC_PER_MSEC)
+
+#define UCT_RC_GOODBYE_FAILED (UINT64_MAX - 1)
 
 #define UCT_RC_MAX_EAGER ((size_t)256 * 1024)
 
@@ -84,11 +87,13 @@ static void uct_rc_check_adapter(uct_rc_link_t *link)
     }
 }
 
-/* The peer's end comes first, as it is the likeliest cause of an adapter's error. */
+/* The peer's end comes first, as it is the likeliest cause of an adapter's error. A failure of its
+ * queue pair comes last, as a request from here may have caused that. */
 static void uct_rc_check_running(uct_rc_link_t *link)
 {
-    uct_link_t *base  = &link->super;
-    int         error = link->socket.error;
+    uct_link_t *base        = &link->super;
+    int         fails_there = (link->rx.last_frame == UCT_RC_GOODBYE_FAILED);
+    int         error       = fails_there ? 0 : link->socket.error;
 
     uct_rc_receive_all(uct_rc_iface_of(link));
     base->said_goodbye = (link->rx.frames == link->rx.last_frame);
@@ -105,6 +110,8 @@ static void uct_rc_check_running(uct_rc_link_t *link)
     } else if (link->tx.error != UCS_OK) {
         uct_link_fail(base, link->tx.error, "RDMA on %s has failed: %s", base->iface->dev_name,
                       link->tx.cause);
+    } else if (fails_there) {
+        uct_link_fail(base, UCS_ERR_CONNECTION_RESET, "RDMA has failed at the peer's end");
     }
 }
 
@@ -128,6 +135,7 @@ int uct_rc_wind_down(uct_rc_link_t *link)
 
     /* A peer that has said goodbye takes no more frames. */
     uct_rc_read_socket(link);
+    uct_rc_reap_all(uct_rc_iface_of(link));
     uct_rc_check_adapter(link);
     if ((link->tx.completed < link->tx.posted) && (link->tx.error == UCS_OK) &&
         (link->socket.error == 0) && (link->socket.received == 0)) {
@@ -164,6 +172,7 @@ static void uct_rc_check(uct_task_t *task)
     switch (link->stage) {
     case UCT_RC_RUNNING:
         uct_rc_read_socket(link);
+        uct_rc_reap_all(uct_rc_iface_of(link));
         uct_rc_check_adapter(link);
         uct_rc_check_running(link);
         break;
@@ -213,10 +222,8 @@ static void uct_rc_link_stop(uct_link_t *base)
     uct_rc_rma_stop(link);
 
     /* The socket's buffer is empty. If this fails, the peer has no use for it. */
-    ucs_store_le64(goodbye, link->tx.frames);
-    if (link->tx.error == UCS_OK) {
-        send(base->fd, goodbye, sizeof(goodbye), MSG_NOSIGNAL);
-    }
+    ucs_store_le64(goodbye, (link->tx.error == UCS_OK) ? link->tx.frames : UCT_RC_GOODBYE_FAILED);
+    send(base->fd, goodbye, sizeof(goodbye), MSG_NOSIGNAL);
 
     link->stage    = UCT_RC_DRAINING;
     link->deadline = uct_rc_drain_deadline(link);
@@ -231,8 +238,7 @@ static void uct_rc_leave_iface(uct_rc_link_t *link)
 
     /* Only the owner frees a link that has started or dialled, and only those have posted. */
     if ((link->stage != UCT_RC_UNSTARTED) || link->super.handshake.is_connector) {
-        while (uct_rc_reap(iface) > 0) {
-        }
+        uct_rc_reap_all(iface);
         uct_rc_abandon_posted(link);
     }
 
@@ -252,7 +258,7 @@ static void uct_rc_leave_iface(uct_rc_link_t *link)
 }
 
 /* The peer may have opened a candidate, and sent frames. A candidate does not retire, so their
- * buffers are saved here, if the owner has closed it: no other thread may poll. */
+ * buffers are saved here. Such a one is closed first, and so freed by the owner, who may poll. */
 static void uct_rc_save_buffers(uct_rc_link_t *link)
 {
     if ((link->stage == UCT_RC_UNSTARTED) && (link->super.state == UCT_LINK_CLOSED) &&

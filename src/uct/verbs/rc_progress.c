@@ -102,8 +102,8 @@ static int uct_rc_take_arrival(uct_rc_iface_t *iface, const struct ibv_wc *wc,
 
 static int uct_rc_has_arrivals(uct_rc_iface_t *iface)
 {
-    if (iface->num_arrivals <= 0) {
-        iface->num_arrivals = ibv_poll_cq(iface->queues.rx_cq, UCT_RC_BATCH, iface->arrivals);
+    if (iface->num_arrivals == 0) {
+        iface->num_arrivals = uct_rc_poll(iface, iface->queues.rx_cq, iface->arrivals);
     }
     return iface->num_arrivals > 0;
 }

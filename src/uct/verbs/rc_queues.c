@@ -11,13 +11,17 @@
 #include <sys/resource.h>
 
 enum {
-    UCT_RC_TX_CQ_SIZE   = 8192,
-    UCT_RC_TX_CHUNK     = 64, /* buffers by which the sending side grows */
-    UCT_RC_RX_FIRST     = 64, /* buffers with which the receiving side starts */
-    UCT_RC_RX_LOW       = 16, /* it gets the rest once fewer than these are free */
-    UCT_RC_MIN_BUFFERS  = 4,
+    UCT_RC_TX_CQ_MIN   = 64,
+    UCT_RC_TX_CQ_MAX   = 8192,
+    UCT_RC_CQE_SIZE    = 64, /* bytes that an entry of a completion queue locks, on most adapters */
+    UCT_RC_TX_CHUNK    = 64, /* buffers by which the sending side grows */
+    UCT_RC_RX_FIRST    = 64, /* buffers with which the receiving side starts */
+    UCT_RC_RX_LOW      = 16, /* it gets the rest once fewer than these are free */
+    UCT_RC_MIN_BUFFERS = 4,
     UCT_RC_LOCKED_SHARE = 8 /* one chunk takes at most this fraction of the lockable memory */
 };
+
+#define UCT_RC_GROWTH_PAUSE (1000 * UCS_NSEC_PER_MSEC)
 
 static size_t uct_rc_locked; /* bytes in all chunks of the process */
 
@@ -97,34 +101,52 @@ static int uct_rc_grow(uct_rc_iface_t *iface)
                                   ? uct_rc_chunk_new(iface, count)
                                   : NULL;
 
-    queues->can_grow = (chunk != NULL);
     if (chunk == NULL) {
+        /* The memory may be locked only for a transfer that is under way. */
+        queues->next_growth = ucs_time_now() + UCT_RC_GROWTH_PAUSE;
         return 0;
     }
 
     chunk->next       = queues->tx_chunks;
     queues->tx_chunks = chunk;
+    queues->tx_total += count;
     while (count > 0) {
         uct_rc_buffer_put(iface, &chunk->buffers[--count]);
     }
     return 1;
 }
 
-uct_rc_buffer_t *uct_rc_buffer_get(uct_rc_iface_t *iface)
+static int uct_rc_has_plenty(const uct_rc_queues_t *queues)
 {
+    return queues->tx_free > queues->tx_total / 4;
+}
+
+static UCS_F_NOINLINE int uct_rc_find_buffer(uct_rc_link_t *link)
+{
+    uct_rc_iface_t  *iface  = uct_rc_iface_of(link);
     uct_rc_queues_t *queues = &iface->queues;
 
-    if (ucs_unlikely(ucs_queue_is_empty(&queues->tx_buffers))) {
-        uct_rc_reap(iface);
-        if (ucs_queue_is_empty(&queues->tx_buffers) && !(queues->can_grow && uct_rc_grow(iface))) {
-            return NULL;
-        }
+    uct_rc_reap(iface);
+    return uct_rc_has_plenty(queues) ||
+           ((ucs_time_now() >= queues->next_growth) && uct_rc_grow(iface)) ||
+           ((queues->tx_free > 0) && uct_rc_is_within_ration(link));
+}
+
+uct_rc_buffer_t *uct_rc_buffer_get(uct_rc_link_t *link)
+{
+    uct_rc_queues_t *queues = &uct_rc_iface_of(link)->queues;
+
+    if (ucs_unlikely(!uct_rc_has_plenty(queues)) && !uct_rc_find_buffer(link)) {
+        return NULL;
     }
+
+    --queues->tx_free;
     return ucs_container_of(ucs_queue_pull(&queues->tx_buffers), uct_rc_buffer_t, queue);
 }
 
 void uct_rc_buffer_put(uct_rc_iface_t *iface, uct_rc_buffer_t *buffer)
 {
+    ++iface->queues.tx_free;
     ucs_queue_push_head(&iface->queues.tx_buffers, &buffer->queue);
 }
 
@@ -142,6 +164,18 @@ int uct_rc_post_receives(uct_rc_iface_t *iface, uct_rc_buffer_t **buffers, unsig
                                       .num_sge = 1};
     }
     return (count > 0) ? ibv_post_srq_recv(iface->queues.srq, wrs, &refused) : 0;
+}
+
+/* Some adapters add an entry, and then round up to a power of 2. */
+static int uct_rc_tx_cq_size(const uct_verbs_device_t *device)
+{
+    rlim_t share = uct_rc_lockable() / UCT_RC_LOCKED_SHARE / UCT_RC_CQE_SIZE;
+    int    size  = UCT_RC_TX_CQ_MAX;
+
+    while ((size > UCT_RC_TX_CQ_MIN) && ((rlim_t)size > share)) {
+        size /= 2;
+    }
+    return ucs_min(size - 1, device->attr.max_cqe);
 }
 
 /* These four return 0, with errno set, on failure. */
@@ -178,7 +212,7 @@ static int uct_rc_open_tx(uct_rc_iface_t *iface)
 {
     uct_verbs_device_t *device = iface->port.device;
     uct_rc_queues_t    *queues = &iface->queues;
-    int                 size   = ucs_min((int)UCT_RC_TX_CQ_SIZE, device->attr.max_cqe);
+    int                 size   = uct_rc_tx_cq_size(device);
 
     /* A queue that overflows is dead, and when a queue pair fails, even its unsignalled requests
      * complete. Marks and probes take no credit: the other half is for them. */

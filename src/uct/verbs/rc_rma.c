@@ -104,7 +104,7 @@ static int uct_rc_post_data(uct_rc_link_t *link, uct_pull_t *transfer)
             ucs_min(left, (size_t)ucs_min(iface->port.attr.max_msg_sz, (uint32_t)UCS_GBYTE));
         sge = (struct ibv_sge){(uintptr_t)local, slot.length, link->rma.mr->lkey};
     } else if (left > 0) {
-        slot.buffer = uct_rc_buffer_get(iface);
+        slot.buffer = uct_rc_buffer_get(link);
         if (slot.buffer == NULL) {
             return 0;
         }
@@ -136,7 +136,7 @@ static int uct_rc_post_lease_check(uct_rc_link_t *link, uct_pull_t *pull)
                              .send_flags = IBV_SEND_FENCE,
                              .wr.rdma    = {link->peer_beacon, link->peer_beacon_key}};
 
-    slot.buffer = uct_rc_buffer_get(uct_rc_iface_of(link));
+    slot.buffer = uct_rc_buffer_get(link);
     if (slot.buffer == NULL) {
         return 0;
     }
@@ -224,7 +224,7 @@ ucs_status_t uct_rc_write_short(uct_link_t *base, uint64_t remote, uint32_t key,
     uct_rc_buffer_t   *buffer;
 
     if (!ucs_list_is_empty(&link->tx.waiting) || !uct_rc_has_slot(link) ||
-        ((buffer = uct_rc_buffer_get(uct_rc_iface_of(link))) == NULL)) {
+        ((buffer = uct_rc_buffer_get(link)) == NULL)) {
         return UCS_ERR_NO_RESOURCE;
     }
 

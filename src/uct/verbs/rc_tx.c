@@ -123,7 +123,7 @@ static void uct_rc_take_error(uct_rc_link_t *link, enum ibv_wc_status status)
     switch (status) {
     case IBV_WC_RETRY_EXC_ERR:
         uct_rc_break(link, UCS_ERR_ENDPOINT_TIMEOUT,
-                     "the peer's adapter has stopped answering; check the fabric");
+                     "the peer's adapter has stopped answering; check the fabric and its MTU");
         break;
     case IBV_WC_REM_ACCESS_ERR:
         uct_rc_break(link, UCS_ERR_INVALID_ADDR,
@@ -157,16 +157,18 @@ static void uct_rc_take_completion(uct_rc_iface_t *iface, const struct ibv_wc *w
 unsigned uct_rc_reap(uct_rc_iface_t *iface)
 {
     struct ibv_wc wcs[UCT_RC_BATCH];
-    int           count = ibv_poll_cq(iface->queues.tx_cq, UCT_RC_BATCH, wcs);
+    unsigned      count = uct_rc_poll(iface, iface->queues.tx_cq, wcs);
 
-    if (count <= 0) {
-        return 0;
-    }
-
-    for (int i = 0; i < count; ++i) {
+    for (unsigned i = 0; i < count; ++i) {
         uct_rc_take_completion(iface, &wcs[i]);
     }
     return count;
+}
+
+void uct_rc_reap_all(uct_rc_iface_t *iface)
+{
+    while (uct_rc_reap(iface) > 0) {
+    }
 }
 
 static UCS_F_NOINLINE int uct_rc_make_room(uct_rc_link_t *link)
@@ -184,7 +186,7 @@ void *uct_rc_reserve(uct_link_t *base, size_t size)
     if (ucs_likely(uct_rc_has_slot(link) && ucs_list_is_empty(&link->tx.waiting)) ||
         uct_rc_make_room(link)) {
         if (ucs_likely(link->tx.reserved == NULL)) {
-            link->tx.reserved = uct_rc_buffer_get(uct_rc_iface_of(link));
+            link->tx.reserved = uct_rc_buffer_get(link);
         }
         if (ucs_likely(link->tx.reserved != NULL)) {
             return link->tx.reserved->data;
@@ -231,7 +233,7 @@ ucs_status_t uct_rc_check_delivery(uct_link_t *base, uct_delivery_mark_t *mark)
         uct_rc_mark(link);
     }
 
-    uct_rc_reap(uct_rc_iface_of(link));
+    uct_rc_reap_all(uct_rc_iface_of(link));
     if (link->tx.completed >= mark->position) {
         return UCS_OK;
     }

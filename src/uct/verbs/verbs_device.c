@@ -85,6 +85,10 @@ static uct_verbs_events_t uct_verbs_device_note(uct_verbs_device_t     *device,
 
     if (subject != NULL) {
         __atomic_fetch_or(subject, bit, __ATOMIC_RELAXED);
+    } else if ((event->event_type == IBV_EVENT_LID_CHANGE) ||
+               (event->event_type == IBV_EVENT_GID_CHANGE) ||
+               (event->event_type == IBV_EVENT_PKEY_CHANGE)) {
+        __atomic_fetch_add(&device->changes, 1, __ATOMIC_RELAXED);
     }
     ibv_ack_async_event(event);
     return bit;

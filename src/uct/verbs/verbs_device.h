@@ -29,8 +29,9 @@ typedef struct {
     struct ibv_context    *context;
     struct ibv_pd         *pd;
     struct ibv_device_attr attr;
-    uct_verbs_events_t     events; /* of the adapter as a whole */
-    uint16_t               domain; /* tells it from the process's other adapters; never 0 */
+    uct_verbs_events_t     events;  /* of the adapter as a whole */
+    unsigned               changes; /* counts those to its ports' LIDs, GIDs and partitions */
+    uint16_t               domain;  /* tells it from the process's other adapters; never 0 */
     unsigned               refs;
     unsigned               fork_generation;
     ucs_list_link_t        list;

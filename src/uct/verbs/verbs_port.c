@@ -189,7 +189,9 @@ void uct_verbs_port_describe(const uct_verbs_port_t *port, const struct sockaddr
 {
     unsigned best[UCT_VERBS_GID_KINDS] = {0};
 
-    *end = (uct_verbs_end_t){.lid = port->attr.lid};
+    *end = (uct_verbs_end_t){.lid       = port->attr.lid,
+                             .needs_grh = (port->attr.flags & IBV_QPF_GRH_REQUIRED) ||
+                                          (port->config.gid_index != UCS_ULUNITS_AUTO)};
     for (const struct ibv_gid_entry *entry = port->gids; entry < port->gids + port->num_gids;
          ++entry) {
         uct_verbs_gid_kind_t kind  = uct_verbs_gid_kind(entry);
@@ -229,8 +231,7 @@ int uct_verbs_port_route(const uct_verbs_port_t *port, const uct_verbs_end_t *lo
         .dlid = remote->lid,
         .sl   = uct_verbs_or_zero(port->config.service_level),
         .is_global =
-            (kind != UCT_VERBS_GID_INFINIBAND) || (port->attr.flags & IBV_QPF_GRH_REQUIRED) ||
-            (port->config.gid_index != UCS_ULUNITS_AUTO) ||
+            (kind != UCT_VERBS_GID_INFINIBAND) || local->needs_grh || remote->needs_grh ||
             (local->gids[kind].global.subnet_prefix != remote->gids[kind].global.subnet_prefix),
         .port_num = port->number};
     return 1;
@@ -240,6 +241,7 @@ static void uct_verbs_port_read_gids(uct_verbs_port_t *port)
 {
     unsigned long wanted = port->config.gid_index;
 
+    port->num_gids = 0;
     for (int i = 0; i < ucs_min(port->attr.gid_tbl_len, (int)UCT_VERBS_MAX_GIDS); ++i) {
         struct ibv_gid_entry *entry = &port->gids[port->num_gids];
 
@@ -251,17 +253,48 @@ static void uct_verbs_port_read_gids(uct_verbs_port_t *port)
     }
 }
 
-/* Two limited members of a partition cannot talk, so this takes the first full membership. */
-static void uct_verbs_port_choose_pkey(uct_verbs_port_t *port)
+/* Two limited members of a partition cannot talk, so a full membership is better. 0: of no use. */
+static unsigned uct_verbs_pkey_merit(const uct_verbs_port_t *port, uint16_t pkey)
 {
-    __be16 pkey;
+    unsigned long wanted    = port->config.pkey;
+    unsigned      partition = pkey & ~UCT_VERBS_PKEY_FULL_MEMBER;
 
-    for (int i = 0; i < port->attr.pkey_tbl_len; ++i) {
+    if ((partition == 0) ||
+        ((wanted != UCS_ULUNITS_AUTO) && (partition != (wanted & ~UCT_VERBS_PKEY_FULL_MEMBER)))) {
+        return 0;
+    }
+    return (pkey & UCT_VERBS_PKEY_FULL_MEMBER) ? 2 : 1;
+}
+
+/* Returns 0 if the port is in no partition that will do. */
+static int uct_verbs_port_choose_pkey(uct_verbs_port_t *port)
+{
+    unsigned best = 0, merit;
+    __be16   pkey;
+
+    for (int i = 0; (i < port->attr.pkey_tbl_len) && (best < 2); ++i) {
         if ((ibv_query_pkey(port->device->context, port->number, i, &pkey) == 0) &&
-            (be16toh(pkey) > UCT_VERBS_PKEY_FULL_MEMBER)) {
+            ((merit = uct_verbs_pkey_merit(port, be16toh(pkey))) > best)) {
+            best             = merit;
             port->pkey_index = i;
-            return;
         }
+    }
+    return (best > 0) || (port->config.pkey == UCS_ULUNITS_AUTO);
+}
+
+void uct_verbs_port_refresh(uct_verbs_port_t *port)
+{
+    unsigned             changes = ucs_load_relaxed(&port->device->changes);
+    struct ibv_port_attr attr;
+
+    if ((changes != port->changes) &&
+        (ibv_query_port(port->device->context, port->number, &attr) == 0)) {
+        port->changes  = changes;
+        port->attr.lid = attr.lid;
+        uct_verbs_port_read_gids(port);
+
+        /* Outside the partition that was asked for, it reaches no one. */
+        port->num_gids = uct_verbs_port_choose_pkey(port) ? port->num_gids : 0;
     }
 }
 
@@ -302,8 +335,10 @@ static void uct_verbs_port_find_netdev(uct_verbs_port_t *port)
 /* Returns why the port cannot be used, or NULL. */
 static const char *uct_verbs_port_examine(uct_verbs_port_t *port)
 {
-    int error = ibv_query_port(port->device->context, port->number, &port->attr);
+    int error;
 
+    port->changes = ucs_load_relaxed(&port->device->changes);
+    error         = ibv_query_port(port->device->context, port->number, &port->attr);
     if (error != 0) {
         return ucs_sys_strerror(error);
     }
@@ -328,7 +363,11 @@ static const char *uct_verbs_port_examine(uct_verbs_port_t *port)
                      "'ibv_devinfo -v' lists";
     }
 
-    uct_verbs_port_choose_pkey(port);
+    if (!uct_verbs_port_choose_pkey(port)) {
+        return "the port is not in the partition UCX_IB_PKEY; unset that, or ask the subnet "
+               "manager's administrator";
+    }
+
     uct_verbs_port_find_netdev(port);
     return NULL;
 }

@@ -26,6 +26,7 @@ typedef struct {
     unsigned long gid_index;
     unsigned long service_level;
     unsigned long traffic_class;
+    unsigned long pkey;
 } uct_verbs_port_config_t;
 
 typedef struct {
@@ -33,6 +34,7 @@ typedef struct {
     uint8_t                 number;
     uct_verbs_port_config_t config;
     struct ibv_port_attr    attr;
+    unsigned                changes; /* the device's, when the LID and the next three were read */
     uint16_t                pkey_index;
     unsigned                num_gids;
     struct ibv_gid_entry   *gids;
@@ -42,7 +44,8 @@ typedef struct {
 /* One end of a connection, with a GID of each kind that it has. */
 typedef struct {
     uint16_t      lid;
-    unsigned      kinds; /* a bit for each */
+    int           needs_grh; /* a LID alone does not reach it */
+    unsigned      kinds;     /* a bit for each */
     union ibv_gid gids[UCT_VERBS_GID_KINDS];
     uint8_t       indices[UCT_VERBS_GID_KINDS]; /* known of the local end only */
 } uct_verbs_end_t;
@@ -55,6 +58,10 @@ ucs_status_t uct_verbs_query_ports(const uct_component_t   *component,
 ucs_status_t uct_verbs_port_open(uct_verbs_port_t *port, const char *name,
                                  const uct_verbs_port_config_t *config);
 void         uct_verbs_port_close(uct_verbs_port_t *port);
+
+/* Reads the LID, GIDs and partition anew if they have changed. The caller keeps their readers out.
+ */
+void uct_verbs_port_refresh(uct_verbs_port_t *port);
 
 /* In bytes a second. */
 double uct_verbs_port_bandwidth(const uct_verbs_port_t *port);

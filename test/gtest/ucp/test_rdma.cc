@@ -26,7 +26,7 @@ struct paper_port {
             table.push_back({{}, uint32_t(table.size()), 1, type});
             EXPECT_EQ(1, inet_pton(AF_INET6, text, table.back().gid.raw));
         }
-        port.config   = {UCS_ULUNITS_AUTO, UCS_ULUNITS_AUTO, UCS_ULUNITS_AUTO};
+        port.config   = {UCS_ULUNITS_AUTO, UCS_ULUNITS_AUTO, UCS_ULUNITS_AUTO, UCS_ULUNITS_AUTO};
         port.gids     = table.data();
         port.num_gids = table.size();
         if (local != nullptr) {
@@ -83,12 +83,28 @@ TEST(verbs_gids, infiniband_goes_by_lid_within_a_subnet_and_never_to_ethernet)
     EXPECT_EQ("none", here.route_to(paper_port({{V1, "fe80::2"}})));
 }
 
+TEST(verbs_gids, a_port_that_needs_a_global_header_gets_one_in_both_directions)
+{
+    paper_port plain({{IB, "fe80::1"}}), function({{IB, "fe80::2"}});
+
+    function.port.attr.flags = IBV_QPF_GRH_REQUIRED;
+    uct_verbs_port_describe(&function.port, nullptr, &function.end);
+    EXPECT_EQ("0>fe80::2", plain.route_to(function));
+    EXPECT_EQ("0>fe80::1", function.route_to(plain));
+}
+
 class rdma : public ucp_tag_test
 {
   protected:
     static uct_rc_link_t *link_of(ucp_ep_h of)
     {
         return uct_rc_link(of->session->link);
+    }
+
+    static uct_rc_iface_t *iface_of(const ucp_node *node)
+    {
+        return ucs_derived_of(node->worker->ifaces[node->worker->num_ifaces - 1].iface,
+                              uct_rc_iface_t);
     }
 
     static std::string transport_of(ucp_ep_h of)
@@ -186,10 +202,15 @@ TEST_P(rdma, is_preferred_to_tcp_under_each_of_its_names)
 TEST_P(rdma, settings_reach_the_queue_pair)
 {
     const std::pair<const char *, const char *> variables[] = {
-        {"UCX_IB_TRAFFIC_CLASS", "104"},     {"UCX_IB_SL", "3"},
-        {"UCX_RC_VERBS_TX_QUEUE_LEN", "5"},  {"UCX_RC_VERBS_RX_QUEUE_LEN", "3"},
-        {"UCX_RC_VERBS_TX_MIN_INLINE", "0"}, {"UCX_RC_VERBS_MAX_RD_ATOMIC", "2"},
-        {"UCX_RC_VERBS_RETRY_COUNT", "5"},   {"UCX_RC_VERBS_PORT_RANGE", "23400-23419"}};
+        {"UCX_IB_TRAFFIC_CLASS", "104"},
+        {"UCX_IB_SL", "3"},
+        {"UCX_RC_VERBS_TX_QUEUE_LEN", "5"},
+        {"UCX_RC_VERBS_RX_QUEUE_LEN", "3"},
+        {"UCX_RC_VERBS_TX_MIN_INLINE", "0"},
+        {"UCX_RC_VERBS_MAX_RD_ATOMIC", "2"},
+        {"UCX_IB_PKEY", "0x7fff"},
+        {"UCX_RC_VERBS_RETRY_COUNT", "5"},
+        {"UCX_RC_VERBS_PORT_RANGE", "23400-23419"}};
 
     in_child([&] {
         ibv_qp_attr      attr;
@@ -519,7 +540,7 @@ TEST_P(rdma, a_path_that_only_a_socket_can_take_steps_down_and_says_so_once)
         a = &add_node_with("UCX_RC_VERBS_CONNECT_TIMEOUT", "300ms", with_tcp(0));
         b = &add_node(with_tcp(1));
 
-        uct_link_iface_t    *iface = b->worker->ifaces[b->worker->num_ifaces - 1].iface;
+        uct_link_iface_t    *iface = &iface_of(b)->super;
         uct_link_iface_ops_t ops   = *(real = iface->ops);
 
         /* The peer's queue pair falls silent as soon as it has answered. */
@@ -547,5 +568,148 @@ TEST_P(rdma, a_path_that_only_a_socket_can_take_steps_down_and_says_so_once)
 
 UCP_TEST_OVER(rdma, "rc_verbs");
 GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(rdma);
+
+/* Rarer events, which the quick share of test/rdma leaves out. */
+class rdma_corners : public rdma
+{
+  protected:
+    void start_with_short_receive_queue()
+    {
+        a  = &add_node_with("UCX_RC_VERBS_DRAIN_TIMEOUT", "200ms", {});
+        b  = &add_node({"RC_VERBS_RX_QUEUE_LEN=8"});
+        ep = a->connect(*b, true);
+        ASSERT_TRUE(delivers(ep, b));
+    }
+
+    void send_burst(size_t length)
+    {
+        for (ucp_tag_t tag = 0; tag < 120; ++tag) {
+            send(ep, length, tag);
+        }
+    }
+
+    void receive_burst(size_t length)
+    {
+        for (ucp_tag_t tag = 0; tag < 120; ++tag) {
+            ASSERT_TRUE(receives(recv(b, length, 0, 0), length, tag));
+        }
+    }
+
+    void pass_a_full_peer(size_t length)
+    {
+        ucp_node &third = add_node();
+
+        b->is_paused = true;
+        send_burst(length);
+        EXPECT_TRUE(delivers(a->connect(third), &third, MEDIUM));
+        b->is_paused = false;
+        receive_burst(length);
+    }
+};
+
+TEST_P(rdma_corners, a_full_peer_leaves_credits_for_another)
+{
+    start_with_short_receive_queue();
+    iface_of(a)->queues.tx_credits = 16;
+    pass_a_full_peer(SHORT);
+}
+
+TEST_P(rdma_corners, a_full_peer_leaves_buffers_for_another)
+{
+    start_with_short_receive_queue();
+    iface_of(a)->queues.next_growth = UINT64_MAX;
+    pass_a_full_peer(1000);
+    EXPECT_LT(iface_of(a)->queues.tx_total, 100u);
+}
+
+TEST_P(rdma_corners, a_close_succeeds_past_its_deadline_if_all_has_arrived_meanwhile)
+{
+    start_with_short_receive_queue();
+    send_burst(1000);
+    void *closing = ucp_ep_close_nbx(ep, &no_param);
+
+    a->is_paused = true;
+    receive_burst(1000);
+    usleep(300000);
+    a->is_paused = false;
+    EXPECT_EQ(UCS_OK, wait(closing));
+}
+
+/* Unlike soft-RoCE, an adapter that refuses an access tells its own process too. */
+TEST_P(rdma_corners, a_bad_key_is_not_taken_for_death_if_the_target_hangs_up_first)
+{
+    start_connected({}, true);
+    uct_rc_link_t *target = link_of(b->connect(*a, true));
+    test_region    region(b->context, 8, 0);
+    ucp_rkey_h     rkey = region.key_for(ep);
+    uint64_t       word;
+
+    region.unmap();
+    void *getting = ucp_get_nbx(ep, &word, 8, region.at(0), rkey, &no_param);
+    a->is_paused  = true;
+    usleep(100000);
+    target->events = UCS_BIT(IBV_EVENT_QP_ACCESS_ERR);
+    uct_worker_post(iface_of(b)->super.worker, &target->task);
+    ASSERT_TRUE(progress_until([&] { return uct_rc_peer_has_left(link_of(ep)); }));
+
+    a->is_paused = false;
+    EXPECT_EQ(UCS_ERR_INVALID_ADDR, wait(getting));
+    take_log();
+}
+
+/* Soft-RoCE keeps the completions of a queue pair that is gone; other adapters lose the buffers. */
+TEST_P(rdma_corners, a_refused_link_that_the_peer_has_opened_is_left_for_the_owner_to_free)
+{
+    static uct_link_handlers_t refusing;
+
+    a = &add_node();
+    b = &add_node();
+    if (uct_id_compare(&iface_of(a)->super.self.id, &iface_of(b)->super.self.id) > 0) {
+        std::swap(a, b); /* the lower identity gives the verdict */
+    }
+
+    uct_rc_iface_t *iface = iface_of(b);
+    ucs_async_lock(iface->super.worker->async);
+    refusing              = *iface->super.handlers;
+    refusing.admit        = [](void *, uct_link_t *) -> void        *{ return nullptr; };
+    iface->super.handlers = &refusing;
+    ucs_async_unlock(iface->super.worker->async);
+
+    b->is_paused = true;
+    send(a->connect(*b, true), SHORT, 1);
+    ASSERT_TRUE(progress_until([&] { return !a->errors.empty(); }));
+    ucs_async_lock(iface->super.worker->async);
+    EXPECT_EQ(1u, iface->candidates.count);
+    ucs_async_unlock(iface->super.worker->async);
+
+    b->is_paused = false;
+    EXPECT_TRUE(progress_until([&] { return iface->candidates.count == 0; }));
+    take_log();
+}
+
+TEST_P(rdma_corners, a_new_link_uses_the_gids_that_the_port_has_by_then)
+{
+    a                          = &add_node();
+    b                          = &add_node();
+    iface_of(a)->port.num_gids = 0;
+    __atomic_fetch_add(&iface_of(a)->port.device->changes, 1, __ATOMIC_RELAXED);
+    EXPECT_TRUE(delivers(a->connect(*b), b));
+}
+
+TEST_P(rdma_corners, a_partition_that_the_port_is_not_in_steps_down_to_a_socket_and_says_so_once)
+{
+    in_child([&] {
+        setenv("UCX_IB_PKEY", "0x8123", 1);
+        a  = &add_node(with_tcp(0));
+        b  = &add_node(with_tcp(1));
+        ep = a->connect(*b);
+        EXPECT_TRUE(delivers(ep, b));
+        EXPECT_EQ("tcp", transport_of(ep));
+        EXPECT_TRUE(warned_once("UCX_IB_PKEY"));
+    });
+}
+
+UCP_TEST_OVER(rdma_corners, "rc_verbs");
+GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(rdma_corners);
 
 } // namespace
