@@ -103,6 +103,7 @@ libweft_ucs_la_SOURCES += \
     src/ucs/sys/endian.h \
     src/ucs/sys/fd.c \
     src/ucs/sys/fd.h \
+    src/ucs/sys/inet.h \
     src/ucs/sys/netdev.c \
     src/ucs/sys/netdev.h \
     src/ucs/sys/sock.c \

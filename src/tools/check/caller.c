@@ -84,8 +84,8 @@ void check_caller_listen(check_agent_t *self, long unused)
     self->call = "uct_listener_create";
     check_caller_expect(self, uct_listener_create(caller->cm,
                                                   (const struct sockaddr *)&check_subject.address,
-                                                  uct_cm_address_size(&check_subject.address),
-                                                  &params, &caller->listener));
+                                                  ucs_inet_length(&check_subject.address), &params,
+                                                  &caller->listener));
     self->call = "uct_listener_query";
     check_caller_expect(self, uct_listener_query(caller->listener, &attr));
     caller->address = attr.sockaddr;
@@ -126,7 +126,7 @@ static void check_caller_create(check_agent_t *self, uct_ep_params_t params, siz
 void check_caller_dial(check_agent_t *self, long data_length)
 {
     const struct sockaddr_storage *address = &self->peer->caller.address;
-    const ucs_sock_addr_t server = {(const struct sockaddr *)address, uct_cm_address_size(address)};
+    const ucs_sock_addr_t server = {(const struct sockaddr *)address, ucs_inet_length(address)};
     const uct_ep_params_t params = {.field_mask = UCT_EP_PARAM_FIELD_SOCKADDR |
                                                   UCT_EP_PARAM_FIELD_SOCKADDR_CONNECT_CB_CLIENT,
                                     .sockaddr           = &server,

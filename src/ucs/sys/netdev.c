@@ -3,8 +3,7 @@
 #include <ucs/sys/netdev.h>
 
 #include <ucs/debug/log.h>
-#include <ucs/sys/fd.h>
-#include <ucs/sys/sock.h>
+#include <ucs/sys/inet.h>
 
 #include <errno.h>
 #include <ifaddrs.h>
@@ -29,15 +28,12 @@ static __thread struct {
 
 static ucs_netdev_ip_t ucs_netdev_ip(const struct sockaddr *addr)
 {
-    if ((addr != NULL) && (addr->sa_family == AF_INET)) {
-        return (ucs_netdev_ip_t){(const uint8_t *)&((const struct sockaddr_in *)addr)->sin_addr,
-                                 sizeof(struct in_addr)};
+    ucs_netdev_ip_t ip = {NULL, 0};
+
+    if ((addr != NULL) && ((addr->sa_family == AF_INET) || (addr->sa_family == AF_INET6))) {
+        ip.bytes = ucs_inet_ip(addr, &ip.size);
     }
-    if ((addr != NULL) && (addr->sa_family == AF_INET6)) {
-        return (ucs_netdev_ip_t){((const struct sockaddr_in6 *)addr)->sin6_addr.s6_addr,
-                                 sizeof(struct in6_addr)};
-    }
-    return (ucs_netdev_ip_t){NULL, 0};
+    return ip;
 }
 
 static ucs_status_t ucs_netdev_read(struct ifaddrs **list_p)
@@ -75,7 +71,7 @@ static int ucs_netdev_is_bridge(const char *name)
 {
     struct ethtool_drvinfo info    = {.cmd = ETHTOOL_GDRVINFO};
     struct ifreq           request = {.ifr_data = (void *)&info};
-    int                    fd      = ucs_fd_own(socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    int                    fd      = ucs_socket_open(AF_INET, SOCK_DGRAM);
     int                    is_bridge;
 
     memcpy(request.ifr_name, name, IFNAMSIZ);
@@ -114,10 +110,8 @@ static ucs_status_t ucs_netdev_add_addr(ucs_netdev_t *dev, const struct ifaddrs 
     ucs_netdev_ip_t    mask = ucs_netdev_ip(entry->ifa_netmask);
     ucs_netdev_addr_t  addr = {0};
     ucs_netdev_addr_t *addrs;
-    size_t             size;
 
-    ucs_sockaddr_sizeof(entry->ifa_addr, &size);
-    memcpy(&addr.addr, entry->ifa_addr, size);
+    memcpy(&addr.addr, entry->ifa_addr, ucs_inet_length(entry->ifa_addr));
     for (size_t i = 0; i < mask.size; ++i) {
         addr.prefix_len += __builtin_popcount(mask.bytes[i]);
     }

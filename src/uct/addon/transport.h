@@ -26,6 +26,7 @@
 #include <ucs/sys/copy.h>
 #include <ucs/sys/endian.h>
 #include <ucs/sys/fd.h>
+#include <ucs/sys/inet.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/netdev.h>
 #include <ucs/sys/sock.h>

@@ -11,9 +11,8 @@
 
 #include <ucs/async/async.h>
 #include <ucs/stats/stats.h>
+#include <ucs/sys/inet.h>
 #include <ucs/type/class.h>
-
-#include <netinet/in.h>
 
 BEGIN_C_DECLS
 
@@ -163,12 +162,6 @@ UCS_CLASS_DECLARE(uct_cm_ep_t, uct_cm_t *, uct_cm_listener_t *, const struct soc
 static inline uct_cm_t *uct_cm_of(const uct_cm_ep_t *ep)
 {
     return ucs_container_of(ep->super.iface, uct_cm_t, iface);
-}
-
-static inline socklen_t uct_cm_address_size(const struct sockaddr_storage *address)
-{
-    return (address->ss_family == AF_INET) ? sizeof(struct sockaddr_in)
-                                           : sizeof(struct sockaddr_in6);
 }
 
 /* For the layers above. */

@@ -6,7 +6,6 @@
 #include <ucs/debug/assert.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/netdev.h>
-#include <ucs/sys/sock.h>
 
 #include <stdarg.h>
 #include <stdio.h>
@@ -24,12 +23,10 @@ static const struct {
 static void uct_cm_ep_warn_of_delay(ucs_async_timer_t *timer)
 {
     uct_cm_ep_t *ep = ucs_container_of(timer, uct_cm_ep_t, patience);
-    char         address[UCS_SOCKADDR_STRING_LEN];
 
     ucs_warn("the server at %s took the connection but has not answered for %g s; it may be "
              "stopped, busy or not a Weft listener; still waiting",
-             ucs_sockaddr_str((struct sockaddr *)&ep->remote, address, sizeof(address)),
-             uct_cm_of(ep)->config.connect_timeout);
+             ucs_inet_name(&ep->remote).text, uct_cm_of(ep)->config.connect_timeout);
 }
 
 UCS_CLASS_INIT_FUNC(uct_cm_ep_t, uct_cm_t *cm, uct_cm_listener_t *listener,
@@ -113,15 +110,13 @@ uct_cm_tell_t uct_cm_ep_step(uct_cm_ep_t *ep, uct_cm_event_t event)
 static void uct_cm_ep_explain(uct_cm_ep_t *ep, int is_failure, const char *cause)
 {
     uct_cm_t *cm = uct_cm_of(ep);
-    char      address[UCS_SOCKADDR_STRING_LEN];
 
     if (ep->reason[0] != '\0') {
         return;
     }
 
     snprintf(ep->reason, sizeof(ep->reason), "%s connection %s %s: %s", ep->cls->name,
-             ep->is_client ? "to" : "from",
-             ucs_sockaddr_str((struct sockaddr *)&ep->remote, address, sizeof(address)), cause);
+             ep->is_client ? "to" : "from", ucs_inet_name(&ep->remote).text, cause);
     if (ep->state == UCT_CM_ARRIVING) {
         ucs_stats_add(cm->stats, UCT_CM_STAT_STRANGERS, 1);
         ucs_diag("%s; it made no request", ep->reason);
@@ -210,7 +205,7 @@ static void uct_cm_ep_tell_request(uct_cm_ep_t *ep, const uct_cm_msg_t *msg)
                       UCT_CM_LISTENER_CONN_REQUEST_ARGS_FIELD_CLIENT_ADDR,
         .conn_request   = ep,
         .remote_data    = &data,
-        .client_address = {(struct sockaddr *)&client, uct_cm_address_size(&client)}};
+        .client_address = {(struct sockaddr *)&client, ucs_inet_length(&client)}};
 
     uct_cm_ep_name_device(ep, args.dev_name);
     ucs_list_add_tail(&listener->requests, &ep->list);

@@ -5,7 +5,6 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
-#include <ucs/sys/sock.h>
 
 #include <errno.h>
 
@@ -60,7 +59,6 @@ void uct_cm_ip_give_up_dialing(uct_cm_ep_t *ep)
 ucs_status_t uct_cm_ip_refuse_address(const struct sockaddr_storage *address, int error)
 {
     const char *cause = ucs_sys_strerror(error);
-    char        text[UCS_SOCKADDR_STRING_LEN];
 
     if (error == EADDRINUSE) {
         cause = "the port is in use; choose another, or 0 for any";
@@ -68,8 +66,7 @@ ucs_status_t uct_cm_ip_refuse_address(const struct sockaddr_storage *address, in
         cause = "no interface of this host has that address";
     }
 
-    ucs_error("cannot use the local address %s: %s",
-              ucs_sockaddr_str((const struct sockaddr *)address, text, sizeof(text)), cause);
+    ucs_error("cannot use the local address %s: %s", ucs_inet_name(address).text, cause);
     return (error == EADDRINUSE) ? UCS_ERR_BUSY : UCS_ERR_IO_ERROR;
 }
 

@@ -4,7 +4,6 @@
 #include <ucs/debug/log.h>
 #include <ucs/sys/endian.h>
 #include <ucs/sys/fd.h>
-#include <ucs/sys/sock.h>
 
 #include <errno.h>
 #include <stdlib.h>
@@ -21,16 +20,6 @@ enum {
     UCT_IP_BRIDGE_NEIGHBOUR,
     UCT_IP_BRIDGE_ROUTED
 };
-
-static const uint8_t *uct_ip_bytes(const struct sockaddr_storage *address, size_t *size_p)
-{
-    if (address->ss_family == AF_INET6) {
-        *size_p = sizeof(struct in6_addr);
-        return ((const struct sockaddr_in6 *)address)->sin6_addr.s6_addr;
-    }
-    *size_p = sizeof(struct in_addr);
-    return (const uint8_t *)&((const struct sockaddr_in *)address)->sin_addr;
-}
 
 ucs_status_t uct_ip_query_devices(const uct_component_t   *component,
                                   uct_tl_resource_desc_t **devices_p, unsigned *count_p)
@@ -61,11 +50,10 @@ static ucs_status_t uct_ip_open_port(uct_ip_ports_t *ports, uct_link_iface_t *if
 {
     struct sockaddr_storage *address = &ports->locals[ports->count].addr;
     unsigned                 number  = range->first;
-    char                     text[UCS_SOCKADDR_STRING_LEN];
     int                      error;
 
     do {
-        ucs_sockaddr_set_port((struct sockaddr *)address, number);
+        ucs_inet_set_port(address, number);
         error = open(iface, ports->count, address);
     } while ((error == EADDRINUSE) && (number++ < range->last));
 
@@ -74,16 +62,16 @@ static ucs_status_t uct_ip_open_port(uct_ip_ports_t *ports, uct_link_iface_t *if
         return UCS_OK;
     }
 
-    ucs_sockaddr_str((struct sockaddr *)address, text, sizeof(text));
     if ((error == EADDRNOTAVAIL) || (error == EAFNOSUPPORT)) {
         /* Such as an IPv6 address that is still being checked for duplicates. */
-        ucs_diag("%s/%s does without %s: %s", iface->component->name, iface->dev_name, text,
-                 ucs_sys_strerror(error));
+        ucs_diag("%s/%s does without %s: %s", iface->component->name, iface->dev_name,
+                 ucs_inet_name(address).text, ucs_sys_strerror(error));
         return UCS_OK;
     }
 
     ucs_error("%s/%s cannot listen at %s (%s is %u-%u): %s", iface->component->name,
-              iface->dev_name, text, variable, range->first, range->last, ucs_sys_strerror(error));
+              iface->dev_name, ucs_inet_name(address).text, variable, range->first, range->last,
+              ucs_sys_strerror(error));
     return ucs_sys_error(error);
 }
 
@@ -125,14 +113,12 @@ size_t uct_ip_pack_address(const uct_ip_ports_t *ports, uint8_t *address)
     for (unsigned i = 0; i < ports->count; ++i) {
         const struct sockaddr_storage *local = &ports->locals[i].addr;
         size_t                         size;
-        const uint8_t                 *ip = uct_ip_bytes(local, &size);
-        uint16_t                       port;
+        const uint8_t                 *ip = ucs_inet_ip(local, &size);
 
-        ucs_sockaddr_get_port((const struct sockaddr *)local, &port);
         entry[0] = ((local->ss_family == AF_INET6) ? UCT_IP_ENTRY_IPV6 : 0) |
                    (ports->is_loopback ? UCT_IP_ENTRY_LOOPBACK : 0) |
                    (ports->is_bridge ? UCT_IP_ENTRY_BRIDGE : 0);
-        ucs_store_le16(entry + 1, port);
+        ucs_store_le16(entry + 1, ucs_inet_port(local));
         memcpy(entry + UCT_IP_ENTRY_HEAD, ip, size);
         entry += UCT_IP_ENTRY_HEAD + size;
     }
@@ -143,7 +129,7 @@ static int uct_ip_is_neighbour(const ucs_netdev_addr_t       *local,
                                const struct sockaddr_storage *remote)
 {
     size_t         size;
-    const uint8_t *ours = uct_ip_bytes(&local->addr, &size), *theirs = uct_ip_bytes(remote, &size);
+    const uint8_t *ours = ucs_inet_ip(&local->addr, &size), *theirs = ucs_inet_ip(remote, &size);
     unsigned       bytes = local->prefix_len / 8, bits = local->prefix_len % 8;
 
     return (local->addr.ss_family == remote->ss_family) && (memcmp(ours, theirs, bytes) == 0) &&
@@ -186,7 +172,6 @@ unsigned uct_ip_list_paths(const uct_ip_ports_t *ports, uct_link_iface_t *iface,
 {
     const uint8_t *entry = address, *end = address + length;
     unsigned       count = 0;
-    char           text[UCS_SOCKADDR_STRING_LEN];
     size_t         size;
 
     for (; (entry < end) && (count < UCT_IFACE_PATHS_MAX); entry += UCT_IP_ENTRY_HEAD + size) {
@@ -196,7 +181,7 @@ unsigned uct_ip_list_paths(const uct_ip_ports_t *ports, uct_link_iface_t *iface,
 
         path->address = (struct sockaddr_storage){
             .ss_family = (entry[0] & UCT_IP_ENTRY_IPV6) ? AF_INET6 : AF_INET};
-        ip = ucs_const_cast(uint8_t *, uct_ip_bytes(&path->address, &size));
+        ip = ucs_const_cast(uint8_t *, ucs_inet_ip(&path->address, &size));
         if ((size_t)(end - entry) < UCT_IP_ENTRY_HEAD + size) {
             return 0;
         }
@@ -206,12 +191,11 @@ unsigned uct_ip_list_paths(const uct_ip_ports_t *ports, uct_link_iface_t *iface,
         }
 
         memcpy(ip, entry + UCT_IP_ENTRY_HEAD, size);
-        ucs_sockaddr_set_port((struct sockaddr *)&path->address, ucs_load_le16(entry + 1));
+        ucs_inet_set_port(&path->address, ucs_load_le16(entry + 1));
         path->iface = iface;
         path->rank  = rank + uct_ip_rank(ports, entry[0], &path->address);
         ucs_snprintf_safe(path->name, sizeof(path->name), "%s/%s to %s", iface->component->name,
-                          iface->dev_name,
-                          ucs_sockaddr_str((struct sockaddr *)&path->address, text, sizeof(text)));
+                          iface->dev_name, ucs_inet_name(&path->address).text);
         ++count;
     }
     return count;
@@ -220,13 +204,10 @@ unsigned uct_ip_list_paths(const uct_ip_ports_t *ports, uct_link_iface_t *iface,
 int uct_ip_accept_on(uct_acceptor_t *acceptor, uct_link_iface_t *iface, int fd,
                      struct sockaddr_storage *address)
 {
-    socklen_t size = uct_ip_socklen(address);
-    int       on   = 1;
-    uint16_t  port;
+    socklen_t size = ucs_inet_length(address);
 
-    ucs_sockaddr_get_port((struct sockaddr *)address, &port);
     if ((fd < 0) ||
-        ((port != 0) && (setsockopt(fd, SOL_SOCKET, SO_REUSEADDR, &on, sizeof(on)) != 0)) ||
+        ((ucs_inet_port(address) != 0) && !ucs_socket_set(fd, SOL_SOCKET, SO_REUSEADDR, 1)) ||
         (bind(fd, (struct sockaddr *)address, size) != 0) || (listen(fd, INT32_MAX) != 0) ||
         (getsockname(fd, (struct sockaddr *)address, &size) != 0)) {
         ucs_fd_close(&fd);
@@ -246,7 +227,8 @@ ucs_status_t uct_ip_dial(uct_link_t *link, int fd, const uct_path_t *path)
         return uct_link_explain(link, ucs_sys_error(errno), "%s", uct_socket_strerror(errno));
     }
 
-    if (connect(fd, (const struct sockaddr *)&path->address, uct_ip_socklen(&path->address)) == 0) {
+    if (connect(fd, (const struct sockaddr *)&path->address, ucs_inet_length(&path->address)) ==
+        0) {
         return UCS_OK;
     }
     return ((errno == EINPROGRESS) || (errno == EINTR))

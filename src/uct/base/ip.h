@@ -5,9 +5,8 @@
 
 #include "link_iface.h"
 
+#include <ucs/sys/inet.h>
 #include <ucs/sys/netdev.h>
-
-#include <netinet/in.h>
 
 BEGIN_C_DECLS
 
@@ -28,8 +27,7 @@ typedef int (*uct_ip_open_t)(uct_link_iface_t *iface, unsigned index,
 
 static inline socklen_t uct_ip_socklen(const struct sockaddr_storage *address)
 {
-    return (address->ss_family == AF_INET6) ? sizeof(struct sockaddr_in6)
-                                            : sizeof(struct sockaddr_in);
+    return ucs_inet_length(address);
 }
 
 /* A query_devices that lists the network interfaces. */

@@ -59,10 +59,9 @@ static ucs_status_t uct_tcp_cm_fail_address(const struct sockaddr_storage *addre
 ucs_status_t uct_tcp_cm_socket(const uct_cm_t *cm, int family, const struct sockaddr_storage *local,
                                int *fd_p)
 {
-    int reuse = cm->config.reuse_addr;
     int error;
 
-    *fd_p = ucs_fd_own(socket(family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    *fd_p = ucs_socket_open(family, SOCK_STREAM);
     if (*fd_p < 0) {
         error = errno;
         ucs_error("cannot open a TCP socket for %s: %s", (family == AF_INET) ? "IPv4" : "IPv6",
@@ -71,10 +70,10 @@ ucs_status_t uct_tcp_cm_socket(const uct_cm_t *cm, int family, const struct sock
     }
 
     /* For clients too: a port that one happened to use may be the next server's. */
-    setsockopt(*fd_p, SOL_SOCKET, SO_REUSEADDR, &reuse, sizeof(reuse));
+    ucs_socket_set(*fd_p, SOL_SOCKET, SO_REUSEADDR, cm->config.reuse_addr);
 
     if ((local != NULL) &&
-        (bind(*fd_p, (const struct sockaddr *)local, uct_cm_address_size(local)) < 0)) {
+        (bind(*fd_p, (const struct sockaddr *)local, ucs_inet_length(local)) < 0)) {
         return uct_tcp_cm_fail_address(local, fd_p);
     }
     return UCS_OK;

@@ -120,9 +120,7 @@ static void uct_tcp_cm_ep_receive(uct_tcp_cm_ep_t *ep, uint32_t events)
  * connection to a live peer that does not read, but our few bytes never fill a window. */
 static void uct_tcp_cm_limit_unacked(int fd, double seconds)
 {
-    int msec = ucs_min(seconds * 1000, (double)INT_MAX);
-
-    setsockopt(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, &msec, sizeof(msec));
+    ucs_socket_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, ucs_min(seconds * 1000, (double)INT_MAX));
 }
 
 /* Whether the socket is connected, in which case this completes its setup. */
@@ -154,7 +152,7 @@ static void uct_tcp_cm_ep_finish_dial(uct_tcp_cm_ep_t *ep)
         } else {
             uct_cm_ip_give_up_dialing(base);
         }
-    } else if (memcmp(&base->local, &base->remote, uct_cm_address_size(&base->local)) == 0) {
+    } else if (memcmp(&base->local, &base->remote, ucs_inet_length(&base->local)) == 0) {
         /* With no listener, a client that is given the server's port connects to itself. */
         uct_tcp_cm_ep_lose(ep, ECONNREFUSED);
     } else if (ucs_async_watch_start(&ep->watch, ep->fd, UCT_TCP_CM_READ_EVENTS) != UCS_OK) {
@@ -213,7 +211,7 @@ ucs_status_t uct_tcp_cm_client_new(uct_cm_t *cm, const struct sockaddr_storage *
     }
 
     /* A socket that fails at once polls as hung up, so this error takes the way of any other. */
-    if ((connect(fd, (const struct sockaddr *)remote, uct_cm_address_size(remote)) < 0) &&
+    if ((connect(fd, (const struct sockaddr *)remote, ucs_inet_length(remote)) < 0) &&
         (errno != EINPROGRESS)) {
         error = errno;
     }

@@ -3,8 +3,6 @@
 #include "tcp.h"
 #include "tcp_cm.h"
 
-#include <ucs/sys/fd.h>
-
 #include <stdlib.h>
 
 static ucs_config_field_t uct_tcp_config_table[] = {
@@ -49,7 +47,7 @@ static unsigned uct_tcp_iface_list_paths(uct_link_iface_t *iface, const uct_peer
 
 static int uct_tcp_socket(const uct_tcp_iface_t *iface, const struct sockaddr_storage *address)
 {
-    int fd = ucs_fd_own(socket(address->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    int fd = ucs_socket_open(address->ss_family, SOCK_STREAM);
 
     if ((fd >= 0) && iface->ports.is_loopback) {
         uct_tcp_socket_set_unpaced(fd);

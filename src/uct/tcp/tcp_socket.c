@@ -1,22 +1,17 @@
 /* Sets and reads the kernel's view of a TCP connection. */
 #include "tcp_socket.h"
 
+#include <ucs/sys/inet.h>
+
 #include <linux/sockios.h>
-#include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
-#include <sys/socket.h>
 
 enum {
     UCT_TCP_KEEPALIVE_PROBES = 4,
     UCT_TCP_KEEPALIVE_MAX    = 32767, /* the kernel's limit, in seconds */
     UCT_TCP_RTO_MAX_MS       = 44     /* TCP_RTO_MAX_MS, from Linux 6.15 */
 };
-
-static void uct_tcp_socket_set(int fd, int level, int name, int value)
-{
-    setsockopt(fd, level, name, &value, sizeof(value));
-}
 
 static int uct_tcp_clamp(double value, int low, int high)
 {
@@ -28,15 +23,15 @@ void uct_tcp_socket_configure(int fd, double silence_timeout)
     /* A third of the time passes before the first probe. */
     int interval = uct_tcp_clamp(silence_timeout / 6, 1, UCT_TCP_KEEPALIVE_MAX / 2);
 
-    uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    uct_tcp_socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, 2 * interval);
-    uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
-    uct_tcp_socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, UCT_TCP_KEEPALIVE_PROBES);
+    ucs_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    ucs_socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    ucs_socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, 2 * interval);
+    ucs_socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
+    ucs_socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, UCT_TCP_KEEPALIVE_PROBES);
 
     /* Probes of a closed window otherwise back off to two minutes apart. */
-    uct_tcp_socket_set(fd, IPPROTO_TCP, UCT_TCP_RTO_MAX_MS,
-                       uct_tcp_clamp(silence_timeout * 1000 / 3, 1000, 120000));
+    ucs_socket_set(fd, IPPROTO_TCP, UCT_TCP_RTO_MAX_MS,
+                   uct_tcp_clamp(silence_timeout * 1000 / 3, 1000, 120000));
 }
 
 void uct_tcp_socket_set_unpaced(int fd)
@@ -75,6 +70,6 @@ void uct_tcp_socket_reserve_input(int fd, int bytes)
 {
     /* The kernel grows the buffer to fit a low-water mark, and leaves it so. SO_RCVBUF would be
      * capped far lower, and would end the tuning. */
-    uct_tcp_socket_set(fd, SOL_SOCKET, SO_RCVLOWAT, bytes);
-    uct_tcp_socket_set(fd, SOL_SOCKET, SO_RCVLOWAT, 1);
+    ucs_socket_set(fd, SOL_SOCKET, SO_RCVLOWAT, bytes);
+    ucs_socket_set(fd, SOL_SOCKET, SO_RCVLOWAT, 1);
 }

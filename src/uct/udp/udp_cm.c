@@ -6,7 +6,6 @@
 #include <uct/base/cm_wire.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
-#include <ucs/sys/sock.h>
 
 #include <errno.h>
 
@@ -273,7 +272,7 @@ static int uct_udp_cm_ep_dial(uct_udp_cm_ep_t *ep, const struct sockaddr_storage
     if (local != NULL) {
         base->local = *local;
     } else {
-        ucs_sockaddr_set_port((struct sockaddr *)&base->local, 0);
+        ucs_inet_set_port(&base->local, 0);
     }
     return uct_udp_line_dial(&uct_udp_cm(uct_cm_of(base))->mailbox, &base->local, &base->remote, ep,
                              &ep->line);

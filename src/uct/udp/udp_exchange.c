@@ -5,7 +5,6 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
-#include <ucs/sys/sock.h>
 #include <ucs/sys/sys.h>
 
 #include <errno.h>
@@ -172,25 +171,24 @@ static int uct_udp_desk_get(const uct_udp_mailbox_t *mailbox, struct sockaddr_st
 {
     const uint64_t  net_id    = ucs_sys_net_id();
     const int       is_client = (use == UCT_UDP_FOR_CLIENT);
+    const uint16_t  wanted    = ucs_inet_port(address);
     uct_udp_desk_t *desk;
-    uint16_t        wanted, port;
     int             error;
 
-    ucs_sockaddr_get_port((struct sockaddr *)address, &wanted);
     ucs_list_for_each (desk, &mailbox->exchange->desks, list) {
         const struct sockaddr *bound = &uct_udp_desk_address(desk)->any;
+        const uint16_t         port  = ucs_inet_port(bound);
 
-        ucs_sockaddr_get_port(bound, &port);
-        ucs_sockaddr_set_port((struct sockaddr *)address, port);
+        ucs_inet_set_port(address, port);
         if ((use != UCT_UDP_FOR_SOLE_LISTENER) && (desk->listener == NULL) &&
-            (desk->net_id == net_id) && (memcmp(address, bound, uct_udp_socklen(bound)) == 0) &&
+            (desk->net_id == net_id) && (memcmp(address, bound, ucs_inet_length(bound)) == 0) &&
             ((wanted == port) || ((wanted == 0) && is_client && desk->is_for_clients))) {
             *desk_p = desk;
             return 0;
         }
     }
 
-    ucs_sockaddr_set_port((struct sockaddr *)address, wanted);
+    ucs_inet_set_port(address, wanted);
     error = uct_udp_desk_new(mailbox, address, desk_p);
     if (error == 0) {
         (*desk_p)->net_id         = net_id;
@@ -418,12 +416,10 @@ void uct_udp_line_addresses(const uct_udp_line_t *line, struct sockaddr_storage 
     const uct_udp_address_t *bound = uct_udp_desk_address(line->desk);
     const uct_udp_address_t *ours =
         (route->local.any.sa_family != AF_UNSPEC) ? &route->local : bound;
-    uint16_t port;
 
-    memcpy(remote, &route->remote, uct_udp_socklen(&route->remote.any));
-    memcpy(local, ours, uct_udp_socklen(&ours->any));
-    ucs_sockaddr_get_port(&bound->any, &port);
-    ucs_sockaddr_set_port((struct sockaddr *)local, port);
+    memcpy(remote, &route->remote, ucs_inet_length(&route->remote.any));
+    memcpy(local, ours, ucs_inet_length(&ours->any));
+    ucs_inet_set_port(local, ucs_inet_port(bound));
 }
 
 int uct_udp_line_send(uct_udp_line_t *line, const void *bytes, size_t length)

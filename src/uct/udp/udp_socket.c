@@ -21,35 +21,30 @@ typedef union {
     uint8_t        bytes[CMSG_SPACE(sizeof(int)) + CMSG_SPACE(sizeof(struct in6_pktinfo))];
 } uct_udp_control_t;
 
-static int uct_udp_socket_set(int fd, int level, int name, int value)
-{
-    return setsockopt(fd, level, name, &value, sizeof(value)) == 0;
-}
-
 /* An IPv6 socket may carry IPv4 too, so it takes the options of both. */
 static void uct_udp_socket_configure(uct_udp_socket_t *sock, int can_offload)
 {
     int       fd = sock->fd, is_ipv6 = (sock->address.any.sa_family == AF_INET6), size = 0;
     socklen_t length = sizeof(size);
 
-    uct_udp_socket_set(fd, IPPROTO_IP, IP_RECVERR, 1);
-    uct_udp_socket_set(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
+    ucs_socket_set(fd, IPPROTO_IP, IP_RECVERR, 1);
+    ucs_socket_set(fd, IPPROTO_IP, IP_MTU_DISCOVER, IP_PMTUDISC_DO);
     if (is_ipv6) {
-        uct_udp_socket_set(fd, IPPROTO_IPV6, IPV6_RECVERR, 1);
-        uct_udp_socket_set(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO);
+        ucs_socket_set(fd, IPPROTO_IPV6, IPV6_RECVERR, 1);
+        ucs_socket_set(fd, IPPROTO_IPV6, IPV6_MTU_DISCOVER, IPV6_PMTUDISC_DO);
     }
     if (sock->is_wildcard) {
-        uct_udp_socket_set(fd, is_ipv6 ? IPPROTO_IPV6 : IPPROTO_IP,
-                           is_ipv6 ? IPV6_RECVPKTINFO : IP_PKTINFO, 1);
+        ucs_socket_set(fd, is_ipv6 ? IPPROTO_IPV6 : IPPROTO_IP,
+                       is_ipv6 ? IPV6_RECVPKTINFO : IP_PKTINFO, 1);
     }
     if (can_offload) {
-        sock->can_segment = uct_udp_socket_set(fd, IPPROTO_UDP, UDP_SEGMENT, 0);
-        uct_udp_socket_set(fd, IPPROTO_UDP, UDP_GRO, 1);
+        sock->can_segment = ucs_socket_set(fd, IPPROTO_UDP, UDP_SEGMENT, 0);
+        ucs_socket_set(fd, IPPROTO_UDP, UDP_GRO, 1);
     }
 
     /* The kernel doubles the size, for its own bookkeeping. */
-    uct_udp_socket_set(fd, SOL_SOCKET, SO_SNDBUF, UCT_UDP_SOCKET_BUFFER);
-    uct_udp_socket_set(fd, SOL_SOCKET, SO_RCVBUF, UCT_UDP_SOCKET_BUFFER);
+    ucs_socket_set(fd, SOL_SOCKET, SO_SNDBUF, UCT_UDP_SOCKET_BUFFER);
+    ucs_socket_set(fd, SOL_SOCKET, SO_RCVBUF, UCT_UDP_SOCKET_BUFFER);
     getsockopt(fd, SOL_SOCKET, SO_RCVBUF, &size, &length);
     sock->capacity = size / 2;
 }
@@ -57,10 +52,9 @@ static void uct_udp_socket_configure(uct_udp_socket_t *sock, int can_offload)
 int uct_udp_socket_open(uct_udp_socket_t *sock, struct sockaddr_storage *address, int can_offload)
 {
     struct sockaddr *name = (struct sockaddr *)address;
-    socklen_t        size = uct_udp_socklen(name);
+    socklen_t        size = ucs_inet_length(name);
 
-    *sock = (uct_udp_socket_t){
-        .fd = ucs_fd_own(socket(address->ss_family, SOCK_DGRAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0))};
+    *sock = (uct_udp_socket_t){.fd = ucs_socket_open(address->ss_family, SOCK_DGRAM)};
     if ((sock->fd < 0) || (bind(sock->fd, name, size) != 0) ||
         (getsockname(sock->fd, name, &size) != 0)) {
         ucs_fd_close(&sock->fd);
@@ -95,7 +89,7 @@ static struct msghdr uct_udp_address_message(const uct_udp_route_t *route,
                                              uct_udp_control_t     *control)
 {
     struct msghdr message = {.msg_name    = ucs_const_cast(void *, &route->remote),
-                             .msg_namelen = uct_udp_socklen(&route->remote.any),
+                             .msg_namelen = ucs_inet_length(&route->remote.any),
                              .msg_control = control};
 
     if (route->local.any.sa_family == AF_INET) {
@@ -119,7 +113,7 @@ static int uct_udp_socket_send_short(const uct_udp_socket_t *sock, const uct_udp
     uct_udp_run_pack(run, 0, bytes);
     ucs_copy(bytes + UCT_UDP_HEADER_SIZE, run->body, run->length);
     return (sendto(sock->fd, bytes, UCT_UDP_HEADER_SIZE + run->length, 0, &route->remote.any,
-                   uct_udp_socklen(&route->remote.any)) < 0)
+                   ucs_inet_length(&route->remote.any)) < 0)
                ? -1
                : 1;
 }
@@ -300,12 +294,12 @@ int uct_udp_find_route(const struct sockaddr *remote, size_t *datagram_p,
                        struct sockaddr_storage *source)
 {
     int       is_ipv6 = (remote->sa_family == AF_INET6), mtu = 0, error = 0;
-    int       fd       = ucs_fd_own(socket(remote->sa_family, SOCK_DGRAM | SOCK_CLOEXEC, 0));
+    int       fd       = ucs_socket_open(remote->sa_family, SOCK_DGRAM);
     socklen_t mtu_size = sizeof(mtu), source_size = sizeof(*source);
 
     /* Connecting sends nothing. */
     memset(source, 0, sizeof(*source));
-    if ((fd < 0) || (connect(fd, remote, uct_udp_socklen(remote)) != 0) ||
+    if ((fd < 0) || (connect(fd, remote, ucs_inet_length(remote)) != 0) ||
         (getsockname(fd, (struct sockaddr *)source, &source_size) != 0) ||
         (getsockopt(fd, is_ipv6 ? IPPROTO_IPV6 : IPPROTO_IP, is_ipv6 ? IPV6_MTU : IP_MTU, &mtu,
                     &mtu_size) != 0)) {

@@ -5,8 +5,7 @@
 
 #include "udp_conn.h"
 
-#include <netinet/in.h>
-#include <sys/socket.h>
+#include <ucs/sys/inet.h>
 
 BEGIN_C_DECLS
 
@@ -59,12 +58,6 @@ int uct_udp_socket_take_error(uct_udp_socket_t *sock, uct_udp_header_t *header);
  * Returns 0 or an errno value. */
 int uct_udp_find_route(const struct sockaddr *remote, size_t *datagram_p,
                        struct sockaddr_storage *source);
-
-static inline socklen_t uct_udp_socklen(const struct sockaddr *address)
-{
-    return (address->sa_family == AF_INET6) ? sizeof(struct sockaddr_in6)
-                                            : sizeof(struct sockaddr_in);
-}
 
 END_C_DECLS
 

@@ -3,7 +3,6 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
-#include <ucs/sys/sock.h>
 #include <ucs/sys/sys.h>
 
 #include <errno.h>
@@ -187,7 +186,7 @@ uct_udp_stream_t *uct_udp_stream_dial(uct_udp_port_t *port, const struct sockadd
     uct_udp_route_t   route = {0};
     uct_udp_stream_t *stream;
 
-    memcpy(&route.remote, remote, uct_udp_socklen(remote));
+    memcpy(&route.remote, remote, ucs_inet_length(remote));
     stream = uct_udp_stream_new(port, &route);
     if (stream != NULL) {
         stream->user      = user;
@@ -290,11 +289,9 @@ void uct_udp_stream_release(uct_udp_stream_t *stream)
 
 void uct_udp_stream_warn_undrained(const uct_udp_stream_t *stream)
 {
-    char text[UCS_SOCKADDR_STRING_LEN];
-
     ucs_warn("closing the udp connection to %s, which has not taken the last %zu bytes in %g s, so "
              "they may be lost; UCX_UDP_DRAIN_TIMEOUT sets how long to wait",
-             ucs_sockaddr_str(&stream->route.remote.any, text, sizeof(text)),
+             ucs_inet_name(&stream->route.remote.any).text,
              (size_t)(stream->conn->tx.tail - stream->conn->tx.acked), stream->hub->params.drain);
 }
 

@@ -49,7 +49,7 @@ struct address {
 
     socklen_t size() const
     {
-        return uct_cm_address_size(&storage);
+        return ucs_inet_length(&storage);
     }
 
     std::string text() const

@@ -68,7 +68,7 @@ class udp_link : public testing::Test
 
         for (const std::string &one : {bytes, marker}) {
             EXPECT_EQ(ssize_t(one.size()),
-                      sendto(fd, one.data(), one.size(), 0, to, uct_udp_socklen(to)));
+                      sendto(fd, one.data(), one.size(), 0, to, ucs_inet_length(to)));
         }
         EXPECT_TRUE(n.progress_until([&] {
             char answer[2048];
