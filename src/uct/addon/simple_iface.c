@@ -241,14 +241,8 @@ static UCS_CLASS_CLEANUP_FUNC(uct_simple_iface_t)
     uct_simple_iface_release(self);
 }
 
-UCS_CLASS_DEFINE(uct_simple_iface_t, uct_link_iface_t)
-
-ucs_status_t uct_simple_iface_new(const uct_link_iface_args_t *args, uct_link_iface_t **iface_p)
-{
-    return UCS_CLASS_NEW(uct_simple_iface_t, iface_p, args);
-}
-
-static void uct_simple_iface_destroy(uct_link_iface_t *iface)
-{
-    UCS_CLASS_DELETE(uct_simple_iface_t, iface);
-}
+UCS_CLASS_DEFINE(uct_simple_iface_t, uct_link_iface_t);
+UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_simple_iface_new, uct_simple_iface_t, uct_link_iface_t,
+                                const uct_link_iface_args_t *);
+static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_simple_iface_destroy, uct_simple_iface_t,
+                                          uct_link_iface_t);

@@ -235,18 +235,11 @@ static UCS_CLASS_CLEANUP_FUNC(uct_self_iface_t)
     uct_link_iface_destroy_links(&self->super);
 }
 
-UCS_CLASS_DEFINE(uct_self_iface_t, uct_link_iface_t)
-
-static ucs_status_t uct_self_iface_new(const uct_link_iface_args_t *args,
-                                       uct_link_iface_t           **iface_p)
-{
-    return UCS_CLASS_NEW(uct_self_iface_t, iface_p, args);
-}
-
-static void uct_self_iface_destroy(uct_link_iface_t *iface)
-{
-    UCS_CLASS_DELETE(uct_self_iface_t, iface);
-}
+UCS_CLASS_DEFINE(uct_self_iface_t, uct_link_iface_t);
+static UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_self_iface_new, uct_self_iface_t, uct_link_iface_t,
+                                       const uct_link_iface_args_t *);
+static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_self_iface_destroy, uct_self_iface_t,
+                                          uct_link_iface_t);
 
 /* Nothing here can be tuned. */
 static ucs_config_field_t uct_self_config_table[] = {{NULL}};

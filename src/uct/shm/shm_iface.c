@@ -29,6 +29,9 @@ static ucs_config_field_t uct_shm_config_table[] = {
 
     {NULL}};
 
+UCS_CONFIG_DECLARE_TABLE(uct_shm_config_table, "Shared-memory transport", "POSIX_",
+                         uct_shm_config_t);
+
 typedef struct {
     char text[32];
 } uct_shm_socket_name_t;
@@ -190,22 +193,10 @@ static UCS_CLASS_CLEANUP_FUNC(uct_shm_iface_t)
     free(self->socket_dir);
 }
 
-UCS_CLASS_DEFINE(uct_shm_iface_t, uct_link_iface_t)
-
-static ucs_status_t uct_shm_iface_new(const uct_link_iface_args_t *args, uct_link_iface_t **iface_p)
-{
-    return UCS_CLASS_NEW(uct_shm_iface_t, iface_p, args);
-}
-
-static void uct_shm_iface_destroy(uct_link_iface_t *iface)
-{
-    UCS_CLASS_DELETE(uct_shm_iface_t, iface);
-}
-
-static ucs_config_global_list_entry_t uct_shm_config = {.name   = "Shared-memory transport",
-                                                        .prefix = "POSIX_",
-                                                        .table  = uct_shm_config_table,
-                                                        .size   = sizeof(uct_shm_config_t)};
+UCS_CLASS_DEFINE(uct_shm_iface_t, uct_link_iface_t);
+static UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_shm_iface_new, uct_shm_iface_t, uct_link_iface_t,
+                                       const uct_link_iface_args_t *);
+static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_shm_iface_destroy, uct_shm_iface_t, uct_link_iface_t);
 
 uct_component_t uct_shm_component = {.name        = "posix",
                                      .wire_id     = 1,
@@ -215,6 +206,6 @@ uct_component_t uct_shm_component = {.name        = "posix",
                                      .direct_names =
                                          (const char *const[]){"cma", "sm", "shm", NULL},
                                      .query_devices = uct_component_query_memory,
-                                     .iface_config  = &uct_shm_config,
+                                     .iface_config  = UCS_CONFIG_GET_TABLE(uct_shm_config_table),
                                      .iface_new     = uct_shm_iface_new,
                                      .segment_ops   = &uct_shm_segment_ops};

@@ -28,6 +28,8 @@ static ucs_config_field_t uct_tcp_config_table[] = {
 
     {NULL}};
 
+UCS_CONFIG_DECLARE_TABLE(uct_tcp_config_table, "TCP transport", "TCP_", uct_tcp_config_t);
+
 static uct_tcp_iface_t *uct_tcp_iface(uct_link_iface_t *iface)
 {
     return ucs_derived_of(iface, uct_tcp_iface_t);
@@ -125,27 +127,15 @@ static UCS_CLASS_CLEANUP_FUNC(uct_tcp_iface_t)
     uct_tcp_iface_wind_down(self);
 }
 
-UCS_CLASS_DEFINE(uct_tcp_iface_t, uct_link_iface_t)
-
-static ucs_status_t uct_tcp_iface_new(const uct_link_iface_args_t *args, uct_link_iface_t **iface_p)
-{
-    return UCS_CLASS_NEW(uct_tcp_iface_t, iface_p, args);
-}
-
-static void uct_tcp_iface_destroy(uct_link_iface_t *iface)
-{
-    UCS_CLASS_DELETE(uct_tcp_iface_t, iface);
-}
-
-static ucs_config_global_list_entry_t uct_tcp_config = {.name   = "TCP transport",
-                                                        .prefix = "TCP_",
-                                                        .table  = uct_tcp_config_table,
-                                                        .size   = sizeof(uct_tcp_config_t)};
+UCS_CLASS_DEFINE(uct_tcp_iface_t, uct_link_iface_t);
+static UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_tcp_iface_new, uct_tcp_iface_t, uct_link_iface_t,
+                                       const uct_link_iface_args_t *);
+static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_tcp_iface_destroy, uct_tcp_iface_t, uct_link_iface_t);
 
 uct_component_t uct_tcp_component = {.name          = "tcp",
                                      .wire_id       = 2,
                                      .dev_type      = UCT_DEVICE_TYPE_NET,
                                      .query_devices = uct_ip_query_devices,
-                                     .iface_config  = &uct_tcp_config,
+                                     .iface_config  = UCS_CONFIG_GET_TABLE(uct_tcp_config_table),
                                      .iface_new     = uct_tcp_iface_new,
                                      .cm_class      = &uct_tcp_cm_class};

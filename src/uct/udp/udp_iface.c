@@ -48,6 +48,8 @@ static ucs_config_field_t uct_udp_config_table[] = {
 
     {NULL}};
 
+UCS_CONFIG_DECLARE_TABLE(uct_udp_config_table, "UDP transport", "UDP_", uct_udp_config_t);
+
 static size_t uct_udp_iface_pack_address(uct_link_iface_t *iface, uint8_t *address)
 {
     return uct_ip_pack_address(&uct_udp_iface(iface)->ports, address);
@@ -172,27 +174,15 @@ static UCS_CLASS_CLEANUP_FUNC(uct_udp_iface_t)
     uct_udp_iface_wind_down(self);
 }
 
-UCS_CLASS_DEFINE(uct_udp_iface_t, uct_link_iface_t)
-
-static ucs_status_t uct_udp_iface_new(const uct_link_iface_args_t *args, uct_link_iface_t **iface_p)
-{
-    return UCS_CLASS_NEW(uct_udp_iface_t, iface_p, args);
-}
-
-static void uct_udp_iface_destroy(uct_link_iface_t *iface)
-{
-    UCS_CLASS_DELETE(uct_udp_iface_t, iface);
-}
-
-static ucs_config_global_list_entry_t uct_udp_config = {.name   = "UDP transport",
-                                                        .prefix = "UDP_",
-                                                        .table  = uct_udp_config_table,
-                                                        .size   = sizeof(uct_udp_config_t)};
+UCS_CLASS_DEFINE(uct_udp_iface_t, uct_link_iface_t);
+static UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_udp_iface_new, uct_udp_iface_t, uct_link_iface_t,
+                                       const uct_link_iface_args_t *);
+static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_udp_iface_destroy, uct_udp_iface_t, uct_link_iface_t);
 
 uct_component_t uct_udp_component = {.name          = "udp",
                                      .wire_id       = 3,
                                      .dev_type      = UCT_DEVICE_TYPE_NET,
                                      .query_devices = uct_ip_query_devices,
-                                     .iface_config  = &uct_udp_config,
+                                     .iface_config  = UCS_CONFIG_GET_TABLE(uct_udp_config_table),
                                      .iface_new     = uct_udp_iface_new,
                                      .cm_class      = &uct_udp_cm_class};
