@@ -75,9 +75,8 @@ static int fab_share_receive(fab_share_t *share, int fd)
 
     share->memory_fd = fds[0];
     share->listen_fd = fds[1];
-    return (ucs_memfd_map(share->memory_fd, share->size, NULL, &share->memory) == UCS_OK)
-               ? 0
-               : -FI_ENOMEM;
+    return (ucs_memfd_map(share->memory_fd, share->size, &share->memory) == UCS_OK) ? 0
+                                                                                    : -FI_ENOMEM;
 }
 
 static int fab_share_join(fab_share_t *share, const char *address)
@@ -106,7 +105,7 @@ static int fab_share_create(fab_share_t *share, const char *address, void (*init
     }
     if ((status != UCS_OK) ||
         (ucs_memfd_create("weft-av", share->size, &share->memory_fd) != UCS_OK) ||
-        (ucs_memfd_map(share->memory_fd, share->size, NULL, &share->memory) != UCS_OK)) {
+        (ucs_memfd_map(share->memory_fd, share->size, &share->memory) != UCS_OK)) {
         return -errno;
     }
 

@@ -4,49 +4,48 @@ lib_LTLIBRARIES    += libucs.la
 libweft_ucs_la_CPPFLAGS = $(AM_CPPFLAGS) $(INIH_CFLAGS) $(NUMA_CFLAGS) \
                           -DUCS_SYSCONFDIR='"$(sysconfdir)"'
 libweft_ucs_la_LIBADD   = $(INIH_LIBS) $(NUMA_LIBS)
-libweft_ucs_la_SOURCES  =
 
 libucs_la_SOURCES =
 libucs_la_LIBADD  = libweft_ucs.la
 libucs_la_LDFLAGS = $(LIBRARY_LDFLAGS)/ucs.map
 
 public_headers += \
+    src/ucs/algorithm/crc.h \
     src/ucs/async/async_fwd.h \
+    src/ucs/config/global_opts.h \
+    src/ucs/config/parser.h \
     src/ucs/config/types.h \
     src/ucs/datastruct/callbackq.h \
     src/ucs/datastruct/callbackq_compat.h \
     src/ucs/datastruct/linear_func.h \
     src/ucs/datastruct/list.h \
-    src/ucs/memory/memory_type.h \
-    src/ucs/stats/stats_fwd.h \
-    src/ucs/sys/compiler_def.h \
-    src/ucs/sys/event_set.h \
-    src/ucs/sys/topo/base/topo.h \
-    src/ucs/time/time_def.h \
-    src/ucs/type/cpu_set.h \
-    src/ucs/type/status.h \
-    src/ucs/type/thread_mode.h
-
-public_headers += \
-    src/ucs/algorithm/crc.h \
     src/ucs/datastruct/mpool.h \
     src/ucs/datastruct/pgtable.h \
-    src/ucs/profile/profile_defs.h \
-    src/ucs/sys/math.h \
-    src/ucs/sys/sock.h \
-    src/ucs/sys/uid.h \
-    src/ucs/type/class.h \
-    src/ucs/type/spinlock.h
-
-public_headers += \
-    src/ucs/config/global_opts.h \
-    src/ucs/config/parser.h \
     src/ucs/datastruct/string_buffer.h \
     src/ucs/debug/log_def.h \
     src/ucs/debug/memtrack.h \
-    src/ucs/sys/string.h
+    src/ucs/memory/memory_type.h \
+    src/ucs/profile/profile_defs.h \
+    src/ucs/stats/stats_fwd.h \
+    src/ucs/sys/compiler_def.h \
+    src/ucs/sys/event_set.h \
+    src/ucs/sys/math.h \
+    src/ucs/sys/sock.h \
+    src/ucs/sys/string.h \
+    src/ucs/sys/topo/base/topo.h \
+    src/ucs/sys/uid.h \
+    src/ucs/time/time_def.h \
+    src/ucs/type/class.h \
+    src/ucs/type/cpu_set.h \
+    src/ucs/type/spinlock.h \
+    src/ucs/type/status.h \
+    src/ucs/type/thread_mode.h
 
-libweft_ucs_la_SOURCES += \
+libweft_ucs_la_SOURCES = \
+    src/ucs/algorithm/crc.c \
+    src/ucs/async/async.c \
+    src/ucs/async/async.h \
+    src/ucs/async/handler.c \
     src/ucs/config/bounded_types.c \
     src/ucs/config/bounded_types.h \
     src/ucs/config/global_config.h \
@@ -64,20 +63,6 @@ libweft_ucs_la_SOURCES += \
     src/ucs/config/table.h \
     src/ucs/config/unused.c \
     src/ucs/config/unused.h \
-    src/ucs/datastruct/string_buffer.c \
-    src/ucs/debug/assert.h \
-    src/ucs/debug/log.c \
-    src/ucs/debug/log.h \
-    src/ucs/debug/memtrack.c \
-    src/ucs/memory/memory_type.c \
-    src/ucs/sys/string.c \
-    src/ucs/type/status.c \
-    src/ucs/type/thread_mode.c
-libweft_ucs_la_SOURCES += \
-    src/ucs/algorithm/crc.c \
-    src/ucs/async/async.c \
-    src/ucs/async/async.h \
-    src/ucs/async/handler.c \
     src/ucs/datastruct/callbackq.c \
     src/ucs/datastruct/hash.c \
     src/ucs/datastruct/hash.h \
@@ -89,8 +74,14 @@ libweft_ucs_la_SOURCES += \
     src/ucs/datastruct/mpool.inl \
     src/ucs/datastruct/pgtable.c \
     src/ucs/datastruct/queue.h \
+    src/ucs/datastruct/string_buffer.c \
+    src/ucs/debug/assert.h \
+    src/ucs/debug/log.c \
+    src/ucs/debug/log.h \
+    src/ucs/debug/memtrack.c \
     src/ucs/memory/memfd.c \
     src/ucs/memory/memfd.h \
+    src/ucs/memory/memory_type.c \
     src/ucs/memory/numa.c \
     src/ucs/memory/numa.h \
     src/ucs/profile/profile.c \
@@ -100,24 +91,29 @@ libweft_ucs_la_SOURCES += \
     src/ucs/stats/stats.h \
     src/ucs/stats/trigger.c \
     src/ucs/sys/atomic.h \
+    src/ucs/sys/copy.c \
+    src/ucs/sys/copy.h \
     src/ucs/sys/endian.h \
+    src/ucs/sys/error.c \
+    src/ucs/sys/error.h \
     src/ucs/sys/fd.c \
     src/ucs/sys/fd.h \
     src/ucs/sys/inet.h \
     src/ucs/sys/netdev.c \
     src/ucs/sys/netdev.h \
     src/ucs/sys/sock.c \
+    src/ucs/sys/string.c \
     src/ucs/sys/sys.c \
     src/ucs/sys/sys.h \
+    src/ucs/sys/thread.h \
     src/ucs/sys/unix_sock.c \
     src/ucs/sys/unix_sock.h \
+    src/ucs/sys/usage.c \
+    src/ucs/sys/usage.h \
     src/ucs/time/time.h \
     src/ucs/type/class.c \
-    src/ucs/type/spinlock.c
-
-libweft_ucs_la_SOURCES += \
-    src/ucs/sys/usage.c \
-    src/ucs/sys/usage.h
+    src/ucs/type/spinlock.c \
+    src/ucs/type/status.c \
+    src/ucs/type/thread_mode.c
 
 EXTRA_DIST += config/ucx.conf
-libweft_ucs_la_SOURCES += src/ucs/sys/copy.c src/ucs/sys/copy.h

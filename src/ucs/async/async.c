@@ -12,10 +12,10 @@
 #include <ucs/sys/atomic.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
+#include <ucs/sys/thread.h>
 
 #include <errno.h>
 #include <pthread.h>
-#include <signal.h>
 #include <stdlib.h>
 #include <sys/timerfd.h>
 
@@ -237,25 +237,6 @@ static void *ucs_async_thread_main(void *arg)
     return NULL;
 }
 
-/* The program's signals must go to its own threads. Faults stay open, as a
- * blocked one would kill the process without running its handler. */
-static int ucs_async_thread_spawn(ucs_async_thread_t *thread)
-{
-    sigset_t blocked, saved;
-    int      err;
-
-    sigfillset(&blocked);
-    sigdelset(&blocked, SIGSEGV);
-    sigdelset(&blocked, SIGBUS);
-    sigdelset(&blocked, SIGILL);
-    sigdelset(&blocked, SIGFPE);
-
-    pthread_sigmask(SIG_SETMASK, &blocked, &saved);
-    err = pthread_create(&thread->id, NULL, ucs_async_thread_main, thread);
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
-    return err;
-}
-
 /* Called with the service lock. Returns 0 or an errno value. */
 static int ucs_async_thread_start(void)
 {
@@ -273,7 +254,7 @@ static int ucs_async_thread_start(void)
         (epoll_ctl(thread->epoll_fd, EPOLL_CTL_ADD, thread->alarm_fd, &event) < 0)) {
         err = errno;
     } else {
-        err = ucs_async_thread_spawn(thread);
+        err = ucs_thread_start(&thread->id, ucs_async_thread_main, thread);
     }
 
     if (err != 0) {

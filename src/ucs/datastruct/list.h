@@ -106,7 +106,6 @@ static inline void ucs_list_splice_tail(ucs_list_link_t *head, ucs_list_link_t *
     }
 }
 
-/* Walks the whole list. */
 /* Makes `head`, which need not be initialized, the list of all that `other` held. */
 static inline void ucs_list_move_all(ucs_list_link_t *head, ucs_list_link_t *other)
 {
@@ -115,6 +114,7 @@ static inline void ucs_list_move_all(ucs_list_link_t *head, ucs_list_link_t *oth
     ucs_list_head_init(other);
 }
 
+/* Walks the whole list. */
 static inline unsigned long ucs_list_length(ucs_list_link_t *head)
 {
     const ucs_list_link_t *link;

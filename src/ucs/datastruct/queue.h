@@ -18,10 +18,6 @@ typedef struct ucs_queue_head {
     ucs_queue_elem_t **ptail; /* the link that holds the terminating NULL */
 } ucs_queue_head_t;
 
-/* Visits each ucs_queue_elem_t, oldest first. Leave the loop after removing one. */
-#define ucs_queue_for_each(_elem, _queue) \
-    for ((_elem) = (_queue)->head; (_elem) != NULL; (_elem) = (_elem)->next)
-
 static inline void ucs_queue_init(ucs_queue_head_t *queue)
 {
     queue->head  = NULL;
@@ -81,20 +77,6 @@ static inline void ucs_queue_splice(ucs_queue_head_t *dst, ucs_queue_head_t *src
         dst->ptail  = src->ptail;
         ucs_queue_init(src);
     }
-}
-
-/* Returns whether elem was in the queue. Takes linear time. */
-static inline int ucs_queue_remove(ucs_queue_head_t *queue, ucs_queue_elem_t *elem)
-{
-    ucs_queue_elem_t **link;
-
-    for (link = &queue->head; *link != NULL; link = &(*link)->next) {
-        if (*link == elem) {
-            ucs_queue_unlink(queue, link);
-            return 1;
-        }
-    }
-    return 0;
 }
 
 END_C_DECLS

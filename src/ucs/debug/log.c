@@ -6,6 +6,7 @@
 
 #include <ucs/config/global_config.h>
 #include <ucs/datastruct/string_buffer.h>
+#include <ucs/sys/fd.h>
 #include <ucs/sys/string.h>
 
 #include <errno.h>
@@ -99,16 +100,7 @@ static void ucs_log_compose(ucs_log_record_t record, const char *file, unsigned 
 /* Returns whether all of the text was written. */
 static int ucs_log_write(int fd, const char *text)
 {
-    while (*text != '\0') {
-        ssize_t written = write(fd, text, strlen(text));
-
-        if (written > 0) {
-            text += written;
-        } else if ((written == 0) || (errno != EINTR)) {
-            return 0;
-        }
-    }
-    return 1;
+    return ucs_fd_write(fd, text, strlen(text)) == 0;
 }
 
 static void ucs_log_report_file_error(const char *path)

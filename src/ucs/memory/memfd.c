@@ -24,9 +24,8 @@ ucs_status_t ucs_memfd_create(const char *name, size_t size, int *fd_p)
     return UCS_OK;
 }
 
-ucs_status_t ucs_memfd_map(int fd, size_t size, void *fixed_or_null, void **addr_p)
+ucs_status_t ucs_memfd_map(int fd, size_t size, void **addr_p)
 {
-    int         flags = MAP_SHARED | ((fixed_or_null != NULL) ? MAP_FIXED_NOREPLACE : 0);
     int         seals = fcntl(fd, F_GET_SEALS);
     struct stat info;
     void       *addr;
@@ -38,16 +37,9 @@ ucs_status_t ucs_memfd_map(int fd, size_t size, void *fixed_or_null, void **addr
         return UCS_ERR_INVALID_PARAM;
     }
 
-    addr = mmap(fixed_or_null, size, PROT_READ | PROT_WRITE, flags, fd, 0);
+    addr = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0);
     if (addr == MAP_FAILED) {
         return ucs_sys_error(errno);
-    }
-
-    /* Before Linux 4.17 the address is only a hint. */
-    if ((fixed_or_null != NULL) && (addr != fixed_or_null)) {
-        munmap(addr, size);
-        errno = EEXIST;
-        return UCS_ERR_ALREADY_EXISTS;
     }
 
     *addr_p = addr;

@@ -14,9 +14,8 @@ BEGIN_C_DECLS
 ucs_status_t ucs_memfd_create(const char *name, size_t size, int *fd_p);
 
 /* Maps the first size bytes, shared and writable. Release with munmap().
- * UCS_ERR_INVALID_PARAM: fd is too small or could shrink, so access might fault.
- * UCS_ERR_ALREADY_EXISTS: something is mapped at the fixed address; it is kept. */
-ucs_status_t ucs_memfd_map(int fd, size_t size, void *fixed_or_null, void **addr_p);
+ * UCS_ERR_INVALID_PARAM: fd is too small or could shrink, so access might fault. */
+ucs_status_t ucs_memfd_map(int fd, size_t size, void **addr_p);
 
 END_C_DECLS
 

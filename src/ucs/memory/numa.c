@@ -4,7 +4,7 @@
 #ifdef HAVE_NUMA
 
 #include <ucs/debug/log.h>
-#include <ucs/sys/fd.h>
+#include <ucs/sys/error.h>
 
 #include <errno.h>
 #include <limits.h>

@@ -117,23 +117,8 @@ static void ucs_stats_format(ucs_string_buffer_t *report, const char *trigger)
     ucs_stats_unlock_tree();
 }
 
-/* In one write where the kernel allows, so that ranks can share a file. */
-static int ucs_stats_write_fd(int fd, const char *text, size_t length)
-{
-    while (length > 0) {
-        ssize_t count = write(fd, text, length);
-
-        if (count >= 0) {
-            text += count;
-            length -= count;
-        } else if (errno != EINTR) {
-            return errno;
-        }
-    }
-    return 0;
-}
-
-/* Returns 0 or an errno value. A stream is used if there is one, else the path. */
+/* In one write, so that ranks can share a file. A stream is used if there is one, else the path.
+ * Returns 0 or an errno value. */
 static int ucs_stats_write_to(FILE *stream, const char *path, const ucs_string_buffer_t *report)
 {
     const char *text   = ucs_string_buffer_cstr(report);
@@ -146,11 +131,11 @@ static int ucs_stats_write_to(FILE *stream, const char *path, const ucs_string_b
 
     if (stream != NULL) {
         fflush(stream); /* the program's own output comes first */
-        return ucs_stats_write_fd(fileno(stream), text, length);
+        return ucs_fd_write(fileno(stream), text, length);
     }
 
     fd  = ucs_fd_own(open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-    err = (fd < 0) ? errno : ucs_stats_write_fd(fd, text, length);
+    err = (fd < 0) ? errno : ucs_fd_write(fd, text, length);
     ucs_fd_close(&fd);
     return err;
 }
@@ -186,9 +171,4 @@ ucs_status_t ucs_stats_report(const char *dest, const char *trigger)
         return ucs_sys_error(err);
     }
     return UCS_OK;
-}
-
-ucs_status_t ucs_stats_write(const char *dest)
-{
-    return ucs_stats_report(dest, "call");
 }

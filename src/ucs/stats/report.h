@@ -36,7 +36,8 @@ void                     ucs_stats_unlock_tree(void);
 /* Under the lock. */
 ucs_stats_counter_t ucs_stats_group_total(const ucs_stats_group_t *group, unsigned index);
 
-/* ucs_stats_write(), with a word for the occasion. */
+/* Appends the report to "stdout", "stderr" or "file:PATH", in which %p is the process id and %h the
+ * host name. `trigger` is a word for the occasion. Warns if it cannot. */
 ucs_status_t ucs_stats_report(const char *dest, const char *trigger);
 
 /* Sets up what UCX_STATS_TRIGGER asks for, once in a process and again in a forked child. */

@@ -39,10 +39,6 @@ void ucs_stats_node_destroy(ucs_stats_node_t *node);
 /* A counter as the report has it: with those of the node's namesakes, and what children share. */
 ucs_stats_counter_t ucs_stats_total(const ucs_stats_node_t *node, unsigned index);
 
-/* Appends the report to "stdout", "stderr" or "file:PATH", in which %p is the
- * process id and %h the host name. Warns if it cannot. */
-ucs_status_t ucs_stats_write(const char *dest);
-
 static inline ucs_stats_counter_t ucs_stats_get(const ucs_stats_node_t *node, unsigned index)
 {
     return ucs_load_relaxed(&node->counters[index]);

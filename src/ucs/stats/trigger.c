@@ -5,7 +5,8 @@
 
 #include <ucs/config/global_config.h>
 #include <ucs/debug/log.h>
-#include <ucs/sys/fd.h>
+#include <ucs/sys/error.h>
+#include <ucs/sys/thread.h>
 #include <ucs/time/time.h>
 
 #include <errno.h>
@@ -80,14 +81,8 @@ static void *ucs_stats_thread_main(void *arg)
 
 static void ucs_stats_thread_start(const ucs_global_config_t *config)
 {
-    sigset_t  all, saved;
     pthread_t thread;
-    int       error;
-
-    sigfillset(&all);
-    pthread_sigmask(SIG_SETMASK, &all, &saved);
-    error = pthread_create(&thread, NULL, ucs_stats_thread_main, (void *)config);
-    pthread_sigmask(SIG_SETMASK, &saved, NULL);
+    int       error = ucs_thread_start(&thread, ucs_stats_thread_main, (void *)config);
 
     if (error == 0) {
         pthread_detach(thread);

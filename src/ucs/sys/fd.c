@@ -1,4 +1,4 @@
-/* The registry of owned descriptors, one byte for each number, and errno's meanings. */
+/* The registry of owned descriptors, one byte for each number. */
 #include <ucs/sys/fd.h>
 
 #include <ucs/sys/math.h>
@@ -6,7 +6,6 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <unistd.h>
@@ -125,71 +124,15 @@ unsigned ucs_fork_generation(void)
     return ucs_fds.generation;
 }
 
-ucs_status_t ucs_sys_error(int err)
+int ucs_fd_write(int fd, const void *bytes, size_t length)
 {
-    switch (err) {
-    case ENOMEM:
-    case ENOBUFS:
-        return UCS_ERR_NO_MEMORY;
-    case EMFILE:
-    case ENFILE:
-    case ENOSPC:
-    case ETOOMANYREFS:
-        return UCS_ERR_EXCEEDS_LIMIT;
-    case EAGAIN:
-        return UCS_ERR_NO_RESOURCE;
-    case EINVAL:
-    case EBADF:
-        return UCS_ERR_INVALID_PARAM;
-    case EFAULT:
-    case EADDRNOTAVAIL:
-    case ENAMETOOLONG:
-        return UCS_ERR_INVALID_ADDR;
-    case EADDRINUSE:
-    case EBUSY:
-        return UCS_ERR_BUSY;
-    case EEXIST:
-        return UCS_ERR_ALREADY_EXISTS;
-    case ENOENT:
-        return UCS_ERR_NO_ELEM;
-    case ENODEV:
-        return UCS_ERR_NO_DEVICE;
-    case ENOSYS:
-    case EOPNOTSUPP:
-    case EAFNOSUPPORT:
-    case EPROTONOSUPPORT:
-        return UCS_ERR_UNSUPPORTED;
-    case ECONNREFUSED:
-    case EHOSTUNREACH:
-    case EHOSTDOWN:
-    case ENETUNREACH:
-    case ENETDOWN:
-        return UCS_ERR_UNREACHABLE;
-    case ECONNRESET:
-    case ECONNABORTED:
-    case EPIPE:
-        return UCS_ERR_CONNECTION_RESET;
-    case ENOTCONN:
-        return UCS_ERR_NOT_CONNECTED;
-    case ETIMEDOUT:
-        return UCS_ERR_TIMED_OUT;
-    default:
-        return UCS_ERR_IO_ERROR;
+    for (size_t done = 0; done < length;) {
+        ssize_t count = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, length - done));
+
+        if (count <= 0) {
+            return (count < 0) ? errno : EIO;
+        }
+        done += count;
     }
-}
-
-const char *ucs_sys_strerror(int err)
-{
-    static __thread char text[160];
-    const char          *remedy = "";
-    char                 scratch[80];
-
-    if ((err == EMFILE) || (err == ETOOMANYREFS)) {
-        remedy = " (raise the limit with 'ulimit -n')";
-    } else if (err == ENFILE) {
-        remedy = " (raise fs.file-max with sysctl, and check 'ulimit -n')";
-    }
-
-    snprintf(text, sizeof(text), "%s%s", strerror_r(err, scratch, sizeof(scratch)), remedy);
-    return text;
+    return 0;
 }

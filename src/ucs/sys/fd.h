@@ -1,4 +1,4 @@
-/* Ownership of descriptors, and the errors of system calls. Thread-safe.
+/* Ownership of descriptors. Thread-safe.
  *
  * A copy of a socket in a forked child would hide its parent's death from the
  * peer, so every descriptor that Weft holds is registered here, and is closed by
@@ -6,8 +6,7 @@
 #ifndef UCS_SYS_FD_H
 #define UCS_SYS_FD_H
 
-#include <ucs/sys/compiler_def.h>
-#include <ucs/type/status.h>
+#include <ucs/sys/error.h>
 
 BEGIN_C_DECLS
 
@@ -24,12 +23,8 @@ void ucs_fd_close(int *fd_p);
 /* Differs in a forked child, so an object that stores it can tell that it was inherited. */
 unsigned ucs_fork_generation(void);
 
-/* The status for an errno value; UCS_ERR_IO_ERROR where none is closer. */
-ucs_status_t ucs_sys_error(int err);
-
-/* Describes an errno value, with the remedy where there is one. The text lasts
- * until the calling thread's next call. */
-const char *ucs_sys_strerror(int err);
+/* Writes all of the bytes, in one call where the kernel allows. Returns 0 or an errno value. */
+int ucs_fd_write(int fd, const void *bytes, size_t length);
 
 END_C_DECLS
 

@@ -44,12 +44,7 @@ static ucs_status_t ucs_unix_fail(int err, ucs_status_t status)
     return status;
 }
 
-static int ucs_unix_socket(void)
-{
-    return ucs_fd_own(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-}
-
-ucs_status_t ucs_unix_listen(const char *folder, const char *name, int *fd_p)
+static ucs_status_t ucs_unix_open(const char *folder, const char *name, int is_listener, int *fd_p)
 {
     struct sockaddr_un addr;
     socklen_t          length = ucs_unix_address(folder, name, &addr);
@@ -60,14 +55,21 @@ ucs_status_t ucs_unix_listen(const char *folder, const char *name, int *fd_p)
     }
 
     /* The kernel lowers the backlog to net.core.somaxconn. */
-    fd = ucs_unix_socket();
-    if ((fd < 0) || (bind(fd, (struct sockaddr *)&addr, length) < 0) || (listen(fd, INT_MAX) < 0)) {
+    fd = ucs_fd_own(socket(AF_UNIX, SOCK_SEQPACKET | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+    if ((fd < 0) ||
+        (is_listener ? (bind(fd, (struct sockaddr *)&addr, length) || listen(fd, INT_MAX))
+                     : connect(fd, (struct sockaddr *)&addr, length))) {
         ucs_fd_close(&fd);
         return ucs_sys_error(errno);
     }
 
     *fd_p = fd;
     return UCS_OK;
+}
+
+ucs_status_t ucs_unix_listen(const char *folder, const char *name, int *fd_p)
+{
+    return ucs_unix_open(folder, name, 1, fd_p);
 }
 
 void ucs_unix_unlink(const char *folder, const char *name)
@@ -81,22 +83,9 @@ void ucs_unix_unlink(const char *folder, const char *name)
 
 ucs_status_t ucs_unix_connect(const char *folder, const char *name, int *fd_p)
 {
-    struct sockaddr_un addr;
-    socklen_t          length = ucs_unix_address(folder, name, &addr);
-    int                fd;
+    ucs_status_t status = ucs_unix_open(folder, name, 0, fd_p);
 
-    if (length == 0) {
-        return ucs_unix_fail(ENAMETOOLONG, UCS_ERR_INVALID_ADDR);
-    }
-
-    fd = ucs_unix_socket();
-    if ((fd < 0) || (connect(fd, (struct sockaddr *)&addr, length) < 0)) {
-        ucs_fd_close(&fd);
-        return (errno == ENOENT) ? UCS_ERR_UNREACHABLE : ucs_sys_error(errno);
-    }
-
-    *fd_p = fd;
-    return UCS_OK;
+    return (status == UCS_ERR_NO_ELEM) ? UCS_ERR_UNREACHABLE : status;
 }
 
 ucs_status_t ucs_unix_accept(int listen_fd, int *fd_p)

@@ -32,7 +32,7 @@ int uct_shm_is_same_user(int fd, pid_t *pid_p)
 
 ucs_status_t uct_shm_map(int fd, size_t size, void **address_p)
 {
-    ucs_status_t status = ucs_memfd_map(fd, size, NULL, address_p);
+    ucs_status_t status = ucs_memfd_map(fd, size, address_p);
 
     if (status == UCS_OK) {
         /* A child that used its parent's links would corrupt them. */

@@ -290,7 +290,7 @@ static ucs_status_t uct_shm_segment_fetch(int socket_fd, const uint8_t *key, uct
 
     if ((ucs_unix_recv(socket_fd, &byte, 1, &length, fds, &num_fds) == UCS_OK) && (num_fds == 1)) {
         mapping->length = ucs_load_le64(key + UCT_SHM_KEY_LENGTH);
-        status          = ucs_memfd_map(fds[0], mapping->length, NULL, &mapping->address);
+        status          = ucs_memfd_map(fds[0], mapping->length, &mapping->address);
     }
     while (num_fds > 0) {
         ucs_fd_close(&fds[--num_fds]);

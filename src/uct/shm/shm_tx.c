@@ -172,7 +172,6 @@ static UCS_F_NOINLINE int uct_shm_has_free_chunk(uct_shm_iface_t *iface)
 
 static UCS_F_NOINLINE void *uct_shm_reserve_any(uct_shm_link_t *link, size_t size)
 {
-
     if ((size > UCT_SHM_MAX_INLINE) && uct_shm_has_free_chunk(uct_shm_iface_of(link))) {
         return uct_shm_reserve_chunk(link);
     }

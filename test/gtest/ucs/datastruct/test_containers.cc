@@ -30,8 +30,7 @@ TEST(queue, keeps_order_through_splices_and_removals)
     ucs_queue_push(&other, &elems[3]);
     ucs_queue_splice(&queue, &other);
     EXPECT_TRUE(ucs_queue_is_empty(&other));
-    EXPECT_TRUE(ucs_queue_remove(&queue, &elems[3]));
-    EXPECT_FALSE(ucs_queue_remove(&queue, &elems[3]));
+    EXPECT_EQ(&elems[3], ucs_queue_unlink(&queue, &elems[2].next));
     ucs_queue_push(&queue, &elems[4]);
 
     for (int i : {0, 1, 2, 4}) {

@@ -2,7 +2,7 @@
 #include "ucs/services.h"
 
 #include <ucs/config/global_opts.h>
-#include <ucs/stats/stats.h>
+#include <ucs/stats/report.h>
 #include <ucs/sys/sys.h>
 
 #include <algorithm>
@@ -50,7 +50,7 @@ class stats : public testing::Test
     std::string report()
     {
         unlink(path.c_str());
-        EXPECT_EQ(UCS_OK, ucs_stats_write(("file:" + path).c_str()));
+        EXPECT_EQ(UCS_OK, ucs_stats_report(("file:" + path).c_str(), "call"));
         return body(contents(path));
     }
 
@@ -133,7 +133,7 @@ TEST_F(stats, a_file_name_expands_to_the_host_and_process)
         std::string file = path + "-" + ucs_get_host_name() + "-" + std::to_string(getpid());
 
         node("a", 1);
-        EXPECT_EQ(UCS_OK, ucs_stats_write(("file:" + path + "-%h-%p").c_str()));
+        EXPECT_EQ(UCS_OK, ucs_stats_report(("file:" + path + "-%h-%p").c_str(), "call"));
         EXPECT_EQ("\"iface a\": {tx_bytes: 1, rx_bytes: 2}\n", body(contents(file)));
         unlink(file.c_str());
     }));
@@ -143,8 +143,8 @@ TEST_F(stats, a_bad_destination_is_explained)
 {
     ucs_stats_node_t *live = node("a", 1);
 
-    EXPECT_TRUE(logs("stdout, stderr or file:PATH", [] { ucs_stats_write("nowhere"); }));
-    EXPECT_TRUE(logs("Not a directory", [] { ucs_stats_write("file:/dev/null/stats"); }));
+    EXPECT_TRUE(logs("stdout, stderr or file:PATH", [] { ucs_stats_report("nowhere", "call"); }));
+    EXPECT_TRUE(logs("Not a directory", [] { ucs_stats_report("file:/dev/null/stats", "call"); }));
     ucs_stats_node_destroy(live);
 }
 

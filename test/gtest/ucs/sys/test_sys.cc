@@ -170,7 +170,7 @@ TEST(netdev, names_the_holder_of_local_addresses_only)
     EXPECT_EQ(UCS_ERR_NO_DEVICE, ucs_netdev_name_of((sockaddr *)&addr, name, sizeof(name)));
 }
 
-TEST(memfd, is_shared_sealed_and_never_mapped_over_something)
+TEST(memfd, is_shared_and_sealed)
 {
     size_t size = ucs_get_page_size();
     void  *first, *second;
@@ -178,15 +178,13 @@ TEST(memfd, is_shared_sealed_and_never_mapped_over_something)
 
     ASSERT_EQ(UCS_OK, ucs_memfd_create("test", size, &fd));
     EXPECT_EQ(-1, ftruncate(fd, 0));
-    EXPECT_EQ(UCS_ERR_INVALID_PARAM, ucs_memfd_map(fd, size + 1, nullptr, &first));
-    ASSERT_EQ(UCS_OK, ucs_memfd_map(fd, size, nullptr, &first));
-    EXPECT_EQ(UCS_ERR_ALREADY_EXISTS, ucs_memfd_map(fd, size, first, &second));
+    EXPECT_EQ(UCS_ERR_INVALID_PARAM, ucs_memfd_map(fd, size + 1, &first));
+    ASSERT_EQ(UCS_OK, ucs_memfd_map(fd, size, &first));
+    ASSERT_EQ(UCS_OK, ucs_memfd_map(fd, size, &second));
 
     ucs_numa_prefer_local(first, size);
     strcpy((char *)first, "shared");
     munmap(first, size);
-    ASSERT_EQ(UCS_OK, ucs_memfd_map(fd, size, first, &second));
-    EXPECT_EQ(first, second);
     EXPECT_STREQ("shared", (char *)second);
     munmap(second, size);
     ucs_fd_close(&fd);
@@ -198,7 +196,7 @@ TEST(memfd, refuses_to_map_a_file_that_could_shrink)
     void *addr;
 
     ASSERT_EQ(0, ftruncate(fd, 4096));
-    EXPECT_EQ(UCS_ERR_INVALID_PARAM, ucs_memfd_map(fd, 4096, nullptr, &addr));
+    EXPECT_EQ(UCS_ERR_INVALID_PARAM, ucs_memfd_map(fd, 4096, &addr));
     close(fd);
 }
 
