@@ -101,9 +101,7 @@ ucs_status_t uct_cm_open(uct_component_h component, uct_worker_h worker,
 
 void uct_cm_close(uct_cm_h cm)
 {
-    ucs_async_context_t *async = cm->async;
-
-    ucs_async_lock(async);
+    ucs_async_lock(cm->async);
 
     /* Left alone, they would go on calling back through a manager that is gone. */
     if (!ucs_list_is_empty(&cm->listeners) || !ucs_list_is_empty(&cm->eps)) {
@@ -117,9 +115,10 @@ void uct_cm_close(uct_cm_h cm)
     while (!ucs_list_is_empty(&cm->eps)) {
         cm->iface.ops.ep_destroy(&ucs_list_head(&cm->eps, uct_cm_ep_t, list)->super);
     }
+    ucs_async_unlock(cm->async);
 
+    /* This may wait, and with the lock would hold up the service thread, and so every worker. */
     cm->cls->cm_delete(cm);
-    ucs_async_unlock(async);
 }
 
 ucs_status_t uct_cm_query(uct_cm_h cm, uct_cm_attr_t *cm_attr)

@@ -1,8 +1,9 @@
 /* The base classes of connection managers: manager, listener and endpoint. They check parameters,
  * keep the state and call the user, so a derived manager only carries messages.
  *
- * The worker's async lock guards everything, and is held around each operation of a derived class.
- * Callbacks run under it on the service thread, and may destroy any of these objects. */
+ * The worker's async lock guards everything, and is held around each operation of a derived class
+ * but cm_new and cm_delete. Callbacks run under it on the service thread, and may destroy any of
+ * these objects. */
 #ifndef UCT_CM_H
 #define UCT_CM_H
 
@@ -69,6 +70,8 @@ struct uct_cm_class {
 
     ucs_status_t (*cm_new)(const uct_component_t *component, uct_worker_h worker,
                            const uct_cm_config_t *config, uct_cm_t **cm_p);
+
+    /* Its listeners and endpoints are gone. It may wait briefly for what they sent to arrive. */
     void (*cm_delete)(uct_cm_t *cm);
 
     ucs_status_t (*listener_new)(uct_cm_t *cm, const struct sockaddr_storage *address,

@@ -1,5 +1,5 @@
 /* The UDP connection manager's classes: they turn the news in a mailbox into events. Everything
- * here runs under the worker's async lock. */
+ * here but a manager's init and cleanup runs under the worker's async lock. */
 #include "udp_cm.h"
 
 #include <uct/base/cm_ip.h>

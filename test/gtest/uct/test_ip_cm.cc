@@ -138,6 +138,39 @@ TEST_P(ip_cm, a_server_on_any_address_is_met_at_the_one_that_was_dialled)
 
 CM_TEST_OVER(ip_cm, "tcp", "udp");
 
+class closing_cm : public ip_cm
+{
+};
+
+TEST_P(closing_cm, waits_for_the_network_without_holding_up_the_service_thread)
+{
+    isolated([this] {
+        set_loopback(true);
+        side &client = connect_pair(listen()).first;
+
+        set_loopback(false);
+        EXPECT_EQ(UCS_OK, uct_ep_disconnect(client.ep, 0));
+
+        /* The mailbox's descriptor is closed before the wait, and the sockets by its end. */
+        ucs_async_context_t *async    = cm->async;
+        const long           with_all = count_fds();
+        std::thread          meanwhile([&] {
+            for (int i = 0; (i < 10000) && (count_fds() == with_all); ++i) {
+                usleep(1000);
+            }
+            ucs_async_lock(async);
+            EXPECT_GT(count_fds(), num_fds) << "the lock was held until the wait was over";
+            ucs_async_unlock(async);
+            set_loopback(true);
+        });
+
+        close_all();
+        meanwhile.join();
+    });
+}
+
+CM_TEST_OVER(closing_cm, "udp");
+
 class udp_cm : public fixture
 {
   protected:
