@@ -84,6 +84,7 @@ static void uct_simple_link_hold(uct_simple_link_t *link)
     ucs_async_context_t *async = link->super.iface->worker->async;
 
     link->is_held = 1;
+    ++link->super.held_until;
     uct_simple_link_watch(link, EPOLLIN | EPOLLOUT);
     if (link->error != 0) {
         uct_simple_link_make_due(link);
@@ -118,6 +119,21 @@ static ucs_status_t uct_simple_link_commit(uct_link_t *base, uint8_t type, size_
 
     uct_simple_link_hold(link);
     return UCS_INPROGRESS;
+}
+
+/* Positions count the frames that were held. The service thread may send one, and its answer come,
+ * in the middle of a progress call. */
+static uint64_t uct_simple_link_tell_left(uct_link_t *base)
+{
+    uct_simple_link_t *link     = uct_simple_link(base);
+    uint64_t           position = base->held_until;
+
+    if (link->is_held) {
+        ucs_async_lock(base->iface->worker->async);
+        position -= (link->held != 0);
+        ucs_async_unlock(base->iface->worker->async);
+    }
+    return position;
 }
 
 static unsigned uct_simple_link_unblock(uct_simple_link_t *link)
@@ -356,13 +372,14 @@ static void uct_simple_link_destroy(uct_link_t *base)
     free(base);
 }
 
-static const uct_link_ops_t uct_simple_link_ops = {.reserve = uct_simple_link_reserve,
-                                                   .commit  = uct_simple_link_commit,
-                                                   .greet   = uct_simple_link_greet,
-                                                   .meet    = uct_simple_link_meet,
-                                                   .start   = uct_simple_link_start,
-                                                   .stop    = uct_simple_link_stop,
-                                                   .destroy = uct_simple_link_destroy};
+static const uct_link_ops_t uct_simple_link_ops = {.reserve   = uct_simple_link_reserve,
+                                                   .commit    = uct_simple_link_commit,
+                                                   .tell_left = uct_simple_link_tell_left,
+                                                   .greet     = uct_simple_link_greet,
+                                                   .meet      = uct_simple_link_meet,
+                                                   .start     = uct_simple_link_start,
+                                                   .stop      = uct_simple_link_stop,
+                                                   .destroy   = uct_simple_link_destroy};
 
 uct_link_t *uct_simple_link_new(uct_link_iface_t *iface)
 {
