@@ -1,11 +1,13 @@
 /* Creates workers and runs the tasks posted to them. */
 #include "worker.h"
 
+#include <ucs/datastruct/callbackq_compat.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/atomic.h>
 #include <ucs/sys/fd.h>
 
 #include <errno.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
@@ -163,18 +165,37 @@ void uct_worker_destroy(uct_worker_h handle)
     free(worker);
 }
 
+/* The queue knows a one-shot by a key. That is its id here, from below those that the queue gives.
+ */
+static uct_worker_cb_id_t uct_worker_new_oneshot_id(void)
+{
+    static unsigned count;
+
+    return UCS_CALLBACKQ_ID_NULL - 1 -
+           (int)(__atomic_fetch_add(&count, 1, __ATOMIC_RELAXED) % INT_MAX);
+}
+
 void uct_worker_progress_register_safe(uct_worker_h worker, ucs_callback_t func, void *arg,
                                        unsigned flags, uct_worker_cb_id_t *id_p)
 {
-    if (*id_p == UCS_CALLBACKQ_ID_NULL) {
+    if (*id_p != UCS_CALLBACKQ_ID_NULL) {
+        return;
+    }
+
+    if (flags & UCS_CALLBACKQ_FLAG_ONESHOT) {
+        *id_p = uct_worker_new_oneshot_id();
+        ucs_callbackq_add_oneshot(&worker->progress_q, (void *)(intptr_t)*id_p, func, arg);
+    } else {
         *id_p = ucs_callbackq_add_safe(&worker->progress_q, func, arg);
     }
 }
 
 void uct_worker_progress_unregister_safe(uct_worker_h worker, uct_worker_cb_id_t *id_p)
 {
-    if (*id_p != UCS_CALLBACKQ_ID_NULL) {
+    if (*id_p < UCS_CALLBACKQ_ID_NULL) {
+        ucs_callbackq_remove_oneshot(&worker->progress_q, (void *)(intptr_t)*id_p, NULL, NULL);
+    } else if (*id_p != UCS_CALLBACKQ_ID_NULL) {
         ucs_callbackq_remove_safe(&worker->progress_q, *id_p);
-        *id_p = UCS_CALLBACKQ_ID_NULL;
     }
+    *id_p = UCS_CALLBACKQ_ID_NULL;
 }

@@ -1,6 +1,7 @@
 /* Components, configs, memory domains, allocation and keys, through the public API. */
 #include "transport.h"
 
+#include <ucs/datastruct/callbackq_compat.h>
 #include <ucs/sys/sys.h>
 
 #include <sys/mman.h>
@@ -192,5 +193,28 @@ TEST_P(uct_md_api, impossible_allocations_are_explained)
 }
 
 UCT_TEST_EVERY_TRANSPORT(uct_md_api);
+
+TEST(uct_worker, a_one_shot_callback_runs_once_unless_it_is_unregistered)
+{
+    const unsigned     flags[] = {0, UCS_CALLBACKQ_FLAG_ONESHOT, UCS_CALLBACKQ_FLAG_ONESHOT};
+    unsigned           calls[] = {0, 0, 0};
+    uct_worker_cb_id_t ids[3];
+    uct_worker_h       worker;
+
+    ASSERT_EQ(UCS_OK, uct_worker_create(nullptr, UCS_THREAD_MODE_SINGLE, &worker));
+    for (int i = 0; i < 3; ++i) {
+        ids[i] = UCS_CALLBACKQ_ID_NULL;
+        uct_worker_progress_register_safe(
+            worker, [](void *count) { return ++*(unsigned *)count; }, &calls[i], flags[i], &ids[i]);
+    }
+
+    uct_worker_progress_unregister_safe(worker, &ids[2]);
+    uct_worker_progress(worker);
+    uct_worker_progress(worker);
+    uct_worker_progress_unregister_safe(worker, &ids[1]);
+    uct_worker_progress(worker);
+    EXPECT_EQ((std::vector<unsigned>{3, 1, 0}), std::vector<unsigned>(calls, calls + 3));
+    uct_worker_destroy(worker);
+}
 
 } // namespace
