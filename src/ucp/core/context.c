@@ -1,6 +1,8 @@
 /* Selects a context's resources by UCX_TLS and the lists of devices. */
 #include "context.h"
 
+#include <uct/base/cm.h>
+#include <ucs/config/unused.h>
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
@@ -153,6 +155,26 @@ static void ucp_context_warn_missing(const ucp_context_t *context, const char *v
     }
 }
 
+static void ucp_context_warn_missing_manager(const ucp_config_t *config, const char *word)
+{
+    int is_known =
+        !strcasecmp(word, "auto") || !strcmp(word, "*") || ucs_config_is_ucx_manager(word);
+    UCS_STRING_BUFFER_ONSTACK(seen, 256);
+
+    for (unsigned i = 0; i < config->num_transports; ++i) {
+        const uct_cm_class_t *manager = config->transports[i].component->cm_class;
+
+        if (manager != NULL) {
+            is_known |= !strcasecmp(word, manager->name);
+            ucs_string_buffer_appendf(&seen, " %s", manager->name);
+        }
+    }
+    if (!is_known) {
+        ucs_warn("UCX_SOCKADDR_TLS_PRIORITY names '%s', which is not available; this host has:%s",
+                 word, ucs_string_buffer_cstr(&seen));
+    }
+}
+
 static ucs_status_t ucp_context_select(ucp_context_t *context)
 {
     const ucp_settings_t *settings = context->config.settings;
@@ -170,6 +192,9 @@ static ucs_status_t ucp_context_select(ucp_context_t *context)
                                  ucp_context_knows_transport, ucs_string_buffer_cstr(&seen));
         ucp_context_warn_missing(context, "UCX_NET_DEVICES", &settings->net_devices,
                                  ucp_context_has_net_device, ucs_string_buffer_cstr(&seen));
+        for (unsigned i = 0; i < settings->managers.count; ++i) {
+            ucp_context_warn_missing_manager(&context->config, settings->managers.names[i]);
+        }
     }
     if ((status == UCS_OK) && (context->num_resources == 0)) {
         ucs_error("UCX_TLS and UCX_NET_DEVICES leave nothing to communicate over; allow some of:%s",

@@ -84,6 +84,13 @@ int ucs_config_is_ignored_ucx_name(const char *name)
     return 0;
 }
 
+int ucs_config_is_ucx_manager(const char *word)
+{
+    static const char *managers[] = {"rdmacm", "tcp", "sockcm", NULL};
+
+    return ucs_string_find_in_list(word, managers, 0) >= 0;
+}
+
 /* The edit distance, blind to letter case. `known` is shorter than UCS_CONFIG_NAME_MAX. */
 static size_t ucs_config_name_distance(const char *name, const char *known)
 {

@@ -19,6 +19,9 @@ void ucs_config_warn_unused(const char                                  *env_pre
  * about names that no table knows: the list covers whole families, such as IB_*. */
 int ucs_config_is_ignored_ucx_name(const char *name);
 
+/* Whether a word names one of UCX's connection managers, which scripts list whatever the host. */
+int ucs_config_is_ucx_manager(const char *word);
+
 END_C_DECLS
 
 #endif
