@@ -229,6 +229,33 @@ TEST_P(connection, closed_tells_the_peer_and_fails_its_sends)
     has_no_event(b);
 }
 
+/* The other side may still be choosing a path then. */
+TEST_P(connection, closed_as_soon_as_it_is_made_ends_quietly)
+{
+    for (node *closing : {&a, &b}) {
+        node &other = (closing == &a) ? b : a;
+
+        for (int turns = 0; turns < 3; ++turns) {
+            testing::internal::CaptureStderr();
+            a.ep = open_endpoint(a);
+            ok(dial());
+            b.ep            = accept(b);
+            other.is_paused = true;
+            expect_event(*closing, FI_CONNECTED, &closing->ep->fid);
+            other.is_paused = false;
+            for (int i = 0; i < turns; ++i) {
+                progress();
+            }
+            close(closing->ep);
+
+            expect_event(other, FI_CONNECTED, &other.ep->fid);
+            expect_event(other, FI_SHUTDOWN, &other.ep->fid);
+            std::string log = testing::internal::GetCapturedStderr();
+            require(log.empty(), log);
+        }
+    }
+}
+
 TEST_P(connection, is_made_by_two_threads_that_only_sleep_in_their_event_queues)
 {
     auto sleep = [](node &n) {

@@ -190,7 +190,7 @@ static int ucp_recv_dispatch_notice(ucp_session_t *session, ucp_frame_type_t typ
         ucp_flush_on_fault(session, a, ucp_wire_to_status(b));
         return 1;
     case UCP_NOTICE_HANDLES_ERRORS:
-        session->handles_errors = 1;
+        session->handles_errors = session->is_heard = 1;
         return 1;
     case UCP_NOTICE_CLOSED:
         ucp_ep_on_peer_closed(session, a);

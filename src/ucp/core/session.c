@@ -171,7 +171,7 @@ ucp_session_t *ucp_session_new_private(ucp_worker_t *worker, const uct_peer_t *p
 
     if (session != NULL) {
         /* A client's end must never take its server with it. */
-        session->handles_errors = 1;
+        ucp_session_handle_errors(session);
         ucp_session_set_state(session, UCP_SESSION_CONNECTING);
     }
     return session;
@@ -389,6 +389,14 @@ void ucp_session_end(ucp_session_t *session, ucs_status_t status, const char *re
     ucp_session_schedule(session);
 }
 
+void ucp_session_end_unopened(ucp_session_t *session)
+{
+    char name[UCP_SESSION_NAME_MAX];
+
+    ucs_diag("%s went away while connecting", ucp_session_name(session, name, sizeof(name)));
+    ucp_session_end(session, UCS_ERR_CONNECTION_RESET, "the peer went away while connecting");
+}
+
 void ucp_session_on_closed(uct_link_t *link, ucs_status_t status, const char *reason)
 {
     ucp_session_t *session = ucp_session_of(link);
@@ -400,6 +408,13 @@ void ucp_session_on_closed(uct_link_t *link, ucs_status_t status, const char *re
     }
     if (session->state == UCP_SESSION_RETIRING) {
         ucp_session_retire(session);
+        return;
+    }
+
+    /* Only an end that has opened can say goodbye. */
+    if (ucp_session_is_private(session) && !session->is_heard && !link->said_goodbye &&
+        (status == UCS_ERR_CONNECTION_RESET)) {
+        ucp_session_end_unopened(session);
         return;
     }
 

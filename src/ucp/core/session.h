@@ -112,11 +112,12 @@ struct ucp_session {
     ucs_list_link_t unflushed;
     size_t          refs;           /* endpoints and stored messages */
     int             handles_errors; /* an endpoint at either end has asked to */
-    ucs_status_t    status;         /* why it ended */
-    int             ended_in_order;
-    int             is_deserted; /* private, and its endpoint has been closed */
-    int             owes_retire; /* it had no endpoint, but was busy, when it could have retired */
-    char           *reason;
+    int          is_heard; /* the peer has asked, as the other end of a private one does at once */
+    ucs_status_t status;   /* why it ended */
+    int          ended_in_order;
+    int          is_deserted; /* private, and its endpoint has been closed */
+    int          owes_retire; /* it had no endpoint, but was busy, when it could have retired */
+    char        *reason;
 
     const uct_link_iface_t *iface; /* of its link, once it has had one */
     ucs_stats_node_t       *stats; /* likewise, memory allowing */
@@ -217,6 +218,10 @@ void ucp_session_on_deserted(ucp_session_t *session);
 /* The one way in which a session ends: it completes every bound operation with `status`, and tells
  * the endpoints. */
 void ucp_session_end(ucp_session_t *session, ucs_status_t status, const char *reason);
+
+/* For a private one whose peer has closed or ended before the link was open at both ends. Nothing
+ * tells the two apart, so there is no warning. */
+void ucp_session_end_unopened(ucp_session_t *session);
 
 /* A transfer is lost. Ends the process if the worker's policy says so. */
 void ucp_session_check_loss(const ucp_session_t *session, ucs_status_t status, const char *reason);

@@ -338,7 +338,7 @@ static void ucp_call_await_client(ucp_session_t *session)
     if (now < session->call->give_up_at) {
         ucp_session_schedule_in(session, session->call->give_up_at - now);
     } else if (!ucp_call_has_link_coming(session)) {
-        ucp_session_end(session, UCS_ERR_CONNECTION_RESET, "the peer went away while connecting");
+        ucp_session_end_unopened(session);
     }
 }
 

@@ -203,8 +203,8 @@ static void ucp_dial_give_up(ucp_session_t *session)
     /* A peer that has just been met through a listener has more likely gone than become
      * unreachable. */
     if (was_met && (session->dial->socket.iface != NULL)) {
-        ucs_diag("%s went away while connecting:%s", name, ucs_string_buffer_cstr(&text));
-        ucp_session_end(session, UCS_ERR_CONNECTION_RESET, "the peer went away while connecting");
+        ucs_diag("no path to %s is left:%s", name, ucs_string_buffer_cstr(&text));
+        ucp_session_end_unopened(session);
     } else {
         ucs_error("cannot reach %s; check that it is running, and that UCX_TLS and UCX_NET_DEVICES "
                   "allow a path that works:%s",
