@@ -8,7 +8,8 @@
 
 #include <stdlib.h>
 
-#define UCP_EP_DRAIN_POLL UCS_NSEC_PER_MSEC
+#define UCP_EP_DRAIN_POLL     UCS_NSEC_PER_MSEC
+#define UCP_EP_CLOSE_PATIENCE (10 * UCS_NSEC_PER_SEC)
 
 enum { UCP_EP_DRAIN_LIMIT = 64 }; /* closes that one run of a session finishes */
 
@@ -206,6 +207,43 @@ void ucp_ep_advance_close(ucp_ep_t *ep)
     ucp_ep_try_close(ep);
 }
 
+static void ucp_ep_warn_of_unmatched(const ucp_session_t *session)
+{
+    char            name[UCP_SESSION_NAME_MAX];
+    size_t          count = 0;
+    const ucp_op_t *op;
+
+    ucs_list_for_each (op, &session->waiting, list) {
+        count += (op->state == UCP_OP_AWAIT_MATCH) && (op->ep->state == UCP_EP_FLUSHING);
+    }
+    if (count > 0) {
+        ucs_warn("closing an endpoint has waited %g s for %s to receive %zu of its messages; still "
+                 "waiting. "
+                 "Receive them there, or cancel their sends before closing",
+                 ucs_time_to_sec(UCP_EP_CLOSE_PATIENCE),
+                 ucp_session_name(session, name, sizeof(name)), count);
+    }
+}
+
+/* A deadline would lose a message that a slow peer is yet to receive, so there is only a warning.
+ * A timer that is running is due sooner, and leads here again. */
+void ucp_ep_watch_closes(ucp_session_t *session)
+{
+    ucs_time_t now;
+
+    if ((session->closes_late_at == 0) || (session->state != UCP_SESSION_OPEN)) {
+        return;
+    }
+
+    now = ucs_time_now();
+    if (now >= session->closes_late_at) {
+        session->closes_late_at = 0;
+        ucp_ep_warn_of_unmatched(session);
+    } else if (!ucs_async_timer_is_running(&session->timer)) {
+        ucp_session_schedule_in(session, session->closes_late_at - now);
+    }
+}
+
 void ucp_ep_close(ucp_ep_t *ep, int by_force, ucp_op_t *op)
 {
     ep->close_op = op;
@@ -215,6 +253,9 @@ void ucp_ep_close(ucp_ep_t *ep, int by_force, ucp_op_t *op)
     ucp_stream_close(ep);
     if (by_force) {
         ucp_send_purge(ep);
+    } else if (ep->holds > 1) {
+        ep->session->closes_late_at = ucs_time_now() + UCP_EP_CLOSE_PATIENCE;
+        ucp_ep_watch_closes(ep->session);
     }
     ucp_ep_release(ep);
 }

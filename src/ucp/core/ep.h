@@ -104,6 +104,7 @@ static inline void ucp_ep_release(ucp_ep_t *ep)
 
 /* For the session. */
 void ucp_ep_advance_closes(ucp_session_t *session);
+void ucp_ep_watch_closes(ucp_session_t *session);
 void ucp_ep_on_peer_closed(ucp_session_t *session, uint64_t channel);
 void ucp_ep_fail_all(ucp_session_t *session);
 void ucp_ep_move_all(ucp_session_t *from, ucp_session_t *to);

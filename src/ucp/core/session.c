@@ -313,6 +313,7 @@ void ucp_session_on_opened(uct_link_t *link)
     ucp_door_introduce(session);
     ucp_session_set_state(session, UCP_SESSION_OPEN);
     ucp_send_run(session);
+    ucp_ep_watch_closes(session);
     if (session->mailbox->on_open != NULL) {
         session->mailbox->on_open(session);
     }
@@ -474,6 +475,7 @@ static void ucp_session_run(uct_task_t *task)
     if (session->owes_retire) {
         ucp_session_on_peer_deserted(session);
     }
+    ucp_ep_watch_closes(session);
 
     ucs_async_lock(async);
     if ((session->refs == 0) && (session->chosen == NULL) &&

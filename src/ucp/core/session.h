@@ -106,7 +106,8 @@ struct ucp_session {
 
     ucs_list_link_t waiting; /* operations */
     ucs_list_link_t eps;
-    ucs_list_link_t draining_eps; /* oldest first */
+    ucs_list_link_t draining_eps;   /* oldest first */
+    ucs_time_t      closes_late_at; /* when to look for one that waits for a match; or 0 */
     size_t          num_unclaimed_eps;
     uint32_t        next_channel[2]; /* of plain endpoints, and of those that pair up in a worker */
     ucs_list_link_t unflushed;
