@@ -1,6 +1,8 @@
 /* A domain: one context of the engine, with its regions, and one hub for all of its endpoints. */
 #include "call.h"
 
+#include <ucp/core/store.h>
+
 #include <stdlib.h>
 
 static int fab_domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
@@ -60,9 +62,7 @@ int fab_domain_add_waiter(fab_domain_t *domain, fab_waiter_t *waiter, enum fi_wa
 static void fab_domain_free(fab_domain_t *domain)
 {
     fab_hub_cleanup(&domain->hub);
-    if (domain->requests.data != NULL) {
-        ucs_mpool_cleanup(&domain->requests, 0);
-    }
+    ucp_pool_cleanup(&domain->requests);
     ucp_context_cleanup(&domain->context);
     fi_freeinfo(domain->info);
     free(domain);

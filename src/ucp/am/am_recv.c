@@ -129,8 +129,7 @@ static void ucp_am_record_free(ucp_am_record_t *record, ucs_status_t status)
 
     if (record->offer.id != 0) {
         --session->rx.num_offers;
-        ucp_send_notice(session, UCP_NOTICE_DONE, record->offer.id, ucp_wire_from_status(status),
-                        0);
+        ucp_send_answer(session, record->offer.id, status);
     }
     ucs_list_del(&record->loan.list);
     ucp_store_free(session, record, record->block_length);

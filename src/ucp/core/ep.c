@@ -185,8 +185,7 @@ static ucs_status_t ucp_ep_check_delivery(ucp_ep_t *ep)
                : link->ops->check_delivery(link, &ep->delivery);
 }
 
-/* Returns whether the endpoint is gone. */
-static int ucp_ep_try_close(ucp_ep_t *ep)
+int ucp_ep_try_close(ucp_ep_t *ep)
 {
     if (ep->state != UCP_EP_CLOSED) {
         ucs_status_t status = ucp_ep_check_delivery(ep);
@@ -200,11 +199,6 @@ static int ucp_ep_try_close(ucp_ep_t *ep)
     }
     ucp_ep_finish_close(ep);
     return 1;
-}
-
-void ucp_ep_advance_close(ucp_ep_t *ep)
-{
-    ucp_ep_try_close(ep);
 }
 
 static void ucp_ep_warn_of_unmatched(const ucp_session_t *session)

@@ -92,13 +92,14 @@ static inline void ucp_ep_hold(ucp_ep_t *ep)
     ++ep->holds;
 }
 
-void ucp_ep_advance_close(ucp_ep_t *ep);
+/* For one that is closing, and that nothing holds. Returns whether it is gone. */
+int ucp_ep_try_close(ucp_ep_t *ep);
 
 /* The endpoint may be gone afterwards. */
 static inline void ucp_ep_release(ucp_ep_t *ep)
 {
     if ((--ep->holds == 0) && ucs_unlikely(ep->state != UCP_EP_OPEN)) {
-        ucp_ep_advance_close(ep);
+        ucp_ep_try_close(ep);
     }
 }
 

@@ -180,33 +180,8 @@ static ucs_status_t ucp_fence_send(ucp_op_t *op)
 static const ucp_proto_t ucp_fence_proto = {
     .send = ucp_fence_send, .await = UCP_OP_AWAIT_ANSWER, .finish = ucp_flush_confirm};
 
-ucs_status_t ucp_fence(ucp_worker_t *worker)
-{
-    ucp_session_t *session;
-
-    ucs_fence_full();
-    ucs_list_for_each (session, &worker->unflushed, unflushed) {
-        ucp_op_t *op;
-
-        if (ucp_flush_is_confirmed(session) || (session->rma.fence == session->rma.issued)) {
-            continue;
-        }
-
-        op = ucp_op_new(worker);
-        if (op == NULL) {
-            return UCS_ERR_NO_MEMORY;
-        }
-
-        /* The answer matters only if later accesses could bypass the link. */
-        session->rma.fence = session->rma.issued;
-        op->flush.covers   = session->rma.has_mappings ? session->rma.issued : 0;
-        ucp_op_bind(op, &ucp_fence_proto, session, NULL);
-        ucp_send_start(op);
-    }
-    return UCS_OK;
-}
-
-static ucs_status_t ucp_fence_start(ucp_session_t *session, ucp_ep_t *ep, const ucp_proto_t *proto)
+static ucs_status_t ucp_fence_start(ucp_session_t *session, ucp_ep_t *ep, const ucp_proto_t *proto,
+                                    uint64_t covers)
 {
     ucp_op_t *op = ucp_op_new(session->worker);
 
@@ -214,9 +189,29 @@ static ucs_status_t ucp_fence_start(ucp_session_t *session, ucp_ep_t *ep, const 
         return UCS_ERR_NO_MEMORY;
     }
 
-    op->flush.covers = 0;
+    op->flush.covers = covers;
     ucp_op_bind(op, proto, session, ep);
     ucp_send_start(op);
+    return UCS_OK;
+}
+
+ucs_status_t ucp_fence(ucp_worker_t *worker)
+{
+    ucp_session_t *session;
+
+    ucs_fence_full();
+    ucs_list_for_each (session, &worker->unflushed, unflushed) {
+        if (ucp_flush_is_confirmed(session) || (session->rma.fence == session->rma.issued)) {
+            continue;
+        }
+
+        /* The answer matters only if later accesses could bypass the link. */
+        if (ucp_fence_start(session, NULL, &ucp_fence_proto,
+                            session->rma.has_mappings ? session->rma.issued : 0) != UCS_OK) {
+            return UCS_ERR_NO_MEMORY;
+        }
+        session->rma.fence = session->rma.issued;
+    }
     return UCS_OK;
 }
 
@@ -225,7 +220,7 @@ ucs_status_t ucp_fence_reads(ucp_ep_t *ep)
 {
     ucp_session_t *session = ep->session;
     ucs_status_t   status =
-        session->rma.has_bare_reads ? ucp_fence_start(session, NULL, &ucp_fence_proto) : UCS_OK;
+        session->rma.has_bare_reads ? ucp_fence_start(session, NULL, &ucp_fence_proto, 0) : UCS_OK;
 
     session->rma.has_bare_reads = (status != UCS_OK);
     return status;
@@ -248,7 +243,7 @@ ucs_status_t ucp_fence_all(ucp_ep_t *ep)
 {
     static const ucp_proto_t proto = {.send = ucp_fence_send_all};
 
-    return ucp_fence_start(ep->session, ep, &proto);
+    return ucp_fence_start(ep->session, ep, &proto, 0);
 }
 
 static ucs_status_t ucp_flush_send_answer(ucp_op_t *op)

@@ -378,8 +378,7 @@ static void ucp_send_withdraw(ucp_op_t *op)
     } else if (op->state == UCP_OP_RECEIVING) {
         ucp_recv_discard_rest(session);
     } else if ((op->state == UCP_OP_QUEUED) && op->proto->is_reply) {
-        ucp_send_notice(session, UCP_NOTICE_DONE, op->reply_to,
-                        ucp_wire_from_status(UCS_ERR_CONNECTION_RESET), 0);
+        ucp_send_answer(session, op->reply_to, UCS_ERR_CONNECTION_RESET);
     }
 }
 

@@ -77,6 +77,12 @@ ucs_status_t ucp_send_try_notice(uct_link_t *link, ucp_frame_type_t type, uint64
 void ucp_send_notice(ucp_session_t *session, ucp_frame_type_t type, uint64_t a, uint64_t b,
                      uint64_t c);
 
+/* The notice that gives the outcome of the peer's operation `id`. */
+static inline void ucp_send_answer(ucp_session_t *session, uint64_t id, ucs_status_t status)
+{
+    ucp_send_notice(session, UCP_NOTICE_DONE, id, ucp_wire_from_status(status), 0);
+}
+
 /* Tells the sender that a bound receive is over, and only then completes it: its caller might never
  * make the progress call that would send a queued notice. */
 void ucp_send_receipt(ucp_op_t *receive);

@@ -1,5 +1,27 @@
-/* The pools behind the smaller blocks of received data. */
+/* Pools, and those behind the smaller blocks of received data. */
 #include "store.h"
+
+ucs_status_t ucp_pool_init(ucs_mpool_t *pool, const char *name, size_t size)
+{
+    static const ucs_mpool_ops_t ops = {.chunk_alloc   = ucs_mpool_chunk_malloc,
+                                        .chunk_release = ucs_mpool_chunk_free};
+    ucs_mpool_params_t           params;
+
+    ucs_mpool_params_reset(&params);
+    params.name            = name;
+    params.elem_size       = size;
+    params.alignment       = _Alignof(max_align_t);
+    params.elems_per_chunk = 128;
+    params.ops             = &ops;
+    return ucs_mpool_init(&params, pool);
+}
+
+void ucp_pool_cleanup(ucs_mpool_t *pool)
+{
+    if (pool->data != NULL) {
+        ucs_mpool_cleanup(pool, 0);
+    }
+}
 
 ucs_status_t ucp_store_init(ucp_worker_t *worker)
 {
@@ -11,6 +33,13 @@ ucs_status_t ucp_store_init(ucp_worker_t *worker)
                                sizes[i] - UCP_STORE_OVERHEAD + UCP_STORE_RECORD);
     }
     return status;
+}
+
+void ucp_store_cleanup(ucp_worker_t *worker)
+{
+    for (unsigned i = 0; i < UCP_STORE_CLASSES; ++i) {
+        ucp_pool_cleanup(&worker->store_pools[i]);
+    }
 }
 
 void ucp_loan_recall_all(ucp_worker_t *worker)

@@ -17,7 +17,12 @@ typedef struct ucp_loan {
     void (*recall)(struct ucp_loan *loan); /* frees it, and takes it off the list */
 } ucp_loan_t;
 
+/* A pool of objects that are aligned for any type. One that is all zeros may be cleaned up too. */
+ucs_status_t ucp_pool_init(ucs_mpool_t *pool, const char *name, size_t size);
+void         ucp_pool_cleanup(ucs_mpool_t *pool);
+
 ucs_status_t ucp_store_init(ucp_worker_t *worker);
+void         ucp_store_cleanup(ucp_worker_t *worker);
 
 /* A block of UCP_STORE_RECORD bytes and then `length`, which keeps the session; or NULL. */
 static inline void *ucp_store_alloc(ucp_session_t *session, size_t length)

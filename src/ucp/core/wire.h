@@ -88,6 +88,15 @@ enum {
     UCP_RMA_HEAD    = 32
 };
 
+static inline void ucp_rma_pack_head(uint8_t *frame, uint64_t key, uint64_t address,
+                                     uint64_t length, uint64_t source)
+{
+    ucs_store_le64(frame + UCP_RMA_KEY, key);
+    ucs_store_le64(frame + UCP_RMA_ADDRESS, address);
+    ucs_store_le64(frame + UCP_RMA_LENGTH, length);
+    ucs_store_le64(frame + UCP_RMA_SOURCE, source);
+}
+
 /* An atomic has these in place of the length, and an id of 0 if it fetches nothing. */
 enum {
     UCP_ATOMIC_CHANNEL = 16,

@@ -16,21 +16,6 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-ucs_status_t ucp_pool_init(ucs_mpool_t *pool, const char *name, size_t size)
-{
-    static const ucs_mpool_ops_t ops = {.chunk_alloc   = ucs_mpool_chunk_malloc,
-                                        .chunk_release = ucs_mpool_chunk_free};
-    ucs_mpool_params_t           params;
-
-    ucs_mpool_params_reset(&params);
-    params.name            = name;
-    params.elem_size       = size;
-    params.alignment       = _Alignof(max_align_t);
-    params.elems_per_chunk = 128;
-    params.ops             = &ops;
-    return ucs_mpool_init(&params, pool);
-}
-
 static ucs_status_t ucp_worker_report_sleep_error(void)
 {
     int error = errno;
@@ -248,13 +233,6 @@ ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
     return status;
 }
 
-static void ucp_pool_cleanup(ucs_mpool_t *pool)
-{
-    if (pool->data != NULL) {
-        ucs_mpool_cleanup(pool, 0);
-    }
-}
-
 /* Copes with a worker that is only partly set up. */
 void ucp_worker_cleanup(ucp_worker_t *worker)
 {
@@ -276,9 +254,7 @@ void ucp_worker_cleanup(ucp_worker_t *worker)
     ucs_fd_close(&worker->signal_fd);
     ucs_fd_close(&worker->event_fd);
 
-    for (unsigned i = 0; i < UCP_STORE_CLASSES; ++i) {
-        ucp_pool_cleanup(&worker->store_pools[i]);
-    }
+    ucp_store_cleanup(worker);
     ucp_pool_cleanup(&worker->notice_pool);
     ucp_pool_cleanup(&worker->op_pool);
     ucp_region_cache_cleanup(&worker->region_cache);

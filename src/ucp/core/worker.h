@@ -152,9 +152,6 @@ ucs_status_t ucp_worker_prepare_sleep(ucp_worker_t *worker);
 ucs_status_t ucp_worker_find_iface(ucp_worker_t *worker, const ucp_transport_t *transport,
                                    const char *dev_name, uct_link_iface_t **iface_p);
 
-/* A pool of the engine's own objects, aligned for any type. */
-ucs_status_t ucp_pool_init(ucs_mpool_t *pool, const char *name, size_t size);
-
 END_C_DECLS
 
 #endif

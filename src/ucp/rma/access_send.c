@@ -7,10 +7,7 @@ UCS_STATIC_ASSERT(UCP_LABEL_SIZE + UCP_VECTOR_HEAD + 2 * UCP_VECTOR_MAX <= UCT_F
 
 static void ucp_access_pack_head(uint8_t *head, const ucp_op_t *op, size_t length)
 {
-    ucs_store_le64(head + UCP_RMA_KEY, op->access.key);
-    ucs_store_le64(head + UCP_RMA_ADDRESS, op->access.address);
-    ucs_store_le64(head + UCP_RMA_LENGTH, length);
-    ucs_store_le64(head + UCP_RMA_SOURCE, op->id);
+    ucp_rma_pack_head(head, op->access.key, op->access.address, length, op->id);
 }
 
 static void ucp_access_start(ucp_ep_t *ep, ucp_op_t *op, const ucp_label_t *label,

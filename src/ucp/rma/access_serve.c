@@ -22,11 +22,6 @@ static ucs_status_t ucp_access_find(ucp_session_t *session, const uint8_t *head,
                            target->length, rights, &target->region);
 }
 
-static void ucp_access_answer(ucp_session_t *session, uint64_t id, ucs_status_t status)
-{
-    ucp_send_notice(session, UCP_NOTICE_DONE, id, ucp_wire_from_status(status), 0);
-}
-
 /* Adds up the parts of an access, and tells the mailbox after the last, if none has failed. */
 static void ucp_access_tell(ucp_session_t *session, const ucp_access_t *part, ucs_status_t status)
 {
@@ -71,14 +66,14 @@ static void ucp_access_written(ucp_session_t *session, void *arg, ucs_status_t s
     status = (status == UCS_OK) ? ucp_access_commit(label, &target) : status;
 
     /* The answer goes first: a program that has seen the event may never make progress again. */
-    ucp_access_answer(session, target.id, status);
+    ucp_send_answer(session, target.id, status);
     ucp_access_tell(session, &(ucp_access_t){target.region, *label, target.length, 1, 0}, status);
     ucp_buffer_finish(buffer);
 }
 
 static void ucp_access_refused(ucp_session_t *session, void *arg, ucs_status_t status)
 {
-    ucp_access_answer(session, session->rx.write.id, session->rx.scratch.status);
+    ucp_send_answer(session, session->rx.write.id, session->rx.scratch.status);
     ucp_access_tell(session, &(ucp_access_t){.label = session->rx.write.label, .is_write = 1},
                     session->rx.scratch.status);
 }
@@ -139,7 +134,7 @@ void ucp_access_on_read(uct_link_t *link, const uint8_t *data, size_t length, ui
         status = UCS_ERR_NO_MEMORY;
     }
     if (status != UCS_OK) {
-        ucp_access_answer(session, target.id, status);
+        ucp_send_answer(session, target.id, status);
         ucp_access_tell(session, &(ucp_access_t){.label = session->rx.label}, status);
         return;
     }
@@ -269,7 +264,7 @@ void ucp_access_on_vector(uct_link_t *link, const uint8_t *data, size_t length, 
         if (reply != NULL) {
             ucp_access_free_results(reply, status);
         }
-        ucp_access_answer(session, target.id, status);
+        ucp_send_answer(session, target.id, status);
     }
     ucp_access_tell(session, &(ucp_access_t){target.region, label, target.length, !fetches, 1},
                     status);

@@ -42,24 +42,42 @@ void ucp_region_leave(ucp_region_t *region)
     __atomic_fetch_sub(&region->users, 1, __ATOMIC_RELEASE);
 }
 
-static ucp_region_t *ucp_region_new(ucp_context_t *context, const ucp_extent_t *extent)
+static ucp_region_t *ucp_region_new(ucp_context_t *context, const ucp_extent_t *extent,
+                                    size_t num_buffers)
 {
-    ucp_region_t *region = malloc(sizeof(*region));
+    ucp_region_t *region = malloc(sizeof(*region) + num_buffers * sizeof(*region->buffers));
 
     if (region != NULL) {
-        *region = (ucp_region_t){.extent = *extent, .context = context, .refs = 1};
-        ucs_random_bytes(&region->elem.key, sizeof(region->elem.key));
+        *region = (ucp_region_t){
+            .extent = *extent, .context = context, .refs = 1, .num_buffers = num_buffers};
     }
     return region;
 }
 
-static ucs_status_t ucp_region_publish(ucp_region_t *region, ucp_region_t **region_p)
+/* Returns whether the key was free. */
+static int ucp_region_publish_as(ucp_region_t *region, uint64_t key)
 {
     ucp_region_table_t *table = &region->context->regions;
+    int                 is_free;
 
+    region->elem.key = key;
     pthread_mutex_lock(&table->lock);
-    ucs_hash_insert(&table->regions, &region->elem);
+    is_free = (ucs_hash_find(&table->regions, key) == NULL);
+    if (is_free) {
+        ucs_hash_insert(&table->regions, &region->elem);
+    }
     pthread_mutex_unlock(&table->lock);
+    return is_free;
+}
+
+static ucs_status_t ucp_region_publish(ucp_region_t *region, ucp_region_t **region_p)
+{
+    uint64_t key;
+
+    do {
+        ucs_random_bytes(&key, sizeof(key));
+    } while (!ucp_region_publish_as(region, key));
+
     *region_p = region;
     return UCS_OK;
 }
@@ -67,7 +85,7 @@ static ucs_status_t ucp_region_publish(ucp_region_t *region, ucp_region_t **regi
 ucs_status_t ucp_region_register(ucp_context_t *context, const ucp_extent_t *extent,
                                  ucp_region_t **region_p)
 {
-    ucp_region_t *region = ucp_region_new(context, extent);
+    ucp_region_t *region = ucp_region_new(context, extent, 0);
 
     return (region != NULL) ? ucp_region_publish(region, region_p) : UCS_ERR_NO_MEMORY;
 }
@@ -76,33 +94,19 @@ ucs_status_t ucp_region_register_as(ucp_context_t *context, uint64_t key,
                                     const ucp_extent_t *extent, const ucp_dt_iov_t *buffers,
                                     size_t num_buffers, void *owner, ucp_region_t **region_p)
 {
-    ucp_region_table_t *table  = &context->regions;
-    ucp_region_t       *region = malloc(sizeof(*region) + num_buffers * sizeof(*buffers));
-    int                 is_taken;
+    ucp_region_t *region = ucp_region_new(context, extent, num_buffers);
 
     if (region == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    *region = (ucp_region_t){.elem.key    = key,
-                             .extent      = *extent,
-                             .context     = context,
-                             .refs        = 1,
-                             .owner       = owner,
-                             .num_buffers = num_buffers};
+    region->owner = owner;
     memcpy(region->buffers, buffers, num_buffers * sizeof(*buffers));
-
-    pthread_mutex_lock(&table->lock);
-    is_taken = (ucs_hash_find(&table->regions, key) != NULL);
-    if (!is_taken) {
-        ucs_hash_insert(&table->regions, &region->elem);
-    }
-    pthread_mutex_unlock(&table->lock);
-
-    if (is_taken) {
+    if (!ucp_region_publish_as(region, key)) {
         free(region);
         return UCS_ERR_ALREADY_EXISTS;
     }
+
     *region_p = region;
     return UCS_OK;
 }
@@ -181,7 +185,7 @@ static int ucp_region_allocate_private(ucp_region_t *region, void *fixed)
 ucs_status_t ucp_region_allocate(ucp_context_t *context, const ucp_extent_t *extent,
                                  ucp_region_t **region_p)
 {
-    ucp_region_t *region = ucp_region_new(context, extent);
+    ucp_region_t *region = ucp_region_new(context, extent, 0);
     void         *fixed  = (void *)(uintptr_t)extent->address;
 
     if (region == NULL) {

@@ -7,15 +7,6 @@
 #include <ucp/core/send.h>
 #include <ucs/sys/math.h>
 
-static void ucp_rma_pack_head(uint8_t *frame, uint64_t key, uint64_t address, uint64_t length,
-                              uint64_t source)
-{
-    ucs_store_le64(frame + UCP_RMA_KEY, key);
-    ucs_store_le64(frame + UCP_RMA_ADDRESS, address);
-    ucs_store_le64(frame + UCP_RMA_LENGTH, length);
-    ucs_store_le64(frame + UCP_RMA_SOURCE, source);
-}
-
 static void ucp_rma_start(ucp_ep_t *ep, ucp_op_t *op, const ucp_proto_t *proto)
 {
     /* What never starts needs no flush. */

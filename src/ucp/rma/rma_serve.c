@@ -81,7 +81,7 @@ void ucp_rma_on_get(uct_link_t *link, const uint8_t *data, size_t length, uint8_
         status = UCS_ERR_NO_MEMORY;
     }
     if (status != UCS_OK) {
-        ucp_send_notice(session, UCP_NOTICE_DONE, id, ucp_wire_from_status(status), 0);
+        ucp_send_answer(session, id, status);
         return;
     }
 

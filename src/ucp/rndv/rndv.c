@@ -48,7 +48,9 @@ int ucp_rndv_unpack_offer(const ucp_session_t *session, const uint8_t bytes[UCP_
                            .address = ucs_load_le64(bytes + UCP_OFFER_ADDRESS),
                            .lease   = ucs_load_le32(bytes + UCP_OFFER_LEASE),
                            .key     = ucs_load_le32(bytes + UCP_OFFER_KEY)};
-    return (offer->id != 0) && ucp_rndv_has_room(session);
+
+    /* Those that the peer has withdrawn by force are off its own count, hence the margin. */
+    return (offer->id != 0) && (session->rx.num_offers < 2 * UCP_MAX_ENVELOPES);
 }
 
 static size_t ucp_rndv_wanted(const ucp_op_t *op)
@@ -135,8 +137,7 @@ int ucp_rndv_on_fetch(ucp_session_t *session, uint64_t id, uint64_t reply_to, ui
 
     if (op == NULL) {
         /* Its endpoint was closed by force. */
-        ucp_send_notice(session, UCP_NOTICE_DONE, reply_to,
-                        ucp_wire_from_status(UCS_ERR_CONNECTION_RESET), 0);
+        ucp_send_answer(session, reply_to, UCS_ERR_CONNECTION_RESET);
         return 1;
     }
     if ((op->state != UCP_OP_AWAIT_MATCH) || (op->buffer.offset != 0) ||

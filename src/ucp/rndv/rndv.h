@@ -22,14 +22,7 @@ ucs_status_t ucp_rndv_prepare(ucp_op_t *op);
 
 void ucp_rndv_pack_offer(ucp_op_t *op, uint8_t bytes[UCP_OFFER_SIZE]);
 
-/* The receiver. Whether the peer may leave another message unanswered. Those that it has withdrawn
- * by force are no longer on its own count, hence the margin. */
-static inline int ucp_rndv_has_room(const ucp_session_t *session)
-{
-    return session->rx.num_offers < 2 * UCP_MAX_ENVELOPES;
-}
-
-/* Returns whether the bytes are an offer that the peer may make. */
+/* The receiver. Returns whether the bytes are an offer that the peer may make. */
 int ucp_rndv_unpack_offer(const ucp_session_t *session, const uint8_t bytes[UCP_OFFER_SIZE],
                           ucp_offer_t *offer);
 

@@ -103,7 +103,7 @@ static void ucp_message_settle(ucp_message_t *message)
         ucs_hash_remove(&session->rx.envelopes, &message->envelope);
     }
     --session->rx.num_offers;
-    ucp_send_notice(session, UCP_NOTICE_DONE, message->id, 0, 0);
+    ucp_send_answer(session, message->id, UCS_OK);
     message->id = 0;
 }
 
@@ -308,7 +308,7 @@ void ucp_tag_on_cancel(ucp_session_t *session, uint64_t id)
         ucp_recv_discard_rest(session);
     }
     ucp_message_free(message);
-    ucp_send_notice(session, UCP_NOTICE_DONE, id, ucp_wire_from_status(UCS_ERR_CANCELED), 0);
+    ucp_send_answer(session, id, UCS_ERR_CANCELED);
 }
 
 void ucp_tag_claim(ucp_message_t *message)
