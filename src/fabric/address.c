@@ -27,13 +27,6 @@ uint16_t fab_sockaddr_port(const fab_sockaddr_t *address)
     return port;
 }
 
-int fab_sockaddr_is_wildcard(const fab_sockaddr_t *address)
-{
-    return (address->any.sa_family == AF_INET6)
-               ? IN6_IS_ADDR_UNSPECIFIED(&address->ipv6.sin6_addr)
-               : (address->ipv4.sin_addr.s_addr == htonl(INADDR_ANY));
-}
-
 int fab_sockaddr_is_group(const fab_sockaddr_t *address)
 {
     return (address->any.sa_family == AF_INET6)

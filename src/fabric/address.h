@@ -5,6 +5,8 @@
 
 #include "fabric.h"
 
+#include <ucp/wireup/host.h>
+
 #include <netinet/in.h>
 
 /* FI_SOCKADDR_IP, which libfabric 2 added. */
@@ -24,7 +26,6 @@ static inline socklen_t fab_sockaddr_size(const fab_sockaddr_t *address)
 }
 
 uint16_t fab_sockaddr_port(const fab_sockaddr_t *address);
-int      fab_sockaddr_is_wildcard(const fab_sockaddr_t *address);
 int      fab_sockaddr_is_group(const fab_sockaddr_t *address);
 
 /* The name's first address of a family, or of any for AF_UNSPEC. Returns whether it has one. */

@@ -119,7 +119,7 @@ static int fab_connected_dial(fab_connected_t *ep, const ucp_name_t *server, ucp
     }
 
     has_local = fab_sockaddr_of(&ep->name, remote.any.sa_family, &local) &&
-                (!fab_sockaddr_is_wildcard(&local) || (fab_sockaddr_port(&local) != 0));
+                (!ucp_sockaddr_is_wildcard(&local.any) || (fab_sockaddr_port(&local) != 0));
     status = ucp_call_place(
         &ep->station.engine->worker, &(ucs_sock_addr_t){&remote.any, fab_sockaddr_size(&remote)},
         has_local ? &(ucs_sock_addr_t){&local.any, fab_sockaddr_size(&local)} : NULL, 0, note,

@@ -32,8 +32,8 @@ static ucs_status_t fab_connectionless_open_door(fab_connectionless_t *ep, ucp_w
     fab_sockaddr_t address;
 
     if (!uct_id_is_none(&id) || !fab_sockaddr_of(&ep->source, AF_UNSPEC, &address) ||
-        ((ep->super.info->addr_format == FI_FORMAT_UNSPEC) && fab_sockaddr_is_wildcard(&address) &&
-         (fab_sockaddr_port(&address) == 0))) {
+        ((ep->super.info->addr_format == FI_FORMAT_UNSPEC) &&
+         ucp_sockaddr_is_wildcard(&address.any) && (fab_sockaddr_port(&address) == 0))) {
         return ucp_door_open(worker, NULL);
     }
     return ucp_door_open(worker, &(ucs_sock_addr_t){&address.any, fab_sockaddr_size(&address)});

@@ -3,7 +3,6 @@
 
 #include "provider.h"
 
-#include <ucp/wireup/door.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/netdev.h>
 #include <ucs/sys/sock.h>
@@ -254,21 +253,20 @@ static int fab_datagram_setname(fid_t fid, void *address, size_t length)
 
 static int fab_datagram_getname(fid_t fid, void *address, size_t *length_p)
 {
-    fab_datagram_t         *ep  = fab_datagram_of((struct fid_ep *)fid);
-    struct sockaddr_storage own = {0};
-    ucp_name_t              name;
-    int                     result;
+    fab_datagram_t *ep = fab_datagram_of((struct fid_ep *)fid);
+    fab_sockaddr_t  own;
+    ucp_name_t      name;
+    int             result;
 
     fab_hub_enter(&ep->super.domain->hub);
     result = fab_datagram_bind(ep);
-    memcpy(&own, &ep->address, sizeof(ep->address));
+    own    = ep->address;
     fab_hub_leave(&ep->super.domain->hub);
     if ((result != 0) || (length_p == NULL)) {
         return result ?: -FI_EINVAL;
     }
 
-    ucp_door_choose_address(&ep->super.domain->context, &own);
-    ucp_name_init_plain(&name, (const struct sockaddr *)&own);
+    ucp_host_name_socket(&ep->super.domain->context, &own.any, &name);
     return fab_address_write(fab_datagram_format(ep->super.info), &name, address, length_p);
 }
 

@@ -47,7 +47,7 @@ static int fab_group_reaches_own_socket(const fab_group_t *group)
 {
     const fab_sockaddr_t *own = &group->ep->address;
 
-    return fab_sockaddr_is_wildcard(own)
+    return ucp_sockaddr_is_wildcard(&own->any)
                ? (fab_sockaddr_port(own) == fab_sockaddr_port(&group->address))
                : (memcmp(own, &group->address, fab_sockaddr_size(own)) == 0);
 }

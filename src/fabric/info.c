@@ -90,7 +90,7 @@ static int fab_where_read(fab_where_t *where, fab_place_t *place, const char *fi
 
     if (fab_address_is_name(where->format, bytes)) {
         /* This is what an earlier result said for "anywhere". */
-        if (fab_sockaddr_is_wildcard(&address) && (fab_sockaddr_port(&address) == 0)) {
+        if (ucp_sockaddr_is_wildcard(&address.any) && (fab_sockaddr_port(&address) == 0)) {
             place->is_given = 0;
             return 1;
         }
@@ -156,7 +156,7 @@ static int fab_where_take_domain(fab_where_t *where, ucs_string_buffer_t *why)
                           where->domain);
     }
 
-    if (!fab_place_address(&where->source, &given) || fab_sockaddr_is_wildcard(&given)) {
+    if (!fab_place_address(&where->source, &given) || ucp_sockaddr_is_wildcard(&given.any)) {
         ucs_sockaddr_set_port(&address.any, fab_sockaddr_port(&given));
         fab_where_set(where, &where->source, &address);
     }
@@ -168,7 +168,7 @@ static int fab_where_check_source(const fab_where_t *where, ucs_string_buffer_t 
     char           device[IFNAMSIZ], text[FAB_ADDRESS_TEXT_MAX];
     fab_sockaddr_t address;
 
-    if (!fab_place_address(&where->source, &address) || fab_sockaddr_is_wildcard(&address) ||
+    if (!fab_place_address(&where->source, &address) || ucp_sockaddr_is_wildcard(&address.any) ||
         fab_sockaddr_is_group(&address)) {
         return 1;
     }

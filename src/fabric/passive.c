@@ -5,8 +5,6 @@
 #include "info.h"
 #include "provider.h"
 
-#include <ucp/wireup/door.h>
-
 #include <stdlib.h>
 
 struct fab_passive {
@@ -183,8 +181,7 @@ static int fab_passive_bind_address(fab_passive_t *passive)
     }
 
     ucp_listening_address(&passive->listener->listening, &bound);
-    ucp_door_choose_address(&passive->context, &bound);
-    ucp_name_init_plain(&passive->name, (const struct sockaddr *)&bound);
+    ucp_host_name_socket(&passive->context, (const struct sockaddr *)&bound, &passive->name);
     return 0;
 }
 

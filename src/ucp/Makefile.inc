@@ -15,6 +15,7 @@ libweft_ucp_la_SOURCES = \
     src/ucp/api/datatype.c \
     src/ucp/api/device.c \
     src/ucp/api/endpoint.c \
+    src/ucp/api/front.h \
     src/ucp/api/listener.c \
     src/ucp/api/memory.c \
     src/ucp/api/request.c \
@@ -96,6 +97,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/dial.h \
     src/ucp/wireup/door.c \
     src/ucp/wireup/door.h \
+    src/ucp/wireup/host.c \
+    src/ucp/wireup/host.h \
     src/ucp/wireup/listener.c \
     src/ucp/wireup/listener.h \
     src/ucp/wireup/manager.c \

@@ -1,5 +1,5 @@
 /* UCP's calls for listeners and their requests. */
-#include "request.h"
+#include "front.h"
 
 #include <ucp/wireup/listener.h>
 #include <ucs/debug/log.h>

@@ -1,5 +1,5 @@
 /* UCP's calls for mapping memory, and for its keys. */
-#include "request.h"
+#include "front.h"
 
 #include <ucp/rma/rkey.h>
 #include <ucp/wireup/contact.h>

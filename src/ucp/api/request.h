@@ -1,36 +1,14 @@
 /* UCP's requests: an engine operation, with the user's callback, just before the bytes that the
- * user sees. This header also has the front end's own part of a context and of a worker. */
+ * user sees. */
 #ifndef UCP_REQUEST_H
 #define UCP_REQUEST_H
 
+#include "front.h"
+
 #include <ucp/core/op.h>
-#include <ucp/core/worker.h>
 #include <ucs/datastruct/mpool.inl>
-#include <ucs/datastruct/queue.h>
 
 BEGIN_C_DECLS
-
-typedef struct {
-    ucp_context_t                  super;
-    uint64_t                       features;
-    size_t                         request_size;
-    ucp_request_init_callback_t    request_init;
-    ucp_request_cleanup_callback_t request_cleanup;
-    int                            is_shared; /* by the threads of several workers */
-    size_t                         local_processes;
-    char                           name[UCP_ENTITY_NAME_MAX];
-} ucp_api_context_t;
-
-typedef struct {
-    ucp_worker_t      super;
-    ucs_mpool_t       requests;
-    ucs_queue_head_t  deferred; /* requests whose callback waits for the next progress call */
-    uct_task_t        deferred_task;
-    ucs_thread_mode_t thread_mode;
-    uint64_t          client_id;
-    int               has_user_set; /* its event descriptor is in an epoll set of the user's */
-    char              name[UCP_ENTITY_NAME_MAX];
-} ucp_api_worker_t;
 
 typedef enum {
     UCP_REQUEST_SEND, /* or anything else that reports only a status */
@@ -66,16 +44,6 @@ typedef struct {
 /* What users reserve before a request of their own. */
 #define UCP_REQUEST_SIZE ((sizeof(ucp_request_t) + 15) & ~(size_t)15)
 
-static inline ucp_api_context_t *ucp_api_context(ucp_context_h context)
-{
-    return ucs_derived_of(context, ucp_api_context_t);
-}
-
-static inline ucp_api_worker_t *ucp_api_worker(ucp_worker_h worker)
-{
-    return ucs_derived_of(worker, ucp_api_worker_t);
-}
-
 static inline ucp_request_t *ucp_request_of(void *handle)
 {
     return (ucp_request_t *)((char *)handle - UCP_REQUEST_SIZE);
@@ -88,22 +56,10 @@ static inline void *ucp_request_handle(ucp_request_t *request)
 
 #define UCP_PARAM_HAS(_param, _bit) (((_param)->op_attr_mask & UCP_OP_ATTR_##_bit) != 0)
 
-/* A member of a structure with a field_mask, or a default if the mask does not name it. */
-#define UCP_FIELD(_params, _bit, _member, _default) \
-    (((_params)->field_mask & (_bit)) ? (_params)->_member : (_default))
-
 static inline uint32_t ucp_param_flags(const ucp_request_param_t *param)
 {
     return UCP_PARAM_HAS(param, FIELD_FLAGS) ? param->flags : 0;
 }
-
-static inline int ucp_is_host_memory(ucs_memory_type_t type)
-{
-    return (type == UCS_MEMORY_TYPE_HOST) || (type == UCS_MEMORY_TYPE_UNKNOWN);
-}
-
-/* Logs and returns the refusal. */
-ucs_status_t ucp_refuse_memory_type(ucs_memory_type_t type);
 
 /* Whether the data is contiguous and in the host's memory; if so, sets its length. */
 static UCS_F_ALWAYS_INLINE int ucp_param_is_plain(const ucp_request_param_t *param, size_t count,

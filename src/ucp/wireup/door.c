@@ -1,113 +1,14 @@
-/* Opens a door, names it, and answers those who look it up. */
+/* Opens a door, and answers those who look it up. */
 #include "door.h"
 
 #include "card.h"
+#include "host.h"
 
 #include <ucp/core/recv.h>
 #include <ucp/core/send.h>
-#include <ucs/sys/netdev.h>
 #include <ucs/sys/sock.h>
 
 #include <stdlib.h>
-
-/* Naming. */
-
-/* If the context's networks are not IP interfaces, any of those may serve to find it. */
-static int ucp_door_may_use(const ucp_context_t *context, const ucs_netdev_t *devices,
-                            unsigned count, const ucs_netdev_t *device)
-{
-    int has_network = 0, has_interface = 0;
-
-    for (unsigned i = 0; i < context->num_resources; ++i) {
-        const uct_tl_resource_desc_t *resource = &context->resources[i].device;
-
-        has_network |= (resource->dev_type == UCT_DEVICE_TYPE_NET);
-        for (unsigned j = 0; j < count; ++j) {
-            if (strcmp(resource->dev_name, devices[j].name) == 0) {
-                has_interface = 1;
-                if (&devices[j] == device) {
-                    return 1;
-                }
-            }
-        }
-    }
-    return has_network && !has_interface;
-}
-
-/* Lists the addresses that other hosts might reach, best first. A container bridge has the same one
- * on many hosts, so it comes late. */
-static unsigned ucp_door_list_addresses(const ucp_context_t    *context,
-                                        struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES])
-{
-    unsigned      count = 0, num_devices;
-    ucs_netdev_t *devices;
-
-    if (ucs_netdev_list(&devices, &num_devices) != UCS_OK) {
-        return 0;
-    }
-
-    for (int is_bridge = 0; is_bridge <= 1; ++is_bridge) {
-        for (const ucs_netdev_t *device = devices; device < devices + num_devices; ++device) {
-            if (device->is_loopback || ((device->is_bridge != 0) != is_bridge) ||
-                (count == UCP_NAME_MAX_ADDRESSES) ||
-                !ucp_door_may_use(context, devices, num_devices, device)) {
-                continue;
-            }
-            for (unsigned i = 0; (i < device->num_addrs) && (count < UCP_NAME_MAX_ADDRESSES); ++i) {
-                addresses[count++] = device->addrs[i].addr;
-            }
-        }
-    }
-    ucs_netdev_list_free(devices, num_devices);
-    return count;
-}
-
-static struct sockaddr_storage ucp_door_special(sa_family_t family, int is_loopback)
-{
-    struct sockaddr_storage address = {.ss_family = family};
-
-    if (is_loopback && (family == AF_INET)) {
-        ((struct sockaddr_in *)&address)->sin_addr.s_addr = htonl(INADDR_LOOPBACK);
-    } else if (is_loopback) {
-        ((struct sockaddr_in6 *)&address)->sin6_addr = in6addr_loopback;
-    }
-    return address;
-}
-
-void ucp_door_choose_address(const ucp_context_t *context, struct sockaddr_storage *address)
-{
-    struct sockaddr_storage candidates[UCP_NAME_MAX_ADDRESSES];
-    sa_family_t             family = address->ss_family;
-    uint16_t                port;
-
-    if ((family == AF_INET)
-            ? (((struct sockaddr_in *)address)->sin_addr.s_addr != htonl(INADDR_ANY))
-            : !IN6_IS_ADDR_UNSPECIFIED(&((struct sockaddr_in6 *)address)->sin6_addr)) {
-        return;
-    }
-
-    ucs_sockaddr_get_port((struct sockaddr *)address, &port);
-    *address = ucp_door_special(family, 1);
-    for (unsigned i = ucp_door_list_addresses(context, candidates); i-- > 0;) {
-        *address = (candidates[i].ss_family == family) ? candidates[i] : *address;
-    }
-    ucs_sockaddr_set_port((struct sockaddr *)address, port);
-}
-
-/* Returns the address to listen on. */
-static struct sockaddr_storage ucp_door_name_fully(const ucp_worker_t *worker, ucp_name_t *name)
-{
-    struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES];
-    unsigned                count  = ucp_door_list_addresses(worker->context, addresses);
-    sa_family_t             family = AF_INET;
-
-    ucp_name_init_full(name, &worker->self);
-    for (unsigned i = 0; i < count; ++i) {
-        ucp_name_add(name, (const struct sockaddr *)&addresses[i]);
-        family = (addresses[i].ss_family == AF_INET6) ? AF_INET6 : family;
-    }
-    return ucp_door_special(family, count == 0);
-}
 
 /* Answering. */
 
@@ -171,7 +72,7 @@ ucs_status_t ucp_door_open(ucp_worker_t *worker, const ucs_sock_addr_t *address)
     }
 
     if (address == NULL) {
-        bound = ucp_door_name_fully(worker, &door->name);
+        bound = ucp_host_name_fully(worker, &door->name);
     } else {
         ucp_sockaddr_copy(&bound, address);
     }
@@ -188,8 +89,7 @@ ucs_status_t ucp_door_open(ucp_worker_t *worker, const ucs_sock_addr_t *address)
         ucs_sockaddr_get_port((struct sockaddr *)&bound, &port);
         ucp_name_set_port(&door->name, port);
     } else {
-        ucp_door_choose_address(worker->context, &bound);
-        ucp_name_init_plain(&door->name, (struct sockaddr *)&bound);
+        ucp_host_name_socket(worker->context, (struct sockaddr *)&bound, &door->name);
     }
     worker->door = door;
     return UCS_OK;

@@ -22,9 +22,6 @@ ucs_status_t ucp_door_open(ucp_worker_t *worker, const ucs_sock_addr_t *address)
 /* Does nothing to a worker that has none. */
 void ucp_door_close(ucp_worker_t *worker);
 
-/* Replaces a wildcard by this host's best address in its family, and keeps the port. */
-void ucp_door_choose_address(const ucp_context_t *context, struct sockaddr_storage *address);
-
 /* For a session that is about to open. */
 void ucp_door_introduce(ucp_session_t *session);
 
