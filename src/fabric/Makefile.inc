@@ -16,9 +16,12 @@ libweft_fi_la_SOURCES  = \
     src/fabric/address.c \
     src/fabric/address.h \
     src/fabric/api_atomic.c \
+    src/fabric/api_datagram.c \
     src/fabric/api_message.c \
     src/fabric/api_rma.c \
     src/fabric/av.c \
+    src/fabric/av.h \
+    src/fabric/av_insert.c \
     src/fabric/av_share.c \
     src/fabric/av_share.h \
     src/fabric/av_table.c \
@@ -35,6 +38,7 @@ libweft_fi_la_SOURCES  = \
     src/fabric/datagram_group.c \
     src/fabric/datagram_recv.c \
     src/fabric/datagram_send.c \
+    src/fabric/describe.c \
     src/fabric/domain.c \
     src/fabric/endpoint.c \
     src/fabric/endpoint.h \

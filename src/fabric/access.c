@@ -24,31 +24,19 @@ static void fab_access_done(ucp_op_t *op, ucs_status_t status)
     }
 }
 
-/* Gives the request its local data. An atomic's buffer is its result. */
-static int fab_access_take_data(fab_request_t *request, const fab_call_t *call)
+/* An atomic's buffer is its result, so what it sends is always copied. */
+static int fab_access_take_operands(fab_request_t *request, const fab_call_t *call)
 {
-    int      is_atomic = !!(call->kind & FI_ATOMIC);
-    uint8_t *copy;
+    uint8_t *copy = fab_request_room(request, call->iov.length + call->compare.length);
 
-    if (!is_atomic && !(call->flags & FI_INJECT)) {
-        fab_request_borrow(request, &call->iov);
-        return 0;
-    }
-
-    copy = fab_request_room(request, call->iov.length + (is_atomic ? call->compare.length : 0));
     if (copy == NULL) {
         return -FI_ENOMEM;
     }
 
-    if (is_atomic) {
-        fab_request_borrow(request, &call->result);
-        request->op.access.operands   = copy;
-        request->op.access.comparands = copy + call->iov.length;
-        fab_iov_gather(fab_iov_gather(copy, &call->iov), &call->compare);
-    } else {
-        fab_iov_gather(copy, &call->iov);
-        ucp_buffer_init(&request->op.buffer, copy, call->iov.length);
-    }
+    fab_request_borrow(request, &call->result);
+    request->op.access.operands   = copy;
+    request->op.access.comparands = copy + call->iov.length;
+    fab_iov_gather(fab_iov_gather(copy, &call->iov), &call->compare);
     return 0;
 }
 
@@ -117,7 +105,9 @@ int fab_access_start(fab_ep_t *ep, const fab_call_t *call)
         return -FI_ENOMEM;
     }
 
-    result = fab_access_take_data(whole, call) ?: fab_access_make_parts(whole, call, parts);
+    result = (call->kind & FI_ATOMIC) ? fab_access_take_operands(whole, call)
+                                      : fab_request_take_data(whole, call);
+    result = result ?: fab_access_make_parts(whole, call, parts);
     if (result != 0) {
         fab_request_abandon(whole);
         return result;

@@ -1,6 +1,8 @@
 /* Converts between libfabric's address formats and the engine's names. */
 #include "address.h"
 
+#include "provider.h"
+
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/sock.h>
@@ -279,4 +281,26 @@ int fab_address_write(uint32_t format, const ucp_name_t *name, void *address, si
     ucp_name_init_plain(&plain, &socket.any);
     fab_address_text(&plain, text);
     return fab_address_copy(text, strlen(text) + 1, address, length_p);
+}
+
+int fab_address_assign(uint32_t format, const ucp_name_t *name, void **address_p, size_t *length_p)
+{
+    free(*address_p);
+    fab_address_write(format, name, NULL, length_p);
+    *address_p = malloc(*length_p);
+    return (*address_p != NULL) && (fab_address_write(format, name, *address_p, length_p) == 0);
+}
+
+int fab_source_of(const struct fi_info *info, ucp_name_t *name)
+{
+    const fab_sockaddr_t any = {
+        .ipv6 = {.sin6_family = fab_format_family(info->addr_format) ?: AF_INET}};
+
+    if (info->src_addr == NULL) {
+        ucp_name_init_plain(name, &any.any);
+    } else if (fab_address_read(info->addr_format, info->src_addr, info->src_addrlen, name) != 0) {
+        fab_warn(FI_LOG_EP_CTRL, "an endpoint's source address is not in its addr_format");
+        return -FI_EINVAL;
+    }
+    return 0;
 }

@@ -1,5 +1,4 @@
-/* Socket addresses and their text. fabric.h declares the conversions that the core needs. Nothing
- * here has state. */
+/* Socket addresses, libfabric's address formats and their text. Nothing here has state. */
 #ifndef FAB_ADDRESS_H
 #define FAB_ADDRESS_H
 
@@ -44,6 +43,19 @@ size_t fab_address_stride(uint32_t format, const void *address);
  * AF_UNSPEC, IPv4 comes first. Returns NULL, or why it failed. */
 const char *fab_address_resolve(const char *node, const char *service, uint64_t flags, int family,
                                 fab_sockaddr_t *address);
+
+/* Reads an address in a format; `length` is 0 where the caller gave none. -FI_EINVAL: it is not
+ * one. The format FI_FORMAT_UNSPEC takes a name's own bytes, and also a socket address. */
+int fab_address_read(uint32_t format, const void *address, size_t length, ucp_name_t *name);
+
+/* Writes as much as fits, and sets *length_p to the whole length; -FI_ETOOSMALL if that is more. */
+int fab_address_write(uint32_t format, const ucp_name_t *name, void *address, size_t *length_p);
+
+/* Replaces an address of an fi_info. Returns whether there was memory. */
+int fab_address_assign(uint32_t format, const ucp_name_t *name, void **address_p, size_t *length_p);
+
+/* Reads the source address of `info`, or gives the wildcard of its format. */
+int fab_source_of(const struct fi_info *info, ucp_name_t *name);
 
 /* A plain name comes out in the format FI_ADDR_STR. Returns `text`. */
 const char *fab_address_text(const ucp_name_t *name, char text[FAB_ADDRESS_TEXT_MAX]);

@@ -48,7 +48,7 @@ typedef struct {
     fab_iov_t compare, result;
 } fab_call_t;
 
-/* call.c. The descriptions fail with -FI_EINVAL, -FI_EMSGSIZE or -FI_EOPNOTSUPP. */
+/* describe.c. The descriptions fail with -FI_EINVAL, -FI_EMSGSIZE or -FI_EOPNOTSUPP. */
 
 int fab_call_of_msg(fab_call_t *call, uint64_t direction, const struct fi_msg *msg, uint64_t flags);
 int fab_call_of_tagged(fab_call_t *call, uint64_t direction, const struct fi_msg_tagged *msg,
@@ -64,6 +64,11 @@ int fab_call_of_atomic(fab_call_t *call, const struct fi_msg_atomic *msg,
 /* The size of an element, or 0 if that kind of call does not offer the operation on the type. */
 size_t fab_atomic_size(unsigned datatype, unsigned op, int fetches, int compares);
 
+/* Returns the end of what it has written. */
+void *fab_iov_gather(void *to, const fab_iov_t *iov);
+
+/* call.c */
+
 /* Enters the hub itself. `described` is the description's result, which is returned unless 0. */
 ssize_t fab_call_post(struct fid_ep *fid, const fab_call_t *call, int described);
 
@@ -78,11 +83,11 @@ fab_request_t *fab_call_request(fab_ep_t *ep, const fab_call_t *call);
 /* Points its operation's buffer at the caller's. */
 void fab_request_borrow(fab_request_t *request, const fab_iov_t *iov);
 
+/* The same, or at a copy if the call injects. */
+int fab_request_take_data(fab_request_t *request, const fab_call_t *call);
+
 /* Room of the request's own, which lasts as long as it does; or NULL. At most once for each. */
 void *fab_request_room(fab_request_t *request, size_t size);
-
-/* Returns the end of what it has written. */
-void *fab_iov_gather(void *to, const fab_iov_t *iov);
 
 /* Reports a request that is in no list, and lets go of what it holds. */
 void fab_request_finish(fab_request_t *request, fab_cq_t *cq);

@@ -2,27 +2,12 @@
 #include "call.h"
 
 #include "address.h"
-#include "provider.h"
 
 #include <ucp/wireup/door.h>
 
 static fab_connectionless_t *fab_connectionless_of(const fab_ep_t *ep)
 {
     return ucs_container_of(ep->base->station, fab_connectionless_t, station);
-}
-
-int fab_source_of(const struct fi_info *info, ucp_name_t *name)
-{
-    const fab_sockaddr_t any = {
-        .ipv6 = {.sin6_family = fab_format_family(info->addr_format) ?: AF_INET}};
-
-    if (info->src_addr == NULL) {
-        ucp_name_init_plain(name, &any.any);
-    } else if (fab_address_read(info->addr_format, info->src_addr, info->src_addrlen, name) != 0) {
-        fab_warn(FI_LOG_EP_CTRL, "an endpoint's source address is not in its addr_format");
-        return -FI_EINVAL;
-    }
-    return 0;
 }
 
 /* Where the format is Weft's own and no place was asked for, the name has every address. */

@@ -1,4 +1,5 @@
 /* Reading a completion queue. Any read makes progress on the whole domain. */
+#include "address.h"
 #include "completion.h"
 
 #include <ucs/sys/math.h>

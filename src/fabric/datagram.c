@@ -1,4 +1,4 @@
-/* The raw datagram endpoint's sockets, its name, its progress and its tables of operations. */
+/* The raw datagram endpoint's sockets, its name and its progress. */
 #include "datagram.h"
 
 #include "provider.h"
@@ -216,27 +216,17 @@ static uint32_t fab_datagram_format(const struct fi_info *info)
     return info->addr_format ?: FI_SOCKADDR;
 }
 
-static int fab_datagram_read_address(const struct fi_info *info, const void *bytes, size_t length,
-                                     fab_sockaddr_t *address)
-{
-    ucp_name_t name;
-
-    if ((fab_address_read(info->addr_format, bytes, length, &name) != 0) ||
-        !fab_sockaddr_of(&name, AF_UNSPEC, address)) {
-        fab_warn(FI_LOG_EP_CTRL, "a datagram endpoint's address is not in its addr_format");
-        return -FI_EINVAL;
-    }
-    return 0;
-}
-
 static int fab_datagram_setname(fid_t fid, void *address, size_t length)
 {
     fab_datagram_t *ep = fab_datagram_of((struct fid_ep *)fid);
     fab_sockaddr_t  wanted;
-    int             result = fab_datagram_read_address(ep->super.info, address, length, &wanted);
+    ucp_name_t      name;
+    int             result;
 
-    if (result != 0) {
-        return result;
+    if ((fab_address_read(ep->super.info->addr_format, address, length, &name) != 0) ||
+        !fab_sockaddr_of(&name, AF_UNSPEC, &wanted)) {
+        fab_warn(FI_LOG_EP_CTRL, "a datagram endpoint's address is not in its addr_format");
+        return -FI_EINVAL;
     }
 
     fab_hub_enter(&ep->super.domain->hub);
@@ -270,92 +260,6 @@ static int fab_datagram_getname(fid_t fid, void *address, size_t *length_p)
     return fab_address_write(fab_datagram_format(ep->super.info), &name, address, length_p);
 }
 
-static ssize_t fab_datagram_post_recv(struct fid_ep *fid, const struct iovec *iov, size_t count,
-                                      void *context, uint64_t flags)
-{
-    fab_datagram_t *ep = fab_datagram_of(fid);
-    ssize_t         result;
-
-    fab_hub_enter(&ep->super.domain->hub);
-    result = fab_datagram_recv(ep, iov, count, context, flags | ep->super.rx.reporting);
-    fab_hub_leave(&ep->super.domain->hub);
-    return result;
-}
-
-static ssize_t fab_datagram_recvv(struct fid_ep *fid, const struct iovec *iov, void **desc,
-                                  size_t count, fi_addr_t source, void *context)
-{
-    return fab_datagram_post_recv(fid, iov, count, context, fab_ep_of(fid)->rx_flags);
-}
-
-static ssize_t fab_datagram_recv_one(struct fid_ep *fid, void *buffer, size_t length, void *desc,
-                                     fi_addr_t source, void *context)
-{
-    return fab_datagram_recvv(fid, &(struct iovec){buffer, length}, NULL, 1, source, context);
-}
-
-static ssize_t fab_datagram_recvmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flags)
-{
-    return fab_datagram_post_recv(fid, msg->msg_iov, msg->iov_count, msg->context, flags);
-}
-
-static ssize_t fab_datagram_post_send(fab_datagram_t *ep, const struct iovec *iov, size_t count,
-                                      fi_addr_t dest, void *context, uint64_t flags)
-{
-    ssize_t result;
-
-    fab_hub_enter(&ep->super.domain->hub);
-    result = fab_datagram_send(ep, iov, count, dest, context, flags);
-    fab_hub_leave(&ep->super.domain->hub);
-    return result;
-}
-
-static ssize_t fab_datagram_sendv(struct fid_ep *fid, const struct iovec *iov, void **desc,
-                                  size_t count, fi_addr_t dest, void *context)
-{
-    fab_datagram_t *ep = fab_datagram_of(fid);
-
-    return fab_datagram_post_send(ep, iov, count, dest, context,
-                                  fab_ep_of(fid)->tx_flags | ep->super.tx.reporting);
-}
-
-static ssize_t fab_datagram_send_one(struct fid_ep *fid, const void *buffer, size_t length,
-                                     void *desc, fi_addr_t dest, void *context)
-{
-    struct iovec iov = {ucs_const_cast(void *, buffer), length};
-
-    return fab_datagram_sendv(fid, &iov, NULL, 1, dest, context);
-}
-
-static ssize_t fab_datagram_sendmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flags)
-{
-    fab_datagram_t *ep = fab_datagram_of(fid);
-
-    return fab_datagram_post_send(ep, msg->msg_iov, msg->iov_count, msg->addr, msg->context,
-                                  flags | ep->super.tx.reporting);
-}
-
-static ssize_t fab_datagram_inject(struct fid_ep *fid, const void *buffer, size_t length,
-                                   fi_addr_t dest)
-{
-    struct iovec iov = {ucs_const_cast(void *, buffer), length};
-
-    return fab_datagram_post_send(fab_datagram_of(fid), &iov, 1, dest, NULL, FI_INJECT);
-}
-
-static struct fi_ops_msg fab_datagram_msg_ops = {
-    .size       = sizeof(struct fi_ops_msg),
-    .recv       = fab_datagram_recv_one,
-    .recvv      = fab_datagram_recvv,
-    .recvmsg    = fab_datagram_recvmsg,
-    .send       = fab_datagram_send_one,
-    .sendv      = fab_datagram_sendv,
-    .sendmsg    = fab_datagram_sendmsg,
-    .inject     = fab_datagram_inject,
-    .senddata   = FAB_UNSUPPORTED,
-    .injectdata = FAB_UNSUPPORTED,
-};
-
 static struct fi_ops_cm fab_datagram_cm_ops = {
     .size     = sizeof(struct fi_ops_cm),
     .setname  = fab_datagram_setname,
@@ -372,12 +276,11 @@ static struct fi_ops_cm fab_datagram_cm_ops = {
 int fab_datagram_open(fab_domain_t *domain, const struct fi_info *info, struct fid_ep **ep_p,
                       void *context)
 {
-    fab_sockaddr_t address = {
-        .ipv6 = {.sin6_family = fab_format_family(info->addr_format) ?: AF_INET}};
+    fab_sockaddr_t  address;
+    ucp_name_t      source;
     fab_datagram_t *ep;
 
-    if ((info->src_addr != NULL) &&
-        (fab_datagram_read_address(info, info->src_addr, info->src_addrlen, &address) != 0)) {
+    if ((fab_source_of(info, &source) != 0) || !fab_sockaddr_of(&source, AF_UNSPEC, &address)) {
         return -FI_EINVAL;
     }
 

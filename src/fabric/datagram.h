@@ -103,6 +103,9 @@ unsigned fab_datagram_read(fab_datagram_t *ep, fab_socket_t *socket);
 
 void fab_datagram_cancel(fab_ep_t *base, void *context);
 
+/* api_datagram.c */
+extern struct fi_ops_msg fab_datagram_msg_ops;
+
 /* datagram_group.c */
 
 int fab_datagram_join(struct fid_ep *fid, const void *address, uint64_t flags,

@@ -56,7 +56,7 @@ static void fab_datagram_identify(fab_datagram_t *ep, fab_request_t *request,
     ucp_name_t name;
 
     ucp_name_init_plain(&name, &sender->any);
-    request->source = fab_av_find(ep->super.av, ucp_name_key(&name));
+    request->source = fab_table_find(&ep->super.av->table, ucp_name_key(&name));
     if ((request->source == FI_ADDR_NOTAVAIL) && (ep->super.caps & FI_SOURCE_ERR) &&
         (request->error == 0)) {
         fab_request_fail(request, FI_EADDRNOTAVAIL, UCS_ERR_NO_ELEM);

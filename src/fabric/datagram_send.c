@@ -236,7 +236,7 @@ static int fab_datagram_measure(const struct iovec *iov, size_t count, fab_parce
 
 static int fab_datagram_address(const fab_datagram_t *ep, fi_addr_t dest, fab_parcel_t *parcel)
 {
-    const ucp_name_t     *name  = fab_av_name(ep->super.av, dest);
+    const ucp_name_t     *name  = fab_table_get(&ep->super.av->table, dest);
     const fab_sockaddr_t *group = (name == NULL) ? fab_group_address(ep, dest) : NULL;
 
     if (group != NULL) {

@@ -1,5 +1,6 @@
 /* A domain: one context of the engine, with its regions, and one hub for all of its endpoints. */
 #include "call.h"
+#include "info.h"
 
 #include <ucp/core/store.h>
 

@@ -445,8 +445,7 @@ fab_ep_t *fab_ep_new(fab_domain_t *domain, const struct fi_info *info, const fab
 int fab_ep_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep_p, void *context)
 {
     fab_domain_t *domain = (fab_domain_t *)fid;
-    int           result =
-        (info != NULL) ? fab_info_check(domain->fabric->fid.api_version, info) : -FI_EINVAL;
+    int           result = fab_info_check(domain->fabric->fid.api_version, info);
 
     if (result != 0) {
         return result;

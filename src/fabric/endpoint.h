@@ -3,6 +3,7 @@
 #ifndef FAB_ENDPOINT_H
 #define FAB_ENDPOINT_H
 
+#include "av.h"
 #include "completion.h"
 
 #include <rdma/fi_cm.h>

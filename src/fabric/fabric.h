@@ -72,44 +72,6 @@ typedef struct fab_domain {
     ucp_context_t      context;
 } fab_domain_t;
 
-/* An endpoint's interest in the entries of an address vector. */
-typedef struct fab_av_watch {
-    ucs_list_link_t list;
-    void (*removed)(struct fab_av_watch *watch, size_t index); /* called inside the hub */
-} fab_av_watch_t;
-
-/* The start of an address vector; av.c has the rest. An fi_addr_t is an index in a map too. */
-typedef struct fab_av {
-    struct fid_av   fid;
-    fab_domain_t   *domain;
-    int             rx_ctx_bits;
-    ucs_list_link_t watches; /* it is in use while there are any */
-} fab_av_t;
-
-/* info.c */
-
-int fab_info_check(uint32_t version, const struct fi_info *info);
-
-/* address.c */
-
-/* Reads an address in a format; `length` is 0 where the caller gave none. -FI_EINVAL: it is not
- * one. The format FI_FORMAT_UNSPEC takes a name's own bytes, and also a socket address. */
-int fab_address_read(uint32_t format, const void *address, size_t length, ucp_name_t *name);
-
-/* Writes as much as fits, and sets *length_p to the whole length; -FI_ETOOSMALL if that is more. */
-int fab_address_write(uint32_t format, const ucp_name_t *name, void *address, size_t *length_p);
-
-/* av.c. The last two are called inside the hub. */
-
-int fab_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av_p,
-                void *context);
-
-/* NULL if there is no such entry. */
-const ucp_name_t *fab_av_name(fab_av_t *av, size_t index);
-
-/* The entry whose name has this key, or FI_ADDR_NOTAVAIL. */
-fi_addr_t fab_av_find(fab_av_t *av, uint64_t key);
-
 /* eq.c. These may be called with any lock held. Without memory they log what is lost. */
 
 int fab_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq_p,

@@ -253,15 +253,6 @@ static uint32_t fab_where_format(const fab_where_t *where, fab_offer_t offer)
     return (where->family == AF_INET6) ? FI_SOCKADDR_IN6 : FI_SOCKADDR_IN;
 }
 
-/* Returns whether there was memory. */
-static int fab_info_put_address(uint32_t format, const ucp_name_t *name, void **address_p,
-                                size_t *length_p)
-{
-    fab_address_write(format, name, NULL, length_p);
-    *address_p = malloc(*length_p);
-    return (*address_p != NULL) && (fab_address_write(format, name, *address_p, length_p) == 0);
-}
-
 /* NULL without memory. The provider's name is for libfabric to fill in. */
 static struct fi_info *fab_info_new(const fab_where_t *where, uint32_t format)
 {
@@ -276,9 +267,9 @@ static struct fi_info *fab_info_new(const fab_where_t *where, uint32_t format)
     info->fabric_attr->name = strdup(FAB_NAME);
     info->domain_attr->name = strdup(where->domain);
     if ((info->fabric_attr->name == NULL) || (info->domain_attr->name == NULL) ||
-        !fab_info_put_address(format, &where->source.name, &info->src_addr, &info->src_addrlen) ||
+        !fab_address_assign(format, &where->source.name, &info->src_addr, &info->src_addrlen) ||
         (where->dest.is_given &&
-         !fab_info_put_address(format, &where->dest.name, &info->dest_addr, &info->dest_addrlen))) {
+         !fab_address_assign(format, &where->dest.name, &info->dest_addr, &info->dest_addrlen))) {
         fi_freeinfo(info);
         return NULL;
     }

@@ -94,17 +94,6 @@ static int fab_conn_request_close(struct fid *fid)
     return 0;
 }
 
-/* Returns whether it had the memory. */
-static int fab_info_set_address(uint32_t format, const ucp_name_t *name, void **address_p,
-                                size_t *length_p)
-{
-    free(*address_p);
-    *length_p = 0;
-    fab_address_write(format, name, NULL, length_p);
-    *address_p = malloc(*length_p);
-    return (*address_p != NULL) && (fab_address_write(format, name, *address_p, length_p) == 0);
-}
-
 static struct fi_info *fab_passive_describe(const fab_passive_t      *passive,
                                             const ucp_conn_request_t *request)
 {
@@ -113,10 +102,9 @@ static struct fi_info *fab_passive_describe(const fab_passive_t      *passive,
 
     if ((info != NULL) &&
         (!ucp_name_init_plain(&client, (const struct sockaddr *)&request->address) ||
-         !fab_info_set_address(info->addr_format, &passive->name, &info->src_addr,
-                               &info->src_addrlen) ||
-         !fab_info_set_address(info->addr_format, &client, &info->dest_addr,
-                               &info->dest_addrlen))) {
+         !fab_address_assign(info->addr_format, &passive->name, &info->src_addr,
+                             &info->src_addrlen) ||
+         !fab_address_assign(info->addr_format, &client, &info->dest_addr, &info->dest_addrlen))) {
         fi_freeinfo(info);
         return NULL;
     }
@@ -325,7 +313,7 @@ int fab_passive_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
                                       .shutdown = FAB_UNSUPPORTED,
                                       .join     = FAB_UNSUPPORTED};
     fab_passive_t          *passive;
-    int result = (info != NULL) ? fab_info_check(fabric->api_version, info) : -FI_EINVAL;
+    int                     result = fab_info_check(fabric->api_version, info);
 
     if (result != 0) {
         return result;

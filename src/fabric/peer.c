@@ -9,11 +9,6 @@
 
 #include <stdlib.h>
 
-static fi_addr_t fab_address_index(const fab_av_t *av, fi_addr_t address)
-{
-    return address & (UINT64_MAX >> av->rx_ctx_bits);
-}
-
 /* NULL without memory. */
 static fab_peer_t *fab_peer_slot(fab_ep_t *ep, size_t index)
 {
@@ -46,7 +41,7 @@ static void fab_peer_on_end(void *arg, ucp_ep_t *route, ucs_status_t status)
 
 static int fab_peer_open(fab_ep_t *ep, fab_av_t *av, size_t index)
 {
-    const ucp_name_t *name = fab_av_name(av, index);
+    const ucp_name_t *name = fab_table_get(&av->table, index);
     fab_peer_t       *peer;
 
     if (name == NULL) {
@@ -77,7 +72,7 @@ int fab_peer_route(fab_ep_t *ep, fi_addr_t address, ucp_ep_t **route_p, unsigned
     } else if (!ep->station->owner->is_enabled) {
         result = -FI_EOPBADSTATE;
     } else {
-        index      = fab_address_index(av, address);
+        index      = fab_av_index(av, address);
         *context_p = (av->rx_ctx_bits > 0) ? (address >> (64 - av->rx_ctx_bits)) : 0;
         result     = (*context_p >= FAB_MAX_CONTEXTS) ? -FI_EINVAL
                      : ((index < ep->num_peers) && (ep->peers[index].route != NULL))
@@ -94,8 +89,8 @@ int fab_peer_route(fab_ep_t *ep, fi_addr_t address, ucp_ep_t **route_p, unsigned
 uint64_t fab_peer_key(fab_ep_t *ep, fi_addr_t address)
 {
     fab_av_t         *av    = fab_ep_av(ep);
-    size_t            index = (av != NULL) ? fab_address_index(av, address) : 0;
-    const ucp_name_t *name  = (av != NULL) ? fab_av_name(av, index) : NULL;
+    size_t            index = (av != NULL) ? fab_av_index(av, address) : 0;
+    const ucp_name_t *name  = (av != NULL) ? fab_table_get(&av->table, index) : NULL;
     uint64_t          key   = (name != NULL) ? ucp_name_key(name) : 0;
     fab_peer_t       *peer;
 

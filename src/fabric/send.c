@@ -69,7 +69,6 @@ int fab_send_start(fab_ep_t *ep, const fab_call_t *call)
     fab_request_t *request;
     ucp_label_t    label;
     ucp_ep_t      *route;
-    void          *copy;
     int            result = fab_send_prepare(ep, call, &route, &label);
 
     if (result != 0) {
@@ -81,12 +80,7 @@ int fab_send_start(fab_ep_t *ep, const fab_call_t *call)
         return -FI_ENOMEM;
     }
 
-    if (!(call->flags & FI_INJECT)) {
-        fab_request_borrow(request, &call->iov);
-    } else if ((copy = fab_request_room(request, call->iov.length)) != NULL) {
-        fab_iov_gather(copy, &call->iov);
-        ucp_buffer_init(&request->op.buffer, copy, call->iov.length);
-    } else {
+    if (fab_request_take_data(request, call) != 0) {
         fab_request_abandon(request);
         return -FI_ENOMEM;
     }

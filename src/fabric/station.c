@@ -48,7 +48,7 @@ void fab_request_name_source(fab_request_t *request, const fab_ep_t *ep,
         return;
     }
 
-    request->source = fab_av_find(av, sender->source);
+    request->source = fab_table_find(&av->table, sender->source);
     if ((request->source == FI_ADDR_NOTAVAIL) && (ep->caps & FI_SOURCE_ERR) &&
         (request->error == 0)) {
         fab_request_fail(request, FI_EADDRNOTAVAIL, UCS_OK);

@@ -90,7 +90,4 @@ int  fab_connectionless_init(fab_connectionless_t *ep, unsigned num_contexts);
 int  fab_connectionless_enable(fab_ep_t *ep);
 void fab_connectionless_close(fab_ep_t *ep);
 
-/* Reads the source address of `info`, or gives the wildcard of its format. */
-int fab_source_of(const struct fi_info *info, ucp_name_t *name);
-
 #endif

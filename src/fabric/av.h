@@ -1,0 +1,45 @@
+/* Address vectors. An fi_addr_t is an index, in a map as in a table. The domain's hub guards the
+ * table and the watches. */
+#ifndef FAB_AV_H
+#define FAB_AV_H
+
+#include "av_table.h"
+
+/* An endpoint's interest in the entries. */
+typedef struct fab_av_watch {
+    ucs_list_link_t list;
+    void (*removed)(struct fab_av_watch *watch, size_t index);
+} fab_av_watch_t;
+
+typedef struct {
+    struct fid_av   fid;
+    fab_domain_t   *domain;
+    int             rx_ctx_bits;
+    uint64_t        flags;
+    uint32_t        format;
+    fab_eq_t       *eq;      /* or NULL */
+    ucs_list_link_t watches; /* it is in use while there are any */
+    fab_table_t     table;
+} fab_av_t;
+
+/* Leaves out the bits that name a receive context. */
+static inline size_t fab_av_index(const fab_av_t *av, fi_addr_t address)
+{
+    return address & (UINT64_MAX >> av->rx_ctx_bits);
+}
+
+int fab_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_av **av_p,
+                void *context);
+
+int fab_av_check_writable(const fab_av_t *av);
+
+/* av_insert.c */
+
+int fab_av_insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *indexes,
+                  uint64_t flags, void *context);
+int fab_av_insertsym(struct fid_av *fid, const char *node, size_t num_nodes, const char *service,
+                     size_t num_services, fi_addr_t *indexes, uint64_t flags, void *context);
+int fab_av_insertsvc(struct fid_av *fid, const char *node, const char *service, fi_addr_t *index_p,
+                     uint64_t flags, void *context);
+
+#endif
