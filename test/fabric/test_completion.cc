@@ -476,4 +476,11 @@ TEST_P(waiting, with_a_poll_set_names_the_members_that_have_news)
     ok(fi_poll_del(set, &receives->fid, 0));
     ok(fi_cntr_add(receives, 1));
     returns(0, fi_poll(set, found, 4));
+
+    /* As with libfabric's own providers, a set may be closed before its members. */
+    fid_cq *member = open_cq(b);
+    ok(fi_poll_add(set, &member->fid, 0));
+    returns(-FI_EBUSY, fi_close(&member->fid));
+    close(set);
+    close(member);
 }

@@ -172,6 +172,26 @@ TEST_P(ucp_close, a_flush_does_not_wait_for_a_match_but_a_close_does)
     EXPECT_EQ(UCS_OK, sent.status);
 }
 
+TEST_P(ucp_close, that_has_waited_long_for_a_match_says_so_and_goes_on_waiting)
+{
+    start();
+    send(ep, LONG, 1);
+    ucp_session_t *session = ep->session;
+    transfer      &closed  = start_close(ep);
+    ASSERT_TRUE(arrives(b, 1));
+
+    /* The timer is left to fire sooner than the deadline, as it does for the session's other work.
+     */
+    ASSERT_TRUE(ucs_async_timer_is_running(&session->timer));
+    session->closes_late_at = ucs_time_now() + 5 * UCS_NSEC_PER_MSEC;
+    ucp_session_schedule_in(session, 0);
+    ASSERT_TRUE(progress_until([&] { return session->closes_late_at == 0; }));
+    EXPECT_TRUE(logged("to receive 1 of its messages; still waiting"));
+
+    EXPECT_TRUE(receives(recv(b, LONG, 1), LONG, 1));
+    EXPECT_EQ(UCS_OK, outcome(closed));
+}
+
 UCP_TEST_EVERY_TRANSPORT(ucp_close);
 
 class ucp_session_life : public ucp_close
@@ -193,6 +213,43 @@ TEST_P(ucp_session_life, what_was_sent_outlives_its_sender)
     for (unsigned i = 0; i < 50; ++i) {
         ASSERT_TRUE(receives(recv(b, 100, 0, 0), 100, i));
     }
+}
+
+/* Were it forgotten, its receive would wait for ever with nothing to say why. */
+TEST_P(ucp_session_life, a_long_message_whose_sender_has_gone_fails_its_receive)
+{
+    start_connected({}, true);
+    b->connect(*a, true);
+    send(ep, LONG, 1);
+    ASSERT_TRUE(arrives(b, 1));
+    a->destroy();
+    ASSERT_TRUE(progress_until([&] { return !b->errors.empty(); }));
+
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, outcome(recv(b, LONG, 1)));
+    EXPECT_EQ(nullptr, probe(b, 1));
+}
+
+TEST_P(ucp_session_life, unused_endpoints_share_one_until_they_are_used_or_their_peer_connects)
+{
+    start();
+    ucp_node            &c = add_node(), &d = add_node();
+    ucp_ep_h             to_c = a->connect(c), to_d = a->connect(d);
+    ucp_stream_poll_ep_t ready;
+
+    EXPECT_EQ(UCS_OK, flush(to_d));
+    EXPECT_EQ(to_d->session, ep->session);
+    EXPECT_EQ(to_d->session, to_c->session);
+
+    ASSERT_TRUE(delivers(ep, b));
+    EXPECT_NE(to_d->session, ep->session);
+
+    ASSERT_EQ(UCS_OK, wait(ucp_stream_send_nbx(c.connect(*a), "x", 1, &no_param)));
+    ASSERT_TRUE(progress_until([&] { return ucp_stream_worker_poll(a->worker, &ready, 1, 0); }));
+    EXPECT_EQ(to_c, ready.ep);
+
+    EXPECT_EQ(a->worker->dormant, to_d->session);
+    EXPECT_EQ(UCS_OK, close_ep(to_d));
+    EXPECT_TRUE(delivers(a->connect(d), &d));
 }
 
 TEST_P(ucp_session_life, a_close_succeeds_after_the_peer_has_gone)
