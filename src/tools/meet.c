@@ -108,7 +108,7 @@ int tool_meet_connect(const char *host, unsigned port, int family, int seconds)
 }
 
 /* Listens on every address: of both families, or of IPv4 where the kernel has no IPv6. */
-int tool_meet_listen(unsigned port, FILE *stream)
+static int tool_meet_listen(unsigned port)
 {
     struct sockaddr_in6 any6    = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
     struct sockaddr_in  any4    = {.sin_family = AF_INET, .sin_port = htons(port)};
@@ -131,19 +131,31 @@ int tool_meet_listen(unsigned port, FILE *stream)
     if ((bind(fd, address, length) != 0) || (listen(fd, SOMAXCONN) != 0)) {
         tool_fail("cannot listen on port %u: %m; choose another with -p", port);
     }
-
-    fprintf(stream, "Waiting for a client on port %u\n", port);
-    tool_flush();
     return fd;
 }
 
-int tool_meet_accept(int listener)
+int tool_meet_serve(unsigned port, FILE *stream, int (*greet)(int fd, void *arg), void *arg)
 {
-    int fd = TEMP_FAILURE_RETRY(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
+    int listener = tool_meet_listen(port);
 
-    if (fd < 0) {
-        tool_fail("cannot accept a connection: %m");
+    fprintf(stream, "Waiting for a client on port %u\n", port);
+    tool_flush();
+    for (;;) {
+        int fd = TEMP_FAILURE_RETRY(accept4(listener, NULL, NULL, SOCK_CLOEXEC));
+
+        if (fd < 0) {
+            tool_fail("cannot accept a connection: %m");
+        }
+
+        tool_meet_set_timeout(fd, TOOL_MEET_HELLO_SECONDS);
+        if (greet(fd, arg)) {
+            close(listener);
+            tool_meet_settle(fd);
+            return fd;
+        }
+
+        fprintf(stderr, "%s: ignored a connection that is not from this version of the command\n",
+                tool_name);
+        close(fd);
     }
-    tool_meet_set_timeout(fd, TOOL_MEET_HELLO_SECONDS);
-    return fd;
 }

@@ -10,11 +10,9 @@
  * `seconds`, or an errno value, negated. Fails if there is no such host. */
 int tool_meet_connect(const char *host, unsigned port, int family, int seconds);
 
-/* Listens on every address, and says so on the stream. */
-int tool_meet_listen(unsigned port, FILE *stream);
-
-/* Returns a socket whose calls time out soon, as the client may be a stranger. */
-int tool_meet_accept(int listener);
+/* Listens on every address, says so on the stream, and returns the settled socket of the first
+ * client whom `greet` accepts. That one's calls time out soon, as the client may be a stranger. */
+int tool_meet_serve(unsigned port, FILE *stream, int (*greet)(int fd, void *arg), void *arg);
 
 /* Once the peer is known: lifts the timeout, and instead has the kernel watch the peer's host. */
 void tool_meet_settle(int fd);

@@ -3,12 +3,17 @@
 #include "tool.h"
 
 #include <ctype.h>
+#include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
+
+enum { TOOL_MAX_SECONDS = 86400 };
 
 const char *tool_name = "weft";
 
@@ -67,6 +72,16 @@ void *tool_alloc(size_t size)
     return memory;
 }
 
+void *tool_share(size_t size)
+{
+    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+
+    if (memory == MAP_FAILED) {
+        tool_fail("cannot map %zu bytes: %m", size);
+    }
+    return memory;
+}
+
 void tool_setenv(const char *name, const char *value)
 {
     if (setenv(name, value, 1) != 0) {
@@ -81,6 +96,28 @@ void tool_flush(void)
     }
 }
 
+const char *tool_read_line(const char *path_format, ...)
+{
+    static char line[256];
+    char        path[PATH_MAX];
+    va_list     args;
+    FILE       *file;
+
+    va_start(args, path_format);
+    vsnprintf(path, sizeof(path), path_format, args);
+    va_end(args);
+
+    file = fopen(path, "re");
+    if ((file == NULL) || (fgets(line, sizeof(line), file) == NULL)) {
+        line[0] = '\0';
+    }
+    if (file != NULL) {
+        fclose(file);
+    }
+    line[strcspn(line, "\n")] = '\0';
+    return line;
+}
+
 long tool_parse_number(const char *option, const char *text, long min, long max)
 {
     char *end;
@@ -93,6 +130,18 @@ long tool_parse_number(const char *option, const char *text, long min, long max)
     return value;
 }
 
+double tool_parse_seconds(const char *option, const char *text, double min)
+{
+    char  *end;
+    double value = strtod(text, &end);
+
+    if ((*end != '\0') || !((value >= min) && (value <= TOOL_MAX_SECONDS))) {
+        tool_fail_usage("%s takes seconds, from %g to %d, not '%s'", option, min, TOOL_MAX_SECONDS,
+                        text);
+    }
+    return value;
+}
+
 int tool_next_option(int argc, char **argv, const char *letters, const struct option *words)
 {
     int option = getopt_long(argc, argv, letters, words, NULL);
@@ -100,13 +149,19 @@ int tool_next_option(int argc, char **argv, const char *letters, const struct op
     if (option == ':') {
         tool_fail_usage("'%s' needs a value", argv[optind - 1]);
     }
-    if ((option == '?') && (optopt > 0) && (optopt <= UINT8_MAX) && (argv[optind - 1][1] != '-')) {
-        tool_fail_usage("unknown option '-%c'", optopt);
+    if (option != '?') {
+        return option;
     }
-    if (option == '?') {
+
+    /* In the middle of a run of letters, optind has yet to pass their word. */
+    if (optopt == 0) {
         tool_fail_usage("unknown option '%s'", argv[optind - 1]);
     }
-    return option;
+    if ((optopt > UINT8_MAX) || (strchr(letters, optopt) && (optopt != ':'))) {
+        tool_fail_usage("'%s' takes no value", argv[optind - 1]);
+    }
+    tool_fail_usage(isprint((uint8_t)optopt) ? "unknown option '-%c'" : "unknown option '-\\x%02x'",
+                    (uint8_t)optopt);
 }
 
 pid_t tool_fork(void)

@@ -26,12 +26,19 @@ UCS_F_NORETURN UCS_F_PRINTF(1, 2) void tool_fail_usage(const char *format, ...);
 UCS_F_PRINTF(1, 2) char *tool_format(const char *format, ...);
 void *tool_alloc(size_t size);
 
+/* Zeroed memory that later children share with this process. */
+void *tool_share(size_t size);
+
 void tool_setenv(const char *name, const char *value);
 
 /* Fails if standard output could not be written, as on a full disk. */
 void tool_flush(void);
 
-long tool_parse_number(const char *option, const char *text, long min, long max);
+/* A file's first line, which is empty if it cannot be read. The next call overwrites it. */
+UCS_F_PRINTF(1, 2) const char *tool_read_line(const char *path_format, ...);
+
+long   tool_parse_number(const char *option, const char *text, long min, long max);
+double tool_parse_seconds(const char *option, const char *text, double min);
 
 /* getopt_long(), which fails for a bad option. `letters` begins with a colon. */
 int tool_next_option(int argc, char **argv, const char *letters, const struct option *words);

@@ -57,6 +57,8 @@ class Info(Case):
     def test_a_bad_command_line_is_explained(self) -> None:
         for status, arguments, message in [
                 (2, "-cy", "unknown option '-y'"), (2, "--all", "unknown option '--all'"),
+                (2, "--config -yc", "unknown option '-y'"), (2, "-\u00e9", r"option '-\xc3'"),
+                (2, "--markdown=x", "'--markdown=x' takes no value"),
                 (2, "-t", "'-t' needs a value"), (2, "tcp", "unknown argument 'tcp'"),
                 (2, "-p -u tx", "-u takes the letters"), (2, "-n 0", "-n takes a whole number"),
                 (1, "-t tpc", "no transport 'tpc' here; choose from: self posix")]:

@@ -96,7 +96,7 @@ double bench_batch_run(const bench_test_t *test, bench_link_t *link, uint64_t co
     bench_link_barrier(link);
 
     bench_timer_start(&link->timer, timer_group);
-    start = bench_now();
+    start = ucs_time_now();
     test->loops[link->side](test, link);
     bench_timer_stop(&link->timer);
 
@@ -104,10 +104,10 @@ double bench_batch_run(const bench_test_t *test, bench_link_t *link, uint64_t co
     if (bench_test_is_one_sided(test) && (link->side == BENCH_INITIATOR)) {
         bench_link_flush(link);
     }
-    end = bench_now();
+    end = ucs_time_now();
     bench_link_barrier(link);
     if (awaits_sink) {
-        end = bench_now();
+        end = ucs_time_now();
     }
 
     bench_batch_check(test, link);

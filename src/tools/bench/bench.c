@@ -238,7 +238,7 @@ static void bench_run_server(bench_t *bench)
 
 static int bench_main(int argc, char **argv, int as_perftest)
 {
-    bench_t bench = {.shared = bench_process_share(sizeof(*bench.shared))};
+    bench_t bench = {.shared = tool_share(sizeof(*bench.shared))};
 
     bench_options_parse(&bench.options, argc, argv, as_perftest);
     bench_process_place(bench.options.cpus, bench.options.role == BENCH_ROLE_LOCAL);

@@ -128,56 +128,48 @@ void bench_control_pair(bench_control_t ends[2])
     ends[1] = (bench_control_t){.fd = fds[1]};
 }
 
-/* Returns how many libraries the peer offers, or 0 if it does not speak this protocol. */
-static unsigned bench_control_greet(int fd, unsigned num_libraries)
+/* Trades this side's number of libraries for the peer's. Returns whether it speaks this protocol.
+ */
+static int bench_control_greet(int fd, void *arg)
 {
+    unsigned       *num_libraries = arg;
     bench_message_t hello;
 
-    if (!bench_control_try_send(fd, BENCH_OP_HELLO, BENCH_CONTROL_MAGIC, num_libraries) ||
+    if (!bench_control_try_send(fd, BENCH_OP_HELLO, BENCH_CONTROL_MAGIC, *num_libraries) ||
         !bench_control_try_receive(fd, &hello) || (hello.op != BENCH_OP_HELLO) ||
-        (hello.args[0] != BENCH_CONTROL_MAGIC)) {
+        (hello.args[0] != BENCH_CONTROL_MAGIC) || (hello.args[1] == 0)) {
         return 0;
     }
 
-    tool_meet_settle(fd);
-    return hello.args[1];
+    *num_libraries = hello.args[1];
+    return 1;
 }
 
 unsigned bench_control_connect(bench_control_t *control, const char *host, unsigned port,
                                int family)
 {
-    int      fd = tool_meet_connect(host, port, family, BENCH_CONTROL_CLIENT_SECONDS);
-    unsigned num_libraries;
+    int      fd            = tool_meet_connect(host, port, family, BENCH_CONTROL_CLIENT_SECONDS);
+    unsigned num_libraries = 1;
 
     if (fd < 0) {
         tool_fail("cannot connect to %s port %u: %s; start 'weft bench --server -p %u' there", host,
                   port, strerror(-fd), port);
     }
 
-    num_libraries = bench_control_greet(fd, 1);
-    if (num_libraries == 0) {
+    if (!bench_control_greet(fd, &num_libraries)) {
         tool_fail("what listens on %s port %u is not this version of 'weft bench'; both sides "
                   "must run it, as UCX's own ucx_perftest speaks another protocol",
                   host, port);
     }
+
+    tool_meet_settle(fd);
     *control = (bench_control_t){.fd = fd, .peer = "the server"};
     return num_libraries;
 }
 
 void bench_control_accept(bench_control_t *control, unsigned port, unsigned num_libraries)
 {
-    int listener = tool_meet_listen(port, stdout);
-
-    for (;;) {
-        int fd = tool_meet_accept(listener);
-
-        if (bench_control_greet(fd, num_libraries) > 0) {
-            close(listener);
-            *control = (bench_control_t){.fd = fd, .peer = "the client"};
-            return;
-        }
-        fprintf(stderr, "%s: ignored a connection that is not from this version of 'weft bench'\n",
-                tool_name);
-        close(fd);
-    }
+    *control =
+        (bench_control_t){.fd = tool_meet_serve(port, stdout, bench_control_greet, &num_libraries),
+                          .peer = "the client"};
 }

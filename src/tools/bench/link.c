@@ -18,7 +18,7 @@ enum {
  * stay out of the 99th percentile. */
 static int bench_link_should_look(bench_link_t *link)
 {
-    uint64_t now = bench_now();
+    uint64_t now = ucs_time_now();
 
     if (now < link->next_look) {
         return 0;

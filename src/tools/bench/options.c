@@ -102,17 +102,6 @@ static UCS_F_NORETURN void bench_options_help(int as_perftest)
     exit(0);
 }
 
-static double bench_options_seconds(const char *text)
-{
-    char  *end;
-    double value = strtod(text, &end);
-
-    if ((*end != '\0') || !((value >= 0.001) && (value <= 86400))) {
-        tool_fail_usage("--time takes a number of seconds from 0.001 to 86400, not '%s'", text);
-    }
-    return value;
-}
-
 static void bench_options_cpus(bench_options_t *options, const char *text)
 {
     char *copy = tool_format("%s", text), *second = copy;
@@ -294,27 +283,12 @@ static void bench_options_plan_role(bench_options_t *options, const bench_choice
     }
 }
 
-static UCS_F_NORETURN void bench_options_refuse(int key, const char *argument)
-{
-    if (key == ':') {
-        tool_fail_usage("option '%s' needs a value", argument);
-    }
-    if ((optopt == 'd') || (optopt == 'x')) {
-        tool_fail_usage("-%c is for UCT tests, which are not offered; set %s instead", optopt,
-                        (optopt == 'd') ? "UCX_NET_DEVICES" : "UCX_TLS");
-    }
-    if ((optopt == 0) || (strncmp(argument, "--", 2) == 0)) {
-        tool_fail_usage("unknown option '%s'", argument);
-    }
-    tool_fail_usage("unknown option '-%c'", optopt);
-}
-
 static void bench_options_read(bench_options_t *options, bench_choices_t *choices, int argc,
                                char **argv, int as_perftest)
 {
     int key;
 
-    while ((key = getopt_long(argc, argv, ":t:s:n:w:O:c:p:m:6lfvh", bench_long_options, NULL)) >=
+    while ((key = tool_next_option(argc, argv, ":t:s:n:w:O:c:p:m:dx6lfvh", bench_long_options)) >=
            0) {
         switch (key) {
         case 't':
@@ -365,7 +339,7 @@ static void bench_options_read(bench_options_t *options, bench_choices_t *choice
             choices->transport = optarg;
             break;
         case BENCH_OPT_TIME:
-            options->seconds = bench_options_seconds(optarg);
+            options->seconds = tool_parse_seconds("--time", optarg, 0.001);
             break;
         case BENCH_OPT_VERSUS:
             options->versus = optarg;
@@ -373,10 +347,12 @@ static void bench_options_read(bench_options_t *options, bench_choices_t *choice
         case BENCH_OPT_ROUNDS:
             options->rounds = tool_parse_number("--rounds", optarg, 1, BENCH_MAX_ROUNDS);
             break;
-        case 'h':
-            bench_options_help(as_perftest);
+        case 'd':
+        case 'x':
+            tool_fail_usage("-%c is for UCT tests, which are not offered; set %s instead", key,
+                            (key == 'd') ? "UCX_NET_DEVICES" : "UCX_TLS");
         default:
-            bench_options_refuse(key, argv[optind - 1]);
+            bench_options_help(as_perftest);
         }
     }
 

@@ -9,19 +9,8 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/wait.h>
 #include <unistd.h>
-
-void *bench_process_share(size_t size)
-{
-    void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-
-    if (memory == MAP_FAILED) {
-        tool_fail("cannot map %zu bytes: %m", size);
-    }
-    return memory;
-}
 
 static void bench_process_pin(int cpu)
 {
@@ -72,19 +61,10 @@ void bench_process_join(const pid_t *children, unsigned count)
 /* The lowest CPU among the hardware threads of this CPU's core. */
 static int bench_process_core(int cpu)
 {
-    char *path = tool_format("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
-    FILE *file = fopen(path, "re");
-    int   core = cpu;
-    char  list[16];
+    const char *list =
+        tool_read_line("/sys/devices/system/cpu/cpu%d/topology/thread_siblings_list", cpu);
 
-    if (file != NULL) {
-        if (fgets(list, sizeof(list), file) != NULL) {
-            core = strtol(list, NULL, 10);
-        }
-        fclose(file);
-    }
-    free(path);
-    return core;
+    return (*list != '\0') ? strtol(list, NULL, 10) : cpu;
 }
 
 /* The first allowed CPU on another core than `taken`; failing that its sibling, or itself. */

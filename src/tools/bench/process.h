@@ -4,11 +4,7 @@
 #ifndef TOOLS_BENCH_PROCESS_H
 #define TOOLS_BENCH_PROCESS_H
 
-#include <stddef.h>
 #include <sys/types.h>
-
-/* Zeroed memory that later children share with this process. It lasts until exit. */
-void *bench_process_share(size_t size);
 
 /* Like fork(). The child dies with its parent, and is pinned unless cpu is negative. */
 pid_t bench_process_fork(int cpu);

@@ -2,8 +2,9 @@
  * a time. */
 
 #include "progress.h"
-#include "process.h"
-#include "timer.h"
+
+#include <tools/tool.h>
+#include <ucs/time/time.h>
 
 #include <inttypes.h>
 #include <stdio.h>
@@ -20,10 +21,10 @@ static struct {
 
 void bench_progress_enable(unsigned num_steps)
 {
-    bench_progress              = bench_process_share(sizeof(*bench_progress));
+    bench_progress              = tool_share(sizeof(*bench_progress));
     bench_progress->num_steps   = num_steps;
     bench_progress->is_terminal = isatty(STDERR_FILENO);
-    bench_progress->last_output = bench_now();
+    bench_progress->last_output = ucs_time_now();
 }
 
 void bench_progress_label(const char *transport, const char *test, const char *library)
@@ -44,11 +45,11 @@ void bench_progress_show(uint64_t size, double share)
 
     is_terminal = bench_progress->is_terminal;
     if (is_terminal ||
-        ((bench_now() - bench_progress->last_output) > BENCH_PROGRESS_SILENCE_NSEC)) {
+        ((ucs_time_now() - bench_progress->last_output) > BENCH_PROGRESS_SILENCE_NSEC)) {
         fprintf(stderr, "[%3.0f%%] %s, %" PRIu64 " bytes%s",
                 100 * (bench_progress->step + share) / bench_progress->num_steps,
                 bench_progress->label, size, is_terminal ? "\033[K\r" : "\n");
-        bench_progress->last_output = bench_now();
+        bench_progress->last_output = ucs_time_now();
     }
     bench_progress->step += (share >= 1);
 }
@@ -62,5 +63,5 @@ void bench_progress_clear(void)
     if (bench_progress->is_terminal) {
         fputs("\033[K", stderr);
     }
-    bench_progress->last_output = bench_now();
+    bench_progress->last_output = ucs_time_now();
 }

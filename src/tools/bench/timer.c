@@ -4,17 +4,8 @@
 #include "timer.h"
 
 #include <string.h>
-#include <time.h>
 
 enum { BENCH_TIMER_STEPS = 1 << BENCH_TIMER_PRECISION_BITS };
-
-uint64_t bench_now(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return (now.tv_sec * 1000000000ull) + now.tv_nsec;
-}
 
 static unsigned bench_timer_bucket(uint64_t value)
 {
@@ -33,7 +24,7 @@ static double bench_timer_bucket_middle(unsigned bucket)
 /* Closes the current sample, if one has begun, and begins the next. */
 static void bench_timer_record(bench_timer_t *timer, uint64_t iterations)
 {
-    uint64_t now = bench_now();
+    uint64_t now = ucs_time_now();
 
     if (timer->group_start != 0) {
         ++timer->buckets[bench_timer_bucket((now - timer->group_start) * 1000 / iterations)];

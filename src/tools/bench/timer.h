@@ -4,7 +4,7 @@
 #ifndef TOOLS_BENCH_TIMER_H
 #define TOOLS_BENCH_TIMER_H
 
-#include <stdint.h>
+#include <ucs/time/time.h>
 
 /* A bucket spans at most 1/256 of its value. */
 #define BENCH_TIMER_PRECISION_BITS 8
@@ -17,9 +17,6 @@ typedef struct {
     uint64_t num_samples;
     uint64_t buckets[BENCH_TIMER_NUM_BUCKETS]; /* by picoseconds an iteration */
 } bench_timer_t;
-
-/* Monotonic nanoseconds. */
-uint64_t bench_now(void);
 
 void bench_timer_clear(bench_timer_t *timer);
 

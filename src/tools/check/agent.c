@@ -115,11 +115,7 @@ static void check_agent_start(check_agent_t *agent, check_agent_t *peer)
 
 void check_agents_start(int is_loop, check_agent_t **a_p, check_agent_t **b_p)
 {
-    check_agents = mmap(NULL, CHECK_AGENTS * sizeof(*check_agents), PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (check_agents == MAP_FAILED) {
-        tool_fail("cannot map memory: %m");
-    }
+    check_agents = tool_share(CHECK_AGENTS * sizeof(*check_agents));
 
     *a_p = &check_agents[0];
     *b_p = &check_agents[!is_loop];

@@ -7,7 +7,6 @@
 #include <arpa/inet.h>
 #include <stdarg.h>
 #include <stdlib.h>
-#include <sys/mman.h>
 
 typedef struct {
     const char *name;
@@ -156,12 +155,8 @@ static void check_find_subject(char *name)
 
     check_subject.name = strsep(&name, "/");
     ucs_strncpy_safe(check_subject.device, (name != NULL) ? name : "", UCT_DEVICE_NAME_MAX);
-    check_survey = mmap(NULL, sizeof(*check_survey), PROT_READ | PROT_WRITE,
-                        MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    if (check_survey == MAP_FAILED) {
-        tool_fail("cannot map memory: %m");
-    }
 
+    check_survey          = tool_share(sizeof(*check_survey));
     check_survey->subject = check_subject;
     check_agents_start(1, &agent, &agent);
     check_order(agent, check_take_survey, 0);
@@ -204,16 +199,6 @@ static void check_set_address(const char *text)
     }
 }
 
-static void check_set_timeout(const char *text)
-{
-    char *end;
-
-    check_subject.timeout = strtod(text, &end);
-    if ((*end != '\0') || !((check_subject.timeout >= 0.1) && (check_subject.timeout <= 86400))) {
-        tool_fail_usage("--timeout takes seconds, from 0.1 to 86400, not '%s'", text);
-    }
-}
-
 static UCS_F_NORETURN void check_print_help(void)
 {
     fputs(check_help, stdout);
@@ -239,7 +224,7 @@ static void check_read_options(int argc, char **argv)
             check_set_address(optarg);
             break;
         case 't':
-            check_set_timeout(optarg);
+            check_subject.timeout = tool_parse_seconds("--timeout", optarg, 0.1);
             break;
         default:
             check_print_help();

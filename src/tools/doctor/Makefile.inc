@@ -4,6 +4,7 @@ weft_doctor_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 weft_doctor_LDFLAGS  = $(COMMAND_LDFLAGS)
 weft_doctor_LDADD    = libucp.la libuct.la libucs.la $(JANSSON_LIBS)
 weft_doctor_SOURCES  = \
+    src/tools/doctor/direct.c \
     src/tools/doctor/doctor.h \
     src/tools/doctor/host.c \
     src/tools/doctor/library.c \

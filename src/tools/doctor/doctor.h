@@ -57,7 +57,7 @@ char *doctor_log_explain(const char *fallback);
  * NULL name. */
 ucs_status_t doctor_context_open(const char *const *changes, ucp_context_h *context_p);
 
-/* Checks of this host: host.c, rdma.c, mpi.c */
+/* Checks of this host: host.c, rdma.c, mpi.c, direct.c */
 
 /* Returns the resources that a program would have, as pairs of transport and device. */
 json_t *doctor_check_settings(void);
@@ -72,9 +72,6 @@ int doctor_check_rdma(json_t *resources);
 /* `outcome` is how the library says that it moves long messages. */
 void doctor_judge_direct_copy(const char *outcome);
 
-/* A file's first line, which is empty if it cannot be read. The next call overwrites it. */
-UCS_F_PRINTF(1, 2) const char *doctor_read_line(const char *path_format, ...);
-
 /* The conversation with the other side: talk.c */
 
 typedef struct {
@@ -84,7 +81,7 @@ typedef struct {
 } doctor_talk_t;
 
 /* Returns whether the other side is this version of the command. */
-int doctor_talk_greet(int fd);
+int doctor_talk_greet(int fd, void *unused);
 
 /* These take the message over, and give one to free. If the other side is lost, they end the
  * report with that fault. */

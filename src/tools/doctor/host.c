@@ -4,9 +4,7 @@
 
 #include <uct/base/addon.h>
 
-#include <limits.h>
 #include <stdlib.h>
-#include <sys/prctl.h>
 #include <sys/resource.h>
 
 /* What a program, its MPI and an idle worker are taken to hold. */
@@ -14,27 +12,6 @@ enum { DOCTOR_SPARE_DESCRIPTORS = 64 };
 
 #define DOCTOR_LIMITS_HINT \
     "in /etc/security/limits.conf, or in the unit of the daemon that starts jobs, such as slurmd"
-
-const char *doctor_read_line(const char *path_format, ...)
-{
-    static char line[256];
-    char        path[PATH_MAX];
-    va_list     args;
-    FILE       *file;
-
-    va_start(args, path_format);
-    vsnprintf(path, sizeof(path), path_format, args);
-    va_end(args);
-
-    file = fopen(path, "re");
-    if ((file == NULL) || (fgets(line, sizeof(line), file) == NULL)) {
-        line[0] = '\0';
-    }
-    if (file != NULL) {
-        fclose(file);
-    }
-    return ucs_strtrim(line);
-}
 
 /* From the lines that Open MPI reads too. */
 static void doctor_list_resources(ucp_context_h context, json_t *resources)
@@ -183,43 +160,4 @@ void doctor_check_limits(long num_peers, int has_rdma)
 {
     doctor_check_descriptors(num_peers);
     doctor_check_locked_memory(has_rdma);
-}
-
-/* The kernel gives the same error for each of these. */
-static const char *doctor_find_ptrace_obstacle(const char **remedy_p)
-{
-    if (strtol(doctor_read_line("/proc/sys/kernel/yama/ptrace_scope"), NULL, 10) >= 2) {
-        *remedy_p = "have kernel.yama.ptrace_scope set to 1; from 3, that takes a reboot";
-        return "Yama forbids it, with kernel.yama.ptrace_scope at 2 or more";
-    }
-    if (prctl(PR_GET_SECCOMP) > 0) {
-        *remedy_p = "allow process_vm_readv and process_vm_writev in the seccomp profile; for a "
-                    "container, add the capability SYS_PTRACE";
-        return "this process is under a seccomp filter";
-    }
-    if (prctl(PR_GET_DUMPABLE) != 1) {
-        *remedy_p = "run programs that are readable, and not set-user-ID or set-group-ID";
-        return "this process is not dumpable";
-    }
-
-    *remedy_p =
-        "let the ranks ptrace each other in the SELinux or AppArmor policy, and use a kernel "
-        "with CONFIG_CROSS_MEMORY_ATTACH";
-    return "a security module or the kernel's build is the likely cause";
-}
-
-void doctor_judge_direct_copy(const char *outcome)
-{
-    const char *cause, *remedy;
-
-    if (strncmp(outcome, "by direct copy", strlen("by direct copy")) == 0) {
-        doctor_report(DOCTOR_OK, "direct copy", NULL, "long messages are copied once");
-    } else if (strstr(outcome, "UCX_") != NULL) {
-        doctor_report(DOCTOR_NOTE, "direct copy", NULL, "long messages are copied twice, %s",
-                      outcome);
-    } else {
-        cause = doctor_find_ptrace_obstacle(&remedy);
-        doctor_report(DOCTOR_WARNING, "direct copy", remedy,
-                      "long messages are copied twice, %s; %s", outcome, cause);
-    }
 }

@@ -6,7 +6,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { DOCTOR_OPTION_JSON = 256, DOCTOR_OPTION_SERVER, DOCTOR_OPTION_PEERS, DOCTOR_OPTION_TIMEOUT };
 
@@ -84,17 +83,10 @@ static void doctor_parse(int argc, char **argv, doctor_options_t *options)
 
 static void doctor_accept(const doctor_options_t *options, doctor_talk_t *talk)
 {
-    int     listener = tool_meet_listen(options->port, options->as_json ? stderr : stdout);
     json_t *request;
 
-    while (!doctor_talk_greet(talk->fd = tool_meet_accept(listener))) {
-        fprintf(stderr, "%s: ignored a connection that is not from this version of 'weft doctor'\n",
-                tool_name);
-        close(talk->fd);
-    }
-    close(listener);
-    tool_meet_settle(talk->fd);
-
+    talk->fd =
+        tool_meet_serve(options->port, options->as_json ? stderr : stdout, doctor_talk_greet, NULL);
     talk->peer = "the client";
     request    = doctor_talk_receive(talk);
     doctor_talk_require(talk, (json_unpack(request, "{si}", "timeout", &talk->timeout) == 0) &&
@@ -122,7 +114,7 @@ static void doctor_connect(const doctor_options_t *options, doctor_talk_t *talk)
     talk->fd = tool_meet_connect(options->host, options->port, AF_UNSPEC, options->timeout);
     if (talk->fd < 0) {
         doctor_report_no_server(options, -talk->fd);
-    } else if (!doctor_talk_greet(talk->fd)) {
+    } else if (!doctor_talk_greet(talk->fd, NULL)) {
         doctor_report(DOCTOR_FAULT, "meeting",
                       "run the same version of Weft on both hosts, or choose another port with -p",
                       "what listens on %s port %u is not this version of 'weft doctor'",

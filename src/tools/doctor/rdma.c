@@ -18,7 +18,7 @@ enum { DOCTOR_MAX_GIDS = 1024 };
 
 static long doctor_port_state(const char *port)
 {
-    return strtol(doctor_read_line("%s/state", port), NULL, 10);
+    return strtol(tool_read_line("%s/state", port), NULL, 10);
 }
 
 /* Lists the GIDs that are set. Returns whether one of them can cross a router: RoCE v2, and not
@@ -30,7 +30,7 @@ static int doctor_list_gids(const char *port, ucs_string_buffer_t *list)
     int             is_routable = 0;
 
     for (int i = 0; (i < DOCTOR_MAX_GIDS) &&
-                    (inet_pton(AF_INET6, doctor_read_line("%s/gids/%d", port, i), &gid) == 1);
+                    (inet_pton(AF_INET6, tool_read_line("%s/gids/%d", port, i), &gid) == 1);
          ++i) {
         const char *type;
 
@@ -39,7 +39,7 @@ static int doctor_list_gids(const char *port, ucs_string_buffer_t *list)
             continue;
         }
 
-        type = doctor_read_line("%s/gid_attrs/types/%d", port, i);
+        type = tool_read_line("%s/gid_attrs/types/%d", port, i);
         is_routable |= (strcmp(type, "RoCE v2") == 0) && !IN6_IS_ADDR_LINKLOCAL(&gid);
         ucs_string_buffer_appendf(list, "%s %d is %s%s%s%s",
                                   (ucs_string_buffer_length(list) > 0) ? "," : "", i,
@@ -64,8 +64,8 @@ static int doctor_is_resource(json_t *resources, const char *device)
 
 static void doctor_check_active_port(const char *port, const char *name, json_t *resources)
 {
-    int is_roce = (strcmp(doctor_read_line("%s/link_layer", port), "Ethernet") == 0) &&
-                  (strstr(doctor_read_line("%s/../../node_type", port), "RNIC") == NULL);
+    int is_roce = (strcmp(tool_read_line("%s/link_layer", port), "Ethernet") == 0) &&
+                  (strstr(tool_read_line("%s/../../node_type", port), "RNIC") == NULL);
     int is_routable;
     UCS_STRING_BUFFER_ONSTACK(gids, 1024);
 
@@ -77,7 +77,7 @@ static void doctor_check_active_port(const char *port, const char *name, json_t 
                       ucs_string_buffer_cstr(&gids));
     } else {
         doctor_report(DOCTOR_OK, "RDMA", NULL, "%s is active at %s; GID%s", name,
-                      doctor_read_line("%s/rate", port), ucs_string_buffer_cstr(&gids));
+                      tool_read_line("%s/rate", port), ucs_string_buffer_cstr(&gids));
     }
 
     if (!doctor_is_resource(resources, name)) {
@@ -107,7 +107,7 @@ static void doctor_check_port(const char *port, int is_any_active, json_t *resou
             is_any_active
                 ? NULL
                 : "check the cable and the switch, and bring the port's network interface up",
-            "%s is down (physical state %s)", name, doctor_read_line("%s/phys_state", port));
+            "%s is down (physical state %s)", name, tool_read_line("%s/phys_state", port));
     }
     free(name);
 }

@@ -18,7 +18,7 @@ enum {
     DOCTOR_PATIENCE_TIMEOUTS = 20
 };
 
-int doctor_talk_greet(int fd)
+int doctor_talk_greet(int fd, void *unused)
 {
     char theirs[sizeof(DOCTOR_GREETING)] = "";
 

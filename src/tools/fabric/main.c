@@ -96,9 +96,8 @@ static int fabric_parse(int argc, char **argv, fabric_options_t *options)
 {
     int option;
 
-    opterr = 0;
-    while ((option = getopt_long(argc, argv, ":s:n:P:c:m:t:d:f:a:p:eg:i:lvh", fabric_long_options,
-                                 NULL)) != -1) {
+    while ((option = tool_next_option(argc, argv, ":s:n:P:c:m:t:d:f:a:p:eg:i:lvh",
+                                      fabric_long_options)) >= 0) {
         switch (option) {
         case 'e':
         case 'g':
@@ -119,12 +118,6 @@ static int fabric_parse(int argc, char **argv, fabric_options_t *options)
         case FABRIC_OPTION_VERSION:
             fabric_print_version();
             return 0;
-        case ':':
-            tool_fail_usage("--%s needs a value", fabric_option_name(optopt));
-        case '?':
-            tool_fail_usage("unknown option '%s'", ((optopt > 0) && (optopt < 128))
-                                                       ? tool_format("-%c", optopt)
-                                                       : argv[optind - 1]);
         default:
             query_add(&options->query, option, fabric_option_name(option), optarg);
             break;

@@ -22,9 +22,7 @@ static void info_print_size(const char *label, size_t size)
 {
     char text[32];
 
-    if (size > 0) {
-        info_print_item(label, "<= %s", ucs_memunits_to_str(size, text, sizeof(text)));
-    }
+    info_print_item(label, "<= %s", ucs_memunits_to_str(size, text, sizeof(text)));
 }
 
 static void info_print_capabilities(const uct_iface_attr_t *attr)
@@ -33,11 +31,6 @@ static void info_print_capabilities(const uct_iface_attr_t *attr)
     info_print_item("bandwidth", "%.0f MB/sec (a fixed estimate)",
                     (attr->bandwidth.dedicated + attr->bandwidth.shared) / 1e6);
     info_print_item("latency", "%.0f nsec (a fixed estimate)", attr->latency.c * 1e9);
-    info_print_size("put_short", attr->cap.put.max_short);
-    info_print_size("put_bcopy", attr->cap.put.max_bcopy);
-    info_print_size("put_zcopy", attr->cap.put.max_zcopy);
-    info_print_size("get_bcopy", attr->cap.get.max_bcopy);
-    info_print_size("get_zcopy", attr->cap.get.max_zcopy);
     info_print_size("am_short", attr->cap.am.max_short);
     info_print_size("am_bcopy", attr->cap.am.max_bcopy);
     info_print_size("am_zcopy", attr->cap.am.max_zcopy);
@@ -47,6 +40,13 @@ static void info_print_capabilities(const uct_iface_attr_t *attr)
     info_print_item("error handling", "%s",
                     (attr->cap.flags & UCT_IFACE_FLAG_ERRHANDLE_PEER_FAILURE) ? "peer failure"
                                                                               : "none");
+}
+
+static void info_print_failure(ucs_status_t status)
+{
+    if (status != UCS_OK) {
+        printf("#   cannot be opened: %s\n", ucs_status_string(status));
+    }
 }
 
 static void info_print_device(uct_md_h md, uct_worker_h worker, const uct_iface_config_t *config,
@@ -64,7 +64,7 @@ static void info_print_device(uct_md_h md, uct_worker_h worker, const uct_iface_
            device->dev_name, uct_device_type_names[device->dev_type]);
     status = uct_iface_open(md, worker, &params, config, &iface);
     if (status != UCS_OK) {
-        printf("#   cannot be opened: %s\n", ucs_status_string(status));
+        info_print_failure(status);
         return;
     }
 
@@ -118,13 +118,6 @@ static ucs_status_t info_print_manager(uct_component_t *component, uct_worker_h 
     }
     uct_config_release(config);
     return status;
-}
-
-static void info_print_failure(ucs_status_t status)
-{
-    if (status != UCS_OK) {
-        printf("#   cannot be opened: %s\n", ucs_status_string(status));
-    }
 }
 
 void info_print_addons(void)
