@@ -2,6 +2,7 @@
 #include "fixture.h"
 #include "patience.h"
 
+#include <ucs/async/async.h>
 #include <ucs/debug/log.h>
 
 #include <algorithm>
@@ -182,6 +183,24 @@ bool ucp_fixture::progress_until(const std::function<bool()> &condition)
     return advance_until([this] { return progress(); }, condition);
 }
 
+/* Returns once the service thread has dealt with all that was ready. That may come after a timer in
+ * the same turn, hence the second. */
+static void await_service_thread()
+{
+    ucs_async_context_t *async;
+    ucs_async_timer_t    timer;
+
+    require(ucs_async_context_create(UCS_ASYNC_MODE_THREAD, &async), "ucs_async_context_create");
+    ucs_async_timer_init(&timer, async, [](ucs_async_timer_t *) {});
+    for (int turn = 0; turn < 2; ++turn) {
+        ucs_async_timer_start(&timer, 0);
+        EXPECT_TRUE(
+            advance_until([] { return 0u; }, [&] { return !ucs_async_timer_is_running(&timer); }));
+    }
+    ucs_async_timer_stop(&timer);
+    ucs_async_context_destroy(async);
+}
+
 void ucp_fixture::settle()
 {
     auto     last_event = steady_clock::now();
@@ -189,6 +208,9 @@ void ucp_fixture::settle()
 
     while ((++idle_calls < 200) ||
            (steady_clock::now() - last_event < std::chrono::milliseconds(2))) {
+        if (idle_calls == 100) {
+            await_service_thread();
+        }
         if (progress() != 0) {
             last_event = steady_clock::now();
             idle_calls = 0;

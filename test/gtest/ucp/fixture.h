@@ -62,7 +62,7 @@ class ucp_fixture : public testing::Test
     /* Progresses until the condition holds; false if advance_until() gives up. */
     bool progress_until(const std::function<bool()> &condition);
 
-    /* Progresses until nothing has happened for a while, to show that something does not. */
+    /* Progresses until nothing has happened for a while, in which the service thread has run. */
     void settle();
 
     /* The outcome of what a call returned, whose request is freed; or UCS_ERR_TIMED_OUT. */

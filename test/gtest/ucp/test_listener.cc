@@ -282,6 +282,8 @@ TEST_P(ucp_listening, a_rejected_client_is_told_and_may_try_again)
 
 TEST_P(ucp_listening, a_client_that_came_too_early_reaches_the_restarted_server)
 {
+    ucp_node &successor = add_node(); /* now, or an interface of its might get the freed port */
+
     ASSERT_EQ(UCS_OK, listen());
     meet(*a, *b);
     EXPECT_TRUE(carries(client, server));
@@ -293,7 +295,7 @@ TEST_P(ucp_listening, a_client_that_came_too_early_reaches_the_restarted_server)
     EXPECT_TRUE(logged(text_of(address).c_str()));
     EXPECT_EQ(UCS_OK, close_ep(client.ep));
 
-    b = &add_node();
+    b = &successor;
     ASSERT_EQ(UCS_OK, listen());
     meet(*a, *b);
     EXPECT_TRUE(carries(client, server));

@@ -81,19 +81,33 @@ class ucp_wakeup : public ucp_test
                    (ucp_worker_arm(node.worker) == UCS_OK) && !wakes(fd, quiet_ms);
         }));
     }
+
+    /* Expects `count` rounds to return true. Over UDP a few may not, as a sleeper's descriptor also
+     * follows probes, acknowledgements, and the service thread's taking over of the sockets. */
+    void expect_undisturbed(unsigned count, const std::function<bool()> &round)
+    {
+        for (unsigned spare = over("udp") ? 3 : 0; count > 0;) {
+            if (round()) {
+                --count;
+            } else {
+                ASSERT_GT(spare--, 0u) << "the descriptor is not as it should be";
+            }
+        }
+    }
 };
 
 TEST_P(ucp_wakeup, a_signal_wakes_the_worker_once_even_if_it_came_first)
 {
     start();
     exchange();
-    put_to_sleep(*b, descriptor_of(*b));
-    std::thread signaller([&] { EXPECT_EQ(UCS_OK, ucp_worker_signal(b->worker)); });
-    EXPECT_TRUE(wakes(descriptor_of(*b)));
-    signaller.join();
-    EXPECT_EQ(UCS_ERR_BUSY, ucp_worker_arm(b->worker));
-    EXPECT_EQ(UCS_OK, ucp_worker_arm(b->worker));
-    EXPECT_FALSE(wakes(descriptor_of(*b), 0));
+    expect_undisturbed(1, [&] {
+        put_to_sleep(*b, descriptor_of(*b));
+        std::thread signaller([&] { EXPECT_EQ(UCS_OK, ucp_worker_signal(b->worker)); });
+        EXPECT_TRUE(wakes(descriptor_of(*b)));
+        signaller.join();
+        EXPECT_EQ(UCS_ERR_BUSY, ucp_worker_arm(b->worker));
+        return (ucp_worker_arm(b->worker) == UCS_OK) && !wakes(descriptor_of(*b), 0);
+    });
 
     EXPECT_EQ(UCS_OK, ucp_worker_signal(b->worker));
     EXPECT_EQ(UCS_OK, ucp_worker_wait(b->worker));
@@ -221,8 +235,7 @@ TEST_P(ucp_sleepers, events_go_to_the_users_epoll_set_by_level_or_by_edge)
     bytes byte(1);
 
     for (bool by_edge : {false, true}) {
-        int         set = epoll_create1(EPOLL_CLOEXEC), fd;
-        epoll_event event;
+        int set = epoll_create1(EPOLL_CLOEXEC), fd;
 
         worker_params            = {};
         a                        = &add_node();
@@ -236,15 +249,19 @@ TEST_P(ucp_sleepers, events_go_to_the_users_epoll_set_by_level_or_by_edge)
         EXPECT_EQ(UCS_ERR_UNSUPPORTED, ucp_worker_get_efd(b->worker, &fd));
         exchange();
 
-        for (int round = 0; round < 3; ++round) {
+        SCOPED_TRACE(by_edge ? "by edge" : "by level");
+        expect_undisturbed(3, [&] {
+            epoll_event event = {};
+
             put_to_sleep(*b, set);
             void *sending = send(ep, byte);
-            ASSERT_EQ(1, epoll_wait(set, &event, 1, PATIENCE_MS));
+            EXPECT_EQ(1, epoll_wait(set, &event, 1, PATIENCE_MS));
             EXPECT_EQ(this, event.data.ptr);
-            EXPECT_EQ(by_edge ? 0 : 1, epoll_wait(set, &event, 1, 0));
+            int again = epoll_wait(set, &event, 1, 0);
             EXPECT_EQ(UCS_OK, wait(receive(*b, byte)));
             EXPECT_EQ(UCS_OK, wait(sending));
-        }
+            return again == (by_edge ? 0 : 1);
+        });
         b->destroy();
         close(set);
     }

@@ -99,7 +99,8 @@ TEST_P(ip_cm, a_host_that_falls_silent_is_found_when_idle_and_with_a_message_in_
     const bool  is_tcp   = (manager() == "tcp"s);
     const char *variable = is_tcp ? "UCX_TCP_CM_SILENCE_TIMEOUT" : "UCX_UDP_CM_SILENCE_TIMEOUT";
 
-    ASSERT_EQ(UCS_OK, reopen_with(variable, is_tcp ? "2s" : "100ms"));
+    /* Long enough for a stall while they connect not to count as silence. */
+    ASSERT_EQ(UCS_OK, reopen_with(variable, is_tcp ? "2s" : "1s"));
     isolated([this] {
         set_loopback(true);
         address at            = listen();
