@@ -354,6 +354,16 @@ void node::idle(double seconds)
     try_until([] { return false; }, seconds);
 }
 
+bool node::look_until(const std::function<bool()> &is_done)
+{
+    for (const double deadline = now() + patience; !is_done(); idle(0.01)) {
+        if (now() >= deadline) {
+            return false;
+        }
+    }
+    return true;
+}
+
 ucs_status_t node::wait(const operation &op, double seconds)
 {
     until([&] { return op.is_done(); }, seconds);

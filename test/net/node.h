@@ -100,6 +100,10 @@ class node
     void until(const std::function<bool()> &is_done, double seconds = patience);
     void idle(double seconds);
 
+    /* As try_until(), for what wakes no worker: the doing of a service thread or another process.
+     */
+    bool look_until(const std::function<bool()> &is_done);
+
     ucs_status_t wait(const operation &op, double seconds = patience);
     void         finish(const operation &op);
     void         finish_all();

@@ -350,6 +350,7 @@ SCENARIO(flood, a_dead_peers_unread_stream_makes_way_for_live_peers,
 {
     connected_pair p(way, {{{"UCX_UNEXPECTED_LIMIT", "8m"}}});
     process        doomed(p.server_host);
+    const size_t   resting = descriptors("socket:", p.server.proc("fd")).size();
 
     p.server.serve();
     p.dial(doomed);
@@ -361,7 +362,10 @@ SCENARIO(flood, a_dead_peers_unread_stream_makes_way_for_live_peers,
         n.finish(op.track(ucp_stream_send_nbx(n.eps[0].handle, op.data.get(), op.size, &param)));
     });
     doomed.kill();
-    p.server.run([](node &n) { n.idle(0.2); });
+    p.server.run([=](node &n) {
+        EXPECT_TRUE(n.look_until([=] { return descriptors("socket:").size() <= resting; }));
+        n.idle(0.2);
+    });
 
     withstand_flood(p, 256, 16 * KiB);
     p.client.run([](node &n) { n.until([] { return num_completed == 256; }); });

@@ -49,10 +49,17 @@ SCENARIO(fork, a_child_that_lives_on_hides_neither_its_parents_death_nor_its_por
 {
     connected_pair p(way);
 
+    /* A child has its parent's descriptors until fork() returns in it. */
     p.server.run([](node &) {
+        int  started[2];
+        char byte;
+
+        ASSERT_SYS(pipe(started));
         if (fork() == 0) {
+            ASSERT_SYS(write(started[1], "", 1));
             pause();
         }
+        EXPECT_EQ(1, read(started[0], &byte, 1));
     });
     p.server.kill();
     p.client.run([](node &n) { EXPECT_EQ(UCS_ERR_CONNECTION_RESET, n.wait_error(0, 2)); });
@@ -118,7 +125,7 @@ SCENARIO(direct_copy, refused_to_either_side_in_mid_transfer_loses_nothing, each
     for (const char *refused : {"process_vm_readv", "process_vm_writev"}) {
         const setup verbose = {{{"UCX_LOG_LEVEL", "diag"}}};
         process     receiver(s.server_host, verbose), sender(s.server_host, verbose);
-        const bool  is_read = (strcmp(refused, "process_vm_readv") == 0);
+        process    &barred = (strcmp(refused, "process_vm_readv") == 0) ? receiver : sender;
 
         s.connect(sender, receiver);
         sender.run([](node &n) { n.send(0, 1, size); });
@@ -130,12 +137,13 @@ SCENARIO(direct_copy, refused_to_either_side_in_mid_transfer_loses_nothing, each
             EXPECT_FALSE(op.is_done());
         });
 
-        (is_read ? receiver : sender).run([](node &) { refuse_direct_copy(); });
-        sender.run([](node &n) { n.idle(0.01); });
+        /* Given time, either side would copy all the rest, and the other never be refused. */
+        barred.run([](node &) { refuse_direct_copy(); });
+        sender.run([](node &n) { ucp_worker_progress(n.worker); });
+        barred.run([=](node &n) { n.until([=] { return printed(refused) > 0; }); });
         sender.start([](node &n) { n.finish_all(); });
         receiver.run([](node &n) { n.finish_all(); });
         sender.join();
-        EXPECT_GE(printed(refused), 1u);
         exchange(sender, 0, receiver, 0, 4 * MiB);
     }
 }
@@ -167,12 +175,16 @@ SCENARIO(sigkill, leaves_no_file_socket_or_shared_memory, LOCAL)
 
     /* A survivor keeps only what is its own. */
     witness.run([=](node &n) {
-        n.wait_error(0);
-        n.idle(0.05);
+        std::string maps, sockets;
 
-        std::string maps = read_file("/proc/self/maps"), sockets = read_file("/proc/self/net/unix");
-        EXPECT_EQ(maps.find("/memfd:"), maps.rfind("/memfd:")) << maps;
-        EXPECT_EQ(sockets.find('@'), sockets.rfind('@')) << sockets;
+        n.wait_error(0);
+        EXPECT_TRUE(n.look_until([&] {
+            maps    = read_file("/proc/self/maps");
+            sockets = read_file("/proc/self/net/unix");
+            return (maps.find("/memfd:") == maps.rfind("/memfd:")) &&
+                   (sockets.find('@') == sockets.rfind('@'));
+        })) << maps
+            << sockets;
     });
 }
 

@@ -246,7 +246,11 @@ SCENARIO(descriptors, a_server_that_lacks_them_says_so_once_and_its_client_waits
     s.offer(server);
     server.run([](node &) { use_up_descriptors(0); });
     s.dial(client);
-    client.run([](node &n) { n.send(0, 1, 8), n.idle(0.3); });
+    client.run([](node &n) {
+        n.send(0, 1, 8);
+        EXPECT_TRUE(n.look_until([] { return printed("ulimit -n") > 0; }));
+        n.idle(0.3);
+    });
     EXPECT_EQ(1u, printed("ulimit -n"));
 
     client.start([](node &n) { n.finish_all(); });

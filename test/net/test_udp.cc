@@ -189,7 +189,7 @@ SCENARIO(udp, each_timeout_is_as_long_as_its_setting, UDP)
     site    s(way);
     process server(s.server_host, s.settings());
     process probing(s.client_host(), s.settings({{{"UCX_UDP_KEEPALIVE_INTERVAL", "10ms"},
-                                                  {"UCX_UDP_SILENCE_TIMEOUT", "200ms"}}}));
+                                                  {"UCX_UDP_SILENCE_TIMEOUT", "800ms"}}}));
     process closing(s.client_host(), s.settings({{{"UCX_UDP_DRAIN_TIMEOUT", "200ms"}}}));
     process dialing(s.client_host(), s.settings({{{"UCX_UDP_CONNECT_TIMEOUT", "100ms"}}}));
 
@@ -197,8 +197,8 @@ SCENARIO(udp, each_timeout_is_as_long_as_its_setting, UDP)
     s.connect(probing, server);
     server.stop();
 
-    /* By default, the first probe would not even have left. */
-    probing.run([](node &n) { EXPECT_EQ(UCS_ERR_ENDPOINT_TIMEOUT, n.wait_error(0, 0.9)); });
+    /* By default, the first probe would leave only after a second, and the silence start then. */
+    probing.run([](node &n) { EXPECT_EQ(UCS_ERR_ENDPOINT_TIMEOUT, n.wait_error(0, 1.5)); });
     EXPECT_EQ(1u, printed("UCX_UDP_SILENCE_TIMEOUT"));
 
     closing.run([](node &n) {

@@ -1,4 +1,5 @@
 """Statistics are YAML, add up, and come when UCX_STATS_TRIGGER says."""
+import contextlib
 import os
 import signal
 import time
@@ -79,10 +80,15 @@ class Statistics(Case):
         self.assertEqual({"timer"}, {report["trigger"] for report in self.reports()})
 
     def test_a_signal_draws_one_report_and_the_program_goes_on(self) -> None:
+        def catches(pid: str) -> bool:
+            with contextlib.suppress(OSError):  # the command's first child ends at once
+                return any("weft-stats" in name.read_text()
+                           for name in Path(f"/proc/{pid}/task").glob("*/comm"))
+            return False
+
         def catchers() -> list[str]:
             pids = Path(f"/proc/{bench.pid}/task/{bench.pid}/children").read_text().split()
-            return [pid for pid in pids if any("weft-stats" in name.read_text() for name in
-                                               Path(f"/proc/{pid}/task").glob("*/comm"))]
+            return list(filter(catches, pids))
 
         with self.host.start(WEFT, *ENDLESS, UCX_STATS_DEST="file:stats",
                              UCX_STATS_TRIGGER="signal:USR1") as bench:
