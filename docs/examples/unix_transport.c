@@ -8,7 +8,7 @@ typedef struct {
 static ucs_config_field_t unix_settings[] = {{"SNDBUF", "200000",
                                               "The bytes that each connection may have in flight.",
                                               offsetof(unix_config_t, sndbuf), UCS_CONFIG_TYPE_INT},
-                                             {NULL}};
+                                             {0}};
 
 UCS_CONFIG_DECLARE_TABLE(unix_settings, "Unix-socket transport", "UNIX_", unix_config_t)
 

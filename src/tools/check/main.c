@@ -214,7 +214,7 @@ static void check_read_options(int argc, char **argv)
     static const struct option options[] = {{"address", required_argument, NULL, 'a'},
                                             {"timeout", required_argument, NULL, 't'},
                                             {"help", no_argument, NULL, 'h'},
-                                            {NULL}};
+                                            {0}};
     int                        option;
 
     check_set_address("127.0.0.1");

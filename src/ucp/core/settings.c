@@ -112,7 +112,7 @@ static ucs_config_field_t ucp_settings_table[] = {
      {ucp_proto_info_read, ucs_config_sprintf_bool, ucs_config_clone_int, ucs_config_release_nop,
       ucs_config_help_generic, ucs_config_doc_nop, "y or n"}},
 
-    {NULL}};
+    {0}};
 
 ucs_config_global_list_entry_t ucp_settings_entry = {
     .name = "Protocols", .prefix = "", .table = ucp_settings_table, .size = sizeof(ucp_settings_t)};

@@ -76,7 +76,7 @@ static ucs_status_t uct_addon_probe(const uct_component_t *component)
 /* An add-on may leave out its settings and its devices. It then has one, named "memory". */
 static void uct_addon_complete(uct_component_t *component)
 {
-    static ucs_config_field_t             no_fields[] = {{NULL}};
+    static ucs_config_field_t             no_fields[] = {{0}};
     static ucs_config_global_list_entry_t no_settings = {.name = "", .table = no_fields, .size = 1};
 
     if (component->iface_config == NULL) {

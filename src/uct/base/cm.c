@@ -21,7 +21,7 @@ ucs_config_field_t uct_cm_config_table[] = {
     {"FAILURE", "diag", "The log level at which a connection that fails is explained.",
      ucs_offsetof(uct_cm_config_t, failure_level), UCS_CONFIG_TYPE_ENUM(ucs_log_level_names)},
 
-    {NULL}};
+    {0}};
 
 static const char *const uct_cm_stat_names[UCT_CM_NUM_STATS] = {
     [UCT_CM_STAT_DIALED] = "dialed",     [UCT_CM_STAT_REQUESTS] = "requests",

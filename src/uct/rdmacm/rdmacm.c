@@ -25,7 +25,7 @@ typedef struct {
 static ucs_config_field_t uct_rdmacm_config_table[] = {
     {"CM_", "", NULL, 0, UCS_CONFIG_TYPE_TABLE(uct_cm_config_table)},
 
-    {NULL}};
+    {0}};
 
 UCS_CONFIG_DECLARE_TABLE(uct_rdmacm_config_table, "RDMA connection manager", "RDMA_CM_",
                          uct_cm_config_t);
@@ -243,7 +243,7 @@ static ucs_status_t uct_rdmacm_query_devices(const uct_component_t   *component,
 }
 
 static ucs_config_global_list_entry_t uct_rdmacm_iface_config = {
-    .name = "rdmacm", .prefix = "RDMACM_", .table = (ucs_config_field_t[]){{NULL}}, .size = 1};
+    .name = "rdmacm", .prefix = "RDMACM_", .table = (ucs_config_field_t[]){{0}}, .size = 1};
 
 uct_component_t uct_rdmacm_component = {.name          = "rdmacm",
                                         .wire_id       = 5,

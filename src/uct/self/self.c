@@ -242,7 +242,7 @@ static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_self_iface_destroy, uct_self_iface
                                           uct_link_iface_t);
 
 /* Nothing here can be tuned. */
-static ucs_config_field_t uct_self_config_table[] = {{NULL}};
+static ucs_config_field_t uct_self_config_table[] = {{0}};
 
 static ucs_config_global_list_entry_t uct_self_config = {
     .name = "Self transport", .prefix = "SELF_", .table = uct_self_config_table, .size = 1};

@@ -27,7 +27,7 @@ static ucs_config_field_t uct_shm_config_table[] = {
      "process lets others of its user ptrace it where Yama would forbid it.",
      ucs_offsetof(uct_shm_config_t, direct_copy), UCS_CONFIG_TYPE_BOOL},
 
-    {NULL}};
+    {0}};
 
 UCS_CONFIG_DECLARE_TABLE(uct_shm_config_table, "Shared-memory transport", "POSIX_",
                          uct_shm_config_t);

@@ -26,7 +26,7 @@ static ucs_config_field_t uct_tcp_cm_config_table[] = {
      "fails. A stopped or busy process is not affected, as its kernel answers for it.",
      ucs_offsetof(uct_tcp_cm_config_t, silence_timeout), UCS_CONFIG_TYPE_TIMEOUT},
 
-    {NULL}};
+    {0}};
 
 UCS_CONFIG_DECLARE_TABLE(uct_tcp_cm_config_table, "TCP connection manager", "TCP_CM_",
                          uct_tcp_cm_config_t);

@@ -26,7 +26,7 @@ static ucs_config_field_t uct_tcp_config_table[] = {
      "what was sent.",
      ucs_offsetof(uct_tcp_config_t, drain_timeout), UCS_CONFIG_TYPE_TIMEOUT},
 
-    {NULL}};
+    {0}};
 
 UCS_CONFIG_DECLARE_TABLE(uct_tcp_config_table, "TCP transport", "TCP_", uct_tcp_config_t);
 

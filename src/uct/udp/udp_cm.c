@@ -44,7 +44,7 @@ static ucs_config_field_t uct_udp_cm_config_table[] = {
      "is silent; a busy one is not.",
      ucs_offsetof(uct_udp_cm_config_t, silence_timeout), UCS_CONFIG_TYPE_TIMEOUT},
 
-    {NULL}};
+    {0}};
 
 UCS_CONFIG_DECLARE_TABLE(uct_udp_cm_config_table, "UDP connection manager", "UDP_CM_",
                          uct_udp_cm_config_t);

@@ -46,7 +46,7 @@ static ucs_config_field_t uct_udp_config_table[] = {
      "was sent.",
      ucs_offsetof(uct_udp_config_t, drain_timeout), UCS_CONFIG_TYPE_TIMEOUT},
 
-    {NULL}};
+    {0}};
 
 UCS_CONFIG_DECLARE_TABLE(uct_udp_config_table, "UDP transport", "UDP_", uct_udp_config_t);
 

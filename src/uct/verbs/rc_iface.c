@@ -27,7 +27,7 @@ static ucs_config_field_t uct_rc_port_config_table[] = {
      "The partition, such as 0x7fff. auto: the first of which the port is a full member.",
      ucs_offsetof(uct_verbs_port_config_t, pkey), UCS_CONFIG_TYPE_ULUNITS_IN(0, 0xffff)},
 
-    {NULL}};
+    {0}};
 
 static ucs_config_field_t uct_rc_queue_config_table[] = {
     {"IB_", "", NULL, ucs_offsetof(uct_rc_config_t, port),
@@ -56,7 +56,7 @@ static ucs_config_field_t uct_rc_queue_config_table[] = {
      "How often the adapter resends, a second apart, before the peer counts as unreachable.",
      ucs_offsetof(uct_rc_config_t, retry_count), UCS_CONFIG_TYPE_UINT_IN(0, 7)},
 
-    {NULL}};
+    {0}};
 
 static ucs_config_field_t uct_rc_config_table[] = {
     {"RC_", "", NULL, 0, UCS_CONFIG_TYPE_TABLE(uct_rc_queue_config_table)},
@@ -81,7 +81,7 @@ static ucs_config_field_t uct_rc_config_table[] = {
      "what was sent.",
      ucs_offsetof(uct_rc_config_t, drain_timeout), UCS_CONFIG_TYPE_TIMEOUT},
 
-    {NULL}};
+    {0}};
 
 enum {
     UCT_RC_ZCOPY_THRESH = 128 * 1024,
