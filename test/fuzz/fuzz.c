@@ -86,6 +86,14 @@ fuzz_blob_t fuzz_take(fuzz_input_t *input, size_t length)
     return blob;
 }
 
+char *fuzz_text(fuzz_input_t *input, size_t length)
+{
+    fuzz_blob_t text = fuzz_take(input, length);
+
+    fuzz_resize(&text, text.length + 1);
+    return (char *)text.bytes;
+}
+
 void fuzz_resize(fuzz_blob_t *blob, size_t length)
 {
     uint8_t *bytes = calloc(1, length);

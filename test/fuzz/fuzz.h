@@ -46,6 +46,9 @@ size_t fuzz_length(fuzz_input_t *input);
 fuzz_blob_t fuzz_copy(const void *bytes, size_t length);
 fuzz_blob_t fuzz_take(fuzz_input_t *input, size_t length);
 
+/* The same as a string, to be freed. */
+char *fuzz_text(fuzz_input_t *input, size_t length);
+
 /* Keeps what fits, and fills the rest with zeros. */
 void fuzz_resize(fuzz_blob_t *blob, size_t length);
 
@@ -79,5 +82,7 @@ void fuzz_session(fuzz_input_t *input);
 void fuzz_datagrams(fuzz_input_t *input);
 void fuzz_wireup(fuzz_input_t *input);
 void fuzz_settings(fuzz_input_t *input);
+void fuzz_transports(fuzz_input_t *input);
+void fuzz_provider(fuzz_input_t *input);
 
 #endif

@@ -3,6 +3,20 @@
 
 #include <ucs/sys/math.h>
 
+const uct_peer_t fuzz_peer = {.id = {{1}}, .pid = 1, .host = "peer"};
+
+fuzz_blob_t fuzz_hello(const uct_link_iface_t *iface)
+{
+    fuzz_blob_t hello = fuzz_copy("WEFT", 4);
+
+    fuzz_resize(&hello, UCT_HELLO_SIZE);
+    ucs_store_le16(hello.bytes + 4, UCT_WIRE_VERSION);
+    hello.bytes[7] = iface->component->wire_id;
+    uct_peer_pack(&fuzz_peer, hello.bytes + 8);
+    memcpy(hello.bytes + 8 + UCT_PEER_PACKED_SIZE, iface->self.id.bytes, UCT_ID_SIZE);
+    return hello;
+}
+
 static fuzz_link_t *fuzz_link_of(uct_link_t *link)
 {
     return ucs_derived_of(link, fuzz_link_t);

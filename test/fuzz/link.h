@@ -19,6 +19,11 @@ typedef struct fuzz_link {
     uct_framing_t      framing;
 } fuzz_link_t;
 
+extern const uct_peer_t fuzz_peer;
+
+/* That peer's hello to an interface, with a greeting of zeros. */
+fuzz_blob_t fuzz_hello(const uct_link_iface_t *iface);
+
 /* A candidate in the worker's first interface. *handle is cleared when it is destroyed. */
 void fuzz_link_new(ucp_worker_h worker, fuzz_link_t **handle);
 

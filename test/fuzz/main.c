@@ -12,10 +12,13 @@ typedef struct {
     void (*run)(fuzz_input_t *input);
 } fuzz_target_t;
 
-static const fuzz_target_t fuzz_targets[] = {{"session", fuzz_session},
-                                             {"datagrams", fuzz_datagrams},
-                                             {"wireup", fuzz_wireup},
-                                             {"settings", fuzz_settings}};
+static const fuzz_target_t fuzz_targets[] = {
+    {"session", fuzz_session},   {"datagrams", fuzz_datagrams},   {"wireup", fuzz_wireup},
+    {"settings", fuzz_settings}, {"transports", fuzz_transports},
+#ifdef HAVE_FABRIC
+    {"provider", fuzz_provider}
+#endif
+};
 
 static const fuzz_target_t *fuzz_target;
 

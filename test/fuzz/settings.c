@@ -66,14 +66,6 @@ static FILE *fuzz_sink(void)
     return sink;
 }
 
-static char *fuzz_text(fuzz_input_t *input, size_t length)
-{
-    fuzz_blob_t text = fuzz_take(input, length);
-
-    fuzz_resize(&text, text.length + 1);
-    return (char *)text.bytes;
-}
-
 /* A field's name, or a pattern for some. */
 static char *fuzz_name(fuzz_input_t *input, const ucs_config_field_t *table)
 {

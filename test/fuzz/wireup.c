@@ -13,8 +13,6 @@
 #include <ucs/algorithm/crc.h>
 #include <ucs/sys/math.h>
 
-static const uct_peer_t fuzz_peer = {.id = {{1}}, .pid = 1, .host = "peer"};
-
 static ucp_context_h fuzz_small_context;
 static ucp_worker_h  fuzz_host; /* has every transport, and outlasts the inputs */
 
@@ -175,13 +173,9 @@ static void fuzz_io_hang_up(uct_link_t *link)
 
 static fuzz_blob_t fuzz_make_hello(fuzz_input_t *input, const uct_link_iface_t *iface)
 {
-    fuzz_blob_t hello = fuzz_copy("WEFT", 4);
+    fuzz_blob_t hello = fuzz_hello(iface);
 
     fuzz_resize(&hello, UCT_HELLO_SIZE + 1);
-    ucs_store_le16(hello.bytes + 4, UCT_WIRE_VERSION);
-    hello.bytes[7] = iface->component->wire_id;
-    uct_peer_pack(&fuzz_peer, hello.bytes + 8);
-    memcpy(hello.bytes + 8 + UCT_PEER_PACKED_SIZE, iface->self.id.bytes, UCT_ID_SIZE);
     hello.bytes[UCT_HELLO_SIZE] = 'Y';
     fuzz_damage(input, &hello);
     return hello;

@@ -35,7 +35,7 @@ static ucs_status_t ucp_api_worker_options(const ucp_api_context_t   *context,
                                       .can_sleep      = !!(context->features & UCP_FEATURE_WAKEUP),
                                       .aborts_on_unhandled = 1,
                                       .local_processes     = context->local_processes,
-                                      .am_alignment        = ucs_max(alignment, sizeof(void *))};
+                                      .am_alignment        = alignment};
     return UCS_OK;
 }
 

@@ -209,6 +209,9 @@ ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
                              .fork_generation = ucs_fork_generation()};
     ucp_worker_init_members(worker);
 
+    /* A kept message has a pointer just before its data. */
+    worker->options.am_alignment = ucs_max(options->am_alignment, sizeof(void *));
+
     status = ucp_counters_of_worker(&uct->stats);
     if (status == UCS_OK) {
         status = ucp_pool_init(&worker->op_pool, "operations", sizeof(ucp_op_t));

@@ -86,7 +86,8 @@ static UCS_F_ALWAYS_INLINE void ucp_buffer_unpack(ucp_buffer_t *buffer, const vo
 {
     if (ucs_likely((buffer->kind == UCP_BUFFER_CONTIGUOUS) &&
                    (length <= ucp_buffer_left(buffer)))) {
-        ucs_copy(buffer->base + buffer->offset, from, length);
+        /* An empty buffer may be NULL, to which C allows nothing to be added. */
+        ucs_copy(UCS_PTR_BYTE_OFFSET(buffer->base, buffer->offset), from, length);
         buffer->offset += length;
     } else {
         ucp_buffer_unpack_slow(buffer, from, length);
