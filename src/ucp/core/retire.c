@@ -33,6 +33,7 @@ static void ucp_session_move_work(ucp_session_t *old, ucp_session_t *session)
 
     ucp_ep_move_all(old, session);
     session->rma.has_bare_reads |= old->rma.has_bare_reads;
+    session->closes_late_at = ucs_max(session->closes_late_at, old->closes_late_at);
     ucs_list_for_each (op, &old->tx.queue, list) {
         op->session = session;
     }
@@ -135,6 +136,7 @@ void ucp_session_on_keep(ucp_session_t *session)
 {
     if (session->state == UCP_SESSION_RETIRING) {
         ucp_session_set_state(session, UCP_SESSION_OPEN);
+        ucp_ep_watch_closes(session);
         ucp_send_run(session);
     }
 }
