@@ -573,9 +573,9 @@ GTEST_ALLOW_UNINSTANTIATED_PARAMETERIZED_TEST(rdma);
 class rdma_corners : public rdma
 {
   protected:
-    void start_with_short_receive_queue()
+    void start_with_short_receive_queue(const char *drain_timeout = "20s")
     {
-        a  = &add_node_with("UCX_RC_VERBS_DRAIN_TIMEOUT", "200ms", {});
+        a  = &add_node_with("UCX_RC_VERBS_DRAIN_TIMEOUT", drain_timeout, {});
         b  = &add_node({"RC_VERBS_RX_QUEUE_LEN=8"});
         ep = a->connect(*b, true);
         ASSERT_TRUE(delivers(ep, b));
@@ -624,7 +624,7 @@ TEST_P(rdma_corners, a_full_peer_leaves_buffers_for_another)
 
 TEST_P(rdma_corners, a_close_succeeds_past_its_deadline_if_all_has_arrived_meanwhile)
 {
-    start_with_short_receive_queue();
+    start_with_short_receive_queue("200ms");
     send_burst(1000);
     void *closing = ucp_ep_close_nbx(ep, &no_param);
 
@@ -647,8 +647,14 @@ TEST_P(rdma_corners, a_bad_key_is_not_taken_for_death_if_the_target_hangs_up_fir
     region.unmap();
     void *getting = ucp_get_nbx(ep, &word, 8, region.at(0), rkey, &no_param);
     a->is_paused  = true;
-    usleep(100000);
-    target->events = UCS_BIT(IBV_EVENT_QP_ACCESS_ERR);
+    ASSERT_TRUE(progress_until([&] {
+        ibv_qp_attr      attr;
+        ibv_qp_init_attr init;
+
+        return (ibv_query_qp(link_of(ep)->qp, &attr, IBV_QP_STATE, &init) == 0) &&
+               (attr.qp_state == IBV_QPS_ERR);
+    }));
+    __atomic_fetch_or(&target->events, UCS_BIT(IBV_EVENT_QP_ACCESS_ERR), __ATOMIC_RELAXED);
     uct_worker_post(iface_of(b)->super.worker, &target->task);
     ASSERT_TRUE(progress_until([&] { return uct_rc_peer_has_left(link_of(ep)); }));
 
