@@ -5,6 +5,8 @@
 #include "flush.h"
 #include "send.h"
 
+#include <ucs/sys/math.h>
+
 #include <stdlib.h>
 
 #define UCP_SESSION_RETIRE_POLL (100 * UCS_NSEC_PER_MSEC)

@@ -10,6 +10,7 @@
 #include <ucp/wireup/listener.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
+#include <ucs/sys/math.h>
 #include <ucs/sys/netdev.h>
 
 #include <errno.h>
