@@ -226,6 +226,19 @@ static void ucp_dial_warn(const ucp_session_t *session)
     ucs_string_buffer_cleanup(&text);
 }
 
+/* The client's verdict may be slower than any grace: lost and sent again, or not yet read. */
+static int ucp_dial_awaits_client(const ucp_session_t *session)
+{
+    const ucp_worker_t *worker = session->worker;
+
+    for (unsigned i = 0; ucp_session_is_private(session) && (i < worker->num_ifaces); ++i) {
+        if (uct_handshake_awaits_choice(worker->ifaces[i].iface, &session->ticket)) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
 /* Starts a candidate if one is due. Returns whether there is still hope. Under the async lock. */
 static int ucp_dial_step(ucp_session_t *session)
 {
@@ -247,6 +260,10 @@ static int ucp_dial_step(ucp_session_t *session)
     if (now >= dial->warn_at) {
         dial->warn_at = UCS_TIME_INFINITY;
         ucp_dial_warn(session);
+    }
+    if ((next == NULL) && is_urgent && (now >= dial->give_up_at) &&
+        ucp_dial_awaits_client(session)) {
+        dial->give_up_at = now + UCP_DIAL_GRACE;
     }
 
     wake_at = (next != NULL) ? ucs_min(dial->next_start, dial->warn_at)

@@ -463,6 +463,20 @@ int uct_handshake_is_stalled(const uct_link_t *link)
            handshake->io->is_stalled(link);
 }
 
+int uct_handshake_awaits_choice(const uct_link_iface_t *iface, const uct_id_t *ticket)
+{
+    const uct_link_t *link;
+
+    ucs_list_for_each (link, &iface->links, list) {
+        if (((link->handshake.state == UCT_HANDSHAKE_AWAIT_PROOF) ||
+             (link->handshake.state == UCT_HANDSHAKE_AWAIT_VERDICT)) &&
+            (link->state == UCT_LINK_CANDIDATE) && (uct_id_compare(&link->ticket, ticket) == 0)) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
 void uct_handshake_stop(uct_link_t *link)
 {
     ucs_async_watch_stop(&link->handshake.watch);

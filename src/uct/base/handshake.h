@@ -5,10 +5,12 @@
 #define UCT_HANDSHAKE_H
 
 #include "acceptor.h"
+#include "peer.h"
 
 BEGIN_C_DECLS
 
 struct uct_link;
+struct uct_link_iface;
 
 enum { UCT_WIRE_VERSION = 1, UCT_HELLO_SIZE = 176, UCT_GREETING_SIZE = 64, UCT_GREETING_FDS = 2 };
 
@@ -83,6 +85,9 @@ void uct_handshake_step(struct uct_link *link);
 
 /* Whether the connection may be waiting for room in a listen queue. */
 int uct_handshake_is_stalled(const struct uct_link *link);
+
+/* Whether a peer with this ticket has been answered, and may have chosen that link by now. */
+int uct_handshake_awaits_choice(const struct uct_link_iface *iface, const uct_id_t *ticket);
 
 void uct_handshake_stop(struct uct_link *link);
 

@@ -1,8 +1,10 @@
 /* Clients and servers that meet through a socket address, through the public API. */
 #include "operands.h"
 
+#include <ucp/core/ep.h>
 #include <ucs/sys/sock.h>
 
+#include <atomic>
 #include <deque>
 #include <netinet/in.h>
 
@@ -497,5 +499,54 @@ TEST_P(ucp_listening_mixed, a_pair_uses_a_transport_that_both_allow_or_is_told_t
 }
 
 UCP_TEST_OVER(ucp_listening_mixed, "sm", "tcp");
+
+using ucp_listening_local = ucp_listening;
+
+TEST_P(ucp_listening_local, a_server_waits_for_a_verdict_that_comes_long_after_the_socket_closed)
+{
+    static uct_link_handlers_t       handlers;
+    static uct_handshake_io_t        slow;
+    static const uct_handshake_io_t *real;
+    static std::atomic<bool>         is_late;
+    ucs_async_context_t             *async = b->worker->uct->async;
+
+    is_late = true;
+    ucs_async_lock(async);
+    for (unsigned i = 0; i < b->worker->num_ifaces; ++i) {
+        uct_link_iface_t *iface = b->worker->ifaces[i].iface;
+
+        if (std::string("posix") == iface->component->name) {
+            handlers        = *iface->handlers;
+            iface->handlers = &handlers;
+        }
+    }
+
+    /* This is asked between the client's hello and the answer to it. */
+    handlers.is_taken = [](void *worker, const uct_link_t *link) {
+        real      = link->handshake.io;
+        slow      = *real;
+        slow.recv = [](uct_link_t *link, void *bytes, size_t *length, int *fds, unsigned *num_fds) {
+            return is_late ? UCS_ERR_NO_MESSAGE : real->recv(link, bytes, length, fds, num_fds);
+        };
+        const_cast<uct_link_t *>(link)->handshake.io = &slow;
+        return ucp_session_is_taken(worker, link);
+    };
+    ucs_async_unlock(async);
+
+    ASSERT_EQ(UCS_OK, listen());
+    meet(*a, *b);
+    ASSERT_TRUE(progress_until([&] { return client.ep->session->state == UCP_SESSION_OPEN; }));
+
+    const ucs_time_t until = ucs_time_now() + 500 * UCS_NSEC_PER_MSEC;
+    progress_until([&] { return ucs_time_now() > until; });
+    is_late = false;
+
+    ASSERT_TRUE(server.errors.empty());
+    EXPECT_TRUE(carries(client, server));
+    EXPECT_EQ(UCS_OK, close_ep(client.ep));
+    EXPECT_EQ(UCS_OK, close_ep(server.ep));
+}
+
+UCP_TEST_OVER(ucp_listening_local, "all");
 
 } // namespace
