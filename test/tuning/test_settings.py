@@ -39,6 +39,7 @@ SHOWN_ELSEWHERE = {
         "RDMA_CM_REUSEADDR": "two_clients_only_if_allowed"},
     "gtest/ucp/test_rdma.cc": {
         "RC_VERBS_GID_INDEX": "a_gid_index_that_is_empty",
+        "RC_VERBS_PKEY": "a_partition_that_the_port_is_not_in",
         "RC_VERBS_RETRY_COUNT": "fails_after_the_retries",
         "RC_VERBS_ZCOPY_THRESH": "a_threshold_of_inf_registers_nothing",
         "RC_VERBS_CONNECT_TIMEOUT": "a_path_that_only_a_socket_can_take",
