@@ -22,7 +22,7 @@ LIBRARY_LDFLAGS = -pthread -Wl,-z,nodelete -Wl,--enable-new-dtags -Wl,-rpath,'$$
 # For an add-on, in pkglib_LTLIBRARIES, and for a subcommand that is a program of its own, in
 # pkglibexec_PROGRAMS.
 ADDON_LDFLAGS   = -module -avoid-version -pthread -Wl,--enable-new-dtags -Wl,-rpath,'$$ORIGIN/..' \
-                  -Wl,-Bsymbolic-functions
+                  -Wl,-Bsymbolic-functions -Wl,--version-script=$(top_srcdir)/config/addon.map
 COMMAND_LDFLAGS = -pthread -Wl,--enable-new-dtags -Wl,-rpath,'$$ORIGIN/$(COMMANDDIR_TO_LIBDIR)'
 
 # A header that clients include is listed as "public_headers += src/ucs/type/status.h" and is
@@ -39,7 +39,7 @@ lib_LTLIBRARIES    =
 noinst_LTLIBRARIES =
 TESTS              =
 EXTRA_DIST         = .clang-format .clang-tidy .flake8 LICENSE README.md autogen.sh contrib docs \
-                     config/ucm.map config/ucp.map config/ucs.map config/uct.map \
+                     config/addon.map config/ucm.map config/ucp.map config/ucs.map config/uct.map \
                      config/weft.bash test/release
 
 pkgconfigdir   = $(libdir)/pkgconfig

@@ -149,14 +149,25 @@ def macros(clang: list[str], source: str, known: set[str]) -> Iterator[tuple[str
             yield f"macro {name}", '"defined"'
 
 
+def syntax_tree(clang: list[str], source: str) -> list[Node]:
+    tree = json.loads(run(*clang, "-fsyntax-only", "-Xclang", "-ast-dump=json", stdin=source))
+    return list(tree["inner"])
+
+
+def symbols(include: Path, headers: list[str]) -> set[str]:
+    """Returns the functions and variables that some headers declare, for a library to define."""
+    clang = ["clang", "-D_GNU_SOURCE", "-w", f"-I{include}", f"-I{include}/weft", "-xc", "-"]
+    return {key.split()[1] for key, _ in declarations(syntax_tree(clang, includes(headers)))
+            if key.startswith(("function ", "variable "))}
+
+
 def derive(include: Path, headers: list[str]) -> Facts:
     """Returns the facts of some headers under a folder, and of those that they include."""
     source = includes(headers)
     flags = ["-D_GNU_SOURCE", "-w", f"-I{include}"]
     clang = ["clang", *flags, "-xc", "-"]
 
-    tree = json.loads(run(*clang, "-fsyntax-only", "-Xclang", "-ast-dump=json", stdin=source))
-    probes = dict(declarations(tree["inner"]))
+    probes = dict(declarations(syntax_tree(clang, source)))
     known = {key.split()[1] for key in probes if key.startswith(("enumerator ", "typedef "))}
     probes.update(macros(clang, source, known | TYPE_WORDS))
     for header in headers:
