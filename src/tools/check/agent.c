@@ -161,14 +161,12 @@ static const char *check_agent_place(const check_agent_t *agent)
     return (call != NULL) ? call : "the background";
 }
 
-static void check_agent_inspect(check_agent_t *agent)
+static void check_agent_reap(check_agent_t *agent, int wait_options)
 {
     int status;
 
-    if (agent->has_fault) {
-        check_fail(agent->fault_rule, "%s", agent->fault);
-    }
-    if ((agent->pid == 0) || (waitpid(agent->pid, &status, WNOHANG) != agent->pid)) {
+    if ((agent->pid == 0) || (waitpid(agent->pid, &status, wait_options) != agent->pid) ||
+        WIFSTOPPED(status)) {
         return;
     }
 
@@ -181,6 +179,22 @@ static void check_agent_inspect(check_agent_t *agent)
         check_fail(NULL, "the process exited with status %d in %s", WEXITSTATUS(status),
                    check_agent_place(agent));
     }
+}
+
+static void check_agent_inspect(check_agent_t *agent)
+{
+    if (!agent->has_fault) {
+        check_agent_reap(agent, WNOHANG);
+        return;
+    }
+
+    /* The fault may come of the peer's crash, which closes its links before waitpid() tells of it.
+     * A peer that is told to stop either does so or ends. */
+    if (agent->peer->pid != 0) {
+        kill(agent->peer->pid, SIGSTOP);
+        check_agent_reap(agent->peer, WUNTRACED);
+    }
+    check_fail(agent->fault_rule, "%s", agent->fault);
 }
 
 static void check_glance(void)
