@@ -13,6 +13,15 @@ enum {
     UCT_SHM_MIN_STREAMED = 4096 /* a shorter copy is all latency, and goes through the cache */
 };
 
+/* In a conversation the two sides take turns, and the copies of a turn are all that either waits
+ * for. Its chunks are half filled, so that the peer starts sooner. Their lines are in the peer's
+ * cache, and are taken back while there is nothing else to do. */
+enum {
+    UCT_SHM_TURN_PIECE  = UCT_SHM_MAX_GATHER / 2,
+    UCT_SHM_TURN_CHUNKS = 4,
+    UCT_SHM_CLAIM_STEP  = 16 * UCT_SHM_LINE /* in one progress call */
+};
+
 static unsigned uct_shm_num_loans(const uct_shm_link_t *link)
 {
     return link->loans.tail - link->loans.head;
@@ -332,18 +341,68 @@ static void uct_shm_fill(uct_shm_link_t *link, void *frame, const void *data, si
     }
 }
 
+/* Whether the peer may be waiting for the next chunk, which then goes through the cache. Further
+ * into a run of frames, the peer is busy with the earlier ones. */
+static int uct_shm_is_awaited(const uct_shm_link_t *link)
+{
+    return (link->tx.position - link->rx.sent_then <= UCT_SHM_TURN_CHUNKS * UCT_SHM_LINE) &&
+           (link->filling.way == 0);
+}
+
+/* The next turn is likely to be as long as this one, and to take the chunks that are now on top of
+ * the stack, unless it has to recall some. */
+static void uct_shm_expect_turn(uct_shm_link_t *link, size_t length)
+{
+    uct_shm_iface_t *iface = uct_shm_iface_of(link);
+
+    if (uct_shm_num_loans(link) + UCT_SHM_TURN_CHUNKS > UCT_SHM_LINK_CHUNKS) {
+        uct_shm_refresh(link);
+    }
+    iface->claim.left = ucs_min(iface->claim.left + ucs_align_up(length, UCT_SHM_CLAIM_STEP),
+                                (size_t)UCT_SHM_TURN_CHUNKS * UCT_SHM_TURN_PIECE);
+    iface->claim.done = 0;
+}
+
+unsigned uct_shm_claim_chunks(uct_shm_iface_t *iface)
+{
+    unsigned depth = iface->claim.done / UCT_SHM_TURN_PIECE + 1;
+
+    if (depth <= iface->num_free_chunks) {
+        const uint8_t *start =
+            iface->home->chunks[iface->free_chunks[iface->num_free_chunks - depth]] +
+            iface->claim.done % UCT_SHM_TURN_PIECE;
+
+        for (unsigned offset = 0; offset < UCT_SHM_CLAIM_STEP; offset += UCT_SHM_LINE) {
+            ucs_claim_line(start + offset);
+        }
+    }
+    iface->claim.done += UCT_SHM_CLAIM_STEP;
+    iface->claim.left -= UCT_SHM_CLAIM_STEP;
+    return 0;
+}
+
 ucs_status_t uct_shm_gather(uct_link_t *base, const void *data, size_t *length_p)
 {
-    size_t length = ucs_min(*length_p, (size_t)UCT_SHM_MAX_GATHER);
-    void  *frame  = uct_shm_reserve(base, length);
+    uct_shm_link_t *link       = uct_shm_link(base);
+    int             is_awaited = uct_shm_is_awaited(link);
+    size_t          limit      = is_awaited ? UCT_SHM_TURN_PIECE : UCT_SHM_MAX_GATHER;
+    size_t          length     = ucs_min(*length_p, limit);
+    void           *frame      = uct_shm_reserve(base, length);
+    ucs_status_t    status;
 
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    uct_shm_fill(uct_shm_link(base), frame, data, length);
+    uct_shm_fill(link, frame, data, length);
     *length_p = length;
-    return uct_shm_commit(base, UCT_FRAME_BULK, length, UCT_SEND_NOW);
+    status    = uct_shm_commit(base, UCT_FRAME_BULK, length, UCT_SEND_NOW);
+    if (is_awaited) {
+        uct_shm_expect_turn(link, length);
+    } else {
+        uct_shm_iface_of(link)->claim.left = 0; /* a stream will not take those chunks next */
+    }
+    return status;
 }
 
 int uct_shm_can_feed(uct_shm_link_t *link)
