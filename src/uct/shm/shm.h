@@ -101,7 +101,7 @@ typedef struct {
  * that it is yet to take. */
 typedef struct {
     unsigned done, left;
-} uct_shm_claim_t;
+} uct_shm_warmup_t;
 
 typedef struct {
     uct_link_iface_t super;
@@ -112,7 +112,7 @@ typedef struct {
     unsigned         num_hot, num_cold, swept_bell;
     uct_shm_link_t  *hot[UCT_SHM_HOT_LINKS];
     ucs_list_link_t  blocked, copying, lenders;
-    uct_shm_claim_t  claim;
+    uct_shm_warmup_t warmup;
     ucs_list_link_t  cold[UCT_SHM_BELLS];
     unsigned         next_bell; /* under the async lock */
     unsigned         num_free_chunks;
@@ -140,8 +140,8 @@ ucs_status_t uct_shm_commit(uct_link_t *link, uint8_t type, size_t size, uct_sen
 ucs_status_t uct_shm_gather(uct_link_t *link, const void *data, size_t *length_p);
 void         uct_shm_claim_ahead(uct_shm_link_t *link);
 
-/* Does a step of iface->claim. Returns 0, as that is no progress. */
-unsigned uct_shm_claim_chunks(uct_shm_iface_t *iface);
+/* Does a step of iface->warmup. Returns 0, as that is no progress. */
+unsigned uct_shm_warm_chunks(uct_shm_iface_t *iface);
 
 unsigned uct_shm_unblock(uct_shm_iface_t *iface);
 void     uct_shm_wake_peer(uct_shm_link_t *link);

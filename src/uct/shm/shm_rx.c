@@ -339,7 +339,7 @@ unsigned uct_shm_progress(void *arg)
                                              : uct_shm_progress_all(iface);
         }
     }
-    return ucs_unlikely(iface->claim.left > 0) ? uct_shm_claim_chunks(iface) : 0;
+    return ucs_unlikely(iface->warmup.left > 0) ? uct_shm_warm_chunks(iface) : 0;
 }
 
 /* Reads the bytes by which peers have woken this worker. */

@@ -19,8 +19,10 @@ enum {
 enum {
     UCT_SHM_TURN_PIECE  = UCT_SHM_MAX_GATHER / 2,
     UCT_SHM_TURN_CHUNKS = 4,
-    UCT_SHM_CLAIM_STEP  = 16 * UCT_SHM_LINE /* in one progress call */
+    UCT_SHM_WARMUP_STEP = 16 * UCT_SHM_LINE /* in one progress call */
 };
+
+UCS_STATIC_ASSERT(UCT_SHM_TURN_PIECE % UCT_SHM_WARMUP_STEP == 0)
 
 static unsigned uct_shm_num_loans(const uct_shm_link_t *link)
 {
@@ -341,43 +343,44 @@ static void uct_shm_fill(uct_shm_link_t *link, void *frame, const void *data, si
     }
 }
 
-/* Whether the peer may be waiting for the next chunk, which then goes through the cache. Further
- * into a run of frames, the peer is busy with the earlier ones. */
+/* Whether the peer may be waiting for the next chunk, on a link that fills through the cache.
+ * Further into a run of frames, the peer is busy with the earlier ones. The trials do not see what
+ * is gained here, so they lean a little to the way in use. */
 static int uct_shm_is_awaited(const uct_shm_link_t *link)
 {
     return (link->tx.position - link->rx.sent_then <= UCT_SHM_TURN_CHUNKS * UCT_SHM_LINE) &&
            (link->filling.way == 0);
 }
 
-/* The next turn is likely to be as long as this one, and to take the chunks that are now on top of
- * the stack, unless it has to recall some. */
-static void uct_shm_expect_turn(uct_shm_link_t *link, size_t length)
+/* Each piece of this turn suggests one in the next, which will take the chunks on top of the stack.
+ * A recall would bury those, so any that is due comes between turns. */
+static void uct_shm_expect_turn(uct_shm_link_t *link, size_t length, int is_last)
 {
     uct_shm_iface_t *iface = uct_shm_iface_of(link);
 
-    if (uct_shm_num_loans(link) + UCT_SHM_TURN_CHUNKS > UCT_SHM_LINK_CHUNKS) {
+    if (is_last && (uct_shm_num_loans(link) + UCT_SHM_TURN_CHUNKS > UCT_SHM_LINK_CHUNKS)) {
         uct_shm_refresh(link);
     }
-    iface->claim.left = ucs_min(iface->claim.left + ucs_align_up(length, UCT_SHM_CLAIM_STEP),
-                                (size_t)UCT_SHM_TURN_CHUNKS * UCT_SHM_TURN_PIECE);
-    iface->claim.done = 0;
+    iface->warmup.left = ucs_min(iface->warmup.left + ucs_align_up(length, UCT_SHM_WARMUP_STEP),
+                                 (size_t)UCT_SHM_TURN_CHUNKS * UCT_SHM_TURN_PIECE);
+    iface->warmup.done = 0;
 }
 
-unsigned uct_shm_claim_chunks(uct_shm_iface_t *iface)
+unsigned uct_shm_warm_chunks(uct_shm_iface_t *iface)
 {
-    unsigned depth = iface->claim.done / UCT_SHM_TURN_PIECE + 1;
+    unsigned depth = iface->warmup.done / UCT_SHM_TURN_PIECE + 1;
 
     if (depth <= iface->num_free_chunks) {
         const uint8_t *start =
             iface->home->chunks[iface->free_chunks[iface->num_free_chunks - depth]] +
-            iface->claim.done % UCT_SHM_TURN_PIECE;
+            iface->warmup.done % UCT_SHM_TURN_PIECE;
 
-        for (unsigned offset = 0; offset < UCT_SHM_CLAIM_STEP; offset += UCT_SHM_LINE) {
+        for (unsigned offset = 0; offset < UCT_SHM_WARMUP_STEP; offset += UCT_SHM_LINE) {
             ucs_claim_line(start + offset);
         }
     }
-    iface->claim.done += UCT_SHM_CLAIM_STEP;
-    iface->claim.left -= UCT_SHM_CLAIM_STEP;
+    iface->warmup.done += UCT_SHM_WARMUP_STEP;
+    iface->warmup.left -= UCT_SHM_WARMUP_STEP;
     return 0;
 }
 
@@ -395,13 +398,13 @@ ucs_status_t uct_shm_gather(uct_link_t *base, const void *data, size_t *length_p
     }
 
     uct_shm_fill(link, frame, data, length);
-    *length_p = length;
-    status    = uct_shm_commit(base, UCT_FRAME_BULK, length, UCT_SEND_NOW);
+    status = uct_shm_commit(base, UCT_FRAME_BULK, length, UCT_SEND_NOW);
     if (is_awaited) {
-        uct_shm_expect_turn(link, length);
+        uct_shm_expect_turn(link, length, length == *length_p);
     } else {
-        uct_shm_iface_of(link)->claim.left = 0; /* a stream will not take those chunks next */
+        uct_shm_iface_of(link)->warmup.left = 0; /* a stream will not take those chunks next */
     }
+    *length_p = length;
     return status;
 }
 
