@@ -288,7 +288,7 @@ ucs_status_t uct_rc_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark);
 void uct_rc_post(uct_rc_link_t *link, struct ibv_send_wr *wr, const uct_rc_slot_t *slot);
 void uct_rc_post_buffer(uct_rc_link_t *link, struct ibv_send_wr *wr, uct_rc_buffer_t *buffer,
                         size_t length);
-void uct_rc_post_signal(uct_rc_link_t *link, uint8_t type, uint32_t lease, unsigned flags);
+void uct_rc_post_signal(uct_rc_link_t *link, uint8_t type, uint32_t lease);
 
 /* Sees that a completion will come for all that is posted. */
 void uct_rc_mark(uct_rc_link_t *link);

@@ -5,7 +5,11 @@
  *
  * To deregister memory that the peer is reading would break the connection. So an offer is revoked
  * by changing the lease, which a pull reads back after the data, and its memory stays registered
- * until the peer says that it reads no more. */
+ * until the peer says that it reads no more.
+ *
+ * Both that read and that answer wait here for the earlier pieces to complete. IBV_SEND_FENCE would
+ * do the same, but soft-RoCE hangs if it has to retry a fenced request once a read has been sent.
+ */
 #include "rc.h"
 
 #include <ucs/sys/endian.h>
@@ -84,7 +88,7 @@ static void uct_rc_post_piece(uct_rc_link_t *link, struct ibv_send_wr *wr, uct_r
     uct_rc_post(link, wr, slot);
 }
 
-/* These two return 0 for lack of a buffer. */
+/* These two return 0 if they must wait for a completion. */
 
 static int uct_rc_post_data(uct_rc_link_t *link, uct_pull_t *transfer)
 {
@@ -125,19 +129,16 @@ static int uct_rc_post_data(uct_rc_link_t *link, uct_pull_t *transfer)
     return 1;
 }
 
-/* The fence keeps this read from passing those of the data. */
 static int uct_rc_post_lease_check(uct_rc_link_t *link, uct_pull_t *pull)
 {
     uct_rc_slot_t      slot = {.transfer = pull, .is_last = 1};
     struct ibv_sge     sge;
-    struct ibv_send_wr wr = {.sg_list    = &sge,
-                             .num_sge    = 1,
-                             .opcode     = IBV_WR_RDMA_READ,
-                             .send_flags = IBV_SEND_FENCE,
-                             .wr.rdma    = {link->peer_beacon, link->peer_beacon_key}};
+    struct ibv_send_wr wr = {.sg_list = &sge,
+                             .num_sge = 1,
+                             .opcode  = IBV_WR_RDMA_READ,
+                             .wr.rdma = {link->peer_beacon, link->peer_beacon_key}};
 
-    slot.buffer = uct_rc_buffer_get(link);
-    if (slot.buffer == NULL) {
+    if ((link->rma.num_pieces > 0) || ((slot.buffer = uct_rc_buffer_get(link)) == NULL)) {
         return 0;
     }
 
@@ -167,11 +168,12 @@ static int uct_rc_post_signals(uct_rc_link_t *link)
 {
     if ((link->rma.lease_told != link->super.lease) && uct_rc_has_slot(link)) {
         link->rma.lease_told = link->super.lease;
-        uct_rc_post_signal(link, UCT_RC_FRAME_REVOKE, link->super.lease, 0);
+        uct_rc_post_signal(link, UCT_RC_FRAME_REVOKE, link->super.lease);
     }
-    if ((link->rma.peer_lease_answered != link->rma.peer_lease) && uct_rc_has_slot(link)) {
+    if ((link->rma.peer_lease_answered != link->rma.peer_lease) && (link->rma.num_pieces == 0) &&
+        uct_rc_has_slot(link)) {
         link->rma.peer_lease_answered = link->rma.peer_lease;
-        uct_rc_post_signal(link, UCT_RC_FRAME_REVOKED, link->rma.peer_lease, IBV_SEND_FENCE);
+        uct_rc_post_signal(link, UCT_RC_FRAME_REVOKED, link->rma.peer_lease);
     }
     return (link->rma.lease_told == link->super.lease) &&
            (link->rma.peer_lease_answered == link->rma.peer_lease);
@@ -182,7 +184,7 @@ int uct_rc_rma_push(uct_rc_link_t *link)
     int has_signalled = uct_rc_post_signals(link);
 
     /* Half of the queue is kept for frames. */
-    while (!ucs_list_is_empty(&link->rma.queue) && uct_rc_has_slot(link) &&
+    while (has_signalled && !ucs_list_is_empty(&link->rma.queue) && uct_rc_has_slot(link) &&
            (link->rma.num_pieces < link->tx.depth / 2) &&
            uct_rc_post_next(link, ucs_list_head(&link->rma.queue, uct_pull_t, list))) {
     }

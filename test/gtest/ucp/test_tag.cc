@@ -370,6 +370,7 @@ TEST_P(ucp_tag, random_traffic_in_all_directions_arrives_whole)
     for (transfer &t : transfers) {
         ASSERT_EQ(UCS_OK, outcome(t));
     }
+    settle(); /* or a short receive queue may have no room for the last credits */
 }
 
 UCP_TEST_EVERY_TRANSPORT(ucp_tag);
