@@ -7,9 +7,8 @@
  * by changing the lease, which a pull reads back after the data, and its memory stays registered
  * until the peer says that it reads no more.
  *
- * Both that read and that answer wait here for the earlier pieces to complete. IBV_SEND_FENCE would
- * do the same, but soft-RoCE hangs if it has to retry a fenced request once a read has been sent.
- */
+ * The lease check and that answer are posted only once the reads before them have completed. With
+ * IBV_SEND_FENCE instead, soft-RoCE hangs if it has to retry the request. */
 #include "rc.h"
 
 #include <ucs/sys/endian.h>
@@ -18,8 +17,8 @@
 #include <sched.h>
 #include <stdlib.h>
 
-/* In a transfer's `slot`. */
-typedef enum { UCT_RC_PULL, UCT_RC_READ, UCT_RC_WRITE } uct_rc_kind_t;
+/* In a transfer's `slot`. A pull that has its data joins the queue again, as a check. */
+typedef enum { UCT_RC_PULL, UCT_RC_CHECK, UCT_RC_READ, UCT_RC_WRITE } uct_rc_kind_t;
 
 typedef struct {
     uct_offer_t     super;
@@ -88,7 +87,7 @@ static void uct_rc_post_piece(uct_rc_link_t *link, struct ibv_send_wr *wr, uct_r
     uct_rc_post(link, wr, slot);
 }
 
-/* These two return 0 if they must wait for a completion. */
+/* These two return 0 for lack of a buffer. */
 
 static int uct_rc_post_data(uct_rc_link_t *link, uct_pull_t *transfer)
 {
@@ -124,7 +123,7 @@ static int uct_rc_post_data(uct_rc_link_t *link, uct_pull_t *transfer)
 
     uct_rc_count(link, is_write, slot.length, slot.buffer != NULL);
     link->rma.offset += slot.length;
-    slot.is_last = (slot.length == left) && (transfer->slot != UCT_RC_PULL);
+    slot.is_last = (slot.length == left);
     uct_rc_post_piece(link, &wr, &slot);
     return 1;
 }
@@ -138,7 +137,8 @@ static int uct_rc_post_lease_check(uct_rc_link_t *link, uct_pull_t *pull)
                              .opcode  = IBV_WR_RDMA_READ,
                              .wr.rdma = {link->peer_beacon, link->peer_beacon_key}};
 
-    if ((link->rma.num_pieces > 0) || ((slot.buffer = uct_rc_buffer_get(link)) == NULL)) {
+    slot.buffer = uct_rc_buffer_get(link);
+    if (slot.buffer == NULL) {
         return 0;
     }
 
@@ -149,9 +149,12 @@ static int uct_rc_post_lease_check(uct_rc_link_t *link, uct_pull_t *pull)
 
 static int uct_rc_post_next(uct_rc_link_t *link, uct_pull_t *transfer)
 {
-    if ((transfer->slot == UCT_RC_PULL) &&
-        ((link->rma.offset == transfer->length) || (transfer->lease != link->rma.peer_lease))) {
-        transfer->status = (link->rma.offset == transfer->length) ? UCS_OK : UCS_ERR_CANCELED;
+    /* The check of a pull that is cut short only marks the end of its pieces. */
+    if ((transfer->slot == UCT_RC_PULL) && (transfer->lease != link->rma.peer_lease)) {
+        transfer->slot   = UCT_RC_CHECK;
+        transfer->status = UCS_ERR_CANCELED;
+    }
+    if (transfer->slot == UCT_RC_CHECK) {
         return uct_rc_post_lease_check(link, transfer);
     }
 
@@ -183,7 +186,7 @@ int uct_rc_rma_push(uct_rc_link_t *link)
 {
     int has_signalled = uct_rc_post_signals(link);
 
-    /* Half of the queue is kept for frames. */
+    /* More pieces would keep a signal waiting. Half of the queue is kept for frames. */
     while (has_signalled && !ucs_list_is_empty(&link->rma.queue) && uct_rc_has_slot(link) &&
            (link->rma.num_pieces < link->tx.depth / 2) &&
            uct_rc_post_next(link, ucs_list_head(&link->rma.queue, uct_pull_t, list))) {
@@ -249,14 +252,21 @@ void uct_rc_rma_complete(uct_rc_link_t *link, const uct_rc_slot_t *slot, int is_
     if (slot->destination != NULL) {
         memcpy(slot->destination, slot->buffer->data, slot->length);
     }
-    if (slot->is_last) {
-        if ((transfer->slot == UCT_RC_PULL) &&
+    if (!slot->is_last) {
+        return;
+    }
+
+    if (transfer->slot == UCT_RC_PULL) {
+        transfer->slot = UCT_RC_CHECK;
+        ucs_list_add_tail(&link->rma.queue, &transfer->list);
+    } else {
+        if ((transfer->slot == UCT_RC_CHECK) &&
             (ucs_load_le32(slot->buffer->data) != transfer->lease)) {
             transfer->status = UCS_ERR_CANCELED;
         }
         ucs_list_add_tail(&link->rma.finished, &transfer->list);
-        uct_rc_wait_for_room(link);
     }
+    uct_rc_wait_for_room(link);
 }
 
 /* A request cannot be taken back. It needs no call from the peer, unless it is behind a frame for

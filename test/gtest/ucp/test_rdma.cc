@@ -296,6 +296,47 @@ TEST_P(rdma, a_forced_close_releases_offered_memory_once_the_peer_has_heard)
     EXPECT_TRUE(ucs_list_is_empty(&link_of(other)->rma.offers));
 }
 
+TEST_P(rdma, a_forced_close_spares_a_message_that_is_being_read)
+{
+    start_connected({}, true);
+    ucp_ep_h  other = a->connect(*b, true);
+    transfer &kept = send(other, LONG, 1), &lost = send(ep, LONG, 2);
+
+    ASSERT_TRUE(arrives(b, 2));
+    transfer &got = recv(b, LONG, 1);
+
+    b->is_paused = true;
+    EXPECT_EQ(UCS_OK, close_ep(ep, UCP_EP_CLOSE_FLAG_FORCE));
+    EXPECT_EQ(UCS_ERR_CANCELED, outcome(lost));
+    b->is_paused = false;
+    EXPECT_TRUE(receives(got, LONG, 1));
+    EXPECT_EQ(UCS_OK, outcome(kept));
+    EXPECT_TRUE(progress_until([&] { return ucs_list_is_empty(&link_of(other)->rma.retracted); }));
+}
+
+TEST_P(rdma, several_long_messages_are_read_while_the_receiver_computes)
+{
+    constexpr size_t        count = 4;
+    std::vector<transfer *> sent, got;
+
+    start_connected();
+    ucp_ep_h back = b->connect(*a);
+
+    for (ucp_tag_t tag = 0; tag < count; ++tag) {
+        sent.push_back(&send(ep, LONG, tag));
+    }
+    ASSERT_TRUE(arrives(b, count - 1));
+    for (ucp_tag_t tag = 0; tag < count; ++tag) {
+        got.push_back(&recv(b, LONG, tag));
+    }
+    EXPECT_EQ(count * LONG, counted(back, UCT_RC_STAT_READ_BYTES));
+
+    for (ucp_tag_t tag = 0; tag < count; ++tag) {
+        EXPECT_TRUE(receives(*got[tag], LONG, tag));
+        EXPECT_EQ(UCS_OK, outcome(*sent[tag]));
+    }
+}
+
 TEST_P(rdma, puts_gets_fences_and_flushes_need_no_call_from_the_target)
 {
     start();
