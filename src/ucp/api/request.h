@@ -157,6 +157,8 @@ static UCS_F_ALWAYS_INLINE ucp_request_t *ucp_request_begin_data(ucp_worker_t   
     return (status == UCS_OK) ? request : (ucp_request_t *)ucp_request_abandon(request, status);
 }
 
+/* What the call should return for work that is already done. The request's outcome is set, and
+ * so are the tag and length of a receive; its stage does not matter. */
 ucs_status_ptr_t ucp_request_end_finished(ucp_request_t *request, const ucp_request_param_t *param);
 
 /* What the call should return, now that the operation has been started. */

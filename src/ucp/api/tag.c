@@ -77,6 +77,34 @@ static UCS_F_ALWAYS_INLINE ucp_message_t *ucp_api_tag_find(ucp_worker_h worker, 
     return ucp_tag_find(&worker->match_queue, ucp_api_bits(tag), ucp_api_bits(mask));
 }
 
+/* Receives a settled message that fits. A request, if the user wants one, only reports it. */
+static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_api_tag_copy_out(ucp_worker_h worker, void *buffer,
+                                                                 ucp_message_t             *message,
+                                                                 const ucp_request_param_t *param)
+{
+    ucp_request_t *request;
+
+    if (!UCP_PARAM_HAS(param, FLAG_NO_IMM_CMPL) && !UCP_PARAM_HAS(param, FIELD_REQUEST)) {
+        if (UCP_PARAM_HAS(param, FIELD_RECV_INFO)) {
+            *param->recv_info.tag_info =
+                (ucp_tag_recv_info_t){message->match.bits.tag, message->length};
+        }
+        ucp_tag_copy_out(message, buffer);
+        return NULL;
+    }
+
+    request = ucp_request_begin(worker, param, UCP_REQUEST_TAG_RECV);
+    if (ucs_unlikely(request == NULL)) {
+        return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
+    }
+
+    request->op.recv.tag    = message->match.bits.tag;
+    request->op.recv.length = message->length;
+    request->outcome        = UCS_OK;
+    ucp_tag_copy_out(message, buffer);
+    return ucp_request_end_finished(request, param);
+}
+
 /* Receives a message or, if there is none, posts a receive. */
 static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_api_tag_recv(ucp_worker_h worker, void *buffer,
                                                              size_t count, ucp_message_t *message,
@@ -87,14 +115,8 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_api_tag_recv(ucp_worker_h worker
     size_t         length;
 
     if ((message != NULL) && ucp_tag_is_settled(message) &&
-        !UCP_PARAM_HAS(param, FLAG_NO_IMM_CMPL) && !UCP_PARAM_HAS(param, FIELD_REQUEST) &&
         ucp_param_is_plain(param, count, &length) && (message->length <= length)) {
-        if (UCP_PARAM_HAS(param, FIELD_RECV_INFO)) {
-            *param->recv_info.tag_info =
-                (ucp_tag_recv_info_t){message->match.bits.tag, message->length};
-        }
-        ucp_tag_copy_out(message, buffer);
-        return NULL;
+        return ucp_api_tag_copy_out(worker, buffer, message, param);
     }
 
     if (UCP_PARAM_HAS(param, FLAG_FORCE_IMM_CMPL) &&

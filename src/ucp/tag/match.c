@@ -3,11 +3,12 @@
 
 #include <stdlib.h>
 
-enum { UCP_MATCH_PLAIN_DEPTH = 8, UCP_MATCH_FIRST_ORDER = 8, UCP_MATCH_PATIENCE = 64 };
+enum { UCP_MATCH_PLAIN_DEPTH = 8, UCP_MATCH_FIRST_BUCKETS = 307, UCP_MATCH_PATIENCE = 64 };
 
 static void ucp_match_index_init(ucp_match_index_t *index)
 {
-    *index = (ucp_match_index_t){.buckets = &index->only_bucket};
+    *index = (ucp_match_index_t){
+        .buckets = &index->only_bucket, .num_buckets = 1, .reciprocal = UINT64_MAX};
     ucs_list_head_init(&index->only_bucket);
 }
 
@@ -18,22 +19,43 @@ static void ucp_match_free_buckets(ucp_match_index_t *index, ucs_list_link_t *bu
     }
 }
 
+static int ucp_match_is_prime(size_t number)
+{
+    for (size_t factor = 2; factor * factor <= number; ++factor) {
+        if (number % factor == 0) {
+            return 0;
+        }
+    }
+    return 1;
+}
+
+/* The sizes keep clear of powers of two, modulo which a tag's fields would fall on each other. */
+static size_t ucp_match_next_size(size_t size)
+{
+    size = (size == 1) ? UCP_MATCH_FIRST_BUCKETS : (4 * size);
+    while (!ucp_match_is_prime(size)) {
+        ++size;
+    }
+    return size;
+}
+
 /* Without memory, the chains only get longer. */
 void ucp_match_index_grow(ucp_match_index_t *index)
 {
     ucs_list_link_t  *old       = index->buckets;
-    size_t            old_count = UCS_BIT(index->order);
-    unsigned          order     = (index->order == 0) ? UCP_MATCH_FIRST_ORDER : (index->order + 2);
-    ucs_list_link_t  *buckets   = malloc(sizeof(*buckets) << order);
+    size_t            old_count = index->num_buckets;
+    size_t            count     = ucp_match_next_size(old_count);
+    ucs_list_link_t  *buckets   = malloc(sizeof(*buckets) * count);
     ucp_match_node_t *node, *next;
 
     if (buckets == NULL) {
         return;
     }
 
-    index->buckets = buckets;
-    index->order   = order;
-    for (size_t i = 0; i < UCS_BIT(order); ++i) {
+    index->buckets     = buckets;
+    index->num_buckets = count;
+    index->reciprocal  = UINT64_MAX / count;
+    for (size_t i = 0; i < count; ++i) {
         ucs_list_head_init(&buckets[i]);
     }
     for (size_t i = 0; i < old_count; ++i) {

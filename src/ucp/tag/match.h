@@ -44,7 +44,8 @@ typedef struct {
 typedef struct {
     ucp_match_bits_t mask;
     ucs_list_link_t *buckets;
-    unsigned         order; /* there are 2^order buckets */
+    size_t           num_buckets; /* 1, or a prime */
+    uint64_t         reciprocal;  /* UINT64_MAX / num_buckets */
     size_t           count;
 
     ucs_list_link_t only_bucket;
@@ -76,14 +77,16 @@ typedef struct {
     ucp_match_index_t message_indexes[UCP_MATCH_MESSAGE_MASKS];
 } ucp_match_queue_t;
 
+/* The key modulo a prime, without a division. A run of tags counted up in one field then has a
+ * bucket for each, wherever in the word that field lies. */
 static UCS_F_ALWAYS_INLINE ucs_list_link_t *ucp_match_bucket(const ucp_match_index_t *index,
                                                              uint64_t                 key)
 {
-    uint64_t hash = key * UINT64_C(0x9e3779b97f4a7c15);
+    /* The quotient may come out one too small. */
+    uint64_t quotient = (uint64_t)(((unsigned __int128)key * index->reciprocal) >> 64);
+    uint64_t rest     = key - quotient * index->num_buckets;
 
-    /* One multiplication spreads some runs of tags badly, depending on the bits that they vary. */
-    hash = (hash ^ (hash >> 32)) * UINT64_C(0x9e3779b97f4a7c15);
-    return &index->buckets[(hash >> 1) >> (63 - index->order)];
+    return &index->buckets[(rest < index->num_buckets) ? rest : (rest - index->num_buckets)];
 }
 
 static UCS_F_ALWAYS_INLINE ucp_match_node_t *ucp_match_index_find(const ucp_match_index_t *index,
@@ -106,7 +109,7 @@ void ucp_match_index_grow(ucp_match_index_t *index);
 static UCS_F_ALWAYS_INLINE void ucp_match_index_add(ucp_match_index_t *index,
                                                     ucp_match_node_t *node, uint64_t key)
 {
-    if (ucs_unlikely(++index->count > UCS_BIT(index->order) / 2)) {
+    if (ucs_unlikely(++index->count > index->num_buckets / 2)) {
         ucp_match_index_grow(index);
     }
     node->key = key;

@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <list>
 #include <random>
+#include <set>
 
 class ucp_match : public testing::TestWithParam<unsigned> /* how many masks are in use */
 {
@@ -127,3 +128,28 @@ TEST_P(ucp_match, always_pairs_the_oldest_entries)
 }
 
 INSTANTIATE_TEST_SUITE_P(masks, ucp_match, testing::Values(1, 3, 5, 9, 30));
+
+TEST(ucp_match_index, gives_a_run_of_tags_a_bucket_each_and_no_key_a_bucket_outside)
+{
+    std::mt19937_64               random{1};
+    std::vector<ucp_match_node_t> nodes(3000);
+
+    for (unsigned shift = 0; shift <= 52; ++shift) {
+        ucp_match_queue_t           queue;
+        ucp_match_index_t          *index = &queue.recv_indexes[0];
+        std::set<ucs_list_link_t *> used;
+
+        ucp_match_init(&queue);
+        for (uint64_t i = 0; i < nodes.size(); ++i) {
+            ucp_match_index_add(index, &nodes[i], ~(i << shift));
+            for (uint64_t key : {uint64_t{random()}, i, ~i}) {
+                EXPECT_EQ(ucp_match_bucket(index, key), &index->buckets[key % index->num_buckets]);
+            }
+        }
+        for (const ucp_match_node_t &node : nodes) {
+            used.insert(ucp_match_bucket(index, node.key));
+        }
+        EXPECT_EQ(used.size(), nodes.size()) << "at bit " << shift;
+        ucp_match_cleanup(&queue);
+    }
+}

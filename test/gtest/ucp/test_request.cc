@@ -233,22 +233,28 @@ TEST_P(ucp_request, deprecated_receives_always_return_a_request_and_call_back_la
 {
     bytes data = pattern(SHORT), got(SHORT);
 
-    start();
-    for (int claim : {0, 1}) {
-        void *sent = ucp_tag_send_sync_nb(ep, data.data(), SHORT, BYTE, 6, count_send);
+    start_connected();
+    for (auto [is_sync, claim] : {std::pair{0, 0}, {0, 1}, {1, 0}, {1, 1}}) {
+        void *sent = (is_sync ? ucp_tag_send_sync_nb : ucp_tag_send_nb)(ep, data.data(), SHORT,
+                                                                        BYTE, 6, count_send);
 
         num_callbacks = 0;
+        last_info     = {};
         ASSERT_TRUE(arrives(b, 6));
+
+        const unsigned sends_done = num_callbacks; /* a plain send need not wait for its receive */
+
         void *request =
             claim ? ucp_tag_msg_recv_nb(b->worker, got.data(), SHORT, BYTE, probe(b, 6, EXACT, 1),
                                         count_recv)
                   : ucp_tag_recv_nb(b->worker, got.data(), SHORT, BYTE, 6, EXACT, count_recv);
         ASSERT_TRUE(UCS_PTR_IS_PTR(request));
-        EXPECT_EQ(0u, num_callbacks);
+        EXPECT_EQ(sends_done, num_callbacks);
         EXPECT_EQ(UCS_OK, wait(request));
         EXPECT_EQ(UCS_OK, wait(sent));
-        EXPECT_EQ(2u, num_callbacks);
+        EXPECT_EQ((sent == nullptr) ? 1u : 2u, num_callbacks);
         EXPECT_EQ(SHORT, last_info.length);
+        EXPECT_EQ(6u, last_info.sender_tag);
         EXPECT_TRUE(same_bytes(data, std::exchange(got, bytes(SHORT))));
     }
 }
