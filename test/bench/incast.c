@@ -1,7 +1,7 @@
 /* Usage: incast SENDERS SECONDS
  * Each sender streams tagged messages to one receiver, which prints the bytes a second that it got
- * from each. A lone sender polls on a core of its own; several sleep while they wait, as they may
- * outnumber the cores. Every message carries a serial number that is checked. */
+ * from each. The receiver has one core and the senders another, where a lone one polls and several
+ * sleep while they wait. Every message carries a serial number that is checked. */
 #define _GNU_SOURCE
 #include "link.h"
 
@@ -167,7 +167,7 @@ int main(int argc, char **argv)
         if (child < 0) {
             fail("cannot start a sender: %m");
         } else if (child == 0) {
-            pair_pin(count == 1 ? 1 : -1);
+            pair_pin(1);
             send_all(ends[0], i, count > 1);
         }
     }
