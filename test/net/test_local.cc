@@ -8,6 +8,7 @@
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
+#include <utility>
 
 SCENARIO(fork, a_child_starts_afresh_and_exits_without_harming_its_parent, LOCAL)
 {
@@ -190,11 +191,15 @@ SCENARIO(sigkill, leaves_no_file_socket_or_shared_memory, LOCAL)
 
 /* Yielding. The library's calls come here, since it is linked into this program. */
 
-static size_t num_yields;
+static size_t                             num_yields;
+static thread_local std::function<void()> at_next_yield;
 
 extern "C" int sched_yield() noexcept
 {
     __atomic_fetch_add(&num_yields, 1, __ATOMIC_RELAXED);
+    if (at_next_yield) {
+        std::exchange(at_next_yield, nullptr)();
+    }
     return syscall(SYS_sched_yield);
 }
 
@@ -206,6 +211,27 @@ static size_t count_idle_yields(node &n)
         ucp_worker_progress(n.worker);
     }
     return num_yields - before;
+}
+
+/* The work is a callback that is put off to progress. */
+static bool does_work_that_came_while_it_yielded(node &n)
+{
+    ucp_request_param_t param   = {};
+    bool                is_done = false;
+
+    param.op_attr_mask =
+        UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
+    param.user_data = &is_done;
+    param.cb.send   = [](void *request, ucs_status_t, void *flag) {
+        *static_cast<bool *>(flag) = true;
+        ucp_request_free(request);
+    };
+
+    at_next_yield = [&] { EXPECT_TRUE(UCS_PTR_IS_PTR(ucp_worker_flush_nbx(n.worker, &param))); };
+    for (int i = 0; (i < 100) && at_next_yield; ++i) {
+        ucp_worker_progress(n.worker);
+    }
+    return is_done;
 }
 
 /* Binds to the caller's `nth` CPU. */
@@ -239,6 +265,7 @@ SCENARIO(crowding, idle_progress_yields_only_while_ranks_outnumber_their_cpus, L
 
     s.connect(third, server);
     EXPECT_GT(server.run(&count_idle_yields), 50u);
+    EXPECT_TRUE(server.run(&does_work_that_came_while_it_yielded));
 
     third.kill();
     server.run([](node &n) { n.wait_error(1); });

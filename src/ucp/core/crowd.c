@@ -106,18 +106,20 @@ static void ucp_crowd_give_way(void)
     self.last_return = now;
 }
 
-void ucp_worker_leave_idle(ucp_worker_t *worker)
+unsigned ucp_worker_yield_if_crowded(ucp_worker_t *worker)
 {
-    int should_yield;
-
     if (worker->crowd == UCP_CROWD_UNKNOWN) {
         worker->crowd = ucp_worker_is_crowded(worker) ? UCP_CROWD_YES : UCP_CROWD_NO;
     }
-
-    should_yield = (worker->crowd == UCP_CROWD_YES);
-    ucs_stats_add(worker->uct->stats, UCP_WORKER_STAT_YIELDS, should_yield);
-    ucp_worker_leave(worker);
-    if (should_yield) {
-        ucp_crowd_give_way();
+    if (worker->crowd == UCP_CROWD_NO) {
+        return 0;
     }
+
+    ucp_worker_count(worker, UCP_WORKER_STAT_YIELDS);
+    ucp_worker_leave(worker);
+    ucp_crowd_give_way();
+    ucp_worker_enter(worker);
+
+    /* A caller that yields too, as MPICH 5 does, would pass this turn on without having looked. */
+    return ucp_worker_poll_entered(worker);
 }

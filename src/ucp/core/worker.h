@@ -122,26 +122,34 @@ static inline void ucp_worker_count(ucp_worker_t *worker, ucp_worker_stat_t coun
     ucs_stats_add(worker->uct->stats, counter, 1);
 }
 
-/* Leaves the worker after an idle progress call, and yields the core if the host is crowded. */
-void ucp_worker_leave_idle(ucp_worker_t *worker);
-
-/* One step of progress, which enters the worker itself. From a callback it does nothing. */
-static UCS_F_ALWAYS_INLINE unsigned ucp_worker_poll(ucp_worker_t *worker)
+/* Polls a worker that has been entered. From a callback it does nothing. */
+static UCS_F_ALWAYS_INLINE unsigned ucp_worker_poll_entered(ucp_worker_t *worker)
 {
     unsigned count = 0;
 
-    ucp_worker_enter(worker);
     if (ucs_likely(!worker->in_progress)) {
         worker->in_progress = 1;
         count               = uct_worker_poll(worker->uct);
         worker->in_progress = 0;
     }
+    return count;
+}
 
+/* After an idle poll on a crowded host, leaves the worker, yields the core, and enters to poll once
+ * more. Returns what that poll did. */
+unsigned ucp_worker_yield_if_crowded(ucp_worker_t *worker);
+
+/* One step of progress, which enters the worker itself. */
+static UCS_F_ALWAYS_INLINE unsigned ucp_worker_poll(ucp_worker_t *worker)
+{
+    unsigned count;
+
+    ucp_worker_enter(worker);
+    count = ucp_worker_poll_entered(worker);
     if (ucs_unlikely(worker->crowd != UCP_CROWD_NO) && (count == 0)) {
-        ucp_worker_leave_idle(worker);
-    } else {
-        ucp_worker_leave(worker);
+        count = ucp_worker_yield_if_crowded(worker);
     }
+    ucp_worker_leave(worker);
     return count;
 }
 
