@@ -216,22 +216,22 @@ static size_t count_idle_yields(node &n)
 /* The work is a callback that is put off to progress. */
 static bool does_work_that_came_while_it_yielded(node &n)
 {
-    ucp_request_param_t param   = {};
-    bool                is_done = false;
+    static bool         is_done;
+    ucp_request_param_t param = {};
+    unsigned            count = 0;
 
-    param.op_attr_mask =
-        UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
-    param.user_data = &is_done;
-    param.cb.send   = [](void *request, ucs_status_t, void *flag) {
-        *static_cast<bool *>(flag) = true;
+    param.op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL | UCP_OP_ATTR_FIELD_CALLBACK;
+    param.cb.send      = [](void *request, ucs_status_t, void *) {
+        is_done = true;
         ucp_request_free(request);
     };
 
     at_next_yield = [&] { EXPECT_TRUE(UCS_PTR_IS_PTR(ucp_worker_flush_nbx(n.worker, &param))); };
     for (int i = 0; (i < 100) && at_next_yield; ++i) {
-        ucp_worker_progress(n.worker);
+        count = ucp_worker_progress(n.worker);
     }
-    return is_done;
+    at_next_yield = nullptr;
+    return std::exchange(is_done, false) && (count > 0);
 }
 
 /* Binds to the caller's `nth` CPU. */

@@ -13,6 +13,12 @@
 
 enum { UCP_CROWD_FUTILE_YIELDS = 8 };
 
+/* How a thread's recent yields went. */
+typedef struct {
+    ucs_time_t last_return, contended_until;
+    unsigned   futile_yields;
+} ucp_crowd_history_t;
+
 /* Counts distinct random numbers. */
 typedef struct {
     uint64_t seen[2 * CPU_SETSIZE];
@@ -83,31 +89,30 @@ static int ucp_worker_is_crowded(ucp_worker_t *worker)
 /* A yield passes the core only within the thread's scheduling group, and a launcher that gives each
  * rank a session may give it a group too. A thread then spins out its time slice, so one that has
  * lately lost the core for long, and whose yields now come straight back, takes a nap instead. */
-static void ucp_crowd_give_way(void)
+static void ucp_crowd_give_way(ucp_crowd_history_t *self)
 {
-    static __thread struct {
-        ucs_time_t last_return, contended_until;
-        unsigned   futile_yields;
-    } self;
     ucs_time_t start = ucs_time_now(), now;
 
     sched_yield();
     now = ucs_time_now();
     if (now - start > UCP_CROWD_LONG_WAIT) {
-        self.contended_until = now + UCP_CROWD_MEMORY;
+        self->contended_until = now + UCP_CROWD_MEMORY;
     }
 
     /* A caller that works between its calls is not waiting. */
-    self.futile_yields = (now - self.last_return < UCP_CROWD_SPIN) ? (self.futile_yields + 1) : 0;
-    if ((self.futile_yields >= UCP_CROWD_FUTILE_YIELDS) && (now < self.contended_until)) {
+    self->futile_yields =
+        (now - self->last_return < UCP_CROWD_SPIN) ? (self->futile_yields + 1) : 0;
+    if ((self->futile_yields >= UCP_CROWD_FUTILE_YIELDS) && (now < self->contended_until)) {
         usleep(1);
-        self.futile_yields = 0;
+        self->futile_yields = 0;
     }
-    self.last_return = now;
 }
 
 unsigned ucp_worker_yield_if_crowded(ucp_worker_t *worker)
 {
+    static __thread ucp_crowd_history_t history;
+    unsigned                            count;
+
     if (worker->crowd == UCP_CROWD_UNKNOWN) {
         worker->crowd = ucp_worker_is_crowded(worker) ? UCP_CROWD_YES : UCP_CROWD_NO;
     }
@@ -117,9 +122,13 @@ unsigned ucp_worker_yield_if_crowded(ucp_worker_t *worker)
 
     ucp_worker_count(worker, UCP_WORKER_STAT_YIELDS);
     ucp_worker_leave(worker);
-    ucp_crowd_give_way();
+    ucp_crowd_give_way(&history);
     ucp_worker_enter(worker);
 
     /* A caller that yields too, as MPICH 5 does, would pass this turn on without having looked. */
-    return ucp_worker_poll_entered(worker);
+    count = ucp_worker_poll_entered(worker);
+    if (count == 0) {
+        history.last_return = ucs_time_now();
+    }
+    return count;
 }
