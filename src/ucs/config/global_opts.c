@@ -39,7 +39,7 @@ static ucs_config_field_t ucs_global_config_table[] = {
     {"WARN_UNUSED_ENV_VARS", "y", "Warn of variables that begin with UCX_ but name no setting.",
      ucs_offsetof(ucs_global_config_t, warn_unused_env_vars), UCS_CONFIG_TYPE_BOOL},
 
-    {NULL},
+    {0},
 };
 
 ucs_config_global_list_entry_t ucs_global_config_entry = {
