@@ -189,16 +189,17 @@ SCENARIO(sigkill, leaves_no_file_socket_or_shared_memory, LOCAL)
     });
 }
 
-/* Yielding. The library's calls come here, since it is linked into this program. */
+/* Yielding. The library's calls come here, since it is linked into this program. So do those of the
+ * leak checker, with the allocator locked, where a thread-local with a destructor would hang. */
 
-static size_t                             num_yields;
-static thread_local std::function<void()> at_next_yield;
+static size_t                                    num_yields;
+static thread_local const std::function<void()> *at_next_yield;
 
 extern "C" int sched_yield() noexcept
 {
     __atomic_fetch_add(&num_yields, 1, __ATOMIC_RELAXED);
     if (at_next_yield) {
-        std::exchange(at_next_yield, nullptr)();
+        (*std::exchange(at_next_yield, nullptr))();
     }
     return syscall(SYS_sched_yield);
 }
@@ -226,7 +227,11 @@ static bool does_work_that_came_while_it_yielded(node &n)
         ucp_request_free(request);
     };
 
-    at_next_yield = [&] { EXPECT_TRUE(UCS_PTR_IS_PTR(ucp_worker_flush_nbx(n.worker, &param))); };
+    const std::function<void()> flush = [&] {
+        EXPECT_TRUE(UCS_PTR_IS_PTR(ucp_worker_flush_nbx(n.worker, &param)));
+    };
+
+    at_next_yield = &flush;
     for (int i = 0; (i < 100) && at_next_yield; ++i) {
         count = ucp_worker_progress(n.worker);
     }
