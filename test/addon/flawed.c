@@ -84,7 +84,7 @@ static ssize_t deaf_recv(uct_simple_socket_t *s, void *buffer, size_t room)
 {
     ssize_t length = unix_recv(s, buffer, room);
 
-    errno = (length == 0) ? EAGAIN : errno;
+    errno = ((length == 0) || (errno == ECONNRESET)) ? EAGAIN : errno;
     return (length == 0) ? -1 : length;
 }
 
@@ -110,6 +110,19 @@ static ssize_t counting_send(uct_simple_socket_t *s, const void *message, size_t
 {
     ucs_stats_add(s->counters, 0, 1);
     return unix_send(s, message, length);
+}
+
+/* No flaw: what a Unix socket does at its worst, when the peer closes during a read. */
+static ssize_t racing_recv(uct_simple_socket_t *s, void *buffer, size_t room)
+{
+    static unsigned reads;
+    struct pollfd   hangup = {s->fd, POLLRDHUP, 0};
+
+    if ((reads < 2) && (poll(&hangup, 1, 0) > 0) && (recv(s->fd, buffer, 1, MSG_PEEK) > 0)) {
+        errno = ECONNRESET;
+        return (reads++ == 0) ? 0 : -1;
+    }
+    return unix_recv(s, buffer, room);
 }
 
 /* No flaw: a medium of its own, which is the socket under another number. */
@@ -168,6 +181,9 @@ __attribute__((constructor)) static void add_flaw(void)
     if (is("none, but apart")) {
         t->open  = apart_open;
         t->close = apart_close;
+    }
+    if (is("none, but racing")) {
+        t->recv = racing_recv;
     }
     if (is("none, but eager")) {
         t->rank = 1;

@@ -160,10 +160,9 @@ static unsigned ucs_unix_take_fds(struct msghdr *msg, int *fds)
     return count;
 }
 
-ucs_status_t ucs_unix_recv(int fd, void *data, size_t max_length, size_t *length_p, int *fds,
-                           unsigned *num_fds_p)
+static ucs_status_t ucs_unix_recv_once(int fd, void *data, size_t max_length, size_t *length_p,
+                                       int *fds, unsigned *num_fds_p)
 {
-    const int          flags   = MSG_DONTWAIT | MSG_CMSG_CLOEXEC;
     unsigned           max_fds = (fds != NULL) ? UCS_UNIX_MAX_FDS : 0;
     struct iovec       iov     = {data, max_length};
     ucs_unix_control_t control;
@@ -176,11 +175,7 @@ ucs_status_t ucs_unix_recv(int fd, void *data, size_t max_length, size_t *length
     unsigned count;
     ssize_t  length;
 
-    /* A peer that closed with unread input is reported once, ahead of what it had sent. */
-    length = recvmsg(fd, &msg, flags);
-    if ((length < 0) && (errno == ECONNRESET)) {
-        length = recvmsg(fd, &msg, flags);
-    }
+    length = recvmsg(fd, &msg, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
     if (length < 0) {
         return (errno == EAGAIN) ? UCS_ERR_NO_MESSAGE : ucs_sys_error(errno);
     }
@@ -205,4 +200,16 @@ ucs_status_t ucs_unix_recv(int fd, void *data, size_t max_length, size_t *length
         return ucs_unix_fail(EMSGSIZE, UCS_ERR_MESSAGE_TRUNCATED);
     }
     return ucs_unix_fail(ECONNRESET, UCS_ERR_CONNECTION_RESET);
+}
+
+ucs_status_t ucs_unix_recv(int fd, void *data, size_t max_length, size_t *length_p, int *fds,
+                           unsigned *num_fds_p)
+{
+    unsigned     reads = 0;
+    ucs_status_t status;
+
+    do {
+        status = ucs_unix_recv_once(fd, data, max_length, length_p, fds, num_fds_p);
+    } while ((status == UCS_ERR_CONNECTION_RESET) && (++reads < UCS_UNIX_READS_AT_END));
+    return status;
 }

@@ -16,6 +16,11 @@ BEGIN_C_DECLS
 
 #define UCS_UNIX_MAX_FDS 4
 
+/* Linux can report a peer's end twice ahead of its last messages: as 0, if it sends and closes
+ * during a read that found nothing, and as ECONNRESET, if it left input unread. So the end is
+ * certain only after this many reads. */
+#define UCS_UNIX_READS_AT_END 3
+
 /* UCS_ERR_BUSY: the name is taken. UCS_ERR_INVALID_ADDR: the path is over 107 bytes. */
 ucs_status_t ucs_unix_listen(const char *folder, const char *name, int *fd_p);
 

@@ -6,6 +6,7 @@
 #include <ucs/sys/endian.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
+#include <ucs/sys/unix_sock.h>
 
 #include <errno.h>
 #include <stdlib.h>
@@ -67,16 +68,23 @@ static int uct_simple_link_push(uct_simple_link_t *link)
     return link->held == 0;
 }
 
-/* A socket whose peer left input unread reports that once, ahead of what the peer had sent. */
+/* Returns a message's length, 0 at the end, or a negative errno. The medium may be a Unix socket,
+ * so the end is read as often as that needs. */
 static ssize_t uct_simple_link_take(uct_simple_link_t *link, uint8_t *buffer)
 {
     const uct_simple_transport_t *transport = uct_simple_transport(link);
-    ssize_t result = transport->recv(&link->socket, buffer, transport->max_message + 1);
 
-    if ((result < 0) && (errno == ECONNRESET)) {
-        result = transport->recv(&link->socket, buffer, transport->max_message + 1);
+    for (unsigned reads = 0; reads < UCS_UNIX_READS_AT_END; ++reads) {
+        ssize_t result = transport->recv(&link->socket, buffer, transport->max_message + 1);
+
+        if (result > 0) {
+            return result;
+        }
+        if ((result < 0) && (errno != ECONNRESET) && (reads == 0)) {
+            return (errno == EINTR) ? -EAGAIN : -ucs_max(errno, 1);
+        }
     }
-    return (result >= 0) ? result : (errno == EINTR) ? -EAGAIN : -ucs_max(errno, 1);
+    return 0;
 }
 
 static void uct_simple_link_hold(uct_simple_link_t *link)
@@ -182,7 +190,7 @@ static int uct_simple_link_receive(uct_simple_link_t *link)
         return 0;
     }
 
-    if ((result == 0) || (result == -ECONNRESET)) {
+    if (result == 0) {
         uct_link_lose_peer(base);
     } else if (result < 0) {
         uct_link_fail(base, ucs_sys_error(-result), "cannot receive: %s",

@@ -59,7 +59,7 @@ typedef struct {
     ssize_t (*send)(uct_simple_socket_t *socket, const void *message, size_t length);
 
     /* Takes the next message, and returns its length; or 0 after the last from a peer that has
-     * gone. EAGAIN: there is none until `wake_fd` is readable. */
+     * gone, and again if asked again. EAGAIN: there is none until `wake_fd` is readable. */
     ssize_t (*recv)(uct_simple_socket_t *socket, void *buffer, size_t room);
 
     /* Optional. The first follows the handshake, on both sides. The second follows if it succeeded.

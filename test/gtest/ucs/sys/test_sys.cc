@@ -297,6 +297,21 @@ TEST_F(unix_sock, last_words_arrive_though_the_sender_closed_with_unread_input)
     EXPECT_EQ(UCS_ERR_CONNECTION_RESET, ucs_unix_send(server, "hi", 2, nullptr, 0));
 }
 
+/* An empty message reads like the end that comes early when the sender closes during a read. */
+TEST_F(unix_sock, last_words_arrive_though_the_end_was_reported_twice_before_them)
+{
+    ASSERT_EQ(UCS_OK, ucs_unix_send(server, "hi", 2, nullptr, 0));
+    ASSERT_EQ(0, send(client, "", 0, 0));
+    ASSERT_EQ(UCS_OK, ucs_unix_send(client, "bye", 3, &listener, 1));
+    ucs_fd_close(&client);
+
+    ASSERT_EQ(UCS_OK, receive());
+    EXPECT_EQ("bye", std::string(data, length));
+    ASSERT_EQ(1u, num_fds);
+    ucs_fd_close(&fds[0]);
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, receive());
+}
+
 TEST_F(unix_sock, names_live_in_a_folder_or_the_abstract_namespace)
 {
     std::string folder = testing::TempDir();
