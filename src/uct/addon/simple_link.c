@@ -80,7 +80,10 @@ static ssize_t uct_simple_link_take(uct_simple_link_t *link, uint8_t *buffer)
         if (result > 0) {
             return result;
         }
-        if ((result < 0) && (errno != ECONNRESET) && (reads == 0)) {
+        if ((result < 0) && (errno == EAGAIN) && (reads > 0)) {
+            break; /* the medium reports its end only once */
+        }
+        if ((result < 0) && (errno != ECONNRESET)) {
             return (errno == EINTR) ? -EAGAIN : -ucs_max(errno, 1);
         }
     }

@@ -58,8 +58,9 @@ typedef struct {
      * EPIPE or ECONNRESET: the peer has gone, as `recv` will report. */
     ssize_t (*send)(uct_simple_socket_t *socket, const void *message, size_t length);
 
-    /* Takes the next message, and returns its length; or 0 after the last from a peer that has
-     * gone, and again if asked again. EAGAIN: there is none until `wake_fd` is readable. */
+    /* Takes the next message, and returns its length; or 0 or ECONNRESET if the peer has gone,
+     * which may come at most twice ahead of its last messages. EAGAIN: there is none until
+     * `wake_fd` is readable. */
     ssize_t (*recv)(uct_simple_socket_t *socket, void *buffer, size_t room);
 
     /* Optional. The first follows the handshake, on both sides. The second follows if it succeeded.
