@@ -45,8 +45,9 @@ def build(client: str, api: str, folder: Path) -> Path:
         compiler, flags = "oshcc" if api == "shmem" else f"mpicc.{client[:-2]}", []
 
     program = folder / f"{api}-torture-{client}"
-    done = subprocess.run([compiler, "-O1", "-g", "-pthread", str(HERE / f"{api}_torture.c"),
-                           *flags, "-o", str(program)], capture_output=True, text=True)
+    sources = sorted(HERE.glob("torture/*.c" if api == "mpi" else "shmem_torture.c"))
+    done = subprocess.run([compiler, "-O1", "-g", "-pthread", *map(str, sources), *flags,
+                           "-o", str(program)], capture_output=True, text=True)
     if done.returncode != 0:
         raise Failure(f"does not build: {done.stderr}")
     return program
