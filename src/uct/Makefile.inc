@@ -83,7 +83,8 @@ libweft_uct_la_SOURCES = \
     src/uct/tcp/tcp_rx.c \
     src/uct/tcp/tcp_socket.c \
     src/uct/tcp/tcp_socket.h \
-    src/uct/tcp/tcp_tx.c
+    src/uct/tcp/tcp_tx.c \
+    src/uct/tcp/tcp_write.c
 
 include src/uct/udp/Makefile.inc
 include src/uct/addon/Makefile.inc

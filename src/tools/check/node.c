@@ -190,6 +190,7 @@ static void check_node_on_opened(uct_link_t *link)
     node->link       = link;
     node->max_frame  = link->max_frame;
     node->can_gather = (link->ops->gather != NULL);
+    node->can_borrow = (link->ops->borrow != NULL);
     node->can_pull   = link->can_pull;
     node->can_revoke = (link->ops->revoke != NULL);
     node->is_open    = 1;

@@ -5,7 +5,7 @@
 #include <ucs/sys/math.h>
 
 /* An odd size, so that no piece ends on a boundary by luck. */
-enum { CHECK_PAYLOAD = (4 << 20) + 333, CHECK_PLACE_ROOM = 100000 };
+enum { CHECK_PAYLOAD = (4 << 20) + 333, CHECK_PLACE_ROOM = 100000, CHECK_LOAN = 9001 };
 
 static void check_fast_prepare(check_agent_t *self, long unused)
 {
@@ -28,38 +28,70 @@ static void check_fast_connect(check_agent_t *a, check_agent_t *b)
     }
 }
 
+/* Offers the link up to `limit` more bytes of the payload. Returns whether it took any. */
+static int check_bulk_offer(check_agent_t *self, int is_loan, size_t limit)
+{
+    check_node_t *node    = &self->node;
+    const char   *name    = is_loan ? "borrow" : "gather";
+    size_t        offered = ucs_min(limit, CHECK_PAYLOAD - node->bulk_sent), length = offered;
+    const char   *outer;
+    ucs_status_t  status;
+
+    if (!node->is_open || node->is_refused || (offered == 0)) {
+        return 0;
+    }
+
+    outer  = check_node_enter(self, name);
+    status = (is_loan ? node->link->ops->borrow : node->link->ops->gather)(
+        node->link, node->memory + node->bulk_sent, &length);
+    check_node_leave(self, outer);
+    node->is_refused = (status == UCS_ERR_NO_RESOURCE);
+    if (node->is_refused) {
+        return 0;
+    }
+    if ((length == 0) || (length > offered)) {
+        check_fault(self, NULL, "%s took %zu of %zu bytes", name, length, offered);
+    }
+
+    check_node_note_sent(self, status);
+    node->bulk_sent += length;
+    return 1;
+}
+
 /* Bytes that a call took are the caller's again, so they are wiped. */
 static void check_gather_resume(check_agent_t *self)
 {
     check_node_t *node = &self->node;
 
-    while (node->is_open && !node->is_refused && (node->bulk_sent < CHECK_PAYLOAD)) {
-        size_t       offered = CHECK_PAYLOAD - node->bulk_sent, length = offered;
-        uint8_t     *start  = node->memory + node->bulk_sent;
-        const char  *outer  = check_node_enter(self, "gather");
-        ucs_status_t status = node->link->ops->gather(node->link, start, &length);
-
-        check_node_leave(self, outer);
-        node->is_refused = (status == UCS_ERR_NO_RESOURCE);
-        if (node->is_refused) {
-            break;
-        }
-        if ((length == 0) || (length > offered)) {
-            check_fault(self, NULL, "gather took %zu of %zu bytes", length, offered);
-        }
-
-        check_node_note_sent(self, status);
-        memset(start, 0, length);
-        node->bulk_sent += length;
+    for (size_t start = node->bulk_sent; check_bulk_offer(self, 0, SIZE_MAX);
+         start        = node->bulk_sent) {
+        memset(node->memory + start, 0, node->bulk_sent - start);
     }
 }
 
-static void check_gather_start(check_agent_t *self, long unused)
+/* Lends many pieces, and wipes them once they have been given back. */
+static void check_borrow_resume(check_agent_t *self)
+{
+    check_node_t *node  = &self->node;
+    size_t        start = node->bulk_sent;
+
+    while (check_bulk_offer(self, 1, CHECK_LOAN)) {
+    }
+    if (node->bulk_sent > start) {
+        const char *outer = check_node_enter(self, "give_back");
+
+        node->link->ops->give_back(node->link);
+        check_node_leave(self, outer);
+        memset(node->memory + start, 0, node->bulk_sent - start);
+    }
+}
+
+static void check_bulk_start(check_agent_t *self, long is_loan)
 {
     check_bytes_fill(self->node.memory, CHECK_PAYLOAD, 0);
     self->node.bulk_sent = 0;
-    self->node.resume    = check_gather_resume;
-    check_gather_resume(self);
+    self->node.resume    = is_loan ? check_borrow_resume : check_gather_resume;
+    self->node.resume(self);
 }
 
 static void check_gather_take(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
@@ -102,20 +134,30 @@ static void check_gather_expect(check_agent_t *self, long is_placing)
     self->node.bulk_received                  = 0;
 }
 
-const char *check_rule_gather(check_agent_t *a, check_agent_t *b)
+static const char *check_bulk(check_agent_t *a, check_agent_t *b, int is_loan)
 {
     check_fast_connect(a, b);
-    if (!a->node.can_gather) {
-        return "it has no gather";
+    if (!(is_loan ? a->node.can_borrow : a->node.can_gather)) {
+        return is_loan ? "it does not borrow" : "it has no gather";
     }
 
     for (int is_placing = 0; is_placing <= 1; ++is_placing) {
         check_order(b, check_gather_expect, is_placing);
-        check_order(a, check_gather_start, 0);
+        check_order(a, check_bulk_start, is_loan);
         CHECK_AWAIT(b->node.bulk_received == CHECK_PAYLOAD, NULL, "only %lu of %d bytes arrived",
                     b->node.bulk_received, CHECK_PAYLOAD);
     }
     return NULL;
+}
+
+const char *check_rule_gather(check_agent_t *a, check_agent_t *b)
+{
+    return check_bulk(a, b, 0);
+}
+
+const char *check_rule_borrow(check_agent_t *a, check_agent_t *b)
+{
+    return check_bulk(a, b, 1);
 }
 
 /* A pull has no argument of its own, and an agent is the only one in its process. */

@@ -170,16 +170,27 @@ static ucs_status_t ucp_send_copy_piece(uct_link_t *link, ucp_buffer_t *buffer)
                              (ucp_buffer_left(buffer) > 0) ? UCT_SEND_MORE : UCT_SEND_BURST);
 }
 
-static ucs_status_t ucp_send_piece(uct_link_t *link, ucp_buffer_t *buffer)
+/* Whether the memory stays until the link has written it, short of a purge. A peer could complete
+ * an operation that has an id sooner, and a region's owner may take it away. */
+static int ucp_send_can_lend(const ucp_op_t *op)
 {
-    ucs_status_t status = UCS_ERR_UNSUPPORTED;
-    const void  *window;
-    size_t       length;
+    return (op->session->link->ops->borrow != NULL) && (op->id == 0) &&
+           (op->buffer.kind < UCP_BUFFER_GENERIC);
+}
+
+static ucs_status_t ucp_send_piece(ucp_op_t *op)
+{
+    uct_link_t   *link   = op->session->link;
+    ucp_buffer_t *buffer = &op->buffer;
+    ucs_status_t  status = UCS_ERR_UNSUPPORTED;
+    const void   *window;
+    size_t        length;
 
     if ((link->ops->gather != NULL) &&
         ((window = ucp_buffer_open_window(buffer, &length)) != NULL)) {
         if (length >= link->min_gather) {
-            status = link->ops->gather(link, window, &length);
+            status = ucp_send_can_lend(op) ? link->ops->borrow(link, window, &length)
+                                           : link->ops->gather(link, window, &length);
         }
         ucp_buffer_close_window(buffer, UCS_STATUS_IS_ERR(status) ? 0 : length);
     }
@@ -196,7 +207,7 @@ static ucs_status_t ucp_send_payload(ucp_op_t *op)
     ucs_status_t status;
 
     do {
-        status = ucp_send_piece(op->session->link, &op->buffer);
+        status = ucp_send_piece(op);
         if (op->buffer.status != UCS_OK) {
             ucp_send_abort_payload(op->session, op->buffer.status);
             return op->buffer.status;
@@ -390,6 +401,10 @@ void ucp_send_purge(ucp_ep_t *ep)
     size_t           left    = ep->holds - 1; /* the caller has one, and each operation */
     ucs_list_link_t  doomed;
     ucp_op_t        *op, *next;
+
+    if ((session->link != NULL) && (session->link->ops->give_back != NULL)) {
+        session->link->ops->give_back(session->link);
+    }
 
     /* No hook runs until the session is in order again. */
     ucs_list_head_init(&doomed);

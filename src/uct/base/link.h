@@ -78,6 +78,12 @@ typedef struct {
      * reserve gives NULL. */
     ucs_status_t (*gather)(uct_link_t *link, const void *data, size_t *length_p);
 
+    /* Optional, both or neither, with `gather`. The same, but the link may go on reading the bytes,
+     * on any thread, until their frame has left. After `give_back` or `stop` it reads none that it
+     * has borrowed, and their frames still arrive. */
+    ucs_status_t (*borrow)(uct_link_t *link, const void *data, size_t *length_p);
+    void (*give_back)(uct_link_t *link);
+
     /* Optional, for a link that can deliver a frame before `writable` has told of an earlier
      * departure. The position up to which frames have left; see `held_until`. */
     uint64_t (*tell_left)(uct_link_t *link);

@@ -19,8 +19,9 @@ enum {
     UCT_TCP_ALIGNMENT = 64,
 
     UCT_TCP_MAX_GATHER      = 1024 * 1024,
-    UCT_TCP_MAX_HELD_GATHER = 128 * 1024, /* in a burst, copying this costs less than a write */
+    UCT_TCP_MAX_HELD_GATHER = 128 * 1024, /* in a burst, this much is worth holding */
     UCT_TCP_MAX_BURST       = 528 * 1024, /* bytes that may be held for one write */
+    UCT_TCP_MAX_LOANS       = 32,         /* and payloads that may be borrowed for it */
     UCT_TCP_READ_SIZE       = 128 * 1024,
 
     /* A burst, all of a padded gather that the kernel would not take, and a goodbye. */
@@ -41,6 +42,12 @@ typedef enum {
     UCT_TCP_DUTIES
 } uct_tcp_duty_t;
 
+/* Held bytes that are still in the caller's memory. Their place in the link's buffer is blank. */
+typedef struct {
+    const uint8_t *data;
+    uint32_t       start, end;
+} uct_tcp_loan_t;
+
 typedef struct {
     uct_link_t super;
 
@@ -55,6 +62,8 @@ typedef struct {
         unsigned         duties;   /* a bit for each that is scheduled */
         unsigned         wanted;   /* a bit for each that was needed since it last ran */
         ucs_time_t       drain_deadline; /* 0 until the link is stopped */
+        unsigned         num_loans;
+        uct_tcp_loan_t   loans[UCT_TCP_MAX_LOANS];
     } tx;
 
     /* The owner's. */
@@ -141,10 +150,19 @@ static inline unsigned uct_tcp_take_missing_duties(uct_tcp_link_t *link)
     return missing;
 }
 
+/* Under the lock. */
+static inline void uct_tcp_hold_header(uct_tcp_link_t *link, uint8_t type, size_t length)
+{
+    uct_framing_store_header(link->tx.buffer + link->tx.tail, type, length);
+    link->tx.tail += UCT_FRAMING_HEADER_SIZE;
+}
+
 /* tcp_tx.c */
 void        *uct_tcp_reserve(uct_link_t *link, size_t size);
 ucs_status_t uct_tcp_commit(uct_link_t *link, uint8_t type, size_t size, uct_send_mode_t mode);
 ucs_status_t uct_tcp_gather(uct_link_t *link, const void *data, size_t *length_p);
+ucs_status_t uct_tcp_borrow(uct_link_t *link, const void *data, size_t *length_p);
+void         uct_tcp_give_back(uct_link_t *link);
 uint64_t     uct_tcp_tell_left(uct_link_t *link);
 ucs_status_t uct_tcp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark);
 
@@ -152,10 +170,11 @@ ucs_status_t uct_tcp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark)
 int      uct_tcp_push(uct_tcp_link_t *link);
 unsigned uct_tcp_flush(uct_tcp_link_t *link);
 
-/* These three under the link's lock. The first returns whether nothing is held any more. */
-int  uct_tcp_write_held(uct_tcp_link_t *link);
-void uct_tcp_hold_header(uct_tcp_link_t *link, uint8_t type, size_t length);
+/* tcp_write.c, all under the link's lock. */
 void uct_tcp_break(uct_tcp_link_t *link, int error);
+
+/* Returns whether nothing is held any more. In any case nothing is borrowed. */
+int uct_tcp_write_held(uct_tcp_link_t *link);
 
 /* tcp_rx.c */
 unsigned uct_tcp_receive(uct_tcp_link_t *link);

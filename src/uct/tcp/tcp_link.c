@@ -44,6 +44,7 @@ static void uct_tcp_link_start(uct_link_t *link)
 
 static void uct_tcp_link_stop(uct_link_t *link)
 {
+    uct_tcp_give_back(link);
     uct_tcp_progress_remove(uct_tcp_link(link));
     uct_tcp_duties_drain(uct_tcp_link(link));
 }
@@ -61,6 +62,8 @@ static void uct_tcp_link_destroy(uct_link_t *base)
 static const uct_link_ops_t uct_tcp_link_ops = {.reserve        = uct_tcp_reserve,
                                                 .commit         = uct_tcp_commit,
                                                 .gather         = uct_tcp_gather,
+                                                .borrow         = uct_tcp_borrow,
+                                                .give_back      = uct_tcp_give_back,
                                                 .tell_left      = uct_tcp_tell_left,
                                                 .check_delivery = uct_tcp_check_delivery,
                                                 .greet          = uct_tcp_link_greet,

@@ -1,63 +1,11 @@
-/* Sending over TCP. Frames are built in the link's buffer, so that a burst shares one write; long
- * payloads are gathered from the caller's. The stream is never left in mid-frame with bytes that
- * belong to the caller, who may therefore give up an operation at any time. */
+/* Sending over TCP. Frames are built in the link's buffer, so that a burst shares one write. Long
+ * payloads stay in the caller's memory until then, if the caller can wait. */
 #include "tcp.h"
 
 #include <ucs/sys/copy.h>
 #include <ucs/sys/math.h>
 
-#include <errno.h>
-#include <sys/uio.h>
-
-enum {
-    UCT_TCP_SEND_FLAGS   = MSG_DONTWAIT | MSG_NOSIGNAL,
-    UCT_TCP_TINY_FRAME   = 128,
-    UCT_TCP_MIN_BURST    = 32 * 1024,
-    UCT_TCP_BURST_FRAMES = 36
-};
-
-void uct_tcp_break(uct_tcp_link_t *link, int error)
-{
-    /* The owner reads what has arrived, then the end of the stream, and reports this error. */
-    link->tx.error = error;
-    shutdown(link->super.fd, SHUT_RDWR);
-}
-
-/* Turns the result of a write into a count of bytes. */
-static size_t uct_tcp_account(uct_tcp_link_t *link, ssize_t result)
-{
-    if (ucs_likely(result >= 0)) {
-        link->tx.written += result;
-        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_WATCH);
-        return result;
-    }
-
-    if ((errno != EAGAIN) && (errno != EINTR) && (errno != ENOBUFS) && (errno != ENOMEM)) {
-        uct_tcp_break(link, errno);
-    }
-    return 0;
-}
-
-int uct_tcp_write_held(uct_tcp_link_t *link)
-{
-    if ((link->tx.head < link->tx.tail) && (link->tx.error == 0)) {
-        link->tx.head +=
-            uct_tcp_account(link, send(link->super.fd, link->tx.buffer + link->tx.head,
-                                       link->tx.tail - link->tx.head, UCT_TCP_SEND_FLAGS));
-    }
-    if (link->tx.head < link->tx.tail) {
-        return 0;
-    }
-
-    link->tx.head = link->tx.tail = 0;
-    return 1;
-}
-
-void uct_tcp_hold_header(uct_tcp_link_t *link, uint8_t type, size_t length)
-{
-    uct_framing_store_header(link->tx.buffer + link->tx.tail, type, length);
-    link->tx.tail += UCT_FRAMING_HEADER_SIZE;
-}
+enum { UCT_TCP_TINY_FRAME = 128, UCT_TCP_MIN_BURST = 32 * 1024, UCT_TCP_BURST_FRAMES = 36 };
 
 /* Unlocks, and schedules the duties that the link has come to need. */
 static UCS_F_ALWAYS_INLINE void uct_tcp_leave(uct_tcp_link_t *link)
@@ -193,35 +141,14 @@ ucs_status_t uct_tcp_commit(uct_link_t *base, uint8_t type, size_t size, uct_sen
                                         : uct_tcp_leave_written(link, uct_tcp_write_held(link));
 }
 
-static ucs_status_t uct_tcp_write_bulk(uct_tcp_link_t *link, const void *data, size_t length)
+static ucs_status_t uct_tcp_write_bulk(uct_tcp_link_t *link)
 {
-    struct iovec  iov[2];
-    struct msghdr message = {.msg_iov = iov, .msg_iovlen = 2};
-    size_t        written = 0;
-
-    iov[0] = (struct iovec){link->tx.buffer + link->tx.head, link->tx.tail - link->tx.head};
-    iov[1] = (struct iovec){ucs_const_cast(void *, data), length};
-    if (link->tx.error == 0) {
-        written = uct_tcp_account(link, sendmsg(link->super.fd, &message, UCT_TCP_SEND_FLAGS));
-    }
-
-    if (written < iov[0].iov_len) {
-        link->tx.head += written;
-        written = 0;
-    } else {
-        link->tx.head = link->tx.tail = 0;
-        written -= iov[0].iov_len;
-    }
-
-    /* The sender has to wait for the network now, so this copy takes no time from it. */
-    ucs_copy(link->tx.buffer + link->tx.tail, (const uint8_t *)data + written, length - written);
-    link->tx.tail += length - written;
+    int is_all_written = uct_tcp_write_held(link);
 
     /* Long writes are cheapest while the kernel takes them whole. */
-    link->gather_size = (link->tx.tail == 0)
-                            ? ucs_min(2 * link->gather_size, (size_t)UCT_TCP_MAX_GATHER)
-                            : UCT_TCP_MAX_HELD_GATHER;
-    return uct_tcp_leave_written(link, link->tx.tail == 0);
+    link->gather_size = is_all_written ? ucs_min(2 * link->gather_size, (size_t)UCT_TCP_MAX_GATHER)
+                                       : UCT_TCP_MAX_HELD_GATHER;
+    return uct_tcp_leave_written(link, is_all_written);
 }
 
 /* Has a bulk frame's payload start, within the write, as it does within a cache line. */
@@ -235,10 +162,11 @@ static void uct_tcp_pad(uct_tcp_link_t *link, const void *data)
     link->tx.tail += length;
 }
 
-ucs_status_t uct_tcp_gather(uct_link_t *base, const void *data, size_t *length_p)
+static ucs_status_t uct_tcp_send_bulk(uct_tcp_link_t *link, const void *data, size_t *length_p,
+                                      int may_borrow)
 {
-    uct_tcp_link_t *link   = uct_tcp_link(base);
-    size_t          length = ucs_min(*length_p, link->gather_size);
+    size_t length = ucs_min(*length_p, link->gather_size);
+    int    should_hold;
 
     uct_tcp_lock(link);
     if ((link->is_blocked || !uct_tcp_burst_fits(link, 0)) && !uct_tcp_make_room(link)) {
@@ -248,15 +176,40 @@ ucs_status_t uct_tcp_gather(uct_link_t *base, const void *data, size_t *length_p
     *length_p = length;
     uct_tcp_pad(link, data);
     uct_tcp_hold_header(link, UCT_FRAME_BULK, length);
-    uct_link_count(base, UCT_IFACE_STAT_TX_BYTES, length);
-    if ((length > UCT_TCP_MAX_HELD_GATHER) || !uct_tcp_may_hold(link, UCT_SEND_BURST) ||
-        !uct_tcp_burst_fits(link, length)) {
-        return uct_tcp_write_bulk(link, data, length);
-    }
+    uct_link_count(&link->super, UCT_IFACE_STAT_TX_BYTES, length);
 
-    ucs_copy(link->tx.buffer + link->tx.tail, data, length);
+    /* The last loan is kept for a payload that is written at once. */
+    should_hold = (length <= UCT_TCP_MAX_HELD_GATHER) && uct_tcp_may_hold(link, UCT_SEND_BURST) &&
+                  uct_tcp_burst_fits(link, length) && (link->tx.num_loans + 1 < UCT_TCP_MAX_LOANS);
+    if (should_hold && !may_borrow) {
+        ucs_copy(link->tx.buffer + link->tx.tail, data, length);
+    } else {
+        link->tx.loans[link->tx.num_loans++] =
+            (uct_tcp_loan_t){data, link->tx.tail, link->tx.tail + length};
+    }
     link->tx.tail += length;
-    return uct_tcp_leave_held(link, UCT_SEND_BURST);
+    return should_hold ? uct_tcp_leave_held(link, UCT_SEND_BURST) : uct_tcp_write_bulk(link);
+}
+
+ucs_status_t uct_tcp_gather(uct_link_t *link, const void *data, size_t *length_p)
+{
+    return uct_tcp_send_bulk(uct_tcp_link(link), data, length_p, 0);
+}
+
+ucs_status_t uct_tcp_borrow(uct_link_t *link, const void *data, size_t *length_p)
+{
+    return uct_tcp_send_bulk(uct_tcp_link(link), data, length_p, 1);
+}
+
+void uct_tcp_give_back(uct_link_t *base)
+{
+    uct_tcp_link_t *link = uct_tcp_link(base);
+
+    uct_tcp_lock(link);
+    if (link->tx.num_loans > 0) {
+        uct_tcp_write_held(link);
+    }
+    uct_tcp_leave(link);
 }
 
 int uct_tcp_push(uct_tcp_link_t *link)

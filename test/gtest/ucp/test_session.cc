@@ -194,6 +194,52 @@ TEST_P(ucp_close, that_has_waited_long_for_a_match_says_so_and_goes_on_waiting)
 
 UCP_TEST_EVERY_TRANSPORT(ucp_close);
 
+class ucp_burst : public ucp_close
+{
+  protected:
+    /* A link may hold all but the first of a burst, and still be using their buffers when `end`
+     * gives them up. Those that complete arrive, and none arrives changed. */
+    void give_up(const std::function<void(ucp_ep_h)> &end)
+    {
+        const size_t            length = 20 * KiB;
+        std::vector<transfer *> sent, got;
+
+        start_connected({"RNDV_THRESH=inf"}, true);
+        ucp_ep_h back = b->connect(*a, true), doomed = a->connect(*b, true);
+        ASSERT_TRUE(delivers(back, a));
+        for (ucp_tag_t tag = 1; tag <= 5; ++tag) {
+            got.push_back(&recv(b, length, tag));
+            sent.push_back(&send(doomed, length, tag));
+        }
+
+        end(doomed);
+        for (transfer *t : sent) {
+            t->data.assign(length, 0xee);
+        }
+        settle();
+        for (size_t i = 0; i < got.size(); ++i) {
+            if ((sent[i]->status != UCS_OK) && (got[i]->request != nullptr)) {
+                ucp_request_cancel(b->worker, got[i]->request);
+            }
+            if ((outcome(*got[i]) == UCS_OK) || (sent[i]->status == UCS_OK)) {
+                EXPECT_TRUE(receives(*got[i], length, i + 1));
+            }
+        }
+    }
+};
+
+TEST_P(ucp_burst, leaves_its_buffers_alone_after_a_forced_close)
+{
+    give_up([&](ucp_ep_h doomed) { start_close(doomed, UCP_EP_CLOSE_FLAG_FORCE); });
+}
+
+TEST_P(ucp_burst, leaves_its_buffers_alone_after_its_worker_is_destroyed)
+{
+    give_up([&](ucp_ep_h) { a->destroy(); });
+}
+
+UCP_TEST_BETWEEN_WORKERS(ucp_burst);
+
 class ucp_session_life : public ucp_close
 {
 };

@@ -1,0 +1,84 @@
+/* Hands a TCP link's held bytes to the kernel. A loan lasts until the next write, which copies what
+ * the kernel will not take of it. So the caller's memory never waits for the peer. */
+#include "tcp.h"
+
+#include <ucs/sys/copy.h>
+#include <ucs/sys/math.h>
+
+#include <errno.h>
+#include <sys/uio.h>
+
+enum { UCT_TCP_SEND_FLAGS = MSG_DONTWAIT | MSG_NOSIGNAL };
+
+void uct_tcp_break(uct_tcp_link_t *link, int error)
+{
+    /* The owner reads what has arrived, then the end of the stream, and reports this error. */
+    link->tx.error = error;
+    shutdown(link->super.fd, SHUT_RDWR);
+}
+
+/* Turns the result of a write into a count of bytes. */
+static size_t uct_tcp_account(uct_tcp_link_t *link, ssize_t result)
+{
+    if (ucs_likely(result >= 0)) {
+        link->tx.written += result;
+        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_WATCH);
+        return result;
+    }
+
+    if ((errno != EAGAIN) && (errno != EINTR) && (errno != ENOBUFS) && (errno != ENOMEM)) {
+        uct_tcp_break(link, errno);
+    }
+    return 0;
+}
+
+static ssize_t uct_tcp_send_with_loans(uct_tcp_link_t *link)
+{
+    struct iovec  iov[2 * UCT_TCP_MAX_LOANS + 1];
+    struct msghdr message = {.msg_iov = iov};
+    size_t        start   = link->tx.head;
+
+    for (unsigned i = 0; i < link->tx.num_loans; ++i) {
+        const uct_tcp_loan_t *loan = &link->tx.loans[i];
+
+        iov[message.msg_iovlen++] = (struct iovec){link->tx.buffer + start, loan->start - start};
+        iov[message.msg_iovlen++] =
+            (struct iovec){ucs_const_cast(uint8_t *, loan->data), loan->end - loan->start};
+        start = loan->end;
+    }
+    iov[message.msg_iovlen++] = (struct iovec){link->tx.buffer + start, link->tx.tail - start};
+    return sendmsg(link->super.fd, &message, UCT_TCP_SEND_FLAGS);
+}
+
+/* The sender has to wait for the network now, so this copy takes no time from it. */
+static void uct_tcp_copy_unwritten_loans(uct_tcp_link_t *link)
+{
+    for (unsigned i = 0; i < link->tx.num_loans; ++i) {
+        const uct_tcp_loan_t *loan  = &link->tx.loans[i];
+        size_t                start = ucs_max((size_t)loan->start, link->tx.head);
+
+        if (start < loan->end) {
+            ucs_copy(link->tx.buffer + start, loan->data + (start - loan->start),
+                     loan->end - start);
+        }
+    }
+}
+
+int uct_tcp_write_held(uct_tcp_link_t *link)
+{
+    if ((link->tx.head < link->tx.tail) && (link->tx.error == 0)) {
+        link->tx.head +=
+            uct_tcp_account(link, (link->tx.num_loans > 0)
+                                      ? uct_tcp_send_with_loans(link)
+                                      : send(link->super.fd, link->tx.buffer + link->tx.head,
+                                             link->tx.tail - link->tx.head, UCT_TCP_SEND_FLAGS));
+    }
+
+    if (ucs_likely(link->tx.head == link->tx.tail)) {
+        link->tx.head = link->tx.tail = 0;
+    } else if (link->tx.error == 0) {
+        uct_tcp_copy_unwritten_loans(link);
+    }
+    link->tx.num_loans = 0;
+    return link->tx.tail == 0;
+}
