@@ -186,6 +186,10 @@ static void check_node_on_opened(uct_link_t *link)
         check_fault(self, "connect", "the link's max_frame is %u, but must be at least %d",
                     link->max_frame, UCT_FRAME_MIN_LIMIT);
     }
+    if ((link->ops->borrow != NULL) &&
+        ((link->ops->give_back == NULL) || (link->ops->gather == NULL))) {
+        check_fault(self, "connect", "a link that has borrow needs give_back and gather too");
+    }
 
     node->link       = link;
     node->max_frame  = link->max_frame;

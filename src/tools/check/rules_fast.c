@@ -69,20 +69,21 @@ static void check_gather_resume(check_agent_t *self)
     }
 }
 
-/* Lends many pieces, and wipes them once they have been given back. */
+/* Lent bytes are wiped as soon as they have left, and the last once they are given back. */
 static void check_borrow_resume(check_agent_t *self)
 {
     check_node_t *node  = &self->node;
     size_t        start = node->bulk_sent;
 
+    memset(node->memory, 0, start);
     while (check_bulk_offer(self, 1, CHECK_LOAN)) {
     }
-    if (node->bulk_sent > start) {
+    if ((start < CHECK_PAYLOAD) && (node->bulk_sent == CHECK_PAYLOAD)) {
         const char *outer = check_node_enter(self, "give_back");
 
         node->link->ops->give_back(node->link);
         check_node_leave(self, outer);
-        memset(node->memory + start, 0, node->bulk_sent - start);
+        memset(node->memory, 0, CHECK_PAYLOAD);
     }
 }
 

@@ -5,6 +5,7 @@
 
 #include <dirent.h>
 #include <random>
+#include <sys/socket.h>
 
 /* How many descriptors are open, which shows how many links are. */
 static size_t count_fds()
@@ -194,48 +195,81 @@ TEST_P(ucp_close, that_has_waited_long_for_a_match_says_so_and_goes_on_waiting)
 
 UCP_TEST_EVERY_TRANSPORT(ucp_close);
 
+/* A link may hold all but the first send of a burst, and go on reading their buffers meanwhile. */
 class ucp_burst : public ucp_close
 {
   protected:
-    /* A link may hold all but the first of a burst, and still be using their buffers when `end`
-     * gives them up. Those that complete arrive, and none arrives changed. */
-    void give_up(const std::function<void(ucp_ep_h)> &end)
+    static constexpr size_t length = 20 * KiB, count = 8;
+
+    /* The sender scribbles on each buffer as soon as it may. A narrow path takes part of a write.
+     */
+    void start_burst(bool is_narrow)
     {
-        const size_t            length = 20 * KiB;
-        std::vector<transfer *> sent, got;
+        const int room = 16 * KiB;
 
         start_connected({"RNDV_THRESH=inf"}, true);
-        ucp_ep_h back = b->connect(*a, true), doomed = a->connect(*b, true);
-        ASSERT_TRUE(delivers(back, a));
-        for (ucp_tag_t tag = 1; tag <= 5; ++tag) {
-            got.push_back(&recv(b, length, tag));
-            sent.push_back(&send(doomed, length, tag));
+        ASSERT_TRUE(delivers(b->connect(*a, true), a));
+        if (is_narrow && over("tcp")) {
+            ASSERT_EQ(
+                0, setsockopt(ep->session->link->fd, SOL_SOCKET, SO_SNDBUF, &room, sizeof(room)));
         }
 
-        end(doomed);
-        for (transfer *t : sent) {
-            t->data.assign(length, 0xee);
-        }
-        settle();
-        for (size_t i = 0; i < got.size(); ++i) {
-            if ((sent[i]->status != UCS_OK) && (got[i]->request != nullptr)) {
-                ucp_request_cancel(b->worker, got[i]->request);
-            }
-            if ((outcome(*got[i]) == UCS_OK) || (sent[i]->status == UCS_OK)) {
-                EXPECT_TRUE(receives(*got[i], length, i + 1));
+        for (ucp_tag_t tag = 0; tag < count; ++tag) {
+            got[tag]    = &recv(b, length, tag);
+            transfer *t = sent[tag] = &send(ep, length, tag);
+
+            t->then = [t] { t->data.assign(length, 0xee); };
+            if (t->request == nullptr) {
+                t->then();
             }
         }
     }
+
+    void expect_completed_sends_to_arrive_and_none_changed()
+    {
+        settle();
+        for (ucp_tag_t tag = 0; tag < count; ++tag) {
+            ASSERT_NE(UCS_INPROGRESS, outcome(*sent[tag]));
+            if ((sent[tag]->status != UCS_OK) && (got[tag]->request != nullptr)) {
+                ucp_request_cancel(b->worker, got[tag]->request);
+            }
+            if ((outcome(*got[tag]) == UCS_OK) || (sent[tag]->status == UCS_OK)) {
+                EXPECT_TRUE(receives(*got[tag], length, tag));
+            }
+        }
+    }
+
+    transfer *sent[count] = {}, *got[count] = {};
 };
+
+TEST_P(ucp_burst, arrives_whole_through_a_narrow_path)
+{
+    start_burst(true);
+    for (ucp_tag_t tag = 0; tag < count; ++tag) {
+        EXPECT_TRUE(receives(*got[tag], length, tag));
+        EXPECT_EQ(UCS_OK, outcome(*sent[tag]));
+    }
+}
 
 TEST_P(ucp_burst, leaves_its_buffers_alone_after_a_forced_close)
 {
-    give_up([&](ucp_ep_h doomed) { start_close(doomed, UCP_EP_CLOSE_FLAG_FORCE); });
+    start_burst(false);
+    start_close(ep, UCP_EP_CLOSE_FLAG_FORCE);
+    expect_completed_sends_to_arrive_and_none_changed();
 }
 
-TEST_P(ucp_burst, leaves_its_buffers_alone_after_its_worker_is_destroyed)
+TEST_P(ucp_burst, leaves_its_buffers_alone_after_a_forced_close_of_a_narrow_path)
 {
-    give_up([&](ucp_ep_h) { a->destroy(); });
+    start_burst(true);
+    start_close(ep, UCP_EP_CLOSE_FLAG_FORCE);
+    expect_completed_sends_to_arrive_and_none_changed();
+}
+
+TEST_P(ucp_burst, leaves_its_buffers_alone_after_its_session_ends)
+{
+    start_burst(true);
+    ucp_session_end(ep->session, UCS_ERR_IO_ERROR, "the test has ended it");
+    expect_completed_sends_to_arrive_and_none_changed();
 }
 
 UCP_TEST_BETWEEN_WORKERS(ucp_burst);
