@@ -197,6 +197,8 @@ void uct_tcp_duties_drain(uct_tcp_link_t *link)
     missing = uct_tcp_take_missing_duties(link);
     uct_tcp_unlock(link);
 
+    /* The link's lock is free, as this is the owner and has the async lock. So the visit writes,
+     * which ends every loan. */
     uct_tcp_duties_schedule(link, missing);
     uct_tcp_visit(link, UCT_TCP_DUTY_FLUSH);
     ucs_async_unlock(iface->super.worker->async);

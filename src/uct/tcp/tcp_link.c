@@ -44,7 +44,6 @@ static void uct_tcp_link_start(uct_link_t *link)
 
 static void uct_tcp_link_stop(uct_link_t *link)
 {
-    uct_tcp_give_back(link);
     uct_tcp_progress_remove(uct_tcp_link(link));
     uct_tcp_duties_drain(uct_tcp_link(link));
 }
