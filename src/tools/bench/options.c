@@ -58,7 +58,10 @@ static const struct option bench_long_options[] = {
 };
 
 static const bench_transport_t bench_transports[] = {
-    {"shm", "sm,self"}, {"tcp", "tcp,self"}, {"udp", "udp,self"}};
+    {"shm", "sm,self", .is_in_ucx = 1},
+    {"tcp", "tcp,self", .is_in_ucx = 1},
+    {"udp", "udp,self", .is_in_ucx = 0},
+};
 
 static UCS_F_NORETURN void bench_options_help(int as_perftest)
 {
@@ -256,8 +259,11 @@ static void bench_options_plan_transports(bench_options_t *options, const char *
     }
 
     for (size_t i = 0; i < ucs_static_array_size(bench_transports); ++i) {
-        if ((name == NULL) || (strcasecmp(name, bench_transports[i].name) == 0)) {
-            options->transports[options->num_transports++] = bench_transports[i];
+        const bench_transport_t *transport = &bench_transports[i];
+
+        if ((name != NULL) ? (strcasecmp(name, transport->name) == 0)
+                           : ((options->versus == NULL) || transport->is_in_ucx)) {
+            options->transports[options->num_transports++] = *transport;
         }
     }
     if (options->num_transports == 0) {

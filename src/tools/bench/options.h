@@ -22,7 +22,8 @@ typedef struct {
 
 typedef struct {
     const char *name;
-    const char *tls; /* for UCX_TLS; NULL leaves the choice to the user's settings */
+    const char *tls;       /* for UCX_TLS; NULL leaves the choice to the user's settings */
+    int         is_in_ucx; /* a race leaves out the others, unless they are asked for */
 } bench_transport_t;
 
 typedef struct {
