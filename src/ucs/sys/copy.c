@@ -9,9 +9,11 @@
 
 void ucs_copy_long(void *to, const void *from, size_t length)
 {
-    /* For long copies glibc uses "rep movsb", which on AMD's CPUs is three times slower unless the
-     * two sides are aligned alike. For shorter ones it uses vectors, which do not mind. */
-    size_t step = (((uintptr_t)to ^ (uintptr_t)from) % 32 == 0) ? length : UCS_COPY_LONG;
+    /* For long copies glibc uses "rep movsb", which on AMD's CPUs is slow if the target is less
+     * than a line ahead of the source, counted within 4 KiB (glibc bug 30994). For shorter ones it
+     * uses vectors, which do not mind that, but are otherwise the slower way. */
+    size_t lead = ((uintptr_t)to - (uintptr_t)from) % 4096;
+    size_t step = ((lead > 0) && (lead < UCS_CACHE_LINE)) ? UCS_COPY_LONG : length;
 
     for (size_t done = 0; done < length; done += step) {
         memcpy((uint8_t *)to + done, (const uint8_t *)from + done, ucs_min(step, length - done));

@@ -4,6 +4,7 @@
 #include <ucs/algorithm/crc.h>
 #include <ucs/memory/memfd.h>
 #include <ucs/memory/numa.h>
+#include <ucs/sys/copy.h>
 #include <ucs/sys/endian.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
@@ -50,6 +51,25 @@ TEST(endian, puts_the_low_byte_first_at_any_alignment)
     EXPECT_EQ(0x6463u, ucs_load_le16(bytes + 3));
     EXPECT_EQ(0x64636261u, ucs_load_le32(bytes + 1));
     EXPECT_EQ(0x6867666564636261u, ucs_load_le64(bytes + 1));
+}
+
+TEST(copy, moves_just_its_bytes_however_the_two_sides_lie_in_their_pages)
+{
+    alignas(4096) static char from[4 * 4096], to[4 * 4096];
+
+    for (size_t i = 0; i < sizeof(from); ++i) {
+        from[i] = (char)(1 + (i % 251));
+    }
+    for (size_t lead : {0, 1, 16, 63, 64, 4095}) {
+        for (size_t length : {0, 1, 3, 7, 8, 17, 33, 64, 65, 2048, 2049, 4096, 8257}) {
+            std::string expected(sizeof(to), '\0');
+
+            expected.replace(lead, length, from, length);
+            memset(to, 0, sizeof(to));
+            ucs_copy(to + lead, from, length);
+            EXPECT_EQ(0, memcmp(expected.data(), to, sizeof(to))) << lead << ", " << length;
+        }
+    }
 }
 
 TEST(crc32, gives_the_standard_check_value_whole_or_in_parts)
