@@ -166,7 +166,7 @@ static void uct_shm_link_start(uct_link_t *base)
     uct_shm_link_t *link = uct_shm_link(base);
 
     base->max_frame   = UCT_SHM_MAX_FRAME;
-    base->best_frame  = UCT_SHM_MAX_INLINE;
+    base->best_frame  = UCT_FRAME_MIN_LIMIT;
     base->min_gather  = UCT_SHM_MAX_INLINE;
     base->eager_limit = UCT_SHM_EAGER_LIMIT;
     ucs_numa_prefer_local(link->rx.ring, sizeof(*link->rx.ring));
