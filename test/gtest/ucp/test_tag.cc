@@ -22,6 +22,9 @@ class ucp_tag : public ucp_tag_test
 
         for (size_t head : {+UCP_TAG_SHORT_HEAD, +UCP_DATA_HEAD, +UCP_TAG_HEAD}) {
             limits.push_back(session->link->best_frame - head);
+            if (session->link->min_gather > head) {
+                limits.push_back(session->link->min_gather - head);
+            }
         }
         for (size_t power = 2; power <= 512 * KiB; power *= 2) {
             limits.push_back(power);
