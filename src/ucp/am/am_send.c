@@ -44,7 +44,7 @@ ucs_status_t ucp_am_send_short(ucp_ep_t *ep, const ucp_am_send_t *am, const void
         return UCS_ERR_NO_RESOURCE;
     }
 
-    ucs_copy(frame + head_length, data, length);
+    uct_link_fill(link, frame + head_length, data, length);
     ucp_am_pack_head(ep, am, frame, UCP_AM_WORD);
     return link->ops->commit(link, UCP_FRAME_AM_SHORT, head_length + length, mode);
 }

@@ -142,11 +142,25 @@ uint8_t *ucp_send_reserve(ucp_op_t *op, size_t head_length)
                                          (ucp_send_fits(op, head_length) ? op->buffer.length : 0));
 }
 
+static void ucp_send_fill(uct_link_t *link, uint8_t *to, ucp_buffer_t *buffer)
+{
+    size_t      length;
+    const void *window;
+
+    if ((buffer->kind == UCP_BUFFER_CONTIGUOUS) &&
+        ((window = ucp_buffer_open_window(buffer, &length)) != NULL)) {
+        uct_link_fill(link, to, window, length);
+        ucp_buffer_close_window(buffer, length);
+    } else {
+        ucp_buffer_pack_all(buffer, to);
+    }
+}
+
 ucs_status_t ucp_send_commit(ucp_op_t *op, ucp_frame_type_t type, uint8_t *frame,
                              size_t head_length)
 {
     if (ucp_send_fits(op, head_length) || (op->buffer.length == 0)) {
-        ucp_buffer_pack_all(&op->buffer, frame + head_length);
+        ucp_send_fill(op->session->link, frame + head_length, &op->buffer);
         return ucp_send_commit_head(op, type, frame, head_length + op->buffer.length,
                                     UCT_SEND_BURST);
     }

@@ -63,7 +63,7 @@ ucs_status_t ucp_rma_put_short(ucp_ep_t *ep, const ucp_rkey_t *rkey, uint64_t ad
 
     session->rma.served = ++session->rma.issued;
     ucp_flush_note(session);
-    ucs_copy(frame + UCP_RMA_HEAD, data, length);
+    uct_link_fill(link, frame + UCP_RMA_HEAD, data, length);
     ucp_rma_pack_head(frame, rkey->key, address, length, ep->channel);
     return link->ops->commit(link, UCP_FRAME_PUT, UCP_RMA_HEAD + length, mode);
 }

@@ -72,7 +72,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_tag_send_short(ucp_session_t *sessio
         return UCS_ERR_NO_RESOURCE;
     }
 
-    ucs_copy(frame + UCP_TAG_SHORT_HEAD, data, length);
+    uct_link_fill(link, frame + UCP_TAG_SHORT_HEAD, data, length);
     return ucp_tag_commit_short(session, link, frame, tag, length, mode);
 }
 
@@ -92,7 +92,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_tag_send_short_labelled(ucp_session_
         return UCS_ERR_NO_RESOURCE;
     }
 
-    ucs_copy(frame + head, data, length);
+    uct_link_fill(link, frame + head, data, length);
     ucp_label_pack(frame, UCP_FRAME_TAG_SHORT, label);
     ucs_store_le64(frame + UCP_LABEL_SIZE + UCP_TAG_TAG, tag);
     session->tx.credit -= ucp_credit_charge(length);

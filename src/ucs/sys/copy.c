@@ -25,6 +25,8 @@ void ucs_copy_streaming(void *to, const void *from, size_t length)
     size_t done = 0;
 
 #ifdef __x86_64__
+    done = ucs_min(-(uintptr_t)to % UCS_CACHE_LINE, length);
+    ucs_copy_short(to, from, done);
     for (; done + UCS_CACHE_LINE <= length; done += UCS_CACHE_LINE) {
         const __m128i *source = (const __m128i *)((const uint8_t *)from + done);
         __m128i       *target = (__m128i *)((uint8_t *)to + done);

@@ -56,8 +56,8 @@ static UCS_F_ALWAYS_INLINE void ucs_copy(void *to, const void *from, size_t leng
     }
 }
 
-/* Copies to memory past the caches, where the CPU can. `to` starts a cache line. The stores are
- * ordered before any later release. */
+/* Copies to memory past the caches, where the CPU can, and as far as it fills whole lines. The
+ * stores are ordered before any later release. */
 void ucs_copy_streaming(void *to, const void *from, size_t length);
 
 /* Starts to take a cache line for writing, so that a store to it need not wait for another core. */

@@ -15,6 +15,7 @@
 #include "worker.h"
 
 #include <ucs/stats/stats.h>
+#include <ucs/sys/copy.h>
 
 BEGIN_C_DECLS
 
@@ -66,8 +67,12 @@ typedef struct {
 
 typedef struct {
     /* Room for a frame of up to `size` bytes, or NULL: try again after `writable`.
-     * A commit must follow before any other call on the link but `offer`. */
+     * A commit must follow before any other call on the link but `fill` and `offer`. */
     void *(*reserve)(uct_link_t *link, size_t size);
+
+    /* Optional. Copies a long payload into the reserved frame, by a faster way than memcpy if the
+     * link has one. At most once for a frame. */
+    void (*fill)(uct_link_t *link, void *to, const void *from, size_t length);
 
     /* UCS_OK: the frame has left, and arrives whatever this process does next.
      * UCS_INPROGRESS: it is held, and has left when `writable` is next called. */
@@ -246,6 +251,17 @@ const char *uct_link_describe_pull(const uct_link_t *link, char *buffer, size_t 
 static UCS_F_ALWAYS_INLINE uint8_t *uct_link_reserve(uct_link_t *link, size_t size)
 {
     return (size - 1 < link->ready_size) ? link->ready : (uint8_t *)link->ops->reserve(link, size);
+}
+
+/* Copies the payload into the reserved frame. */
+static UCS_F_ALWAYS_INLINE void uct_link_fill(uct_link_t *link, void *to, const void *from,
+                                              size_t length)
+{
+    if ((length <= UCS_COPY_LONG) || (link->ops->fill == NULL)) {
+        ucs_copy(to, from, length);
+    } else {
+        link->ops->fill(link, to, from, length);
+    }
 }
 
 /* For transports. */

@@ -136,6 +136,7 @@ static inline uct_shm_iface_t *uct_shm_iface_of(const uct_shm_link_t *link)
 
 /* shm_tx.c */
 void        *uct_shm_reserve(uct_link_t *link, size_t size);
+void         uct_shm_fill(uct_link_t *link, void *frame, const void *data, size_t length);
 ucs_status_t uct_shm_commit(uct_link_t *link, uint8_t type, size_t size, uct_send_mode_t mode);
 ucs_status_t uct_shm_gather(uct_link_t *link, const void *data, size_t *length_p);
 void         uct_shm_claim_ahead(uct_shm_link_t *link);

@@ -225,6 +225,7 @@ static void uct_shm_link_destroy(uct_link_t *base)
 }
 
 static const uct_link_ops_t uct_shm_link_ops = {.reserve = uct_shm_reserve,
+                                                .fill    = uct_shm_fill,
                                                 .commit  = uct_shm_commit,
                                                 .gather  = uct_shm_gather,
                                                 .pull    = uct_shm_pull,

@@ -8,10 +8,8 @@
 
 #include <sys/mman.h>
 
-enum {
-    UCT_SHM_CLAIM_LEAD = 6 * UCT_SHM_LINE, /* how far ahead a run of short frames takes its lines */
-    UCT_SHM_MIN_STREAMED = 4096 /* a shorter copy is all latency, and goes through the cache */
-};
+/* How far ahead a run of short frames takes its lines. */
+enum { UCT_SHM_CLAIM_LEAD = 6 * UCT_SHM_LINE };
 
 /* In a conversation the two sides take turns, and the copies of a turn are all that either waits
  * for. Its chunks are half filled, so that the peer starts sooner. Their lines are in the peer's
@@ -319,15 +317,15 @@ ucs_status_t uct_shm_commit(uct_link_t *base, uint8_t type, size_t size, uct_sen
 
 /* Fills the reserved frame through the cache, or past it: between cores that share no cache, that
  * is twice as fast. */
-static void uct_shm_fill(uct_shm_link_t *link, void *frame, const void *data, size_t length)
+void uct_shm_fill(uct_link_t *base, void *frame, const void *data, size_t length)
 {
     /* By the verdict, the reader has seen every trial. */
-    static const uct_shm_round_t round        = {.first_trial = UCT_SHM_LINK_CHUNKS,
-                                                 .verdict     = 2 * UCT_SHM_LINK_CHUNKS + UCT_SHM_TRIALS,
-                                                 .end         = 256};
-    unsigned                     trial        = 0;
-    int                          is_streaming = (link->tx.place >= UCT_SHM_PLACE_CHUNK) &&
-                       (length >= UCT_SHM_MIN_STREAMED) &&
+    static const uct_shm_round_t round = {.first_trial = UCT_SHM_LINK_CHUNKS,
+                                          .verdict     = 2 * UCT_SHM_LINK_CHUNKS + UCT_SHM_TRIALS,
+                                          .end         = 256};
+    uct_shm_link_t              *link  = uct_shm_link(base);
+    unsigned                     trial = 0;
+    int is_streaming = (link->tx.place >= UCT_SHM_PLACE_CHUNK) && (length > UCS_COPY_LONG) &&
                        uct_shm_choose(&link->filling, &round, &link->tx.ring->read_costs, &trial);
     ucs_time_t start = (trial != 0) ? ucs_time_now() : 0;
 
@@ -397,7 +395,7 @@ ucs_status_t uct_shm_gather(uct_link_t *base, const void *data, size_t *length_p
         return UCS_ERR_NO_RESOURCE;
     }
 
-    uct_shm_fill(link, frame, data, length);
+    uct_shm_fill(base, frame, data, length);
     status = uct_shm_commit(base, UCT_FRAME_BULK, length, UCT_SEND_NOW);
     if (is_awaited) {
         uct_shm_expect_turn(link, length, length == *length_p);
@@ -420,7 +418,7 @@ void uct_shm_feed(uct_shm_link_t *link, unsigned slot, const void *data, size_t 
 {
     uint8_t *frame = uct_shm_reserve_chunk(link);
 
-    uct_shm_fill(link, frame, data, length);
+    uct_shm_fill(&link->super, frame, data, length);
     frame[length] = slot;
     uct_shm_commit(&link->super, UCT_SHM_FRAME_PIECE, length + 1, UCT_SEND_NOW);
 }

@@ -189,6 +189,20 @@ TEST_P(ucp_am, a_backlog_of_mixed_sizes_keeps_its_order)
     }
 }
 
+/* Shared memory tries two ways to copy within every 256 of these. */
+TEST_P(ucp_am, a_run_of_payloads_of_some_kilobytes_arrives_whole_after_any_header)
+{
+    start_with_handler();
+    for (unsigned i = 0; i < 300; ++i) {
+        bytes data = pattern(2200 + (i * 47), i), header = pattern(i % 70, i);
+
+        ASSERT_EQ(UCS_OK, wait(send(data, UCP_AM_SEND_FLAG_EAGER, header)));
+        arrival message = next();
+        ASSERT_TRUE(same_bytes(data, message.data));
+        ASSERT_EQ(header, message.header);
+    }
+}
+
 TEST_P(ucp_am, a_header_may_be_as_long_as_the_worker_says_and_no_longer)
 {
     ucp_worker_attr_t attr = {};

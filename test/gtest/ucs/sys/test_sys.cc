@@ -65,9 +65,11 @@ TEST(copy, moves_just_its_bytes_however_the_two_sides_lie_in_their_pages)
             std::string expected(sizeof(to), '\0');
 
             expected.replace(lead, length, from, length);
-            memset(to, 0, sizeof(to));
-            ucs_copy(to + lead, from, length);
-            EXPECT_EQ(0, memcmp(expected.data(), to, sizeof(to))) << lead << ", " << length;
+            for (auto copy : {ucs_copy, ucs_copy_streaming}) {
+                memset(to, 0, sizeof(to));
+                copy(to + lead, from, length);
+                EXPECT_EQ(0, memcmp(expected.data(), to, sizeof(to))) << lead << ", " << length;
+            }
         }
     }
 }
