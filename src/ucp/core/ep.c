@@ -169,6 +169,7 @@ static void ucp_ep_finish_close(ucp_ep_t *ep)
     if (ucp_session_is_private(session)) {
         ucp_session_on_deserted(session);
     } else if (session->state != UCP_SESSION_IDLE) {
+        ++session->closes.told;
         ucp_send_notice(session, UCP_NOTICE_CLOSED, channel, ucs_list_is_empty(&session->eps), 0);
     }
     if (op != NULL) {
@@ -299,6 +300,7 @@ void ucp_ep_on_peer_closed(ucp_session_t *session, uint64_t channel)
 {
     ucp_ep_t *ep = ucp_ep_find(session, channel);
 
+    ++session->closes.heard;
     if (ep != NULL) {
         ucp_stream_end(ep, UCS_ERR_CONNECTION_RESET);
     }

@@ -199,7 +199,7 @@ static int ucp_recv_dispatch_notice(ucp_session_t *session, ucp_frame_type_t typ
         }
         return 1;
     case UCP_NOTICE_RETIRE:
-        ucp_session_on_retire(session);
+        ucp_session_on_retire(session, a);
         return 1;
     case UCP_NOTICE_KEEP:
         ucp_session_on_keep(session);

@@ -111,7 +111,8 @@ static void ucp_session_retire_later(ucp_session_t *session)
 void ucp_session_on_peer_deserted(ucp_session_t *session)
 {
     if (ucp_session_is_unused(session)) {
-        ucp_send_notice(session, UCP_NOTICE_RETIRE, 0, 0, 0);
+        session->closes_at_offer = session->closes;
+        ucp_send_notice(session, UCP_NOTICE_RETIRE, session->closes.heard, 0, 0);
         /* If the link had no room, the offer must not be left to go out later. */
         if (session->tx.clear != NULL) {
             ucp_session_set_state(session, UCP_SESSION_RETIRING);
@@ -122,16 +123,31 @@ void ucp_session_on_peer_deserted(ucp_session_t *session)
     ucp_session_retire_later(session);
 }
 
-void ucp_session_on_retire(ucp_session_t *session)
+/* Offers that cross get no answer, so both sides must come to the same verdict. */
+static int ucp_session_agrees(const ucp_session_t *session, uint64_t closes_heard)
 {
-    if ((session->state == UCP_SESSION_RETIRING) || ucp_session_is_unused(session)) {
+    if (session->state == UCP_SESSION_RETIRING) {
+        return (closes_heard == session->closes_at_offer.told) &&
+               (session->closes_at_offer.heard == session->closes.heard);
+    }
+    return (closes_heard == session->closes.told) && ucp_session_is_unused(session);
+}
+
+void ucp_session_on_retire(ucp_session_t *session, uint64_t closes_heard)
+{
+    if (ucp_session_agrees(session, closes_heard)) {
         ucp_session_set_state(session, UCP_SESSION_RETIRING);
         session->link->said_goodbye = 1;
         uct_link_lose_peer(session->link);
+        return;
+    }
+
+    if (session->state == UCP_SESSION_RETIRING) {
+        ucp_session_on_keep(session);
     } else {
         ucp_send_notice(session, UCP_NOTICE_KEEP, 0, 0, 0);
-        ucp_session_retire_later(session);
     }
+    ucp_session_retire_later(session);
 }
 
 void ucp_session_on_keep(ucp_session_t *session)

@@ -44,6 +44,11 @@ typedef struct {
     int    has_failed;
 } ucp_access_sum_t;
 
+/* How many UCP_NOTICE_CLOSED have come, and how many have been sent or queued. */
+typedef struct {
+    uint64_t heard, told;
+} ucp_closes_t;
+
 struct ucp_session {
     ucp_worker_t       *worker;
     uct_link_t         *link; /* while open or retiring */
@@ -110,6 +115,8 @@ struct ucp_session {
     ucs_time_t      closes_late_at; /* when to look for one that waits for a match; or 0 */
     size_t          num_unclaimed_eps;
     uint32_t        next_channel[2]; /* of plain endpoints, and of those that pair up in a worker */
+    ucp_closes_t    closes;
+    ucp_closes_t    closes_at_offer; /* while it is retiring */
     ucs_list_link_t unflushed;
     size_t          refs;           /* endpoints and stored messages */
     int             handles_errors; /* an endpoint at either end has asked to */

@@ -37,7 +37,7 @@ typedef enum {
     UCP_NOTICE_FAULT,          /* channel, status: a put or an atomic was refused */
     UCP_NOTICE_HANDLES_ERRORS, /* an endpoint of this session has asked for error handling */
     UCP_NOTICE_CLOSED,         /* channel, whether it was the sender's last */
-    UCP_NOTICE_RETIRE,         /* neither side seems to need this session */
+    UCP_NOTICE_RETIRE,         /* neither side seems to need this session; closes heard */
     UCP_NOTICE_KEEP,           /* the answer of one that does; the other answer is to close */
     UCP_NOTICE_RECALL,         /* give back the credit that you have no use for */
     UCP_NOTICE_RETURN          /* bytes: the answer */

@@ -366,6 +366,56 @@ TEST_P(ucp_stream_ending, data_waits_for_an_endpoint_that_is_made_after_the_peer
     EXPECT_EQ(UCS_OK, close_ep(peer));
 }
 
+/* With `crosses`, each side has offered to retire the session before it reads the other's offer. */
+TEST_P(ucp_stream_ending, a_whole_stream_that_passes_an_offer_to_retire_keeps_the_session)
+{
+    auto take_turn = [&](ucp_node *node) {
+        a->is_paused = b->is_paused = true;
+        node->is_paused             = false;
+        settle();
+    };
+    auto start_close = [&](ucp_ep_h doomed) {
+        ucs_status_ptr_t request = ucp_ep_close_nbx(doomed, &no_param);
+
+        if (UCS_PTR_IS_PTR(request)) {
+            ucp_request_free(request);
+        }
+    };
+
+    for (bool crosses : {false, true}) {
+        SCOPED_TRACE(crosses);
+        start_pair();
+        ASSERT_EQ(UCS_OK, send(ep, "first"));
+        ASSERT_EQ("first", receive(peer, 5));
+        if (!crosses) {
+            ASSERT_EQ(UCS_OK, close_ep(peer));
+        }
+        settle();
+
+        start_close(ep);
+        take_turn(a);
+        if (crosses) {
+            start_close(peer);
+        }
+        take_turn(b);
+
+        ep           = a->connect(*b);
+        a->is_paused = false;
+        b->is_paused = true;
+        ASSERT_EQ(UCS_OK, send(ep, "second"));
+        start_close(ep);
+        take_turn(a);
+        b->is_paused = false;
+        settle();
+
+        peer = b->connect(*a, true);
+        EXPECT_EQ("second", receive(peer, 6));
+        settle();
+        EXPECT_TRUE(b->errors.empty());
+        EXPECT_EQ(UCS_OK, close_ep(peer));
+    }
+}
+
 TEST_P(ucp_stream_ending, a_sender_that_waits_for_credit_is_freed_when_the_receiver_closes)
 {
     const bytes data = pattern(4 * MiB);
