@@ -190,7 +190,7 @@ TEST_P(ucp_am, a_backlog_of_mixed_sizes_keeps_its_order)
 }
 
 /* Shared memory tries two ways to copy within every 256 of these. */
-TEST_P(ucp_am, a_run_of_payloads_of_some_kilobytes_arrives_whole_after_any_header)
+TEST_P(ucp_am, a_run_of_payloads_of_some_kilobytes_arrives_whole)
 {
     start_with_handler();
     for (unsigned i = 0; i < 300; ++i) {
