@@ -11,11 +11,14 @@
 
 #define UCP_SESSION_RETIRE_POLL (100 * UCS_NSEC_PER_MSEC)
 
+/* An active message that waits for its handler may yet be answered. It waits for one progress call,
+ * so it does not matter whose it is. */
 static int ucp_session_is_unused(const ucp_session_t *session)
 {
     return (session->tx.clear != NULL) && ucs_list_is_empty(&session->eps) &&
            ucs_list_is_empty(&session->waiting) && ucs_list_is_empty(&session->tx.held) &&
-           (session->rx.left == 0) && (session->rx.num_offers == 0);
+           (session->rx.left == 0) && (session->rx.num_offers == 0) &&
+           ucs_list_is_empty(&session->worker->waiting_ams);
 }
 
 static void ucp_session_move_work(ucp_session_t *old, ucp_session_t *session)

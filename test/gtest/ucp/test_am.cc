@@ -1,6 +1,8 @@
 /* Active messages, through the public API. */
 #include "operands.h"
 
+#include <ucp/core/worker.h>
+
 #include <deque>
 
 namespace
@@ -484,6 +486,30 @@ TEST_P(ucp_am, a_handler_may_be_set_just_after_the_call_that_brought_its_message
     for (void *sending : sends) {
         EXPECT_EQ(UCS_OK, wait(sending));
     }
+}
+
+TEST_P(ucp_am, a_message_that_waits_for_its_handler_can_be_answered_after_its_sender_has_closed)
+{
+    const bytes answer = pattern(30);
+
+    start({}, true);
+    ASSERT_EQ(UCS_OK, set_handler(*a, ID + 1));
+    ASSERT_EQ(UCS_OK, set_handler(*b, ID + 1));
+    ASSERT_EQ(UCS_OK, wait(ucp_am_send_nbx(ep, ID + 1, nullptr, 0, nullptr, 0, &no_param)));
+    next();
+
+    void *sending = send({}, UCP_AM_SEND_FLAG_REPLY);
+    void *closing = ucp_ep_close_nbx(ep, &no_param);
+    ASSERT_TRUE(progress_until([&] { return !ucs_list_is_empty(&b->worker->waiting_ams); }));
+    ASSERT_EQ(UCS_OK, set_handler(*b));
+
+    ucp_ep_h reply_ep = next().reply_ep;
+    EXPECT_EQ(UCS_OK, wait(sending));
+    EXPECT_EQ(UCS_OK, wait(closing));
+    settle();
+    ASSERT_EQ(UCS_OK, wait(ucp_am_send_nbx(reply_ep, ID + 1, nullptr, 0, answer.data(),
+                                           answer.size(), &no_param)));
+    EXPECT_EQ(answer, next().data);
 }
 
 TEST_P(ucp_am, a_send_completes_before_its_answer_is_delivered)

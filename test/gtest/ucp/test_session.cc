@@ -20,6 +20,19 @@ static size_t count_fds()
     return count;
 }
 
+static size_t count_open_sessions(const ucp_node *node)
+{
+    const ucp_session_t *session;
+    size_t               count = 0;
+
+    ucs_async_lock(node->worker->uct->async);
+    ucs_list_for_each (session, &node->worker->sessions, list) {
+        count += (session->link != nullptr);
+    }
+    ucs_async_unlock(node->worker->uct->async);
+    return count;
+}
+
 class ucp_close : public ucp_tag_test
 {
   protected:
@@ -380,6 +393,25 @@ TEST_P(ucp_session_life, an_unused_one_gives_up_its_link_and_keeps_its_messages)
     for (unsigned round = 0; round < 3; ++round) {
         EXPECT_TRUE(receives(recv(b, MEDIUM, 0, 0), MEDIUM / 2, round));
     }
+}
+
+TEST_P(ucp_session_life, it_still_retires_after_an_offer_that_missed_a_close)
+{
+    start();
+    size_t idle_fds = count_fds();
+
+    ASSERT_TRUE(delivers(ep, b));
+    start_close(ep);
+    for (ucp_node *paused : {b, a}) {
+        paused->is_paused = true;
+        settle();
+        paused->is_paused = false;
+    }
+
+    start_close(a->connect(*b));
+    EXPECT_TRUE(progress_until([&] {
+        return (count_open_sessions(a) + count_open_sessions(b) == 0) && (count_fds() == idle_fds);
+    }));
 }
 
 /* The seeded steps stop the retirement at each of its stages, with a new use on one side or both.
