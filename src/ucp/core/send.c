@@ -142,18 +142,19 @@ uint8_t *ucp_send_reserve(ucp_op_t *op, size_t head_length)
                                          (ucp_send_fits(op, head_length) ? op->buffer.length : 0));
 }
 
+/* A link fills a frame once, so it gets the first stretch of memory, which is mostly the only one.
+ */
 static void ucp_send_fill(uct_link_t *link, uint8_t *to, ucp_buffer_t *buffer)
 {
     size_t      length;
-    const void *window;
+    const void *window = ucp_buffer_open_window(buffer, &length);
 
-    if ((buffer->kind == UCP_BUFFER_CONTIGUOUS) &&
-        ((window = ucp_buffer_open_window(buffer, &length)) != NULL)) {
+    if (window != NULL) {
         uct_link_fill(link, to, window, length);
         ucp_buffer_close_window(buffer, length);
-    } else {
-        ucp_buffer_pack_all(buffer, to);
+        to += length;
     }
+    ucp_buffer_pack_all(buffer, to);
 }
 
 ucs_status_t ucp_send_commit(ucp_op_t *op, ucp_frame_type_t type, uint8_t *frame,
