@@ -142,8 +142,7 @@ uint8_t *ucp_send_reserve(ucp_op_t *op, size_t head_length)
                                          (ucp_send_fits(op, head_length) ? op->buffer.length : 0));
 }
 
-/* A link fills a frame once, so it gets the first stretch of memory, which is mostly the only one.
- */
+/* A link fills a frame once, so it gets the first stretch of memory, mostly the only one. */
 static void ucp_send_fill(uct_link_t *link, uint8_t *to, ucp_buffer_t *buffer)
 {
     size_t      length;
