@@ -426,6 +426,8 @@ void ucp_session_on_closed(uct_link_t *link, ucs_status_t status, const char *re
             "the %s connection to %s has ended: %s", link->iface->component->name,
             ucp_session_name(session, name, sizeof(name)), reason);
     session->ended_in_order = link->said_goodbye;
+    session->has_gap        = link->is_broken && ((link->ops->tell_left == NULL) ||
+                                           (link->acknowledged < link->held_until));
     if (!link->said_goodbye) {
         ucp_worker_count(session->worker, UCP_WORKER_STAT_LOST);
     }

@@ -123,6 +123,7 @@ struct ucp_session {
     int          is_heard; /* the peer has asked, as the other end of a private one does at once */
     ucs_status_t status;   /* why it ended */
     int          ended_in_order;
+    int          has_gap;     /* it ended under a peer that may live on, and lack completed sends */
     int          is_deserted; /* private, and its endpoint has been closed */
     int          owes_retire; /* it had no endpoint, but was busy, when it could have retired */
     char        *reason;

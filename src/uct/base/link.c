@@ -196,6 +196,16 @@ void uct_link_lose_peer(uct_link_t *link)
                                      : "the peer's process ended without closing the connection");
 }
 
+void uct_link_break(uct_link_t *link, uint64_t acknowledged, ucs_status_t status,
+                    const char *reason)
+{
+    if (link->state == UCT_LINK_OPEN) {
+        link->is_broken    = 1;
+        link->acknowledged = acknowledged;
+        uct_link_fail(link, status, "%s", reason);
+    }
+}
+
 void uct_link_reject_frame(uct_link_t *link, uint8_t type, size_t length)
 {
     if (link->state == UCT_LINK_OPEN) {

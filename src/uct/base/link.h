@@ -98,9 +98,20 @@ typedef struct {
      * what has left is there. */
     ucs_status_t (*check_delivery)(uct_link_t *link, uct_delivery_mark_t *mark);
 
+    /* Optional. Whether the peer is known to have closed its end or died, although `closed` has yet
+     * to say so. Progress then leads to `closed`. */
+    int (*has_ended)(uct_link_t *link);
+
     /* For links with can_pull, and a length above 0. Closing the link drops a pull without calling
-     * `done`. */
+     * `done`, unless `cancel_pull` has said otherwise. */
     void (*pull)(uct_link_t *link, uct_pull_t *pull);
+
+    /* Optional, for a link whose peer helps with a pull. The owner calls it for each pull that is
+     * under way, just before it closes the link. It never waits.
+     * UCS_OK: the local memory is free, and `done` is not called.
+     * UCS_INPROGRESS: the peer may still write there. `done` follows from progress, with
+     * UCS_ERR_CANCELED, once the peer has finished or died. */
+    ucs_status_t (*cancel_pull)(uct_link_t *link, uct_pull_t *pull);
 
     /* Optional. Takes back all memory offered so far: pulls that overlap this call fail. */
     void (*revoke)(uct_link_t *link);
@@ -202,7 +213,12 @@ struct uct_link {
     uint32_t ready_size; /* 0 while there is none */
     uint8_t *ready;
 
-    uint64_t held_until; /* with `tell_left`: the position at which the last held frame ends */
+    /* With `tell_left`: the position at which the last frame that the link has taken ends. */
+    uint64_t held_until;
+
+    /* Set by uct_link_break(). */
+    int      is_broken;
+    uint64_t acknowledged;
 
     /* Set by the transport before the link opens. */
     uint32_t max_frame;
@@ -280,6 +296,12 @@ ucs_status_t uct_link_explain(uct_link_t *link, ucs_status_t status, const char 
 
 /* Ends an open link whose peer has gone, by a goodbye or without one. */
 void uct_link_lose_peer(uct_link_t *link);
+
+/* Ends an open link whose connection has failed, so that the peer may be alive and lack frames that
+ * had left. Its host is known to have those that end by the position `acknowledged`, which is 0 for
+ * a link without `tell_left`. */
+void uct_link_break(uct_link_t *link, uint64_t acknowledged, ucs_status_t status,
+                    const char *reason);
 
 /* Closes the socket now and has the owner free the link. From any thread. */
 void uct_link_release(uct_link_t *link);
