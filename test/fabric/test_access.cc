@@ -1,0 +1,1 @@
+/* Whom an endpoint answers, and what it costs in descriptors. */
