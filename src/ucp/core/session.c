@@ -488,6 +488,17 @@ static void ucp_session_run(uct_task_t *task)
     ucs_async_unlock(async);
 }
 
+void ucp_session_init_all(ucp_worker_t *worker)
+{
+    ucs_hash_init(&worker->session_table);
+    ucs_hash_init(&worker->open_eps);
+    ucs_list_head_init(&worker->borrowers);
+    ucs_list_head_init(&worker->sessions);
+    ucs_list_head_init(&worker->unflushed);
+    ucs_list_head_init(&worker->ready_streams);
+    ucs_list_head_init(&worker->orphans);
+}
+
 void ucp_session_end_all(ucp_worker_t *worker)
 {
     ucp_session_t *session;

@@ -235,6 +235,8 @@ void ucp_session_end_unopened(ucp_session_t *session);
 /* A transfer is lost. Ends the process if the worker's policy says so. */
 void ucp_session_check_loss(const ucp_session_t *session, ucs_status_t status, const char *reason);
 
+/* Sets up the worker's tables of sessions and endpoints. The next two take them down again. */
+void ucp_session_init_all(ucp_worker_t *worker);
 void ucp_session_end_all(ucp_worker_t *worker);
 void ucp_session_free_all(ucp_worker_t *worker);
 
