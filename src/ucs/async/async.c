@@ -68,6 +68,11 @@ void ucs_async_lock(ucs_async_context_t *async)
     pthread_mutex_lock(&async->lock);
 }
 
+int ucs_async_try_lock(ucs_async_context_t *async)
+{
+    return pthread_mutex_trylock(&async->lock) == 0;
+}
+
 void ucs_async_unlock(ucs_async_context_t *async)
 {
     pthread_mutex_unlock(&async->lock);

@@ -45,6 +45,9 @@ void ucs_async_lock(ucs_async_context_t *async);
 
 void ucs_async_unlock(ucs_async_context_t *async);
 
+/* Returns whether it has taken the lock. */
+int ucs_async_try_lock(ucs_async_context_t *async);
+
 void ucs_async_watch_init(ucs_async_watch_t *watch, ucs_async_context_t *async,
                           ucs_async_watch_cb_t cb);
 

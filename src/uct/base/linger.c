@@ -7,12 +7,14 @@
 #include <pthread.h>
 #include <unistd.h>
 
-enum { UCT_LINGER_LOCK_TRIES = 500 };
+enum { UCT_LINGER_LOCK_TRIES = 500, UCT_LINGER_MAX_LOCKED = 4000 };
 
 /* It is never held during a check or a wait. The service thread takes it too, perhaps under a lock
  * that a check needs, and has to go on with the very sending that is waited for. */
-static pthread_mutex_t uct_lingers_lock = PTHREAD_MUTEX_INITIALIZER;
-static UCS_LIST_HEAD(uct_lingers);
+static pthread_mutex_t uct_lingers_lock               = PTHREAD_MUTEX_INITIALIZER;
+static ucs_list_link_t uct_lingers[UCT_LINGER_STAGES] = {
+    UCS_LIST_INITIALIZER(&uct_lingers[0], &uct_lingers[0]),
+    UCS_LIST_INITIALIZER(&uct_lingers[1], &uct_lingers[1])};
 static const uct_linger_t *uct_linger_in_check;
 
 static void uct_linger_pause(void)
@@ -22,13 +24,19 @@ static void uct_linger_pause(void)
     pthread_mutex_lock(&uct_lingers_lock);
 }
 
-void uct_linger_add(uct_linger_t *linger, uct_linger_check_t is_settled, double timeout)
+void uct_linger_add_to_stage(uct_linger_t *linger, uct_linger_stage_t stage,
+                             uct_linger_check_t check, double timeout)
 {
     *linger = (uct_linger_t){
-        .is_settled = is_settled, .timeout = timeout, .fork_generation = ucs_fork_generation()};
+        .check = check, .timeout = timeout, .fork_generation = ucs_fork_generation()};
     pthread_mutex_lock(&uct_lingers_lock);
-    ucs_list_add_tail(&uct_lingers, &linger->list);
+    ucs_list_add_tail(&uct_lingers[stage], &linger->list);
     pthread_mutex_unlock(&uct_lingers_lock);
+}
+
+void uct_linger_add(uct_linger_t *linger, uct_linger_check_t check, double timeout)
+{
+    uct_linger_add_to_stage(linger, UCT_LINGER_STAGE_DRAIN, check, timeout);
 }
 
 void uct_linger_remove(uct_linger_t *linger)
@@ -57,7 +65,7 @@ static int uct_linger_try_lock(void)
 static int uct_linger_is_over(uct_linger_t *linger, ucs_time_t start)
 {
     int is_late = ucs_time_to_sec(ucs_time_now() - start) > linger->timeout;
-    int is_settled;
+    int answer;
 
     if (linger->fork_generation != ucs_fork_generation()) {
         return 1;
@@ -65,28 +73,46 @@ static int uct_linger_is_over(uct_linger_t *linger, ucs_time_t start)
 
     uct_linger_in_check = linger;
     pthread_mutex_unlock(&uct_lingers_lock);
-    is_settled = linger->is_settled(linger, is_late);
+    answer = linger->check(linger, is_late);
     pthread_mutex_lock(&uct_lingers_lock);
     uct_linger_in_check = NULL;
-    return is_settled || is_late;
+
+    linger->times_locked = (answer == UCT_LINGER_LOCKED) ? (linger->times_locked + 1) : 0;
+    return (answer == UCT_LINGER_SETTLED) || is_late ||
+           (linger->times_locked >= UCT_LINGER_MAX_LOCKED);
 }
 
-static UCS_F_DTOR void uct_linger_at_exit(void)
+/* Every check has its turn in each round, as one may be waiting for what another does. */
+static void uct_linger_run_stage(uct_linger_stage_t stage)
 {
-    ucs_time_t start = ucs_time_now();
+    ucs_list_link_t *waiting = &uct_lingers[stage];
+    ucs_time_t       start   = ucs_time_now();
+    ucs_list_link_t  round;
 
     if (!uct_linger_try_lock()) {
         return;
     }
 
-    while (!ucs_list_is_empty(&uct_lingers)) {
-        uct_linger_t *linger = ucs_list_head(&uct_lingers, uct_linger_t, list);
+    while (!ucs_list_is_empty(waiting)) {
+        ucs_list_move_all(&round, waiting);
+        while (!ucs_list_is_empty(&round)) {
+            uct_linger_t *linger  = ucs_list_head(&round, uct_linger_t, list);
+            int           is_over = uct_linger_is_over(linger, start);
 
-        if (uct_linger_is_over(linger, start)) {
             ucs_list_del_init(&linger->list);
-        } else {
+            if (!is_over) {
+                ucs_list_add_tail(waiting, &linger->list);
+            }
+        }
+        if (!ucs_list_is_empty(waiting)) {
             uct_linger_pause();
         }
     }
     pthread_mutex_unlock(&uct_lingers_lock);
+}
+
+static UCS_F_DTOR void uct_linger_at_exit(void)
+{
+    uct_linger_run_stage(UCT_LINGER_STAGE_SEND);
+    uct_linger_run_stage(UCT_LINGER_STAGE_DRAIN);
 }

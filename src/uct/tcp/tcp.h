@@ -173,11 +173,15 @@ unsigned uct_tcp_flush(uct_tcp_link_t *link);
 /* tcp_write.c, all under the link's lock. */
 void uct_tcp_break(uct_tcp_link_t *link, int error);
 
+/* The position up to which the peer's host has the stream. */
+uint64_t uct_tcp_tell_acknowledged(const uct_tcp_link_t *link);
+
 /* Returns whether nothing is held any more. In any case nothing is borrowed. */
 int uct_tcp_write_held(uct_tcp_link_t *link);
 
 /* tcp_rx.c */
 unsigned uct_tcp_receive(uct_tcp_link_t *link);
+int      uct_tcp_has_ended(uct_link_t *link);
 
 /* tcp_progress.c */
 unsigned     uct_tcp_progress(void *arg);

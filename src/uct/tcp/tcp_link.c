@@ -65,6 +65,7 @@ static const uct_link_ops_t uct_tcp_link_ops = {.reserve        = uct_tcp_reserv
                                                 .give_back      = uct_tcp_give_back,
                                                 .tell_left      = uct_tcp_tell_left,
                                                 .check_delivery = uct_tcp_check_delivery,
+                                                .has_ended      = uct_tcp_has_ended,
                                                 .greet          = uct_tcp_link_greet,
                                                 .meet           = uct_tcp_link_meet,
                                                 .start          = uct_tcp_link_start,

@@ -7,6 +7,7 @@
 #include <ucs/sys/math.h>
 
 #include <errno.h>
+#include <stdio.h>
 #include <sys/uio.h>
 
 enum {
@@ -15,23 +16,38 @@ enum {
     UCT_TCP_READS      = 8     /* on one link in one progress call */
 };
 
+/* The kernel tells of an error once, so a write may have had it already. EPIPE is a reset that
+ * followed the peer's FIN. */
 static void uct_tcp_end_of_stream(uct_tcp_link_t *link, int error)
 {
-    if (error == 0) {
-        uct_tcp_lock(link);
-        error = link->tx.error;
-        uct_tcp_unlock(link);
-    }
+    char     reason[UCT_LINK_REASON_MAX];
+    uint64_t acknowledged;
 
-    if ((error == 0) || (error == ECONNRESET) || (error == EPIPE)) {
+    uct_tcp_lock(link);
+    error        = (error != 0) ? error : link->tx.error;
+    acknowledged = uct_tcp_tell_acknowledged(link);
+    uct_tcp_unlock(link);
+
+    if ((error == 0) || (error == EPIPE)) {
         uct_link_lose_peer(&link->super);
+    } else if (error == ECONNRESET) {
+        uct_link_break(&link->super, acknowledged, UCS_ERR_CONNECTION_RESET,
+                       "the peer's process ended without closing the connection, or the network "
+                       "reset it");
     } else if ((error == ETIMEDOUT) || (error == EHOSTUNREACH) || (error == ENETUNREACH)) {
-        uct_link_fail(&link->super, UCS_ERR_ENDPOINT_TIMEOUT,
-                      "the peer's host has stopped answering (%s; see UCX_TCP_SILENCE_TIMEOUT)",
-                      ucs_sys_strerror(error));
+        snprintf(reason, sizeof(reason),
+                 "the peer's host has stopped answering (%s; see UCX_TCP_SILENCE_TIMEOUT)",
+                 ucs_sys_strerror(error));
+        uct_link_break(&link->super, acknowledged, UCS_ERR_ENDPOINT_TIMEOUT, reason);
     } else {
-        uct_link_fail(&link->super, UCS_ERR_IO_ERROR, "%s", ucs_sys_strerror(error));
+        uct_link_break(&link->super, acknowledged, UCS_ERR_IO_ERROR, ucs_sys_strerror(error));
     }
+}
+
+/* The kernel knows of the end as soon as it arrives, whatever is still to be read before it. */
+int uct_tcp_has_ended(uct_link_t *link)
+{
+    return uct_tcp_socket_has_ended(link->fd);
 }
 
 /* Reads into place if the owner names one. Sets the room that the kernel was offered, and how much

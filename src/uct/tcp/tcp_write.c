@@ -17,6 +17,14 @@ void uct_tcp_break(uct_tcp_link_t *link, int error)
     shutdown(link->super.fd, SHUT_RDWR);
 }
 
+uint64_t uct_tcp_tell_acknowledged(const uct_tcp_link_t *link)
+{
+    /* The kernel also counts the handshake's bytes, which come before position 0. */
+    uint64_t unacked = uct_tcp_socket_unacked(link->super.fd);
+
+    return link->tx.written - ucs_min(unacked, link->tx.written);
+}
+
 /* Turns the result of a write into a count of bytes. */
 static size_t uct_tcp_account(uct_tcp_link_t *link, ssize_t result)
 {

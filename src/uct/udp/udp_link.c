@@ -157,6 +157,17 @@ static void uct_udp_link_start(uct_link_t *link)
     uct_udp_count_links(iface, 1);
 }
 
+/* The word of the peer's end may still be in the socket. What else is there is stored. */
+static int uct_udp_link_has_ended(uct_link_t *link)
+{
+    int has_ended;
+
+    uct_udp_hub_serve(&uct_udp_iface(link->iface)->hub);
+    has_ended = (uct_udp_link_lock(link)->state == UCT_UDP_ENDED);
+    uct_udp_link_unlock(link);
+    return has_ended;
+}
+
 /* The stream drains by itself. */
 static void uct_udp_link_stop(uct_link_t *link)
 {
@@ -183,6 +194,7 @@ static const uct_link_ops_t uct_udp_link_ops = {.reserve        = uct_udp_reserv
                                                 .gather         = uct_udp_gather,
                                                 .tell_left      = uct_udp_tell_left,
                                                 .check_delivery = uct_udp_check_delivery,
+                                                .has_ended      = uct_udp_link_has_ended,
                                                 .greet          = uct_udp_link_greet,
                                                 .meet           = uct_udp_link_greet,
                                                 .start          = uct_udp_link_start,

@@ -117,14 +117,18 @@ ucs_status_t uct_udp_arm(uct_link_iface_t *base)
 
 /* Progress. */
 
-static void uct_udp_report_end(uct_link_t *link, int error)
+/* Nothing changes a stream that has ended, so this needs no lock. */
+static void uct_udp_report_end(uct_link_t *link, const uct_udp_stream_t *stream)
 {
+    const int error = stream->error;
+
     if ((error == 0) || (error == ECONNRESET) || (error == ECONNREFUSED)) {
         link->said_goodbye |= (error == 0);
         uct_link_lose_peer(link);
     } else {
-        uct_link_fail(link, (error == ETIMEDOUT) ? UCS_ERR_ENDPOINT_TIMEOUT : UCS_ERR_IO_ERROR,
-                      "%s", uct_udp_strerror(error));
+        uct_link_break(link, stream->conn->tx.acked,
+                       (error == ETIMEDOUT) ? UCS_ERR_ENDPOINT_TIMEOUT : UCS_ERR_IO_ERROR,
+                       uct_udp_strerror(error));
     }
 }
 
@@ -149,7 +153,7 @@ static void uct_udp_attend(uct_udp_hub_t *hub, uct_udp_stream_t *stream)
         uct_udp_stream_notify(stream);
     } else if (stream->state == UCT_UDP_ENDED) {
         uct_udp_hub_unlock(hub);
-        uct_udp_report_end(&link->super, stream->error);
+        uct_udp_report_end(&link->super, stream);
         uct_udp_hub_lock(hub);
         return;
     }
