@@ -179,13 +179,7 @@ static void ucp_worker_init_members(ucp_worker_t *worker)
     worker->mailbox =
         (worker->options.mailbox != NULL) ? worker->options.mailbox : &worker->own_mailbox;
     ucs_id_table_init(&worker->op_ids);
-    ucs_hash_init(&worker->session_table);
-    ucs_hash_init(&worker->open_eps);
-    ucs_list_head_init(&worker->borrowers);
-    ucs_list_head_init(&worker->sessions);
-    ucs_list_head_init(&worker->unflushed);
-    ucs_list_head_init(&worker->ready_streams);
-    ucs_list_head_init(&worker->orphans);
+    ucp_session_init_all(worker);
     ucs_list_head_init(&worker->loans);
     ucs_list_head_init(&worker->listeners);
     ucp_am_init(worker);
