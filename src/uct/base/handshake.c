@@ -186,7 +186,8 @@ static ucs_status_t uct_hello_check_start(uct_link_t *link)
 static int uct_hello_fits(const uct_link_t *link, const uint8_t *hello)
 {
     return (hello[UCT_HELLO_COMPONENT] == link->iface->component->wire_id) &&
-           (memcmp(hello + UCT_HELLO_ADDRESSEE, link->iface->self.id.bytes, UCT_ID_SIZE) == 0) &&
+           uct_secret_bytes_match(hello + UCT_HELLO_ADDRESSEE, link->iface->self.id.bytes,
+                                  UCT_ID_SIZE) &&
            (uct_id_is_none(&link->peer.id) ||
             ((memcmp(hello + UCT_HELLO_SENDER, link->peer.id.bytes, UCT_ID_SIZE) == 0) &&
              (memcmp(hello + UCT_HELLO_TICKET, link->ticket.bytes, UCT_ID_SIZE) == 0)));

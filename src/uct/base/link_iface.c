@@ -14,6 +14,36 @@ static const char *const uct_link_iface_counters[] = {[UCT_IFACE_STAT_TX_BYTES] 
 static const ucs_stats_class_t uct_link_iface_stats = {"iface", UCT_IFACE_STATS,
                                                        uct_link_iface_counters};
 
+/* A built-in transport that moves frames through memory polls no descriptor. Its set only wakes a
+ * sleeper, and so may be one that others use too. */
+static ucs_status_t uct_link_iface_open_events(uct_link_iface_t *iface)
+{
+    int error;
+
+    if ((iface->worker->shared_set >= 0) && (iface->component->dev_type != UCT_DEVICE_TYPE_NET) &&
+        !iface->component->is_addon) {
+        iface->event_fd = iface->worker->shared_set;
+        return UCS_OK;
+    }
+
+    iface->event_fd = ucs_fd_own(epoll_create1(EPOLL_CLOEXEC));
+    if (iface->event_fd >= 0) {
+        return UCS_OK;
+    }
+
+    error = errno;
+    ucs_error("cannot open %s/%s: %s", iface->component->name, iface->dev_name,
+              ucs_sys_strerror(error));
+    return ucs_sys_error(error);
+}
+
+static void uct_link_iface_close_events(uct_link_iface_t *iface)
+{
+    if (iface->event_fd != iface->worker->shared_set) {
+        ucs_fd_close(&iface->event_fd);
+    }
+}
+
 UCS_CLASS_INIT_FUNC(uct_link_iface_t, const uct_link_iface_ops_t *ops,
                     const uct_link_iface_args_t *args)
 {
@@ -30,18 +60,15 @@ UCS_CLASS_INIT_FUNC(uct_link_iface_t, const uct_link_iface_ops_t *ops,
     ucs_strncpy_safe(self->dev_name, args->dev_name, sizeof(self->dev_name));
     ucs_list_head_init(&self->links);
 
-    self->event_fd = ucs_fd_own(epoll_create1(EPOLL_CLOEXEC));
-    if (self->event_fd < 0) {
-        status = ucs_sys_error(errno);
-        ucs_error("cannot open %s/%s: %s", self->component->name, self->dev_name,
-                  ucs_sys_strerror(errno));
+    status = uct_link_iface_open_events(self);
+    if (status != UCS_OK) {
         return status;
     }
 
     status = ucs_stats_node_create(&uct_link_iface_stats, args->stats_root ?: args->worker->stats,
                                    &self->stats, "%s/%s", self->component->name, self->dev_name);
     if (status != UCS_OK) {
-        ucs_fd_close(&self->event_fd);
+        uct_link_iface_close_events(self);
     }
     return status;
 }
@@ -51,7 +78,7 @@ static UCS_CLASS_CLEANUP_FUNC(uct_link_iface_t)
     uct_link_iface_set_polled(self, 0);
     free(self->spare_carry);
     ucs_stats_node_destroy(self->stats);
-    ucs_fd_close(&self->event_fd);
+    uct_link_iface_close_events(self);
 }
 
 UCS_CLASS_DEFINE(uct_link_iface_t, void)

@@ -84,7 +84,7 @@ struct uct_link_iface {
     const uct_link_handlers_t  *handlers;
     void                       *handlers_arg;
     unsigned                    flags;
-    int                         event_fd; /* an epoll set, empty at first */
+    int                         event_fd; /* an epoll set: its own, or the shared_set */
     int                         progress_id;
     ucs_time_t                  connect_timeout; /* set by a transport whose dial may take time */
     ucs_list_link_t             links;           /* under the async lock */

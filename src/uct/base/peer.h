@@ -48,6 +48,17 @@ static inline int uct_id_is_none(const uct_id_t *id)
     return uct_id_compare(id, &none) == 0;
 }
 
+/* Compares a secret with a peer's guess at it, in a time that does not tell how much was right. */
+static inline int uct_secret_bytes_match(const uint8_t *a, const uint8_t *b, size_t length)
+{
+    volatile uint8_t difference = 0;
+
+    for (size_t i = 0; i < length; ++i) {
+        difference = difference | (a[i] ^ b[i]);
+    }
+    return difference == 0;
+}
+
 /* Describes the calling thread, under a new identity. */
 void uct_peer_init(uct_peer_t *peer);
 

@@ -76,7 +76,7 @@ ucs_status_t uct_worker_arm(uct_base_worker_t *worker)
 
     ucs_async_lock(worker->async);
     if (ucs_list_is_empty(&worker->tasks)) {
-        if (worker->is_signalled) {
+        if (worker->is_signalled && (worker->shared_set < 0)) {
             eventfd_read(worker->event_fd, &ignored);
             worker->is_signalled = 0;
         }
@@ -118,8 +118,9 @@ ucs_status_t uct_base_worker_create(ucs_async_context_t *async, uct_base_worker_
     }
 
     ucs_list_head_init(&worker->tasks);
-    worker->tasks_id = UCS_CALLBACKQ_ID_NULL;
-    *worker_p        = worker;
+    worker->tasks_id   = UCS_CALLBACKQ_ID_NULL;
+    worker->shared_set = -1;
+    *worker_p          = worker;
     return UCS_OK;
 
 err_cleanup_queue:
@@ -161,7 +162,9 @@ void uct_worker_destroy(uct_worker_h handle)
         ucs_async_context_destroy(worker->async);
     }
     ucs_callbackq_cleanup(&handle->progress_q);
-    ucs_fd_close(&worker->event_fd);
+    if (worker->shared_set < 0) {
+        ucs_fd_close(&worker->event_fd);
+    }
     free(worker);
 }
 

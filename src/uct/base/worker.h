@@ -9,6 +9,7 @@
 #include <ucs/async/async.h>
 #include <ucs/datastruct/list.h>
 #include <ucs/sys/atomic.h>
+#include <ucs/sys/fd.h>
 
 BEGIN_C_DECLS
 
@@ -16,6 +17,13 @@ typedef struct uct_task {
     ucs_list_link_t list; /* points to itself unless posted */
     void (*run)(struct uct_task *task);
 } uct_task_t;
+
+/* The descriptors on which several workers sleep together, in place of their own. Their maker keeps
+ * those workers from running at once, and empties `signal_fd` before it arms them all. */
+typedef struct {
+    int set_fd;    /* an epoll set; an entry's data is NULL, or points to a link */
+    int signal_fd; /* an eventfd in that set */
+} uct_shared_events_t;
 
 typedef struct {
     uct_worker_t         super;
@@ -29,6 +37,7 @@ typedef struct {
     int                  is_armed;
     int                  is_signalled; /* event_fd is readable */
     ucs_stats_node_t    *stats;        /* its maker's, or NULL; the parent of its parts' counters */
+    int shared_set; /* the set_fd of uct_shared_events_t, whose signal_fd is event_fd; or -1 */
 } uct_base_worker_t;
 
 static inline uct_base_worker_t *uct_base_worker(uct_worker_h worker)
@@ -44,6 +53,15 @@ static inline void uct_task_init(uct_task_t *task, void (*run)(uct_task_t *))
 
 /* A worker that is progressed with uct_worker_poll() alone. `async` may be NULL. */
 ucs_status_t uct_base_worker_create(ucs_async_context_t *async, uct_base_worker_t **worker_p);
+
+/* Closes a new worker's own descriptor, and has it use these, which must outlast it. */
+static inline void uct_worker_share_events(uct_base_worker_t         *worker,
+                                           const uct_shared_events_t *events)
+{
+    ucs_fd_close(&worker->event_fd);
+    worker->event_fd   = events->signal_fd;
+    worker->shared_set = events->set_fd;
+}
 
 unsigned uct_worker_run_tasks(uct_base_worker_t *worker);
 
