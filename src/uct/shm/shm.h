@@ -84,8 +84,17 @@ typedef struct {
         ucs_list_link_t  running, waiting; /* pulls with and without a slot */
         ucs_list_link_t  list;             /* in the interface while there is any of this work */
         uct_shm_choice_t feeding;          /* whether a lone pull is fed */
-        uct_shm_job_t    pulls[UCT_SHM_NUM_COPIES], helps[UCT_SHM_NUM_COPIES];
+        ucs_time_t    stalled_since; /* when `arm` first found only the peer's piece left; or 0 */
+        uct_shm_job_t pulls[UCT_SHM_NUM_COPIES], helps[UCT_SHM_NUM_COPIES];
     } direct;
+
+    /* Pulls that outlive the link's close, as the peer may still write a piece of them. The service
+     * thread reads the list while the timer runs. */
+    struct {
+        ucs_list_link_t   pulls;
+        ucs_async_timer_t timer;
+        ucs_time_t        delay;
+    } cancelled;
 
     uct_shm_choice_t  filling; /* whether chunks go past the cache */
     uct_shm_pair_t   *pair;
@@ -94,7 +103,7 @@ typedef struct {
     uint32_t          events;
     int               has_hung_up; /* set by the service thread */
     ucs_async_watch_t hangup_watch;
-    uct_task_t        hangup_task;
+    uct_task_t        end_task; /* the peer has hung up, or has done with the cancelled pulls */
 } uct_shm_link_t;
 
 /* The bytes of the next free chunks that idle progress has taken into this core's cache, and those
@@ -172,6 +181,15 @@ void     uct_shm_take_help(uct_shm_link_t *link, const uint8_t *data, size_t len
 void     uct_shm_take_piece(uct_shm_link_t *link, const uint8_t *data, size_t length);
 unsigned uct_shm_direct_progress(uct_shm_iface_t *iface);
 void     uct_shm_direct_stop(uct_shm_link_t *link);
+
+ucs_status_t uct_shm_cancel_pull(uct_link_t *link, uct_pull_t *pull);
+
+/* For a closed link. Completes its cancelled pulls, if the peer has done with them. */
+void uct_shm_complete_cancelled(uct_shm_link_t *link);
+
+/* Whether the link's direct copies have long been waiting only for the peer, which wakes this
+ * worker when it has written its piece. */
+int uct_shm_direct_is_stalled(uct_shm_link_t *link);
 
 /* shm_link.c */
 uct_link_t *uct_shm_link_new(uct_link_iface_t *iface);

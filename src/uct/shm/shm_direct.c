@@ -2,7 +2,9 @@
  *
  * The receiver cuts a pull into pieces and invites the sender to help. It reads pieces from the
  * front while the sender writes pieces from the back, so it never waits for a busy sender, only for
- * a piece that the sender has claimed.
+ * a piece that the sender has claimed. Such a piece cannot be taken back, so its pull stays
+ * pending, even past the link's close, until the sender has written it or has gone. No call waits
+ * for that.
  *
  * Data that the sender has just written often crosses faster in chunks. So the receiver may ask to
  * be fed that way instead, and then reads pieces itself only when none are coming. */
@@ -14,7 +16,6 @@
 #include <ucs/sys/math.h>
 
 #include <errno.h>
-#include <poll.h>
 #include <sys/uio.h>
 
 enum {
@@ -30,6 +31,13 @@ enum {
  */
 #define UCT_SHM_FEED_PATIENCE (10 * UCS_NSEC_PER_USEC)
 #define UCT_SHM_ROOM_PATIENCE (500 * UCS_NSEC_PER_USEC)
+
+/* How long the receiver waits for a claimed piece before it may sleep. */
+#define UCT_SHM_PIECE_PATIENCE (2 * UCS_NSEC_PER_MSEC)
+
+/* The first and the longest time between two looks at a cancelled pull. */
+#define UCT_SHM_CANCEL_MIN_DELAY (100 * UCS_NSEC_PER_USEC)
+#define UCT_SHM_CANCEL_MAX_DELAY (50 * UCS_NSEC_PER_MSEC)
 
 static unsigned uct_shm_front(uint64_t claim)
 {
@@ -97,14 +105,6 @@ static void uct_shm_direct_enlist(uct_shm_link_t *link)
     if (ucs_list_is_empty(&link->direct.list)) {
         ucs_list_add_tail(&uct_shm_iface_of(link)->copying, &link->direct.list);
     }
-}
-
-void uct_shm_direct_init(uct_shm_link_t *link)
-{
-    link->direct.free_slots = UCS_MASK(UCT_SHM_NUM_COPIES);
-    ucs_list_head_init(&link->direct.running);
-    ucs_list_head_init(&link->direct.waiting);
-    ucs_list_head_init(&link->direct.list);
 }
 
 /* Process numbers differ between namespaces and ptrace policy may refuse, so only a try tells. */
@@ -194,7 +194,10 @@ static void uct_shm_write_piece(uct_shm_link_t *link, unsigned slot, unsigned in
         ucs_diag("process_vm_writev to %s failed: %s", uct_peer_name(&link->super.peer).text,
                  ucs_sys_strerror(error));
     }
-    __atomic_fetch_add(&copy->helped, 1, __ATOMIC_RELEASE); /* to uct_shm_is_over() */
+    __atomic_fetch_add(&copy->helped, 1, __ATOMIC_SEQ_CST); /* to uct_shm_is_over() */
+    if (link->tx.peer_can_sleep) {
+        uct_shm_wake_peer(link);
+    }
 }
 
 /* A receiver that has stopped reading must not keep the sender from sleeping. */
@@ -321,6 +324,7 @@ void uct_shm_pull(uct_link_t *base, uct_pull_t *pull)
     if ((link->direct.free_slots != 0) && ucs_list_is_empty(&link->direct.waiting)) {
         uct_shm_begin(link, pull);
     } else {
+        pull->slot = UCT_SHM_NUM_COPIES;
         ucs_list_add_tail(&link->direct.waiting, &pull->list);
     }
 
@@ -430,6 +434,7 @@ static void uct_shm_finish(uct_shm_link_t *link, uct_pull_t *pull)
 
     ucs_list_del(&pull->list);
     link->direct.free_slots |= UCS_BIT(pull->slot);
+    link->direct.stalled_since = 0;
     if (!ucs_list_is_empty(&link->direct.waiting)) {
         uct_shm_begin(link, ucs_list_extract_head(&link->direct.waiting, uct_pull_t, list));
     }
@@ -484,23 +489,121 @@ unsigned uct_shm_direct_progress(uct_shm_iface_t *iface)
     return count;
 }
 
-/* Afterwards neither process touches the other's memory. */
-void uct_shm_direct_stop(uct_shm_link_t *link)
+int uct_shm_direct_is_stalled(uct_shm_link_t *link)
 {
-    struct pollfd hangup = {.fd = link->super.fd, .events = POLLRDHUP};
-    uct_pull_t   *pull;
+    const uct_pull_t *pull;
 
-    uct_shm_revoke(&link->super);
-    ucs_list_for_each (pull, &link->direct.running, list) {
-        uct_shm_claim_rest(link, pull);
+    if (link->direct.help_slots != 0) {
+        return 0;
     }
     ucs_list_for_each (pull, &link->direct.running, list) {
-        while (!link->direct.pulls[pull->slot].is_fed && !uct_shm_is_over(link, pull->slot) &&
-               (poll(&hangup, 1, 1) <= 0)) {
+        uint64_t claim = ucs_load_relaxed(&link->rx.ring->copies[pull->slot].claim);
+
+        if ((uct_shm_front(claim) < uct_shm_back(claim)) || uct_shm_is_over(link, pull->slot)) {
+            return 0;
         }
     }
 
+    if (link->direct.stalled_since == 0) {
+        link->direct.stalled_since = ucs_time_now();
+    }
+    return ucs_time_now() - link->direct.stalled_since > UCT_SHM_PIECE_PATIENCE;
+}
+
+/* Closing. */
+
+static void uct_shm_claim_all(uct_shm_link_t *link)
+{
+    const uct_pull_t *pull;
+
+    ucs_list_for_each (pull, &link->direct.running, list) {
+        uct_shm_claim_rest(link, pull);
+    }
+}
+
+/* For a pull whose pieces are all claimed. Those that are fed are copied by this side. */
+static int uct_shm_peer_may_write(const uct_shm_link_t *link, const uct_pull_t *pull)
+{
+    return !link->direct.pulls[pull->slot].is_fed && !uct_shm_is_over(link, pull->slot) &&
+           !ucs_load_relaxed(&link->has_hung_up);
+}
+
+ucs_status_t uct_shm_cancel_pull(uct_link_t *base, uct_pull_t *pull)
+{
+    uct_shm_link_t *link = uct_shm_link(base);
+
+    /* Of every pull, so that the sender cannot go on to another and hold that one up too. */
+    uct_shm_claim_all(link);
+    ucs_list_del(&pull->list);
+    if ((pull->slot == UCT_SHM_NUM_COPIES) || !uct_shm_peer_may_write(link, pull)) {
+        return UCS_OK;
+    }
+
+    ucs_list_add_tail(&link->cancelled.pulls, &pull->list);
+    return UCS_INPROGRESS;
+}
+
+static int uct_shm_cancelled_are_free(const uct_shm_link_t *link)
+{
+    const uct_pull_t *pull;
+
+    ucs_list_for_each (pull, &link->cancelled.pulls, list) {
+        if (uct_shm_peer_may_write(link, pull)) {
+            return 0;
+        }
+    }
+    return 1;
+}
+
+/* A closed link hears no wake-ups, so the service thread looks for the piece. */
+static void uct_shm_look_at_cancelled(ucs_async_timer_t *timer)
+{
+    uct_shm_link_t *link = ucs_container_of(timer, uct_shm_link_t, cancelled.timer);
+
+    if (uct_shm_cancelled_are_free(link)) {
+        uct_worker_post(link->super.iface->worker, &link->end_task);
+    } else {
+        link->cancelled.delay = ucs_min(2 * link->cancelled.delay, UCT_SHM_CANCEL_MAX_DELAY);
+        ucs_async_timer_start(timer, link->cancelled.delay);
+    }
+}
+
+void uct_shm_complete_cancelled(uct_shm_link_t *link)
+{
+    if (!uct_shm_cancelled_are_free(link)) {
+        return;
+    }
+
+    ucs_async_timer_stop(&link->cancelled.timer);
+    while (!ucs_list_is_empty(&link->cancelled.pulls)) {
+        uct_pull_t *pull = ucs_list_extract_head(&link->cancelled.pulls, uct_pull_t, list);
+
+        pull->done(pull, UCS_ERR_CANCELED);
+    }
+}
+
+void uct_shm_direct_init(uct_shm_link_t *link)
+{
+    link->direct.free_slots = UCS_MASK(UCT_SHM_NUM_COPIES);
+    ucs_list_head_init(&link->direct.running);
+    ucs_list_head_init(&link->direct.waiting);
+    ucs_list_head_init(&link->direct.list);
+    ucs_list_head_init(&link->cancelled.pulls);
+    ucs_async_timer_init(&link->cancelled.timer, link->super.iface->worker->async,
+                         uct_shm_look_at_cancelled);
+}
+
+/* Afterwards neither process starts on a piece. */
+void uct_shm_direct_stop(uct_shm_link_t *link)
+{
+    uct_shm_revoke(&link->super);
+    uct_shm_claim_all(link);
     ucs_list_head_init(&link->direct.running);
     ucs_list_head_init(&link->direct.waiting);
     ucs_list_del_init(&link->direct.list);
+
+    if (!ucs_list_is_empty(&link->cancelled.pulls)) {
+        link->cancelled.delay = UCT_SHM_CANCEL_MIN_DELAY;
+        ucs_async_timer_start(&link->cancelled.timer, link->cancelled.delay);
+    }
 }

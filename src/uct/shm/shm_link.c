@@ -136,29 +136,46 @@ static void uct_shm_link_notice_hangup(ucs_async_watch_t *watch, uint32_t events
 
     ucs_async_watch_stop(watch);
     ucs_store_relaxed(&link->has_hung_up, 1);
-    uct_worker_post(link->super.iface->worker, &link->hangup_task);
+    uct_worker_post(link->super.iface->worker, &link->end_task);
+}
+
+/* A closed link lasts while the peer may read its chunks, or write to a cancelled pull. */
+static int uct_shm_link_is_in_use(const uct_shm_link_t *link)
+{
+    return !ucs_list_is_empty(&link->cancelled.pulls) ||
+           (!ucs_list_is_empty(&link->loans.list) && !ucs_load_relaxed(&link->has_hung_up));
 }
 
 static void uct_shm_link_release(uct_shm_link_t *link)
 {
     ucs_async_watch_stop(&link->hangup_watch);
-    uct_worker_cancel(link->super.iface->worker, &link->hangup_task);
+    uct_worker_cancel(link->super.iface->worker, &link->end_task);
     uct_shm_recall_loans(link, UINT64_MAX);
     uct_link_release(&link->super);
 }
 
-static void uct_shm_link_handle_hangup(uct_task_t *task)
+static void uct_shm_link_handle_end(uct_task_t *task)
 {
-    uct_shm_link_t *link = ucs_container_of(task, uct_shm_link_t, hangup_task);
+    uct_shm_link_t *link = ucs_container_of(task, uct_shm_link_t, end_task);
 
     if (link->super.state == UCT_LINK_CLOSED) {
-        uct_shm_link_release(link);
+        uct_shm_complete_cancelled(link);
+        if (!uct_shm_link_is_in_use(link)) {
+            uct_shm_link_release(link);
+        }
         return;
     }
 
     uct_shm_rx_drain(link);
     link->super.said_goodbye = (int)ucs_load_relaxed(&link->rx.ring->said_goodbye);
     uct_link_lose_peer(&link->super);
+}
+
+static int uct_shm_link_has_ended(uct_link_t *base)
+{
+    const uct_shm_link_t *link = uct_shm_link(base);
+
+    return ucs_load_relaxed(&link->rx.ring->said_goodbye) || ucs_load_relaxed(&link->has_hung_up);
 }
 
 static void uct_shm_link_start(uct_link_t *base)
@@ -199,10 +216,10 @@ static void uct_shm_link_stop(uct_link_t *base)
 
     /* Chunks that the peer has yet to read come back when it hangs up in turn. */
     uct_shm_recall_loans(link, ucs_load_acquire(&link->tx.ring->consumed));
-    if (ucs_list_is_empty(&link->loans.list) || ucs_load_relaxed(&link->has_hung_up)) {
-        uct_shm_link_release(link);
-    } else {
+    if (uct_shm_link_is_in_use(link)) {
         shutdown(base->fd, SHUT_WR);
+    } else {
+        uct_shm_link_release(link);
     }
 }
 
@@ -211,7 +228,8 @@ static void uct_shm_link_destroy(uct_link_t *base)
     uct_shm_link_t *link = uct_shm_link(base);
 
     ucs_async_watch_stop(&link->hangup_watch);
-    uct_worker_cancel(base->iface->worker, &link->hangup_task);
+    ucs_async_timer_stop(&link->cancelled.timer);
+    uct_worker_cancel(base->iface->worker, &link->end_task);
     ucs_list_del(&link->loans.list);
     ucs_fd_close(&base->fd);
     ucs_fd_close(&link->pair_fd);
@@ -224,17 +242,19 @@ static void uct_shm_link_destroy(uct_link_t *base)
     free(link);
 }
 
-static const uct_link_ops_t uct_shm_link_ops = {.reserve = uct_shm_reserve,
-                                                .fill    = uct_shm_fill,
-                                                .commit  = uct_shm_commit,
-                                                .gather  = uct_shm_gather,
-                                                .pull    = uct_shm_pull,
-                                                .revoke  = uct_shm_revoke,
-                                                .greet   = uct_shm_link_greet,
-                                                .meet    = uct_shm_link_meet,
-                                                .start   = uct_shm_link_start,
-                                                .stop    = uct_shm_link_stop,
-                                                .destroy = uct_shm_link_destroy};
+static const uct_link_ops_t uct_shm_link_ops = {.reserve     = uct_shm_reserve,
+                                                .fill        = uct_shm_fill,
+                                                .commit      = uct_shm_commit,
+                                                .gather      = uct_shm_gather,
+                                                .has_ended   = uct_shm_link_has_ended,
+                                                .pull        = uct_shm_pull,
+                                                .cancel_pull = uct_shm_cancel_pull,
+                                                .revoke      = uct_shm_revoke,
+                                                .greet       = uct_shm_link_greet,
+                                                .meet        = uct_shm_link_meet,
+                                                .start       = uct_shm_link_start,
+                                                .stop        = uct_shm_link_stop,
+                                                .destroy     = uct_shm_link_destroy};
 
 uct_link_t *uct_shm_link_new(uct_link_iface_t *iface)
 {
@@ -249,7 +269,7 @@ uct_link_t *uct_shm_link_new(uct_link_iface_t *iface)
     ucs_list_head_init(&link->tx.blocked);
     ucs_list_head_init(&link->loans.list);
     ucs_async_watch_init(&link->hangup_watch, iface->worker->async, uct_shm_link_notice_hangup);
-    uct_task_init(&link->hangup_task, uct_shm_link_handle_hangup);
+    uct_task_init(&link->end_task, uct_shm_link_handle_end);
     link->tx.place = UCT_SHM_PLACE_NEAR;
     link->pair_fd  = -1;
     return &link->super;

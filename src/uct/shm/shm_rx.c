@@ -363,12 +363,24 @@ static void uct_shm_clear_wakeups(uct_shm_iface_t *iface)
     }
 }
 
+static int uct_shm_has_copying_to_do(uct_shm_iface_t *iface)
+{
+    uct_shm_link_t *link;
+
+    ucs_list_for_each (link, &iface->copying, direct.list) {
+        if (!uct_shm_direct_is_stalled(link)) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
 ucs_status_t uct_shm_arm(uct_link_iface_t *base)
 {
     uct_shm_iface_t *iface = ucs_derived_of(base, uct_shm_iface_t);
     uct_shm_link_t  *link;
 
-    if (!ucs_list_is_empty(&iface->copying)) {
+    if (uct_shm_has_copying_to_do(iface)) {
         return UCS_ERR_BUSY;
     }
     if (iface->num_hot + iface->num_cold == 0) {
@@ -382,6 +394,9 @@ ucs_status_t uct_shm_arm(uct_link_iface_t *base)
     }
     ucs_fence_full();
 
+    if (uct_shm_has_copying_to_do(iface)) {
+        return UCS_ERR_BUSY;
+    }
     ucs_list_for_each (link, &iface->blocked, tx.blocked) {
         if (ucs_load_relaxed(&link->tx.ring->consumed) != link->tx.blocked_at) {
             return UCS_ERR_BUSY;
