@@ -1,7 +1,6 @@
 /* Lends, returns and asks for credit. */
 #include "credit.h"
 
-#include "ep.h"
 #include "send.h"
 
 #include <ucs/sys/math.h>
@@ -41,8 +40,6 @@ ucs_status_t ucp_credit_check(ucp_session_t *session, size_t charge)
 
 void ucp_credit_on_grant(ucp_session_t *session, uint64_t bytes, ucp_grant_t kind)
 {
-    ucp_op_t *op;
-
     session->tx.credit += bytes;
     if (kind == UCP_GRANT_REFUSED) {
         session->tx.credit_state = UCP_CREDIT_DENIED;
@@ -52,21 +49,12 @@ void ucp_credit_on_grant(ucp_session_t *session, uint64_t bytes, ucp_grant_t kin
     if ((kind == UCP_GRANT_ANSWER) || (session->tx.credit_state == UCP_CREDIT_DENIED)) {
         session->tx.credit_state = UCP_CREDIT_FLOWING;
     }
-
-    /* They are older than all that is queued. */
-    while (!ucs_list_is_empty(&session->tx.starved)) {
-        op = ucs_list_tail(&session->tx.starved, ucp_op_t, list);
-        ucp_op_move(op, UCP_OP_QUEUED);
-        ucs_list_del(&op->list);
-        ucs_list_add_head(&session->tx.queue, &op->list);
-    }
-    ucp_send_update(session);
+    ucp_send_resume_all(session);
 }
 
 void ucp_credit_on_recall(ucp_session_t *session)
 {
-    int is_idle  = ucs_list_is_empty(&session->tx.queue) && ucs_list_is_empty(&session->tx.starved);
-    size_t spare = (is_idle && (session->tx.credit > UCP_CREDIT_FLOOR))
+    size_t spare = (!ucp_send_has_backlog(session) && (session->tx.credit > UCP_CREDIT_FLOOR))
                        ? (session->tx.credit - UCP_CREDIT_FLOOR)
                        : 0;
 
@@ -161,11 +149,8 @@ void ucp_credit_on_need(ucp_session_t *session, uint64_t bytes)
     ucp_worker_t *worker = session->worker;
     size_t        have   = session->rx.credit + session->rx.owed;
     size_t        lack   = (bytes > have) ? (bytes - have) : 0;
-    size_t        spare;
+    size_t        spare  = ucp_credit_pool(worker) - worker->credit_lent;
 
-    while (((spare = ucp_credit_pool(worker) - worker->credit_lent) < lack) &&
-           ucp_ep_drop_orphan(worker)) {
-    }
     if (lack > spare) {
         ucp_credit_grant(session, UCP_GRANT_REFUSED);
         return;

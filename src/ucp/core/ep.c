@@ -5,6 +5,7 @@
 #include "send.h"
 
 #include <ucp/stream/stream.h>
+#include <ucs/sys/math.h>
 
 #include <stdlib.h>
 
@@ -22,7 +23,7 @@ static uint64_t ucp_ep_key(const ucp_session_t *session, uint64_t channel)
 
 static void ucp_ep_file(ucp_ep_t *ep)
 {
-    if (ep->state == UCP_EP_OPEN) {
+    if (ep->state <= UCP_EP_FLUSHING) {
         ep->elem.key = ucp_ep_key(ep->session, ep->channel);
         ucs_hash_insert(&ep->worker->open_eps, &ep->elem);
     } else if (ep->state == UCP_EP_DRAINING) {
@@ -32,7 +33,7 @@ static void ucp_ep_file(ucp_ep_t *ep)
 
 static void ucp_ep_unfile(ucp_ep_t *ep)
 {
-    if (ep->state == UCP_EP_OPEN) {
+    if (ep->state <= UCP_EP_FLUSHING) {
         ucs_hash_remove(&ep->worker->open_eps, &ep->elem);
     } else if (ep->state == UCP_EP_DRAINING) {
         ucs_list_del(&ep->draining);
@@ -52,7 +53,7 @@ static void ucp_ep_attach(ucp_ep_t *ep, ucp_session_t *session, uint32_t channel
 {
     ep->session      = session;
     ep->channel      = channel;
-    ep->peer_channel = (channel & UCP_CHANNEL_PAIRED) ? (channel ^ 1) : channel;
+    ep->peer_channel = ucp_channel_far_end(channel);
     ucs_list_add_tail(&session->eps, &ep->list);
     ucp_ep_file(ep);
     session->num_unclaimed_eps += !ep->is_claimed;
@@ -64,6 +65,7 @@ static void ucp_ep_detach(ucp_ep_t *ep)
 {
     ucp_ep_unfile(ep);
     ucs_list_del(&ep->list);
+    ucs_list_del_init(&ep->starving);
     ep->session->num_unclaimed_eps -= !ep->is_claimed;
     ucp_session_release(ep->session);
 }
@@ -74,6 +76,9 @@ static ucp_ep_t *ucp_ep_new(ucp_session_t *session, uint32_t channel)
 
     if (ep != NULL) {
         ep->worker = session->worker;
+        ucs_list_head_init(&ep->ops);
+        ucs_list_head_init(&ep->starved);
+        ucs_list_head_init(&ep->starving);
         ucp_stream_init(ep);
         ucp_ep_attach(ep, session, channel);
     }
@@ -89,28 +94,38 @@ static void ucp_ep_free(ucp_ep_t *ep)
 
 static uint32_t ucp_ep_take_channel(ucp_session_t *session, int pair_up)
 {
-    return (session->next_channel[pair_up]++ % (UCP_CHANNEL_PAIRED - 2)) |
+    return (session->next_channel++ % (UCP_CHANNEL_PAIRED - 2)) |
            (pair_up ? UCP_CHANNEL_PAIRED : 0);
 }
 
-ucp_ep_t *ucp_ep_find(ucp_session_t *session, uint64_t channel)
+static ucp_ep_t *ucp_ep_find_in(ucp_session_t *session, uint64_t channel, ucp_ep_state_t state)
 {
     ucs_hash_elem_t *elem = ucs_hash_find(&session->worker->open_eps, ucp_ep_key(session, channel));
 
     for (; elem != NULL; elem = ucs_hash_find_next(elem)) {
         ucp_ep_t *ep = ucs_container_of(elem, ucp_ep_t, elem);
 
-        if ((ep->session == session) && (ep->channel == channel)) {
+        if ((ep->session == session) && (ep->channel == channel) && (ep->state == state)) {
             return ep;
         }
     }
     return NULL;
 }
 
+ucp_ep_t *ucp_ep_find(ucp_session_t *session, uint64_t channel)
+{
+    return ucp_ep_find_in(session, channel, UCP_EP_OPEN);
+}
+
+/* One that is closing is the older, if the channel has been taken again for replies. */
+ucp_ep_t *ucp_ep_find_sender(ucp_session_t *session, uint64_t channel)
+{
+    return ucp_ep_find_in(session, channel, UCP_EP_FLUSHING) ?: ucp_ep_find(session, channel);
+}
+
 int ucp_ep_was_closed(const ucp_session_t *session, uint32_t channel)
 {
-    return (channel & ~UCP_CHANNEL_PAIRED) <
-           session->next_channel[!!(channel & UCP_CHANNEL_PAIRED)];
+    return (channel & ~UCP_CHANNEL_PAIRED) < session->next_channel;
 }
 
 ucp_ep_t *ucp_ep_open_channel(ucp_session_t *session, uint32_t channel)
@@ -140,7 +155,7 @@ ucp_ep_t *ucp_ep_open_channel(ucp_session_t *session, uint32_t channel)
 
 ucp_ep_t *ucp_ep_open(ucp_session_t *session, int pair_up)
 {
-    return ucp_ep_open_channel(session, ucp_ep_take_channel(session, !!pair_up));
+    return ucp_ep_open_channel(session, ucp_ep_take_channel(session, pair_up));
 }
 
 ucp_ep_t *ucp_ep_open_unclaimed(ucp_session_t *session, uint32_t channel)
@@ -162,7 +177,9 @@ static void ucp_ep_finish_close(ucp_ep_t *ep)
     ucp_session_t *session = ep->session;
     ucp_op_t      *op      = ep->close_op;
     ucs_status_t   status  = ep->close_status;
-    uint32_t       channel = ep->peer_channel;
+
+    /* One that the program has only been handed for replies leaves its channel to a later one. */
+    uint32_t channel = ep->is_claimed ? ep->peer_channel : UCP_CHANNEL_NONE;
 
     ucp_ep_free(ep);
 
@@ -334,55 +351,48 @@ void ucp_ep_fail_all(ucp_session_t *session)
     ucp_ep_visit_all(session, ucp_ep_fail);
 }
 
-ucp_session_t *ucp_ep_find_orphaned(ucp_worker_t *worker, const uct_peer_t *peer)
+ucp_session_t *ucp_ep_find_orphaned(ucp_worker_t *worker, const uct_peer_t *peer, uint32_t channel)
 {
     ucp_ep_t *ep;
 
     ucs_list_for_each (ep, &worker->orphans, stream.ready) {
         if ((uct_id_compare(&ep->session->peer.id, &peer->id) == 0) &&
-            !ucp_session_is_private(ep->session) && (ep->channel == ep->session->next_channel[0])) {
+            !ucp_session_is_private(ep->session) && (ep->channel == channel)) {
             return ep->session;
         }
     }
     return NULL;
 }
 
-int ucp_ep_drop_orphan(ucp_worker_t *worker)
-{
-    char      name[UCP_SESSION_NAME_MAX];
-    ucp_ep_t *ep;
-
-    if (ucs_list_is_empty(&worker->orphans)) {
-        return 0;
-    }
-
-    ep = ucs_list_head(&worker->orphans, ucp_ep_t, stream.ready);
-    ucs_warn("dropping %zu bytes of a stream from %s, which has gone, to make room for other "
-             "peers; make an endpoint to it sooner, or raise UCX_UNEXPECTED_LIMIT",
-             ep->stream.backlog_length, ucp_session_name(ep->session, name, sizeof(name)));
-    ucp_stream_close(ep);
-    return 1;
-}
-
-void ucp_ep_move(ucp_ep_t *ep, ucp_session_t *to)
+static void ucp_ep_move_to_channel(ucp_ep_t *ep, ucp_session_t *to, uint32_t channel)
 {
     ucp_op_t *op;
 
     ucp_ep_detach(ep);
-    ucp_ep_attach(ep, to, ucp_ep_take_channel(to, !!(ep->channel & UCP_CHANNEL_PAIRED)));
+    ucp_ep_attach(ep, to, channel);
     ucs_list_for_each (op, &ep->stream.recvs, list) {
         op->session = to;
     }
 }
 
+void ucp_ep_move(ucp_ep_t *ep, ucp_session_t *to)
+{
+    ucp_ep_move_to_channel(ep, to, ucp_ep_take_channel(to, 0));
+}
+
 void ucp_ep_move_all(ucp_session_t *from, ucp_session_t *to)
 {
+    int       had_peer = !uct_id_is_none(&from->peer.id);
     ucp_ep_t *ep, *next;
+
+    if (had_peer) {
+        to->next_channel = ucs_max(to->next_channel, from->next_channel);
+    }
 
     /* Those that the peer made belong to channels that it has closed. */
     ucs_list_for_each_safe (ep, next, &from->eps, list) {
         if (ep->is_claimed) {
-            ucp_ep_move(ep, to);
+            ucp_ep_move_to_channel(ep, to, had_peer ? ep->channel : ucp_ep_take_channel(to, 0));
         }
     }
 }

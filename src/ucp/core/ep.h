@@ -1,6 +1,6 @@
 /* An endpoint: one channel of a session. The n-th endpoint that each of two workers makes to the
- * other are the two ends of one channel, which matters to streams and to replies. If the peer uses
- * a channel first, its endpoint is made then, and a later ucp_ep_open() claims it. */
+ * other are the two ends of one channel (contact.h), which matters to streams and to replies. If
+ * the peer uses a channel first, its endpoint is made then, and a later ucp_ep_open() claims it. */
 #ifndef UCP_EP_H
 #define UCP_EP_H
 
@@ -13,6 +13,12 @@ enum { UCP_MAX_UNCLAIMED_EPS = 65536 };
 
 /* Set in the channels of endpoints that pair up. */
 #define UCP_CHANNEL_PAIRED ((uint32_t)1 << 31)
+
+/* The number that a channel has at its other end. */
+static inline uint32_t ucp_channel_far_end(uint32_t channel)
+{
+    return (channel & UCP_CHANNEL_PAIRED) ? (channel ^ 1) : channel;
+}
 
 typedef enum {
     UCP_EP_OPEN,
@@ -32,8 +38,11 @@ struct ucp_ep {
     int             knows_end; /* of its session */
     ucs_status_t    fault;     /* of a remote access, for the next flush to report */
     ucs_list_link_t list;      /* in the session */
+    ucs_list_link_t ops;       /* all that are bound to it */
+    ucs_list_link_t starved;   /* those that wait for credit, and those that must follow them */
+    ucs_list_link_t starving;  /* in the session's tx.starved or tx.resumed */
     union {
-        ucs_hash_elem_t elem;     /* in the worker, while it is open */
+        ucs_hash_elem_t elem;     /* in the worker, while it is open or flushing */
         ucs_list_link_t draining; /* in the session, in that state */
     };
 
@@ -43,6 +52,11 @@ struct ucp_ep {
         size_t          backlog_length;
         ucs_status_t    end;   /* why no more will come, or UCS_OK */
         ucs_list_link_t ready; /* in the worker: for polling, or as an orphan */
+
+        /* The channel's own credit (stream.h): what each end may still send, and whether it has
+         * asked for more. */
+        uint32_t allowance, peer_allowance;
+        uint8_t  has_asked, peer_has_asked;
     } stream;
 
     uint8_t *address; /* the peer's, while this is dormant (contact.h); or NULL */
@@ -70,15 +84,15 @@ void ucp_ep_move(ucp_ep_t *ep, ucp_session_t *to);
 /* The open endpoint of a channel, or NULL. */
 ucp_ep_t *ucp_ep_find(ucp_session_t *session, uint64_t channel);
 
+/* The same for one that may also be closing, and still has operations under way. */
+ucp_ep_t *ucp_ep_find_sender(ucp_session_t *session, uint64_t channel);
+
 /* Makes an endpoint for a channel that the peer has used. Without one, it fails the session. */
 ucp_ep_t *ucp_ep_open_unclaimed(ucp_session_t *session, uint32_t channel);
 
 /* An orphan is an unclaimed endpoint that holds stream data, and whose session has ended. This
- * finds the session in which the next endpoint to a peer would claim one, or returns NULL. */
-ucp_session_t *ucp_ep_find_orphaned(ucp_worker_t *worker, const uct_peer_t *peer);
-
-/* Gives up the data of the oldest orphan, with a warning. Returns 0 if there is none. */
-int ucp_ep_drop_orphan(ucp_worker_t *worker);
+ * finds the session in which a peer has left one on that channel, or returns NULL. */
+ucp_session_t *ucp_ep_find_orphaned(ucp_worker_t *worker, const uct_peer_t *peer, uint32_t channel);
 
 /* Whether a channel that has no endpoint has had one. */
 int ucp_ep_was_closed(const ucp_session_t *session, uint32_t channel);
@@ -108,8 +122,10 @@ void ucp_ep_advance_closes(ucp_session_t *session);
 void ucp_ep_watch_closes(ucp_session_t *session);
 void ucp_ep_on_peer_closed(ucp_session_t *session, uint64_t channel);
 void ucp_ep_fail_all(ucp_session_t *session);
-void ucp_ep_move_all(ucp_session_t *from, ucp_session_t *to);
 void ucp_ep_destroy_all(ucp_session_t *session);
+
+/* Endpoints keep their channels, unless they come from an interim session, which has no peer. */
+void ucp_ep_move_all(ucp_session_t *from, ucp_session_t *to);
 
 END_C_DECLS
 

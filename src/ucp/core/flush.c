@@ -18,8 +18,7 @@ static int ucp_flush_is_confirmed(const ucp_session_t *session)
 static int ucp_flush_is_needless(const ucp_session_t *session)
 {
     return (session->state != UCP_SESSION_CONNECTING) && ucp_flush_is_confirmed(session) &&
-           ucs_list_is_empty(&session->tx.queue) && ucs_list_is_empty(&session->tx.starved) &&
-           ucs_list_is_empty(&session->tx.held);
+           !ucp_send_has_backlog(session) && ucs_list_is_empty(&session->tx.held);
 }
 
 static ucs_status_t ucp_flush_take_fault(ucp_ep_t *ep)
@@ -76,7 +75,7 @@ static ucs_status_t ucp_flush_ask(ucp_op_t *op)
 
 static ucs_status_t ucp_flush_send(ucp_op_t *op)
 {
-    return ucs_list_is_empty(&op->session->tx.starved) ? ucp_flush_ask(op) : UCS_ERR_BUSY;
+    return ucp_send_is_behind_starved(op) ? UCS_ERR_BUSY : ucp_flush_ask(op);
 }
 
 static ucs_status_t ucp_flush_confirm(ucp_op_t *op, ucs_status_t status, uint64_t value)
@@ -135,10 +134,52 @@ static void ucp_flush_complete_part(ucp_op_t *part, ucs_status_t status)
     ucp_flush_count_part(whole, status);
 }
 
+/* A forced close of the endpoint leaves this part nothing to wait for. */
+static void ucp_flush_complete_ep_part(ucp_op_t *part, ucs_status_t status)
+{
+    ucp_flush_complete_part(part, (part->ep->state == UCP_EP_CLOSED) ? UCS_OK : status);
+}
+
+static void ucp_flush_add_ep_parts(ucp_op_t *whole, ucs_list_link_t *eps)
+{
+    ucp_ep_t *ep;
+
+    ucs_list_for_each (ep, eps, starving) {
+        ucp_op_t *part;
+
+        if (ucs_list_is_empty(&ep->starved)) {
+            continue;
+        }
+        if ((part = ucp_op_new(ep->worker)) == NULL) {
+            whole->flush.status = UCS_ERR_NO_MEMORY;
+            return;
+        }
+
+        ++whole->flush.parts;
+        part->hook  = ucp_flush_complete_ep_part;
+        part->flush = (ucp_flush_t){.whole = whole};
+        ucp_op_bind(part, &ucp_flush_proto, ep->session, ep);
+        ucp_send_starve(part);
+    }
+}
+
+/* A worker's flush has passed the streams that are starved, so it leaves a part behind each. */
+static ucs_status_t ucp_flush_send_part(ucp_op_t *part)
+{
+    static const ucp_proto_t asking = {
+        .send = ucp_flush_ask, .await = UCP_OP_AWAIT_ANSWER, .finish = ucp_flush_finish};
+
+    ucp_flush_add_ep_parts(part->flush.whole, &part->session->tx.starved);
+    ucp_flush_add_ep_parts(part->flush.whole, &part->session->tx.resumed);
+    part->proto = &asking;
+    return ucp_flush_ask(part);
+}
+
 static void ucp_flush_add_part(ucp_op_t *whole, ucp_session_t *session)
 {
-    int       is_needless = ucp_flush_is_needless(session);
-    ucp_op_t *part;
+    static const ucp_proto_t proto = {.send = ucp_flush_send_part, .finish = ucp_flush_finish};
+    int                      is_needless = ucp_flush_is_needless(session);
+    ucp_op_t                *part;
 
     ++whole->flush.parts;
     if (is_needless || (session->state == UCP_SESSION_ENDED)) {
@@ -149,7 +190,7 @@ static void ucp_flush_add_part(ucp_op_t *whole, ucp_session_t *session)
     } else if ((part = ucp_op_new(session->worker)) != NULL) {
         part->hook        = ucp_flush_complete_part;
         part->flush.whole = whole;
-        ucp_flush_start(part, &ucp_flush_proto, session, NULL);
+        ucp_flush_start(part, &proto, session, NULL);
     } else {
         ucp_flush_count_part(whole, UCS_ERR_NO_MEMORY);
     }
@@ -269,7 +310,7 @@ void ucp_flush_on_request(ucp_session_t *session, uint64_t id)
 
 void ucp_flush_on_fault(ucp_session_t *session, uint64_t channel, ucs_status_t status)
 {
-    ucp_ep_t *ep = ucp_ep_find(session, channel);
+    ucp_ep_t *ep = ucp_ep_find_sender(session, channel);
     char      name[UCP_SESSION_NAME_MAX];
 
     if ((ep == NULL) || (ep->fault == UCS_OK)) {

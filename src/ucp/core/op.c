@@ -24,6 +24,9 @@ void ucp_op_answer(ucp_op_t *op, ucs_status_t status, uint64_t value)
         status = op->proto->finish(op, status, value);
     }
     ucp_op_drop_id(op);
+    if (ep != NULL) {
+        ucs_list_del(&op->sibling);
+    }
     ucp_op_complete_unbound(op, status);
     if (ep != NULL) {
         ucp_ep_release(ep);
@@ -64,7 +67,9 @@ void ucp_op_cancel(ucp_match_queue_t *queue, ucp_op_t *op)
     case UCP_OP_QUEUED:
     case UCP_OP_STARVED:
         if (op->proto->is_cancellable && (op->buffer.offset == 0)) {
-            ucp_session_schedule(op->session); /* it may have been in the way of others */
+            /* It may have been in the way of others. */
+            ucp_send_resume(op->ep);
+            ucp_session_schedule(op->session);
             ucp_op_complete(op, UCS_ERR_CANCELED);
         }
         break;

@@ -17,7 +17,7 @@ typedef enum {
     UCP_OP_POSTED,      /* a tagged receive, in the match queue */
     UCP_OP_STREAM_RECV, /* in its endpoint's list */
     UCP_OP_QUEUED,      /* in tx.queue or tx.replies; a stream may have sent a part */
-    UCP_OP_STARVED,     /* in tx.starved, until there is credit */
+    UCP_OP_STARVED,     /* in its endpoint's `starved`, until there is credit */
     UCP_OP_SENDING,     /* still where it was queued, with its head sent and payload to go */
     UCP_OP_HELD,        /* in tx.held, until the link has written its last frame */
     UCP_OP_AWAIT_MATCH, /* in `waiting`, as are the rest */
@@ -31,7 +31,7 @@ typedef enum {
 typedef struct {
     /* Sends the head. Returns as a link's commit does, or:
      * UCS_ERR_NO_RESOURCE  nothing was sent; call again when the link or the peer allows
-     * UCS_ERR_BUSY         set this aside until credit comes, and let others pass
+     * UCS_ERR_BUSY         set this aside in its endpoint until credit comes, and let others pass
      * any other error      complete it so */
     ucs_status_t (*send)(ucp_op_t *op);
 
@@ -152,7 +152,8 @@ struct ucp_op {
     ucp_ep_t          *ep; /* or NULL */
     uint64_t           id; /* or 0: the name by which the peer answers */
     ucs_list_link_t    list;
-    const ucp_label_t *label; /* for its head; NULL unless the caller then sets it */
+    ucs_list_link_t    sibling; /* in the endpoint, if it has one */
+    const ucp_label_t *label;   /* for its head; NULL unless the caller then sets it */
 };
 
 /* Completes an operation that was never bound. */

@@ -18,6 +18,7 @@ static UCS_F_ALWAYS_INLINE void ucp_op_bind_inline(ucp_op_t *op, const ucp_proto
     ucs_list_head_init(&op->list);
     if (ep != NULL) {
         ucp_ep_hold(ep);
+        ucs_list_add_tail(&ep->ops, &op->sibling);
     }
 }
 
@@ -36,7 +37,7 @@ static UCS_F_ALWAYS_INLINE ucs_list_link_t *ucp_op_list_for(const ucp_op_t *op,
     case UCP_OP_QUEUED:
         return op->proto->is_reply ? &session->tx.replies : &session->tx.queue;
     case UCP_OP_STARVED:
-        return &session->tx.starved;
+        return &op->ep->starved;
     case UCP_OP_HELD:
         return &session->tx.held;
     case UCP_OP_AWAIT_MATCH:

@@ -183,6 +183,8 @@ static int ucp_recv_dispatch_notice(ucp_session_t *session, ucp_frame_type_t typ
         return 1;
     case UCP_NOTICE_RETURN:
         return ucp_credit_on_return(session, a);
+    case UCP_NOTICE_ALLOWANCE:
+        return ucp_stream_on_allowance(session, a, b);
     case UCP_NOTICE_FLUSH:
         ucp_flush_on_request(session, a);
         return 1;
@@ -259,25 +261,26 @@ static int ucp_recv_is_awaited(uct_link_t *link)
     const ucp_session_t *session = ucp_session_of(link);
 
     return (session->rx.left > 0) || !ucs_list_is_empty(&session->waiting) ||
-           !ucs_list_is_empty(&session->tx.starved) || !ucs_list_is_empty(&session->tx.queue);
+           ucp_send_has_backlog(session);
 }
 
 const uct_link_handlers_t ucp_link_handlers = {
-    .frame      = {[UCP_FRAME_TAG_SHORT]                  = ucp_tag_on_short,
-                   [UCP_FRAME_TAG]                        = ucp_tag_on_eager,
-                   [UCP_FRAME_TAG_OFFER]                  = ucp_tag_on_offer,
-                   [UCP_FRAME_AM]                         = ucp_am_on_eager,
-                   [UCP_FRAME_AM_SHORT]                   = ucp_am_on_eager,
-                   [UCP_FRAME_AM_OFFER]                   = ucp_am_on_offer,
-                   [UCP_FRAME_STREAM]                     = ucp_stream_on_data,
-                   [UCP_FRAME_PUT]                        = ucp_rma_on_put,
-                   [UCP_FRAME_GET]                        = ucp_rma_on_get,
-                   [UCP_FRAME_ATOMIC]                     = ucp_rma_on_atomic,
-                   [UCP_FRAME_DATA]                       = ucp_rndv_on_data,
-                   [UCP_FRAME_LABELLED]                   = ucp_recv_on_labelled,
-                   [UCP_FRAME_NAME]                       = ucp_door_on_name,
-                   [UCP_NOTICE_DONE... UCP_NOTICE_RETURN] = ucp_recv_on_notice,
-                   [UCT_FRAME_BULK]                       = ucp_recv_on_bulk},
+    .frame      = {[UCP_FRAME_TAG_SHORT]                     = ucp_tag_on_short,
+                   [UCP_FRAME_TAG]                           = ucp_tag_on_eager,
+                   [UCP_FRAME_TAG_OFFER]                     = ucp_tag_on_offer,
+                   [UCP_FRAME_AM]                            = ucp_am_on_eager,
+                   [UCP_FRAME_AM_SHORT]                      = ucp_am_on_eager,
+                   [UCP_FRAME_AM_OFFER]                      = ucp_am_on_offer,
+                   [UCP_FRAME_STREAM]                        = ucp_stream_on_data,
+                   [UCP_FRAME_STREAM_ALLOWED]                = ucp_stream_on_data,
+                   [UCP_FRAME_PUT]                           = ucp_rma_on_put,
+                   [UCP_FRAME_GET]                           = ucp_rma_on_get,
+                   [UCP_FRAME_ATOMIC]                        = ucp_rma_on_atomic,
+                   [UCP_FRAME_DATA]                          = ucp_rndv_on_data,
+                   [UCP_FRAME_LABELLED]                      = ucp_recv_on_labelled,
+                   [UCP_FRAME_NAME]                          = ucp_door_on_name,
+                   [UCP_NOTICE_DONE... UCP_NOTICE_ALLOWANCE] = ucp_recv_on_notice,
+                   [UCT_FRAME_BULK]                          = ucp_recv_on_bulk},
     .place      = ucp_recv_place,
     .placed     = ucp_recv_placed,
     .writable   = ucp_send_on_writable,

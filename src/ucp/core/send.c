@@ -20,15 +20,16 @@ void ucp_send_init(ucp_session_t *session)
     ucs_list_head_init(&session->tx.replies);
     ucs_list_head_init(&session->tx.queue);
     ucs_list_head_init(&session->tx.starved);
+    ucs_list_head_init(&session->tx.resumed);
     ucs_list_head_init(&session->tx.held);
 }
 
 void ucp_send_update(ucp_session_t *session)
 {
-    int is_clear = (session->state == UCP_SESSION_OPEN) && !session->tx.is_running &&
-                   ucs_list_is_empty(&session->tx.queue) &&
-                   ucs_list_is_empty(&session->tx.replies) &&
-                   ucs_queue_is_empty(&session->tx.notices);
+    int is_clear =
+        (session->state == UCP_SESSION_OPEN) && !session->tx.is_running &&
+        ucs_list_is_empty(&session->tx.queue) && ucs_list_is_empty(&session->tx.replies) &&
+        ucs_list_is_empty(&session->tx.resumed) && ucs_queue_is_empty(&session->tx.notices);
 
     session->tx.clear = is_clear ? session->link : NULL;
 }
@@ -238,6 +239,35 @@ static UCS_F_ALWAYS_INLINE void ucp_send_await_departure(ucp_op_t *op)
     op->held_until = op->session->link->held_until;
 }
 
+void ucp_send_starve(ucp_op_t *op)
+{
+    ucp_ep_t *ep = op->ep;
+
+    if (op->state != UCP_OP_STARVED) {
+        ucp_op_move(op, UCP_OP_STARVED);
+    }
+    if (op == ucs_list_head(&ep->starved, ucp_op_t, list)) {
+        ucs_list_del(&ep->starving);
+        ucs_list_add_tail(&op->session->tx.starved, &ep->starving);
+    }
+}
+
+void ucp_send_resume(ucp_ep_t *ep)
+{
+    if (!ucs_list_is_empty(&ep->starved)) {
+        ucs_list_del(&ep->starving);
+        ucs_list_add_tail(&ep->session->tx.resumed, &ep->starving);
+        ep->session->tx.clear = NULL;
+    }
+}
+
+void ucp_send_resume_all(ucp_session_t *session)
+{
+    ucs_list_splice_tail(&session->tx.resumed, &session->tx.starved);
+    ucs_list_head_init(&session->tx.starved);
+    ucp_send_update(session);
+}
+
 /* Returns whether the operation has left the head of its queue. */
 static int ucp_send_advance(ucp_op_t *op)
 {
@@ -252,7 +282,7 @@ static int ucp_send_advance(ucp_op_t *op)
     }
 
     if (status == UCS_ERR_BUSY) {
-        ucp_op_move(op, UCP_OP_STARVED);
+        ucp_send_starve(op);
     } else if (!UCS_STATUS_IS_ERR(status) && (op->id != 0)) {
         ucp_op_move(op, op->proto->await);
         if (op->wants_cancel) {
@@ -318,7 +348,17 @@ void ucp_send_hold(ucp_op_t *op, ucp_ep_t *ep)
     ucp_flush_note(ep->session);
 }
 
-/* Returns whether there may be more to do. */
+/* These two return whether there may be more to do. */
+
+static int ucp_send_next_starved(ucp_ep_t *ep)
+{
+    if (ucs_list_is_empty(&ep->starved)) {
+        ucs_list_del_init(&ep->starving);
+        return 1;
+    }
+    return ucp_send_advance(ucs_list_head(&ep->starved, ucp_op_t, list));
+}
+
 static int ucp_send_next(ucp_session_t *session)
 {
     if (!ucs_queue_is_empty(&session->tx.notices)) {
@@ -329,6 +369,9 @@ static int ucp_send_next(ucp_session_t *session)
     }
     if (!ucs_list_is_empty(&session->tx.replies)) {
         return ucp_send_advance(ucs_list_head(&session->tx.replies, ucp_op_t, list));
+    }
+    if (!ucs_list_is_empty(&session->tx.resumed)) {
+        return ucp_send_next_starved(ucs_list_head(&session->tx.resumed, ucp_ep_t, starving));
     }
     return !ucs_list_is_empty(&session->tx.queue) &&
            ucp_send_advance(ucs_list_head(&session->tx.queue, ucp_op_t, list));
@@ -409,12 +452,9 @@ static void ucp_send_withdraw(ucp_op_t *op)
 
 void ucp_send_purge(ucp_ep_t *ep)
 {
-    ucp_session_t   *session = ep->session;
-    ucs_list_link_t *lists[] = {&session->tx.held, &session->waiting, &session->tx.replies,
-                                &session->tx.starved, &session->tx.queue};
-    size_t           left    = ep->holds - 1; /* the caller has one, and each operation */
-    ucs_list_link_t  doomed;
-    ucp_op_t        *op, *next;
+    ucp_session_t  *session = ep->session;
+    ucs_list_link_t doomed;
+    ucp_op_t       *op;
 
     if ((session->link != NULL) && (session->link->ops->give_back != NULL)) {
         session->link->ops->give_back(session->link);
@@ -422,17 +462,12 @@ void ucp_send_purge(ucp_ep_t *ep)
 
     /* No hook runs until the session is in order again. */
     ucs_list_head_init(&doomed);
-    for (unsigned i = 0; i < ucs_static_array_size(lists); ++i) {
-        ucs_list_for_each_safe (op, next, lists[i], list) {
-            if (left == 0) {
-                break;
-            }
-            if (op->ep == ep) {
-                --left;
-                ucp_send_withdraw(op);
-                ucp_op_move(op, UCP_OP_LOOSE);
-                ucs_list_add_tail(&doomed, &op->list);
-            }
+    ucs_list_del_init(&ep->starving);
+    ucs_list_for_each (op, &ep->ops, sibling) {
+        if (op->state >= UCP_OP_QUEUED) {
+            ucp_send_withdraw(op);
+            ucp_op_move(op, UCP_OP_LOOSE);
+            ucs_list_add_tail(&doomed, &op->list);
         }
     }
 

@@ -1,9 +1,10 @@
-/* A session's sending side. Notices go first, then the payload under way, then replies, then the
- * queue in its order. Whatever cannot go now goes when the link is writable or the peer answers. */
+/* A session's sending side. Notices go first, then the payload under way, then replies, then what
+ * had been starved of credit, then the queue in its order. Whatever cannot go now goes when the
+ * link is writable or the peer answers. */
 #ifndef UCP_SEND_H
 #define UCP_SEND_H
 
-#include "session.h"
+#include "ep.h"
 
 BEGIN_C_DECLS
 
@@ -21,6 +22,26 @@ void ucp_send_prepare_retry(ucp_session_t *session);
 
 /* For an operation whose only frame the link has just taken, and holds. */
 void ucp_send_hold(ucp_op_t *op, ucp_ep_t *ep);
+
+/* A stream that is starved of credit waits in its endpoint, where it holds up only what must follow
+ * it there: the first says whether an operation must, and the second sets it aside. */
+static inline int ucp_send_is_behind_starved(const ucp_op_t *op)
+{
+    return (op->state != UCP_OP_STARVED) && !ucs_list_is_empty(&op->ep->starved);
+}
+
+void ucp_send_starve(ucp_op_t *op);
+
+/* Has the next run try the starved operations again, of one endpoint or of all. */
+void ucp_send_resume(ucp_ep_t *ep);
+void ucp_send_resume_all(ucp_session_t *session);
+
+/* Whether any operation has yet to send its head, or the rest of a stream. */
+static inline int ucp_send_has_backlog(const ucp_session_t *session)
+{
+    return !ucs_list_is_empty(&session->tx.queue) || !ucs_list_is_empty(&session->tx.starved) ||
+           !ucs_list_is_empty(&session->tx.resumed);
+}
 
 /* Sends what it can. Only from progress. */
 void ucp_send_run(ucp_session_t *session);

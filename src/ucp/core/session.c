@@ -298,11 +298,11 @@ void ucp_session_on_opened(uct_link_t *link)
 {
     ucp_session_t *session = ucp_session_of(link);
 
+    ucp_session_set_peer(session, &link->peer);
     if (!ucp_session_is_private(session)) {
-        ucp_contact_wake_peer(session->worker, &link->peer);
+        ucp_contact_on_opened(session);
     }
 
-    ucp_session_set_peer(session, &link->peer);
     session->link           = link;
     session->iface          = link->iface;
     session->inbox          = session->mailbox->queues[0];
@@ -368,6 +368,19 @@ static void ucp_session_fail_ops(ucp_session_t *session, ucs_list_link_t *ops)
     }
 }
 
+static void ucp_session_fail_starved(ucp_session_t *session)
+{
+    ucp_send_resume_all(session);
+    while (!ucs_list_is_empty(&session->tx.resumed)) {
+        ucp_ep_t *ep = ucs_list_head(&session->tx.resumed, ucp_ep_t, starving);
+
+        ucp_ep_hold(ep);
+        ucp_session_fail_ops(session, &ep->starved);
+        ucs_list_del_init(&ep->starving);
+        ucp_ep_release(ep);
+    }
+}
+
 void ucp_session_end(ucp_session_t *session, ucs_status_t status, const char *reason)
 {
     if (session->state == UCP_SESSION_ENDED) {
@@ -384,7 +397,7 @@ void ucp_session_end(ucp_session_t *session, ucs_status_t status, const char *re
     ucp_session_fail_ops(session, &session->tx.held);
     ucp_session_fail_ops(session, &session->waiting);
     ucp_session_fail_ops(session, &session->tx.replies);
-    ucp_session_fail_ops(session, &session->tx.starved);
+    ucp_session_fail_starved(session);
     ucp_session_fail_ops(session, &session->tx.queue);
     ucp_ep_fail_all(session);
     ucp_session_schedule(session);
@@ -426,8 +439,8 @@ void ucp_session_on_closed(uct_link_t *link, ucs_status_t status, const char *re
             "the %s connection to %s has ended: %s", link->iface->component->name,
             ucp_session_name(session, name, sizeof(name)), reason);
     session->ended_in_order = link->said_goodbye;
-    session->has_gap        = link->is_broken && ((link->ops->tell_left == NULL) ||
-                                           (link->acknowledged < link->held_until));
+    session->has_gap        = link->is_broken &&
+                       ((link->ops->tell_left == NULL) || (link->acknowledged < link->held_until));
     if (!link->said_goodbye) {
         ucp_worker_count(session->worker, UCP_WORKER_STAT_LOST);
     }
@@ -492,6 +505,7 @@ void ucp_session_init_all(ucp_worker_t *worker)
 {
     ucs_hash_init(&worker->session_table);
     ucs_hash_init(&worker->open_eps);
+    ucs_hash_init(&worker->contacts);
     ucs_list_head_init(&worker->borrowers);
     ucs_list_head_init(&worker->sessions);
     ucs_list_head_init(&worker->unflushed);
@@ -523,4 +537,5 @@ void ucp_session_free_all(ucp_worker_t *worker)
         ucp_session_free(session);
     }
     ucs_async_unlock(worker->uct->async);
+    ucp_contact_free_all(worker);
 }

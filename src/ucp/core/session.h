@@ -67,7 +67,10 @@ struct ucp_session {
         ucp_op_t          *current; /* in mid-payload */
         size_t             num_unmatched;
         ucs_queue_head_t   notices;
-        ucs_list_link_t    replies, queue, starved, held;
+        ucs_list_link_t    replies, queue, held;
+
+        /* Endpoints with starved operations: those that wait, and those that may try again. */
+        ucs_list_link_t starved, resumed;
     } tx;
 
     struct {
@@ -114,7 +117,7 @@ struct ucp_session {
     ucs_list_link_t draining_eps;   /* oldest first */
     ucs_time_t      closes_late_at; /* when to look for one that waits for a match; or 0 */
     size_t          num_unclaimed_eps;
-    uint32_t        next_channel[2]; /* of plain endpoints, and of those that pair up in a worker */
+    uint32_t        next_channel;
     ucp_closes_t    closes;
     ucp_closes_t    closes_at_offer; /* while it is retiring */
     ucs_list_link_t unflushed;

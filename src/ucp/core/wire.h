@@ -22,8 +22,9 @@ typedef enum {
     UCP_FRAME_ATOMIC,
     UCP_FRAME_DATA,
     UCP_FRAME_AM_SHORT,
-    UCP_FRAME_LABELLED, /* a label, and then the body of a frame of the type that it gives */
-    UCP_FRAME_NAME,     /* the sender's name, before any message */
+    UCP_FRAME_LABELLED,       /* a label, and then the body of a frame of the type that it gives */
+    UCP_FRAME_NAME,           /* the sender's name, before any message */
+    UCP_FRAME_STREAM_ALLOWED, /* as UCP_FRAME_STREAM, but charged to its channel's allowance */
 
     /* Notices: three 64-bit arguments, which may pass queued messages and come between the bulk
      * frames of a payload. */
@@ -40,12 +41,15 @@ typedef enum {
     UCP_NOTICE_RETIRE,         /* neither side seems to need this session; closes heard */
     UCP_NOTICE_KEEP,           /* the answer of one that does; the other answer is to close */
     UCP_NOTICE_RECALL,         /* give back the credit that you have no use for */
-    UCP_NOTICE_RETURN          /* bytes: the answer */
+    UCP_NOTICE_RETURN,         /* bytes: the answer */
+    UCP_NOTICE_ALLOWANCE       /* channel, a ucp_allowance_t */
 } ucp_frame_type_t;
 
 enum { UCP_NOTICE_SIZE = 24 };
 
 typedef enum { UCP_GRANT_UNASKED, UCP_GRANT_ANSWER, UCP_GRANT_REFUSED } ucp_grant_t;
+
+typedef enum { UCP_ALLOWANCE_ASK, UCP_ALLOWANCE_GIVE } ucp_allowance_t;
 
 enum {
     UCP_LABEL_TYPE  = 0,

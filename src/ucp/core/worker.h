@@ -65,6 +65,7 @@ struct ucp_worker {
     ucs_list_link_t    unflushed;   /* the sessions for which a flush may have to wait */
     ucs_list_link_t    borrowers;   /* those that were lent credit, least recently first */
     ucs_hash_t         open_eps;    /* by session and channel */
+    ucs_hash_t         contacts;    /* see contact.h */
     ucp_session_t     *dormant;     /* holds the unused endpoints, local ones first; or NULL */
     ucs_list_link_t    ready_streams;
     ucs_list_link_t    orphans; /* see ep.h */

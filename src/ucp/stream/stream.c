@@ -6,12 +6,22 @@
 #include <ucp/core/store.h>
 #include <ucs/sys/math.h>
 
+enum {
+    UCP_STREAM_ALLOWANCE     = 64 * 1024,
+    UCP_STREAM_ALLOWED_FRAME = 32 * 1024, /* the longest payload that is charged to one */
+
+    /* A new allowance adds to what is left of the last. An endpoint starts by tolerating this much,
+     * as its channel may have been given one while it had no endpoint here. */
+    UCP_STREAM_MAX_ALLOWANCE = 2 * UCP_STREAM_ALLOWANCE
+};
+
 /* The record of a stored block: one frame's payload, of which the first `offset` bytes are read. */
 typedef struct {
     ucp_loan_t     loan; /* its link also serves in the backlog */
     ucp_session_t *session;
     size_t         offset;
     size_t         length;
+    size_t         charge; /* to the session's credit */
 } ucp_stream_piece_t;
 
 UCS_STATIC_ASSERT(sizeof(ucp_stream_piece_t) + sizeof(void *) <= UCP_STORE_RECORD)
@@ -21,6 +31,29 @@ void ucp_stream_init(ucp_ep_t *ep)
     ucs_list_head_init(&ep->stream.recvs);
     ucs_list_head_init(&ep->stream.backlog);
     ucs_list_head_init(&ep->stream.ready);
+    ep->stream.peer_allowance = UCP_STREAM_MAX_ALLOWANCE;
+}
+
+/* Finds the credit for a frame, which may have to be shorter. Returns as ucp_credit_check() does.
+ */
+static ucs_status_t ucp_stream_find_credit(ucp_ep_t *ep, size_t *length_p, ucp_frame_type_t *type_p)
+{
+    size_t       allowed = ucs_min(*length_p, (size_t)UCP_STREAM_ALLOWED_FRAME);
+    ucs_status_t status;
+
+    if (ucs_unlikely(ep->stream.allowance >= ucp_credit_charge(allowed))) {
+        *length_p = allowed;
+        *type_p   = UCP_FRAME_STREAM_ALLOWED;
+        return UCS_OK;
+    }
+
+    *type_p = UCP_FRAME_STREAM;
+    status  = ucp_credit_check(ep->session, ucp_credit_charge(*length_p));
+    if (ucs_unlikely(status == UCS_ERR_BUSY) && !ep->stream.has_asked) {
+        ep->stream.has_asked = 1;
+        ucp_send_notice(ep->session, UCP_NOTICE_ALLOWANCE, ep->peer_channel, UCP_ALLOWANCE_ASK, 0);
+    }
+    return status;
 }
 
 static ucs_status_t ucp_stream_send_frame(ucp_op_t *op)
@@ -30,8 +63,9 @@ static ucs_status_t ucp_stream_send_frame(ucp_op_t *op)
     size_t         length =
         ucs_min(ucp_buffer_left(&op->buffer),
                 (size_t)ucs_align_down(link->max_frame - UCP_STREAM_HEAD, UCT_FRAME_GRAIN));
-    ucs_status_t status = ucp_credit_check(session, ucp_credit_charge(length));
-    uint8_t     *frame;
+    ucp_frame_type_t type;
+    ucs_status_t     status = ucp_stream_find_credit(op->ep, &length, &type);
+    uint8_t         *frame;
 
     if (status != UCS_OK) {
         return status;
@@ -43,16 +77,19 @@ static ucs_status_t ucp_stream_send_frame(ucp_op_t *op)
     }
 
     length = ucp_buffer_pack(&op->buffer, frame + UCP_STREAM_HEAD, length);
-    session->tx.credit -= ucp_credit_charge(length);
+    if (ucs_likely(type == UCP_FRAME_STREAM)) {
+        session->tx.credit -= ucp_credit_charge(length);
+    } else {
+        op->ep->stream.allowance -= ucp_credit_charge(length);
+    }
     ucs_store_le32(frame + UCP_STREAM_CHANNEL, op->ep->peer_channel);
-    status = link->ops->commit(link, UCP_FRAME_STREAM, UCP_STREAM_HEAD + length, UCT_SEND_BURST);
+    status = link->ops->commit(link, type, UCP_STREAM_HEAD + length, UCT_SEND_BURST);
     return (op->buffer.status == UCS_OK) ? status : op->buffer.status;
 }
 
 static ucs_status_t ucp_stream_send_rest(ucp_op_t *op)
 {
-    /* It must not pass bytes that are waiting for credit. */
-    ucs_status_t status = ucs_list_is_empty(&op->session->tx.starved) ? UCS_OK : UCS_ERR_BUSY;
+    ucs_status_t status = ucp_send_is_behind_starved(op) ? UCS_ERR_BUSY : UCS_OK;
 
     while (!UCS_STATUS_IS_ERR(status) && (ucp_buffer_left(&op->buffer) > 0)) {
         status = ucp_stream_send_frame(op);
@@ -74,7 +111,7 @@ static void ucp_stream_piece_free(ucp_loan_t *loan)
     ucp_stream_piece_t *piece = ucs_container_of(loan, ucp_stream_piece_t, loan);
 
     ucs_list_del(&loan->list);
-    ucp_credit_refund(piece->session, ucp_credit_charge(piece->length));
+    ucp_credit_refund(piece->session, piece->charge);
     ucp_store_free(piece->session, piece, piece->length);
 }
 
@@ -121,10 +158,21 @@ static void ucp_stream_read_backlog(ucp_ep_t *ep, ucp_op_t *op)
     }
 }
 
+static void ucp_stream_give_allowance(ucp_session_t *session, uint32_t channel)
+{
+    ucp_send_notice(session, UCP_NOTICE_ALLOWANCE, ucp_channel_far_end(channel), UCP_ALLOWANCE_GIVE,
+                    0);
+}
+
 void ucp_stream_announce(ucp_ep_t *ep)
 {
     if ((ep->stream.backlog_length == 0) || (ucp_stream_first_recv(ep) != NULL)) {
         ucs_list_del_init(&ep->stream.ready);
+        if (ucs_unlikely(ep->stream.peer_has_asked)) {
+            ep->stream.peer_has_asked = 0;
+            ep->stream.peer_allowance = UCP_STREAM_MAX_ALLOWANCE;
+            ucp_stream_give_allowance(ep->session, ep->channel);
+        }
     } else if (ep->is_claimed && ucs_list_is_empty(&ep->stream.ready)) {
         ucs_list_add_tail(&ep->worker->ready_streams, &ep->stream.ready);
     }
@@ -245,7 +293,8 @@ ucp_ep_t *ucp_stream_next_ready(ucp_worker_t *worker)
 }
 
 /* Keeps a frame's payload, of which a receive has taken the first `offset` bytes. */
-static void ucp_stream_store(ucp_ep_t *ep, const uint8_t *payload, size_t length, size_t offset)
+static void ucp_stream_store(ucp_ep_t *ep, const uint8_t *payload, size_t length, size_t offset,
+                             size_t charge)
 {
     ucp_stream_piece_t *piece = ucp_store_alloc(ep->session, length);
 
@@ -254,7 +303,8 @@ static void ucp_stream_store(ucp_ep_t *ep, const uint8_t *payload, size_t length
         return;
     }
 
-    *piece = (ucp_stream_piece_t){.session = ep->session, .offset = offset, .length = length};
+    *piece = (ucp_stream_piece_t){
+        .session = ep->session, .offset = offset, .length = length, .charge = charge};
     memcpy(ucp_store_payload(piece) + offset, payload + offset, length - offset);
     ucs_list_add_tail(&ep->stream.backlog, &piece->loan.list);
     ep->stream.backlog_length += length - offset;
@@ -270,20 +320,40 @@ static ucp_ep_t *ucp_stream_find_ep(ucp_session_t *session, uint32_t channel)
     return ep;
 }
 
+/* Returns whether the peer had the allowance. Data for a closed channel is not stored. */
+static int ucp_stream_admit_allowed(ucp_ep_t *ep, size_t length)
+{
+    if (ep == NULL) {
+        return 1;
+    }
+    if (ucp_credit_charge(length) > ep->stream.peer_allowance) {
+        return 0;
+    }
+
+    ep->stream.peer_allowance -= ucp_credit_charge(length);
+    return 1;
+}
+
 void ucp_stream_on_data(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
     ucp_session_t *session = ucp_session_of(link);
     size_t         present = length - UCP_STREAM_HEAD;
+    size_t         charge  = (type == UCP_FRAME_STREAM) ? ucp_credit_charge(present) : 0;
     size_t         taken   = 0;
     ucp_ep_t      *ep;
     ucp_op_t      *op;
 
-    if ((length < UCP_STREAM_HEAD) || !ucp_credit_admit(session, ucp_credit_charge(present))) {
+    if ((length < UCP_STREAM_HEAD) || !ucp_credit_admit(session, charge)) {
         uct_link_reject_frame(link, type, length);
         return;
     }
 
     ep = ucp_stream_find_ep(session, ucs_load_le32(data + UCP_STREAM_CHANNEL));
+    if (ucs_unlikely(type == UCP_FRAME_STREAM_ALLOWED) && !ucp_stream_admit_allowed(ep, present)) {
+        uct_link_reject_frame(link, type, length);
+        return;
+    }
+
     if ((ep != NULL) && (ep->stream.backlog_length == 0) &&
         ((op = ucp_stream_first_recv(ep)) != NULL)) {
         taken = ucp_stream_share(op, present);
@@ -291,11 +361,45 @@ void ucp_stream_on_data(uct_link_t *link, const uint8_t *data, size_t length, ui
     }
 
     if ((ep != NULL) && (taken < present)) {
-        ucp_stream_store(ep, data + UCP_STREAM_HEAD, present, taken);
+        ucp_stream_store(ep, data + UCP_STREAM_HEAD, present, taken, charge);
     } else {
-        ucp_credit_refund(session, ucp_credit_charge(present));
+        ucp_credit_refund(session, charge);
     }
     if (ep != NULL) {
         ucp_stream_serve(ep);
     }
+}
+
+static void ucp_stream_on_asked(ucp_session_t *session, uint32_t channel)
+{
+    ucp_ep_t *ep = ucp_ep_find(session, channel);
+
+    if (ep == NULL) {
+        ucp_stream_give_allowance(session, channel);
+    } else {
+        ep->stream.peer_has_asked = 1;
+        ucp_stream_announce(ep);
+    }
+}
+
+static void ucp_stream_on_given(ucp_session_t *session, uint32_t channel)
+{
+    ucp_ep_t *ep = ucp_ep_find_sender(session, channel);
+
+    if ((ep != NULL) && ep->stream.has_asked) {
+        ep->stream.has_asked = 0;
+        ep->stream.allowance += UCP_STREAM_ALLOWANCE;
+        ucp_send_resume(ep);
+    }
+}
+
+int ucp_stream_on_allowance(ucp_session_t *session, uint64_t channel, uint64_t kind)
+{
+    if ((channel > UINT32_MAX) || (kind > UCP_ALLOWANCE_GIVE)) {
+        return 0;
+    }
+
+    (kind == UCP_ALLOWANCE_ASK) ? ucp_stream_on_asked(session, channel)
+                                : ucp_stream_on_given(session, channel);
+    return 1;
 }

@@ -1,5 +1,9 @@
 /* Streams: the bytes sent on one end of a channel, in order, at the other. What has no receive yet
- * is stored against the session's credit, and a sender without credit waits. */
+ * is stored against the session's credit.
+ *
+ * Data that lies unread elsewhere can use all of that up. So a sender that is refused credit asks
+ * for an allowance, which is credit for its channel alone. The receiver gives one whenever that
+ * channel has a receive posted or nothing left to read, and until then the sender waits. */
 #ifndef UCP_STREAM_H
 #define UCP_STREAM_H
 
@@ -9,7 +13,8 @@ BEGIN_C_DECLS
 
 void ucp_stream_init(ucp_ep_t *ep);
 
-/* Lists the endpoint for polling, if it has data that no receive is waiting for. */
+/* Lists the endpoint for polling, if it has data that no receive is waiting for. Otherwise it lets
+ * a sender that has asked for an allowance go on. */
 void ucp_stream_announce(ucp_ep_t *ep);
 
 /* No more will come: a receive that the backlog cannot satisfy fails with `status`. */
@@ -37,6 +42,9 @@ void  ucp_stream_give_back(void *data);
 ucp_ep_t *ucp_stream_next_ready(ucp_worker_t *worker);
 
 void ucp_stream_on_data(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
+
+/* Returns whether the notice makes sense. */
+int ucp_stream_on_allowance(ucp_session_t *session, uint64_t channel, uint64_t kind);
 
 END_C_DECLS
 

@@ -1,9 +1,13 @@
 /* Endpoints that are made from a worker's address.
  *
- * A job makes one to every rank and uses few, so the first to a peer lies dormant: it keeps the
- * address itself, in a session that all such share and that never connects. The fast paths find no
- * link there, and need no test of their own. It wakes, which moves it to the peer's session, before
- * it is used, before another is made to that peer, and when the peer connects. */
+ * The n-th endpoint that each of two workers makes to the other have the same channel, whether the
+ * earlier ones were used or not, and however many sessions have come and gone. So a worker keeps a
+ * contact, which is that count, for every peer to which it has made an endpoint.
+ *
+ * A job makes one to every rank and uses few, so one to a peer with no session lies dormant: it
+ * keeps the address itself, in a session that all such share and that never connects. The fast
+ * paths find no link there, and need no test of their own. It wakes, which moves it to the peer's
+ * session, before it is used, before another is made to that peer, and when the peer connects. */
 #ifndef UCP_CONTACT_H
 #define UCP_CONTACT_H
 
@@ -23,8 +27,10 @@ static inline ucs_status_t ucp_contact_wake(ucp_ep_t *ep)
     return ucs_likely(ep->address == NULL) ? UCS_OK : ucp_contact_wake_slow(ep);
 }
 
-/* Wakes the dormant endpoint to a peer, if there is one. That cannot fail if it has a session. */
-ucs_status_t ucp_contact_wake_peer(ucp_worker_t *worker, const uct_peer_t *peer);
+/* A shared session has its link. Wakes the dormant endpoint to its peer, if there is one. */
+void ucp_contact_on_opened(ucp_session_t *session);
+
+void ucp_contact_free_all(ucp_worker_t *worker);
 
 END_C_DECLS
 
