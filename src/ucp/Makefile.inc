@@ -97,6 +97,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/dial.h \
     src/ucp/wireup/door.c \
     src/ucp/wireup/door.h \
+    src/ucp/wireup/hmac.c \
+    src/ucp/wireup/hmac.h \
     src/ucp/wireup/host.c \
     src/ucp/wireup/host.h \
     src/ucp/wireup/listener.c \
@@ -106,7 +108,9 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/name.c \
     src/ucp/wireup/name.h \
     src/ucp/wireup/quest.c \
-    src/ucp/wireup/quest.h
+    src/ucp/wireup/quest.h \
+    src/ucp/wireup/secret.c \
+    src/ucp/wireup/secret.h
 
 public_headers += \
     src/ucp/api/device/ucp_host.h \

@@ -9,6 +9,7 @@
 #include "counters.h"
 #include "mailbox.h"
 
+#include <ucp/wireup/secret.h>
 #include <uct/base/link_iface.h>
 #include <ucs/datastruct/id_table.h>
 #include <ucs/datastruct/mpool.h>
@@ -29,6 +30,11 @@ typedef struct {
     size_t am_alignment;
     int    only_listens;    /* it opens no interface, and others accept its listeners' requests */
     ucp_mailbox_t *mailbox; /* NULL: one that has just the worker's own queue */
+
+    /* It is reached only through a door or a listener, whose socket can carry the link. */
+    int          has_no_address;
+    ucp_secret_t auth_key; /* that its doors, listeners and clients have in common; or none */
+    const uct_shared_events_t *shared_events; /* or NULL; read only while the worker is set up */
 } ucp_worker_options_t;
 
 typedef struct {
@@ -85,6 +91,11 @@ struct ucp_worker {
     int                 event_fd;                /* these two if it can sleep */
     int                 signal_fd;
     unsigned            fork_generation;
+
+    /* With has_no_address, the interface that takes every connection manager's socket; or NULL.
+     * The other transports that have a manager then wait for ucp_worker_open_fallbacks(). */
+    uct_link_iface_t *socket_iface;
+    int               has_fallbacks; /* under the async lock */
 
     /* Under the async lock. */
     ucs_list_link_t sessions;      /* the local ones first */
@@ -156,6 +167,15 @@ static UCS_F_ALWAYS_INLINE unsigned ucp_worker_poll(ucp_worker_t *worker)
 
 /* Makes event_fd readable at the next event. UCS_ERR_BUSY: there is one already. */
 ucs_status_t ucp_worker_prepare_sleep(ucp_worker_t *worker);
+
+/* For a peer with which the manager's socket cannot carry a link. From any thread. */
+void ucp_worker_open_fallbacks(ucp_worker_t *worker);
+
+/* The service thread may add interfaces, but never moves those that are there. */
+static inline unsigned ucp_worker_num_ifaces(const ucp_worker_t *worker)
+{
+    return ucs_load_acquire(&worker->num_ifaces);
+}
 
 /* The interface of a transport on a device, opened without an address if there is none yet. */
 ucs_status_t ucp_worker_find_iface(ucp_worker_t *worker, const ucp_transport_t *transport,
