@@ -354,6 +354,11 @@ static void uct_shm_clear_wakeups(uct_shm_iface_t *iface)
         uct_shm_link_t *link = events[i].data.ptr;
         ucs_status_t    status;
 
+        /* The set may be shared with other workers, which must still be woken. */
+        if ((link == NULL) || (link->super.iface != &iface->super)) {
+            continue;
+        }
+
         while ((status = ucs_unix_recv(link->super.fd, &byte, 1, &length, NULL, NULL)) == UCS_OK) {
         }
         if (status != UCS_ERR_NO_MESSAGE) {
