@@ -1,0 +1,104 @@
+/* Reads authorization keys from libfabric's attributes. */
+#include "auth.h"
+
+#include "provider.h"
+
+/* Before 1.5 a program's structures end before these fields. */
+static int fab_auth_is_known(const fab_fabric_t *fabric)
+{
+    return fabric->fid.api_version >= FI_VERSION(1, 5);
+}
+
+static int fab_auth_read(const char *attr_name, const uint8_t *bytes, size_t size,
+                         ucp_secret_t *key)
+{
+    if ((size > FAB_AUTH_KEY_MAX) || ((size > 0) && (bytes == NULL))) {
+        fab_warn(
+            FI_LOG_DOMAIN,
+            "%s.auth_key_size is %zu; give a key of that size, of at most %d bytes, or set it to 0",
+            attr_name, size, FAB_AUTH_KEY_MAX);
+        return -FI_EINVAL;
+    }
+    *key = ucp_secret_of_key(bytes, size);
+    return 0;
+}
+
+static int fab_auth_read_default(const fab_fabric_t *fabric, const struct fi_info *info,
+                                 ucp_secret_t *key)
+{
+    const struct fi_domain_attr *attr = info->domain_attr;
+
+    *key = (ucp_secret_t){{0}};
+    return (fab_auth_is_known(fabric) && (attr != NULL))
+               ? fab_auth_read("domain_attr", attr->auth_key, attr->auth_key_size, key)
+               : 0;
+}
+
+int fab_auth_check_domain(const fab_fabric_t *fabric, const struct fi_info *info)
+{
+    ucp_secret_t key;
+
+    return fab_auth_read_default(fabric, info, &key);
+}
+
+/* It cannot fail, as the domain's attributes were checked when it was opened. */
+static ucp_secret_t fab_auth_key_of_domain(const fab_domain_t *domain)
+{
+    ucp_secret_t key;
+
+    fab_auth_read_default(domain->fabric, domain->info, &key);
+    return key;
+}
+
+int fab_auth_key_of(const fab_fabric_t *fabric, const fab_domain_t *domain,
+                    const struct fi_info *info, ucp_secret_t *key)
+{
+    const struct fi_ep_attr *attr = info->ep_attr;
+
+    if (fab_auth_is_known(fabric) && (attr != NULL) && (attr->auth_key_size > 0)) {
+        return fab_auth_read("ep_attr", attr->auth_key, attr->auth_key_size, key);
+    }
+
+    /* A key that the program has given anywhere is never passed over for none. */
+    *key = (domain != NULL) ? fab_auth_key_of_domain(domain) : (ucp_secret_t){{0}};
+    return ucp_secret_is_none(key) ? fab_auth_read_default(fabric, info, key) : 0;
+}
+
+int fab_auth_admits_to_regions(const fab_domain_t *domain, const ucp_secret_t *key)
+{
+    const ucp_secret_t wanted = fab_auth_key_of_domain(domain);
+
+    return ucp_secret_is_none(&wanted) || ucp_secret_is_same(&wanted, key);
+}
+
+int fab_auth_check_region(const fab_domain_t *domain, const struct fi_mr_attr *attr)
+{
+    ucp_secret_t key, wanted;
+
+    if (!fab_auth_is_known(domain->fabric) || (attr->auth_key_size == 0)) {
+        return 0;
+    }
+    if (fab_auth_read("fi_mr_attr", attr->auth_key, attr->auth_key_size, &key) != 0) {
+        return -FI_EINVAL;
+    }
+
+    wanted = fab_auth_key_of_domain(domain);
+    if (!ucp_secret_is_same(&key, &wanted)) {
+        fab_warn(FI_LOG_MR,
+                 "a region's auth_key must be that of its domain; open a domain for each key");
+        return -FI_EINVAL;
+    }
+    return 0;
+}
+
+int fab_auth_check_raw(const fab_domain_t *domain)
+{
+    const ucp_secret_t key = fab_auth_key_of_domain(domain);
+
+    if (!ucp_secret_is_none(&key)) {
+        fab_warn(FI_LOG_EP_CTRL, "raw datagrams cannot have their domain's auth_key; open the "
+                                 "endpoint in a domain that has none");
+        return -FI_EINVAL;
+    }
+    return 0;
+}
