@@ -61,6 +61,8 @@ libweft_ucs_la_SOURCES = \
     src/ucs/config/sources.h \
     src/ucs/config/table.c \
     src/ucs/config/table.h \
+    src/ucs/config/trust.c \
+    src/ucs/config/trust.h \
     src/ucs/config/unused.c \
     src/ucs/config/unused.h \
     src/ucs/datastruct/callbackq.c \

@@ -5,10 +5,12 @@
 
 #include <ucs/config/host.h>
 #include <ucs/config/parser.h>
+#include <ucs/config/trust.h>
 
 #include <ctype.h>
 #include <dlfcn.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <fnmatch.h>
 #include <ini.h>
 #include <limits.h>
@@ -224,41 +226,59 @@ static void ucs_config_file_parse(ucs_config_file_t *file, char *text, size_t si
     }
 }
 
+static const char ucs_config_irregular[] = "it is not a regular file";
+
 /* Returns why the file cannot be read, or NULL once it has been. */
-static const char *ucs_config_file_read(ucs_config_file_t *file, const struct stat *info)
+static const char *ucs_config_file_read(ucs_config_file_t *file, int fd)
 {
     const char *obstacle = NULL;
-    FILE       *stream;
-    size_t      size;
+    ssize_t     count    = 0;
+    size_t      size     = 0;
+    struct stat info;
     char       *text;
 
-    if (!S_ISREG(info->st_mode)) {
-        return "it is not a regular file";
+    if ((fstat(fd, &info) != 0) || !S_ISREG(info.st_mode)) {
+        return ucs_config_irregular;
     }
-    if (info->st_size > UCS_CONFIG_FILE_MAX) {
+    if (info.st_size > UCS_CONFIG_FILE_MAX) {
         ucs_config_file_fail(file, "the file is over the limit of %d bytes", UCS_CONFIG_FILE_MAX);
         return NULL;
     }
 
-    stream = fopen(file->path, "re");
-    if (stream == NULL) {
-        return strerror(errno);
+    text = calloc(info.st_size + 1, 1);
+    while ((text != NULL) &&
+           ((count = TEMP_FAILURE_RETRY(read(fd, text + size, info.st_size - size))) > 0)) {
+        size += count;
     }
-
-    text = calloc(info->st_size + 1, 1);
-    size = (text != NULL) ? fread(text, 1, info->st_size, stream) : 0;
-    if ((text == NULL) || ferror(stream)) {
+    if ((text == NULL) || (count < 0)) {
         obstacle = strerror(errno);
     } else {
         ucs_config_file_parse(file, text, size);
     }
 
     free(text);
-    fclose(stream);
     return obstacle;
 }
 
-static void ucs_config_sources_load_directory(ucs_config_sources_t *sources, const char *directory)
+/* Returns why the file is skipped, or NULL once it has been read. */
+static const char *ucs_config_file_load(ucs_config_file_t *file, int is_shared)
+{
+    const char *obstacle = NULL;
+    int         fd       = is_shared ? ucs_config_open_trusted(file->path, &obstacle)
+                                     : open(file->path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+
+    if (fd < 0) {
+        return obstacle ?: strerror(errno);
+    }
+
+    obstacle = ucs_config_file_read(file, fd);
+    close(fd);
+    return obstacle;
+}
+
+/* `is_shared`: others may have put the file there. */
+static void ucs_config_sources_load_directory(ucs_config_sources_t *sources, const char *directory,
+                                              int is_shared)
 {
     char              path[PATH_MAX];
     ucs_config_file_t file = {.sources = sources, .path = path};
@@ -274,11 +294,29 @@ static void ucs_config_sources_load_directory(ucs_config_sources_t *sources, con
         return;
     }
 
-    /* Not an error, since the user may have no way to mend another's file. */
-    obstacle = ucs_config_file_read(&file, &info);
+    /* Not an error, since the user may have no way to mend another's file. A device is not opened.
+     */
+    obstacle =
+        S_ISREG(info.st_mode) ? ucs_config_file_load(&file, is_shared) : ucs_config_irregular;
     if (obstacle != NULL) {
         ucs_string_buffer_appendf(&sources->skipped, "%s is ignored: %s\n", path, obstacle);
     }
+}
+
+static int ucs_config_is_open_to_all(const char *directory)
+{
+    struct stat info;
+
+    return (directory != NULL) && (stat(directory, &info) == 0) && (info.st_mode & S_IWOTH);
+}
+
+static int ucs_config_is_same_directory(const char *directory, const char *other)
+{
+    struct stat first, second;
+
+    return (directory != NULL) && (other != NULL) && (stat(directory, &first) == 0) &&
+           (stat(other, &second) == 0) && (first.st_dev == second.st_dev) &&
+           (first.st_ino == second.st_ino);
 }
 
 /* "../etc/ucx" from the library, which holds wherever the installation is moved to; or NULL. */
@@ -300,14 +338,23 @@ static const char *ucs_config_directory_by_library(char *buf, size_t max)
 
 ucs_status_t ucs_config_sources_load(ucs_config_sources_t *sources)
 {
-    char buf[PATH_MAX];
+    const char *home = getenv("HOME"), *named = getenv("UCX_CONFIG_DIR");
+    char        buf[PATH_MAX];
+
+    /* A container's HOME may be /tmp. The folder that the user has named is trusted in any role. */
+    int is_home_shared =
+        ucs_config_is_open_to_all(home) && !ucs_config_is_same_directory(home, named);
+    int is_cwd_shared = !ucs_config_is_same_directory(".", named) &&
+                        (is_home_shared || !ucs_config_is_same_directory(".", home));
 
     *sources = (ucs_config_sources_t){0};
-    ucs_config_sources_load_directory(sources, UCS_SYSCONFDIR "/ucx");
-    ucs_config_sources_load_directory(sources, ucs_config_directory_by_library(buf, sizeof(buf)));
-    ucs_config_sources_load_directory(sources, getenv("HOME"));
-    ucs_config_sources_load_directory(sources, getenv("UCX_CONFIG_DIR"));
-    ucs_config_sources_load_directory(sources, (getcwd(buf, sizeof(buf)) != NULL) ? buf : ".");
+    ucs_config_sources_load_directory(sources, UCS_SYSCONFDIR "/ucx", 0);
+    ucs_config_sources_load_directory(sources, ucs_config_directory_by_library(buf, sizeof(buf)),
+                                      0);
+    ucs_config_sources_load_directory(sources, home, is_home_shared);
+    ucs_config_sources_load_directory(sources, named, 0);
+    ucs_config_sources_load_directory(sources, (getcwd(buf, sizeof(buf)) != NULL) ? buf : ".",
+                                      is_cwd_shared);
 
     return (ucs_string_buffer_length(&sources->error) == 0) ? UCS_OK : UCS_ERR_INVALID_PARAM;
 }

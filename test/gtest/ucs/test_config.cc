@@ -397,6 +397,61 @@ TEST_F(config, a_file_that_cannot_be_read_only_warns)
     EXPECT_CONTAINS(unused(), "ucx.conf is ignored: it is not a regular file");
 }
 
+TEST_F(config, a_file_in_the_working_folder_that_others_may_write_is_skipped)
+{
+    write_file("ucx.conf", "UCX_T_LABEL=here\n");
+    ASSERT_EQ(0, chmod("ucx.conf", 0646));
+    EXPECT_EQ("a=b", label());
+    EXPECT_CONTAINS(unused(),
+                    "/ucx.conf is ignored: other users may write to it; run 'chmod go-w'");
+
+    setenv("HOME", ".", 1);
+    EXPECT_EQ("here", label());
+    ASSERT_EQ(0, chmod(".", 01777));
+    EXPECT_EQ("a=b", label());
+    setenv("UCX_CONFIG_DIR", ".", 1);
+    EXPECT_EQ("here", label());
+    EXPECT_EQ("", unused());
+}
+
+TEST_F(config, the_users_own_symbolic_links_are_followed)
+{
+    mkdir("sub", 0700);
+    write_file("sub/real", "UCX_T_LABEL=linked\n");
+    ASSERT_EQ(0, chmod("sub/real", 0644));
+    ASSERT_EQ(0, symlink("real", "sub/link"));
+    ASSERT_EQ(0, symlink((m_dir + "/sub/link").c_str(), "ucx.conf"));
+    EXPECT_EQ("linked", label());
+    ASSERT_EQ(0, chmod("sub/real", 0666));
+    EXPECT_EQ("a=b", label());
+}
+
+TEST_F(config, another_users_file_link_or_group_has_no_say_in_the_working_folder)
+{
+    const uid_t stranger = 54321;
+
+    write_file("ucx.conf", "UCX_T_LABEL=here\n");
+    ASSERT_EQ(0, chmod("ucx.conf", 0664));
+    if ((getegid() != 0) || (chown("ucx.conf", 0, stranger) != 0)) {
+        GTEST_SKIP() << "only root can give a file away";
+    }
+    EXPECT_EQ("a=b", label());
+    ASSERT_EQ(0, chown("ucx.conf", 0, 0));
+    EXPECT_EQ("here", label()) << "the group is the user's own";
+
+    ASSERT_EQ(0, rename("ucx.conf", "mine"));
+    ASSERT_EQ(0, symlink("mine", "ucx.conf"));
+    ASSERT_EQ(0, lchown("ucx.conf", stranger, stranger));
+    EXPECT_EQ("a=b", label());
+
+    /* Nor can it stop the program by being damaged. */
+    ASSERT_EQ(0, unlink("ucx.conf"));
+    write_file("ucx.conf", std::string(2 << 20, '?'));
+    ASSERT_EQ(0, chown("ucx.conf", stranger, stranger));
+    EXPECT_EQ("a=b", label());
+    EXPECT_CONTAINS(unused(), "/ucx.conf is ignored: it belongs to another user; make a copy");
+}
+
 TEST_F(config, a_section_applies_only_to_the_hosts_that_it_names)
 {
     char vendor[64];
