@@ -58,7 +58,7 @@ static const run_setting_t run_settings[] = {
 
     /* Open MPI 5 sends these variables to other hosts; the first two are its default. */
     {"PMIX_MCA_pmdl_ompi_include_envars",
-     "OMPI_*,OPAL_*,LD_PRELOAD,UCX_*,FI_*," UCS_USAGE_VARIABLE,
+     "OMPI_*,OPAL_*,LD_PRELOAD,ASAN_OPTIONS,UCX_*,FI_*," UCS_USAGE_VARIABLE,
      {NULL}},
 
     /* MPICH: unless every rank counts as remote, its own shared memory carries a host's traffic.
@@ -175,6 +175,20 @@ static void run_preload(const char *libdir)
     }
 }
 
+/* AddressSanitizer refuses to start behind a preloaded library, which might hide its malloc. Weft's
+ * replace no function of libc. The user's own options come later, and so win. */
+static void run_allow_asan(void)
+{
+    static const char option[] = "verify_asan_link_order=0";
+    const char       *current  = getenv("ASAN_OPTIONS") ?: "";
+    char *options = tool_format("%s%s%s", option, (*current != '\0') ? ":" : "", current);
+
+    if (strstr(current, option) == NULL) {
+        tool_setenv("ASAN_OPTIONS", options);
+    }
+    free(options);
+}
+
 /* Open MPI 4 aborts if its list of variables to forward is combined with the user's -x. Instead,
  * its daemons on other hosts start under this command, and their ranks inherit the result. */
 static void run_wrap_daemons(const char *executable, const run_options_t *options)
@@ -195,6 +209,7 @@ static void run_prepare(char **command, const run_options_t *options)
     run_check_path(executable.text);
     run_check_path(libdir.text);
     run_preload(libdir.text);
+    run_allow_asan();
     run_choose_provider(libdir.text, options->fabric);
     run_wrap_daemons(executable.text, options);
     if (options->fabric) {
