@@ -63,6 +63,10 @@ libweft_uct_la_SOURCES = \
     src/uct/components.c \
     src/uct/self/self.c \
     src/uct/shm/shm.h \
+    src/uct/shm/shm_access.c \
+    src/uct/shm/shm_arena.c \
+    src/uct/shm/shm_arena.h \
+    src/uct/shm/shm_attach.c \
     src/uct/shm/shm_choice.c \
     src/uct/shm/shm_choice.h \
     src/uct/shm/shm_direct.c \
@@ -71,7 +75,9 @@ libweft_uct_la_SOURCES = \
     src/uct/shm/shm_link.c \
     src/uct/shm/shm_rx.c \
     src/uct/shm/shm_segment.c \
+    src/uct/shm/shm_segment.h \
     src/uct/shm/shm_tx.c \
+    src/uct/shm/shm_view.c \
     src/uct/tcp/tcp.h \
     src/uct/tcp/tcp_cm.c \
     src/uct/tcp/tcp_cm.h \

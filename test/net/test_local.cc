@@ -1,12 +1,16 @@
 /* Processes on one host: forks, containers, sandboxes, what they leave, and sharing the CPUs. */
 #include "process.h"
 
+#include <cstdarg>
 #include <filesystem>
 #include <linux/filter.h>
 #include <linux/seccomp.h>
+#include <sys/mman.h>
 #include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/uio.h>
 #include <sys/wait.h>
 #include <utility>
 
@@ -146,6 +150,270 @@ SCENARIO(direct_copy, refused_to_either_side_in_mid_transfer_loses_nothing, each
         receiver.run([](node &n) { n.finish_all(); });
         sender.join();
         exchange(sender, 0, receiver, 0, 4 * MiB);
+    }
+}
+
+/* The library's calls for direct copy come here, since it is linked into this program. They act as
+ * Yama does with a ptrace_scope of 1, on any kernel, once a scenario has set `yama`. */
+
+struct yama_state {
+    bool allows_any[4096]; /* by process number */
+};
+
+static yama_state *yama;
+static bool        stops_before_writing;
+static size_t      bytes_copied_directly;
+
+static void stand_in_for_yama()
+{
+    yama = static_cast<yama_state *>(
+        mmap(nullptr, sizeof(*yama), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+}
+
+extern "C" int prctl(int option, ...) noexcept
+{
+    unsigned long args[4];
+    va_list       list;
+
+    va_start(list, option);
+    for (unsigned long &arg : args) {
+        arg = va_arg(list, unsigned long);
+    }
+    va_end(list);
+
+    if (yama && (option == PR_SET_PTRACER)) {
+        yama->allows_any[getpid()] = (args[0] == PR_SET_PTRACER_ANY);
+    }
+    long result = syscall(SYS_prctl, option, args[0], args[1], args[2], args[3]);
+    return (yama && (option == PR_SET_PTRACER)) ? 0 : result;
+}
+
+static ssize_t copy_directly(long call, pid_t pid, const iovec *local, unsigned long num_local,
+                             const iovec *remote, unsigned long num_remote, unsigned long flags)
+{
+    if (yama && (pid != getpid()) && !yama->allows_any[pid]) {
+        errno = EPERM;
+        return -1;
+    }
+
+    ssize_t count = syscall(call, pid, local, num_local, remote, num_remote, flags);
+    __atomic_fetch_add(&bytes_copied_directly, std::max<ssize_t>(count, 0), __ATOMIC_RELAXED);
+    return count;
+}
+
+extern "C" ssize_t process_vm_readv(pid_t pid, const iovec *local, unsigned long num_local,
+                                    const iovec *remote, unsigned long num_remote,
+                                    unsigned long flags) noexcept
+{
+    return copy_directly(SYS_process_vm_readv, pid, local, num_local, remote, num_remote, flags);
+}
+
+extern "C" ssize_t process_vm_writev(pid_t pid, const iovec *local, unsigned long num_local,
+                                     const iovec *remote, unsigned long num_remote,
+                                     unsigned long flags) noexcept
+{
+    if (std::exchange(stops_before_writing, false)) {
+        raise(SIGSTOP);
+    }
+    return copy_directly(SYS_process_vm_writev, pid, local, num_local, remote, num_remote, flags);
+}
+
+/* The sender makes no call meanwhile, so only a direct copy can bring the payload. */
+static void expect_direct_copy(process &sender, process &receiver)
+{
+    sender.run([](node &n) { n.send(0, 1, 4 * MiB); });
+    receiver.run([](node &n) {
+        n.finish(n.recv(1, 4 * MiB));
+        EXPECT_GE(bytes_copied_directly, 4 * MiB);
+    });
+    sender.run([](node &n) { n.finish_all(); });
+}
+
+SCENARIO(ptrace, is_allowed_only_once_a_peer_is_refused_and_direct_copy_then_works,
+         each({medium::shm}))
+{
+    stand_in_for_yama();
+    site    s(way);
+    process server(s.server_host), client(s.server_host);
+
+    server.run([](node &n) { n.address(), n.map(MiB, true); });
+    client.run([](node &n) { n.address(); });
+    EXPECT_FALSE(yama->allows_any[server.pid] || yama->allows_any[client.pid]);
+
+    s.connect(client, server);
+    expect_direct_copy(client, server);
+    expect_direct_copy(server, client);
+}
+
+SCENARIO(ptrace, is_not_allowed_where_no_peer_gains_by_it, each({medium::shm}))
+{
+    const setup filtered = {.prepare = refuse_direct_copy};
+    const setup opposed  = {{{"UCX_POSIX_DIRECT_COPY", "n"}}};
+
+    stand_in_for_yama();
+    site s(way);
+
+    for (auto [first, second] : {std::pair{filtered, filtered}, {opposed, {}}, {{}, opposed}}) {
+        process server(s.server_host, first), client(s.server_host, second);
+
+        s.connect(client, server);
+        exchange(client, 0, server, 0, MiB);
+        EXPECT_FALSE(yama->allows_any[server.pid] || yama->allows_any[client.pid]);
+    }
+}
+
+/* Leaves the sender stopped with a piece claimed, and the receiver with all the others. */
+static void stop_sender_in_mid_piece(connected_pair &p)
+{
+    int status;
+
+    p.client.run([](node &n) { n.send(0, 1, 4 * MiB); });
+    p.server.run([](node &n) {
+        n.until([&] { return n.has_message(1); });
+        n.ops.clear();
+        n.recv(1, 4 * MiB);
+    });
+    p.client.start([](node &n) {
+        stops_before_writing = true;
+        n.until([] { return !stops_before_writing; });
+    });
+    ASSERT_SYS(waitpid(p.client.pid, &status, WUNTRACED));
+    EXPECT_TRUE(WIFSTOPPED(status));
+
+    p.server.run([](node &n) {
+        double deadline = now() + node::patience;
+
+        while (((ucp_worker_progress(n.worker) > 0) || (ucp_worker_arm(n.worker) != UCS_OK)) &&
+               (now() < deadline)) {
+        }
+        EXPECT_LT(now(), deadline) << "the receiver cannot sleep";
+        EXPECT_FALSE(n.ops.front().is_done());
+    });
+}
+
+/* Waits for the first operation, for so long that only a lost wake-up takes half of the time. */
+static ucs_status_t sleep_until_received(node &n)
+{
+    double       start  = now();
+    ucs_status_t status = n.wait(n.ops.front());
+
+    EXPECT_LT(now() - start, node::patience / 2);
+    return status;
+}
+
+SCENARIO(stopped_sender, wakes_the_receiver_when_its_piece_lands, each({medium::shm}))
+{
+    connected_pair p(way);
+
+    stop_sender_in_mid_piece(p);
+    p.server.start([](node &n) { EXPECT_EQ(UCS_OK, sleep_until_received(n)); });
+    pause_for(0.05);
+    p.client.resume();
+    p.client.join();
+    p.server.join();
+}
+
+SCENARIO(stopped_sender, holds_up_its_receive_but_no_forced_close,
+         each({medium::shm}, {meeting::listener}))
+{
+    for (bool dies : {false, true}) {
+        connected_pair p(way);
+
+        stop_sender_in_mid_piece(p);
+        p.server.run([](node &n) {
+            n.wait(n.close(0, UCP_EP_CLOSE_FLAG_FORCE));
+            n.idle(0.05);
+            EXPECT_FALSE(n.ops.front().is_done()) << "its buffer may still be written";
+        });
+
+        p.server.start([](node &n) { EXPECT_LT(sleep_until_received(n), UCS_OK); });
+        if (dies) {
+            p.client.kill();
+        } else {
+            p.client.resume();
+            p.client.join();
+        }
+        p.server.join();
+    }
+}
+
+/* Allocated regions. */
+
+static ucp_rkey_h unpack(node &n, const region &from)
+{
+    ucp_rkey_h key = nullptr;
+
+    EXPECT_EQ(UCS_OK, ucp_ep_rkey_unpack(n.eps.at(0).handle, from.key.bytes, &key));
+    return key;
+}
+
+static bool can_map(node &n, const region &from)
+{
+    ucp_rkey_h   key = unpack(n, from);
+    void        *pointer;
+    ucs_status_t status = ucp_rkey_ptr(key, from.address, &pointer);
+
+    ucp_rkey_destroy(key);
+    return status == UCS_OK;
+}
+
+SCENARIO(regions, of_a_stopped_owner_are_mapped_without_its_help, each({medium::shm}))
+{
+    connected_pair p(way);
+    region         target = p.server.run([](node &n) { return n.map(MiB, true); });
+
+    p.server.stop();
+    p.client.run([=](node &n) { EXPECT_TRUE(can_map(n, target)); });
+    p.server.resume();
+}
+
+SCENARIO(regions, of_a_stopped_owner_in_another_container_are_waited_for_only_once,
+         each({medium::shm}, {meeting::address}))
+{
+    connected_pair p(way, {.namespaces = CLONE_NEWUSER | CLONE_NEWPID});
+    region         target = p.server.run([](node &n) { return n.map(MiB, true); });
+
+    p.client.run([=](node &n) { EXPECT_TRUE(n.look_until([&] { return can_map(n, target); })); });
+    p.server.stop();
+    p.client.run([=](node &n) {
+        double start = now();
+
+        for (int i = 0; i < 30; ++i) {
+            EXPECT_FALSE(can_map(n, target));
+        }
+        EXPECT_LT(now() - start, 15);
+    });
+    p.server.resume();
+    p.client.run([=](node &n) { EXPECT_TRUE(n.look_until([&] { return can_map(n, target); })); });
+}
+
+SCENARIO(regions, keep_within_the_limit_on_the_size_of_files,
+         each({medium::shm}, {meeting::address}))
+{
+    connected_pair p(way, {.prepare = [] {
+                         const rlimit limit = {8 * MiB, 8 * MiB};
+
+                         ASSERT_SYS(setrlimit(RLIMIT_FSIZE, &limit));
+                     }});
+
+    for (size_t size : {4 * MiB, 4 * MiB, 16 * MiB, 4 * KiB}) {
+        region target = p.server.run([=](node &n) { return n.map(size, true); });
+
+        p.client.run([=](node &n) { EXPECT_EQ(size < 8 * MiB, can_map(n, target)); });
+    }
+}
+
+SCENARIO(regions, leave_the_program_half_of_its_mappings, each({medium::shm}, {meeting::address}))
+{
+    connected_pair p(way, {.prepare = [] {
+                         ASSERT_SYS(mount("tmpfs", "/proc/sys/vm", "tmpfs", 0, nullptr));
+                         write_file("/proc/sys/vm/max_map_count", "20\n");
+                     }});
+
+    for (int i = 0; i < 12; ++i) {
+        region target = p.server.run([](node &n) { return n.map(4 * KiB, true); });
+
+        p.client.run([=](node &n) { EXPECT_EQ(i < 10, can_map(n, target)); });
     }
 }
 

@@ -33,7 +33,18 @@ void ucs_numa_prefer_local(void *addr, size_t length)
     }
 }
 
+void ucs_numa_forget(void *addr, size_t length)
+{
+    if ((numa_available() >= 0) && (numa_max_node() > 0)) {
+        mbind(addr, length, MPOL_DEFAULT, NULL, 0, 0);
+    }
+}
+
 #else
+
+void ucs_numa_forget(void *addr, size_t length)
+{
+}
 
 void ucs_numa_prefer_local(void *addr, size_t length)
 {

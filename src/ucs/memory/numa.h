@@ -12,6 +12,9 @@ BEGIN_C_DECLS
  * touches them first. Only a hint, so it cannot fail. addr is page-aligned. */
 void ucs_numa_prefer_local(void *addr, size_t length);
 
+/* Undoes that. A memory file would keep a record of the range even after its pages are freed. */
+void ucs_numa_forget(void *addr, size_t length);
+
 END_C_DECLS
 
 #endif

@@ -22,6 +22,7 @@ enum {
 typedef struct uct_segment {
     void  *address;
     size_t length;
+    void  *handle; /* the transport's, in a mapping of a peer's segment */
 } uct_segment_t;
 
 /* All of these may be called from any thread. `config` is the component's interface config. */

@@ -76,11 +76,14 @@ typedef struct {
     } loans;
 
     struct {
-        pid_t            pid;
-        int              can_help;
-        uint32_t         generation;
-        unsigned         free_slots;       /* a bit for each of rx.ring->copies */
-        unsigned         help_slots;       /* a bit for each entry of `helps` in use */
+        pid_t    pid;
+        uint64_t id_address;     /* of the peer's identity, in its memory */
+        int      is_asking;      /* this side's greeting asks the peer to allow ptrace */
+        int      is_unconfirmed; /* the trial is to be made again, once the peer has allowed it */
+        int      can_help;
+        uint32_t generation;
+        unsigned free_slots;               /* a bit for each of rx.ring->copies */
+        unsigned help_slots;               /* a bit for each entry of `helps` in use */
         ucs_list_link_t  running, waiting; /* pulls with and without a slot */
         ucs_list_link_t  list;             /* in the interface while there is any of this work */
         uct_shm_choice_t feeding;          /* whether a lone pull is fed */
@@ -129,8 +132,9 @@ typedef struct {
     int              has_lent;                        /* since the pool was last emptied */
     int              home_fd;
     int              allows_direct;
-    char            *socket_dir;
-    uct_acceptor_t   acceptor;
+    int   shares_copies; /* senders write pieces of direct copies, to and from this process */
+    char *socket_dir;
+    uct_acceptor_t acceptor;
 } uct_shm_iface_t;
 
 static inline uct_shm_link_t *uct_shm_link(uct_link_t *link)
@@ -172,9 +176,26 @@ void         uct_shm_rx_start(uct_shm_link_t *link);
 void         uct_shm_rx_drain(uct_shm_link_t *link);
 void         uct_shm_rx_stop(uct_shm_link_t *link);
 
+/* shm_access.c */
+
+/* Returns an errno value, or 0. */
+int uct_shm_move(pid_t pid, int is_write, uint64_t local, uint64_t remote, size_t length);
+
+/* For the connector, before its greeting: finds out whether to ask the peer to allow ptrace. */
+void uct_shm_access_prepare(uct_shm_link_t *link);
+
+/* With the peer's greeting: allows ptrace if the peer asks, and makes the trial. */
+void uct_shm_access_try(uct_shm_link_t *link, uint64_t id_address, int peer_asks);
+
+/* Before a copy that a frame of the peer's has led to: makes the trial again, if that is due. */
+void uct_shm_access_confirm(uct_shm_link_t *link);
+
+void uct_shm_give_up_direct(uct_shm_link_t *link, const char *obstacle, int error);
+
+int uct_shm_is_under_memcheck(void);
+
 /* shm_direct.c */
 void     uct_shm_direct_init(uct_shm_link_t *link);
-void     uct_shm_direct_probe(uct_shm_link_t *link, pid_t pid, uint64_t id_address);
 void     uct_shm_pull(uct_link_t *link, uct_pull_t *pull);
 void     uct_shm_revoke(uct_link_t *link);
 void     uct_shm_take_help(uct_shm_link_t *link, const uint8_t *data, size_t length);

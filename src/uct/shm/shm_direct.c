@@ -16,7 +16,6 @@
 #include <ucs/sys/math.h>
 
 #include <errno.h>
-#include <sys/uio.h>
 
 enum {
     UCT_SHM_MAX_PIECE  = 512 * 1024, /* bounds the time that one progress call takes */
@@ -49,44 +48,16 @@ static unsigned uct_shm_back(uint64_t claim)
     return claim & 0xffff;
 }
 
-static void uct_shm_give_up_direct(uct_shm_link_t *link, const char *obstacle, int error)
-{
-    link->super.pull_obstacle = obstacle;
-    link->super.pull_error    = error;
-    ucs_diag("long messages to and from %s are copied twice, as %s: %s",
-             uct_peer_name(&link->super.peer).text, obstacle, ucs_sys_strerror(error));
-}
-
-/* Returns an errno value, or 0. */
-static int uct_shm_move(const uct_shm_link_t *link, int is_write, uint64_t local, uint64_t remote,
-                        size_t length)
-{
-    while (length > 0) {
-        struct iovec here  = {(void *)(uintptr_t)local, length};
-        struct iovec there = {(void *)(uintptr_t)remote, length};
-        ssize_t      moved = is_write ? process_vm_writev(link->direct.pid, &here, 1, &there, 1, 0)
-                                      : process_vm_readv(link->direct.pid, &here, 1, &there, 1, 0);
-
-        if (moved <= 0) {
-            return (moved < 0) ? errno : EFAULT;
-        }
-        local += moved;
-        remote += moved;
-        length -= moved;
-    }
-    return 0;
-}
-
 static int uct_shm_move_pieces(const uct_shm_link_t *link, int is_write, const uct_shm_job_t *job,
                                unsigned index, unsigned count)
 {
     uint64_t offset = index * job->piece;
 
-    /* The number of a process that has ended may be someone else's by now. */
-    if (ucs_load_relaxed(&link->has_hung_up)) {
+    /* The number of a process that has ended, or has failed the trial, may be someone else's. */
+    if (ucs_load_relaxed(&link->has_hung_up) || (!is_write && !link->super.can_pull)) {
         return ESRCH;
     }
-    return uct_shm_move(link, is_write, job->local + offset, job->remote + offset,
+    return uct_shm_move(link->direct.pid, is_write, job->local + offset, job->remote + offset,
                         ucs_min(count * job->piece, job->length - offset));
 }
 
@@ -104,28 +75,6 @@ static void uct_shm_direct_enlist(uct_shm_link_t *link)
 {
     if (ucs_list_is_empty(&link->direct.list)) {
         ucs_list_add_tail(&uct_shm_iface_of(link)->copying, &link->direct.list);
-    }
-}
-
-/* Process numbers differ between namespaces and ptrace policy may refuse, so only a try tells. */
-void uct_shm_direct_probe(uct_shm_link_t *link, pid_t pid, uint64_t id_address)
-{
-    uct_id_t id;
-    int      error;
-
-    if (!uct_shm_iface_of(link)->allows_direct || (id_address == 0)) {
-        link->super.pull_obstacle =
-            "UCX_TLS or UCX_POSIX_DIRECT_COPY on one side rules out direct copy";
-        return;
-    }
-
-    link->direct.pid = pid;
-    error            = uct_shm_move(link, 0, (uintptr_t)&id, id_address, sizeof(id));
-    if ((error == 0) && (uct_id_compare(&id, &link->super.peer.id) == 0)) {
-        link->super.can_pull = link->direct.can_help = 1;
-    } else {
-        uct_shm_give_up_direct(link, "a trial of process_vm_readv failed",
-                               (error != 0) ? error : ESRCH);
     }
 }
 
@@ -151,6 +100,7 @@ void uct_shm_take_help(uct_shm_link_t *link, const uint8_t *data, size_t length)
                            .generation = ucs_load_le32(data + 32),
                            .is_fed     = ucs_load_le16(data + 42)};
     uct_link_count(&link->super, UCT_IFACE_STAT_TX_BYTES, job.is_fed ? 0 : job.length);
+    uct_shm_access_confirm(link);
     if (link->direct.can_help && (ucs_load_le32(data + 36) == link->super.lease)) {
         link->direct.helps[slot] = job;
         link->direct.help_slots |= UCS_BIT(slot);
@@ -284,7 +234,8 @@ static void uct_shm_consider_feeding(uct_shm_link_t *link, uct_shm_job_t *job)
     static const uct_shm_round_t round = {
         .first_trial = 8, .verdict = 8 + UCT_SHM_TRIALS, .end = 96};
 
-    if (!ucs_list_is_empty(&link->direct.running) || (job->length < UCT_SHM_MIN_FED) ||
+    if (!ucs_list_is_empty(&link->direct.running) || !uct_shm_iface_of(link)->shares_copies ||
+        (job->length < UCT_SHM_MIN_FED) ||
         (job->length > (uint64_t)UCT_SHM_MAX_PIECES * UCT_SHM_MAX_GATHER)) {
         return;
     }
@@ -314,13 +265,16 @@ static void uct_shm_begin(uct_shm_link_t *link, uct_pull_t *pull)
     pull->status = UCS_OK;
     link->direct.free_slots &= ~UCS_BIT(slot);
     ucs_list_add_tail(&link->direct.running, &pull->list);
-    uct_shm_invite(link, pull, job);
+    if (uct_shm_iface_of(link)->shares_copies) {
+        uct_shm_invite(link, pull, job);
+    }
 }
 
 void uct_shm_pull(uct_link_t *base, uct_pull_t *pull)
 {
     uct_shm_link_t *link = uct_shm_link(base);
 
+    uct_shm_access_confirm(link);
     if ((link->direct.free_slots != 0) && ucs_list_is_empty(&link->direct.waiting)) {
         uct_shm_begin(link, pull);
     } else {
@@ -406,7 +360,6 @@ static int uct_shm_read_pieces(uct_shm_link_t *link, uct_pull_t *pull)
         pull->status = UCS_ERR_IO_ERROR;
         uct_shm_claim_rest(link, pull);
         if ((error != EFAULT) && link->super.can_pull) {
-            link->super.can_pull = 0;
             uct_shm_give_up_direct(link, "process_vm_readv failed", error);
         }
     }

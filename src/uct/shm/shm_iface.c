@@ -13,7 +13,6 @@
 #include <inttypes.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-#include <sys/prctl.h>
 
 static ucs_config_field_t uct_shm_config_table[] = {
     {"SOCKET_DIR", "",
@@ -24,7 +23,7 @@ static ucs_config_field_t uct_shm_config_table[] = {
 
     {"DIRECT_COPY", "y",
      "Whether long messages may be copied straight between two processes' buffers. For that, a\n"
-     "process lets others of its user ptrace it where Yama would forbid it.",
+     "process lets others of its user ptrace it, once Yama has refused one of its peers.",
      ucs_offsetof(uct_shm_config_t, direct_copy), UCS_CONFIG_TYPE_BOOL},
 
     {0}};
@@ -153,10 +152,9 @@ static UCS_CLASS_INIT_FUNC(uct_shm_iface_t, const uct_link_iface_args_t *args)
     }
 
     self->allows_direct = config->direct_copy && !(args->flags & UCT_IFACE_NO_DIRECT);
-    if (self->allows_direct) {
-        /* Fails without Yama, where it is not needed. */
-        prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0);
-    }
+
+    /* Valgrind would not see a peer's writes, and would report the padding in this side's. */
+    self->shares_copies = !uct_shm_is_under_memcheck();
 
     self->socket_dir = strdup(config->socket_dir);
     if (self->socket_dir == NULL) {
@@ -165,7 +163,8 @@ static UCS_CLASS_INIT_FUNC(uct_shm_iface_t, const uct_link_iface_args_t *args)
 
     status = uct_shm_iface_make_home(self);
     if (status != UCS_OK) {
-        ucs_error("posix/memory cannot create its shared memory: %s", ucs_sys_strerror(errno));
+        ucs_error("posix/memory cannot create its shared memory: %s%s", ucs_sys_strerror(errno),
+                  (errno == EFBIG) ? "; raise 'ulimit -f' to 8 MiB or more" : "");
         goto err_free_dir;
     }
 

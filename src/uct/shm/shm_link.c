@@ -15,7 +15,12 @@
 
 /* Offsets in a greeting, whose descriptors are the sender's home and, from the connector, the
  * pair. */
-enum { UCT_SHM_GREETING_ID_ADDRESS = 0, UCT_SHM_GREETING_BELL = 8, UCT_SHM_GREETING_CAN_SLEEP = 9 };
+enum {
+    UCT_SHM_GREETING_ID_ADDRESS = 0,
+    UCT_SHM_GREETING_BELL       = 8,
+    UCT_SHM_GREETING_CAN_SLEEP  = 9,
+    UCT_SHM_GREETING_ASKS       = 10
+};
 
 enum { UCT_SHM_EAGER_LIMIT = 32 * 1024 };
 
@@ -51,9 +56,9 @@ static ucs_status_t uct_shm_link_map(uct_shm_link_t *link, int fd, size_t size, 
                                   ucs_sys_strerror(errno));
 }
 
-static ucs_status_t uct_shm_link_check_user(uct_shm_link_t *link, pid_t *pid_p)
+static ucs_status_t uct_shm_link_check_user(uct_shm_link_t *link)
 {
-    return uct_shm_is_same_user(link->super.fd, pid_p)
+    return uct_shm_is_same_user(link->super.fd, &link->direct.pid)
                ? UCS_OK
                : uct_link_explain(&link->super, UCS_ERR_UNREACHABLE,
                                   "the peer runs as another user");
@@ -61,8 +66,7 @@ static ucs_status_t uct_shm_link_check_user(uct_shm_link_t *link, pid_t *pid_p)
 
 static ucs_status_t uct_shm_link_make_pair(uct_shm_link_t *link)
 {
-    pid_t        pid;
-    ucs_status_t status = uct_shm_link_check_user(link, &pid);
+    ucs_status_t status = uct_shm_link_check_user(link);
 
     if (status != UCS_OK) {
         return status;
@@ -92,7 +96,11 @@ static ucs_status_t uct_shm_link_greet(uct_link_t *base, uct_greeting_t *greetin
     if (base->handshake.is_connector) {
         status                             = uct_shm_link_make_pair(link);
         greeting->fds[greeting->num_fds++] = link->pair_fd;
+        if (status == UCS_OK) {
+            uct_shm_access_prepare(link);
+        }
     }
+    greeting->bytes[UCT_SHM_GREETING_ASKS] = link->direct.is_asking;
     return status;
 }
 
@@ -101,9 +109,8 @@ static ucs_status_t uct_shm_link_meet(uct_link_t *base, uct_greeting_t *greeting
     uct_shm_link_t *link         = uct_shm_link(base);
     int             is_connector = base->handshake.is_connector;
     ucs_status_t    status;
-    pid_t           pid = 0;
 
-    status = uct_shm_link_check_user(link, &pid);
+    status = uct_shm_link_check_user(link);
     if (status != UCS_OK) {
         return status;
     }
@@ -126,7 +133,8 @@ static ucs_status_t uct_shm_link_meet(uct_link_t *base, uct_greeting_t *greeting
     link->rx.ring           = &link->pair->rings[is_connector];
     link->tx.bell           = UCS_BIT(greeting->bytes[UCT_SHM_GREETING_BELL] % UCT_SHM_BELLS);
     link->tx.peer_can_sleep = greeting->bytes[UCT_SHM_GREETING_CAN_SLEEP];
-    uct_shm_direct_probe(link, pid, ucs_load_le64(greeting->bytes + UCT_SHM_GREETING_ID_ADDRESS));
+    uct_shm_access_try(link, ucs_load_le64(greeting->bytes + UCT_SHM_GREETING_ID_ADDRESS),
+                       greeting->bytes[UCT_SHM_GREETING_ASKS]);
     return UCS_OK;
 }
 

@@ -1,10 +1,10 @@
-/* Memory that local peers map for themselves. Each segment is a memfd, which the service thread
- * hands to any process of this user that shows the segment's random token. */
+/* Memory that local peers map for themselves: the owner's side. Segments lie in arenas, which the
+ * service thread hands to any process of this user that shows the random token of one of them. */
+#include "shm_segment.h"
 #include "shm.h"
 
 #include <ucs/datastruct/hash.h>
 #include <ucs/debug/log.h>
-#include <ucs/memory/memfd.h>
 #include <ucs/memory/numa.h>
 #include <ucs/sys/endian.h>
 #include <ucs/sys/fd.h>
@@ -13,21 +13,9 @@
 
 #include <errno.h>
 #include <inttypes.h>
-#include <poll.h>
 #include <pthread.h>
 #include <stdlib.h>
 #include <sys/mman.h>
-
-/* Offsets in a key. */
-enum {
-    UCT_SHM_KEY_HOST     = 0,
-    UCT_SHM_KEY_EXPORTER = 8,
-    UCT_SHM_KEY_TOKEN    = 16,
-    UCT_SHM_KEY_LENGTH   = 24
-};
-
-/* Only a stopped process takes this long, and its memory can still be reached in software. */
-enum { UCT_SHM_ATTACH_TIMEOUT_MS = 5000 };
 
 /* The socket at which a process's segments are asked for. It lasts as long as they do. */
 typedef struct {
@@ -36,6 +24,7 @@ typedef struct {
     char                *socket_dir;
     ucs_async_context_t *async; /* its lock guards the table */
     ucs_hash_t           segments;
+    ucs_list_link_t      arenas; /* under uct_shm_exporter_lock */
     uct_acceptor_t       acceptor;
 } uct_shm_exporter_t;
 
@@ -43,7 +32,7 @@ typedef struct {
     uct_segment_t       super;
     uct_shm_exporter_t *exporter;
     ucs_hash_elem_t     elem; /* keyed by the token */
-    int                 fd;
+    uct_shm_extent_t    extent;
 } uct_shm_segment_t;
 
 typedef struct {
@@ -52,14 +41,10 @@ typedef struct {
     int               fd;
 } uct_shm_visitor_t;
 
-typedef struct {
-    char text[32];
-} uct_shm_exporter_name_t;
-
 static pthread_mutex_t     uct_shm_exporter_lock = PTHREAD_MUTEX_INITIALIZER;
 static uct_shm_exporter_t *uct_shm_exporter;
 
-static uct_shm_exporter_name_t uct_shm_exporter_name(uint64_t id)
+uct_shm_exporter_name_t uct_shm_exporter_name(uint64_t id)
 {
     uct_shm_exporter_name_t name;
 
@@ -97,7 +82,8 @@ static void uct_shm_visitor_serve(ucs_async_watch_t *watch, uint32_t events)
         elem = ucs_hash_find(&exporter->segments, ucs_load_le64(token));
     }
     if (elem != NULL) {
-        ucs_unix_send(visitor->fd, "", 1, &ucs_container_of(elem, uct_shm_segment_t, elem)->fd, 1);
+        ucs_unix_send(visitor->fd, "", 1,
+                      &ucs_container_of(elem, uct_shm_segment_t, elem)->extent.fd, 1);
     }
     uct_shm_visitor_drop(&visitor->stranger);
 }
@@ -133,6 +119,7 @@ static ucs_status_t uct_shm_exporter_create(const char *socket_dir, uct_shm_expo
     exporter->fork_generation = ucs_fork_generation();
     ucs_random_bytes(&exporter->id, sizeof(exporter->id));
     ucs_hash_init(&exporter->segments);
+    ucs_list_head_init(&exporter->arenas);
 
     status = ucs_async_context_create(UCS_ASYNC_MODE_THREAD_MUTEX, &exporter->async);
     if (status != UCS_OK) {
@@ -158,13 +145,37 @@ err_free:
     return status;
 }
 
-static void uct_shm_exporter_destroy(uct_shm_exporter_t *exporter)
+static void uct_shm_exporter_destroy_if_unused(uct_shm_exporter_t *exporter)
 {
+    if (exporter->segments.count > 0) {
+        return;
+    }
+
+    uct_shm_exporter = (exporter == uct_shm_exporter) ? NULL : uct_shm_exporter;
     uct_acceptor_stop(&exporter->acceptor);
     ucs_unix_unlink(exporter->socket_dir, uct_shm_exporter_name(exporter->id).text);
     ucs_async_context_destroy(exporter->async);
     ucs_hash_cleanup(&exporter->segments);
     free(exporter);
+}
+
+static ucs_status_t uct_shm_segment_place(uct_shm_segment_t *segment, uct_shm_exporter_t *exporter)
+{
+    ucs_status_t status =
+        uct_shm_extent_alloc(&exporter->arenas, uct_shm_exporter_name(exporter->id).text,
+                             segment->super.length, &segment->extent);
+
+    if (status != UCS_OK) {
+        uct_shm_exporter_destroy_if_unused(exporter);
+        return status;
+    }
+
+    segment->exporter = exporter;
+    segment->elem.key = segment->extent.entry.token;
+    ucs_async_lock(exporter->async);
+    ucs_hash_insert(&exporter->segments, &segment->elem);
+    ucs_async_unlock(exporter->async);
+    return UCS_OK;
 }
 
 static ucs_status_t uct_shm_segment_export(uct_shm_segment_t *segment, const char *socket_dir)
@@ -177,13 +188,8 @@ static ucs_status_t uct_shm_segment_export(uct_shm_segment_t *segment, const cha
         (strcmp(uct_shm_exporter->socket_dir, socket_dir) != 0)) {
         status = uct_shm_exporter_create(socket_dir, &uct_shm_exporter);
     }
-
     if (status == UCS_OK) {
-        segment->exporter = uct_shm_exporter;
-        ucs_random_bytes(&segment->elem.key, sizeof(segment->elem.key));
-        ucs_async_lock(segment->exporter->async);
-        ucs_hash_insert(&segment->exporter->segments, &segment->elem);
-        ucs_async_unlock(segment->exporter->async);
+        status = uct_shm_segment_place(segment, uct_shm_exporter);
     }
     pthread_mutex_unlock(&uct_shm_exporter_lock);
     return status;
@@ -198,37 +204,37 @@ static void uct_shm_segment_withdraw(uct_shm_segment_t *segment)
     ucs_hash_remove(&exporter->segments, &segment->elem);
     ucs_async_unlock(exporter->async);
 
-    if (exporter->segments.count == 0) {
-        uct_shm_exporter = (exporter == uct_shm_exporter) ? NULL : uct_shm_exporter;
-        uct_shm_exporter_destroy(exporter);
-    }
+    uct_shm_extent_free(&segment->extent);
+    uct_shm_exporter_destroy_if_unused(exporter);
     pthread_mutex_unlock(&uct_shm_exporter_lock);
 }
 
 static ucs_status_t uct_shm_segment_alloc(const void *config, void *fixed, size_t length,
                                           uct_segment_t **segment_p)
 {
-    uct_shm_segment_t *segment = calloc(1, sizeof(*segment));
+    uct_shm_segment_t *segment;
     ucs_status_t       status;
 
-    if (segment == NULL) {
-        return UCS_ERR_NO_MEMORY;
+    if (!uct_shm_mapping_take()) {
+        return UCS_ERR_EXCEEDS_LIMIT;
     }
 
-    status = ucs_memfd_create("weft-region", length, &segment->fd);
+    segment = calloc(1, sizeof(*segment));
+    if (segment == NULL) {
+        status = UCS_ERR_NO_MEMORY;
+        goto err_return_mapping;
+    }
+
+    segment->super.length = length;
+    status = uct_shm_segment_export(segment, ((const uct_shm_config_t *)config)->socket_dir);
     if (status != UCS_OK) {
         goto err_free;
     }
 
-    status = uct_shm_segment_export(segment, ((const uct_shm_config_t *)config)->socket_dir);
-    if (status != UCS_OK) {
-        goto err_close;
-    }
-
     /* Last, because what it replaces cannot be put back. */
-    segment->super.length  = length;
-    segment->super.address = mmap(fixed, length, PROT_READ | PROT_WRITE,
-                                  MAP_SHARED | ((fixed != NULL) ? MAP_FIXED : 0), segment->fd, 0);
+    segment->super.address =
+        mmap(fixed, length, PROT_READ | PROT_WRITE, MAP_SHARED | ((fixed != NULL) ? MAP_FIXED : 0),
+             segment->extent.fd, segment->extent.entry.offset);
     if (segment->super.address == MAP_FAILED) {
         status = ucs_sys_error(errno);
         goto err_withdraw;
@@ -240,10 +246,10 @@ static ucs_status_t uct_shm_segment_alloc(const void *config, void *fixed, size_
 
 err_withdraw:
     uct_shm_segment_withdraw(segment);
-err_close:
-    ucs_fd_close(&segment->fd);
 err_free:
     free(segment);
+err_return_mapping:
+    uct_shm_mapping_return();
     return status;
 }
 
@@ -251,12 +257,17 @@ static void uct_shm_segment_free(uct_segment_t *base)
 {
     uct_shm_segment_t *segment = ucs_derived_of(base, uct_shm_segment_t);
 
-    /* In a forked child, the socket and the descriptor's number are no longer the segment's. */
-    if (segment->exporter->fork_generation == ucs_fork_generation()) {
-        uct_shm_segment_withdraw(segment);
-        ucs_fd_close(&segment->fd);
+    /* In a forked child, the pages, the socket and the arena are still the parent's. */
+    int is_own = (segment->exporter->fork_generation == ucs_fork_generation());
+
+    if (is_own) {
+        ucs_numa_forget(base->address, base->length);
     }
     munmap(base->address, base->length);
+    uct_shm_mapping_return();
+    if (is_own) {
+        uct_shm_segment_withdraw(segment);
+    }
     free(segment);
 }
 
@@ -267,63 +278,12 @@ static void uct_shm_segment_pack(const uct_segment_t *base, uint8_t key[UCT_SEGM
     ucs_store_le64(key + UCT_SHM_KEY_HOST, ucs_sys_host_id());
     ucs_store_le64(key + UCT_SHM_KEY_EXPORTER, segment->exporter->id);
     ucs_store_le64(key + UCT_SHM_KEY_TOKEN, segment->elem.key);
-    ucs_store_le64(key + UCT_SHM_KEY_LENGTH, base->length);
-}
-
-static ucs_status_t uct_shm_segment_fetch(int socket_fd, const uint8_t *key, uct_segment_t *mapping)
-{
-    struct pollfd answer = {.fd = socket_fd, .events = POLLIN};
-    int           fds[UCS_UNIX_MAX_FDS];
-    unsigned      num_fds = 0;
-    ucs_status_t  status  = UCS_ERR_UNREACHABLE;
-    size_t        length;
-    char          byte;
-    pid_t         pid;
-
-    if (!uct_shm_is_same_user(socket_fd, &pid) ||
-        (ucs_unix_send(socket_fd, key + UCT_SHM_KEY_TOKEN, 8, NULL, 0) != UCS_OK)) {
-        return status;
-    }
-
-    while ((poll(&answer, 1, UCT_SHM_ATTACH_TIMEOUT_MS) < 0) && (errno == EINTR)) {
-    }
-
-    if ((ucs_unix_recv(socket_fd, &byte, 1, &length, fds, &num_fds) == UCS_OK) && (num_fds == 1)) {
-        mapping->length = ucs_load_le64(key + UCT_SHM_KEY_LENGTH);
-        status          = ucs_memfd_map(fds[0], mapping->length, &mapping->address);
-    }
-    while (num_fds > 0) {
-        ucs_fd_close(&fds[--num_fds]);
-    }
-    return status;
-}
-
-static ucs_status_t uct_shm_segment_attach(const void    *config,
-                                           const uint8_t  key[UCT_SEGMENT_KEY_SIZE],
-                                           uct_segment_t *mapping)
-{
-    ucs_status_t status;
-    int          fd;
-
-    if ((ucs_load_le64(key + UCT_SHM_KEY_HOST) != ucs_sys_host_id()) ||
-        (ucs_unix_connect(((const uct_shm_config_t *)config)->socket_dir,
-                          uct_shm_exporter_name(ucs_load_le64(key + UCT_SHM_KEY_EXPORTER)).text,
-                          &fd) != UCS_OK)) {
-        return UCS_ERR_UNREACHABLE;
-    }
-
-    status = uct_shm_segment_fetch(fd, key, mapping);
-    ucs_fd_close(&fd);
-    return status;
-}
-
-static void uct_shm_segment_detach(const uct_segment_t *mapping)
-{
-    munmap(mapping->address, mapping->length);
+    ucs_store_le32(key + UCT_SHM_KEY_FD, segment->extent.fd);
+    ucs_store_le32(key + UCT_SHM_KEY_SLOT, segment->extent.slot);
 }
 
 const uct_segment_ops_t uct_shm_segment_ops = {.alloc  = uct_shm_segment_alloc,
                                                .free   = uct_shm_segment_free,
                                                .pack   = uct_shm_segment_pack,
                                                .attach = uct_shm_segment_attach,
-                                               .detach = uct_shm_segment_detach};
+                                               .detach = uct_shm_view_detach};

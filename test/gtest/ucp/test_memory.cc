@@ -5,6 +5,9 @@
 #include <ucs/algorithm/crc.h>
 #include <ucs/sys/endian.h>
 
+#include <deque>
+#include <filesystem>
+#include <fstream>
 #include <sys/mman.h>
 
 namespace
@@ -160,6 +163,100 @@ TEST_P(ucp_memory, a_key_that_is_unpacked_too_late_does_not_reach_a_newer_region
     EXPECT_EQ(UCS_ERR_INVALID_ADDR, flush(ep));
     EXPECT_TRUE(logged("has refused a put"));
     EXPECT_EQ(bytes(4096), newer.content());
+}
+
+static size_t count_descriptors()
+{
+    return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+}
+
+static size_t count_mappings()
+{
+    std::ifstream maps("/proc/self/maps");
+
+    return std::count(std::istreambuf_iterator<char>(maps), {}, '\n');
+}
+
+TEST_P(ucp_memory, allocated_regions_share_descriptors_and_their_keys_share_mappings)
+{
+    std::deque<test_region> regions;
+
+    start();
+    ASSERT_EQ(UCS_OK, flush(ep));
+    size_t descriptors = count_descriptors();
+
+    for (int i = 0; i < 1500; ++i) {
+        regions.emplace_back(b->context, 4096, UCP_MEM_MAP_ALLOCATE);
+    }
+    EXPECT_LT(count_descriptors(), descriptors + 16);
+
+    size_t mappings = count_mappings();
+
+    for (uint64_t i = 0; i < regions.size(); ++i) {
+        EXPECT_EQ(UCS_OK, wait(ucp_put_nbx(ep, &i, 8, regions[i].at(0), regions[i].key_for(ep),
+                                           &no_param)));
+    }
+    EXPECT_EQ(UCS_OK, flush(ep));
+    EXPECT_LT(count_descriptors(), descriptors + 16);
+    EXPECT_LT(count_mappings(), mappings + 100);
+    for (uint64_t i = 0; i < regions.size(); ++i) {
+        ASSERT_EQ(i, regions[i].word<uint64_t>());
+    }
+}
+
+TEST_P(ucp_memory, a_stale_mapping_keeps_no_pages_and_reaches_no_other_region)
+{
+    ucp_mem_attr_t attr = {.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS};
+    ucp_rkey_h     rkey, late;
+    void          *packed, *stale, *unused;
+    size_t         packed_size;
+    unsigned char  is_resident;
+
+    start();
+    if (!shares_memory()) {
+        GTEST_SKIP() << "nothing is mapped";
+    }
+
+    test_region earlier(b->context, 4096, UCP_MEM_MAP_ALLOCATE);
+
+    earlier.word<uint64_t>() = 1;
+    ASSERT_EQ(UCS_OK, map(nullptr, 4096, UCP_MEM_MAP_ALLOCATE));
+    ASSERT_EQ(UCS_OK, ucp_mem_query(memh, &attr));
+    ASSERT_EQ(UCS_OK, ucp_rkey_pack(b->context, memh, &packed, &packed_size));
+    ASSERT_EQ(UCS_OK, ucp_ep_rkey_unpack(ep, packed, &rkey));
+    ASSERT_EQ(UCS_OK, ucp_rkey_ptr(rkey, uintptr_t(attr.address), &stale));
+    memset(stale, 2, 4096);
+    ASSERT_EQ(UCS_OK, ucp_mem_unmap(b->context, memh));
+    ASSERT_EQ(0, mincore(stale, 4096, &is_resident));
+    EXPECT_EQ(0, is_resident & 1);
+
+    test_region later(b->context, 4096, UCP_MEM_MAP_ALLOCATE);
+
+    memset(stale, 3, 4096);
+    EXPECT_EQ(1u, earlier.word<uint64_t>());
+    EXPECT_EQ(0u, later.word<uint64_t>());
+
+    ASSERT_EQ(UCS_OK, ucp_ep_rkey_unpack(ep, packed, &late));
+    EXPECT_EQ(UCS_ERR_UNREACHABLE, ucp_rkey_ptr(late, uintptr_t(attr.address), &unused));
+    ucp_rkey_destroy(late);
+    ucp_rkey_destroy(rkey);
+    ucp_rkey_buffer_release(packed);
+}
+
+TEST_P(ucp_memory, a_read_only_region_stays_so_beside_a_writable_one)
+{
+    start();
+    test_region writable(b->context, 4096, UCP_MEM_MAP_ALLOCATE);
+    test_region read_only(b->context, 4096, UCP_MEM_MAP_ALLOCATE,
+                          UCP_MEM_MAP_PROT_LOCAL_READ | UCP_MEM_MAP_PROT_REMOTE_READ);
+
+    EXPECT_EQ(UCS_ERR_OUT_OF_RANGE,
+              wait(ucp_put_nbx(ep, "x", 1, writable.at(4096), writable.key_for(ep), &no_param)));
+    EXPECT_TRUE(logged("outside"));
+    EXPECT_EQ(UCS_ERR_REJECTED,
+              wait(ucp_put_nbx(ep, "x", 1, read_only.at(0), read_only.key_for(ep), &no_param)));
+    EXPECT_TRUE(logged("is not allowed"));
+    EXPECT_EQ(0u, read_only.word<uint64_t>());
 }
 
 TEST_P(ucp_memory, keys_compare_equal_only_for_one_region)

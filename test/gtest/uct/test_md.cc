@@ -4,7 +4,9 @@
 #include <ucs/datastruct/callbackq_compat.h>
 #include <ucs/sys/sys.h>
 
+#include <filesystem>
 #include <sys/mman.h>
+#include <sys/wait.h>
 
 namespace
 {
@@ -145,6 +147,36 @@ TEST_P(uct_md_api, a_domain_that_allocates_shares_the_memory_through_its_key)
     key[0] ^= 0xff;
     EXPECT_EQ(UCS_ERR_INVALID_PARAM, uct_rkey_unpack(GetParam(), key.data(), &rkey));
     EXPECT_TRUE(logged("remote key is damaged"));
+}
+
+TEST_P(uct_md_api, allocations_share_descriptors_and_a_forked_child_frees_only_its_mappings)
+{
+    auto count_descriptors = [] {
+        return std::distance(std::filesystem::directory_iterator("/proc/self/fd"), {});
+    };
+    std::vector<uct_allocated_memory_t> allocations;
+    auto                                before = count_descriptors();
+    int                                 status;
+
+    for (int i = 0; i < 100; ++i) {
+        ASSERT_EQ(UCS_OK, alloc(100, {UCT_ALLOC_METHOD_MD, UCT_ALLOC_METHOD_MMAP}));
+        *static_cast<char *>(mem.address) = 1;
+        allocations.push_back(mem);
+    }
+    EXPECT_LT(count_descriptors(), before + 8);
+
+    pid_t child = fork();
+    if (child == 0) {
+        _exit(uct_mem_free(&mem));
+    }
+    ASSERT_EQ(child, waitpid(child, &status, 0));
+    EXPECT_EQ(0, status);
+
+    for (const uct_allocated_memory_t &each : allocations) {
+        EXPECT_EQ(1, *static_cast<char *>(each.address));
+        EXPECT_EQ(UCS_OK, uct_mem_free(&each));
+    }
+    EXPECT_LE(count_descriptors(), before);
 }
 
 TEST_P(uct_md_api, each_method_gives_usable_memory_or_yields_to_the_next)
