@@ -31,6 +31,8 @@ libweft_uct_la_SOURCES = \
     src/uct/base/component.h \
     src/uct/base/config.c \
     src/uct/base/config.h \
+    src/uct/base/drain.c \
+    src/uct/base/drain.h \
     src/uct/base/ep.c \
     src/uct/base/ep.h \
     src/uct/base/ep_send.c \
