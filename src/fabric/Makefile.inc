@@ -19,6 +19,8 @@ libweft_fi_la_SOURCES  = \
     src/fabric/api_datagram.c \
     src/fabric/api_message.c \
     src/fabric/api_rma.c \
+    src/fabric/auth.c \
+    src/fabric/auth.h \
     src/fabric/av.c \
     src/fabric/av.h \
     src/fabric/av_insert.c \

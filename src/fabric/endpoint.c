@@ -1,6 +1,7 @@
 /* The base class of endpoints: binding, enabling, flags, aliases and closing. */
 #include "call.h"
 
+#include "auth.h"
 #include "info.h"
 #include "provider.h"
 
@@ -453,6 +454,7 @@ int fab_ep_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep
     if ((info->ep_attr != NULL) && (info->ep_attr->type == FI_EP_MSG)) {
         return fab_connected_open(domain, info, ep_p, context);
     }
-    return fab_info_is_raw(info) ? fab_datagram_open(domain, info, ep_p, context)
-                                 : fab_connectionless_open(domain, info, ep_p, context);
+    return fab_info_is_raw(info)
+               ? (fab_auth_check_raw(domain) ?: fab_datagram_open(domain, info, ep_p, context))
+               : fab_connectionless_open(domain, info, ep_p, context);
 }

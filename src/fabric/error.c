@@ -1,6 +1,7 @@
 /* The engine's statuses as libfabric's errors. */
 #include "fabric.h"
 
+#include <ucp/wireup/secret.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/string.h>
 
@@ -21,6 +22,7 @@ int fab_error(ucs_status_t status)
     case UCS_ERR_INVALID_ADDR:
         return FI_ENOKEY;
     case UCS_ERR_OUT_OF_RANGE:
+    case UCP_ERR_DENIED:
         return FI_EACCES;
     case UCS_ERR_MESSAGE_TRUNCATED:
         return FI_ETRUNC;
@@ -49,8 +51,10 @@ int fab_error(ucs_status_t status)
 
 const char *fab_error_text(int prov_errno, char *buffer, size_t max)
 {
-    const char *text =
-        (prov_errno > 0) ? fi_strerror(prov_errno) : ucs_status_string((ucs_status_t)prov_errno);
+    const char *text = (prov_errno > 0) ? fi_strerror(prov_errno)
+                       : (prov_errno == UCP_ERR_DENIED)
+                           ? "The peer has another auth_key, or is not the endpoint that was named"
+                           : ucs_status_string((ucs_status_t)prov_errno);
 
     if ((buffer == NULL) || (max == 0)) {
         return text;

@@ -67,7 +67,7 @@ typedef struct fab_domain {
     int                mr_mode;
     int                reports_mrs;  /* to the event queue */
     int                has_sleepers; /* a wait object or a progress thread */
-    struct fab_engine *connections;  /* the worker that connected endpoints share, or NULL */
+    struct fab_engine *connections;  /* the list of workers that connected endpoints share */
     ucs_list_link_t    work;         /* deferred, and not yet begun */
     ucp_context_t      context;
 } fab_domain_t;

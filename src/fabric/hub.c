@@ -62,9 +62,14 @@ void fab_hub_kick(fab_hub_t *hub)
     }
 }
 
+static int fab_driver_has_own_fd(const fab_hub_t *hub, const fab_driver_t *driver)
+{
+    return (driver->fd >= 0) && (driver->fd != hub->fd);
+}
+
 int fab_hub_add(fab_hub_t *hub, fab_driver_t *driver)
 {
-    int result = (driver->fd >= 0) ? fab_events_add(hub->fd, driver->fd) : 0;
+    int result = fab_driver_has_own_fd(hub, driver) ? fab_events_add(hub->fd, driver->fd) : 0;
 
     if (result == 0) {
         ucs_list_add_tail(&hub->drivers, &driver->list);
@@ -75,7 +80,7 @@ int fab_hub_add(fab_hub_t *hub, fab_driver_t *driver)
 
 void fab_hub_remove(fab_hub_t *hub, fab_driver_t *driver)
 {
-    if (driver->fd >= 0) {
+    if (fab_driver_has_own_fd(hub, driver)) {
         epoll_ctl(hub->fd, EPOLL_CTL_DEL, driver->fd, NULL);
     }
     ucs_list_del(&driver->list);

@@ -1,5 +1,6 @@
 /* Memory regions. Local use needs no registration, so only those with remote rights reach the
  * engine, and only their keys have to differ. */
+#include "auth.h"
 #include "completion.h"
 
 #include <ucs/sys/sys.h>
@@ -123,7 +124,8 @@ static int fab_mr_register_attr(struct fid *fid, const struct fi_mr_attr *attr, 
     int       result;
 
     if ((attr == NULL) || (attr->iov_count > FAB_IOV_LIMIT) || (attr->offset != 0) ||
-        ((attr->iov_count > 0) && (attr->mr_iov == NULL))) {
+        ((attr->iov_count > 0) && (attr->mr_iov == NULL)) ||
+        (fab_auth_check_region(domain, attr) != 0)) {
         return -FI_EINVAL;
     }
 

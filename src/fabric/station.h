@@ -2,7 +2,8 @@
  *
  * A station is what peers address: an endpoint, or a scalable one with all of its contexts. It is
  * the mailbox of their sessions. A connectionless station has a worker to itself, which gives it an
- * identity; the connected ones of a domain share one. Everything here is called inside the hub. */
+ * identity; the connected ones of a domain share one for each authorization key. Everything here is
+ * called inside the hub. */
 #ifndef FAB_STATION_H
 #define FAB_STATION_H
 
@@ -11,8 +12,10 @@
 #include <ucp/core/ep.h>
 
 typedef struct fab_engine {
-    fab_driver_t driver;
-    ucp_worker_t worker;
+    fab_driver_t       driver;
+    ucp_worker_t       worker;
+    ucp_context_t     *own_context; /* one with no regions, in place of the domain's; or NULL */
+    struct fab_engine *next;        /* among the domain's connections */
 } fab_engine_t;
 
 /* Receive context n has the mailbox's queues 2n and 2n + 1. */
@@ -40,6 +43,7 @@ static UCS_F_ALWAYS_INLINE fab_queue_t fab_queue_of(uint64_t kind)
 /* The caller adds the driver to a hub, and removes it again. */
 int  fab_engine_open(ucp_context_t *context, const ucp_worker_options_t *options,
                      fab_engine_t **engine_p);
+int  fab_engine_open_for(const fab_ep_t *ep, ucp_worker_options_t options, fab_engine_t **engine_p);
 void fab_engine_close(fab_engine_t *engine);
 
 /* Makes progress until `count_left` gives 0, for as long as that keeps falling. Returns the last.

@@ -3,6 +3,7 @@
  * They are compiled as one unit, as gtest's headers take longer to compile than most of them. */
 #include "fixture.cc"
 
+#include "test_access.cc"
 #include "test_atomic.cc"
 #include "test_av.cc"
 #include "test_completion.cc"
