@@ -69,11 +69,11 @@ AC_ARG_WITH([libfabric],
     [], [with_libfabric=check])
 have_fabric=no
 AS_IF([test "$with_libfabric" != no],
-    [PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17], [have_fabric=yes], [:])])
+    [PKG_CHECK_MODULES([FABRIC], [libfabric >= 1.17 nettle >= 3.6], [have_fabric=yes], [:])])
 AS_CASE([$have_fabric,$with_libfabric],
     [yes,*],          [AC_DEFINE([HAVE_FABRIC], [1], [libfabric is available])],
     [no,no|no,check], [],
-    [AC_MSG_ERROR([install libfabric-dev 1.17 or later, or use --without-libfabric])])
+    [AC_MSG_ERROR([install libfabric-dev 1.17 or later and nettle-dev, or use --without-libfabric])])
 AM_CONDITIONAL([HAVE_FABRIC], [test $have_fabric = yes])
 
 PKG_CHECK_MODULES([GTEST], [gtest], [have_gtest=yes], [have_gtest=no])

@@ -6,7 +6,7 @@ WEFT_ROOT=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 
 # shellcheck disable=SC2034  # read by the scripts that source this file
 BUILD_PACKAGES=(autoconf automake g++ gcc libc6-dev libfabric-dev libibverbs-dev libinih-dev
-                libjansson-dev libnuma-dev librdmacm-dev libtool make pkgconf)
+                libjansson-dev libnuma-dev librdmacm-dev libtool make nettle-dev pkgconf)
 # shellcheck disable=SC2034
 LINT_PACKAGES=(clang-format clang-tidy flake8 mypy python3 shellcheck)
 

@@ -135,7 +135,8 @@ static void run_choose_provider(const char *libdir, int is_needed)
     }
 #else
     if (is_needed) {
-        tool_fail("this Weft has no libfabric provider; install libfabric-dev and build it again");
+        tool_fail("this Weft has no libfabric provider; install libfabric-dev and nettle-dev, and "
+                  "build it again");
     }
 #endif
 }
