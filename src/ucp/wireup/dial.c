@@ -36,8 +36,9 @@ typedef struct {
     uct_path_t            path;
     ucp_candidate_state_t state;
     int                   is_socket;
-    uct_link_t           *link;  /* while trying */
-    uct_link_t           *spare; /* likewise, or NULL */
+    int                   was_barred; /* it failed for want of a descriptor here */
+    uct_link_t           *link;       /* while trying */
+    uct_link_t           *spare;      /* likewise, or NULL */
     char                  reason[UCT_LINK_REASON_MAX];
 } ucp_candidate_t;
 
@@ -70,6 +71,19 @@ static void ucp_candidate_fail(ucp_candidate_t *candidate, const char *reason)
     ucs_strncpy_safe(candidate->reason, reason, sizeof(candidate->reason));
 }
 
+/* A stopped peer's kernel would have answered on a better path that has been tried. */
+static int ucp_dial_has_doubts(const ucp_dial_t *dial)
+{
+    for (const ucp_candidate_t *candidate = dial->candidates;
+         candidate < dial->candidates + dial->count; ++candidate) {
+        if ((candidate->state != UCP_CANDIDATE_UNTRIED) && !candidate->was_barred &&
+            !candidate->path.is_certain && !candidate->path.is_fallback) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
 static void ucp_dial_try(ucp_session_t *session, ucp_candidate_t *candidate)
 {
     ucp_dial_socket_t *socket = &session->dial->socket;
@@ -79,6 +93,7 @@ static void ucp_dial_try(ucp_session_t *session, ucp_candidate_t *candidate)
                                          &session->peer, &session->ticket, session);
         socket->fd      = -1;
     } else {
+        candidate->path.is_doubted = (socket->fd >= 0) || ucp_dial_has_doubts(session->dial);
         candidate->link =
             uct_link_connect(&candidate->path, &session->peer, &session->ticket, session);
     }
@@ -374,6 +389,7 @@ void ucp_dial_on_failed(ucp_session_t *session, uct_link_t *link, ucs_status_t s
     }
 
     ucp_candidate_fail(candidate, reason);
+    candidate->was_barred = (status == UCS_ERR_EXCEEDS_LIMIT);
     if (status != UCS_ERR_BUSY) {
         ucp_worker_count(session->worker, UCP_WORKER_STAT_FAILED_PATHS);
     }

@@ -94,6 +94,11 @@ ucs_status_t ucp_manager_get(ucp_worker_t *worker, const ucp_transport_t *manage
     if (*slot == NULL) {
         status = uct_cm_open(ucs_const_cast(uct_component_h, manager->component),
                              &worker->uct->super, manager->cm_config, slot);
+        if (status == UCS_OK) {
+            const ucp_transport_t *managers[UCP_MAX_TRANSPORTS];
+
+            (*slot)->has_alternative = (ucp_manager_list(worker, managers) > 1);
+        }
     }
     *cm_p = *slot;
     return status;

@@ -113,6 +113,9 @@ struct uct_cm {
     ucs_stats_node_t      *stats;
     ucs_list_link_t        listeners;
     ucs_list_link_t        eps; /* those that the user owns */
+
+    /* Set by its user, who has other managers to try, which a silent server must not hold up. */
+    int has_alternative;
 };
 
 struct uct_cm_listener {

@@ -33,6 +33,11 @@ struct uct_path {
     unsigned          rank;       /* lower is better */
     int               is_certain; /* if it connects, no one but the peer can be there */
     int is_fallback; /* only for want of a better: it does not race one that has connected */
+
+    /* Set by whoever dials. Silence on this path is more likely a fault than a stopped peer, or
+     * keeps another path waiting, so a transport that cannot tell them apart gives up soon. */
+    int is_doubted;
+
     struct sockaddr_storage address;
     char                    name[UCT_PATH_NAME_MAX];
 };
