@@ -79,21 +79,9 @@ libweft_uct_la_SOURCES = \
     src/uct/shm/shm_segment.c \
     src/uct/shm/shm_segment.h \
     src/uct/shm/shm_tx.c \
-    src/uct/shm/shm_view.c \
-    src/uct/tcp/tcp.h \
-    src/uct/tcp/tcp_cm.c \
-    src/uct/tcp/tcp_cm.h \
-    src/uct/tcp/tcp_cm_ep.c \
-    src/uct/tcp/tcp_duty.c \
-    src/uct/tcp/tcp_iface.c \
-    src/uct/tcp/tcp_link.c \
-    src/uct/tcp/tcp_progress.c \
-    src/uct/tcp/tcp_rx.c \
-    src/uct/tcp/tcp_socket.c \
-    src/uct/tcp/tcp_socket.h \
-    src/uct/tcp/tcp_tx.c \
-    src/uct/tcp/tcp_write.c
+    src/uct/shm/shm_view.c
 
+include src/uct/tcp/Makefile.inc
 include src/uct/udp/Makefile.inc
 include src/uct/addon/Makefile.inc
 include src/uct/verbs/Makefile.inc
