@@ -42,6 +42,7 @@ libweft_fi_la_SOURCES  = \
     src/fabric/datagram_send.c \
     src/fabric/describe.c \
     src/fabric/domain.c \
+    src/fabric/drain.c \
     src/fabric/endpoint.c \
     src/fabric/endpoint.h \
     src/fabric/engine.c \
@@ -49,11 +50,14 @@ libweft_fi_la_SOURCES  = \
     src/fabric/error.c \
     src/fabric/fabric.c \
     src/fabric/fabric.h \
+    src/fabric/flow.c \
+    src/fabric/flow.h \
     src/fabric/hub.c \
     src/fabric/hub.h \
     src/fabric/hub_thread.c \
     src/fabric/info.c \
     src/fabric/info.h \
+    src/fabric/loss.c \
     src/fabric/offer.c \
     src/fabric/offer.h \
     src/fabric/options.c \

@@ -9,6 +9,7 @@ static void fab_access_done(ucp_op_t *op, ucs_status_t status)
 {
     fab_request_t *part  = ucs_container_of(op, fab_request_t, op);
     fab_request_t *whole = part->whole ?: part;
+    fab_flow_t    *flow  = part->flow;
 
     if ((status != UCS_OK) && (whole->error == 0)) {
         fab_request_fail(whole, (status == UCS_ERR_REJECTED) ? FI_EACCES : fab_error(status),
@@ -20,8 +21,9 @@ static void fab_access_done(ucp_op_t *op, ucs_status_t status)
         fab_request_free(part);
     }
     if (--whole->parts == 0) {
-        fab_request_finish(whole, whole->ep->tx.cq);
+        fab_flow_finish(flow, whole);
     }
+    fab_flow_advance(flow);
 }
 
 /* An atomic's buffer is its result, so what it sends is always copied. */
@@ -64,8 +66,8 @@ static int fab_access_make_parts(fab_request_t *whole, const fab_call_t *call,
     return 0;
 }
 
-static void fab_access_start_part(ucp_ep_t *route, const fab_call_t *call, fab_request_t *part,
-                                  const struct fi_rma_iov *target, size_t offset)
+static void fab_access_aim(const fab_call_t *call, fab_request_t *part,
+                           const struct fi_rma_iov *target, size_t offset)
 {
     ucp_op_t *op = &part->op;
 
@@ -74,17 +76,23 @@ static void fab_access_start_part(ucp_ep_t *route, const fab_call_t *call, fab_r
     op->access.address = target->addr;
     ucp_buffer_slice(&op->buffer, offset, (call->kind == (FI_ATOMIC | FI_WRITE)) ? 0 : target->len);
 
-    if (call->kind == (FI_RMA | FI_WRITE)) {
-        ucp_access_write(route, op, &part->label);
-    } else if (call->kind == (FI_RMA | FI_READ)) {
-        ucp_access_read(route, op, &part->label);
-    } else {
+    if (call->kind & FI_ATOMIC) {
         op->access.operands    = (const uint8_t *)op->access.operands + offset;
         op->access.comparands  = (const uint8_t *)op->access.comparands + offset;
         op->access.length      = target->len;
         op->access.vector_op   = call->op;
         op->access.vector_type = call->datatype;
-        ucp_access_vector(route, op, &part->label);
+    }
+}
+
+void fab_access_launch(ucp_ep_t *route, fab_request_t *part)
+{
+    if (part->entry.flags & FI_ATOMIC) {
+        ucp_access_vector(route, &part->op, &part->label);
+    } else if (part->entry.flags & FI_WRITE) {
+        ucp_access_write(route, &part->op, &part->label);
+    } else {
+        ucp_access_read(route, &part->op, &part->label);
     }
 }
 
@@ -93,16 +101,12 @@ int fab_access_start(fab_ep_t *ep, const fab_call_t *call)
     fab_request_t *parts[FAB_IOV_LIMIT], *whole;
     size_t         offset = 0;
     ucp_label_t    label;
-    ucp_ep_t      *route;
-    int            result = fab_send_prepare(ep, call, &route, &label);
+    fab_flow_t    *flow;
+    int            is_silent;
+    int            result = fab_send_prepare(ep, call, &whole);
 
     if (result != 0) {
         return result;
-    }
-
-    whole = fab_call_request(ep, call);
-    if (whole == NULL) {
-        return -FI_ENOMEM;
     }
 
     result = (call->kind & FI_ATOMIC) ? fab_access_take_operands(whole, call)
@@ -113,15 +117,19 @@ int fab_access_start(fab_ep_t *ep, const fab_call_t *call)
         return result;
     }
 
+    flow      = whole->flow;
+    is_silent = !!(whole->flags & FAB_SILENT);
+    label     = whole->label;
     label.flags |= (call->flags & FI_COMMIT_COMPLETE) ? UCP_LABEL_DURABLE : 0;
+    fab_send_charge(whole, call);
     for (size_t i = 0; i < call->num_targets; offset += call->targets[i++].len) {
         parts[i]->label = label;
         parts[i]->label.flags |= (i + 1 < call->num_targets) ? UCP_LABEL_MORE : 0;
-        fab_side_add(&ep->tx, parts[i]);
-        fab_access_start_part(route, call, parts[i], &call->targets[i], offset);
+        fab_access_aim(call, parts[i], &call->targets[i], offset);
+        fab_flow_submit(flow, parts[i], (i == 0) && (call->flags & FI_FENCE));
     }
-    if ((call->flags & FAB_SILENT) && (route->session->tx.clear == NULL)) {
-        fab_hub_see_injects_off(&ep->domain->hub);
+    if (is_silent) {
+        fab_drain_watch(ep);
     }
     return 0;
 }

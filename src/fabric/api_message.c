@@ -90,7 +90,7 @@ static UCS_F_ALWAYS_INLINE int fab_send_short(fab_ep_t *ep, ucp_ep_t *route, fab
         request->ep      = ep;
         request->counter = ep->counters[FAB_COUNT_SEND];
         request->heap    = NULL;
-        request->op.hook = fab_send_done;
+        request->op.hook = fab_send_on_departure;
         fab_side_add(&ep->tx, request);
         ucp_send_hold(&request->op, route);
     } else {

@@ -66,7 +66,7 @@ void fab_call_cancel(fab_ep_t *ep, void *context)
     ucs_list_for_each (request, &ep->tx.requests, list) {
         if ((request->entry.op_context == context) && (request->entry.flags & FI_SEND) &&
             !(request->flags & FAB_SILENT)) {
-            ucp_op_cancel(NULL, &request->op);
+            fab_flow_cancel(request);
             return;
         }
     }
@@ -90,8 +90,8 @@ fab_request_t *fab_call_request(fab_ep_t *ep, const fab_call_t *call)
     request->whole   = NULL;
     request->parts   = 0;
     request->is_over = 0;
+    request->charge  = 0;
     request->counter = NULL;
-    ep->domain->hub.num_injects += !!(call->flags & FAB_SILENT);
     if (call->flags & FAB_DEFERRED) {
         fab_counter_assign(&request->counter, call->counter);
     } else {
@@ -102,6 +102,13 @@ fab_request_t *fab_call_request(fab_ep_t *ep, const fab_call_t *call)
     if (!(call->flags & (FAB_DEFERRED | FAB_SILENT)) && !(call->kind & FI_RECV)) {
         request->flags |= ep->tx.reporting;
     }
+
+    /* With no entry to wait for, the program takes it for sent, as it does one from fi_inject(). */
+    if (!(call->kind & FI_RECV) &&
+        ((request->flags & (FI_INJECT | FI_COMPLETION | FI_MATCH_COMPLETE)) == FI_INJECT)) {
+        request->flags |= FAB_SILENT;
+    }
+    ep->domain->hub.num_injects += !!(request->flags & FAB_SILENT);
     return request;
 }
 

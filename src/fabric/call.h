@@ -4,14 +4,14 @@
 #ifndef FAB_CALL_H
 #define FAB_CALL_H
 
-#include "station.h"
+#include "flow.h"
 
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
 /* In a call's flags, where libfabric leaves room for a provider's. */
-#define FAB_SILENT    (UINT64_C(1) << 60) /* of the fi_inject family: success has no entry */
+#define FAB_SILENT    (UINT64_C(1) << 60) /* an inject whose success has no entry */
 #define FAB_DEFERRED  (UINT64_C(1) << 61) /* it counts on its own counter, not the endpoint's */
 #define FAB_DUE       (UINT64_C(1) << 62) /* it has been accepted, so no queue is too full for it */
 #define FAB_OWN_FLAGS (FAB_SILENT | FAB_DEFERRED | FAB_DUE)
@@ -104,18 +104,30 @@ static UCS_F_ALWAYS_INLINE int fab_send_must_follow_reads(const fab_ep_t *ep, co
            (ep->tx_order & (FI_ORDER_WAR | FI_ORDER_SAR | FI_ORDER_RMA_WAR | FI_ORDER_ATOMIC_WAR));
 }
 
-/* Finds the way for a call, and has it wait for what it must follow. */
-int fab_send_prepare(fab_ep_t *ep, const fab_call_t *call, ucp_ep_t **route_p, ucp_label_t *label);
+/* Has what is started next on the route wait for such reads, unless it is a read itself. That wait
+ * needs only the peer's progress, so it may hold up the whole session. */
+ucs_status_t fab_send_follow_reads(const fab_ep_t *ep, uint64_t kind, ucp_ep_t *route);
+
+/* Finds the flow of an outgoing call and, if that has room, makes its request with the label that
+ * all kinds share. */
+int fab_send_prepare(fab_ep_t *ep, const fab_call_t *call, fab_request_t **request_p);
+
+/* For a request from there that is sure to be submitted. */
+void fab_send_charge(fab_request_t *request, const fab_call_t *call);
 
 int  fab_send_start(fab_ep_t *ep, const fab_call_t *call);
-void fab_send_done(ucp_op_t *op, ucs_status_t status);
+void fab_send_launch(ucp_ep_t *route, fab_request_t *request);
+
+/* The hook of a short send that the link has taken and holds. No flow counts such a send. */
+void fab_send_on_departure(ucp_op_t *op, ucs_status_t status);
 
 /* Sends what was injected, and cancels the rest. Other threads may enter the hub meanwhile. */
 void fab_send_stop(fab_ep_t *ep);
 
 /* access.c */
 
-int fab_access_start(fab_ep_t *ep, const fab_call_t *call);
+int  fab_access_start(fab_ep_t *ep, const fab_call_t *call);
+void fab_access_launch(ucp_ep_t *route, fab_request_t *part);
 
 /* recv.c */
 

@@ -21,14 +21,16 @@ typedef struct {
     fab_waiter_t    waiter;
     int             is_signalled; /* atomic */
     fab_users_t     users;
-    char            lent[128]; /* room for the last error's data */
+    uint64_t        num_losses, num_losses_read; /* entries that are marked as such */
+    char            lent[128];                   /* room for the last error's data */
 } fab_cq_t;
 
 typedef struct fab_counter {
     struct fid_cntr fid;
     fab_domain_t   *domain;
     uint64_t        value, errors;
-    int             has_news; /* it has changed since it was last read */
+    uint64_t        num_error_reads; /* calls that have shown the program its errors */
+    int             has_news;        /* it has changed since it was last read */
     fab_waiter_t    waiter;
     fab_users_t     users;
     ucs_list_link_t triggers; /* by threshold */
@@ -58,13 +60,18 @@ typedef struct fab_request {
     struct fab_request *whole; /* of which this is a part; or NULL */
     unsigned            parts; /* of a whole: those that are not complete */
     int                 is_over;
-    size_t              overflow; /* with FI_ETRUNC, the bytes that were dropped */
-    void               *heap;     /* a copy of the caller's data, if it did not fit here */
+    size_t              overflow;  /* with FI_ETRUNC, the bytes that were dropped */
+    void               *heap;      /* a copy of the caller's data, if it did not fit here */
+    struct fab_flow    *flow;      /* of an outgoing one that did not take the short way */
+    unsigned            charge;    /* against that flow's bound on copies */
+    uint8_t             is_fenced; /* while it is in that flow's backlog */
+    uint8_t             is_loss;   /* its failure holds back what follows, until it is read */
+    uint8_t             has_peer;  /* its failure names one */
     ucp_label_t         label;
     ucp_dt_iov_t        iov[FAB_IOV_LIMIT];
     union {
         uint8_t    copy[UCP_NAME_SIZE];
-        ucp_name_t sender; /* with FI_EADDRNOTAVAIL; reported in the domain's format */
+        ucp_name_t peer; /* an error's data, reported in the domain's format */
     };
 } fab_request_t;
 
@@ -92,6 +99,8 @@ static inline void fab_request_fail(fab_request_t *request, int error, ucs_statu
     request->error    = error;
     request->status   = status;
     request->overflow = 0;
+    request->is_loss  = 0;
+    request->has_peer = 0;
 }
 
 static UCS_F_ALWAYS_INLINE void fab_side_add(fab_side_t *side, fab_request_t *request)
@@ -139,6 +148,9 @@ void fab_counter_put(fab_counter_t *counter, uint64_t *field, uint64_t value);
 
 /* Stores a counter, or NULL, in a place that keeps it open. */
 void fab_counter_assign(fab_counter_t **slot, fab_counter_t *counter);
+
+/* The program has read of a loss, which due triggers may have been waiting for (trigger.c). */
+void fab_trigger_retry_blocked(fab_domain_t *domain);
 
 /* Counts an access on the counter of its region, if that has one. */
 void fab_mr_count(const ucp_access_t *access);

@@ -35,14 +35,23 @@ void fab_counter_assign(fab_counter_t **slot, fab_counter_t *counter)
     *slot = counter;
 }
 
-static uint64_t fab_counter_get(fab_counter_t *counter, const uint64_t *field)
+static void fab_counter_show_errors(fab_counter_t *counter)
+{
+    ++counter->num_error_reads;
+    fab_trigger_retry_blocked(counter->domain);
+}
+
+static UCS_F_ALWAYS_INLINE uint64_t fab_counter_get(fab_counter_t *counter, int is_error)
 {
     uint64_t value;
 
     fab_hub_enter(&counter->domain->hub);
     fab_hub_progress(&counter->domain->hub);
-    value             = *field;
+    value             = is_error ? counter->errors : counter->value;
     counter->has_news = 0;
+    if (is_error) {
+        fab_counter_show_errors(counter);
+    }
     fab_hub_leave(&counter->domain->hub);
     return value;
 }
@@ -60,12 +69,12 @@ static int fab_counter_change(struct fid_cntr *fid, int is_error, int is_relativ
 
 static uint64_t fab_counter_read(struct fid_cntr *fid)
 {
-    return fab_counter_get((fab_counter_t *)fid, &((fab_counter_t *)fid)->value);
+    return fab_counter_get((fab_counter_t *)fid, 0);
 }
 
 static uint64_t fab_counter_read_errors(struct fid_cntr *fid)
 {
-    return fab_counter_get((fab_counter_t *)fid, &((fab_counter_t *)fid)->errors);
+    return fab_counter_get((fab_counter_t *)fid, 1);
 }
 
 static int fab_counter_add(struct fid_cntr *fid, uint64_t value)
@@ -104,6 +113,9 @@ static int fab_counter_wait_is_over(void *arg)
                         : (counter->errors != wait->errors) ? -FI_EAVAIL
                                                             : -FI_ETIMEDOUT;
     counter->has_news = 0;
+    if (wait->result == -FI_EAVAIL) {
+        fab_counter_show_errors(counter);
+    }
     fab_hub_leave(&counter->domain->hub);
     return wait->result != -FI_ETIMEDOUT;
 }

@@ -93,9 +93,9 @@ static void fab_cq_describe_error(fab_cq_t *cq, const fab_request_t *request,
     error->err        = request->error;
     error->prov_errno = (request->status != UCS_OK) ? (int)request->status : request->error;
 
-    if (request->error == FI_EADDRNOTAVAIL) {
+    if (request->has_peer) {
         length = sizeof(cq->lent);
-        if (fab_address_write(cq->domain->info->addr_format, &request->sender, cq->lent, &length) !=
+        if (fab_address_write(cq->domain->info->addr_format, &request->peer, cq->lent, &length) !=
             0) {
             length = 0;
         }
@@ -111,8 +111,10 @@ static ssize_t fab_cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *err
     fab_hub_enter(&cq->domain->hub);
     has_error = (cq->count > 0) && (fab_cq_head(cq)->error != 0);
     if (has_error) {
+        cq->num_losses_read += fab_cq_head(cq)->is_loss;
         fab_cq_describe_error(cq, fab_cq_head(cq), error);
         fab_cq_pop(cq, fab_cq_head(cq));
+        fab_trigger_retry_blocked(cq->domain);
     }
     fab_hub_leave(&cq->domain->hub);
     return has_error ? 1 : -FI_EAGAIN;

@@ -60,7 +60,8 @@ static void fab_datagram_identify(fab_datagram_t *ep, fab_request_t *request,
     if ((request->source == FI_ADDR_NOTAVAIL) && (ep->super.caps & FI_SOURCE_ERR) &&
         (request->error == 0)) {
         fab_request_fail(request, FI_EADDRNOTAVAIL, UCS_ERR_NO_ELEM);
-        request->sender = name;
+        request->has_peer = 1;
+        request->peer     = name;
     }
 }
 

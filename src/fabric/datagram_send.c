@@ -149,16 +149,19 @@ static void fab_outbox_on_timer(ucs_async_timer_t *timer)
 }
 
 /* Datagrams may be lost, so those that are late deserve no warning. */
-static int fab_outbox_is_settled(uct_linger_t *linger, int is_late)
+static int fab_outbox_check(uct_linger_t *linger, int is_late)
 {
     fab_outbox_t *outbox = ucs_container_of(linger, fab_outbox_t, linger);
     int           is_empty;
 
-    ucs_async_lock(outbox->async);
+    if (!ucs_async_try_lock(outbox->async)) {
+        return UCT_LINGER_LOCKED;
+    }
+
     fab_outbox_write(outbox);
     is_empty = outbox->tail == 0;
     ucs_async_unlock(outbox->async);
-    return is_empty;
+    return is_empty ? UCT_LINGER_SETTLED : UCT_LINGER_WAITING;
 }
 
 int fab_outbox_init(fab_outbox_t *outbox, int fd)
@@ -174,7 +177,7 @@ int fab_outbox_init(fab_outbox_t *outbox, int fd)
     outbox->can_segment = getsockopt(fd, SOL_UDP, UDP_SEGMENT, &segment, &length) == 0;
     outbox->fd          = fd;
     ucs_async_timer_init(&outbox->timer, outbox->async, fab_outbox_on_timer);
-    uct_linger_add(&outbox->linger, fab_outbox_is_settled, FAB_DATAGRAM_LINGER_SEC);
+    uct_linger_add(&outbox->linger, fab_outbox_check, FAB_DATAGRAM_LINGER_SEC);
     return 0;
 }
 
@@ -186,7 +189,8 @@ void fab_outbox_cleanup(fab_outbox_t *outbox)
         return;
     }
 
-    while (!fab_outbox_is_settled(&outbox->linger, 0) && (ucs_time_now() < deadline)) {
+    while ((fab_outbox_check(&outbox->linger, 0) != UCT_LINGER_SETTLED) &&
+           (ucs_time_now() < deadline)) {
         usleep(UCT_LINGER_POLL_USEC);
     }
     uct_linger_remove(&outbox->linger);

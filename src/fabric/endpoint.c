@@ -370,6 +370,7 @@ static int fab_ep_close(struct fid *fid)
     fab_ep_unbind(ep);
     fab_hub_leave(&ep->domain->hub);
 
+    fab_drain_cleanup(ep);
     if (ep->eq != NULL) {
         if (ep->cls->needs_eq) {
             fab_waiter_detach(&ep->eq->waiter, &ep->domain->hub);
@@ -437,6 +438,8 @@ fab_ep_t *fab_ep_new(fab_domain_t *domain, const struct fi_info *info, const fab
     ep->cls          = cls;
     ep->address_mask = UINT64_MAX;
     ucs_list_head_init(&ep->claims);
+    ucs_list_head_init(&ep->flows);
+    ucs_list_head_init(&ep->losses);
     ucs_list_head_init(&ep->sharers);
     fab_ep_take_attributes(ep, info);
     fab_users_add(&domain->users, 1);

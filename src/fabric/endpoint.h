@@ -6,6 +6,8 @@
 #include "av.h"
 #include "completion.h"
 
+#include <uct/base/linger.h>
+
 #include <rdma/fi_cm.h>
 
 typedef struct fab_ep fab_ep_t;
@@ -39,9 +41,24 @@ typedef struct {
 } fab_ep_class_t;
 
 typedef struct {
-    struct ucp_ep *route; /* or NULL */
-    uint64_t       key;   /* of its name; or 0 */
+    struct ucp_ep   *route; /* NULL if there is none, or while a fence holds the flow back */
+    uint64_t         key;   /* of its name; or 0 */
+    struct fab_flow *flow;  /* or NULL; a connection's is made on first need */
 } fab_peer_t;
+
+/* One wait for injects to leave (drain.c). */
+typedef struct {
+    size_t     count; /* as last seen */
+    ucs_time_t deadline;
+    int        has_warned;
+} fab_drain_wait_t;
+
+typedef struct {
+    int              holds_exit; /* `linger` has been added */
+    int              is_exiting; /* an exit is waiting, so other threads get no more injects in */
+    uct_linger_t     linger;
+    fab_drain_wait_t exit;
+} fab_drain_t;
 
 typedef struct {
     struct fid_stx fid;
@@ -72,6 +89,11 @@ struct fab_ep {
     uint64_t            tx_order;
     ucs_list_link_t     claims;
     struct fab_station *station; /* NULL for a shared context */
+
+    ucs_list_link_t flows;
+    ucs_list_link_t losses; /* ended flows, until the program has read what they lost */
+    size_t          copied; /* the charges of its flows */
+    fab_drain_t     drain;
 
     const fab_ep_class_t *cls;
     struct fi_info       *info;

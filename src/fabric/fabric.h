@@ -69,6 +69,7 @@ typedef struct fab_domain {
     int                has_sleepers; /* a wait object or a progress thread */
     struct fab_engine *connections;  /* the list of workers that connected endpoints share */
     ucs_list_link_t    work;         /* deferred, and not yet begun */
+    size_t             num_blocked;  /* of those, due but waiting for a loss to be read */
     ucp_context_t      context;
 } fab_domain_t;
 

@@ -13,6 +13,9 @@
 #include <sys/epoll.h>
 #include <sys/eventfd.h>
 
+static pthread_mutex_t fab_hubs_lock = PTHREAD_MUTEX_INITIALIZER;
+static UCS_LIST_HEAD(fab_hubs);
+
 int fab_events_add(int set, int fd)
 {
     struct epoll_event event = {.events = EPOLLIN};
@@ -35,23 +38,84 @@ int fab_events_open(int *set_p, int *signal_p)
     return result;
 }
 
+/* The thread that held the lock is not in the child. */
+static void fab_hubs_on_fork(void)
+{
+    pthread_mutex_init(&fab_hubs_lock, NULL);
+}
+
+static void fab_hubs_watch_forks(void)
+{
+    pthread_atfork(NULL, NULL, fab_hubs_on_fork);
+}
+
+static void fab_hubs_add(fab_hub_t *hub)
+{
+    static pthread_once_t once = PTHREAD_ONCE_INIT;
+
+    pthread_once(&once, fab_hubs_watch_forks);
+    hub->fork_generation = ucs_fork_generation();
+    pthread_mutex_lock(&fab_hubs_lock);
+    ucs_list_add_tail(&fab_hubs, &hub->list);
+    pthread_mutex_unlock(&fab_hubs_lock);
+}
+
 int fab_hub_init(fab_hub_t *hub, int is_shared)
 {
+    int result;
+
     *hub = (fab_hub_t){.is_shared        = is_shared,
                        .is_always_shared = is_shared,
                        .lock             = PTHREAD_MUTEX_INITIALIZER,
                        .thread.wake_fd   = -1};
     ucs_list_head_init(&hub->chores);
     ucs_list_head_init(&hub->drivers);
-    return fab_events_open(&hub->fd, &hub->kick_fd);
+    ucs_list_head_init(&hub->list);
+    result = fab_events_open(&hub->fd, &hub->kick_fd);
+    if (result == 0) {
+        fab_hubs_add(hub);
+    }
+    return result;
 }
 
 void fab_hub_cleanup(fab_hub_t *hub)
 {
+    pthread_mutex_lock(&fab_hubs_lock);
+    ucs_list_del(&hub->list);
+    pthread_mutex_unlock(&fab_hubs_lock);
+
     fab_hub_stop_thread(hub);
     ucs_fd_close(&hub->kick_fd);
     ucs_fd_close(&hub->fd);
     pthread_mutex_destroy(&hub->lock);
+}
+
+/* Whoever holds a lock is making progress, or is about to let go. */
+int fab_hub_help_others(const fab_hub_t *own)
+{
+    int        can_help = 1;
+    fab_hub_t *hub;
+
+    if (pthread_mutex_trylock(&fab_hubs_lock) != 0) {
+        return 1;
+    }
+
+    ucs_list_for_each (hub, &fab_hubs, list) {
+        if ((hub == own) || (hub->fork_generation != ucs_fork_generation()) ||
+            (pthread_mutex_trylock(&hub->lock) != 0)) {
+            continue;
+        }
+
+        if (hub->is_always_shared) {
+            fab_hub_progress(hub);
+            fab_hub_leave(hub);
+        } else {
+            can_help = 0;
+            pthread_mutex_unlock(&hub->lock);
+        }
+    }
+    pthread_mutex_unlock(&fab_hubs_lock);
+    return can_help;
 }
 
 void fab_hub_kick(fab_hub_t *hub)

@@ -44,6 +44,9 @@ typedef struct {
     int             fd;      /* an epoll set of the drivers and of kick_fd */
     int             kick_fd; /* has sleepers arm again */
 
+    ucs_list_link_t list; /* of the process's hubs */
+    unsigned        fork_generation;
+
     size_t num_injects; /* that have a request */
 
     /* Under the lock, whether or not the hub is shared. */
@@ -69,6 +72,10 @@ void fab_hub_cleanup(fab_hub_t *hub);
 /* Has the thread make progress from now on. The hub must be shared. */
 int  fab_hub_automate(fab_hub_t *hub);
 void fab_hub_stop_thread(fab_hub_t *hub);
+
+/* Makes progress on the process's other hubs, and waits for no lock. Returns 0 if one has to be
+ * left out, because only the program knows which thread may enter it. */
+int fab_hub_help_others(const fab_hub_t *own);
 
 static UCS_F_ALWAYS_INLINE void fab_hub_enter(fab_hub_t *hub)
 {

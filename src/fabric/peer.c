@@ -1,8 +1,8 @@
 /* An endpoint's table of peers, by their index in the address vector. A peer whose session has
  * ended is forgotten, so the next operation looks it up afresh and reaches whoever has its name by
  * then. */
+#include "flow.h"
 #include "provider.h"
-#include "station.h"
 
 #include <ucp/wireup/call.h>
 #include <ucs/sys/math.h>
@@ -26,27 +26,20 @@ static fab_peer_t *fab_peer_slot(fab_ep_t *ep, size_t index)
     return &ep->peers[index];
 }
 
-static void fab_peer_on_end(void *arg, ucp_ep_t *route, ucs_status_t status)
-{
-    fab_ep_t *ep    = arg;
-    size_t    index = (uintptr_t)route->user_data;
-
-    if (!route->session->ended_in_order) {
-        fab_warn(FI_LOG_EP_DATA, "lost the peer at fi_addr %zu: %s", index,
-                 route->session->reason ?: ucs_status_string(status));
-    }
-    ep->peers[index].route = NULL;
-    ucp_ep_close(route, 1, NULL);
-}
-
 static int fab_peer_open(fab_ep_t *ep, fab_av_t *av, size_t index)
 {
     const ucp_name_t *name = fab_table_get(&av->table, index);
     fab_peer_t       *peer;
+    int               result;
 
     if (name == NULL) {
         fab_warn(FI_LOG_EP_DATA, "fi_addr %zu is not in the endpoint's address vector", index);
         return -FI_EINVAL;
+    }
+
+    result = fab_loss_check(ep, name);
+    if (result != 0) {
+        return result;
     }
 
     peer = fab_peer_slot(ep, index);
@@ -55,12 +48,30 @@ static int fab_peer_open(fab_ep_t *ep, fab_av_t *av, size_t index)
         return -FI_ENOMEM;
     }
 
-    peer->route->on_error  = (ucp_err_handler_t){fab_peer_on_end, ep};
-    peer->route->user_data = (void *)(uintptr_t)index;
+    if (fab_flow_new(ep, index) == NULL) {
+        ucp_ep_close(peer->route, 1, NULL);
+        peer->route = NULL;
+        return -FI_ENOMEM;
+    }
+
+    peer->flow->name      = *name;
+    peer->route->on_error = (ucp_err_handler_t){fab_flow_on_end, peer->flow};
     return 0;
 }
 
-int fab_peer_route(fab_ep_t *ep, fi_addr_t address, ucp_ep_t **route_p, unsigned *context_p)
+/* A connection's route is its endpoint's to open and close, and may be gone before its flow. */
+static int fab_peer_check_connection(fab_ep_t *ep)
+{
+    const fab_peer_t *peer = &ep->peers[0];
+
+    if (peer->route == NULL) {
+        return ((peer->flow != NULL) && !ucs_list_is_empty(&peer->flow->backlog)) ? 0
+                                                                                  : -FI_ENOTCONN;
+    }
+    return ((peer->flow != NULL) || (fab_flow_new(ep, 0) != NULL)) ? 0 : -FI_ENOMEM;
+}
+
+int fab_peer_flow(fab_ep_t *ep, fi_addr_t address, fab_flow_t **flow_p, unsigned *context_p)
 {
     fab_av_t *av    = fab_ep_av(ep);
     size_t    index = 0;
@@ -68,20 +79,20 @@ int fab_peer_route(fab_ep_t *ep, fi_addr_t address, ucp_ep_t **route_p, unsigned
 
     *context_p = 0;
     if (ep->address_mask == 0) {
-        result = (ep->peers[0].route != NULL) ? 0 : -FI_ENOTCONN;
+        result = fab_peer_check_connection(ep);
     } else if (!ep->station->owner->is_enabled) {
         result = -FI_EOPBADSTATE;
     } else {
         index      = fab_av_index(av, address);
         *context_p = (av->rx_ctx_bits > 0) ? (address >> (64 - av->rx_ctx_bits)) : 0;
         result     = (*context_p >= FAB_MAX_CONTEXTS) ? -FI_EINVAL
-                     : ((index < ep->num_peers) && (ep->peers[index].route != NULL))
+                     : ((index < ep->num_peers) && (ep->peers[index].flow != NULL))
                          ? 0
                          : fab_peer_open(ep, av, index);
     }
 
     if (result == 0) {
-        *route_p = ep->peers[index].route;
+        *flow_p = ep->peers[index].flow;
     }
     return result;
 }
@@ -101,26 +112,18 @@ uint64_t fab_peer_key(fab_ep_t *ep, fi_addr_t address)
     return key;
 }
 
-/* Its operations carry on. */
 void fab_peer_forget(fab_ep_t *ep, size_t index)
 {
     if (index < ep->num_peers) {
-        ucp_ep_t *route = ep->peers[index].route;
-
-        ep->peers[index] = (fab_peer_t){0};
-        if (route != NULL) {
-            ucp_ep_close(route, 0, NULL);
+        ep->peers[index].key = 0;
+        if (ep->peers[index].flow != NULL) {
+            fab_flow_forget(ep->peers[index].flow);
         }
     }
 }
 
 void fab_peer_forget_all(fab_ep_t *ep)
 {
-    for (size_t i = 0; i < ep->num_peers; ++i) {
-        if (ep->peers[i].route != NULL) {
-            ucp_ep_close(ep->peers[i].route, 1, NULL);
-        }
-    }
     free(ep->peers);
     ep->peers     = NULL;
     ep->num_peers = 0;

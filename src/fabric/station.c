@@ -52,7 +52,8 @@ void fab_request_name_source(fab_request_t *request, const fab_ep_t *ep,
     if ((request->source == FI_ADDR_NOTAVAIL) && (ep->caps & FI_SOURCE_ERR) &&
         (request->error == 0)) {
         fab_request_fail(request, FI_EADDRNOTAVAIL, UCS_OK);
-        request->sender = *sender->name;
+        request->has_peer = 1;
+        request->peer     = *sender->name;
     }
 }
 

@@ -73,13 +73,15 @@ void fab_request_name_source(fab_request_t *request, const fab_ep_t *ep,
 
 /* peer.c */
 
-/* The engine's endpoint for an address, made on first use, and the context that it names. */
-int fab_peer_route(fab_ep_t *ep, fi_addr_t address, ucp_ep_t **route_p, unsigned *context_p);
+/* The flow to an address, made on first use, and the context that the address names. */
+int fab_peer_flow(fab_ep_t *ep, fi_addr_t address, struct fab_flow **flow_p, unsigned *context_p);
 
 /* The key by which to match a source, or 0 if the address is not in the vector. */
 uint64_t fab_peer_key(fab_ep_t *ep, fi_addr_t address);
 
 void fab_peer_forget(fab_ep_t *ep, size_t index);
+
+/* After fab_send_stop(), if it has sent. */
 void fab_peer_forget_all(fab_ep_t *ep);
 
 /* connectionless.c. For an endpoint that owns its station, scalable or not. */

@@ -13,15 +13,17 @@ typedef struct {
     ucs_list_link_t in_domain;
     fab_counter_t  *counter;
     uint64_t        threshold;
-    const void     *work;    /* the program's name for it, if it is deferred work */
-    fab_ep_t       *ep;      /* NULL for work on a counter, which is then call.counter */
-    enum fi_op_type op_type; /* of such work; its value is call.data */
+    const void     *work;       /* the program's name for it, if it is deferred work */
+    fab_ep_t       *ep;         /* NULL for work on a counter, which is then call.counter */
+    enum fi_op_type op_type;    /* of such work; its value is call.data */
+    int             is_blocked; /* it is due, and has left its counter's list */
     fab_call_t      call;
     uint8_t         injected[];
 } fab_trigger_t;
 
 static void fab_trigger_free(fab_trigger_t *trigger)
 {
+    trigger->counter->domain->num_blocked -= trigger->is_blocked;
     ucs_list_del(&trigger->list);
     ucs_list_del(&trigger->in_domain);
     fab_counter_assign(&trigger->counter, NULL);
@@ -103,6 +105,21 @@ static void fab_trigger_report(fab_trigger_t *trigger, int error)
     fab_request_finish(request, (trigger->call.kind & FI_RECV) ? fab_recv_cq(ep) : ep->tx.cq);
 }
 
+/* Its peer may not be reached until the program has read of a loss. The domain's list keeps such
+ * triggers in the order in which they fell due. */
+static void fab_trigger_block(fab_trigger_t *trigger)
+{
+    fab_domain_t *domain = trigger->ep->domain;
+
+    if (!trigger->is_blocked) {
+        trigger->is_blocked = 1;
+        ++domain->num_blocked;
+        ucs_list_del_init(&trigger->list);
+        ucs_list_del(&trigger->in_domain);
+        ucs_list_add_tail(&domain->work, &trigger->in_domain);
+    }
+}
+
 static void fab_trigger_fire(fab_trigger_t *trigger)
 {
     fab_counter_t *target = trigger->call.counter;
@@ -112,10 +129,28 @@ static void fab_trigger_fire(fab_trigger_t *trigger)
         fab_counter_put(target, &target->value,
                         trigger->call.data +
                             ((trigger->op_type == FI_OP_CNTR_ADD) ? target->value : 0));
-    } else if ((result = fab_call_start(trigger->ep, &trigger->call)) != 0) {
+    } else if ((result = fab_call_start(trigger->ep, &trigger->call)) == -FI_EAGAIN) {
+        fab_trigger_block(trigger);
+        return;
+    } else if (result != 0) {
         fab_trigger_report(trigger, -result);
     }
     fab_trigger_free(trigger);
+}
+
+void fab_trigger_retry_blocked(fab_domain_t *domain)
+{
+    fab_trigger_t *trigger, *next;
+
+    if (domain->num_blocked == 0) {
+        return;
+    }
+
+    ucs_list_for_each_safe (trigger, next, &domain->work, in_domain) {
+        if (trigger->is_blocked) {
+            fab_trigger_fire(trigger);
+        }
+    }
 }
 
 /* Failures count toward the threshold of deferred work only. If firing moves the counter, that has

@@ -103,6 +103,21 @@ std::vector<iovec> split(bytes &buffer, size_t count)
     return pieces;
 }
 
+pid_t spawn_self(const char *variable, const std::string &value,
+                 const posix_spawn_file_actions_t *actions)
+{
+    const testing::TestInfo *test = testing::UnitTest::GetInstance()->current_test_info();
+    std::string              filter =
+        std::string("--gtest_filter=") + test->test_suite_name() + "." + test->name();
+    const char *arguments[] = {"weft_fabric", "--gtest_brief=1", filter.c_str(), nullptr};
+    pid_t       pid;
+
+    setenv(variable, value.c_str(), 1);
+    ok(posix_spawn(&pid, "/proc/self/exe", actions, nullptr, (char **)arguments, environ));
+    unsetenv(variable);
+    return pid;
+}
+
 void fabric_fixture::SetUp()
 {
     unsetenv("UCX_TLS");

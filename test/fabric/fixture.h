@@ -18,6 +18,7 @@
 
 #include <functional>
 #include <list>
+#include <spawn.h>
 #include <string>
 #include <vector>
 
@@ -59,6 +60,10 @@ bytes slice(const bytes &whole, size_t offset, size_t length);
 
 /* Cuts a buffer into pieces of unequal length. */
 std::vector<iovec> split(bytes &buffer, size_t count);
+
+/* Starts this program on the current test, with one more variable in its environment. */
+pid_t spawn_self(const char *variable, const std::string &value,
+                 const posix_spawn_file_actions_t *actions = nullptr);
 
 /* An operation's context that is known by its number. */
 inline void *id(uintptr_t number)

@@ -326,6 +326,32 @@ TEST_P(scalable_rma, keeps_a_write_behind_a_read_despite_the_fence_of_another_co
     same(before, fetched);
 }
 
+TEST_P(scalable_rma, holds_only_its_own_context_behind_a_fence)
+{
+    bytes large = pattern(MiB), received(large.size()), small = pattern(8);
+
+    open_sides();
+    connect_two_contexts();
+    ok(fi_tsend(a_tx[0].ep, large.data(), large.size(), nullptr, a.peer, 1, id(1)));
+    ok(send(a_tx[0], small, FI_FENCE, id(2)));
+    ok(send(a_tx[0], small, 0, id(3)));
+    transfer(a_tx[1], b_rx[0], 16);
+
+    /* The fence outlasts its own operation, and the peer's place in the address vector. */
+    ok(fi_cancel(&a_tx[0].ep->fid, id(2)));
+    failed(a_tx[0].tx_cq, id(2), FI_ECANCELED);
+    ok(fi_av_remove(a.av, &a.peer, 1, 0));
+    ok(recv(b_rx[0], small, 0, id(4)));
+    stays_empty(b_rx[0].rx_cq);
+
+    ok(fi_trecv(b_rx[0].ep, received.data(), received.size(), nullptr, FI_ADDR_UNSPEC, 1, 0,
+                id(5)));
+    done(a_tx[0].tx_cq, id(1));
+    done(a_tx[0].tx_cq, id(3));
+    drain(b_rx[0].rx_cq, 2);
+    same(large, received);
+}
+
 /* Two endpoints of `b` share both contexts. Each has its own queues, and its own peer in `a`. */
 class shared : public fabric_test
 {

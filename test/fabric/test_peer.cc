@@ -3,7 +3,6 @@
 
 #include <csignal>
 #include <netinet/in.h>
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
 #include <thread>
@@ -59,19 +58,13 @@ class peer : public fabric_test
 
     void start(unsigned at_port)
     {
-        const testing::TestInfo *test = testing::UnitTest::GetInstance()->current_test_info();
-        std::string              filter =
-            std::string("--gtest_filter=") + test->test_suite_name() + "." + test->name();
-        const char *arguments[] = {"weft_fabric", "--gtest_brief=1", filter.c_str(), nullptr};
         posix_spawn_file_actions_t actions;
         int                        report[2];
 
         ok(pipe(report));
         posix_spawn_file_actions_init(&actions);
         posix_spawn_file_actions_adddup2(&actions, report[1], report_fd);
-        setenv("FABRIC_TEST_PEER", std::to_string(at_port).c_str(), 1);
-        ok(posix_spawn(&pid, "/proc/self/exe", &actions, nullptr, (char **)arguments, environ));
-        unsetenv("FABRIC_TEST_PEER");
+        pid = spawn_self("FABRIC_TEST_PEER", std::to_string(at_port), &actions);
         posix_spawn_file_actions_destroy(&actions);
 
         ::close(report[1]);
