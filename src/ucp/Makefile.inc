@@ -37,6 +37,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/core/ep.h \
     src/ucp/core/flush.c \
     src/ucp/core/flush.h \
+    src/ucp/core/loss.c \
+    src/ucp/core/loss.h \
     src/ucp/core/mailbox.h \
     src/ucp/core/op.c \
     src/ucp/core/op.h \

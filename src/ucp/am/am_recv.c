@@ -103,7 +103,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_am_invoke(ucp_session_t          *se
 
         /* A private session has one endpoint. A second would keep it for ever. */
         if ((param.reply_ep == NULL) &&
-            (ucp_session_is_private(session) || (session->link == NULL) ||
+            (ucp_session_is_private(session) ||
              ((param.reply_ep = ucp_ep_open_unclaimed(session, message->channel)) == NULL))) {
             return UCS_ERR_CONNECTION_RESET;
         }
@@ -327,6 +327,7 @@ void ucp_am_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8
         return;
     }
 
+    ++session->rx.num_uncharged;
     handler = ucp_am_find_handler(session, message.id);
     if (ucs_unlikely(handler == NULL) && (message.length > session->tx.eager_limit)) {
         ucp_am_warn_unhandled(session, message.id);
@@ -376,7 +377,7 @@ static void ucp_am_deliver_waiting(uct_task_t *task)
 {
     ucp_worker_t *worker = ucs_container_of(task, ucp_worker_t, am_task);
 
-    while (!ucs_list_is_empty(&worker->waiting_ams)) {
+    while (!ucs_list_is_empty(&worker->waiting_ams) && !worker->is_closing) {
         ucp_am_record_t *record = ucs_list_head(&worker->waiting_ams, ucp_am_record_t, loan.list);
 
         ucs_list_del(&record->loan.list);

@@ -44,6 +44,7 @@ ucs_status_t ucp_am_send_short(ucp_ep_t *ep, const ucp_am_send_t *am, const void
         return UCS_ERR_NO_RESOURCE;
     }
 
+    ++ep->session->tx.num_uncharged;
     uct_link_fill(link, frame + head_length, data, length);
     ucp_am_pack_head(ep, am, frame, UCP_AM_WORD);
     return link->ops->commit(link, UCP_FRAME_AM_SHORT, head_length + length, mode);
@@ -58,6 +59,7 @@ static ucs_status_t ucp_am_send_eager(ucp_op_t *op)
         return UCS_ERR_NO_RESOURCE;
     }
 
+    ++op->session->tx.num_uncharged;
     ucp_am_pack_head(op->ep, &op->am, frame, UCP_AM_HEAD);
     ucs_store_le64(frame + UCP_AM_WORD, op->buffer.length);
     return ucp_send_commit(op, UCP_FRAME_AM, frame, head_length);

@@ -59,6 +59,7 @@ void ucp_credit_on_recall(ucp_session_t *session)
                        : 0;
 
     session->tx.credit -= spare;
+    session->tx.returned += spare;
     ucp_send_notice(session, UCP_NOTICE_RETURN, spare, 0, 0);
 }
 
@@ -173,6 +174,7 @@ int ucp_credit_on_return(ucp_session_t *session, uint64_t bytes)
     }
 
     session->rx.owed += bytes;
+    session->rx.returned += bytes;
     ucp_credit_shrink(session, UCP_CREDIT_FLOOR);
     session->rx.repay_at = ucs_min(session->rx.repay_at, session->rx.window / 2);
     ucp_credit_note_borrower(session);

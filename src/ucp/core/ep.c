@@ -1,6 +1,7 @@
 /* Opens endpoints, tells them of their session's end, and closes them. */
 #include "ep.h"
 
+#include "flush.h"
 #include "recv.h"
 #include "send.h"
 
@@ -123,6 +124,18 @@ ucp_ep_t *ucp_ep_find_sender(ucp_session_t *session, uint64_t channel)
     return ucp_ep_find_in(session, channel, UCP_EP_FLUSHING) ?: ucp_ep_find(session, channel);
 }
 
+int ucp_ep_is_any_open(const ucp_session_t *session)
+{
+    const ucp_ep_t *ep;
+
+    ucs_list_for_each (ep, &session->eps, list) {
+        if (ep->state == UCP_EP_OPEN) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
 int ucp_ep_was_closed(const ucp_session_t *session, uint32_t channel)
 {
     return (channel & ~UCP_CHANNEL_PAIRED) < session->next_channel;
@@ -162,7 +175,7 @@ ucp_ep_t *ucp_ep_open_unclaimed(ucp_session_t *session, uint32_t channel)
 {
     ucp_ep_t *ep = NULL;
 
-    if (session->num_unclaimed_eps >= UCP_MAX_UNCLAIMED_EPS) {
+    if ((session->num_unclaimed_eps >= UCP_MAX_UNCLAIMED_EPS) && (session->link != NULL)) {
         uct_link_fail(session->link, UCS_ERR_EXCEEDS_LIMIT,
                       "the peer has used over %d endpoints that have no counterpart here",
                       UCP_MAX_UNCLAIMED_EPS);
@@ -198,9 +211,16 @@ static ucs_status_t ucp_ep_check_delivery(ucp_ep_t *ep)
 {
     uct_link_t *link = ep->session->link;
 
-    return ((link == NULL) || (link->ops->check_delivery == NULL))
-               ? UCS_OK
-               : link->ops->check_delivery(link, &ep->delivery);
+    if (link == NULL) {
+        return ep->session->has_lost ? ep->session->status : UCS_OK;
+    }
+
+    /* The session is about to end, and only then is it known what the peer had. */
+    if (ucp_session_is_ending(ep->session)) {
+        return UCS_INPROGRESS;
+    }
+    return (link->ops->check_delivery != NULL) ? link->ops->check_delivery(link, &ep->delivery)
+                                               : UCS_OK;
 }
 
 int ucp_ep_try_close(ucp_ep_t *ep)
@@ -213,7 +233,9 @@ int ucp_ep_try_close(ucp_ep_t *ep)
             ucp_session_schedule_in(ep->session, UCP_EP_DRAIN_POLL);
             return 0;
         }
-        ep->close_status = (status != UCS_OK) ? status : ep->close_status;
+        ep->close_status = (status != UCS_OK)             ? status
+                           : (ep->close_status != UCS_OK) ? ep->close_status
+                                                          : ep->fault;
     }
     ucp_ep_finish_close(ep);
     return 1;
@@ -265,7 +287,11 @@ void ucp_ep_close(ucp_ep_t *ep, int by_force, ucp_op_t *op)
     ucp_stream_close(ep);
     if (by_force) {
         ucp_send_purge(ep);
-    } else if (ep->holds > 1) {
+    } else {
+        ucp_flush_before_close(ep);
+    }
+
+    if (!by_force && (ep->holds > 1)) {
         ep->session->closes_late_at = ucs_time_now() + UCP_EP_CLOSE_PATIENCE;
         ucp_ep_watch_closes(ep->session);
     }

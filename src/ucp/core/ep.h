@@ -35,12 +35,13 @@ struct ucp_ep {
     uint32_t        channel;
     uint32_t        peer_channel;
     int             is_claimed;
-    int             knows_end; /* of its session */
-    ucs_status_t    fault;     /* of a remote access, for the next flush to report */
-    ucs_list_link_t list;      /* in the session */
-    ucs_list_link_t ops;       /* all that are bound to it */
-    ucs_list_link_t starved;   /* those that wait for credit, and those that must follow them */
-    ucs_list_link_t starving;  /* in the session's tx.starved or tx.resumed */
+    int             knows_end;   /* of its session */
+    uint64_t        last_access; /* the serial of its newest put or atomic over the link, or 0 */
+    ucs_status_t    fault;       /* of a remote access, for the next flush to report */
+    ucs_list_link_t list;        /* in the session */
+    ucs_list_link_t ops;         /* all that are bound to it */
+    ucs_list_link_t starved;     /* those that wait for credit, and those that must follow them */
+    ucs_list_link_t starving;    /* in the session's tx.starved or tx.resumed */
     union {
         ucs_hash_elem_t elem;     /* in the worker, while it is open or flushing */
         ucs_list_link_t draining; /* in the session, in that state */
@@ -97,8 +98,9 @@ ucp_session_t *ucp_ep_find_orphaned(ucp_worker_t *worker, const uct_peer_t *peer
 /* Whether a channel that has no endpoint has had one. */
 int ucp_ep_was_closed(const ucp_session_t *session, uint32_t channel);
 
-/* Closes it after its operations, or by force, which cancels them; then completes `op`, unless that
- * is NULL. */
+/* Closes it after its operations are complete and its puts applied, or by force, which cancels
+ * them. Then completes `op`, unless that is NULL: without force, with an error if something was
+ * lost. */
 void ucp_ep_close(ucp_ep_t *ep, int by_force, ucp_op_t *op);
 
 static inline void ucp_ep_hold(ucp_ep_t *ep)
@@ -118,6 +120,7 @@ static inline void ucp_ep_release(ucp_ep_t *ep)
 }
 
 /* For the session. */
+int  ucp_ep_is_any_open(const ucp_session_t *session);
 void ucp_ep_advance_closes(ucp_session_t *session);
 void ucp_ep_watch_closes(ucp_session_t *session);
 void ucp_ep_on_peer_closed(ucp_session_t *session, uint64_t channel);

@@ -3,6 +3,7 @@
 #include "flush.h"
 
 #include "ep.h"
+#include "loss.h"
 #include "recv.h"
 #include "send.h"
 
@@ -73,9 +74,20 @@ static ucs_status_t ucp_flush_ask(ucp_op_t *op)
                : status;
 }
 
+/* A program that handles errors flushes to learn of them. If its peer has gone, the flush waits for
+ * the session's end, which shows whether anything was lost. */
+static int ucp_flush_awaits_end(const ucp_session_t *session)
+{
+    return session->handles_errors && (session->link != NULL) && ucp_flush_is_confirmed(session) &&
+           ucp_session_is_ending(session);
+}
+
 static ucs_status_t ucp_flush_send(ucp_op_t *op)
 {
-    return ucp_send_is_behind_starved(op) ? UCS_ERR_BUSY : ucp_flush_ask(op);
+    if (ucp_send_is_behind_starved(op)) {
+        return UCS_ERR_BUSY;
+    }
+    return ucp_flush_awaits_end(op->session) ? UCS_ERR_NO_RESOURCE : ucp_flush_ask(op);
 }
 
 static ucs_status_t ucp_flush_confirm(ucp_op_t *op, ucs_status_t status, uint64_t value)
@@ -88,6 +100,10 @@ static ucs_status_t ucp_flush_confirm(ucp_op_t *op, ucs_status_t status, uint64_
 
 static ucs_status_t ucp_flush_finish(ucp_op_t *op, ucs_status_t status, uint64_t value)
 {
+    /* A peer that has left cannot answer, but its farewell may do as well. */
+    if ((op->session->state == UCP_SESSION_ENDED) && ucp_loss_is_ruled_out(op->session)) {
+        status = UCS_OK;
+    }
     return (ucp_flush_confirm(op, status, value) == UCS_OK)
                ? ucp_flush_take_faults(op->session, op->ep)
                : status;
@@ -110,12 +126,37 @@ void ucp_flush_ep(ucp_ep_t *ep, ucp_op_t *op)
 
     /* Stores to a peer's mapped memory are complete once they are visible. */
     ucs_fence_full();
-    if (ucp_flush_is_needless(session) &&
-        ((session->state != UCP_SESSION_ENDED) || !session->handles_errors)) {
+    if ((session->state == UCP_SESSION_ENDED)
+            ? (!session->has_lost && !session->handles_errors)
+            : (ucp_flush_is_needless(session) && !ucp_flush_awaits_end(session))) {
         ucp_op_complete_unbound(op, ucp_flush_take_fault(ep));
     } else {
         ucp_flush_start(op, &ucp_flush_proto, session, ep);
     }
+}
+
+static void ucp_flush_complete_for_close(ucp_op_t *op, ucs_status_t status)
+{
+    op->ep->close_status = status;
+    ucp_op_free(op, status);
+}
+
+void ucp_flush_before_close(ucp_ep_t *ep)
+{
+    ucp_op_t *op;
+
+    if (ep->last_access <= ep->session->rma.confirmed) {
+        return;
+    }
+
+    op = ucp_op_new(ep->worker);
+    if (op == NULL) {
+        ep->close_status = UCS_ERR_NO_MEMORY;
+        return;
+    }
+
+    op->hook = ucp_flush_complete_for_close;
+    ucp_flush_start(op, &ucp_flush_proto, ep->session, ep);
 }
 
 static void ucp_flush_count_part(ucp_op_t *whole, ucs_status_t status)
@@ -178,15 +219,14 @@ static ucs_status_t ucp_flush_send_part(ucp_op_t *part)
 static void ucp_flush_add_part(ucp_op_t *whole, ucp_session_t *session)
 {
     static const ucp_proto_t proto = {.send = ucp_flush_send_part, .finish = ucp_flush_finish};
-    int                      is_needless = ucp_flush_is_needless(session);
     ucp_op_t                *part;
 
     ++whole->flush.parts;
-    if (is_needless || (session->state == UCP_SESSION_ENDED)) {
+    if ((session->state == UCP_SESSION_ENDED) || ucp_flush_is_needless(session)) {
         /* A peer's failure is reported once, and only if it has lost something. */
         ucs_list_del_init(&session->unflushed);
-        ucp_flush_count_part(whole,
-                             is_needless ? ucp_flush_take_faults(session, NULL) : session->status);
+        ucp_flush_count_part(whole, session->has_lost ? session->status
+                                                      : ucp_flush_take_faults(session, NULL));
     } else if ((part = ucp_op_new(session->worker)) != NULL) {
         part->hook        = ucp_flush_complete_part;
         part->flush.whole = whole;

@@ -24,7 +24,8 @@ typedef enum {
     UCP_OP_AWAIT_ANSWER,
     UCP_OP_AWAIT_DATA,
     UCP_OP_AWAIT_LINK, /* which is making a direct access for it */
-    UCP_OP_RECEIVING   /* payload is arriving or being pulled, or a last notice is queued */
+    UCP_OP_PULLING,    /* the link is copying its payload from the sender's memory */
+    UCP_OP_RECEIVING   /* payload is arriving, or a last notice is queued */
 } UCS_S_PACKED ucp_op_state_t;
 
 /* How one kind of operation sends. */

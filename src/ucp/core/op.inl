@@ -44,6 +44,7 @@ static UCS_F_ALWAYS_INLINE ucs_list_link_t *ucp_op_list_for(const ucp_op_t *op,
     case UCP_OP_AWAIT_ANSWER:
     case UCP_OP_AWAIT_DATA:
     case UCP_OP_AWAIT_LINK:
+    case UCP_OP_PULLING:
     case UCP_OP_RECEIVING:
         return &session->waiting;
     }

@@ -5,6 +5,7 @@
 #include "credit.h"
 #include "ep.h"
 #include "flush.h"
+#include "loss.h"
 #include "retire.h"
 #include "send.h"
 
@@ -89,7 +90,7 @@ void ucp_recv_finish(ucp_session_t *session, void *arg, ucs_status_t status)
     ucp_op_t *op = arg;
 
     if (status != UCS_OK) {
-        ucp_session_check_loss(session, status,
+        ucp_loss_check_handled(session, status,
                                (session->state == UCP_SESSION_ENDED)
                                    ? session->reason
                                    : "the sender gave up a message that had been matched");
@@ -203,6 +204,8 @@ static int ucp_recv_dispatch_notice(ucp_session_t *session, ucp_frame_type_t typ
     case UCP_NOTICE_RETIRE:
         ucp_session_on_retire(session, a);
         return 1;
+    case UCP_NOTICE_FAREWELL:
+        return ucp_loss_on_farewell(session, a, b, c);
     case UCP_NOTICE_KEEP:
         ucp_session_on_keep(session);
         return 1;
@@ -265,22 +268,22 @@ static int ucp_recv_is_awaited(uct_link_t *link)
 }
 
 const uct_link_handlers_t ucp_link_handlers = {
-    .frame      = {[UCP_FRAME_TAG_SHORT]                     = ucp_tag_on_short,
-                   [UCP_FRAME_TAG]                           = ucp_tag_on_eager,
-                   [UCP_FRAME_TAG_OFFER]                     = ucp_tag_on_offer,
-                   [UCP_FRAME_AM]                            = ucp_am_on_eager,
-                   [UCP_FRAME_AM_SHORT]                      = ucp_am_on_eager,
-                   [UCP_FRAME_AM_OFFER]                      = ucp_am_on_offer,
-                   [UCP_FRAME_STREAM]                        = ucp_stream_on_data,
-                   [UCP_FRAME_STREAM_ALLOWED]                = ucp_stream_on_data,
-                   [UCP_FRAME_PUT]                           = ucp_rma_on_put,
-                   [UCP_FRAME_GET]                           = ucp_rma_on_get,
-                   [UCP_FRAME_ATOMIC]                        = ucp_rma_on_atomic,
-                   [UCP_FRAME_DATA]                          = ucp_rndv_on_data,
-                   [UCP_FRAME_LABELLED]                      = ucp_recv_on_labelled,
-                   [UCP_FRAME_NAME]                          = ucp_door_on_name,
-                   [UCP_NOTICE_DONE... UCP_NOTICE_ALLOWANCE] = ucp_recv_on_notice,
-                   [UCT_FRAME_BULK]                          = ucp_recv_on_bulk},
+    .frame      = {[UCP_FRAME_TAG_SHORT]                    = ucp_tag_on_short,
+                   [UCP_FRAME_TAG]                          = ucp_tag_on_eager,
+                   [UCP_FRAME_TAG_OFFER]                    = ucp_tag_on_offer,
+                   [UCP_FRAME_AM]                           = ucp_am_on_eager,
+                   [UCP_FRAME_AM_SHORT]                     = ucp_am_on_eager,
+                   [UCP_FRAME_AM_OFFER]                     = ucp_am_on_offer,
+                   [UCP_FRAME_STREAM]                       = ucp_stream_on_data,
+                   [UCP_FRAME_STREAM_ALLOWED]               = ucp_stream_on_data,
+                   [UCP_FRAME_PUT]                          = ucp_rma_on_put,
+                   [UCP_FRAME_GET]                          = ucp_rma_on_get,
+                   [UCP_FRAME_ATOMIC]                       = ucp_rma_on_atomic,
+                   [UCP_FRAME_DATA]                         = ucp_rndv_on_data,
+                   [UCP_FRAME_LABELLED]                     = ucp_recv_on_labelled,
+                   [UCP_FRAME_NAME]                         = ucp_door_on_name,
+                   [UCP_NOTICE_DONE... UCP_NOTICE_FAREWELL] = ucp_recv_on_notice,
+                   [UCT_FRAME_BULK]                         = ucp_recv_on_bulk},
     .place      = ucp_recv_place,
     .placed     = ucp_recv_placed,
     .writable   = ucp_send_on_writable,

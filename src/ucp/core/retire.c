@@ -66,21 +66,6 @@ void ucp_session_succeed(ucp_session_t *interim, ucp_session_t *session)
     ucp_session_end(interim, UCS_ERR_CANCELED, "another session has taken over");
 }
 
-/* The peer has served every access before agreeing to close, so a flush of the worker has nothing
- * to wait for here, and no loss to report. */
-static void ucp_session_confirm_all(ucp_session_t *session)
-{
-    while (!ucs_list_is_empty(&session->tx.queue)) {
-        ucp_op_t *op = ucs_list_head(&session->tx.queue, ucp_op_t, list);
-
-        if (op->ep != NULL) {
-            return; /* it never left, and fails with the session */
-        }
-        ucp_op_complete(op, UCS_OK);
-    }
-    session->rma.confirmed = session->rma.issued;
-}
-
 void ucp_session_retire(ucp_session_t *session)
 {
     ucp_session_t *successor;
@@ -94,8 +79,9 @@ void ucp_session_retire(ucp_session_t *session)
     }
     ucs_async_unlock(session->worker->uct->async);
 
-    if (session->link->said_goodbye) {
-        ucp_session_confirm_all(session);
+    /* A peer agrees to close only after it has taken in all that came before the offer. */
+    if (session->link->said_goodbye && (session->parting == UCP_PARTING_UNKNOWN)) {
+        session->parting = UCP_PARTING_HAS_ALL;
     }
     session->ended_in_order = 1;
     ucp_session_end(session, UCS_ERR_CONNECTION_RESET, "the connection was no longer in use");

@@ -4,6 +4,7 @@
 #include "credit.h"
 #include "ep.h"
 #include "flush.h"
+#include "loss.h"
 #include "op.inl"
 #include "recv.h"
 
@@ -24,12 +25,18 @@ void ucp_send_init(ucp_session_t *session)
     ucs_list_head_init(&session->tx.held);
 }
 
+static int ucp_send_can_run(const ucp_session_t *session)
+{
+    return (session->state == UCP_SESSION_OPEN) && (session->parting == UCP_PARTING_UNKNOWN) &&
+           !session->tx.is_running;
+}
+
 void ucp_send_update(ucp_session_t *session)
 {
-    int is_clear =
-        (session->state == UCP_SESSION_OPEN) && !session->tx.is_running &&
-        ucs_list_is_empty(&session->tx.queue) && ucs_list_is_empty(&session->tx.replies) &&
-        ucs_list_is_empty(&session->tx.resumed) && ucs_queue_is_empty(&session->tx.notices);
+    int is_clear = ucp_send_can_run(session) && ucs_list_is_empty(&session->tx.queue) &&
+                   ucs_list_is_empty(&session->tx.replies) &&
+                   ucs_list_is_empty(&session->tx.resumed) &&
+                   ucs_queue_is_empty(&session->tx.notices);
 
     session->tx.clear = is_clear ? session->link : NULL;
 }
@@ -39,16 +46,23 @@ void ucp_send_update(ucp_session_t *session)
 ucs_status_t ucp_send_try_notice(uct_link_t *link, ucp_frame_type_t type, uint64_t a, uint64_t b,
                                  uint64_t c)
 {
-    uint8_t *frame = uct_link_reserve(link, UCP_NOTICE_SIZE);
+    ucp_session_t *session = ucp_session_of(link);
+    uint8_t       *frame   = uct_link_reserve(link, UCP_NOTICE_SIZE);
+    ucs_status_t   status;
 
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
+    if (link->held_until != session->tx.notices_end) {
+        session->tx.notices_start = link->held_until;
+    }
     ucs_store_le64(frame, a);
     ucs_store_le64(frame + 8, b);
     ucs_store_le64(frame + 16, c);
-    return link->ops->commit(link, type, UCP_NOTICE_SIZE, UCT_SEND_BURST);
+    status                  = link->ops->commit(link, type, UCP_NOTICE_SIZE, UCT_SEND_BURST);
+    session->tx.notices_end = link->held_until;
+    return status;
 }
 
 /* Returns whether the notice has been queued. */
@@ -298,16 +312,24 @@ static int ucp_send_advance(ucp_op_t *op)
     return 1;
 }
 
+static UCS_F_NOINLINE void ucp_send_start_too_late(ucp_op_t *op)
+{
+    ucp_session_t *session = op->session;
+
+    if (op->proto->is_transfer) {
+        ucp_loss_check_handled(session, session->status, session->reason);
+        ucp_loss_note(session);
+    }
+    ucp_op_complete(op, session->status);
+}
+
 void ucp_send_start(ucp_op_t *op)
 {
     ucp_session_t *session  = op->session;
     int            is_first = (session->tx.clear != NULL);
 
     if (ucs_unlikely(session->state == UCP_SESSION_ENDED)) {
-        if (op->proto->is_transfer) {
-            ucp_session_check_loss(session, session->status, session->reason);
-        }
-        ucp_op_complete(op, session->status);
+        ucp_send_start_too_late(op);
         return;
     }
 
@@ -381,7 +403,7 @@ void ucp_send_run(ucp_session_t *session)
 {
     unsigned budget = UCP_SEND_RUN_LIMIT;
 
-    if ((session->state != UCP_SESSION_OPEN) || session->tx.is_running) {
+    if (!ucp_send_can_run(session)) {
         return;
     }
 

@@ -2,10 +2,12 @@
 #include "credit.h"
 #include "ep.h"
 #include "flush.h"
+#include "loss.h"
 #include "recv.h"
 #include "retire.h"
 #include "send.h"
 
+#include <ucp/rndv/rndv.h>
 #include <ucp/wireup/account.h>
 #include <ucp/wireup/call.h>
 #include <ucp/wireup/contact.h>
@@ -321,22 +323,16 @@ void ucp_session_on_opened(uct_link_t *link)
 
 /* Ending. */
 
-void ucp_session_check_loss(const ucp_session_t *session, ucs_status_t status, const char *reason)
-{
-    char name[UCP_SESSION_NAME_MAX];
-
-    if (!session->handles_errors && session->worker->options.aborts_on_unhandled &&
-        !session->worker->is_closing) {
-        ucs_fatal("a transfer with %s has failed (%s): %s\nNo endpoint to that peer asked for "
-                  "error handling (UCP_ERR_HANDLING_MODE_PEER), so this process ends.",
-                  ucp_session_name(session, name, sizeof(name)), ucs_status_string(status),
-                  (reason != NULL) ? reason : "the connection has ended");
-    }
-}
-
 static void ucp_session_drop_link(ucp_session_t *session)
 {
-    uct_link_t *link;
+    uct_link_t *link = session->link;
+
+    if ((session->state == UCP_SESSION_OPEN) && (link->state == UCT_LINK_OPEN)) {
+        ucp_loss_send_farewell(session, 0);
+    }
+    if ((link != NULL) && (link->ops->cancel_pull != NULL)) {
+        ucp_rndv_cancel_pulls(session);
+    }
 
     ucs_async_lock(session->worker->uct->async);
     ucp_session_unlist(session);
@@ -357,12 +353,16 @@ static void ucp_session_fail_ops(ucp_session_t *session, ucs_list_link_t *ops)
         ucp_op_t *op         = ucs_list_head(ops, ucp_op_t, list);
         int       is_closing = (op->ep != NULL) && (op->ep->state != UCP_EP_OPEN);
 
+        /* A send that has only waited to leave has arrived, if the peer says so. */
+        if ((op->state == UCP_OP_HELD) && op->proto->is_transfer &&
+            (session->parting == UCP_PARTING_HAS_ALL)) {
+            ucp_op_complete(op, UCS_OK);
+            continue;
+        }
+
         /* Two sides that both close owe each other nothing. */
         if (op->proto->is_transfer && !(session->ended_in_order && is_closing)) {
-            ucp_session_check_loss(session, session->status, session->reason);
-        }
-        if (op->proto->is_transfer && is_closing && session->handles_errors) {
-            op->ep->close_status = session->status;
+            ucp_loss_check_handled(session, session->status, session->reason);
         }
         ucp_op_complete(op, session->status);
     }
@@ -391,6 +391,7 @@ void ucp_session_end(ucp_session_t *session, ucs_status_t status, const char *re
     session->reason = strdup(reason);
     ucp_session_drop_link(session);
     ucp_credit_close(session);
+    ucp_loss_assess(session);
 
     ucp_send_drop_notices(session);
     ucp_recv_abort(session, status);
@@ -411,10 +412,28 @@ void ucp_session_end_unopened(ucp_session_t *session)
     ucp_session_end(session, UCS_ERR_CONNECTION_RESET, "the peer went away while connecting");
 }
 
+/* A peer that exits without closing is common, so that alone draws a warning only for a program
+ * that has asked for errors, and would want to know the cause of one. */
+static void ucp_session_report_end(ucp_session_t *session, ucs_status_t status, const char *reason)
+{
+    int is_in_use = !ucs_list_is_empty(&session->eps);
+    int is_of_note =
+        session->has_gap || (!session->ended_in_order && is_in_use &&
+                             (session->handles_errors || (status != UCS_ERR_CONNECTION_RESET)));
+    char name[UCP_SESSION_NAME_MAX];
+
+    ucs_log(is_of_note ? UCS_LOG_LEVEL_WARN : UCS_LOG_LEVEL_DIAG,
+            "the %s connection to %s has ended: %s%s", session->link->iface->component->name,
+            ucp_session_name(session, name, sizeof(name)), reason,
+            session->has_gap ? "; messages that were sent on it may not have arrived" : "");
+    if (session->has_gap && ucp_ep_is_any_open(session)) {
+        ucp_loss_check_handled(session, status, reason);
+    }
+}
+
 void ucp_session_on_closed(uct_link_t *link, ucs_status_t status, const char *reason)
 {
     ucp_session_t *session = ucp_session_of(link);
-    char           name[UCP_SESSION_NAME_MAX];
 
     if (link != session->link) {
         ucp_dial_on_failed(session, link, status, reason);
@@ -432,18 +451,17 @@ void ucp_session_on_closed(uct_link_t *link, ucs_status_t status, const char *re
         return;
     }
 
-    /* Whoever asked for errors is told of one, and would want to know the cause. */
-    ucs_log((!link->said_goodbye && session->handles_errors && !ucs_list_is_empty(&session->eps))
-                ? UCS_LOG_LEVEL_WARN
-                : UCS_LOG_LEVEL_DIAG,
-            "the %s connection to %s has ended: %s", link->iface->component->name,
-            ucp_session_name(session, name, sizeof(name)), reason);
-    session->ended_in_order = link->said_goodbye;
-    session->has_gap        = link->is_broken &&
-                       ((link->ops->tell_left == NULL) || (link->acknowledged < link->held_until));
-    if (!link->said_goodbye) {
+    /* A link that has failed in none of the peer's ways was given up here. */
+    if (!link->is_broken && !link->said_goodbye && (status != UCS_ERR_CONNECTION_RESET)) {
+        ucp_loss_send_farewell(session, 1);
+    }
+
+    session->ended_in_order = link->said_goodbye && (session->parting != UCP_PARTING_GAVE_UP);
+    if (!session->ended_in_order) {
         ucp_worker_count(session->worker, UCP_WORKER_STAT_LOST);
     }
+    ucp_loss_find_gap(session);
+    ucp_session_report_end(session, status, reason);
     ucp_session_end(session, status, reason);
 }
 
@@ -511,6 +529,7 @@ void ucp_session_init_all(ucp_worker_t *worker)
     ucs_list_head_init(&worker->unflushed);
     ucs_list_head_init(&worker->ready_streams);
     ucs_list_head_init(&worker->orphans);
+    ucs_list_head_init(&worker->stranded);
 }
 
 void ucp_session_end_all(ucp_worker_t *worker)
@@ -526,6 +545,7 @@ void ucp_session_end_all(ucp_worker_t *worker)
         ucp_session_end(session, UCS_ERR_CANCELED, "the worker was destroyed");
         ucp_ep_destroy_all(session);
     }
+    ucp_rndv_await_stranded(worker);
 }
 
 void ucp_session_free_all(ucp_worker_t *worker)

@@ -64,20 +64,26 @@ struct ucp_session {
         size_t             eager_limit; /* one from this size on is only offered */
         ucp_credit_state_t credit_state;
         int                is_running;
-        ucp_op_t          *current; /* in mid-payload */
+        uint64_t           num_uncharged; /* frames that take no credit and get no answer */
+        ucp_op_t          *current;       /* in mid-payload */
         size_t             num_unmatched;
         ucs_queue_head_t   notices;
         ucs_list_link_t    replies, queue, held;
 
         /* Endpoints with starved operations: those that wait, and those that may try again. */
         ucs_list_link_t starved, resumed;
+
+        size_t   returned;                   /* credit that has been given back */
+        uint64_t notices_start, notices_end; /* the link's positions around the last run of them */
     } tx;
 
     struct {
-        size_t credit;   /* what the peer may still send */
-        size_t owed;     /* what it has used and this side no longer stores */
-        size_t repay_at; /* the debt at which to give that back */
-        size_t window;   /* the first two, and what is stored */
+        size_t   credit;   /* what the peer may still send */
+        size_t   owed;     /* what it has used and this side no longer stores */
+        size_t   repay_at; /* the debt at which to give that back */
+        size_t   window;   /* the first two, and what is stored */
+        size_t   returned; /* these two as in `tx`, for the farewell */
+        uint64_t num_uncharged;
 
         ucs_list_link_t borrower; /* in the worker */
 
@@ -123,13 +129,15 @@ struct ucp_session {
     ucs_list_link_t unflushed;
     size_t          refs;           /* endpoints and stored messages */
     int             handles_errors; /* an endpoint at either end has asked to */
-    int          is_heard; /* the peer has asked, as the other end of a private one does at once */
-    ucs_status_t status;   /* why it ended */
-    int          ended_in_order;
-    int          has_gap;     /* it ended under a peer that may live on, and lack completed sends */
-    int          is_deserted; /* private, and its endpoint has been closed */
-    int          owes_retire; /* it had no endpoint, but was busy, when it could have retired */
-    char        *reason;
+    int           is_heard; /* the peer has asked, as the other end of a private one does at once */
+    ucs_status_t  status;   /* why it ended */
+    int           ended_in_order;
+    ucp_parting_t parting;
+    int           has_lost; /* something that was started here may not have arrived */
+    int           has_gap;  /* it ended under a peer that may live on, and lack completed sends */
+    int           is_deserted; /* private, and its endpoint has been closed */
+    int           owes_retire; /* it had no endpoint, but was busy, when it could have retired */
+    char         *reason;
 
     const uct_link_iface_t *iface; /* of its link, once it has had one */
     ucs_stats_node_t       *stats; /* likewise, memory allowing */
@@ -162,6 +170,16 @@ static inline int ucp_session_is_local(const ucp_session_t *session)
 static inline int ucp_session_is_private(const ucp_session_t *session)
 {
     return !uct_id_is_none(&session->ticket);
+}
+
+/* Whether the link of a session that has one has ended, although progress has yet to say so. This
+ * may take a system call. */
+static inline int ucp_session_is_ending(const ucp_session_t *session)
+{
+    uct_link_t *link = session->link;
+
+    return (link->state != UCT_LINK_OPEN) ||
+           ((link->ops->has_ended != NULL) && link->ops->has_ended(link));
 }
 
 static UCS_F_ALWAYS_INLINE void ucp_session_count(const ucp_session_t *session,
@@ -234,9 +252,6 @@ void ucp_session_end(ucp_session_t *session, ucs_status_t status, const char *re
 /* For a private one whose peer has closed or ended before the link was open at both ends. Nothing
  * tells the two apart, so there is no warning. */
 void ucp_session_end_unopened(ucp_session_t *session);
-
-/* A transfer is lost. Ends the process if the worker's policy says so. */
-void ucp_session_check_loss(const ucp_session_t *session, ucs_status_t status, const char *reason);
 
 /* Sets up the worker's tables of sessions and endpoints. The next two take them down again. */
 void ucp_session_init_all(ucp_worker_t *worker);

@@ -42,7 +42,8 @@ typedef enum {
     UCP_NOTICE_KEEP,           /* the answer of one that does; the other answer is to close */
     UCP_NOTICE_RECALL,         /* give back the credit that you have no use for */
     UCP_NOTICE_RETURN,         /* bytes: the answer */
-    UCP_NOTICE_ALLOWANCE       /* channel, a ucp_allowance_t */
+    UCP_NOTICE_ALLOWANCE,      /* channel, a ucp_allowance_t */
+    UCP_NOTICE_FAREWELL        /* credit left, uncharged frames taken, a ucp_parting_t */
 } ucp_frame_type_t;
 
 enum { UCP_NOTICE_SIZE = 24 };
@@ -50,6 +51,14 @@ enum { UCP_NOTICE_SIZE = 24 };
 typedef enum { UCP_GRANT_UNASKED, UCP_GRANT_ANSWER, UCP_GRANT_REFUSED } ucp_grant_t;
 
 typedef enum { UCP_ALLOWANCE_ASK, UCP_ALLOWANCE_GIVE } ucp_allowance_t;
+
+/* How a peer has left a session. A farewell says one of the last three. */
+typedef enum {
+    UCP_PARTING_UNKNOWN,
+    UCP_PARTING_HAS_ALL,    /* in order, having taken in all that was sent */
+    UCP_PARTING_LACKS_SOME, /* in order, but too soon for that */
+    UCP_PARTING_GAVE_UP     /* it lives on, but met something that it could not take */
+} ucp_parting_t;
 
 enum {
     UCP_LABEL_TYPE  = 0,

@@ -74,8 +74,9 @@ struct ucp_worker {
     ucs_hash_t         contacts;    /* see contact.h */
     ucp_session_t     *dormant;     /* holds the unused endpoints, local ones first; or NULL */
     ucs_list_link_t    ready_streams;
-    ucs_list_link_t    orphans; /* see ep.h */
-    ucs_list_link_t    loans;   /* what the user holds of received data */
+    ucs_list_link_t    orphans;  /* see ep.h */
+    ucs_list_link_t    loans;    /* what the user holds of received data */
+    ucs_list_link_t    stranded; /* receives; see rndv.h */
     ucs_list_link_t    listeners;
     ucp_am_handler_t  *am_handlers;
     unsigned           num_am_handlers;

@@ -7,11 +7,14 @@
 #include <ucp/core/send.h>
 #include <ucs/sys/math.h>
 
-static void ucp_rma_start(ucp_ep_t *ep, ucp_op_t *op, const ucp_proto_t *proto)
+static void ucp_rma_start(ucp_ep_t *ep, ucp_op_t *op, const ucp_proto_t *proto, int is_answered)
 {
     /* What never starts needs no flush. */
     op->rma.serial = (ep->session->state == UCP_SESSION_ENDED) ? 0 : ++ep->session->rma.issued;
     ucp_op_bind(op, proto, ep->session, ep);
+    if (!is_answered) {
+        ep->last_access = op->rma.serial;
+    }
     ucp_send_start(op);
 }
 
@@ -26,15 +29,15 @@ static void ucp_rma_confirm(const ucp_op_t *op, ucs_status_t status)
     }
 }
 
-static UCS_F_NOINLINE ucs_status_t ucp_rma_write_short(ucp_session_t *session, uint32_t key,
-                                                       uint64_t address, const void *data,
-                                                       size_t length)
+static UCS_F_NOINLINE ucs_status_t ucp_rma_write_short(ucp_ep_t *ep, uint32_t key, uint64_t address,
+                                                       const void *data, size_t length)
 {
-    ucs_status_t status =
+    ucp_session_t *session = ep->session;
+    ucs_status_t   status =
         session->link->ops->write_short(session->link, address, key, data, length);
 
     if (status == UCS_OK) {
-        ++session->rma.issued;
+        ep->last_access = ++session->rma.issued;
         ucp_flush_note(session);
     }
     return status;
@@ -53,7 +56,7 @@ ucs_status_t ucp_rma_put_short(ucp_ep_t *ep, const ucp_rkey_t *rkey, uint64_t ad
     }
 
     if ((rkey->num_grants > 0) && ((key = ucp_direct_key(session, rkey)) != NULL)) {
-        return ucp_rma_write_short(session, *key, address, data, length);
+        return ucp_rma_write_short(ep, *key, address, data, length);
     }
 
     frame = uct_link_reserve(link, UCP_RMA_HEAD + length);
@@ -61,7 +64,8 @@ ucs_status_t ucp_rma_put_short(ucp_ep_t *ep, const ucp_rkey_t *rkey, uint64_t ad
         return UCS_ERR_NO_RESOURCE;
     }
 
-    session->rma.served = ++session->rma.issued;
+    ep->last_access = session->rma.served = ++session->rma.issued;
+    ++session->tx.num_uncharged;
     ucp_flush_note(session);
     uct_link_fill(link, frame + UCP_RMA_HEAD, data, length);
     ucp_rma_pack_head(frame, rkey->key, address, length, ep->channel);
@@ -89,6 +93,7 @@ static ucs_status_t ucp_rma_send_put(ucp_op_t *op)
     }
 
     op->session->rma.served = op->rma.serial;
+    ++op->session->tx.num_uncharged;
     ucp_rma_pack_head(frame, op->rma.key, op->rma.address, op->buffer.length, op->ep->channel);
     return ucp_send_commit(op, UCP_FRAME_PUT, frame, UCP_RMA_HEAD);
 }
@@ -97,7 +102,7 @@ void ucp_rma_put(ucp_ep_t *ep, ucp_op_t *op)
 {
     static const ucp_proto_t proto = {.send = ucp_rma_send_put, .is_transfer = 1};
 
-    ucp_rma_start(ep, op, &proto);
+    ucp_rma_start(ep, op, &proto, 0);
 }
 
 static ucs_status_t ucp_rma_send_get(ucp_op_t *op)
@@ -142,7 +147,7 @@ void ucp_rma_get(ucp_ep_t *ep, ucp_op_t *op)
                                       .is_transfer = 1};
 
     op->rma.is_in_flight = 0;
-    ucp_rma_start(ep, op, &proto);
+    ucp_rma_start(ep, op, &proto, 1);
 }
 
 static ucs_status_t ucp_rma_send_atomic(ucp_op_t *op)
@@ -160,6 +165,7 @@ static ucs_status_t ucp_rma_send_atomic(ucp_op_t *op)
     }
 
     op->session->rma.served = op->rma.serial;
+    op->session->tx.num_uncharged += (op->id == 0);
     ucp_rma_pack_head(frame, op->rma.key, op->rma.address, 0, op->id);
     ucs_store_le32(frame + UCP_ATOMIC_CHANNEL, op->ep->channel);
     ucs_store_le16(frame + UCP_ATOMIC_OPCODE, op->rma.opcode);
@@ -185,5 +191,5 @@ void ucp_rma_atomic(ucp_ep_t *ep, ucp_op_t *op)
                                       .finish      = ucp_rma_finish_atomic,
                                       .is_transfer = 1};
 
-    ucp_rma_start(ep, op, &proto);
+    ucp_rma_start(ep, op, &proto, op->rma.result != NULL);
 }

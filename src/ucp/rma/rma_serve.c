@@ -44,6 +44,7 @@ void ucp_rma_on_put(uct_link_t *link, const uint8_t *data, size_t length, uint8_
         return;
     }
 
+    ++session->rx.num_uncharged;
     total   = ucs_load_le64(data + UCP_RMA_LENGTH);
     address = ucs_load_le64(data + UCP_RMA_ADDRESS);
     channel = ucs_load_le32(data + UCP_RMA_SOURCE);
@@ -132,6 +133,7 @@ void ucp_rma_on_atomic(uct_link_t *link, const uint8_t *data, size_t length, uin
 
     id     = ucs_load_le64(data + UCP_RMA_SOURCE);
     status = ucp_rma_serve_atomic(session, data, &value);
+    session->rx.num_uncharged += (id == 0);
     if (id != 0) {
         ucp_send_notice(session, UCP_NOTICE_DONE, id, ucp_wire_from_status(status), value);
     } else if (status != UCS_OK) {

@@ -3,7 +3,14 @@
 
 #include <ucp/core/recv.h>
 #include <ucp/core/send.h>
+#include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
+
+#include <unistd.h>
+
+#define UCP_RNDV_STRANDED_PATIENCE (10 * UCS_NSEC_PER_SEC)
+
+enum { UCP_RNDV_STRANDED_POLL_USEC = 200 };
 
 /* Below this, the system call of a direct copy costs more than a second copy. */
 enum { UCP_RNDV_MIN_PULL = 8192 };
@@ -63,7 +70,8 @@ static void ucp_rndv_fetch(ucp_op_t *op)
     uint64_t offer_id = op->recv.offer_id;
 
     if (ucp_op_take_id(op) != UCS_OK) {
-        ucp_recv_out_of_memory(op->session);
+        ucp_send_answer(op->session, offer_id, UCS_ERR_NO_MEMORY);
+        ucp_op_complete(op, UCS_ERR_NO_MEMORY);
         return;
     }
 
@@ -81,6 +89,7 @@ static void ucp_rndv_pulled(uct_pull_t *pull, ucs_status_t status)
 
     if (status == UCS_OK) {
         ucp_session_count(op->session, UCP_SESSION_STAT_PULLED);
+        ucp_op_move(op, UCP_OP_RECEIVING);
         ucp_send_receipt(op);
     } else {
         ucp_rndv_fetch(op);
@@ -107,9 +116,55 @@ void ucp_rndv_accept(ucp_session_t *session, const ucp_offer_t *offer, ucp_op_t 
                                      .lease  = offer->lease,
                                      .key    = offer->key,
                                      .done   = ucp_rndv_pulled};
+        ucp_op_move(op, UCP_OP_PULLING);
         session->link->ops->pull(session->link, &op->recv.pull);
     } else {
         ucp_rndv_fetch(op);
+    }
+}
+
+static void ucp_rndv_end_stranded(uct_pull_t *pull, ucs_status_t status)
+{
+    ucp_op_t      *op      = ucs_container_of(pull, ucp_op_t, recv.pull);
+    ucp_session_t *session = op->session;
+
+    ucp_recv_finish(session, op, session->status);
+    ucp_session_release(session);
+}
+
+void ucp_rndv_cancel_pulls(ucp_session_t *session)
+{
+    uct_link_t *link = session->link;
+    ucp_op_t   *op, *next;
+
+    ucs_list_for_each_safe (op, next, &session->waiting, list) {
+        if ((op->state == UCP_OP_PULLING) &&
+            (link->ops->cancel_pull(link, &op->recv.pull) == UCS_INPROGRESS)) {
+            op->recv.pull.done = ucp_rndv_end_stranded;
+            ucs_list_del(&op->list);
+            ucs_list_add_tail(&session->worker->stranded, &op->list);
+            ucp_session_hold(session);
+        }
+    }
+}
+
+void ucp_rndv_await_stranded(ucp_worker_t *worker)
+{
+    ucs_time_t warn_at = ucs_time_now() + UCP_RNDV_STRANDED_PATIENCE;
+    char       name[UCP_SESSION_NAME_MAX];
+
+    while (!ucs_list_is_empty(&worker->stranded)) {
+        if (ucs_time_now() >= warn_at) {
+            warn_at = UCS_TIME_INFINITY;
+            ucs_warn("destroying a worker has waited %g s for %s, which is stopped while copying "
+                     "into a receive buffer; still waiting. Resume that process, or end it",
+                     ucs_time_to_sec(UCP_RNDV_STRANDED_PATIENCE),
+                     ucp_session_name(ucs_list_head(&worker->stranded, ucp_op_t, list)->session,
+                                      name, sizeof(name)));
+        }
+        if (ucp_worker_poll_entered(worker) == 0) {
+            usleep(UCP_RNDV_STRANDED_POLL_USEC);
+        }
     }
 }
 

@@ -29,6 +29,13 @@ int ucp_rndv_unpack_offer(const ucp_session_t *session, const uint8_t bytes[UCP_
 /* Receives as much of the payload as fits the operation's buffer. */
 void ucp_rndv_accept(ucp_session_t *session, const ucp_offer_t *offer, ucp_op_t *op);
 
+/* The session is about to close its link. A receive into which the peer may still be copying is
+ * stranded: it outlives the link, and fails only when its buffer is safe to reuse. */
+void ucp_rndv_cancel_pulls(ucp_session_t *session);
+
+/* For a worker that is being destroyed. Blocks until none is stranded. */
+void ucp_rndv_await_stranded(ucp_worker_t *worker);
+
 /* Sends an operation's buffer as the data for `reply_to`. Its failure is no loss to this side. */
 extern const ucp_proto_t ucp_rndv_service_proto;
 

@@ -81,6 +81,7 @@ static ucs_status_t ucp_stream_send_frame(ucp_op_t *op)
         session->tx.credit -= ucp_credit_charge(length);
     } else {
         op->ep->stream.allowance -= ucp_credit_charge(length);
+        ++session->tx.num_uncharged;
     }
     ucs_store_le32(frame + UCP_STREAM_CHANNEL, op->ep->peer_channel);
     status = link->ops->commit(link, type, UCP_STREAM_HEAD + length, UCT_SEND_BURST);
@@ -321,8 +322,9 @@ static ucp_ep_t *ucp_stream_find_ep(ucp_session_t *session, uint32_t channel)
 }
 
 /* Returns whether the peer had the allowance. Data for a closed channel is not stored. */
-static int ucp_stream_admit_allowed(ucp_ep_t *ep, size_t length)
+static int ucp_stream_admit_allowed(ucp_session_t *session, ucp_ep_t *ep, size_t length)
 {
+    ++session->rx.num_uncharged;
     if (ep == NULL) {
         return 1;
     }
@@ -349,7 +351,8 @@ void ucp_stream_on_data(uct_link_t *link, const uint8_t *data, size_t length, ui
     }
 
     ep = ucp_stream_find_ep(session, ucs_load_le32(data + UCP_STREAM_CHANNEL));
-    if (ucs_unlikely(type == UCP_FRAME_STREAM_ALLOWED) && !ucp_stream_admit_allowed(ep, present)) {
+    if (ucs_unlikely(type == UCP_FRAME_STREAM_ALLOWED) &&
+        !ucp_stream_admit_allowed(session, ep, present)) {
         uct_link_reject_frame(link, type, length);
         return;
     }
