@@ -45,6 +45,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/core/op.inl \
     src/ucp/core/recv.c \
     src/ucp/core/recv.h \
+    src/ucp/core/reserve.c \
+    src/ucp/core/reserve.h \
     src/ucp/core/retire.c \
     src/ucp/core/retire.h \
     src/ucp/core/send.c \

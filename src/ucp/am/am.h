@@ -7,7 +7,11 @@
 
 BEGIN_C_DECLS
 
-enum { UCP_AM_MAX_HEADER = 8192, UCP_AM_MAX_ID = UINT16_MAX, UCP_AM_HEAD = UCP_AM_WORD + 8 };
+enum { UCP_AM_MAX_HEADER = 8192, UCP_AM_MAX_ID = UINT16_MAX };
+
+/* The receiver may have to refuse an eager payload that is longer, so its send waits for a receipt.
+ */
+enum { UCP_AM_MAX_UNCONFIRMED = 1024 * 1024 };
 
 /* The room that a user's header takes, which keeps the payload after it aligned. */
 static inline size_t ucp_am_header_room(size_t header_length)

@@ -140,18 +140,32 @@ static void ucp_am_record_recall(ucp_loan_t *loan)
     ucp_am_record_free(ucs_container_of(loan, ucp_am_record_t, loan), UCS_ERR_CANCELED);
 }
 
-/* Copies the header, and makes room for that much data. Without memory it fails the session. */
+/* Whether a payload is too long to be put together here. One that cannot be refused never is. */
+static int ucp_am_is_too_long(const ucp_session_t *session, size_t length)
+{
+    return (length > UCP_AM_MAX_UNCONFIRMED) &&
+           (length > ucs_min(session->worker->context->config.settings->am_assembly_limit,
+                             UCP_AM_MAX_EAGER));
+}
+
+/* Why ucp_am_record_new() has made no record with that much room. */
+static ucs_status_t ucp_am_refusal(const ucp_session_t *session, size_t room)
+{
+    return ucp_am_is_too_long(session, room) ? UCS_ERR_EXCEEDS_LIMIT : UCS_ERR_NO_MEMORY;
+}
+
+/* Copies the header, and makes room for that much data; or returns NULL. */
 static ucp_am_record_t *ucp_am_record_new(ucp_session_t *session, const ucp_am_message_t *message,
                                           size_t room)
 {
     size_t           alignment = session->worker->options.am_alignment;
     size_t           front     = ucp_am_header_room(message->header_length) + sizeof(void *);
     size_t           length    = front + (alignment - sizeof(void *)) + room;
-    ucp_am_record_t *record = (room <= UCP_AM_MAX_EAGER) ? ucp_store_alloc(session, length) : NULL;
-    uint8_t         *header;
+    ucp_am_record_t *record =
+        ucp_am_is_too_long(session, room) ? NULL : ucp_store_alloc(session, length);
+    uint8_t *header;
 
     if (record == NULL) {
-        ucp_recv_out_of_memory(session);
         return NULL;
     }
 
@@ -185,7 +199,13 @@ static void ucp_am_fetch_first(ucp_am_record_t *offered)
     ucp_op_t *op = (record != NULL) ? ucp_op_new(session->worker) : NULL;
 
     if (op == NULL) {
-        ucp_recv_out_of_memory(session);
+        if (record != NULL) {
+            ucp_am_record_free(record, UCS_OK);
+        }
+        ucp_recv_refuse(session, offered->offer.id, offered->message.length,
+                        ucp_am_refusal(session, offered->message.length));
+        offered->offer.id = 0;
+        --session->rx.num_offers;
         return;
     }
 
@@ -204,7 +224,7 @@ static void ucp_am_deliver_record(ucp_am_record_t *record)
         status = UCS_ERR_INVALID_PARAM;
     } else if ((handler->callback == NULL) && (record->offer.id != 0)) {
         ucp_am_fetch_first(record);
-        status = UCS_ERR_NO_MEMORY; /* if the offer is still open */
+        status = UCS_OK;
     } else {
         status = ucp_am_invoke(record->session, handler, &record->message,
                                (record->offer.id != 0) ? UCP_AM_RECV_ATTR_FLAG_RNDV
@@ -289,7 +309,7 @@ static UCS_F_ALWAYS_INLINE size_t ucp_am_unpack_head(const uint8_t *frame, size_
     message->channel       = ucs_load_le32(frame + UCP_AM_CHANNEL);
     message->header        = frame + offset;
     message->length        = (offset > UCP_AM_WORD)
-                                 ? ucs_load_le64(frame + UCP_AM_WORD)
+                                 ? ucs_load_le64(frame + UCP_AM_LENGTH)
                                  : (length - offset - ucp_am_header_room(message->header_length));
     offset += ucp_am_header_room(message->header_length);
     return (offset <= length) ? offset : 0;
@@ -307,6 +327,59 @@ static UCS_F_ALWAYS_INLINE int ucp_am_complete_sends(uct_link_t *link)
     return link->state == UCT_LINK_OPEN;
 }
 
+/* The ends of an eager payload. The sender takes no answer before it has sent all of it. */
+
+static void ucp_am_send_receipt(ucp_session_t *session, ucs_status_t status)
+{
+    if (session->rx.receipt_id != 0) {
+        ucp_send_answer(session, session->rx.receipt_id, status);
+    }
+}
+
+static void ucp_am_arrived(ucp_session_t *session, void *record, ucs_status_t status)
+{
+    ucp_am_send_receipt(session, status);
+    ucp_am_assembled(session, record, status);
+}
+
+static void ucp_am_dropped(ucp_session_t *session, void *arg, ucs_status_t status)
+{
+    ucp_am_send_receipt(session, UCS_OK);
+}
+
+static void ucp_am_refused(ucp_session_t *session, void *length, ucs_status_t status)
+{
+    ucp_recv_refuse(session, session->rx.receipt_id, (uintptr_t)length,
+                    ucp_am_refusal(session, (uintptr_t)length));
+}
+
+/* Puts together a message that cannot be handed over where it lies. */
+static void ucp_am_assemble(ucp_session_t *session, const ucp_am_message_t *message, size_t present,
+                            int has_handler)
+{
+    ucp_sink_done_t  done   = ucp_am_arrived;
+    ucp_am_record_t *record = NULL;
+
+    if (!has_handler && (message->length > session->tx.eager_limit)) {
+        ucp_am_warn_unhandled(session, message->id);
+        done = ucp_am_dropped;
+    } else if ((record = ucp_am_record_new(session, message, message->length)) == NULL) {
+        if (session->rx.receipt_id == 0) {
+            ucp_recv_out_of_memory(session);
+            return;
+        }
+        done = ucp_am_refused;
+    }
+
+    if (record != NULL) {
+        ucp_buffer_init(&session->rx.scratch, record->message.data, message->length);
+    } else {
+        ucp_buffer_init(&session->rx.scratch, NULL, 0);
+    }
+    ucp_recv_expect(session, &session->rx.scratch, message->length, message->data, present, done,
+                    (record != NULL) ? (void *)record : (void *)(uintptr_t)message->length);
+}
+
 void ucp_am_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
     ucp_session_t   *session = ucp_session_of(link);
@@ -315,7 +388,6 @@ void ucp_am_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8
                   data, length, (type == UCP_FRAME_AM_SHORT) ? UCP_AM_WORD : UCP_AM_HEAD, &message);
     size_t                  present = length - head_length;
     const ucp_am_handler_t *handler;
-    ucp_am_record_t        *record;
 
     if (ucs_unlikely((head_length == 0) ||
                      !ucp_recv_can_expect(session, message.length, present))) {
@@ -328,13 +400,7 @@ void ucp_am_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8
     }
 
     ++session->rx.num_uncharged;
-    handler = ucp_am_find_handler(session, message.id);
-    if (ucs_unlikely(handler == NULL) && (message.length > session->tx.eager_limit)) {
-        ucp_am_warn_unhandled(session, message.id);
-        ucp_recv_discard(session, message.length, present);
-        return;
-    }
-
+    handler      = ucp_am_find_handler(session, message.id);
     message.data = ucs_const_cast(uint8_t *, data + head_length);
     if (ucs_likely((present == message.length) && !ucp_am_must_wait(session, handler) &&
                    !handler->keeps_data &&
@@ -343,12 +409,12 @@ void ucp_am_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8
         return;
     }
 
-    record = ucp_am_record_new(session, &message, message.length);
-    if (record != NULL) {
-        ucp_buffer_init(&session->rx.scratch, record->message.data, message.length);
-        ucp_recv_expect(session, &session->rx.scratch, message.length, message.data, present,
-                        ucp_am_assembled, record);
+    session->rx.receipt_id = (type == UCP_FRAME_AM) ? ucs_load_le64(data + UCP_AM_RECEIPT_ID) : 0;
+    if ((session->rx.receipt_id != 0) != (message.length > UCP_AM_MAX_UNCONFIRMED)) {
+        uct_link_reject_frame(link, type, length);
+        return;
     }
+    ucp_am_assemble(session, &message, present, handler != NULL);
 }
 
 void ucp_am_on_offer(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
@@ -364,12 +430,19 @@ void ucp_am_on_offer(uct_link_t *link, const uint8_t *data, size_t length, uint8
         return;
     }
 
-    if (ucp_am_complete_sends(link) &&
-        ((record = ucp_am_record_new(session, &message, 0)) != NULL)) {
-        record->offer = offer;
-        ++session->rx.num_offers;
-        ucp_am_admit(record);
+    if (!ucp_am_complete_sends(link)) {
+        return;
     }
+
+    record = ucp_am_record_new(session, &message, 0);
+    if (record == NULL) {
+        ucp_recv_refuse(session, offer.id, offer.length, UCS_ERR_NO_MEMORY);
+        return;
+    }
+
+    record->offer = offer;
+    ++session->rx.num_offers;
+    ucp_am_admit(record);
 }
 
 /* The program has had its turn to set a handler. */

@@ -52,16 +52,24 @@ ucs_status_t ucp_am_send_short(ucp_ep_t *ep, const ucp_am_send_t *am, const void
 
 static ucs_status_t ucp_am_send_eager(ucp_op_t *op)
 {
-    size_t   head_length = UCP_AM_HEAD + ucp_am_header_room(op->am.header_length);
-    uint8_t *frame       = ucp_send_reserve(op, head_length);
+    size_t       head_length = UCP_AM_HEAD + ucp_am_header_room(op->am.header_length);
+    ucs_status_t status =
+        (op->buffer.length > UCP_AM_MAX_UNCONFIRMED) ? ucp_rndv_prepare(op) : UCS_OK;
+    uint8_t *frame;
 
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    frame = ucp_send_reserve(op, head_length);
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
     ++op->session->tx.num_uncharged;
     ucp_am_pack_head(op->ep, &op->am, frame, UCP_AM_HEAD);
-    ucs_store_le64(frame + UCP_AM_WORD, op->buffer.length);
+    ucs_store_le64(frame + UCP_AM_LENGTH, op->buffer.length);
+    ucs_store_le64(frame + UCP_AM_RECEIPT_ID, op->id);
     return ucp_send_commit(op, UCP_FRAME_AM, frame, head_length);
 }
 

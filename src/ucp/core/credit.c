@@ -1,6 +1,7 @@
 /* Lends, returns and asks for credit. */
 #include "credit.h"
 
+#include "reserve.h"
 #include "send.h"
 
 #include <ucs/sys/math.h>
@@ -72,6 +73,12 @@ static void ucp_credit_note_borrower(ucp_session_t *session)
     }
 }
 
+static void ucp_credit_recall(ucp_session_t *session)
+{
+    ucs_list_del_init(&session->rx.borrower);
+    ucp_send_notice(session, UCP_NOTICE_RECALL, 0, 0, 0);
+}
+
 /* While the pool is low, each grant asks the sender that has gone longest without one. */
 static void ucp_credit_recall_oldest(ucp_session_t *session)
 {
@@ -85,8 +92,14 @@ static void ucp_credit_recall_oldest(ucp_session_t *session)
 
     oldest = ucs_list_head(&worker->borrowers, ucp_session_t, rx.borrower);
     if (oldest != session) {
-        ucs_list_del_init(&oldest->rx.borrower);
-        ucp_send_notice(oldest, UCP_NOTICE_RECALL, 0, 0, 0);
+        ucp_credit_recall(oldest);
+    }
+}
+
+void ucp_credit_recall_all(ucp_worker_t *worker)
+{
+    while (!ucs_list_is_empty(&worker->borrowers)) {
+        ucp_credit_recall(ucs_list_head(&worker->borrowers, ucp_session_t, rx.borrower));
     }
 }
 
@@ -126,8 +139,9 @@ static void ucp_credit_grant(ucp_session_t *session, ucp_grant_t kind)
 
 void ucp_credit_repay(ucp_session_t *session)
 {
-    const ucp_worker_t *worker = session->worker;
-    size_t              plenty = ucp_credit_pool(worker) / 2;
+    ucp_worker_t *worker = session->worker;
+    size_t        plenty = ucp_credit_pool(worker) / 2;
+    int           is_low;
 
     if (session->state == UCP_SESSION_ENDED) {
         ucp_credit_shrink(session, UCP_CREDIT_FLOOR);
@@ -135,12 +149,15 @@ void ucp_credit_repay(ucp_session_t *session)
     }
 
     /* Half of the pool is kept for those that ask. */
-    ucp_credit_shrink(session,
-                      (worker->credit_lent > plenty) ? UCP_CREDIT_FLOOR : UCP_CREDIT_STEADY_WINDOW);
+    is_low = (worker->credit_lent > plenty) || !ucp_reserve_cover(worker, worker->credit_lent);
+    ucp_credit_shrink(session, is_low ? UCP_CREDIT_FLOOR : UCP_CREDIT_STEADY_WINDOW);
     if (session->rx.window < UCP_CREDIT_STEADY_WINDOW) {
         size_t more = ucs_min(session->rx.window, UCP_CREDIT_STEADY_WINDOW - session->rx.window);
 
-        ucp_credit_lend(session, (worker->credit_lent + more <= plenty) ? more : 0);
+        if ((worker->credit_lent + more <= plenty) &&
+            ucp_reserve_cover(worker, worker->credit_lent + more)) {
+            ucp_credit_lend(session, more);
+        }
     }
     ucp_credit_grant(session, UCP_GRANT_UNASKED);
 }
@@ -151,20 +168,19 @@ void ucp_credit_on_need(ucp_session_t *session, uint64_t bytes)
     size_t        have   = session->rx.credit + session->rx.owed;
     size_t        lack   = (bytes > have) ? (bytes - have) : 0;
     size_t        spare  = ucp_credit_pool(worker) - worker->credit_lent;
-
-    if (lack > spare) {
-        ucp_credit_grant(session, UCP_GRANT_REFUSED);
-        return;
-    }
+    size_t        loan   = lack;
 
     /* More than it asks for, or a flood would stop to ask for every message. */
     if (session->rx.owed < session->rx.repay_at) {
-        size_t step = ucs_min(session->rx.window, UCP_CREDIT_STEADY_WINDOW / 4);
-
-        lack = ucs_max(lack, ucs_min(step, spare));
+        loan = ucs_max(lack,
+                       ucs_min(ucs_min(session->rx.window, UCP_CREDIT_STEADY_WINDOW / 4), spare));
     }
-    ucp_credit_lend(session, lack);
-    ucp_credit_grant(session, UCP_GRANT_ANSWER);
+    if ((loan > spare) || ((loan > 0) && !ucp_reserve_cover(worker, worker->credit_lent + loan))) {
+        loan = 0;
+    }
+
+    ucp_credit_lend(session, loan);
+    ucp_credit_grant(session, (loan < lack) ? UCP_GRANT_REFUSED : UCP_GRANT_ANSWER);
 }
 
 int ucp_credit_on_return(ucp_session_t *session, uint64_t bytes)

@@ -3,7 +3,8 @@
  *
  * Each session starts with a floor. More is lent from the worker's pool, to a sender that asks or
  * that keeps using what it has. As the pool runs low, that is taken back: from a busy sender by
- * not renewing it, and from an idle one by asking. */
+ * not renewing it, and from an idle one by asking. The same happens when the process runs short of
+ * memory (reserve.h). */
 #ifndef UCP_CREDIT_H
 #define UCP_CREDIT_H
 
@@ -76,6 +77,9 @@ static inline int ucp_credit_pass(ucp_session_t *session, size_t charge)
 }
 
 void ucp_credit_on_need(ucp_session_t *session, uint64_t bytes);
+
+/* Asks every sender for the credit that it has no use for. */
+void ucp_credit_recall_all(ucp_worker_t *worker);
 
 /* Returns whether the peer had that much to give back. */
 int ucp_credit_on_return(ucp_session_t *session, uint64_t bytes);

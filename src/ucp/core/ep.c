@@ -3,6 +3,7 @@
 
 #include "flush.h"
 #include "recv.h"
+#include "reserve.h"
 #include "send.h"
 
 #include <ucp/stream/stream.h>
@@ -176,10 +177,12 @@ ucp_ep_t *ucp_ep_open_unclaimed(ucp_session_t *session, uint32_t channel)
     ucp_ep_t *ep = NULL;
 
     if ((session->num_unclaimed_eps >= UCP_MAX_UNCLAIMED_EPS) && (session->link != NULL)) {
-        uct_link_fail(session->link, UCS_ERR_EXCEEDS_LIMIT,
-                      "the peer has used over %d endpoints that have no counterpart here",
-                      UCP_MAX_UNCLAIMED_EPS);
-    } else if ((ep = ucp_ep_new(session, channel)) == NULL) {
+        ucp_recv_give_up(session, UCS_ERR_EXCEEDS_LIMIT,
+                         "the peer has used too many endpoints that have no counterpart here; "
+                         "make them on both sides");
+    } else if (((ep = ucp_ep_new(session, channel)) == NULL) &&
+               (!ucp_reserve_spend(session->worker) ||
+                ((ep = ucp_ep_new(session, channel)) == NULL))) {
         ucp_recv_out_of_memory(session);
     }
     return ep;

@@ -4,7 +4,6 @@
 
 #include "ep.h"
 #include "loss.h"
-#include "recv.h"
 #include "send.h"
 
 #include <ucp/rma/direct.h>
@@ -218,8 +217,9 @@ static ucs_status_t ucp_flush_send_part(ucp_op_t *part)
 
 static void ucp_flush_add_part(ucp_op_t *whole, ucp_session_t *session)
 {
-    static const ucp_proto_t proto = {.send = ucp_flush_send_part, .finish = ucp_flush_finish};
-    ucp_op_t                *part;
+    static const ucp_proto_t proto = {
+        .send = ucp_flush_send_part, .await = UCP_OP_AWAIT_ANSWER, .finish = ucp_flush_finish};
+    ucp_op_t *part;
 
     ++whole->flush.parts;
     if ((session->state == UCP_SESSION_ENDED) || ucp_flush_is_needless(session)) {
@@ -339,13 +339,12 @@ void ucp_flush_on_request(ucp_session_t *session, uint64_t id)
     ucp_op_t                *op     = ucp_op_new(session->worker);
 
     if (op == NULL) {
-        ucp_recv_out_of_memory(session);
+        ucp_send_result(session, id, UCS_ERR_NO_MEMORY, 0);
         return;
     }
 
     op->reply_to = id;
-    ucp_op_bind(op, &answer, session, NULL);
-    ucp_send_start(op);
+    ucp_send_reply(session, op, &answer);
 }
 
 void ucp_flush_on_fault(ucp_session_t *session, uint64_t channel, ucs_status_t status)

@@ -1,5 +1,6 @@
 /* The bookkeeping that all operations share: their lists, ids and completion. */
 #include "op.inl"
+#include "reserve.h"
 #include "send.h"
 
 #include <ucp/stream/stream.h>
@@ -20,6 +21,10 @@ void ucp_op_answer(ucp_op_t *op, ucs_status_t status, uint64_t value)
     ucp_ep_t *ep = op->ep;
 
     ucp_op_move_inline(op, UCP_OP_LOOSE);
+    if (op->counts_as != UCP_OP_UNCOUNTED) {
+        op->session->tx.num_questions -= (op->counts_as == UCP_OP_QUESTION);
+        op->session->tx.num_answers -= (op->counts_as == UCP_OP_ANSWER);
+    }
     if (op->proto->finish != NULL) {
         status = op->proto->finish(op, status, value);
     }
@@ -86,7 +91,7 @@ void ucp_op_cancel(ucp_match_queue_t *queue, ucp_op_t *op)
 
 ucp_op_t *ucp_op_new(ucp_worker_t *worker)
 {
-    ucp_op_t *op = ucs_mpool_get_inline(&worker->op_pool);
+    ucp_op_t *op = ucp_reserve_pool_get(worker, &worker->op_pool);
 
     if (op != NULL) {
         op->hook  = ucp_op_free;

@@ -48,6 +48,9 @@ typedef struct {
     int is_reply; /* the peer waits for it, so it passes what may be waiting for the peer */
 } ucp_proto_t;
 
+/* The limit of its session, if any, that an operation counts against until it completes. */
+typedef enum { UCP_OP_UNCOUNTED, UCP_OP_QUESTION, UCP_OP_ANSWER } UCS_S_PACKED ucp_op_count_t;
+
 typedef void (*ucp_op_hook_t)(ucp_op_t *op, ucs_status_t status);
 
 typedef struct {
@@ -123,6 +126,7 @@ struct ucp_op {
     ucp_op_hook_t  hook;
     ucp_op_state_t state;
     uint8_t        wants_cancel; /* once its payload is sent; cleared by ucp_op_bind() */
+    ucp_op_count_t counts_as;    /* likewise */
     ucp_buffer_t   buffer;
     union {
         struct {

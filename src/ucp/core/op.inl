@@ -14,6 +14,7 @@ static UCS_F_ALWAYS_INLINE void ucp_op_bind_inline(ucp_op_t *op, const ucp_proto
     op->ep           = ep;
     op->id           = 0;
     op->wants_cancel = 0;
+    op->counts_as    = UCP_OP_UNCOUNTED;
     op->label        = NULL;
     ucs_list_head_init(&op->list);
     if (ep != NULL) {

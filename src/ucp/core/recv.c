@@ -19,11 +19,39 @@
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 
+void ucp_recv_give_up(ucp_session_t *session, ucs_status_t status, const char *reason)
+{
+    char name[UCP_SESSION_NAME_MAX];
+
+    if ((session->link != NULL) && (session->link->state == UCT_LINK_OPEN)) {
+        ucs_error("giving up the connection to %s: %s",
+                  ucp_session_name(session, name, sizeof(name)), reason);
+        uct_link_fail(session->link, status, "%s", reason);
+    }
+}
+
 void ucp_recv_out_of_memory(ucp_session_t *session)
 {
-    if (session->link != NULL) {
-        uct_link_fail(session->link, UCS_ERR_NO_MEMORY, "this process is out of memory");
+    ucp_recv_give_up(session, UCS_ERR_NO_MEMORY,
+                     "this process has no memory left for a frame that cannot be refused; raise "
+                     "its limit, or lower UCX_UNEXPECTED_LIMIT");
+}
+
+void ucp_recv_refuse(ucp_session_t *session, uint64_t id, size_t length, ucs_status_t status)
+{
+    char name[UCP_SESSION_NAME_MAX];
+
+    /* A flood would otherwise log a line for each message. */
+    if (!session->rx.has_refused) {
+        session->rx.has_refused = 1;
+        ucs_error("refusing a message of %zu bytes from %s, whose send fails: %s", length,
+                  ucp_session_name(session, name, sizeof(name)),
+                  (status == UCS_ERR_NO_MEMORY)
+                      ? "this process has no memory for it; raise its limit, or receive sooner"
+                      : "it is too long to be put together for its handler; send it by rendezvous "
+                        "to a handler that receives it, or raise UCX_AM_ASSEMBLY_LIMIT");
     }
+    ucp_send_answer(session, id, status);
 }
 
 void ucp_recv_redirect(ucp_session_t *session, ucp_buffer_t *buffer, ucp_sink_done_t done,
@@ -138,6 +166,19 @@ static void ucp_recv_placed(uct_link_t *link, size_t length)
     ucp_recv_count(session, length);
 }
 
+static UCS_F_NOINLINE void ucp_recv_explain_refusal(const ucp_op_t *op, ucs_status_t status)
+{
+    char name[UCP_SESSION_NAME_MAX];
+
+    if (((status == UCS_ERR_NO_MEMORY) || (status == UCS_ERR_EXCEEDS_LIMIT)) &&
+        !op->session->tx.was_refused) {
+        op->session->tx.was_refused = 1;
+        ucs_error("%s has refused an operation of %zu bytes (%s); its log says why",
+                  ucp_session_name(op->session, name, sizeof(name)), op->buffer.length,
+                  ucs_status_string(status));
+    }
+}
+
 /* Returns whether the notice makes sense. One for an operation that is over is only late. */
 static int ucp_recv_on_done(ucp_session_t *session, uint64_t id, ucs_status_t status,
                             uint64_t value)
@@ -152,6 +193,9 @@ static int ucp_recv_on_done(ucp_session_t *session, uint64_t id, ucs_status_t st
         ucp_recv_finish(session, op, status);
     } else if ((op->state == UCP_OP_AWAIT_MATCH) || (op->state == UCP_OP_AWAIT_ANSWER) ||
                ((op->state == UCP_OP_AWAIT_DATA) && (status != UCS_OK))) {
+        if (ucs_unlikely(status != UCS_OK)) {
+            ucp_recv_explain_refusal(op, status);
+        }
         ucp_op_answer(op, status, value);
     } else {
         return 0;

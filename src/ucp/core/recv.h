@@ -31,7 +31,12 @@ void ucp_recv_discard(ucp_session_t *session, size_t length, size_t present);
 /* Ends the payload under way, if there is one, with an error. */
 void ucp_recv_abort(ucp_session_t *session, ucs_status_t status);
 
-/* Fails the session, as a frame could not be acted on. */
+/* Fails the peer's send `id`, which is waiting for an answer, with UCS_ERR_NO_MEMORY or
+ * UCS_ERR_EXCEEDS_LIMIT. The session goes on. */
+void ucp_recv_refuse(ucp_session_t *session, uint64_t id, size_t length, ucs_status_t status);
+
+/* These fail the session, and log why, when a frame can be neither acted on nor refused. */
+void ucp_recv_give_up(ucp_session_t *session, ucs_status_t status, const char *reason);
 void ucp_recv_out_of_memory(ucp_session_t *session);
 
 /* Binds a receive to the session that its message is coming from. */

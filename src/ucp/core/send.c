@@ -7,6 +7,7 @@
 #include "loss.h"
 #include "op.inl"
 #include "recv.h"
+#include "reserve.h"
 
 #include <ucp/rma/direct.h>
 #include <ucs/datastruct/mpool.inl>
@@ -14,6 +15,9 @@
 
 /* Operations at a time, as their hooks may keep adding more. */
 enum { UCP_SEND_RUN_LIMIT = 256 };
+
+/* Questions that the peer has withdrawn by force are off its own count, hence the margin. */
+enum { UCP_MAX_ANSWERS = 2 * UCP_MAX_QUESTIONS };
 
 void ucp_send_init(ucp_session_t *session)
 {
@@ -41,6 +45,15 @@ void ucp_send_update(ucp_session_t *session)
     session->tx.clear = is_clear ? session->link : NULL;
 }
 
+static void ucp_send_count_answer(ucp_session_t *session)
+{
+    if (ucs_unlikely(++session->tx.num_answers > UCP_MAX_ANSWERS)) {
+        ucp_recv_give_up(session, UCS_ERR_EXCEEDS_LIMIT,
+                         "the peer keeps making remote accesses, and does not read the answers; "
+                         "it has to make progress");
+    }
+}
+
 /* Notices. */
 
 ucs_status_t ucp_send_try_notice(uct_link_t *link, ucp_frame_type_t type, uint64_t a, uint64_t b,
@@ -65,8 +78,8 @@ ucs_status_t ucp_send_try_notice(uct_link_t *link, ucp_frame_type_t type, uint64
     return status;
 }
 
-/* Returns whether the notice has been queued. */
-static int ucp_send_post_notice(ucp_session_t *session, const ucp_notice_t *notice)
+/* Returns the notice's place in the queue, if it has had to be queued. */
+static ucp_notice_t *ucp_send_post_notice(ucp_session_t *session, const ucp_notice_t *notice)
 {
     ucp_notice_t *copy;
 
@@ -74,19 +87,22 @@ static int ucp_send_post_notice(ucp_session_t *session, const ucp_notice_t *noti
         ((session->state == UCP_SESSION_OPEN) && ucs_queue_is_empty(&session->tx.notices) &&
          (ucp_send_try_notice(session->link, notice->type, notice->args[0], notice->args[1],
                               notice->args[2]) != UCS_ERR_NO_RESOURCE))) {
-        return 0;
+        return NULL;
     }
 
-    copy = ucs_mpool_get_inline(&session->worker->notice_pool);
+    copy = ucp_reserve_pool_get(session->worker, &session->worker->notice_pool);
     if (copy == NULL) {
         ucp_recv_out_of_memory(session);
-        return 0;
+        return NULL;
     }
 
     *copy = *notice;
     ucs_queue_push(&session->tx.notices, &copy->queue);
     session->tx.clear = NULL;
-    return 1;
+    if (notice->is_answer) {
+        ucp_send_count_answer(session);
+    }
+    return copy;
 }
 
 void ucp_send_notice(ucp_session_t *session, ucp_frame_type_t type, uint64_t a, uint64_t b,
@@ -95,12 +111,32 @@ void ucp_send_notice(ucp_session_t *session, ucp_frame_type_t type, uint64_t a, 
     ucp_send_post_notice(session, &(ucp_notice_t){.type = type, .args = {a, b, c}});
 }
 
+void ucp_send_result(ucp_session_t *session, uint64_t id, ucs_status_t status, uint64_t value)
+{
+    ucp_send_post_notice(session,
+                         &(ucp_notice_t){.type      = UCP_NOTICE_DONE,
+                                         .is_answer = 1,
+                                         .args      = {id, ucp_wire_from_status(status), value}});
+}
+
+/* Nothing limits how many such accesses are sent, but the peer keeps only a channel's first fault.
+ * So one that is still queued stands for those after it. */
+void ucp_send_fault(ucp_session_t *session, uint32_t channel, ucs_status_t status)
+{
+    if ((session->tx.queued_fault == NULL) || (session->tx.queued_fault->args[0] != channel)) {
+        session->tx.queued_fault = ucp_send_post_notice(
+            session, &(ucp_notice_t){.type      = UCP_NOTICE_FAULT,
+                                     .is_answer = 1,
+                                     .args      = {channel, ucp_wire_from_status(status)}});
+    }
+}
+
 void ucp_send_receipt(ucp_op_t *receive)
 {
     const ucp_notice_t notice = {
         .type = UCP_NOTICE_DONE, .args = {receive->recv.offer_id}, .receive = receive};
 
-    if (!ucp_send_post_notice(receive->session, &notice)) {
+    if (ucp_send_post_notice(receive->session, &notice) == NULL) {
         ucp_op_complete(receive, ucp_recv_status(receive));
     }
 }
@@ -111,6 +147,10 @@ static void ucp_send_pop_notice(ucp_session_t *session)
         ucs_container_of(ucs_queue_pull(&session->tx.notices), ucp_notice_t, queue);
     ucp_op_t *receive = notice->receive;
 
+    session->tx.num_answers -= notice->is_answer;
+    if (session->tx.queued_fault == notice) {
+        session->tx.queued_fault = NULL;
+    }
     ucs_mpool_put_inline(notice);
     if (receive != NULL) {
         ucp_op_complete(receive, ucp_recv_status(receive));
@@ -282,10 +322,24 @@ void ucp_send_resume_all(ucp_session_t *session)
     ucp_send_update(session);
 }
 
+static int ucp_send_is_question(const ucp_op_t *op)
+{
+    return ((op->proto->await == UCP_OP_AWAIT_ANSWER) || (op->proto->await == UCP_OP_AWAIT_DATA)) &&
+           !op->proto->is_reply;
+}
+
+static ucs_status_t ucp_send_head(ucp_op_t *op)
+{
+    return (ucs_unlikely(op->session->tx.num_questions >= UCP_MAX_QUESTIONS) &&
+            ucp_send_is_question(op))
+               ? UCS_ERR_NO_RESOURCE
+               : op->proto->send(op);
+}
+
 /* Returns whether the operation has left the head of its queue. */
 static int ucp_send_advance(ucp_op_t *op)
 {
-    ucs_status_t status = (op->state == UCP_OP_SENDING) ? UCS_OK : op->proto->send(op);
+    ucs_status_t status = (op->state == UCP_OP_SENDING) ? UCS_OK : ucp_send_head(op);
 
     if (op->state == UCP_OP_SENDING) {
         status = ucp_send_payload(op);
@@ -299,6 +353,10 @@ static int ucp_send_advance(ucp_op_t *op)
         ucp_send_starve(op);
     } else if (!UCS_STATUS_IS_ERR(status) && (op->id != 0)) {
         ucp_op_move(op, op->proto->await);
+        if (ucp_send_is_question(op)) {
+            op->counts_as = UCP_OP_QUESTION;
+            ++op->session->tx.num_questions;
+        }
         if (op->wants_cancel) {
             ucp_op_cancel(NULL, op);
         }
@@ -350,6 +408,14 @@ void ucp_send_start(ucp_op_t *op)
         ucp_session_count(session, UCP_SESSION_STAT_QUEUED);
         ucp_session_connect(session);
     }
+}
+
+void ucp_send_reply(ucp_session_t *session, ucp_op_t *op, const ucp_proto_t *proto)
+{
+    ucp_op_bind_inline(op, proto, session, NULL);
+    op->counts_as = UCP_OP_ANSWER;
+    ucp_send_count_answer(session);
+    ucp_send_start(op);
 }
 
 void ucp_send_prepare_retry(ucp_session_t *session)

@@ -8,6 +8,11 @@
 
 BEGIN_C_DECLS
 
+/* A question is a get, a fetching atomic, a labelled access or a flush: the peer has to answer it,
+ * and to keep the answer for as long as this side does not read. So only this many are sent ahead
+ * of their answers, and further ones wait in the queue. */
+enum { UCP_MAX_QUESTIONS = 16384 };
+
 void ucp_send_init(ucp_session_t *session);
 
 /* Recomputes tx.clear. */
@@ -103,6 +108,13 @@ static inline void ucp_send_answer(ucp_session_t *session, uint64_t id, ucs_stat
 {
     ucp_send_notice(session, UCP_NOTICE_DONE, id, ucp_wire_from_status(status), 0);
 }
+
+/* These answer the peer's remote accesses and flushes, and end the session of a peer that leaves
+ * too many answers unread: by an outcome and a value, by the refusal of an access that has no id,
+ * or by an operation of the engine's own, which this binds and starts. */
+void ucp_send_result(ucp_session_t *session, uint64_t id, ucs_status_t status, uint64_t value);
+void ucp_send_fault(ucp_session_t *session, uint32_t channel, ucs_status_t status);
+void ucp_send_reply(ucp_session_t *session, ucp_op_t *op, const ucp_proto_t *proto);
 
 /* Tells the sender that a bound receive is over, and only then completes it: its caller might never
  * make the progress call that would send a queued notice. */

@@ -4,6 +4,7 @@
 #include "flush.h"
 #include "loss.h"
 #include "recv.h"
+#include "reserve.h"
 #include "retire.h"
 #include "send.h"
 
@@ -311,6 +312,7 @@ void ucp_session_on_opened(uct_link_t *link)
     session->tx.eager_limit = ucp_session_eager_limit(session);
     session->tx.short_limit =
         ucs_min(session->tx.eager_limit, (size_t)link->best_frame - UCP_TAG_SHORT_HEAD + 1);
+    ucp_reserve_cover(session->worker, session->worker->credit_lent);
     ucp_session_record_opening(session);
     ucp_door_introduce(session);
     ucp_session_set_state(session, UCP_SESSION_OPEN);

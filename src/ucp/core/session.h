@@ -29,6 +29,7 @@ typedef enum {
 typedef struct {
     ucs_queue_elem_t queue;
     ucp_frame_type_t type;
+    int              is_answer; /* to a question */
     uint64_t         args[3];
     ucp_op_t        *receive; /* completes once this has been sent; or NULL */
 } ucp_notice_t;
@@ -67,13 +68,17 @@ struct ucp_session {
         uint64_t           num_uncharged; /* frames that take no credit and get no answer */
         ucp_op_t          *current;       /* in mid-payload */
         size_t             num_unmatched;
+        uint32_t           num_questions; /* sent and not yet answered; see send.h */
+        uint32_t           num_answers;   /* to the peer's, queued */
         ucs_queue_head_t   notices;
         ucs_list_link_t    replies, queue, held;
 
         /* Endpoints with starved operations: those that wait, and those that may try again. */
         ucs_list_link_t starved, resumed;
 
-        size_t   returned;                   /* credit that has been given back */
+        int                 was_refused;  /* for the peer's lack of memory, and has logged that */
+        const ucp_notice_t *queued_fault; /* the newest UCP_NOTICE_FAULT in `notices`, or NULL */
+        size_t              returned;     /* credit that has been given back */
         uint64_t notices_start, notices_end; /* the link's positions around the last run of them */
     } tx;
 
@@ -92,10 +97,12 @@ struct ucp_session {
         ucp_buffer_t   *buffer;
         ucp_sink_done_t done;
         void           *arg;
-        ucp_buffer_t    scratch; /* for one that no operation is waiting for */
+        ucp_buffer_t    scratch;    /* for one that no operation is waiting for */
+        uint64_t        receipt_id; /* of an active message whose sender waits for its arrival */
 
-        size_t     num_offers; /* the peer's messages that await an answer */
-        ucs_hash_t envelopes;  /* those of them that it can still cancel, by its id */
+        int        has_refused; /* a message, and has logged that */
+        size_t     num_offers;  /* the peer's messages that await an answer */
+        ucs_hash_t envelopes;   /* those of them that it can still cancel, by its id */
 
         ucp_label_t label; /* of the frame that is being handled, if that has one */
         struct {

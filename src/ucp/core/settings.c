@@ -104,6 +104,11 @@ static ucs_config_field_t ucp_settings_table[] = {
      "each takes 256 bytes. Further sends wait.",
      ucs_offsetof(ucp_settings_t, envelope_limit), UCS_CONFIG_TYPE_ULUNITS_IN(1, 4194304)},
 
+    {"AM_ASSEMBLY_LIMIT", "2g",
+     "The longest active message for which a worker allocates memory itself: one that is sent\n"
+     "eagerly, or to a handler of ucp_worker_set_am_handler(). The send of a longer one fails.",
+     ucs_offsetof(ucp_settings_t, am_assembly_limit), UCS_CONFIG_TYPE_MEMUNITS},
+
     {"PROTO_INFO",
      "n",
      "Log a line for each peer as it connects: the path, the sizes at which the protocol changes,\n"

@@ -20,6 +20,7 @@ typedef struct {
     ucp_threshold_t          rndv_threshold;
     size_t                   unexpected_limit;
     unsigned long            envelope_limit;
+    size_t                   am_assembly_limit;
     int                      proto_info;
 } ucp_settings_t;
 

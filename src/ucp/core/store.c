@@ -1,6 +1,8 @@
 /* Pools, and those behind the smaller blocks of received data. */
 #include "store.h"
 
+#include "reserve.h"
+
 ucs_status_t ucp_pool_init(ucs_mpool_t *pool, const char *name, size_t size)
 {
     static const ucs_mpool_ops_t ops = {.chunk_alloc   = ucs_mpool_chunk_malloc,
@@ -40,6 +42,12 @@ void ucp_store_cleanup(ucp_worker_t *worker)
     for (unsigned i = 0; i < UCP_STORE_CLASSES; ++i) {
         ucp_pool_cleanup(&worker->store_pools[i]);
     }
+    ucp_reserve_cleanup(worker);
+}
+
+void *ucp_store_alloc_from_reserve(ucp_worker_t *worker, size_t length)
+{
+    return ucp_reserve_spend(worker) ? ucp_store_try_alloc(worker, length) : NULL;
 }
 
 void ucp_loan_recall_all(ucp_worker_t *worker)

@@ -24,15 +24,25 @@ void         ucp_pool_cleanup(ucs_mpool_t *pool);
 ucs_status_t ucp_store_init(ucp_worker_t *worker);
 void         ucp_store_cleanup(ucp_worker_t *worker);
 
+static inline void *ucp_store_try_alloc(ucp_worker_t *worker, size_t length)
+{
+    size_t size = ucp_credit_charge(length);
+
+    return (size <= UCP_STORE_MEDIUM)
+               ? ucs_mpool_get_inline(&worker->store_pools[size > UCP_STORE_SMALL])
+               : malloc(UCP_STORE_RECORD + length);
+}
+
+void *ucp_store_alloc_from_reserve(ucp_worker_t *worker, size_t length);
+
 /* A block of UCP_STORE_RECORD bytes and then `length`, which keeps the session; or NULL. */
 static inline void *ucp_store_alloc(ucp_session_t *session, size_t length)
 {
-    size_t size = ucp_credit_charge(length);
-    void  *block;
+    void *block = ucp_store_try_alloc(session->worker, length);
 
-    block = (size <= UCP_STORE_MEDIUM)
-                ? ucs_mpool_get_inline(&session->worker->store_pools[size > UCP_STORE_SMALL])
-                : malloc(UCP_STORE_RECORD + length);
+    if (ucs_unlikely(block == NULL)) {
+        block = ucp_store_alloc_from_reserve(session->worker, length);
+    }
     if (ucs_likely(block != NULL)) {
         ucp_session_hold(session);
     }

@@ -86,9 +86,17 @@ enum {
     UCP_OFFER_SIZE    = 32
 };
 
-/* After the first word comes the length, an offer or, in a short one, nothing; then the user's
- * header, padded to 8 bytes. */
-enum { UCP_AM_ID = 0, UCP_AM_HEADER_LENGTH = 2, UCP_AM_CHANNEL = 4, UCP_AM_WORD = 8 };
+/* After the first word come the length and an id, or an offer or, in a short one, nothing; then the
+ * user's header, padded to 8 bytes. */
+enum {
+    UCP_AM_ID            = 0,
+    UCP_AM_HEADER_LENGTH = 2,
+    UCP_AM_CHANNEL       = 4,
+    UCP_AM_WORD          = 8,
+    UCP_AM_LENGTH        = 8,
+    UCP_AM_RECEIPT_ID    = 16,
+    UCP_AM_HEAD          = 24
+};
 
 enum { UCP_STREAM_CHANNEL = 0, UCP_STREAM_HEAD = 4 };
 

@@ -84,6 +84,13 @@ struct ucp_worker {
     uct_task_t         am_task;     /* delivers them */
     ucp_region_cache_t region_cache;
 
+    struct {
+        void  *address;
+        size_t size;    /* 0 while none is held */
+        size_t covered; /* how much credit may be on loan without asking the kernel again */
+        int    has_warned;
+    } reserve;
+
     uct_peer_t          self;
     ucp_worker_iface_t *ifaces;
     unsigned            num_ifaces;

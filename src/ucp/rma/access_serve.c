@@ -66,14 +66,14 @@ static void ucp_access_written(ucp_session_t *session, void *arg, ucs_status_t s
     status = (status == UCS_OK) ? ucp_access_commit(label, &target) : status;
 
     /* The answer goes first: a program that has seen the event may never make progress again. */
-    ucp_send_answer(session, target.id, status);
+    ucp_send_result(session, target.id, status, 0);
     ucp_access_tell(session, &(ucp_access_t){target.region, *label, target.length, 1, 0}, status);
     ucp_buffer_finish(buffer);
 }
 
 static void ucp_access_refused(ucp_session_t *session, void *arg, ucs_status_t status)
 {
-    ucp_send_answer(session, session->rx.write.id, session->rx.scratch.status);
+    ucp_send_result(session, session->rx.write.id, session->rx.scratch.status, 0);
     ucp_access_tell(session, &(ucp_access_t){.label = session->rx.write.label, .is_write = 1},
                     session->rx.scratch.status);
 }
@@ -134,7 +134,7 @@ void ucp_access_on_read(uct_link_t *link, const uint8_t *data, size_t length, ui
         status = UCS_ERR_NO_MEMORY;
     }
     if (status != UCS_OK) {
-        ucp_send_answer(session, target.id, status);
+        ucp_send_result(session, target.id, status, 0);
         ucp_access_tell(session, &(ucp_access_t){.label = session->rx.label}, status);
         return;
     }
@@ -142,8 +142,7 @@ void ucp_access_on_read(uct_link_t *link, const uint8_t *data, size_t length, ui
     op->reply_to    = target.id;
     op->reply_label = session->rx.label;
     ucp_buffer_init_region(&op->buffer, target.region, target.address, target.length);
-    ucp_op_bind(op, &reply, session, NULL);
-    ucp_send_start(op);
+    ucp_send_reply(session, op, &reply);
 }
 
 /* Vectors. */
@@ -258,13 +257,12 @@ void ucp_access_on_vector(uct_link_t *link, const uint8_t *data, size_t length, 
     }
 
     if ((status == UCS_OK) && (reply != NULL)) {
-        ucp_op_bind(reply, &ucp_rndv_service_proto, session, NULL);
-        ucp_send_start(reply);
+        ucp_send_reply(session, reply, &ucp_rndv_service_proto);
     } else {
         if (reply != NULL) {
             ucp_access_free_results(reply, status);
         }
-        ucp_send_answer(session, target.id, status);
+        ucp_send_result(session, target.id, status, 0);
     }
     ucp_access_tell(session, &(ucp_access_t){target.region, label, target.length, !fetches, 1},
                     status);

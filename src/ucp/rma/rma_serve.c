@@ -17,15 +17,10 @@ static ucs_status_t ucp_rma_find(ucp_session_t *session, const uint8_t *head, ui
     return ((status == UCS_OK) && ((*region_p)->num_buffers > 0)) ? UCS_ERR_INVALID_ADDR : status;
 }
 
-static void ucp_rma_report_fault(ucp_session_t *session, uint64_t channel, ucs_status_t status)
-{
-    ucp_send_notice(session, UCP_NOTICE_FAULT, channel, ucp_wire_from_status(status), 0);
-}
-
 static void ucp_rma_put_done(ucp_session_t *session, void *channel, ucs_status_t status)
 {
     if (session->rx.scratch.status != UCS_OK) {
-        ucp_rma_report_fault(session, (uintptr_t)channel, session->rx.scratch.status);
+        ucp_send_fault(session, (uintptr_t)channel, session->rx.scratch.status);
     }
     ucp_buffer_finish(&session->rx.scratch);
 }
@@ -50,7 +45,7 @@ void ucp_rma_on_put(uct_link_t *link, const uint8_t *data, size_t length, uint8_
     channel = ucs_load_le32(data + UCP_RMA_SOURCE);
     status  = ucp_rma_find(session, data, total, UCP_REGION_WRITE, &region);
     if (status != UCS_OK) {
-        ucp_rma_report_fault(session, channel, status);
+        ucp_send_fault(session, channel, status);
         ucp_recv_discard(session, total, present);
     } else if ((present == total) && ucp_region_enter(region)) {
         ucs_copy((void *)(uintptr_t)address, data + UCP_RMA_HEAD, total);
@@ -82,14 +77,13 @@ void ucp_rma_on_get(uct_link_t *link, const uint8_t *data, size_t length, uint8_
         status = UCS_ERR_NO_MEMORY;
     }
     if (status != UCS_OK) {
-        ucp_send_answer(session, id, status);
+        ucp_send_result(session, id, status, 0);
         return;
     }
 
     op->reply_to = id;
     ucp_buffer_init_region(&op->buffer, region, ucs_load_le64(data + UCP_RMA_ADDRESS), total);
-    ucp_op_bind(op, &ucp_rndv_service_proto, session, NULL);
-    ucp_send_start(op);
+    ucp_send_reply(session, op, &ucp_rndv_service_proto);
 }
 
 static ucs_status_t ucp_rma_serve_atomic(ucp_session_t *session, const uint8_t *head,
@@ -135,8 +129,8 @@ void ucp_rma_on_atomic(uct_link_t *link, const uint8_t *data, size_t length, uin
     status = ucp_rma_serve_atomic(session, data, &value);
     session->rx.num_uncharged += (id == 0);
     if (id != 0) {
-        ucp_send_notice(session, UCP_NOTICE_DONE, id, ucp_wire_from_status(status), value);
+        ucp_send_result(session, id, status, value);
     } else if (status != UCS_OK) {
-        ucp_rma_report_fault(session, ucs_load_le32(data + UCP_ATOMIC_CHANNEL), status);
+        ucp_send_fault(session, ucs_load_le32(data + UCP_ATOMIC_CHANNEL), status);
     }
 }

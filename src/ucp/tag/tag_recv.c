@@ -2,6 +2,7 @@
 #include "tag.h"
 
 #include <ucp/core/recv.h>
+#include <ucp/core/reserve.h>
 
 UCS_STATIC_ASSERT(sizeof(ucp_message_t) <= UCP_STORE_RECORD)
 UCS_STATIC_ASSERT(sizeof(ucp_offer_t) <= UCP_STORE_SMALL - UCP_STORE_OVERHEAD)
@@ -35,7 +36,9 @@ ucp_message_add(const ucp_arrival_t *arrival, const ucp_offer_t *offer, ucp_mess
         ucp_store_alloc(session, (state == UCP_MESSAGE_OFFERED) ? 0 : offer->length);
 
     if (ucs_unlikely(message == NULL)) {
-        ucp_recv_out_of_memory(session);
+        (state == UCP_MESSAGE_OFFERED)
+            ? ucp_recv_refuse(session, offer->id, offer->length, UCS_ERR_NO_MEMORY)
+            : ucp_recv_out_of_memory(session);
         return NULL;
     }
 
@@ -122,6 +125,21 @@ static void ucp_message_arrived(ucp_session_t *session, void *arg, ucs_status_t 
     }
 }
 
+/* Without memory it fails the session. */
+static UCS_F_NOINLINE ucp_op_t *ucp_tag_carve(ucp_session_t *session, ucp_op_t *pool, size_t length)
+{
+    ucp_op_t *op;
+
+    do {
+        op = pool->buffer.carve(pool, length);
+    } while ((op == NULL) && ucp_reserve_spend(session->worker));
+
+    if (op == NULL) {
+        ucp_recv_out_of_memory(session);
+    }
+    return op;
+}
+
 /* The receive for a message, or NULL. */
 static UCS_F_ALWAYS_INLINE ucp_op_t *ucp_tag_match(const ucp_arrival_t *arrival, size_t length)
 {
@@ -135,8 +153,7 @@ static UCS_F_ALWAYS_INLINE ucp_op_t *ucp_tag_match(const ucp_arrival_t *arrival,
     op = ucs_container_of(recv, ucp_op_t, recv.match);
     if (ucs_likely(op->buffer.kind != UCP_BUFFER_POOL)) {
         ucp_match_unpost(arrival->queue, recv);
-    } else if ((op = op->buffer.carve(op, length)) == NULL) {
-        ucp_recv_out_of_memory(arrival->session);
+    } else if ((op = ucp_tag_carve(arrival->session, op, length)) == NULL) {
         return NULL;
     }
 
