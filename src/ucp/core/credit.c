@@ -22,6 +22,7 @@ void ucp_credit_init(ucp_session_t *session)
 {
     session->tx.credit = session->rx.credit = session->rx.window = UCP_CREDIT_FLOOR;
     session->rx.repay_at                                         = UCP_CREDIT_FLOOR / 2;
+    session->tx.overdraft = session->rx.overdraft = UCP_CREDIT_OVERDRAFT;
     ucs_list_head_init(&session->rx.borrower);
 }
 
@@ -41,6 +42,12 @@ ucs_status_t ucp_credit_check(ucp_session_t *session, size_t charge)
 
 void ucp_credit_on_grant(ucp_session_t *session, uint64_t bytes, ucp_grant_t kind)
 {
+    if (kind == UCP_GRANT_OVERDRAFT) {
+        session->tx.overdraft =
+            ucs_min(session->tx.overdraft + bytes, (size_t)UCP_CREDIT_OVERDRAFT);
+        return;
+    }
+
     session->tx.credit += bytes;
     if (kind == UCP_GRANT_REFUSED) {
         session->tx.credit_state = UCP_CREDIT_DENIED;
@@ -160,6 +167,22 @@ void ucp_credit_repay(ucp_session_t *session)
         }
     }
     ucp_credit_grant(session, UCP_GRANT_UNASKED);
+}
+
+int ucp_credit_admit_to_overdraft(ucp_session_t *session, size_t charge)
+{
+    if (charge > session->rx.overdraft) {
+        return 0;
+    }
+    session->rx.overdraft -= charge;
+    ++session->rx.num_uncharged;
+    return 1;
+}
+
+void ucp_credit_refund_overdraft(ucp_session_t *session, size_t charge)
+{
+    session->rx.overdraft += charge;
+    ucp_send_notice(session, UCP_NOTICE_CREDIT, charge, UCP_GRANT_OVERDRAFT, 0);
 }
 
 void ucp_credit_on_need(ucp_session_t *session, uint64_t bytes)

@@ -4,7 +4,10 @@
  * Each session starts with a floor. More is lent from the worker's pool, to a sender that asks or
  * that keeps using what it has. As the pool runs low, that is taken back: from a busy sender by
  * not renewing it, and from an idle one by asking. The same happens when the process runs short of
- * memory (reserve.h). */
+ * memory (reserve.h).
+ *
+ * A session also has a fixed overdraft, outside the pool. It pays for injects when credit is
+ * refused, since their sender may be gone by the time that a receive is posted. */
 #ifndef UCP_CREDIT_H
 #define UCP_CREDIT_H
 
@@ -13,8 +16,9 @@
 BEGIN_C_DECLS
 
 enum {
-    UCP_CREDIT_FLOOR  = 256 * 1024,
-    UCP_MAX_ENVELOPES = 4 * 1024 * 1024, /* from one peer, unanswered */
+    UCP_CREDIT_FLOOR     = 256 * 1024,
+    UCP_CREDIT_OVERDRAFT = 4 * 1024 * 1024,
+    UCP_MAX_ENVELOPES    = 4 * 1024 * 1024, /* from one peer, unanswered */
 
     /* A stored payload takes a block, which starts with a record of up to UCP_STORE_RECORD bytes.
      */
@@ -75,6 +79,10 @@ static inline int ucp_credit_pass(ucp_session_t *session, size_t charge)
     session->rx.owed += charge;
     return 1;
 }
+
+/* As ucp_credit_admit() and ucp_credit_refund(), for a message with UCP_LABEL_OVERDRAFT. */
+int  ucp_credit_admit_to_overdraft(ucp_session_t *session, size_t charge);
+void ucp_credit_refund_overdraft(ucp_session_t *session, size_t charge);
 
 void ucp_credit_on_need(ucp_session_t *session, uint64_t bytes);
 

@@ -56,9 +56,10 @@ void ucp_loss_find_gap(ucp_session_t *session)
     } else if (link->ops->tell_left == NULL) {
         session->has_gap = 1;
     } else {
-        /* Notices at the very end carry nothing of the program's. */
-        session->has_gap = link->acknowledged < ((link->held_until == session->tx.notices_end)
-                                                     ? session->tx.notices_start
+        /* Notices at the very end carry nothing of the program's, and operations that wait for an
+         * answer report their own failure. */
+        session->has_gap = link->acknowledged < ((link->held_until == session->tx.tail_end)
+                                                     ? session->tx.tail_start
                                                      : link->held_until);
     }
 }

@@ -14,7 +14,8 @@ enum {
     UCP_LABEL_IMMEDIATE = UCS_BIT(0), /* `immediate` is set */
     UCP_LABEL_RECEIPT   = UCS_BIT(1), /* a message is complete once the peer has all of it */
     UCP_LABEL_DURABLE   = UCS_BIT(2), /* a write, once it has reached the region's file */
-    UCP_LABEL_MORE      = UCS_BIT(3)  /* an access is one with the next, for the target's hook */
+    UCP_LABEL_MORE      = UCS_BIT(3), /* an access is one with the next, for the target's hook */
+    UCP_LABEL_OVERDRAFT = UCS_BIT(4)  /* a message is charged to the overdraft (credit.h) */
 };
 
 typedef struct {

@@ -222,7 +222,7 @@ static int ucp_recv_dispatch_notice(ucp_session_t *session, ucp_frame_type_t typ
         return 1;
     case UCP_NOTICE_CREDIT:
         ucp_credit_on_grant(session, a, (ucp_grant_t)b);
-        return b <= UCP_GRANT_REFUSED;
+        return b <= UCP_GRANT_OVERDRAFT;
     case UCP_NOTICE_RECALL:
         ucp_credit_on_recall(session);
         return 1;

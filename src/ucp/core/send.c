@@ -54,6 +54,16 @@ static void ucp_send_count_answer(ucp_session_t *session)
     }
 }
 
+/* The link's frames from the position `start` on are notices, or belong to an operation that waits
+ * for an answer. So if only they are lost, no send that has completed is. */
+static void ucp_send_note_tail(ucp_session_t *session, const uct_link_t *link, uint64_t start)
+{
+    if (link->held_until != session->tx.tail_end) {
+        session->tx.tail_start = (start == session->tx.tail_end) ? session->tx.tail_start : start;
+        session->tx.tail_end   = link->held_until;
+    }
+}
+
 /* Notices. */
 
 ucs_status_t ucp_send_try_notice(uct_link_t *link, ucp_frame_type_t type, uint64_t a, uint64_t b,
@@ -61,20 +71,18 @@ ucs_status_t ucp_send_try_notice(uct_link_t *link, ucp_frame_type_t type, uint64
 {
     ucp_session_t *session = ucp_session_of(link);
     uint8_t       *frame   = uct_link_reserve(link, UCP_NOTICE_SIZE);
+    uint64_t       start   = link->held_until;
     ucs_status_t   status;
 
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    if (link->held_until != session->tx.notices_end) {
-        session->tx.notices_start = link->held_until;
-    }
     ucs_store_le64(frame, a);
     ucs_store_le64(frame + 8, b);
     ucs_store_le64(frame + 16, c);
-    status                  = link->ops->commit(link, type, UCP_NOTICE_SIZE, UCT_SEND_BURST);
-    session->tx.notices_end = link->held_until;
+    status = link->ops->commit(link, type, UCP_NOTICE_SIZE, UCT_SEND_BURST);
+    ucp_send_note_tail(session, link, start);
     return status;
 }
 
@@ -339,10 +347,14 @@ static ucs_status_t ucp_send_head(ucp_op_t *op)
 /* Returns whether the operation has left the head of its queue. */
 static int ucp_send_advance(ucp_op_t *op)
 {
+    uint64_t     start  = op->session->link->held_until;
     ucs_status_t status = (op->state == UCP_OP_SENDING) ? UCS_OK : ucp_send_head(op);
 
     if (op->state == UCP_OP_SENDING) {
         status = ucp_send_payload(op);
+    }
+    if (op->id != 0) {
+        ucp_send_note_tail(op->session, op->session->link, start);
     }
 
     if (status == UCS_ERR_NO_RESOURCE) {

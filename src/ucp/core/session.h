@@ -68,6 +68,7 @@ struct ucp_session {
         uint64_t           num_uncharged; /* frames that take no credit and get no answer */
         ucp_op_t          *current;       /* in mid-payload */
         size_t             num_unmatched;
+        size_t             overdraft;     /* what is left of it; see credit.h */
         uint32_t           num_questions; /* sent and not yet answered; see send.h */
         uint32_t           num_answers;   /* to the peer's, queued */
         ucs_queue_head_t   notices;
@@ -79,7 +80,8 @@ struct ucp_session {
         int                 was_refused;  /* for the peer's lack of memory, and has logged that */
         const ucp_notice_t *queued_fault; /* the newest UCP_NOTICE_FAULT in `notices`, or NULL */
         size_t              returned;     /* credit that has been given back */
-        uint64_t notices_start, notices_end; /* the link's positions around the last run of them */
+        uint64_t tail_start, tail_end; /* the link's positions around the last run of frames whose
+                                          loss leaves no gap */
     } tx;
 
     struct {
@@ -90,7 +92,8 @@ struct ucp_session {
         size_t   returned; /* these two as in `tx`, for the farewell */
         uint64_t num_uncharged;
 
-        ucs_list_link_t borrower; /* in the worker */
+        ucs_list_link_t borrower;  /* in the worker */
+        size_t          overdraft; /* what the peer may still charge to that */
 
         /* The payload under way, if `left` is above 0. */
         size_t          left;

@@ -48,7 +48,12 @@ typedef enum {
 
 enum { UCP_NOTICE_SIZE = 24 };
 
-typedef enum { UCP_GRANT_UNASKED, UCP_GRANT_ANSWER, UCP_GRANT_REFUSED } ucp_grant_t;
+typedef enum {
+    UCP_GRANT_UNASKED,
+    UCP_GRANT_ANSWER,
+    UCP_GRANT_REFUSED,
+    UCP_GRANT_OVERDRAFT
+} ucp_grant_t;
 
 typedef enum { UCP_ALLOWANCE_ASK, UCP_ALLOWANCE_GIVE } ucp_allowance_t;
 

@@ -120,6 +120,10 @@ static UCS_F_ALWAYS_INLINE void ucp_tag_send_tiny(ucp_session_t *session, uint64
  * the operation. */
 void ucp_tag_send(ucp_ep_t *ep, ucp_op_t *op, const ucp_label_t *label);
 
+/* The same for a short message that should not wait for its receive. If the peer refuses credit, it
+ * is charged to the session's overdraft, and is only offered if that is spent too. */
+void ucp_tag_inject(ucp_ep_t *ep, ucp_op_t *op, const ucp_label_t *label);
+
 /* Keeps a message from every receive but the one that takes it by name. */
 void ucp_tag_claim(ucp_message_t *message);
 

@@ -70,10 +70,22 @@ static UCS_F_ALWAYS_INLINE void ucp_message_dequeue(ucp_message_t *message)
     ucp_match_remove_message(session->mailbox->queues[message->queue], &message->match);
 }
 
+/* `flags` are those of the message's label. */
+static UCS_F_ALWAYS_INLINE void ucp_tag_refund(ucp_session_t *session, unsigned flags,
+                                               size_t length)
+{
+    if (ucs_unlikely(flags & UCP_LABEL_OVERDRAFT)) {
+        ucp_credit_refund_overdraft(session, ucp_credit_charge(length));
+    } else {
+        ucp_credit_refund(session, ucp_credit_charge(length));
+    }
+}
+
 static UCS_F_ALWAYS_INLINE void ucp_message_free(ucp_message_t *message)
 {
     ucp_session_t *session = message->session;
     size_t         length  = message->length;
+    unsigned       flags   = message->flags;
     int            is_paid = (message->state != UCP_MESSAGE_OFFERED);
 
     if (message->id != 0) {
@@ -88,7 +100,7 @@ static UCS_F_ALWAYS_INLINE void ucp_message_free(ucp_message_t *message)
     /* The session outlives this call in any case. */
     ucp_store_free(session, message, is_paid ? length : 0);
     if (is_paid) {
-        ucp_credit_refund(session, ucp_credit_charge(length));
+        ucp_tag_refund(session, flags, length);
     }
 }
 
@@ -242,7 +254,7 @@ void ucp_tag_on_short(uct_link_t *link, const uint8_t *data, size_t length, uint
 }
 
 static int ucp_tag_admit_eager(ucp_session_t *session, const uint8_t *data, size_t length,
-                               ucp_offer_t *offer)
+                               uint8_t type, ucp_offer_t *offer)
 {
     if (length < UCP_TAG_HEAD) {
         return 0;
@@ -250,8 +262,14 @@ static int ucp_tag_admit_eager(ucp_session_t *session, const uint8_t *data, size
 
     *offer = (ucp_offer_t){.length = ucs_load_le64(data + UCP_TAG_LENGTH),
                            .id     = ucs_load_le64(data + UCP_TAG_ID)};
-    return ucp_recv_can_expect(session, offer->length, length - UCP_TAG_HEAD) &&
-           (offer->length <= session->rx.credit) &&
+    if (!ucp_recv_can_expect(session, offer->length, length - UCP_TAG_HEAD)) {
+        return 0;
+    }
+    if ((type == UCP_FRAME_LABELLED) && (session->rx.label.flags & UCP_LABEL_OVERDRAFT)) {
+        return (offer->length <= session->rx.overdraft) &&
+               ucp_credit_admit_to_overdraft(session, ucp_credit_charge(offer->length));
+    }
+    return (offer->length <= session->rx.credit) &&
            ucp_credit_admit(session, ucp_credit_charge(offer->length));
 }
 
@@ -263,7 +281,7 @@ void ucp_tag_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint
     ucp_offer_t    offer;
     ucp_op_t      *op;
 
-    if (!ucp_tag_admit_eager(session, data, length, &offer)) {
+    if (!ucp_tag_admit_eager(session, data, length, type, &offer)) {
         uct_link_reject_frame(link, type, length);
         return;
     }
@@ -273,7 +291,7 @@ void ucp_tag_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint
     if (op != NULL) {
         op->recv.offer_id = offer.id;
         ucp_recv_bind(op, session);
-        ucp_credit_refund(session, ucp_credit_charge(offer.length));
+        ucp_tag_refund(session, arrival.label.flags, offer.length);
         ucp_recv_expect(session, &op->buffer, offer.length, data + UCP_TAG_HEAD,
                         length - UCP_TAG_HEAD, ucp_recv_finish, op);
         return;

@@ -23,8 +23,10 @@ static ucs_status_t ucp_tag_send_offer(ucp_op_t *op)
 
 static ucs_status_t ucp_tag_send_eager(ucp_op_t *op, size_t charge)
 {
-    int awaits = op->tag.is_sync || ((op->label != NULL) && (op->label->flags & UCP_LABEL_RECEIPT));
-    int is_short = !awaits && (op->buffer.kind < UCP_BUFFER_GENERIC) &&
+    unsigned flags    = (op->label != NULL) ? op->label->flags : 0;
+    int      awaits   = op->tag.is_sync || (flags & UCP_LABEL_RECEIPT);
+    int      is_short = !awaits && !(flags & UCP_LABEL_OVERDRAFT) &&
+                   (op->buffer.kind < UCP_BUFFER_GENERIC) &&
                    (op->buffer.length + ucp_label_size(op->label) < op->session->tx.short_limit);
     size_t   head_length = is_short ? UCP_TAG_SHORT_HEAD : UCP_TAG_HEAD;
     uint8_t *frame;
@@ -69,6 +71,47 @@ static ucs_status_t ucp_tag_send_head(ucp_op_t *op)
 void ucp_tag_send(ucp_ep_t *ep, ucp_op_t *op, const ucp_label_t *label)
 {
     static const ucp_proto_t proto = {.send           = ucp_tag_send_head,
+                                      .await          = UCP_OP_AWAIT_MATCH,
+                                      .is_transfer    = 1,
+                                      .is_cancellable = 1};
+
+    ucp_op_bind(op, &proto, ep->session, ep);
+    op->label = label;
+    ucp_send_start(op);
+}
+
+static ucs_status_t ucp_tag_send_on_overdraft(ucp_op_t *op, size_t charge)
+{
+    const ucp_label_t *own   = op->label;
+    ucp_label_t        label = (own != NULL) ? *own : (ucp_label_t){0};
+    ucs_status_t       status;
+
+    label.flags |= UCP_LABEL_OVERDRAFT;
+    op->label = &label;
+    status    = ucp_tag_send_eager(op, 0);
+    op->label = own;
+    if (!UCS_STATUS_IS_ERR(status)) {
+        op->session->tx.overdraft -= charge;
+        ++op->session->tx.num_uncharged;
+    }
+    return status;
+}
+
+static ucs_status_t ucp_tag_inject_head(ucp_op_t *op)
+{
+    size_t       charge = ucp_credit_charge(op->buffer.length);
+    ucs_status_t status = ucp_credit_check(op->session, charge);
+
+    if (status != UCS_ERR_BUSY) {
+        return (status == UCS_OK) ? ucp_tag_send_eager(op, charge) : status;
+    }
+    return (charge <= op->session->tx.overdraft) ? ucp_tag_send_on_overdraft(op, charge)
+                                                 : ucp_tag_send_offer(op);
+}
+
+void ucp_tag_inject(ucp_ep_t *ep, ucp_op_t *op, const ucp_label_t *label)
+{
+    static const ucp_proto_t proto = {.send           = ucp_tag_inject_head,
                                       .await          = UCP_OP_AWAIT_MATCH,
                                       .is_transfer    = 1,
                                       .is_cancellable = 1};
