@@ -7,7 +7,6 @@
 #include "send.h"
 
 #include <ucp/stream/stream.h>
-#include <ucs/sys/math.h>
 
 #include <stdlib.h>
 
@@ -96,7 +95,7 @@ static void ucp_ep_free(ucp_ep_t *ep)
 
 static uint32_t ucp_ep_take_channel(ucp_session_t *session, int pair_up)
 {
-    return (session->next_channel++ % (UCP_CHANNEL_PAIRED - 2)) |
+    return (session->next_channel[pair_up]++ % (UCP_CHANNEL_PAIRED - 2)) |
            (pair_up ? UCP_CHANNEL_PAIRED : 0);
 }
 
@@ -139,7 +138,7 @@ int ucp_ep_is_any_open(const ucp_session_t *session)
 
 int ucp_ep_was_closed(const ucp_session_t *session, uint32_t channel)
 {
-    return (channel & ~UCP_CHANNEL_PAIRED) < session->next_channel;
+    return (channel & ~UCP_CHANNEL_PAIRED) < session->next_channel[!!(channel & UCP_CHANNEL_PAIRED)];
 }
 
 ucp_ep_t *ucp_ep_open_channel(ucp_session_t *session, uint32_t channel)
@@ -169,7 +168,7 @@ ucp_ep_t *ucp_ep_open_channel(ucp_session_t *session, uint32_t channel)
 
 ucp_ep_t *ucp_ep_open(ucp_session_t *session, int pair_up)
 {
-    return ucp_ep_open_channel(session, ucp_ep_take_channel(session, pair_up));
+    return ucp_ep_open_channel(session, ucp_ep_take_channel(session, !!pair_up));
 }
 
 ucp_ep_t *ucp_ep_open_unclaimed(ucp_session_t *session, uint32_t channel)
@@ -415,7 +414,7 @@ void ucp_ep_move_all(ucp_session_t *from, ucp_session_t *to)
     ucp_ep_t *ep, *next;
 
     if (had_peer) {
-        to->next_channel = ucs_max(to->next_channel, from->next_channel);
+        memcpy(to->next_channel, from->next_channel, sizeof(to->next_channel));
     }
 
     /* Those that the peer made belong to channels that it has closed. */

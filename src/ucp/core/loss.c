@@ -94,14 +94,9 @@ static int ucp_loss_has_happened(ucp_session_t *session)
 void ucp_loss_assess(ucp_session_t *session)
 {
     if (ucp_loss_has_happened(session)) {
-        ucp_loss_note(session);
+        session->has_lost = 1;
+        ucp_flush_note(session);
     }
-}
-
-void ucp_loss_note(ucp_session_t *session)
-{
-    session->has_lost = 1;
-    ucp_flush_note(session);
 }
 
 void ucp_loss_check_handled(const ucp_session_t *session, ucs_status_t status, const char *reason)

@@ -26,9 +26,6 @@ void ucp_loss_find_gap(ucp_session_t *session);
 /* The session has ended, and still has its operations. Sets session->has_lost. */
 void ucp_loss_assess(ucp_session_t *session);
 
-/* Something has been lost since, which the next flush must report. */
-void ucp_loss_note(ucp_session_t *session);
-
 /* Whether an ended session's peer is known to have all that was sent to it. */
 static inline int ucp_loss_is_ruled_out(const ucp_session_t *session)
 {

@@ -166,19 +166,6 @@ static void ucp_recv_placed(uct_link_t *link, size_t length)
     ucp_recv_count(session, length);
 }
 
-static UCS_F_NOINLINE void ucp_recv_explain_refusal(const ucp_op_t *op, ucs_status_t status)
-{
-    char name[UCP_SESSION_NAME_MAX];
-
-    if (((status == UCS_ERR_NO_MEMORY) || (status == UCS_ERR_EXCEEDS_LIMIT)) &&
-        !op->session->tx.was_refused) {
-        op->session->tx.was_refused = 1;
-        ucs_error("%s has refused an operation of %zu bytes (%s); its log says why",
-                  ucp_session_name(op->session, name, sizeof(name)), op->buffer.length,
-                  ucs_status_string(status));
-    }
-}
-
 /* Returns whether the notice makes sense. One for an operation that is over is only late. */
 static int ucp_recv_on_done(ucp_session_t *session, uint64_t id, ucs_status_t status,
                             uint64_t value)
@@ -193,9 +180,6 @@ static int ucp_recv_on_done(ucp_session_t *session, uint64_t id, ucs_status_t st
         ucp_recv_finish(session, op, status);
     } else if ((op->state == UCP_OP_AWAIT_MATCH) || (op->state == UCP_OP_AWAIT_ANSWER) ||
                ((op->state == UCP_OP_AWAIT_DATA) && (status != UCS_OK))) {
-        if (ucs_unlikely(status != UCS_OK)) {
-            ucp_recv_explain_refusal(op, status);
-        }
         ucp_op_answer(op, status, value);
     } else {
         return 0;

@@ -8,15 +8,12 @@
 
 #include <sys/mman.h>
 
-/* For each session's own credit, and for active messages, which take none. */
-#define UCP_RESERVE_BASE ((size_t)2 << 20)
+/* The kernel is asked again whenever the loans have grown by this much. The first step holds a busy
+ * session's whole window, besides what takes no loan, so that such a session makes no system call. */
+#define UCP_RESERVE_STEP ((size_t)8 << 20)
 
-/* What is on loan is mostly stored already, so the reserve need only be as large as a few windows.
- */
-#define UCP_RESERVE_MAX_EXTRA ((size_t)16 << 20)
-
-/* The kernel is asked again whenever the loans have grown by this much. */
-#define UCP_RESERVE_STEP ((size_t)4 << 20)
+/* What is on loan is mostly stored already, so the reserve need only hold a few windows. */
+#define UCP_RESERVE_MAX_SIZE (2 * UCP_RESERVE_STEP)
 
 void ucp_reserve_cleanup(ucp_worker_t *worker)
 {
@@ -39,8 +36,8 @@ static void ucp_reserve_warn(ucp_worker_t *worker)
 
 int ucp_reserve_cover(ucp_worker_t *worker, size_t lent)
 {
-    size_t   covered = ucs_align_up(lent, UCP_RESERVE_STEP);
-    size_t   size    = UCP_RESERVE_BASE + ucs_min(covered, UCP_RESERVE_MAX_EXTRA);
+    size_t   covered = ucs_align_up(lent + 1, UCP_RESERVE_STEP);
+    size_t   size    = ucs_min(covered, UCP_RESERVE_MAX_SIZE);
     uint8_t *address;
 
     /* Memory that was there for an earlier backlog may have been put to other use since. */
@@ -56,9 +53,7 @@ int ucp_reserve_cover(ucp_worker_t *worker, size_t lent)
         return 0;
     }
 
-    if (covered > 0) {
-        munmap(address + size, covered);
-    }
+    munmap(address + size, covered);
     ucp_reserve_cleanup(worker);
     worker->reserve.address = address;
     worker->reserve.size    = size;

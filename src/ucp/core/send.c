@@ -69,6 +69,8 @@ static void ucp_send_note_tail(ucp_session_t *session, const uct_link_t *link, u
 ucs_status_t ucp_send_try_notice(uct_link_t *link, ucp_frame_type_t type, uint64_t a, uint64_t b,
                                  uint64_t c)
 {
+    /* The link's goodbye follows a farewell, and a close need not wait for either. */
+    uct_send_mode_t mode = (type == UCP_NOTICE_FAREWELL) ? UCT_SEND_MORE : UCT_SEND_BURST;
     ucp_session_t *session = ucp_session_of(link);
     uint8_t       *frame   = uct_link_reserve(link, UCP_NOTICE_SIZE);
     uint64_t       start   = link->held_until;
@@ -81,7 +83,7 @@ ucs_status_t ucp_send_try_notice(uct_link_t *link, ucp_frame_type_t type, uint64
     ucs_store_le64(frame, a);
     ucs_store_le64(frame + 8, b);
     ucs_store_le64(frame + 16, c);
-    status = link->ops->commit(link, type, UCP_NOTICE_SIZE, UCT_SEND_BURST);
+    status = link->ops->commit(link, type, UCP_NOTICE_SIZE, mode);
     ucp_send_note_tail(session, link, start);
     return status;
 }
@@ -388,7 +390,7 @@ static UCS_F_NOINLINE void ucp_send_start_too_late(ucp_op_t *op)
 
     if (op->proto->is_transfer) {
         ucp_loss_check_handled(session, session->status, session->reason);
-        ucp_loss_note(session);
+        session->parting = UCP_PARTING_LACKS_SOME; /* so that a flush after it fails too */
     }
     ucp_op_complete(op, session->status);
 }

@@ -77,7 +77,6 @@ struct ucp_session {
         /* Endpoints with starved operations: those that wait, and those that may try again. */
         ucs_list_link_t starved, resumed;
 
-        int                 was_refused;  /* for the peer's lack of memory, and has logged that */
         const ucp_notice_t *queued_fault; /* the newest UCP_NOTICE_FAULT in `notices`, or NULL */
         size_t              returned;     /* credit that has been given back */
         uint64_t tail_start, tail_end; /* the link's positions around the last run of frames whose
@@ -133,7 +132,7 @@ struct ucp_session {
     ucs_list_link_t draining_eps;   /* oldest first */
     ucs_time_t      closes_late_at; /* when to look for one that waits for a match; or 0 */
     size_t          num_unclaimed_eps;
-    uint32_t        next_channel;
+    uint32_t        next_channel[2]; /* of plain endpoints, and of those that pair up in a worker */
     ucp_closes_t    closes;
     ucp_closes_t    closes_at_offer; /* while it is retiring */
     ucs_list_link_t unflushed;

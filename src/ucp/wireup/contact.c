@@ -8,7 +8,7 @@
 typedef struct {
     ucs_hash_elem_t elem;
     uct_id_t        peer;
-    uint32_t        num_eps; /* ever made */
+    uint32_t        num_eps[2]; /* ever made, indexed as a session's next_channel */
 } ucp_contact_t;
 
 static ucp_contact_t *ucp_contact_find(ucp_worker_t *worker, const uct_id_t *peer)
@@ -75,7 +75,7 @@ ucs_status_t ucp_contact_wake_slow(ucp_ep_t *ep)
     ep->address = NULL;
 
     /* A dormant endpoint is the newest to its peer, as making another wakes it. */
-    session->next_channel = ucp_contact_find(ep->worker, &peer.id)->num_eps - 1;
+    session->next_channel[0] = ucp_contact_find(ep->worker, &peer.id)->num_eps[0] - 1;
     ucp_ep_move(ep, session);
     return UCS_OK;
 }
@@ -95,7 +95,7 @@ void ucp_contact_on_opened(ucp_session_t *session)
 
     if (contact != NULL) {
         ucp_contact_wake_peer(session->worker, &session->peer);
-        session->next_channel = contact->num_eps;
+        memcpy(session->next_channel, contact->num_eps, sizeof(contact->num_eps));
     }
 }
 
@@ -139,7 +139,7 @@ static ucp_ep_t *ucp_contact_new_ep(ucp_worker_t *worker, const uct_peer_t *peer
         return NULL;
     }
 
-    session->next_channel = channel;
+    session->next_channel[pair_up] = channel;
     ep                    = ucp_ep_open(session, pair_up);
     if (ep != NULL) {
         ucp_contact_give_address(session, address);
@@ -173,12 +173,12 @@ ucs_status_t ucp_contact_open(ucp_worker_t *worker, const uint8_t *address, int 
 
     pair_up = pair_up && (uct_id_compare(&peer.id, &worker->self.id) == 0);
     *ep_p   = ucp_contact_new_ep(worker, &peer, memcpy(copy, address, ucp_address_length(address)),
-                                 contact->num_eps, pair_up);
+                                 contact->num_eps[pair_up], pair_up);
     if (*ep_p == NULL) {
         free(copy);
         return UCS_ERR_NO_MEMORY;
     }
 
-    ++contact->num_eps;
+    ++contact->num_eps[pair_up];
     return UCS_OK;
 }

@@ -149,7 +149,8 @@ typedef struct {
     /* The link has been chosen: start to carry frames. */
     void (*start)(uct_link_t *link);
 
-    /* Stops a started link. What has left, or is held, still arrives. The transport calls
+    /* Stops a started link. What has left, or is held, still arrives; a last frame that was committed
+     * with UCT_SEND_MORE is sent too, but not waited for. The transport calls
      * uct_link_release() once it no longer needs the link, now or later. */
     void (*stop)(uct_link_t *link);
 
