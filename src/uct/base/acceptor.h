@@ -2,7 +2,9 @@
  *
  * Such a stranger may be a port scan or a health check, but also a peer that was stopped in
  * mid-handshake, so none has a deadline: the oldest make way when there are too many, or when
- * descriptors run out. Everything here runs under the async context's lock. */
+ * descriptors run out. However fast they come, they get only a share of the process's descriptors,
+ * and further connections wait in the kernel. Everything here runs under the async context's lock.
+ */
 #ifndef UCT_ACCEPTOR_H
 #define UCT_ACCEPTOR_H
 
@@ -34,7 +36,9 @@ struct uct_acceptor {
     ucs_async_timer_t     pause;
     ucs_list_link_t       strangers; /* oldest first */
     unsigned              num_strangers;
-    int                   has_complained;
+    unsigned num_waiting; /* sockets that await the program's answer; its user counts them */
+    int      has_complained;
+    int      has_complained_of_waiting;
 };
 
 /* One with no socket, for connections that arrive by other means. */

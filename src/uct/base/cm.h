@@ -126,6 +126,7 @@ struct uct_cm_listener {
     uct_cm_listener_conn_request_callback_t request_cb;
     void                                   *user_data;
     ucs_list_link_t                         requests; /* reported and not yet answered */
+    struct uct_acceptor *acceptor; /* where the manager has ep_release: bounds its sockets */
 };
 
 /* A uct_conn_request_h is one of these, which the user does not own yet. */

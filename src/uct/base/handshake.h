@@ -95,6 +95,9 @@ void uct_handshake_stop(struct uct_link *link);
 
 void uct_handshake_use_socket(struct uct_link *link);
 
+/* uct_handshake_receive() for a socket, which it takes over in any case. */
+void uct_handshake_receive_socket(struct uct_link_iface *iface, uct_acceptor_t *acceptor, int fd);
+
 /* A uct_accept_callback_t, for an acceptor whose argument is the interface. */
 void uct_handshake_accept(uct_acceptor_t *acceptor, int fd);
 

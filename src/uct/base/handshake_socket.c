@@ -78,10 +78,9 @@ void uct_handshake_use_socket(uct_link_t *link)
                          uct_handshake_socket_notice);
 }
 
-void uct_handshake_accept(uct_acceptor_t *acceptor, int fd)
+void uct_handshake_receive_socket(uct_link_iface_t *iface, uct_acceptor_t *acceptor, int fd)
 {
-    uct_link_iface_t *iface = acceptor->arg;
-    uct_link_t       *link  = iface->ops->link_new(iface);
+    uct_link_t *link = iface->ops->link_new(iface);
 
     if (link == NULL) {
         ucs_fd_close(&fd);
@@ -90,4 +89,9 @@ void uct_handshake_accept(uct_acceptor_t *acceptor, int fd)
 
     link->fd = fd;
     uct_handshake_receive(link, acceptor);
+}
+
+void uct_handshake_accept(uct_acceptor_t *acceptor, int fd)
+{
+    uct_handshake_receive_socket(acceptor->arg, acceptor, fd);
 }

@@ -98,6 +98,8 @@ static UCS_CLASS_INIT_FUNC(uct_tcp_cm_listener_t, uct_cm_t *cm,
         (getsockname(fd, (struct sockaddr *)&self->super.address, &size) < 0)) {
         return uct_tcp_cm_fail_address(address, &fd);
     }
+
+    self->super.acceptor = &self->acceptor;
     return uct_acceptor_start(&self->acceptor, cm->async, fd, uct_tcp_cm_ep_accept, &self->super);
 }
 

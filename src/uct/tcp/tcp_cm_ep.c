@@ -27,6 +27,7 @@ typedef struct {
     ucs_async_watch_t watch;
     ucs_async_timer_t deadline; /* a client's, for the kernel to connect */
     uct_stranger_t    stranger;
+    uct_acceptor_t   *waits_at; /* while it is a request that has not been answered; or NULL */
 } uct_tcp_cm_ep_t;
 
 static uct_tcp_cm_ep_t *uct_tcp_cm_ep(uct_cm_ep_t *ep)
@@ -49,6 +50,14 @@ static void uct_tcp_cm_ep_lose(uct_tcp_cm_ep_t *ep, int error)
     uct_cm_ip_lose(&ep->super, error);
 }
 
+static void uct_tcp_cm_ep_stop_waiting(uct_tcp_cm_ep_t *ep)
+{
+    if (ep->waits_at != NULL) {
+        --ep->waits_at->num_waiting;
+        ep->waits_at = NULL;
+    }
+}
+
 static void uct_tcp_cm_ep_deliver(uct_tcp_cm_ep_t *ep, const uct_cm_msg_t *msg)
 {
     ssize_t size = UCT_CM_WIRE_HEADER_SIZE + msg->length;
@@ -61,7 +70,11 @@ static void uct_tcp_cm_ep_deliver(uct_tcp_cm_ep_t *ep, const uct_cm_msg_t *msg)
         return;
     }
 
-    uct_stranger_remove(&ep->stranger);
+    if (ep->stranger.acceptor != NULL) {
+        ep->waits_at = ep->stranger.acceptor;
+        ++ep->waits_at->num_waiting;
+        uct_stranger_remove(&ep->stranger);
+    }
     uct_cm_ep_on_message(&ep->super, msg);
 }
 
@@ -261,6 +274,7 @@ ucs_status_t uct_tcp_cm_ep_send(uct_cm_ep_t *base, const uct_cm_msg_t *msg)
         return UCS_ERR_NOT_CONNECTED;
     }
 
+    uct_tcp_cm_ep_stop_waiting(ep);
     size = uct_cm_wire_pack(msg, bytes);
     sent = send(ep->fd, bytes, size, MSG_NOSIGNAL);
     if (sent == size) {
@@ -276,6 +290,7 @@ ucs_status_t uct_tcp_cm_ep_send(uct_cm_ep_t *base, const uct_cm_msg_t *msg)
 
 void uct_tcp_cm_ep_suspend(uct_cm_ep_t *base)
 {
+    uct_tcp_cm_ep_stop_waiting(uct_tcp_cm_ep(base));
     ucs_async_watch_stop(&uct_tcp_cm_ep(base)->watch);
 }
 
@@ -296,6 +311,7 @@ static int uct_tcp_cm_ep_detach(uct_cm_ep_t *base)
         ucs_async_timer_stop(&ep->deadline);
     }
     uct_stranger_remove(&ep->stranger);
+    uct_tcp_cm_ep_stop_waiting(ep);
     ucs_async_watch_stop(&ep->watch);
     ep->fd = -1;
     return fd;
