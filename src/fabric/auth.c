@@ -1,7 +1,60 @@
-/* Reads authorization keys from libfabric's attributes. */
+/* Reads authorization keys from libfabric's attributes, and makes the engine's secrets of them. */
 #include "auth.h"
 
 #include "provider.h"
+
+#include <uct/base/cm.h>
+
+#include <nettle/sha2.h>
+#include <nettle/siv-cmac.h>
+
+/* The cipher: SHA-256, and AES-SIV (RFC 5297), whose output is the tag and then the message. */
+
+UCS_STATIC_ASSERT((UCP_SECRET_SIZE == SIV_CMAC_AES128_KEY_SIZE) && (UCT_ID_SIZE == SIV_DIGEST_SIZE))
+
+static void fab_auth_hash(uint8_t use, const void *bytes, size_t length,
+                          uint8_t digest[UCP_SECRET_SIZE])
+{
+    struct sha256_ctx hash;
+
+    sha256_init(&hash);
+    sha256_update(&hash, 1, &use);
+    sha256_update(&hash, length, bytes);
+    sha256_digest(&hash, UCP_SECRET_SIZE, digest);
+}
+
+static uct_id_t fab_auth_seal(const uint8_t key[UCP_SECRET_SIZE], const uct_id_t *request,
+                              uint8_t *bytes, size_t length)
+{
+    uint8_t                    sealed[UCT_ID_SIZE + UCT_CM_PRIVATE_DATA_MAX];
+    struct siv_cmac_aes128_ctx siv;
+    uct_id_t                   tag;
+
+    siv_cmac_aes128_set_key(&siv, key);
+    siv_cmac_aes128_encrypt_message(&siv, UCT_ID_SIZE, request->bytes, 0, request->bytes,
+                                    UCT_ID_SIZE + length, sealed, bytes);
+    memcpy(tag.bytes, sealed, UCT_ID_SIZE);
+    memcpy(bytes, sealed + UCT_ID_SIZE, length);
+    return tag;
+}
+
+static int fab_auth_unseal(const uint8_t key[UCP_SECRET_SIZE], const uct_id_t *request,
+                           const uct_id_t *tag, uint8_t *bytes, size_t length)
+{
+    uint8_t                    sealed[UCT_ID_SIZE + UCT_CM_PRIVATE_DATA_MAX];
+    struct siv_cmac_aes128_ctx siv;
+
+    memcpy(sealed, tag->bytes, UCT_ID_SIZE);
+    memcpy(sealed + UCT_ID_SIZE, bytes, length);
+    siv_cmac_aes128_set_key(&siv, key);
+    return siv_cmac_aes128_decrypt_message(&siv, UCT_ID_SIZE, request->bytes, 0, request->bytes,
+                                           length, bytes, sealed);
+}
+
+static const ucp_cipher_t fab_auth_cipher = {fab_auth_hash, fab_auth_seal, fab_auth_unseal};
+static const ucp_secret_t fab_auth_no_key = {.cipher = &fab_auth_cipher};
+
+/* Keys. */
 
 /* Before 1.5 a program's structures end before these fields. */
 static int fab_auth_is_known(const fab_fabric_t *fabric)
@@ -19,7 +72,7 @@ static int fab_auth_read(const char *attr_name, const uint8_t *bytes, size_t siz
             attr_name, size, FAB_AUTH_KEY_MAX);
         return -FI_EINVAL;
     }
-    *key = ucp_secret_of_key(bytes, size);
+    *key = ucp_secret_of_key(&fab_auth_cipher, bytes, size);
     return 0;
 }
 
@@ -28,7 +81,7 @@ static int fab_auth_read_default(const fab_fabric_t *fabric, const struct fi_inf
 {
     const struct fi_domain_attr *attr = info->domain_attr;
 
-    *key = (ucp_secret_t){{0}};
+    *key = fab_auth_no_key;
     return (fab_auth_is_known(fabric) && (attr != NULL))
                ? fab_auth_read("domain_attr", attr->auth_key, attr->auth_key_size, key)
                : 0;
@@ -60,7 +113,7 @@ int fab_auth_key_of(const fab_fabric_t *fabric, const fab_domain_t *domain,
     }
 
     /* A key that the program has given anywhere is never passed over for none. */
-    *key = (domain != NULL) ? fab_auth_key_of_domain(domain) : (ucp_secret_t){{0}};
+    *key = (domain != NULL) ? fab_auth_key_of_domain(domain) : fab_auth_no_key;
     return ucp_secret_is_none(key) ? fab_auth_read_default(fabric, info, key) : 0;
 }
 

@@ -1,8 +1,9 @@
 /* Connected endpoints (FI_EP_MSG). Each has a private session on the worker that the domain's
- * connections share, and is that session's station. */
+ * connections with its authorization key share, and is that session's station. */
 #include "call.h"
 
 #include "address.h"
+#include "auth.h"
 #include "passive.h"
 #include "provider.h"
 
@@ -18,6 +19,7 @@ typedef struct {
     ucp_session_t         *session; /* held until the endpoint closes, for its stored messages */
     fab_conn_request_t    *request; /* a server's, until it is answered */
     ucp_name_t             name;
+    ucp_secret_t           key;
 } fab_connected_t;
 
 static fab_connected_t *fab_connected_of(const void *fid)
@@ -85,6 +87,8 @@ static void fab_connected_on_end(void *arg, ucp_ep_t *route, ucs_status_t status
     if (ep->state == FAB_CONNECTING) {
         fab_connected_report_failure(ep, status, call->note);
     } else {
+        fab_loss_report_gap(&ep->super, NULL, ep->session);
+
         /* A peer that closes in good order has sent all that it meant to. */
         if (!ep->session->ended_in_order && (ep->session->iface != NULL)) {
             fab_connected_end_receives(ep, status);
@@ -256,15 +260,19 @@ static int fab_connected_getpeer(struct fid_ep *fid, void *address, size_t *leng
     return fab_address_write(ep->super.info->addr_format, &name, address, length_p);
 }
 
-static int fab_connected_enable(fab_ep_t *ep)
+static int fab_connected_enable(fab_ep_t *base)
 {
-    static const ucp_worker_options_t options = {.can_sleep = 1};
-    fab_domain_t                     *domain  = ep->domain;
-    fab_engine_t                     *engine  = domain->connections;
-    int                               result;
+    const fab_connected_t *ep     = (fab_connected_t *)base;
+    fab_domain_t          *domain = base->domain;
+    fab_engine_t          *engine = domain->connections;
+    int                    result;
+
+    while ((engine != NULL) && !ucp_secret_is_same(&engine->worker.options.auth_key, &ep->key)) {
+        engine = engine->next;
+    }
 
     if (engine == NULL) {
-        result = fab_engine_open(&domain->context, &options, &engine);
+        result = fab_engine_open_for(base, (ucp_worker_options_t){.can_sleep = 1}, &engine);
         if (result != 0) {
             return result;
         }
@@ -274,9 +282,11 @@ static int fab_connected_enable(fab_ep_t *ep)
             fab_engine_close(engine);
             return result;
         }
+        engine->next        = domain->connections;
+        domain->connections = engine;
     }
 
-    ep->station->engine = domain->connections = engine;
+    base->station->engine = engine;
     return 0;
 }
 
@@ -316,6 +326,11 @@ static int fab_connected_take_handle(fab_connected_t *ep, const struct fi_info *
     if (request->passive == NULL) {
         return -FI_ECONNABORTED;
     }
+    if (!ucp_secret_is_same(&request->request->client.secret, &ep->key)) {
+        fab_warn(FI_LOG_EP_CTRL, "an endpoint cannot take a request that came with another "
+                                 "auth_key; give it and the passive endpoint the same key");
+        return -FI_EACCES;
+    }
 
     ep->request    = request;
     request->claim = &ep->request;
@@ -346,7 +361,8 @@ int fab_connected_open(fab_domain_t *domain, const struct fi_info *info, struct 
         return -FI_ENOMEM;
     }
 
-    result = fab_station_init(&ep->station, &ep->super, 1);
+    result = fab_auth_key_of(domain->fabric, domain, info, &ep->key)
+                 ?: fab_station_init(&ep->station, &ep->super, 1);
     if ((result == 0) && ((result = fab_connected_take_handle(ep, info)) != 0)) {
         fab_station_cleanup(&ep->station);
     }

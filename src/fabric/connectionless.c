@@ -2,6 +2,7 @@
 #include "call.h"
 
 #include "address.h"
+#include "auth.h"
 
 #include <ucp/wireup/door.h>
 
@@ -37,7 +38,7 @@ static int fab_connectionless_start(fab_connectionless_t *ep, int can_sleep)
         return 0;
     }
 
-    result = fab_engine_open(&ep->super.domain->context, &options, &engine);
+    result = fab_engine_open_for(&ep->super, options, &engine);
     if (result != 0) {
         return result;
     }
@@ -119,19 +120,21 @@ static int fab_connectionless_getname(fid_t fid, void *address, size_t *length_p
 
 int fab_connectionless_init(fab_connectionless_t *ep, unsigned num_contexts)
 {
-    static struct fi_ops_cm ops = {.size     = sizeof(ops),
-                                   .setname  = fab_connectionless_setname,
-                                   .getname  = fab_connectionless_getname,
-                                   .getpeer  = FAB_UNSUPPORTED,
-                                   .connect  = FAB_UNSUPPORTED,
-                                   .listen   = FAB_UNSUPPORTED,
-                                   .accept   = FAB_UNSUPPORTED,
-                                   .reject   = FAB_UNSUPPORTED,
-                                   .shutdown = FAB_UNSUPPORTED,
-                                   .join     = FAB_UNSUPPORTED};
+    static struct fi_ops_cm ops    = {.size     = sizeof(ops),
+                                      .setname  = fab_connectionless_setname,
+                                      .getname  = fab_connectionless_getname,
+                                      .getpeer  = FAB_UNSUPPORTED,
+                                      .connect  = FAB_UNSUPPORTED,
+                                      .listen   = FAB_UNSUPPORTED,
+                                      .accept   = FAB_UNSUPPORTED,
+                                      .reject   = FAB_UNSUPPORTED,
+                                      .shutdown = FAB_UNSUPPORTED,
+                                      .join     = FAB_UNSUPPORTED};
+    const fab_domain_t     *domain = ep->super.domain;
+    ucp_secret_t            key;
 
     ep->super.fid.cm = &ops;
-    return fab_source_of(ep->super.info, &ep->source)
+    return fab_auth_key_of(domain->fabric, domain, ep->super.info, &key) ?: fab_source_of(ep->super.info, &ep->source)
                ?: fab_station_init(&ep->station, &ep->super, num_contexts);
 }
 

@@ -1,4 +1,5 @@
 /* A domain: one context of the engine, with its regions, and one hub for all of its endpoints. */
+#include "auth.h"
 #include "call.h"
 #include "info.h"
 
@@ -77,10 +78,13 @@ static int fab_domain_close(struct fid *fid)
         return -FI_EBUSY;
     }
 
-    if (domain->connections != NULL) {
+    while (domain->connections != NULL) {
+        fab_engine_t *engine = domain->connections;
+
         fab_hub_enter(&domain->hub);
-        fab_hub_remove(&domain->hub, &domain->connections->driver);
-        fab_engine_close(domain->connections);
+        domain->connections = engine->next;
+        fab_hub_remove(&domain->hub, &engine->driver);
+        fab_engine_close(engine);
         fab_hub_leave(&domain->hub);
     }
     if (domain->eq != NULL) {
@@ -131,7 +135,8 @@ int fab_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_
                                        .query_collective = FAB_UNSUPPORTED,
                                        .endpoint2        = FAB_UNSUPPORTED};
     fab_domain_t               *domain;
-    int                         result = fab_info_check(fabric->api_version, info);
+    int                         result = fab_info_check(fabric->api_version, info)
+                                             ?: fab_auth_check_domain((fab_fabric_t *)fabric, info);
 
     if (result != 0) {
         return result;

@@ -276,6 +276,31 @@ static struct fi_info *fab_info_new(const fab_where_t *where, uint32_t format)
     return info;
 }
 
+/* Returns 0 without memory. fi_freeinfo() frees the copy. */
+static int fab_info_copy_key(uint8_t **copy_p, const uint8_t *key, size_t size)
+{
+    if (key == NULL) {
+        return 1;
+    }
+
+    *copy_p = malloc(size);
+    return (*copy_p != NULL) && (memcpy(*copy_p, key, size) != NULL);
+}
+
+/* A size in the result that is not 0 has come from the hints. */
+static int fab_info_copy_keys(struct fi_info *info, const struct fi_info *hints)
+{
+    struct fi_ep_attr     *ep     = info->ep_attr;
+    struct fi_domain_attr *domain = info->domain_attr;
+
+    return (hints == NULL) ||
+           (((ep->auth_key_size == 0) ||
+             fab_info_copy_key(&ep->auth_key, hints->ep_attr->auth_key, ep->auth_key_size)) &&
+            ((domain->auth_key_size == 0) ||
+             fab_info_copy_key(&domain->auth_key, hints->domain_attr->auth_key,
+                               domain->auth_key_size)));
+}
+
 /* Gives NULL, and logs why, if the offer does not match. */
 static int fab_info_of_offer(fab_offer_t offer, uint32_t version, const fab_where_t *where,
                              const struct fi_info *hints, struct fi_info **info_p)
@@ -297,7 +322,7 @@ static int fab_info_of_offer(fab_offer_t offer, uint32_t version, const fab_wher
     }
 
     fab_offer_fill(&limits, version, hints, *info_p);
-    return 0;
+    return fab_info_copy_keys(*info_p, hints) ? 0 : -FI_ENOMEM;
 }
 
 int fab_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,

@@ -1,7 +1,7 @@
 /* The capability table of docs/fabric.md, and fi_getinfo(3)'s rules for hints. */
 #include "offer.h"
 
-#include "fabric.h"
+#include "auth.h"
 
 #include <ucs/sys/math.h>
 #include <uct/base/handshake.h>
@@ -87,7 +87,8 @@ static const fab_attrs_t fab_engine_limits = {
                     .max_order_raw_size = FAB_MAX_MSG_SIZE,
                     .max_order_war_size = FAB_MAX_MSG_SIZE,
                     .max_order_waw_size = FAB_MAX_MSG_SIZE,
-                    .mem_tag_format     = FAB_TAG_FORMAT},
+                    .mem_tag_format     = FAB_TAG_FORMAT,
+                    .auth_key_size      = FAB_AUTH_KEY_MAX},
     .domain_attr = {.mr_key_size    = sizeof(uint64_t),
                     .cq_data_size   = sizeof(uint64_t),
                     .cq_cnt         = FAB_CQ_COUNT,
@@ -101,6 +102,7 @@ static const fab_attrs_t fab_engine_limits = {
                     .cntr_cnt       = FAB_OBJECT_COUNT,
                     .mr_iov_limit   = FAB_IOV_LIMIT,
                     .caps           = FAB_DOMAIN_CAPS,
+                    .auth_key_size  = FAB_AUTH_KEY_MAX,
                     .max_err_data   = FAB_CM_DATA_SIZE,
                     .mr_cnt         = FAB_REGION_COUNT},
 };
@@ -119,6 +121,7 @@ static void fab_offer_make_raw(fab_attrs_t *limits)
     limits->rx_attr.op_flags           = FI_COMPLETION;
     limits->rx_attr.msg_order          = FI_ORDER_NONE;
     limits->domain_attr.cq_data_size   = 0;
+    limits->domain_attr.auth_key_size  = 0;
     limits->domain_attr.max_ep_tx_ctx  = 1;
     limits->domain_attr.max_ep_rx_ctx  = 1;
     limits->domain_attr.max_ep_stx_ctx = 0;
@@ -145,7 +148,7 @@ void fab_offer_limits(fab_offer_t offer, fab_attrs_t *limits)
 }
 
 /* Copies no more of a structure than the headers of this build know. */
-static void fab_attrs_read(const struct fi_info *info, fab_attrs_t *attrs)
+static void fab_attrs_read(uint32_t version, const struct fi_info *info, fab_attrs_t *attrs)
 {
     *attrs = (fab_attrs_t){0};
     if (info == NULL) {
@@ -164,6 +167,9 @@ static void fab_attrs_read(const struct fi_info *info, fab_attrs_t *attrs)
     }
     if (info->domain_attr != NULL) {
         attrs->domain_attr = *info->domain_attr;
+    }
+    if (version < FI_VERSION(1, 5)) {
+        attrs->ep_attr.auth_key_size = attrs->domain_attr.auth_key_size = 0;
     }
 }
 
@@ -224,8 +230,18 @@ static int fab_has_contexts(const char *name, size_t asked, size_t own_limit, si
     return shared_limit > 0;
 }
 
+static int fab_is_key_size(const char *name, size_t asked, size_t limit, ucs_string_buffer_t *why)
+{
+    if (asked == FAB_AV_AUTH_KEY) {
+        ucs_string_buffer_appendf(why, "%s is FI_AV_AUTH_KEY, which is not offered", name);
+        return 0;
+    }
+    return fab_is_within(name, asked, limit, why);
+}
+
 #define FAB_HAS_BITS(_field, _type) fab_has_bits(#_field, asked->_field, limits->_field, _type, why)
 #define FAB_IS_WITHIN(_field)       fab_is_within(#_field, asked->_field, limits->_field, why)
+#define FAB_IS_KEY_SIZE(_field)     fab_is_key_size(#_field, asked->_field, limits->_field, why)
 
 /* Programs often give each side all of the endpoint's capabilities, which does no harm. */
 static int fab_meets_caps(const fab_attrs_t *asked, const fab_attrs_t *limits,
@@ -261,7 +277,7 @@ static int fab_meets_ep(const fab_attrs_t *asked, const fab_attrs_t *limits,
                          FI_TYPE_PROTOCOL, why) &&
            FAB_IS_WITHIN(ep_attr.protocol_version) && FAB_IS_WITHIN(ep_attr.max_msg_size) &&
            FAB_IS_WITHIN(ep_attr.max_order_raw_size) && FAB_IS_WITHIN(ep_attr.max_order_war_size) &&
-           FAB_IS_WITHIN(ep_attr.max_order_waw_size) && FAB_IS_WITHIN(ep_attr.auth_key_size) &&
+           FAB_IS_WITHIN(ep_attr.max_order_waw_size) && FAB_IS_KEY_SIZE(ep_attr.auth_key_size) &&
            fab_has_contexts("ep_attr.tx_ctx_cnt", asked->ep_attr.tx_ctx_cnt, domain->max_ep_tx_ctx,
                             domain->max_ep_stx_ctx, why) &&
            fab_has_contexts("ep_attr.rx_ctx_cnt", asked->ep_attr.rx_ctx_cnt, domain->max_ep_rx_ctx,
@@ -277,7 +293,7 @@ static int fab_meets_domain(const fab_attrs_t *asked, const fab_attrs_t *limits,
            FAB_IS_WITHIN(domain_attr.max_ep_tx_ctx) && FAB_IS_WITHIN(domain_attr.max_ep_rx_ctx) &&
            FAB_IS_WITHIN(domain_attr.max_ep_stx_ctx) && FAB_IS_WITHIN(domain_attr.max_ep_srx_ctx) &&
            FAB_IS_WITHIN(domain_attr.cntr_cnt) && FAB_IS_WITHIN(domain_attr.mr_iov_limit) &&
-           FAB_IS_WITHIN(domain_attr.auth_key_size) && FAB_IS_WITHIN(domain_attr.max_err_data) &&
+           FAB_IS_KEY_SIZE(domain_attr.auth_key_size) && FAB_IS_WITHIN(domain_attr.max_err_data) &&
            FAB_IS_WITHIN(domain_attr.mr_cnt);
 }
 
@@ -313,7 +329,7 @@ int fab_offer_meets(const fab_attrs_t *limits, uint32_t version, const struct fi
 {
     fab_attrs_t asked;
 
-    fab_attrs_read(hints, &asked);
+    fab_attrs_read(version, hints, &asked);
     return fab_meets_ep(&asked, limits, why) && fab_meets_caps(&asked, limits, why) &&
            fab_meets_sides(&asked, limits, why) && fab_meets_domain(&asked, limits, why) &&
            fab_meets_models(&asked.domain_attr, why) && fab_meets_domain_tail(version, hints, why);
@@ -366,9 +382,10 @@ static void fab_fill_sides(const fab_attrs_t *asked, const fab_attrs_t *limits,
 
 static void fab_fill_ep(const fab_attrs_t *asked, const fab_attrs_t *limits, struct fi_ep_attr *ep)
 {
-    *ep            = limits->ep_attr;
-    ep->tx_ctx_cnt = asked->ep_attr.tx_ctx_cnt ?: 1;
-    ep->rx_ctx_cnt = asked->ep_attr.rx_ctx_cnt ?: 1;
+    *ep               = limits->ep_attr;
+    ep->auth_key_size = asked->ep_attr.auth_key_size;
+    ep->tx_ctx_cnt    = asked->ep_attr.tx_ctx_cnt ?: 1;
+    ep->rx_ctx_cnt    = asked->ep_attr.rx_ctx_cnt ?: 1;
     if ((ep->mem_tag_format != 0) && (asked->ep_attr.mem_tag_format != 0)) {
         ep->mem_tag_format = asked->ep_attr.mem_tag_format;
     }
@@ -397,6 +414,7 @@ static void fab_fill_domain(const struct fi_domain_attr *asked, const fab_attrs_
     domain->resource_mgmt    = asked->resource_mgmt ?: FI_RM_ENABLED;
     domain->av_type          = asked->av_type;
     domain->mr_mode          = fab_mr_mode(version, asked->mr_mode);
+    domain->auth_key_size    = asked->auth_key_size;
     domain->tclass           = asked->tclass;
 
     if (version >= FI_VERSION(2, 5)) {
@@ -410,7 +428,7 @@ void fab_offer_fill(const fab_attrs_t *limits, uint32_t version, const struct fi
 {
     fab_attrs_t asked;
 
-    fab_attrs_read(hints, &asked);
+    fab_attrs_read(version, hints, &asked);
     fab_fill_sides(&asked, limits, info);
     fab_fill_caps(&asked, limits, info);
     fab_fill_ep(&asked, limits, info->ep_attr);

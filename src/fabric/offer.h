@@ -36,7 +36,8 @@ void fab_offer_limits(fab_offer_t offer, fab_attrs_t *limits);
 int fab_offer_meets(const fab_attrs_t *limits, uint32_t version, const struct fi_info *hints,
                     ucs_string_buffer_t *why);
 
-/* Fills the attributes of a result from fi_allocinfo(), for hints that are met. */
+/* Fills the attributes of a result from fi_allocinfo(), for hints that are met. It gives the
+ * sizes of authorization keys, and leaves the keys for the caller to copy. */
 void fab_offer_fill(const fab_attrs_t *limits, uint32_t version, const struct fi_info *hints,
                     struct fi_info *info);
 

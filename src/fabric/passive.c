@@ -2,6 +2,7 @@
 #include "passive.h"
 
 #include "address.h"
+#include "auth.h"
 #include "info.h"
 #include "provider.h"
 
@@ -280,18 +281,27 @@ static int fab_passive_close(struct fid *fid)
     return 0;
 }
 
-static int fab_passive_init(fab_passive_t *passive, const struct fi_info *info)
+static int fab_passive_start(fab_passive_t *passive)
 {
-    static const ucp_worker_options_t options = {.can_sleep = 1, .only_listens = 1};
-    int                               result  = fab_hub_init(&passive->hub, 1);
+    const uct_shared_events_t events = {passive->hub.fd, passive->hub.kick_fd};
+    ucp_worker_options_t options = {.can_sleep = 1, .only_listens = 1, .shared_events = &events};
+
+    return fab_auth_key_of(passive->fabric, NULL, passive->info, &options.auth_key)
+               ?: fab_engine_open(&passive->context, &options, &passive->engine);
+}
+
+static int fab_passive_init(fab_passive_t *passive, struct fid_fabric *fabric,
+                            const struct fi_info *info)
+{
+    int result = fab_hub_init(&passive->hub, 1);
 
     ucs_list_head_init(&passive->requests);
-    passive->info = fi_dupinfo(info);
+    passive->fabric = (fab_fabric_t *)fabric;
+    passive->info   = fi_dupinfo(info);
     return result
                ?: (passive->info == NULL)
                   ? -FI_ENOMEM
-                  : (fab_source_of(info, &passive->name)
-                         ?: fab_engine_open(&passive->context, &options, &passive->engine));
+                  : (fab_source_of(info, &passive->name) ?: fab_passive_start(passive));
 }
 
 int fab_passive_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_pep **pep_p,
@@ -326,14 +336,13 @@ int fab_passive_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
         return result;
     }
 
-    result = fab_passive_init(passive, info);
+    result = fab_passive_init(passive, fabric, info);
     if (result != 0) {
         fab_passive_free(passive);
         return result;
     }
 
-    passive->fid    = (struct fid_pep){{FI_CLASS_PEP, context, &fid_ops}, &ops, &cm_ops};
-    passive->fabric = (fab_fabric_t *)fabric;
+    passive->fid = (struct fid_pep){{FI_CLASS_PEP, context, &fid_ops}, &ops, &cm_ops};
     fab_users_add(&passive->fabric->users, 1);
     *pep_p = &passive->fid;
     return 0;

@@ -29,7 +29,7 @@ static ucs_status_t ucp_worker_watch(ucp_worker_t *worker, int fd)
 {
     struct epoll_event event = {.events = EPOLLIN};
 
-    return (!worker->options.can_sleep ||
+    return (!worker->options.can_sleep || (fd == worker->event_fd) ||
             (epoll_ctl(worker->event_fd, EPOLL_CTL_ADD, fd, &event) == 0))
                ? UCS_OK
                : ucp_worker_report_sleep_error();
@@ -38,6 +38,11 @@ static ucs_status_t ucp_worker_watch(ucp_worker_t *worker, int fd)
 static ucs_status_t ucp_worker_open_events(ucp_worker_t *worker)
 {
     ucs_status_t status;
+
+    if (worker->uct->shared_set >= 0) {
+        worker->event_fd = worker->uct->shared_set;
+        return UCS_OK;
+    }
 
     worker->event_fd = ucs_fd_own(epoll_create1(EPOLL_CLOEXEC));
     if (worker->event_fd >= 0) {
@@ -56,25 +61,33 @@ ucs_status_t ucp_worker_prepare_sleep(ucp_worker_t *worker)
     ucs_status_t status = uct_worker_arm(worker->uct);
     eventfd_t    signals;
 
-    if (eventfd_read(worker->signal_fd, &signals) == 0) {
+    if ((worker->signal_fd >= 0) && (eventfd_read(worker->signal_fd, &signals) == 0)) {
         status = UCS_ERR_BUSY;
     }
-    for (unsigned i = 0; (i < worker->num_ifaces) && (status == UCS_OK); ++i) {
+    for (unsigned i = 0; (i < ucp_worker_num_ifaces(worker)) && (status == UCS_OK); ++i) {
         status = worker->ifaces[i].iface->ops->arm(worker->ifaces[i].iface);
     }
     return status;
 }
 
-/* A door reads the list from the service thread. */
+/* A door reads the list from the service thread, and may add the fallbacks there while the owner
+ * reads it. So room for those is made beforehand. */
 static ucs_status_t ucp_worker_add_iface(ucp_worker_t *worker, ucp_worker_iface_t entry)
 {
+    size_t              spare = worker->options.has_no_address ? worker->context->num_resources : 0;
     ucp_worker_iface_t *ifaces;
 
     ucs_async_lock(worker->uct->async);
-    ifaces = reallocarray(worker->ifaces, worker->num_ifaces + 1, sizeof(*ifaces));
+    ifaces = worker->ifaces;
+    if ((worker->socket_iface == NULL) &&
+        ((ifaces = reallocarray(ifaces, worker->num_ifaces + 1 + spare, sizeof(*ifaces))) !=
+         NULL)) {
+        worker->ifaces = ifaces;
+    }
     if (ifaces != NULL) {
-        worker->ifaces               = ifaces;
-        ifaces[worker->num_ifaces++] = entry;
+        ifaces[worker->num_ifaces] = entry;
+        ucs_store_release(&worker->num_ifaces,
+                          worker->num_ifaces + 1); /* to ucp_worker_num_ifaces() */
     }
     ucs_async_unlock(worker->uct->async);
     return (ifaces != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;
@@ -130,10 +143,72 @@ ucs_status_t ucp_worker_find_iface(ucp_worker_t *worker, const ucp_transport_t *
     }
 }
 
-static ucs_status_t ucp_worker_open_ifaces(ucp_worker_t *worker)
+static ucs_status_t ucp_worker_open_resource(ucp_worker_t *worker, const ucp_resource_t *resource)
+{
+    ucs_status_t status =
+        ucp_worker_open_iface(worker, resource->transport, resource->device.dev_name, 1);
+
+    if (status == UCS_ERR_NO_DEVICE) {
+        ucs_diag("doing without %s/%s, which has gone or has no usable address",
+                 resource->device.tl_name, resource->device.dev_name);
+        return UCS_OK;
+    }
+    if ((status != UCS_OK) && resource->transport->component->is_addon) {
+        ucs_warn("doing without the add-on %s/%s, which cannot be opened: %s",
+                 resource->device.tl_name, resource->device.dev_name, ucs_status_string(status));
+        return UCS_OK;
+    }
+    return status;
+}
+
+/* The transport whose manager makes all of the worker's connections, if their sockets can carry its
+ * links; or NULL. The worker then needs no port on any device for the transports of managers. */
+static const ucp_transport_t *ucp_worker_socket_transport(const ucp_worker_t *worker)
+{
+    const ucp_transport_t *managers[UCP_MAX_TRANSPORTS];
+
+    if (!worker->options.has_no_address || (ucp_manager_list(worker, managers) != 1) ||
+        !ucp_manager_has_socket(managers[0])) {
+        return NULL;
+    }
+    for (unsigned i = 0; i < worker->context->num_resources; ++i) {
+        if (worker->context->resources[i].transport == managers[0]) {
+            return managers[0];
+        }
+    }
+    return NULL;
+}
+
+void ucp_worker_open_fallbacks(ucp_worker_t *worker)
 {
     const ucp_context_t *context = worker->context;
-    ucs_status_t         status  = UCS_OK;
+
+    if (worker->socket_iface == NULL) {
+        return;
+    }
+
+    /* An interface that cannot open has said why. If none does, the next peer tries again. */
+    ucs_async_lock(worker->uct->async);
+    if (!worker->has_fallbacks) {
+        unsigned before = worker->num_ifaces;
+
+        for (unsigned i = 0; i < context->num_resources; ++i) {
+            const uct_component_t *component = context->resources[i].transport->component;
+
+            if ((component->cm_class != NULL) && (component != worker->socket_iface->component)) {
+                ucp_worker_open_resource(worker, &context->resources[i]);
+            }
+        }
+        worker->has_fallbacks = (worker->num_ifaces > before);
+    }
+    ucs_async_unlock(worker->uct->async);
+}
+
+static ucs_status_t ucp_worker_open_ifaces(ucp_worker_t *worker)
+{
+    const ucp_context_t   *context   = worker->context;
+    const ucp_transport_t *on_socket = ucp_worker_socket_transport(worker);
+    ucs_status_t           status    = UCS_OK;
 
     /* A worker can always reach itself, whatever UCX_TLS says. */
     for (unsigned i = 0; (i < context->config.num_transports) && (status == UCS_OK); ++i) {
@@ -145,22 +220,15 @@ static ucs_status_t ucp_worker_open_ifaces(ucp_worker_t *worker)
     for (unsigned i = 0; (i < context->num_resources) && (status == UCS_OK); ++i) {
         const ucp_resource_t *resource = &context->resources[i];
 
-        if (resource->device.dev_type != UCT_DEVICE_TYPE_SELF) {
-            status =
-                ucp_worker_open_iface(worker, resource->transport, resource->device.dev_name, 1);
-        }
-        if (status == UCS_ERR_NO_DEVICE) {
-            ucs_diag("doing without %s/%s, which has gone or has no usable address",
-                     resource->device.tl_name, resource->device.dev_name);
-            status = UCS_OK;
-        } else if ((status != UCS_OK) && resource->transport->component->is_addon) {
-            ucs_warn("doing without the add-on %s/%s, which cannot be opened: %s",
-                     resource->device.tl_name, resource->device.dev_name,
-                     ucs_status_string(status));
-            status = UCS_OK;
+        if ((resource->device.dev_type != UCT_DEVICE_TYPE_SELF) &&
+            ((on_socket == NULL) || (resource->transport->component->cm_class == NULL))) {
+            status = ucp_worker_open_resource(worker, resource);
         }
     }
-    return status;
+
+    return ((status == UCS_OK) && (on_socket != NULL))
+               ? ucp_worker_find_iface(worker, on_socket, "any", &worker->socket_iface)
+               : status;
 }
 
 static void ucp_worker_init_members(ucp_worker_t *worker)
@@ -203,6 +271,9 @@ ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
                              .signal_fd       = -1,
                              .fork_generation = ucs_fork_generation()};
     ucp_worker_init_members(worker);
+    if (options->shared_events != NULL) {
+        uct_worker_share_events(uct, options->shared_events);
+    }
 
     /* A kept message has a pointer just before its data. */
     worker->options.am_alignment = ucs_max(options->am_alignment, sizeof(void *));
@@ -250,7 +321,9 @@ void ucp_worker_cleanup(ucp_worker_t *worker)
     }
     free(worker->ifaces);
     ucs_fd_close(&worker->signal_fd);
-    ucs_fd_close(&worker->event_fd);
+    if (worker->event_fd != worker->uct->shared_set) {
+        ucs_fd_close(&worker->event_fd);
+    }
 
     ucp_store_cleanup(worker);
     ucp_pool_cleanup(&worker->notice_pool);

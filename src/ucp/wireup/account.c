@@ -10,7 +10,7 @@
 static const uct_link_iface_t *ucp_account_find_iface(const ucp_worker_t    *worker,
                                                       const ucp_transport_t *transport)
 {
-    for (unsigned i = 0; i < worker->num_ifaces; ++i) {
+    for (unsigned i = 0; i < ucp_worker_num_ifaces(worker); ++i) {
         if ((worker->ifaces[i].transport == transport) && worker->ifaces[i].is_public) {
             return worker->ifaces[i].iface;
         }

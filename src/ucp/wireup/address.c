@@ -66,7 +66,7 @@ size_t ucp_address_pack(const ucp_worker_t *worker, int is_for_other_hosts, uint
 
     /* Each transport's first interface goes first, so that none crowds out another. */
     for (int is_first = 1; is_first >= 0; --is_first) {
-        for (unsigned i = 0; i < worker->num_ifaces; ++i) {
+        for (unsigned i = 0; i < ucp_worker_num_ifaces(worker); ++i) {
             const ucp_worker_iface_t *entry = &worker->ifaces[i];
 
             if (entry->is_public &&
@@ -187,7 +187,7 @@ static unsigned ucp_address_search(const ucp_worker_t *worker, const uct_peer_t 
     unsigned       count = 0;
 
     while ((count < enough) && ((entry = ucp_address_next_entry(address, entry)) != NULL)) {
-        for (unsigned i = 0; i < worker->num_ifaces; ++i) {
+        for (unsigned i = 0; i < ucp_worker_num_ifaces(worker); ++i) {
             uct_link_iface_t *iface = worker->ifaces[i].iface;
             uct_path_t        found[UCT_IFACE_PATHS_MAX];
             size_t            skip = ucp_address_name_size(iface->component);
@@ -231,6 +231,20 @@ static int ucp_address_offers(const uint8_t *address, const uct_component_t *com
     return entry != NULL;
 }
 
+int ucp_address_has_ports(const ucp_worker_t *worker, const uint8_t *address)
+{
+    const ucp_config_t *config = &worker->context->config;
+
+    for (unsigned i = 0; i < config->num_transports; ++i) {
+        const uct_component_t *component = config->transports[i].component;
+
+        if ((component->cm_class != NULL) && ucp_address_offers(address, component)) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
 const char *ucp_address_obstacle(const uint8_t *address, const uct_component_t *component)
 {
     if (component->dev_type == UCT_DEVICE_TYPE_SELF) {
@@ -249,7 +263,7 @@ void ucp_address_explain(const ucp_worker_t *worker, const uct_peer_t *peer, con
     ucs_string_buffer_t text;
 
     ucs_string_buffer_init(&text);
-    for (unsigned i = 0; i < worker->num_ifaces; ++i) {
+    for (unsigned i = 0; i < ucp_worker_num_ifaces(worker); ++i) {
         const uct_link_iface_t *iface = worker->ifaces[i].iface;
 
         if (worker->ifaces[i].is_public) {

@@ -33,6 +33,9 @@ unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uct_peer_t *pe
 int ucp_address_has_path(const ucp_worker_t *worker, const uct_peer_t *peer,
                          const uint8_t *address);
 
+/* Whether the address has an interface of a transport that has a connection manager. */
+int ucp_address_has_ports(const ucp_worker_t *worker, const uint8_t *address);
+
 /* Logs why there is no path. */
 void ucp_address_explain(const ucp_worker_t *worker, const uct_peer_t *peer,
                          const uint8_t *address);

@@ -89,19 +89,16 @@ static uct_link_iface_t *ucp_call_socket_iface(ucp_worker_t *worker, const ucp_t
     char              device[UCT_DEVICE_NAME_MAX] = "any";
     uct_link_iface_t *iface                       = NULL;
 
+    if (worker->socket_iface != NULL) {
+        return worker->socket_iface;
+    }
+
     ucs_netdev_name_of((const struct sockaddr *)local, device, sizeof(device));
     ucp_worker_find_iface(worker, manager, device, &iface);
     return iface;
 }
 
 /* The client. */
-
-static ucp_card_t ucp_call_card(const ucp_session_t *session)
-{
-    return (ucp_card_t){.id      = session->worker->self.id,
-                        .host_id = session->worker->self.host_id,
-                        .ticket  = session->ticket};
-}
 
 ucs_status_t ucp_call_place(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
                             const ucs_sock_addr_t *local, uint64_t client_id, ucp_note_t note,
@@ -119,10 +116,13 @@ ucs_status_t ucp_call_place(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
         return UCS_ERR_NO_MEMORY;
     }
 
-    call           = ep->session->call;
-    card           = ucp_call_card(ep->session);
-    card.client_id = client_id;
-    card.note      = note;
+    call = ep->session->call;
+    card = (ucp_card_t){.id        = worker->self.id,
+                        .host_id   = worker->self.host_id,
+                        .ticket    = ticket,
+                        .client_id = client_id,
+                        .note      = note,
+                        .secret    = worker->options.auth_key};
     ucp_sockaddr_copy(&call->remote, remote);
     status = ucp_quest_start(ep->session,
                              &(ucp_quest_params_t){.card          = &card,
@@ -141,9 +141,10 @@ ucs_status_t ucp_call_place(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
 
 ucp_ep_t *ucp_call_open_ep(ucp_worker_t *worker, const ucp_name_t *name)
 {
-    const uct_peer_t peer = {.id = ucp_name_identity(name)};
+    const uct_id_t   shown = ucp_name_identity(name);
+    const uct_peer_t peer  = {.id = ucp_secret_mask(&worker->options.auth_key, &shown)};
     ucp_session_t   *session =
-        uct_id_is_none(&peer.id) ? ucp_session_new_interim(worker) : ucp_session_get(worker, &peer);
+        uct_id_is_none(&shown) ? ucp_session_new_interim(worker) : ucp_session_get(worker, &peer);
 
     if (session == NULL) {
         return NULL;
@@ -166,10 +167,23 @@ static void ucp_call_dial_self(ucp_session_t *session)
                    NULL);
 }
 
+/* The card goes to addresses at which anyone may listen, so it shows neither side's identity. */
+static ucp_card_t ucp_call_lookup_card(const ucp_session_t *session)
+{
+    const uct_id_t shown = ucp_name_identity(session->name);
+    ucp_card_t     card  = {.secret = session->worker->options.auth_key};
+
+    if (!uct_id_is_none(&shown)) {
+        card.secret = ucp_secret_of_identity(card.secret.cipher, &session->peer.id);
+    }
+    ucs_random_bytes(&card.id, sizeof(card.id));
+    return card;
+}
+
 static ucs_status_t ucp_call_start_look_up(ucp_session_t *session)
 {
     struct sockaddr_storage remotes[UCP_NAME_MAX_ADDRESSES];
-    const ucp_card_t        card = ucp_call_card(session);
+    const ucp_card_t        card = ucp_call_lookup_card(session);
     ucp_quest_params_t params = {.card = &card, .remotes = remotes, .server_id = session->peer.id};
 
     params.num_remotes = ucp_name_addresses(session->name, &session->worker->self, remotes);
@@ -214,19 +228,24 @@ static void ucp_call_dial_server(ucp_session_t *session, ucp_answer_t *answer)
     ucp_dial_socket_t      socket  = {.fd = answer->fd, .is_connector = 1};
     uct_path_t             paths[UCP_MAX_PATHS];
     unsigned               count = 0;
-    unsigned               listed =
-        ucp_address_list_paths(session->worker, &answer->reply.peer, answer->reply.address, paths);
+    unsigned               listed;
 
     answer->fd = -1;
     if (manager->is_enabled && (answer->reply.flags & UCP_REPLY_OFFERS_SOCKET)) {
         socket.iface = ucp_call_socket_iface(session->worker, manager, &answer->local);
     }
+    if ((socket.iface == NULL) && ucp_address_has_ports(session->worker, answer->reply.address)) {
+        ucp_worker_open_fallbacks(session->worker);
+    }
+    listed =
+        ucp_address_list_paths(session->worker, &answer->reply.peer, answer->reply.address, paths);
 
     /* A private session has two ends even within one worker, and so cannot lead back to itself. */
     for (unsigned i = 0; i < listed; ++i) {
         const uct_component_t *component = paths[i].iface->component;
 
-        if ((socket.iface != NULL) && (component == manager->component)) {
+        /* No transport that has a manager does better than the socket. */
+        if ((socket.iface != NULL) && (component->cm_class != NULL)) {
             break;
         }
         if (!ucp_session_is_private(session) || (component->dev_type != UCT_DEVICE_TYPE_SELF)) {
@@ -414,7 +433,7 @@ ucs_status_t ucp_call_accept(ucp_worker_t *worker, uct_listener_h listener,
     }
 
     call   = ep->session->call;
-    status = ucp_reply_send(worker, listener, request,
+    status = ucp_reply_send(worker, listener, request, client,
                             (has_socket && manager->is_enabled) ? UCP_REPLY_OFFERS_SOCKET : 0, note,
                             params, &call->cm_ep);
     if (status != UCS_OK) {

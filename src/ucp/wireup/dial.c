@@ -246,7 +246,8 @@ static int ucp_dial_awaits_client(const ucp_session_t *session)
 {
     const ucp_worker_t *worker = session->worker;
 
-    for (unsigned i = 0; ucp_session_is_private(session) && (i < worker->num_ifaces); ++i) {
+    for (unsigned i = 0; ucp_session_is_private(session) && (i < ucp_worker_num_ifaces(worker));
+         ++i) {
         if (uct_handshake_awaits_choice(worker->ifaces[i].iface, &session->ticket)) {
             return 1;
         }
@@ -393,7 +394,11 @@ void ucp_dial_on_failed(ucp_session_t *session, uct_link_t *link, ucs_status_t s
     if (status != UCS_ERR_BUSY) {
         ucp_worker_count(session->worker, UCP_WORKER_STAT_FAILED_PATHS);
     }
-    if (candidate->is_socket && (status == UCS_ERR_BUSY) && !ucp_session_is_private(session)) {
+
+    /* A crowded door closes the sockets of clients that are slow to say hello. If the peer has
+     * ended instead, the next look-up finds that out. */
+    if (candidate->is_socket && !ucp_session_is_private(session) &&
+        ((status == UCS_ERR_BUSY) || (status == UCS_ERR_CONNECTION_RESET))) {
         dial->should_look_again = 1;
         dial->give_up_at        = ucs_time_now() + UCP_DIAL_STAGGER;
     } else if (candidate->is_socket) {

@@ -18,7 +18,7 @@ static uct_link_iface_t *ucp_door_iface(const ucp_worker_t    *worker,
 {
     uct_link_iface_t *iface = NULL;
 
-    for (unsigned i = 0; i < worker->num_ifaces; ++i) {
+    for (unsigned i = 0; i < ucp_worker_num_ifaces(worker); ++i) {
         if ((worker->ifaces[i].transport == transport) &&
             ((iface == NULL) || (strcmp(worker->ifaces[i].iface->dev_name, dev_name) == 0))) {
             iface = worker->ifaces[i].iface;
@@ -30,16 +30,19 @@ static uct_link_iface_t *ucp_door_iface(const ucp_worker_t    *worker,
 static void ucp_door_on_request(uct_listener_h listener, void *arg,
                                 const uct_cm_listener_conn_request_args_t *args)
 {
-    ucp_worker_t          *worker  = arg;
+    const ucp_door_t      *door    = arg;
+    ucp_worker_t          *worker  = door->worker;
     const ucp_transport_t *manager = ucp_manager_of(worker, listener);
     uct_link_iface_t      *iface   = NULL;
+    uint8_t                buffer[UCT_CM_PRIVATE_DATA_MAX];
     ucp_card_t             card;
     uct_ep_h               cm_ep;
     int                    fd;
 
-    if (!ucp_card_unpack(&card, args->remote_data->conn_priv_data,
-                         args->remote_data->conn_priv_data_length) ||
-        !uct_id_is_none(&card.ticket)) {
+    if (!ucp_card_receive(worker, listener, args, &door->secret, buffer, &card)) {
+        return;
+    }
+    if (!uct_id_is_none(&card.ticket)) {
         uct_listener_reject(listener, args->conn_request);
         return;
     }
@@ -47,15 +50,17 @@ static void ucp_door_on_request(uct_listener_h listener, void *arg,
     if (manager->is_enabled && ucp_manager_has_socket(manager)) {
         iface = ucp_door_iface(worker, manager, args->dev_name);
     }
-    if (ucp_reply_send(worker, listener, args->conn_request,
+    if (ucp_reply_send(worker, listener, args->conn_request, &card,
                        (iface != NULL) ? UCP_REPLY_OFFERS_SOCKET : 0, (ucp_note_t){0},
                        (uct_ep_params_t){0}, &cm_ep) != UCS_OK) {
         return;
     }
 
-    /* With no owner, it is like any connection that the interface has accepted. */
+    /* A card can be repeated by one who has seen it, so the client is a stranger until its hello.
+     */
     if ((iface != NULL) && ((fd = uct_cm_ep_release_socket(cm_ep)) >= 0)) {
-        uct_link_adopt(iface, fd, 0, &(uct_peer_t){0}, NULL, NULL);
+        uct_handshake_receive_socket(iface, ucs_derived_of(listener, uct_cm_listener_t)->acceptor,
+                                     fd);
     }
     uct_ep_destroy(cm_ep);
 }
@@ -71,14 +76,17 @@ ucs_status_t ucp_door_open(ucp_worker_t *worker, const ucs_sock_addr_t *address)
         return UCS_ERR_NO_MEMORY;
     }
 
+    door->worker = worker;
     if (address == NULL) {
-        bound = ucp_host_name_fully(worker, &door->name);
+        door->secret = ucp_secret_of_identity(worker->options.auth_key.cipher, &worker->self.id);
+        bound        = ucp_host_name_fully(worker, &door->name);
     } else {
+        door->secret = worker->options.auth_key;
         ucp_sockaddr_copy(&bound, address);
     }
     status =
         ucp_manager_listen(worker, &(ucs_sock_addr_t){(struct sockaddr *)&bound, sizeof(bound)},
-                           ucp_door_on_request, worker, &door->listening);
+                           ucp_door_on_request, door, &door->listening);
     if (status != UCS_OK) {
         free(door);
         return status;

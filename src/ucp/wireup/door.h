@@ -1,6 +1,7 @@
 /* A door lets peers reach a worker by a name (name.h), where its address would be too long. It is a
- * listener that tells the address to all who ask, from the service thread. The sessions that follow
- * are the shared ones, and in each the worker first says its name. */
+ * listener that tells the address, from the service thread, to those who have its secret: the
+ * identity in a full name, or else the worker's authorization key. With neither it tells anyone.
+ * The sessions that follow are the shared ones, and in each the worker first says its name. */
 #ifndef UCP_DOOR_H
 #define UCP_DOOR_H
 
@@ -11,12 +12,14 @@
 BEGIN_C_DECLS
 
 typedef struct ucp_door {
+    ucp_worker_t   *worker;
     ucp_name_t      name;
+    ucp_secret_t    secret;
     ucp_listening_t listening;
 } ucp_door_t;
 
-/* With an address, whose port may be 0, the worker has a plain name. With NULL it has a full one.
- */
+/* With an address, whose port may be 0, the worker has a plain name. With NULL it has a full one,
+ * for which its auth_key, even if that is none, must have a cipher. */
 ucs_status_t ucp_door_open(ucp_worker_t *worker, const ucs_sock_addr_t *address);
 
 /* Does nothing to a worker that has none. */

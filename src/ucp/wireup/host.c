@@ -110,8 +110,10 @@ struct sockaddr_storage ucp_host_name_fully(const ucp_worker_t *worker, ucp_name
     struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES];
     unsigned                count  = ucp_host_list_addresses(worker->context, addresses);
     sa_family_t             family = AF_INET;
+    uct_peer_t              shown  = worker->self;
 
-    ucp_name_init_full(name, &worker->self);
+    shown.id = ucp_secret_mask(&worker->options.auth_key, &worker->self.id);
+    ucp_name_init_full(name, &shown);
     for (unsigned i = 0; i < count; ++i) {
         ucp_name_add(name, (const struct sockaddr *)&addresses[i]);
         family = (addresses[i].ss_family == AF_INET6) ? AF_INET6 : family;

@@ -7,6 +7,9 @@
 
 #include <stdlib.h>
 
+/* A request outlives its client, so without a bound anyone could fill a busy server's memory. */
+enum { UCP_LISTENER_MAX_REQUESTS = 65536 };
+
 static void ucp_listener_deliver(uct_task_t *task)
 {
     ucp_conn_request_t *request = ucs_container_of(task, ucp_conn_request_t, task);
@@ -14,26 +17,45 @@ static void ucp_listener_deliver(uct_task_t *task)
     request->listener->handler.cb(request, request->listener->handler.arg);
 }
 
+/* Returns NULL, with the cause logged, if there is no room for another. */
+static ucp_conn_request_t *ucp_listener_new_request(ucp_listener_t *listener, size_t note_length,
+                                                    const struct sockaddr *client)
+{
+    int                 is_full = (listener->num_requests >= UCP_LISTENER_MAX_REQUESTS);
+    ucp_conn_request_t *request = is_full ? NULL : calloc(1, sizeof(*request) + note_length);
+    char                name[UCS_SOCKADDR_STRING_LEN];
+
+    if (request != NULL) {
+        ++listener->num_requests;
+        return request;
+    }
+
+    ucs_log(listener->has_complained ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_WARN,
+            "rejecting a connection from %s: %s", ucs_sockaddr_str(client, name, sizeof(name)),
+            is_full ? "the listener has as many requests as it may keep; accept or reject each"
+                    : "out of memory");
+    listener->has_complained = 1;
+    return NULL;
+}
+
 static void ucp_listener_on_request(uct_listener_h uct, void *arg,
                                     const uct_cm_listener_conn_request_args_t *args)
 {
     ucp_listener_t     *listener = arg;
+    ucp_worker_t       *worker   = listener->worker;
     ucp_conn_request_t *request  = NULL;
+    uint8_t             buffer[UCT_CM_PRIVATE_DATA_MAX];
     ucp_card_t          card;
-    char                name[UCS_SOCKADDR_STRING_LEN];
-    int                 is_card = ucp_card_unpack(&card, args->remote_data->conn_priv_data,
-                                                  args->remote_data->conn_priv_data_length);
 
-    /* One with no ticket is looking for a door, perhaps at an address that two hosts have. */
-    if (is_card && uct_id_is_none(&card.ticket)) {
-        uct_listener_reject(uct, args->conn_request);
+    if (!ucp_card_receive(worker, uct, args, &worker->options.auth_key, buffer, &card)) {
         return;
     }
 
-    if (!is_card || ((request = calloc(1, sizeof(*request) + card.note.length)) == NULL)) {
-        ucs_warn("rejecting a connection from %s: %s",
-                 ucs_sockaddr_str(args->client_address.addr, name, sizeof(name)),
-                 is_card ? "out of memory" : "it is not from UCP of this release");
+    /* A card with no ticket is looking for a door, perhaps at an address that two hosts have. */
+    if (!uct_id_is_none(&card.ticket)) {
+        request = ucp_listener_new_request(listener, card.note.length, args->client_address.addr);
+    }
+    if (request == NULL) {
         uct_listener_reject(uct, args->conn_request);
         return;
     }
@@ -82,6 +104,7 @@ static void ucp_listener_forget(ucp_conn_request_t *request)
     ucs_async_lock(uct->async);
     uct_worker_cancel(uct, &request->task);
     ucs_list_del(&request->list);
+    --request->listener->num_requests;
     ucs_async_unlock(uct->async);
     free(request);
 }
@@ -125,7 +148,8 @@ void ucp_listener_refuse(ucp_conn_request_t *request, ucp_note_t note)
     if (note.length == 0) {
         uct_listener_reject(request->uct_listener, request->uct);
     } else if (ucp_reply_send(request->listener->worker, request->uct_listener, request->uct,
-                              UCP_REPLY_REFUSES, note, (uct_ep_params_t){0}, &cm_ep) == UCS_OK) {
+                              &request->client, UCP_REPLY_REFUSES, note, (uct_ep_params_t){0},
+                              &cm_ep) == UCS_OK) {
         uct_ep_destroy(cm_ep);
     }
     ucp_listener_forget(request);

@@ -11,8 +11,12 @@ typedef struct ucp_listener {
     ucp_worker_t               *worker;
     ucp_listening_t             listening;
     ucp_listener_conn_handler_t handler;
-    ucs_list_link_t             list;     /* in the worker */
-    ucs_list_link_t             requests; /* unanswered; under the async lock */
+    ucs_list_link_t             list; /* in the worker */
+
+    /* Under the async lock. */
+    ucs_list_link_t requests; /* unanswered */
+    unsigned        num_requests;
+    int             has_complained;
 
     ucp_listener_accept_handler_t on_accept; /* for the front end */
 } ucp_listener_t;

@@ -29,7 +29,7 @@ void ucp_name_set_port(ucp_name_t *name, uint16_t port);
 /* Whether any bytes are a name. The functions below take only those that are. */
 int ucp_name_is_valid(const ucp_name_t *name);
 
-/* None for a plain name. */
+/* None for a plain name. That of a worker with an authorization key is masked (secret.h). */
 uct_id_t ucp_name_identity(const ucp_name_t *name);
 
 /* Lists the socket addresses to try, best first, and returns how many. Loopback is among those of a

@@ -26,7 +26,8 @@ struct ucp_quest {
     uct_ep_disconnect_cb_t  on_disconnect;
     struct sockaddr_storage local_bytes;
     ucs_sock_addr_t         local; /* its address is NULL if there is none */
-    uint8_t                 card[UCT_CM_PRIVATE_DATA_MAX];
+    ucp_card_t              card;  /* its note is not kept */
+    uint8_t                 card_bytes[UCT_CM_PRIVATE_DATA_MAX];
     size_t                  card_length;
     ucp_answer_t           *answer;
     ucs_time_t              next_start;
@@ -49,13 +50,21 @@ static ucs_status_t ucp_attempt_read_reply(ucp_attempt_t *attempt, ucp_answer_t 
                                            const uct_cm_remote_data_t *data)
 {
     const uct_id_t *wanted = &attempt->quest->server_id;
+    ucs_status_t    status;
 
     if (data->conn_priv_data_length > 0) {
         memcpy(answer->bytes, data->conn_priv_data, data->conn_priv_data_length);
     }
-    if (!ucp_reply_unpack(&answer->reply, answer->bytes, data->conn_priv_data_length)) {
-        attempt->fault = "what listens there is not UCP, or not of this release";
-        return UCS_ERR_UNSUPPORTED;
+
+    status = ucp_reply_unpack(&answer->reply, &attempt->quest->card, answer->bytes,
+                              data->conn_priv_data_length);
+    if (status != UCS_OK) {
+        attempt->fault = (status == UCP_ERR_DENIED)
+                             ? "access is denied, as a different endpoint listens there or its "
+                               "auth_key differs; use the name that its fi_getname() gives, and "
+                               "the same auth_key on both sides"
+                             : "what listens there is not UCP, or not of this release";
+        return status;
     }
     if (attempt->quest->is_race &&
         ((answer->reply.flags & UCP_REPLY_REFUSES) ||
@@ -124,7 +133,7 @@ static void ucp_attempt_start(ucp_attempt_t *attempt)
               .local_sockaddr      = &quest->local,
               .sockaddr_cb_flags   = UCT_CB_FLAG_ASYNC,
               .sockaddr_cb_client  = ucp_attempt_on_outcome,
-              .private_data        = quest->card,
+              .private_data        = quest->card_bytes,
               .private_data_length = quest->card_length};
     ucs_status_t status = ucp_manager_get(quest->session->worker, attempt->manager, &params.cm);
 
@@ -139,7 +148,18 @@ static void ucp_attempt_start(ucp_attempt_t *attempt)
 static int ucp_attempt_is_final(const ucp_attempt_t *attempt)
 {
     return (attempt->status == UCS_ERR_REJECTED) || (attempt->status == UCS_ERR_CONNECTION_RESET) ||
-           (attempt->status == UCS_ERR_INVALID_PARAM);
+           (attempt->status == UCS_ERR_INVALID_PARAM) || (attempt->status == UCP_ERR_DENIED);
+}
+
+/* A denial came from a server, and so says more than an address that led nowhere. */
+static ucs_status_t ucp_quest_failure(const ucp_quest_t *quest)
+{
+    for (unsigned i = 0; i < quest->count; ++i) {
+        if (quest->attempts[i].status == UCP_ERR_DENIED) {
+            return UCP_ERR_DENIED;
+        }
+    }
+    return quest->attempts[0].status;
 }
 
 /* Starts what is due. Returns UCS_INPROGRESS, or the quest's failure. */
@@ -168,7 +188,7 @@ static ucs_status_t ucp_quest_step(ucp_quest_t *quest)
     if (quest->is_race && (quest->num_started < quest->count)) {
         ucp_session_schedule_in(quest->session, quest->next_start - now);
     }
-    return is_busy ? UCS_INPROGRESS : quest->attempts[0].status;
+    return is_busy ? UCS_INPROGRESS : ucp_quest_failure(quest);
 }
 
 static void ucp_quest_explain(const ucp_quest_t *quest, ucs_string_buffer_t *reasons)
@@ -238,6 +258,24 @@ static void ucp_quest_plan(ucp_quest_t *quest, const ucp_quest_params_t *params,
     }
 }
 
+static int ucp_quest_needs_fallback(const ucp_worker_t           *worker,
+                                    const ucp_transport_t *const *managers, unsigned num_managers)
+{
+    const ucp_context_t *context = worker->context;
+
+    for (unsigned i = 0; i < num_managers; ++i) {
+        if (managers[i]->is_enabled && ucp_manager_has_socket(managers[i])) {
+            return 0;
+        }
+    }
+    for (unsigned i = 0; i < context->num_resources; ++i) {
+        if (context->resources[i].transport->component->cm_class != NULL) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
 ucs_status_t ucp_quest_start(ucp_session_t *session, const ucp_quest_params_t *params,
                              ucp_quest_t **quest_p)
 {
@@ -256,11 +294,14 @@ ucs_status_t ucp_quest_start(ucp_session_t *session, const ucp_quest_params_t *p
         return UCS_ERR_NO_MEMORY;
     }
 
-    quest->session       = session;
-    quest->server_id     = params->server_id;
-    quest->is_race       = uct_id_is_none(&params->card->ticket);
-    quest->on_disconnect = params->on_disconnect;
-    quest->card_length   = ucp_card_pack(params->card, quest->card);
+    quest->session             = session;
+    quest->server_id           = params->server_id;
+    quest->is_race             = uct_id_is_none(&params->card->ticket);
+    quest->on_disconnect       = params->on_disconnect;
+    quest->card                = *params->card;
+    quest->card.needs_fallback = ucp_quest_needs_fallback(session->worker, managers, num_managers);
+    quest->card_length         = ucp_card_pack(&quest->card, quest->card_bytes);
+    quest->card.note           = (ucp_note_t){0};
     if (params->local != NULL) {
         ucp_sockaddr_copy(&quest->local_bytes, params->local);
         quest->local =
