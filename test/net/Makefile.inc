@@ -12,6 +12,7 @@ test_net_weft_net_SOURCES += test/net/process.cc
 test_net_weft_net_SOURCES += test/net/scenario.cc
 test_net_weft_net_SOURCES += test/net/test_death.cc
 test_net_weft_net_SOURCES += test/net/test_delivery.cc
+test_net_weft_net_SOURCES += test/net/test_drain.cc
 test_net_weft_net_SOURCES += test/net/test_local.cc
 test_net_weft_net_SOURCES += test/net/test_loss.cc
 test_net_weft_net_SOURCES += test/net/test_paths.cc

@@ -122,14 +122,14 @@ SCENARIO(delivery, outlasts_an_outage_during_which_the_sender_exits,
 
 SCENARIO(slow, a_close_that_cannot_drain_says_so, NETWORK)
 {
-    connected_pair p(way);
+    connected_pair p(way, {{{"UCX_TCP_SILENCE_TIMEOUT", "15s"}}});
 
-    p.server_host.drop();
+    p.silence();
     p.client.run([](node &n) {
         n.finish(n.send(0, 1, 1000));
-        EXPECT_EQ(UCS_ERR_TIMED_OUT, n.wait(n.close(0), 11));
+        EXPECT_EQ(UCS_ERR_ENDPOINT_TIMEOUT, n.wait(n.close(0), 60));
     });
-    EXPECT_EQ(1u, printed("may be lost"));
+    EXPECT_EQ(1u, printed("connection to server:" + std::to_string(p.server.pid) + " has waited"));
 }
 
 SCENARIO(closing, frees_the_connection_though_one_side_was_still_busy_at_the_last_close,

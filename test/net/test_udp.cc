@@ -213,6 +213,43 @@ SCENARIO(udp, each_timeout_is_as_long_as_its_setting, UDP)
     server.kill();
 }
 
+SCENARIO(slow, a_peer_that_is_stopped_before_first_contact_over_udp_is_waited_for,
+         each({medium::udp}))
+{
+    site        s(way);
+    const setup how = s.settings({{{"UCX_SOCKADDR_TLS_PRIORITY", "udp"}}});
+    process     server(s.server_host, how), client(s.client_host(), how);
+
+    s.offer(server);
+    server.stop();
+    s.dial(client);
+    client.run([](node &n) {
+        operation &op = n.send(0, 1, 8);
+
+        EXPECT_FALSE(n.try_until([&] { return op.is_done(); }, 11));
+    });
+    EXPECT_EQ(1u, printed("still waiting"));
+    server.resume();
+    client.start([](node &n) { n.finish_all(); });
+    server.run([](node &n) { n.finish(n.recv(1, 8)); });
+    client.join();
+}
+
+SCENARIO(udp, a_process_that_was_given_up_is_told_so, UDP)
+{
+    site    s(way);
+    process server(s.server_host, s.settings({{{"UCX_UDP_KEEPALIVE_INTERVAL", "10ms"},
+                                               {"UCX_UDP_SILENCE_TIMEOUT", "500ms"}}}));
+    process client(s.client_host(), s.settings());
+
+    s.connect(client, server);
+    client.stop();
+    server.run([](node &n) { EXPECT_EQ(UCS_ERR_ENDPOINT_TIMEOUT, n.wait_error(0)); });
+    client.resume();
+    client.run([](node &n) { EXPECT_EQ(UCS_ERR_CONNECTION_RESET, n.wait_error(0)); });
+    EXPECT_EQ(1u, printed("the peer gave the connection up"));
+}
+
 /* The main thread's time slices. The service thread does wake, to probe. */
 static std::string owner_activity(const process &p)
 {

@@ -3,6 +3,7 @@
 #ifndef UCT_ADDON_SIMPLE_H
 #define UCT_ADDON_SIMPLE_H
 
+#include <uct/base/drain.h>
 #include <uct/base/simple.h>
 
 typedef struct {
@@ -14,6 +15,8 @@ typedef struct {
     uct_acceptor_t                acceptor;
     ucs_list_link_t               open; /* links, in the order of the sweep */
     ucs_list_link_t               due;  /* those that progress is to visit */
+
+    uct_linger_t linger;
 
     /* Each has room for a byte more than a message, so that one that is too long shows. */
     uint8_t *input;
@@ -35,7 +38,11 @@ typedef struct {
     int                 error;   /* why no more can be sent, or 0 */
     ucs_async_timer_t   retry;
     ucs_time_t          retry_period;
-    ucs_time_t          deadline; /* once it drains; else 0 */
+    ucs_time_t          deadline;      /* once it drains; else 0 */
+    ucs_time_t          exit_deadline; /* once an exit has found it holding a frame; else 0 */
+    int                 has_warned;
+    int                 is_last_more; /* the frame that was last held came with UCT_SEND_MORE */
+    int is_trailer; /* it drains, and holds only the goodbye or a frame that came with it */
 } uct_simple_link_t;
 
 static inline uct_simple_iface_t *uct_simple_iface(uct_link_iface_t *iface)
@@ -50,7 +57,10 @@ void uct_simple_link_make_due(uct_simple_link_t *link);
 /* Sends what is held and delivers what has come. Returns the number of events. */
 unsigned uct_simple_link_progress(uct_simple_link_t *link);
 
-/* Waits until a closed link has drained, or its deadline has passed. */
+/* Waits until a closed link has drained, or has given up. */
 void uct_simple_link_finish(uct_link_t *link);
+
+/* Sends what the interface's links hold. */
+int uct_simple_check_at_exit(uct_linger_t *linger, int is_late);
 
 #endif

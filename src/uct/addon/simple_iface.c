@@ -8,6 +8,7 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <math.h>
 #include <stdlib.h>
 
 enum { UCT_SIMPLE_LAST_RANK = 1000, UCT_SIMPLE_EVENTS = 32 };
@@ -222,8 +223,11 @@ static UCS_CLASS_INIT_FUNC(uct_simple_iface_t, const uct_link_iface_args_t *args
     }
     if (status != UCS_OK) {
         uct_simple_iface_release(self);
+        return status;
     }
-    return status;
+
+    uct_linger_add(&self->linger, uct_simple_check_at_exit, INFINITY);
+    return UCS_OK;
 }
 
 static UCS_CLASS_CLEANUP_FUNC(uct_simple_iface_t)
@@ -237,6 +241,7 @@ static UCS_CLASS_CLEANUP_FUNC(uct_simple_iface_t)
     ucs_list_for_each (link, &self->super.links, list) {
         uct_simple_link_finish(link);
     }
+    uct_linger_remove(&self->linger);
     uct_link_iface_destroy_links(&self->super);
     uct_simple_iface_release(self);
 }

@@ -2,21 +2,21 @@
  * The owner's progress sends that, or failing that the service thread. */
 #include "simple.h"
 
-#include <ucs/debug/log.h>
 #include <ucs/sys/endian.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/unix_sock.h>
 
 #include <errno.h>
+#include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
 #define UCT_SIMPLE_MIN_RETRY (1 * UCS_NSEC_PER_MSEC)
 #define UCT_SIMPLE_MAX_RETRY (64 * UCS_NSEC_PER_MSEC)
 
-/* How long a closed link waits for room. A lost goodbye only makes the end look like a death. */
-#define UCT_SIMPLE_FRAME_PATIENCE   (10 * UCS_NSEC_PER_SEC)
+/* How long a goodbye waits for room. Its loss only makes the end look like a death. */
 #define UCT_SIMPLE_GOODBYE_PATIENCE (100 * UCS_NSEC_PER_MSEC)
 
 enum {
@@ -34,6 +34,32 @@ static uct_simple_link_t *uct_simple_link(uct_link_t *link)
 static const uct_simple_transport_t *uct_simple_transport(const uct_simple_link_t *link)
 {
     return uct_simple_iface(link->super.iface)->transport;
+}
+
+/* A peer in this process may be driven by the very thread that waits, and a link cannot outlast its
+ * interface. So only such a peer is not waited for without end. */
+static uct_drain_terms_t uct_simple_drain_terms(const uct_simple_link_t *link)
+{
+    const uct_link_iface_t *iface    = link->super.iface;
+    const int               is_local = (link->super.peer.process_id == iface->self.process_id);
+
+    return (uct_drain_terms_t){iface->component->name, NULL, "bytes",
+                               is_local ? ucs_time_to_sec(UCT_DRAIN_PATIENCE) : INFINITY};
+}
+
+static ucs_time_t uct_simple_drain_deadline(const uct_simple_link_t *link)
+{
+    const uct_drain_terms_t terms = uct_simple_drain_terms(link);
+
+    return uct_drain_deadline(&terms);
+}
+
+static int uct_simple_may_wait(uct_simple_link_t *link, ucs_time_t deadline)
+{
+    const uct_drain_terms_t terms = uct_simple_drain_terms(link);
+
+    return uct_drain_may_wait(&terms, deadline, uct_peer_name(&link->super.peer).text, link->held,
+                              &link->has_warned);
 }
 
 static void uct_simple_link_watch(uct_simple_link_t *link, uint32_t events)
@@ -128,6 +154,7 @@ static ucs_status_t uct_simple_link_commit(uct_link_t *base, uint8_t type, size_
         return UCS_OK;
     }
 
+    link->is_last_more = (mode == UCT_SEND_MORE);
     uct_simple_link_hold(link);
     return UCS_INPROGRESS;
 }
@@ -147,13 +174,23 @@ static uint64_t uct_simple_link_tell_left(uct_link_t *base)
     return position;
 }
 
+/* What has left is with the peer's host, since this kind of link has no check_delivery. */
+static void uct_simple_link_break(uct_simple_link_t *link, const char *action, int error)
+{
+    char reason[UCT_LINK_REASON_MAX];
+
+    snprintf(reason, sizeof(reason), "cannot %s: %s", action, ucs_sys_strerror(error));
+    uct_link_break(&link->super, uct_simple_link_tell_left(&link->super), ucs_sys_error(error),
+                   reason);
+}
+
 static unsigned uct_simple_link_unblock(uct_simple_link_t *link)
 {
     ucs_async_context_t *async = link->super.iface->worker->async;
     int                  error;
 
     ucs_async_lock(async);
-    if (uct_simple_link_push(link)) {
+    if (uct_simple_link_push(link) && (link->exit_deadline == 0)) {
         ucs_async_timer_stop(&link->retry);
         link->is_held = 0;
     }
@@ -168,8 +205,7 @@ static unsigned uct_simple_link_unblock(uct_simple_link_t *link)
 
     /* What a peer sent before it went is still to be delivered. */
     if ((error != 0) && (error != EPIPE) && (error != ECONNRESET)) {
-        uct_link_fail(&link->super, ucs_sys_error(error), "cannot send a whole message: %s",
-                      ucs_sys_strerror(error));
+        uct_simple_link_break(link, "send a whole message", error);
     }
     return 0;
 }
@@ -183,7 +219,7 @@ static int uct_simple_link_receive(uct_simple_link_t *link)
 
     if (link->is_held) {
         ucs_async_lock(base->iface->worker->async);
-        result = uct_simple_link_take(link, input);
+        result = (link->exit_deadline == 0) ? uct_simple_link_take(link, input) : -EAGAIN;
         ucs_async_unlock(base->iface->worker->async);
     } else {
         result = uct_simple_link_take(link, input);
@@ -196,8 +232,7 @@ static int uct_simple_link_receive(uct_simple_link_t *link)
     if (result == 0) {
         uct_link_lose_peer(base);
     } else if (result < 0) {
-        uct_link_fail(base, ucs_sys_error(-result), "cannot receive: %s",
-                      ucs_sys_strerror(-result));
+        uct_simple_link_break(link, "receive", -result);
     } else if ((size_t)result - 1 > base->max_frame) {
         uct_link_reject_frame(base, input[0], result - 1);
     } else if (input[0] == UCT_SIMPLE_GOODBYE) {
@@ -251,6 +286,7 @@ static int uct_simple_link_drain(uct_simple_link_t *link)
     if ((link->output[0] != UCT_SIMPLE_GOODBYE) && uct_simple_link_push(link)) {
         link->output[0]    = UCT_SIMPLE_GOODBYE;
         link->held         = 1;
+        link->is_trailer   = 1;
         link->retry_period = UCT_SIMPLE_MIN_RETRY;
         link->deadline     = ucs_time_now() + UCT_SIMPLE_GOODBYE_PATIENCE;
     }
@@ -258,17 +294,42 @@ static int uct_simple_link_drain(uct_simple_link_t *link)
         (link->error != 0)) {
         return 0;
     }
-    if (ucs_time_now() < link->deadline) {
-        return 1;
+    return link->is_trailer ? (ucs_time_now() < link->deadline)
+                            : uct_simple_may_wait(link, link->deadline);
+}
+
+/* Returns whether the link's frame is still held. The owner of such a link takes the async lock,
+ * and neither sends nor receives once it finds the exit's deadline. */
+static int uct_simple_link_holds_up_exit(uct_simple_link_t *link)
+{
+    /* The timer runs only while something is held, so the owner is not at work without the lock. */
+    if (!ucs_async_timer_is_running(&link->retry) || link->is_trailer ||
+        (link->super.peer.process_id == link->super.iface->self.process_id) ||
+        uct_simple_link_push(link) || (link->error != 0)) {
+        return 0;
     }
 
-    if (link->output[0] != UCT_SIMPLE_GOODBYE) {
-        ucs_warn("closing the %s connection to %s, which has made no room for the last frame in "
-                 "%g s, so that is lost",
-                 link->super.iface->component->name, uct_peer_name(&link->super.peer).text,
-                 ucs_time_to_sec(UCT_SIMPLE_FRAME_PATIENCE));
+    if (link->exit_deadline == 0) {
+        link->exit_deadline = uct_simple_drain_deadline(link);
     }
-    return 0;
+    return uct_simple_link_discard(link) && uct_simple_may_wait(link, link->exit_deadline);
+}
+
+int uct_simple_check_at_exit(uct_linger_t *linger, int is_late)
+{
+    uct_simple_iface_t *iface  = ucs_container_of(linger, uct_simple_iface_t, linger);
+    int                 answer = UCT_LINGER_SETTLED;
+    uct_link_t         *link;
+
+    if (!ucs_async_try_lock(iface->super.worker->async)) {
+        return UCT_LINGER_LOCKED;
+    }
+
+    ucs_list_for_each (link, &iface->super.links, list) {
+        answer = uct_simple_link_holds_up_exit(uct_simple_link(link)) ? UCT_LINGER_WAITING : answer;
+    }
+    ucs_async_unlock(iface->super.worker->async);
+    return answer;
 }
 
 static void uct_simple_link_release(uct_simple_link_t *link)
@@ -369,7 +430,9 @@ static void uct_simple_link_stop(uct_link_t *base)
     uct_link_iface_set_polled(base->iface, !ucs_list_is_empty(&iface->open));
 
     ucs_async_lock(base->iface->worker->async);
-    link->deadline     = ucs_time_now() + UCT_SIMPLE_FRAME_PATIENCE;
+    link->is_trailer   = link->is_held && link->is_last_more;
+    link->deadline     = link->is_trailer ? (ucs_time_now() + UCT_SIMPLE_GOODBYE_PATIENCE)
+                                          : uct_simple_drain_deadline(link);
     link->retry_period = UCT_SIMPLE_MIN_RETRY;
     ucs_async_timer_stop(&link->retry);
     uct_simple_link_retry(&link->retry);

@@ -144,6 +144,7 @@ static ucs_status_t uct_am_ep_connect(uct_am_ep_t *ep)
 {
     uct_id_t ticket;
 
+    ep->route.paths[ep->path_index].is_doubted = (ep->path_index + 1 < ep->route.num_paths);
     ucs_random_bytes(&ticket, sizeof(ticket));
     ep->link = uct_link_connect(&ep->route.paths[ep->path_index], &ep->route.peer, &ticket, ep);
     return (ep->link != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;

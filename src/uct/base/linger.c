@@ -5,6 +5,7 @@
 #include <ucs/time/time.h>
 
 #include <pthread.h>
+#include <stdlib.h>
 #include <unistd.h>
 
 enum { UCT_LINGER_LOCK_TRIES = 500, UCT_LINGER_MAX_LOCKED = 4000 };
@@ -111,8 +112,18 @@ static void uct_linger_run_stage(uct_linger_stage_t stage)
     pthread_mutex_unlock(&uct_lingers_lock);
 }
 
+static void uct_linger_drain(int status, void *arg)
+{
+    uct_linger_run_stage(UCT_LINGER_STAGE_DRAIN);
+}
+
+/* Links are of no more use once they drain, and a destructor that runs after this one may still
+ * communicate. A handler that is registered now runs after every destructor; the library is never
+ * unloaded. */
 static UCS_F_DTOR void uct_linger_at_exit(void)
 {
     uct_linger_run_stage(UCT_LINGER_STAGE_SEND);
-    uct_linger_run_stage(UCT_LINGER_STAGE_DRAIN);
+    if (on_exit(uct_linger_drain, NULL) != 0) {
+        uct_linger_drain(0, NULL);
+    }
 }

@@ -5,17 +5,38 @@
 
 #include <ucs/sys/atomic.h>
 
+#include <pthread.h>
 #include <sched.h>
+#include <stdint.h>
 
 BEGIN_C_DECLS
 
 typedef struct {
-    int is_held;
+    uintptr_t holder;
 } uct_yield_lock_t;
+
+/* A number for the calling thread, read from a register where the compiler can do that. */
+static inline uintptr_t uct_yield_self(void)
+{
+#if (defined(__x86_64__) || defined(__aarch64__)) && ((__GNUC__ >= 11) || (__clang_major__ >= 14))
+    return (uintptr_t)__builtin_thread_pointer();
+#else
+    return (uintptr_t)pthread_self();
+#endif
+}
 
 static inline int uct_yield_try_lock(uct_yield_lock_t *lock)
 {
-    return !__atomic_exchange_n(&lock->is_held, 1, __ATOMIC_ACQUIRE);
+    uintptr_t nobody = 0;
+
+    return __atomic_compare_exchange_n(&lock->holder, &nobody, uct_yield_self(), 0,
+                                       __ATOMIC_ACQUIRE, __ATOMIC_RELAXED);
+}
+
+/* For an exit, which a signal's handler may have begun on the thread that holds the lock. */
+static inline int uct_yield_is_mine(const uct_yield_lock_t *lock)
+{
+    return ucs_load_relaxed(&lock->holder) == uct_yield_self();
 }
 
 static inline void uct_yield_lock(uct_yield_lock_t *lock)
@@ -27,7 +48,7 @@ static inline void uct_yield_lock(uct_yield_lock_t *lock)
 
 static inline void uct_yield_unlock(uct_yield_lock_t *lock)
 {
-    ucs_store_release(&lock->is_held, 0);
+    ucs_store_release(&lock->holder, 0);
 }
 
 END_C_DECLS

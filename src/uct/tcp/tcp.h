@@ -6,9 +6,9 @@
 
 #include "tcp_socket.h"
 
+#include <uct/base/drain.h>
 #include <uct/base/framing.h>
 #include <uct/base/ip.h>
-#include <uct/base/linger.h>
 #include <uct/base/yield_lock.h>
 
 BEGIN_C_DECLS
@@ -57,16 +57,27 @@ typedef struct {
         uint8_t         *buffer;
         size_t           head, tail; /* of the bytes that are held */
         uint64_t         written;
-        uint64_t         promised; /* what `written` must reach even if the owner makes no call */
-        int              error;    /* an errno value; nothing more is written */
-        unsigned         duties;   /* a bit for each that is scheduled */
-        unsigned         wanted;   /* a bit for each that was needed since it last ran */
-        ucs_time_t       drain_deadline; /* 0 until the link is stopped */
+        uint64_t         backlog_end; /* of what was held when the kernel last had no room */
+        int              error;       /* an errno value; nothing more is written */
+        unsigned         duties;      /* a bit for each that is scheduled */
+        unsigned         wanted;      /* a bit for each that was needed since it last ran */
+        int              has_shut_down;
         unsigned         num_loans;
         uct_tcp_loan_t   loans[UCT_TCP_MAX_LOANS];
     } tx;
 
+    /* Under the lock too. A link drains once it is stopped, or the process exits. */
+    struct {
+        ucs_time_t        deadline; /* 0 until then */
+        uint64_t          owed;     /* the position that the peer's host must acknowledge */
+        int               has_warned;
+        int               is_local; /* the peer is in this process */
+        double            silence_timeout;
+        uct_drain_terms_t terms;
+    } drain;
+
     /* The owner's. */
+    uint64_t        more_start, more_end; /* of the last frame that came with UCT_SEND_MORE */
     uint64_t        epoch;      /* the interface's, at the last write that a send made at once */
     int             is_blocked; /* the kernel's buffer was full */
     size_t          gather_size;
@@ -76,7 +87,8 @@ typedef struct {
 
     /* Under the async lock. */
     ucs_list_link_t rosters[UCT_TCP_DUTIES];
-    int             has_shut_down;
+    int             is_started, is_stopped;
+    uct_orphan_t    orphan;
 } uct_tcp_link_t;
 
 /* The links that need one duty, and the timer that runs while there are any. */
@@ -91,6 +103,7 @@ typedef struct {
     uct_link_iface_t super;
     uint64_t         epoch; /* changes with every progress call */
     int              in_progress;
+    int              is_exiting; /* the exiting thread discards input, so none may be delivered */
     ucs_list_link_t  dirty;
     unsigned         num_links; /* those that are open */
 
@@ -150,6 +163,12 @@ static inline unsigned uct_tcp_take_missing_duties(uct_tcp_link_t *link)
     return missing;
 }
 
+/* Under the lock. The position in the stream of the end of the last frame. */
+static inline uint64_t uct_tcp_tell_taken(const uct_tcp_link_t *link)
+{
+    return link->tx.written + (link->tx.tail - link->tx.head);
+}
+
 /* Under the lock. */
 static inline void uct_tcp_hold_header(uct_tcp_link_t *link, uint8_t type, size_t length)
 {
@@ -164,7 +183,6 @@ ucs_status_t uct_tcp_gather(uct_link_t *link, const void *data, size_t *length_p
 ucs_status_t uct_tcp_borrow(uct_link_t *link, const void *data, size_t *length_p);
 void         uct_tcp_give_back(uct_link_t *link);
 uint64_t     uct_tcp_tell_left(uct_link_t *link);
-ucs_status_t uct_tcp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark);
 
 /* Both write what is held and return whether all of it went. The second then calls `writable`. */
 int      uct_tcp_push(uct_tcp_link_t *link);
@@ -196,17 +214,28 @@ void         uct_tcp_unpark(uct_tcp_iface_t *iface);
 void uct_tcp_duties_init(uct_tcp_iface_t *iface);
 void uct_tcp_duties_schedule(uct_tcp_link_t *link, unsigned duties);
 
-ucs_time_t uct_tcp_drain_deadline(const uct_tcp_link_t *link);
-void       uct_tcp_warn_undrained(const uct_tcp_link_t *link, size_t bytes);
-
-/* Says goodbye, and releases the link once its bytes are delivered or the deadline passes. */
+/* Says goodbye, and releases the link once it has drained. */
 void uct_tcp_duties_drain(uct_tcp_link_t *link);
 
-/* Waits for every link to be drained. */
-void uct_tcp_duties_finish(uct_tcp_iface_t *iface);
+/* Ends the duties of every link, drained or not. Under the async lock. */
+void uct_tcp_duties_cleanup(uct_tcp_iface_t *iface);
+
+/* tcp_drain.c */
+void         uct_tcp_drain_init(uct_tcp_link_t *link);
+ucs_status_t uct_tcp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark);
+
+/* Under the link's lock. The second returns whether to go on. */
+void uct_tcp_drain_start(uct_tcp_link_t *link, uint64_t owed);
+int  uct_tcp_drain(uct_tcp_link_t *link);
+
+/* Lets a link that has left its interface go on draining, and then frees it. */
+void uct_tcp_orphan(uct_tcp_link_t *link);
+
+int uct_tcp_check_at_exit(uct_linger_t *linger, int is_late);
 
 /* tcp_link.c */
 uct_link_t *uct_tcp_link_new(uct_link_iface_t *iface);
+void        uct_tcp_link_free(uct_tcp_link_t *link);
 
 END_C_DECLS
 

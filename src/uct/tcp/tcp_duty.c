@@ -2,72 +2,17 @@
  * timer, which runs only while some link needs it. All of this runs under the async lock. */
 #include "tcp.h"
 
-#include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/sys.h>
 
 #include <errno.h>
-#include <poll.h>
 #include <sys/mman.h>
-#include <unistd.h>
 
 /* Each tick takes the core from the owner for a while. So as long as the owner writes its own
  * bursts in time, the ticks that look for them grow rarer. */
 #define UCT_TCP_FLUSH_MIN_PERIOD (500 * UCS_NSEC_PER_USEC)
 #define UCT_TCP_FLUSH_MAX_PERIOD (8 * UCS_NSEC_PER_MSEC)
 #define UCT_TCP_WATCH_PERIOD     (100 * UCS_NSEC_PER_MSEC)
-
-ucs_time_t uct_tcp_drain_deadline(const uct_tcp_link_t *link)
-{
-    return ucs_time_now() + ucs_time_from_sec(uct_tcp_iface_of(link)->config.drain_timeout);
-}
-
-void uct_tcp_warn_undrained(const uct_tcp_link_t *link, size_t bytes)
-{
-    ucs_warn("closing the tcp connection to %s, which has not taken the last %zu bytes in %g s, so "
-             "they may be lost; UCX_TCP_DRAIN_TIMEOUT sets how long to wait",
-             uct_peer_name(&link->super.peer).text, bytes,
-             uct_tcp_iface_of(link)->config.drain_timeout);
-}
-
-/* Returns whether the peer may still be reading. */
-static int uct_tcp_discard_input(uct_tcp_link_t *link)
-{
-    char    scrap[4096];
-    ssize_t result = 1;
-
-    for (int reads = 0; (reads < 256) && (result > 0); ++reads) {
-        result = recv(link->super.fd, scrap, sizeof(scrap), MSG_DONTWAIT | MSG_TRUNC);
-    }
-    return (result > 0) || ((result < 0) && ((errno == EAGAIN) || (errno == EINTR)));
-}
-
-/* Closing a socket with unread input resets the connection, which destroys what the kernel has yet
- * to send. Returns whether to go on waiting for that. */
-static int uct_tcp_drain(uct_tcp_link_t *link)
-{
-    size_t left;
-
-    if ((link->tx.tail == 0) && !link->has_shut_down) {
-        shutdown(link->super.fd, SHUT_WR);
-        link->has_shut_down = 1;
-    }
-    if (!uct_tcp_discard_input(link) || (link->tx.error != 0)) {
-        return 0;
-    }
-
-    /* The goodbye and the FIN, which counts as a byte, are not worth a delayed acknowledgement. */
-    left = (link->tx.tail - link->tx.head) + uct_tcp_socket_unacked(link->super.fd);
-    if (link->has_shut_down && (left <= UCT_FRAMING_HEADER_SIZE + 1)) {
-        return 0;
-    }
-    if (ucs_time_now() < link->tx.drain_deadline) {
-        return 1;
-    }
-
-    uct_tcp_warn_undrained(link, left);
-    return 0;
-}
 
 /* These two run under the link's lock, and return whether the link needs them again. */
 
@@ -76,18 +21,22 @@ static int uct_tcp_do_flush(uct_tcp_link_t *link)
     uct_tcp_roster_t *roster  = &uct_tcp_iface_of(link)->rosters[UCT_TCP_DUTY_FLUSH];
     uint64_t          written = link->tx.written;
 
-    /* A peer that does not read is no reason to hurry. */
-    uct_tcp_write_held(link);
-    if (link->tx.written != written) {
-        roster->period = UCT_TCP_FLUSH_MIN_PERIOD;
+    if (link->is_stopped) {
+        int is_draining = uct_tcp_drain(link);
+
+        roster->period = (link->tx.written != written) ? UCT_TCP_FLUSH_MIN_PERIOD : roster->period;
+        return is_draining;
     }
-    if (link->tx.drain_deadline != 0) {
-        return uct_tcp_drain(link);
+
+    /* Bytes that had to wait for the peer are no reason to hurry. */
+    uct_tcp_write_held(link);
+    if ((link->tx.written != written) && (written >= link->tx.backlog_end)) {
+        roster->period = UCT_TCP_FLUSH_MIN_PERIOD;
     }
 
     /* Bursts come in runs, and to keep the timer going is cheaper than to start it for each. */
     return (link->tx.wanted & UCS_BIT(UCT_TCP_DUTY_FLUSH)) ||
-           ((link->tx.written < link->tx.promised) && (link->tx.error == 0));
+           ((link->tx.tail > 0) && (link->tx.error == 0));
 }
 
 /* Gives back the pages that bursts have touched, once a whole period has passed without a write.
@@ -106,7 +55,8 @@ static int uct_tcp_rest(uct_tcp_link_t *link)
 
 static int uct_tcp_do_watch(uct_tcp_link_t *link)
 {
-    if (link->tx.error != 0) {
+    /* A link that drains watches for itself. */
+    if ((link->tx.error != 0) || (link->drain.deadline != 0)) {
         return 0;
     }
 
@@ -115,8 +65,7 @@ static int uct_tcp_do_watch(uct_tcp_link_t *link)
         return uct_tcp_rest(link);
     }
 
-    if (uct_tcp_socket_is_unanswered(link->super.fd,
-                                     uct_tcp_iface_of(link)->config.silence_timeout)) {
+    if (uct_tcp_socket_is_unanswered(link->super.fd, link->drain.silence_timeout)) {
         uct_tcp_break(link, ETIMEDOUT);
     }
     return 1;
@@ -132,7 +81,7 @@ static void uct_tcp_visit(uct_tcp_link_t *link, uct_tcp_duty_t duty)
     }
 
     is_needed  = (duty == UCT_TCP_DUTY_FLUSH) ? uct_tcp_do_flush(link) : uct_tcp_do_watch(link);
-    is_drained = !is_needed && (duty == UCT_TCP_DUTY_FLUSH) && (link->tx.drain_deadline != 0);
+    is_drained = !is_needed && (duty == UCT_TCP_DUTY_FLUSH) && link->is_stopped;
     link->tx.wanted &= ~UCS_BIT(duty);
     if (!is_needed) {
         link->tx.duties &= ~UCS_BIT(duty);
@@ -191,8 +140,12 @@ void uct_tcp_duties_drain(uct_tcp_link_t *link)
 
     ucs_async_lock(iface->super.worker->async);
     uct_tcp_lock(link);
+
+    /* The goodbye, and a last frame that came with it, are not worth a delayed acknowledgement. */
+    uct_tcp_drain_start(link, (link->more_end == link->super.held_until) ? link->more_start
+                                                                         : link->super.held_until);
     uct_tcp_hold_header(link, UCT_FRAMING_GOODBYE, 0);
-    link->tx.drain_deadline = uct_tcp_drain_deadline(link);
+    link->is_stopped = 1;
     link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
     missing = uct_tcp_take_missing_duties(link);
     uct_tcp_unlock(link);
@@ -202,30 +155,6 @@ void uct_tcp_duties_drain(uct_tcp_link_t *link)
     uct_tcp_duties_schedule(link, missing);
     uct_tcp_visit(link, UCT_TCP_DUTY_FLUSH);
     ucs_async_unlock(iface->super.worker->async);
-}
-
-/* Returns whether every link's bytes have reached its peer's host, or never will. */
-static int uct_tcp_is_settled(uct_linger_t *linger, int should_warn)
-{
-    uct_tcp_iface_t *iface = ucs_container_of(linger, uct_tcp_iface_t, linger);
-    uct_tcp_link_t  *link;
-    int              is_settled = 1;
-
-    ucs_async_lock(iface->super.worker->async);
-    ucs_list_for_each (link, &iface->rosters[UCT_TCP_DUTY_WATCH].links,
-                       rosters[UCT_TCP_DUTY_WATCH]) {
-        struct pollfd hangup = {.fd = link->super.fd, .events = POLLRDHUP};
-        unsigned      left   = uct_tcp_socket_unacked(link->super.fd);
-
-        if ((left > 0) && (poll(&hangup, 1, 0) == 0)) {
-            is_settled = 0;
-            if (should_warn) {
-                uct_tcp_warn_undrained(link, left);
-            }
-        }
-    }
-    ucs_async_unlock(iface->super.worker->async);
-    return is_settled;
 }
 
 void uct_tcp_duties_init(uct_tcp_iface_t *iface)
@@ -238,26 +167,11 @@ void uct_tcp_duties_init(uct_tcp_iface_t *iface)
         ucs_async_timer_init(&iface->rosters[duty].timer, iface->super.worker->async,
                              uct_tcp_roster_run);
     }
-
-    uct_linger_add(&iface->linger, uct_tcp_is_settled, iface->config.drain_timeout);
 }
 
-void uct_tcp_duties_finish(uct_tcp_iface_t *iface)
+void uct_tcp_duties_cleanup(uct_tcp_iface_t *iface)
 {
-    ucs_async_context_t *async = iface->super.worker->async;
-    uct_tcp_roster_t    *flush = &iface->rosters[UCT_TCP_DUTY_FLUSH];
-
-    uct_linger_remove(&iface->linger);
-
-    ucs_async_lock(async);
-    while (!ucs_list_is_empty(&flush->links)) {
-        ucs_async_unlock(async);
-        usleep(UCT_LINGER_POLL_USEC);
-        ucs_async_lock(async);
-        uct_tcp_roster_run(&flush->timer);
-    }
     for (uct_tcp_duty_t duty = 0; duty < UCT_TCP_DUTIES; ++duty) {
         ucs_async_timer_stop(&iface->rosters[duty].timer);
     }
-    ucs_async_unlock(async);
 }

@@ -3,6 +3,7 @@
 #include "tcp.h"
 #include "tcp_cm.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static ucs_config_field_t uct_tcp_config_table[] = {
@@ -21,10 +22,10 @@ static ucs_config_field_t uct_tcp_config_table[] = {
      "or busy process is not silent, as its kernel answers.",
      ucs_offsetof(uct_tcp_config_t, silence_timeout), UCS_CONFIG_TYPE_TIMEOUT},
 
-    {"DRAIN_TIMEOUT", "10s",
+    {"DRAIN_TIMEOUT", "inf",
      "How long a closing connection, or an exiting process, waits for the peer's host to take\n"
-     "what was sent.",
-     ucs_offsetof(uct_tcp_config_t, drain_timeout), UCS_CONFIG_TYPE_TIMEOUT},
+     "what was sent, which may then be lost. inf: until the peer is dead or its host silent.",
+     ucs_offsetof(uct_tcp_config_t, drain_timeout), UCT_CONFIG_TYPE_TIMEOUT_OR("inf")},
 
     {0}};
 
@@ -87,8 +88,14 @@ static void uct_tcp_iface_wind_down(uct_tcp_iface_t *iface)
         uct_acceptor_stop(&iface->acceptors[--iface->ports.count]);
     }
     uct_link_iface_close_links(&iface->super);
-    uct_tcp_duties_finish(iface);
+    uct_linger_remove(&iface->linger);
+
+    ucs_async_lock(iface->super.worker->async);
+    uct_tcp_duties_cleanup(iface);
     uct_link_iface_destroy_links(&iface->super);
+    ucs_async_unlock(iface->super.worker->async);
+
+    uct_orphans_close(&iface->super);
     free(iface->read_buffer);
 }
 
@@ -110,6 +117,8 @@ static UCS_CLASS_INIT_FUNC(uct_tcp_iface_t, const uct_link_iface_args_t *args)
 
     uct_tcp_progress_init(self);
     uct_tcp_duties_init(self);
+    uct_orphans_open();
+    uct_linger_add(&self->linger, uct_tcp_check_at_exit, INFINITY);
 
     /* Last, because peers are answered from here on. */
     if (!(args->flags & UCT_IFACE_NO_LISTEN)) {

@@ -39,6 +39,11 @@ static void uct_tcp_link_start(uct_link_t *link)
     uct_tcp_link(link)->gather_size = UCT_TCP_MAX_HELD_GATHER;
     link->min_gather                = UCT_TCP_MIN_GATHER;
     link->eager_limit               = UCT_TCP_EAGER_LIMIT;
+    uct_tcp_drain_init(uct_tcp_link(link));
+
+    ucs_async_lock(link->iface->worker->async);
+    uct_tcp_link(link)->is_started = 1;
+    ucs_async_unlock(link->iface->worker->async);
     uct_tcp_progress_add(uct_tcp_link(link));
 }
 
@@ -48,14 +53,24 @@ static void uct_tcp_link_stop(uct_link_t *link)
     uct_tcp_duties_drain(uct_tcp_link(link));
 }
 
+void uct_tcp_link_free(uct_tcp_link_t *link)
+{
+    ucs_fd_close(&link->super.fd);
+    uct_framing_cleanup(&link->rx);
+    free(link->tx.buffer);
+    free(link);
+}
+
+/* A link that has drained has closed its socket. */
 static void uct_tcp_link_destroy(uct_link_t *base)
 {
     uct_tcp_link_t *link = uct_tcp_link(base);
 
-    ucs_fd_close(&base->fd);
-    uct_framing_cleanup(&link->rx);
-    free(link->tx.buffer);
-    free(link);
+    if (link->is_stopped && (base->fd >= 0)) {
+        uct_tcp_orphan(link);
+    } else {
+        uct_tcp_link_free(link);
+    }
 }
 
 static const uct_link_ops_t uct_tcp_link_ops = {.reserve        = uct_tcp_reserve,

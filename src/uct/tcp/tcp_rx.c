@@ -50,6 +50,12 @@ int uct_tcp_has_ended(uct_link_t *link)
     return uct_tcp_socket_has_ended(link->fd);
 }
 
+/* Asked after a read, which may have come after bytes that the exiting thread took. */
+static UCS_F_ALWAYS_INLINE int uct_tcp_is_exiting(const uct_tcp_link_t *link)
+{
+    return ucs_unlikely(ucs_load_relaxed(&uct_tcp_iface_of(link)->is_exiting));
+}
+
 /* Reads into place if the owner names one. Sets the room that the kernel was offered, and how much
  * of what it returned went into the buffer. */
 static ssize_t uct_tcp_read(uct_tcp_link_t *link, uint8_t *buffer, size_t *room_p,
@@ -81,7 +87,7 @@ static ssize_t uct_tcp_read(uct_tcp_link_t *link, uint8_t *buffer, size_t *room_
     placed      = (result > 0) ? ucs_min((size_t)result, iov[0].iov_len) : 0;
     *room_p     = iov[0].iov_len + iov[1].iov_len;
     *buffered_p = (result > 0) ? (result - placed) : 0;
-    uct_framing_placed(&link->rx, &link->super, placed);
+    uct_framing_placed(&link->rx, &link->super, uct_tcp_is_exiting(link) ? 0 : placed);
     return (result < 0) ? -error : result;
 }
 
@@ -94,7 +100,7 @@ unsigned uct_tcp_receive(uct_tcp_link_t *link)
     while ((reads < UCT_TCP_READS) && (link->super.state == UCT_LINK_OPEN)) {
         ssize_t result = uct_tcp_read(link, buffer, &room, &buffered);
 
-        if ((result == -EAGAIN) || (result == -EINTR)) {
+        if ((result == -EAGAIN) || (result == -EINTR) || uct_tcp_is_exiting(link)) {
             break;
         }
 

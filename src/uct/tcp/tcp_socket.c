@@ -3,12 +3,14 @@
 
 #include <ucs/sys/inet.h>
 
+#include <errno.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
 #include <poll.h>
 #include <sys/ioctl.h>
 
 enum {
+    UCT_TCP_DISCARD_READS    = 256,
     UCT_TCP_KEEPALIVE_PROBES = 4,
     UCT_TCP_KEEPALIVE_MAX    = 32767, /* the kernel's limit, in seconds */
     UCT_TCP_RTO_MAX_MS       = 44     /* TCP_RTO_MAX_MS, from Linux 6.15 */
@@ -40,6 +42,24 @@ void uct_tcp_socket_set_unpaced(int fd)
     static const char name[] = "reno"; /* the one that every kernel has, and allows to every user */
 
     setsockopt(fd, IPPROTO_TCP, TCP_CONGESTION, name, sizeof(name) - 1);
+}
+
+void uct_tcp_socket_set_abortive(int fd)
+{
+    const struct linger at_once = {.l_onoff = 1, .l_linger = 0};
+
+    setsockopt(fd, SOL_SOCKET, SO_LINGER, &at_once, sizeof(at_once));
+}
+
+int uct_tcp_socket_discard_input(int fd)
+{
+    char    scrap[4096];
+    ssize_t result = 1;
+
+    for (int reads = 0; (reads < UCT_TCP_DISCARD_READS) && (result > 0); ++reads) {
+        result = recv(fd, scrap, sizeof(scrap), MSG_DONTWAIT | MSG_TRUNC);
+    }
+    return (result > 0) || ((result < 0) && ((errno == EAGAIN) || (errno == EINTR)));
 }
 
 unsigned uct_tcp_socket_unacked(int fd)

@@ -14,6 +14,13 @@ void uct_tcp_socket_configure(int fd, double silence_timeout);
  * some algorithms would pace it. */
 void uct_tcp_socket_set_unpaced(int fd);
 
+/* Has closing send a reset. A peer that is still alive would take a FIN for this side's death, and
+ * not report what it has lost. */
+void uct_tcp_socket_set_abortive(int fd);
+
+/* Reads and drops what has arrived. Returns whether the peer may still be reading. */
+int uct_tcp_socket_discard_input(int fd);
+
 /* Bytes written that the peer's host has not acknowledged. */
 unsigned uct_tcp_socket_unacked(int fd);
 

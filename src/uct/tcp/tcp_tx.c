@@ -18,18 +18,15 @@ static UCS_F_ALWAYS_INLINE void uct_tcp_leave(uct_tcp_link_t *link)
     }
 }
 
-/* The position in the stream of the end of the last frame. */
-static UCS_F_ALWAYS_INLINE uint64_t uct_tcp_tell_taken(const uct_tcp_link_t *link)
-{
-    return link->tx.written + (link->tx.tail - link->tx.head);
-}
-
 /* Ends a call that wrote, or tried to. */
 static ucs_status_t uct_tcp_leave_written(uct_tcp_link_t *link, int is_all_written)
 {
     uct_tcp_iface_t *iface = uct_tcp_iface_of(link);
 
     link->super.held_until = uct_tcp_tell_taken(link);
+    if (ucs_unlikely(!is_all_written)) {
+        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
+    }
     uct_tcp_leave(link);
     link->epoch       = iface->epoch;
     iface->idle_polls = 0;
@@ -51,9 +48,14 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_tcp_leave_held(uct_tcp_link_t *link,
 {
     uct_tcp_iface_t *iface = uct_tcp_iface_of(link);
 
+    if (mode == UCT_SEND_MORE) {
+        link->more_start = link->super.held_until;
+        link->more_end   = uct_tcp_tell_taken(link);
+    }
     link->super.held_until = uct_tcp_tell_taken(link);
     if (ucs_unlikely(link->is_blocked)) {
-        uct_tcp_unlock(link);
+        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
+        uct_tcp_leave(link);
         return UCS_INPROGRESS;
     }
 
@@ -115,16 +117,9 @@ void *uct_tcp_reserve(uct_link_t *base, size_t size)
     return link->tx.buffer + link->tx.tail + UCT_FRAMING_HEADER_SIZE;
 }
 
-/* Its caller has no way to report the send unfinished, so the service thread sees it out. */
 static UCS_F_NOINLINE ucs_status_t uct_tcp_commit_now(uct_tcp_link_t *link)
 {
-    int is_all_written = !link->is_blocked && uct_tcp_write_held(link);
-
-    if (!is_all_written) {
-        link->tx.promised = uct_tcp_tell_taken(link);
-        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
-    }
-    return uct_tcp_leave_written(link, is_all_written);
+    return uct_tcp_leave_written(link, !link->is_blocked && uct_tcp_write_held(link));
 }
 
 ucs_status_t uct_tcp_commit(uct_link_t *base, uint8_t type, size_t size, uct_send_mode_t mode)
@@ -206,8 +201,8 @@ void uct_tcp_give_back(uct_link_t *base)
     uct_tcp_link_t *link = uct_tcp_link(base);
 
     uct_tcp_lock(link);
-    if (link->tx.num_loans > 0) {
-        uct_tcp_write_held(link);
+    if ((link->tx.num_loans > 0) && !uct_tcp_write_held(link)) {
+        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
     }
     uct_tcp_leave(link);
 }
@@ -218,13 +213,18 @@ int uct_tcp_push(uct_tcp_link_t *link)
 
     uct_tcp_lock(link);
     is_all_written = uct_tcp_write_held(link);
+    if (!is_all_written) {
+        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
+    }
     uct_tcp_leave(link);
     return is_all_written;
 }
 
 unsigned uct_tcp_flush(uct_tcp_link_t *link)
 {
-    int is_all_written = uct_tcp_push(link);
+    /* An exit has to catch up with what is held, so the link takes no more. */
+    int is_all_written =
+        uct_tcp_push(link) && !ucs_load_relaxed(&uct_tcp_iface_of(link)->is_exiting);
 
     uct_tcp_set_blocked(link, !is_all_written);
     if (is_all_written && (link->super.state == UCT_LINK_OPEN)) {
@@ -242,28 +242,4 @@ uint64_t uct_tcp_tell_left(uct_link_t *base)
     position = link->tx.written;
     uct_tcp_unlock(link);
     return position;
-}
-
-ucs_status_t uct_tcp_check_delivery(uct_link_t *base, uct_delivery_mark_t *mark)
-{
-    uct_tcp_link_t *link = uct_tcp_link(base);
-    int64_t         left;
-
-    uct_tcp_lock(link);
-    if (mark->deadline == 0) {
-        mark->position = link->tx.written;
-        mark->deadline = uct_tcp_drain_deadline(link);
-    }
-    left = (int64_t)(mark->position + uct_tcp_socket_unacked(base->fd) - link->tx.written);
-    uct_tcp_unlock(link);
-
-    if ((left <= 0) || (mark->position == 0)) {
-        return UCS_OK;
-    }
-    if (ucs_time_now() < mark->deadline) {
-        return UCS_INPROGRESS;
-    }
-
-    uct_tcp_warn_undrained(link, left);
-    return UCS_ERR_TIMED_OUT;
 }

@@ -14,14 +14,16 @@ void uct_tcp_break(uct_tcp_link_t *link, int error)
 {
     /* The owner reads what has arrived, then the end of the stream, and reports this error. */
     link->tx.error = error;
-    shutdown(link->super.fd, SHUT_RDWR);
+    shutdown(link->super.fd, SHUT_RD);
+    uct_tcp_socket_set_abortive(link->super.fd);
 }
 
 uint64_t uct_tcp_tell_acknowledged(const uct_tcp_link_t *link)
 {
-    /* The kernel also counts the handshake's bytes, which come before position 0. */
+    /* The kernel also counts a FIN, and the handshake's bytes, which come before position 0. */
     uint64_t unacked = uct_tcp_socket_unacked(link->super.fd);
 
+    unacked -= (link->tx.has_shut_down && (unacked > 0));
     return link->tx.written - ucs_min(unacked, link->tx.written);
 }
 
@@ -34,7 +36,9 @@ static size_t uct_tcp_account(uct_tcp_link_t *link, ssize_t result)
         return result;
     }
 
-    if ((errno != EAGAIN) && (errno != EINTR) && (errno != ENOBUFS) && (errno != ENOMEM)) {
+    /* Another thread may still be sending when an exit has shut the socket down. */
+    if ((errno != EAGAIN) && (errno != EINTR) && (errno != ENOBUFS) && (errno != ENOMEM) &&
+        !link->tx.has_shut_down) {
         uct_tcp_break(link, errno);
     }
     return 0;
@@ -86,6 +90,7 @@ int uct_tcp_write_held(uct_tcp_link_t *link)
         link->tx.head = link->tx.tail = 0;
     } else if (link->tx.error == 0) {
         uct_tcp_copy_unwritten_loans(link);
+        link->tx.backlog_end = uct_tcp_tell_taken(link);
     }
     link->tx.num_loans = 0;
     return link->tx.tail == 0;

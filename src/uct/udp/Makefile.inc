@@ -5,6 +5,7 @@ libweft_uct_la_SOURCES += \
     src/uct/udp/udp_conn.h \
     src/uct/udp/udp_conn_rx.c \
     src/uct/udp/udp_conn_tx.c \
+    src/uct/udp/udp_drain.c \
     src/uct/udp/udp_exchange.c \
     src/uct/udp/udp_hub.c \
     src/uct/udp/udp_hub.h \

@@ -25,6 +25,7 @@ typedef struct {
     uct_udp_stream_t *stream; /* from dialling or arrival until the link is destroyed */
     uct_framing_t     framing;
     uint64_t          epoch; /* the interface's, at the last send that left at once */
+    double            connect_timeout;
 } uct_udp_link_t;
 
 typedef struct {
@@ -51,6 +52,7 @@ typedef struct {
     uct_acceptor_t   strangers; /* under the async lock */
     uct_udp_config_t config;
     uct_ip_ports_t   ports;
+    uct_orphan_t     orphan; /* the hub outlasts the rest */
 } uct_udp_iface_t;
 
 static inline uct_udp_link_t *uct_udp_link(uct_link_t *link)

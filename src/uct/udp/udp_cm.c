@@ -29,9 +29,10 @@ typedef struct {
 
 typedef struct {
     uct_cm_ep_t       super;
-    uct_udp_line_t   *line;     /* NULL once it is closed, or if there is no route */
-    int               error;    /* why there is none */
-    ucs_async_timer_t deadline; /* a client's, for the server to answer its knock */
+    uct_udp_line_t   *line;       /* NULL once it is closed, or if there is no route */
+    int               error;      /* why there is none */
+    ucs_async_timer_t deadline;   /* a client's, for the server to answer its knock */
+    int               is_patient; /* that has passed once, and been put off */
     uct_stranger_t    stranger;
 } uct_udp_cm_ep_t;
 
@@ -68,7 +69,10 @@ static void uct_udp_cm_ep_lose(uct_udp_cm_ep_t *ep, int error)
     } else if (ep->super.state == UCT_CM_DIALING) {
         uct_cm_ip_lose(&ep->super, (error == ENXIO) ? ECONNREFUSED : error);
     } else {
-        uct_cm_ip_lose(&ep->super, ((error == ECONNREFUSED) || (error == ECONNRESET)) ? 0 : error);
+        uct_cm_ip_lose(&ep->super,
+                       ((error == ECONNREFUSED) || (error == ECONNRESET) || (error == ECONNABORTED))
+                           ? 0
+                           : error);
     }
 }
 
@@ -94,6 +98,26 @@ static void uct_udp_cm_ep_take_news(uct_udp_cm_ep_t *ep)
     }
 }
 
+/* A server that is stopped is silent. It is waited for as a connected one would be, unless the user
+ * has chosen a timeout or has another manager to try. */
+static int uct_udp_cm_ep_put_off_deadline(uct_udp_cm_ep_t *ep)
+{
+    const uct_udp_cm_t *cm     = uct_udp_cm(uct_cm_of(&ep->super));
+    const double        waited = cm->super.config.connect_timeout;
+
+    if (cm->super.has_alternative || (waited != UCT_UDP_DOUBTED_TIMEOUT) ||
+        (cm->silence_timeout <= waited)) {
+        return 0;
+    }
+
+    ucs_warn("the server at %s has not answered for %g s; it may be stopped, or a firewall may be "
+             "in the way; still waiting",
+             ucs_inet_name(&ep->super.remote).text, waited);
+    ucs_async_timer_start(&ep->deadline, ucs_time_from_sec(cm->silence_timeout - waited));
+    ep->is_patient = 1;
+    return 1;
+}
+
 /* The stream has the last word, in case this process was the slow one. */
 static void uct_udp_cm_ep_on_deadline(ucs_async_timer_t *timer)
 {
@@ -102,7 +126,11 @@ static void uct_udp_cm_ep_on_deadline(ucs_async_timer_t *timer)
 
     if (ep->line == NULL) {
         uct_udp_cm_ep_lose(ep, ep->error);
-    } else if (!uct_udp_line_peek(ep->line, &none, 0).is_open) {
+    } else if (uct_udp_line_peek(ep->line, &none, 0).is_open) {
+        return;
+    } else if (ep->is_patient) {
+        uct_cm_ep_on_loss(&ep->super, UCS_ERR_UNREACHABLE, "%s", uct_udp_strerror(ETIMEDOUT));
+    } else if (!uct_udp_cm_ep_put_off_deadline(ep)) {
         uct_cm_ip_give_up_dialing(&ep->super);
     }
 }

@@ -8,6 +8,7 @@
 #include <ucs/sys/fd.h>
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 
 /* Each tick takes the core from the owner for a while, so they grow rarer while none finds data to
@@ -80,12 +81,8 @@ void uct_udp_hub_set_alarm(uct_udp_hub_t *hub)
     ucs_async_unlock(hub->params.async);
 }
 
-int uct_udp_hub_serve(uct_udp_hub_t *hub)
+void uct_udp_hub_turn(uct_udp_hub_t *hub)
 {
-    int is_ready, is_closing;
-
-    ucs_async_lock(hub->params.async);
-    uct_udp_hub_lock(hub);
     for (uct_udp_port_t *port = hub->ports; port < hub->ports + hub->num_ports; ++port) {
         for (unsigned reads = 0;
              (reads < UCT_UDP_SERVED_READS) &&
@@ -94,6 +91,15 @@ int uct_udp_hub_serve(uct_udp_hub_t *hub)
         }
     }
     uct_udp_hub_expire(hub, ucs_time_now());
+}
+
+int uct_udp_hub_serve(uct_udp_hub_t *hub)
+{
+    int is_ready, is_closing;
+
+    ucs_async_lock(hub->params.async);
+    uct_udp_hub_lock(hub);
+    uct_udp_hub_turn(hub);
     is_ready   = !ucs_list_is_empty(&hub->ready);
     is_closing = (hub->num_closing > 0);
     uct_udp_hub_unlock(hub);
@@ -213,35 +219,6 @@ static void uct_udp_hub_tick(ucs_async_timer_t *timer)
     }
 }
 
-static int uct_udp_hub_is_settled(uct_linger_t *linger, int is_late)
-{
-    uct_udp_hub_t   *hub        = ucs_container_of(linger, uct_udp_hub_t, linger);
-    int              is_settled = 1;
-    ucs_hash_elem_t *elem;
-
-    /* A signal's handler may have called exit() on the thread that holds it. */
-    if (!uct_yield_try_lock(&hub->lock)) {
-        return 0;
-    }
-
-    ucs_hash_for_each (elem, &hub->streams) {
-        uct_udp_stream_t *stream = ucs_container_of(elem, uct_udp_stream_t, by_key);
-
-        /* The peer's close may be waiting for it. */
-        if ((stream->state == UCT_UDP_OPEN) && uct_udp_conn_hasten_ack(stream->conn)) {
-            uct_udp_stream_transmit(stream, ucs_time_now());
-        }
-        if ((stream->conn != NULL) && (stream->conn->tx.acked < stream->conn->tx.tail)) {
-            is_settled = 0;
-            if (is_late && stream->is_polled) {
-                uct_udp_stream_warn_undrained(stream);
-            }
-        }
-    }
-    uct_yield_unlock(&hub->lock);
-    return is_settled;
-}
-
 ucs_status_t uct_udp_hub_init(uct_udp_hub_t *hub, const uct_udp_hub_params_t *params)
 {
     ucs_status_t status;
@@ -250,6 +227,7 @@ ucs_status_t uct_udp_hub_init(uct_udp_hub_t *hub, const uct_udp_hub_params_t *pa
                            .limits    = {.quota     = params->ring_size,
                                          .keepalive = ucs_time_from_sec(params->keepalive),
                                          .silence   = ucs_time_from_sec(params->silence)},
+                           .terms     = {"udp", "UCX_UDP_DRAIN_TIMEOUT", "bytes", params->drain},
                            .is_served = 1,
                            .alarm     = UCS_TIME_INFINITY,
                            .period    = UCT_UDP_MIN_TICK};
@@ -272,7 +250,7 @@ ucs_status_t uct_udp_hub_init(uct_udp_hub_t *hub, const uct_udp_hub_params_t *pa
     ucs_list_head_init(&hub->ready);
     ucs_list_head_init(&hub->welcomed);
     ucs_async_timer_init(&hub->timer, params->async, uct_udp_hub_tick);
-    uct_linger_add(&hub->linger, uct_udp_hub_is_settled, params->drain);
+    uct_linger_add(&hub->linger, uct_udp_hub_check_at_exit, INFINITY);
     return UCS_OK;
 }
 
@@ -309,15 +287,23 @@ void uct_udp_hub_listen(uct_udp_hub_t *hub, int is_listening)
     uct_udp_hub_unlock(hub);
 }
 
-void uct_udp_hub_cleanup(uct_udp_hub_t *hub)
+void uct_udp_hub_detach(uct_udp_hub_t *hub)
 {
-    ucs_hash_elem_t *elem;
-
     uct_linger_remove(&hub->linger);
     ucs_async_lock(hub->params.async);
     uct_udp_hub_stop_watching(hub);
     ucs_async_timer_stop(&hub->timer);
     ucs_async_unlock(hub->params.async);
+    hub->params.async = NULL;
+}
+
+void uct_udp_hub_cleanup(uct_udp_hub_t *hub)
+{
+    ucs_hash_elem_t *elem;
+
+    if (hub->params.async != NULL) {
+        uct_udp_hub_detach(hub);
+    }
 
     ucs_hash_for_each (elem, &hub->streams) {
         uct_udp_stream_t *stream = ucs_container_of(elem, uct_udp_stream_t, by_key);

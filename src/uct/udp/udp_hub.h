@@ -10,7 +10,7 @@
 
 #include "udp_socket.h"
 
-#include <uct/base/linger.h>
+#include <uct/base/drain.h>
 #include <uct/base/link_iface.h>
 #include <uct/base/yield_lock.h>
 #include <ucs/datastruct/hash.h>
@@ -26,6 +26,12 @@ enum {
 
 /* To idle peers, unless the keepalive interval calls for more. */
 enum { UCT_UDP_PROBES_PER_SECOND = 256 };
+
+/* Seconds for which a knock may go unanswered if there is cause to doubt that the peer is there. */
+enum { UCT_UDP_DOUBTED_TIMEOUT = 8 };
+
+/* How long bytes that do not matter are waited for. */
+#define UCT_UDP_BRIEF_DRAIN (1 * UCS_NSEC_PER_SEC)
 
 typedef enum {
     UCT_UDP_STAT_TX_DATAGRAMS,
@@ -66,13 +72,24 @@ typedef struct {
     int   is_released;
 
     /* Why it ended, as an errno value. 0: it was closed. ECONNREFUSED, ECONNRESET: the peer has
-     * gone. ENXIO, EPROTO: it is not the addressee, or has another version. ETIMEDOUT: silence. */
+     * gone. ENXIO, EPROTO: it is not the addressee, or has another version. ETIMEDOUT: silence.
+     * ECONNABORTED: the peer took this side for silent. */
     int error;
 
     /* For the states other than OPEN. */
     uct_id_t   addressee;
-    ucs_time_t retry_at, retry_gap, give_up_at;
-    int        should_warn;
+    ucs_time_t retry_at, retry_gap;
+    ucs_time_t give_up_at; /* a knock's is set by its user, or is 0 */
+
+    /* From a close that matters, or an exit: the position that the peer must acknowledge. Else 0.
+     */
+    uint64_t owed;
+    int      has_warned;
+
+    /* Set by a user whose close matters. */
+    int             is_local; /* the peer is in this process */
+    uct_peer_name_t peer_name;
+    uint64_t        more_start, more_end; /* of last bytes that are not worth a long wait */
 
     /* How far both directions had come when it was last seen, and when its rings were freed. */
     uint64_t   seen_bytes, trimmed_bytes;
@@ -127,7 +144,10 @@ struct uct_udp_hub {
     uct_udp_hub_params_t params;
     uct_udp_limits_t     limits;
     ucs_stats_node_t    *stats;
+    uct_drain_terms_t    terms;
     int                  is_listening;
+    int                  has_given_up; /* on any stream whose peer may still be using it */
+    int                  is_in_kernel; /* the lock's holder is, with the hub in good order */
     unsigned             num_ports;
     uct_udp_port_t       ports[UCT_UDP_MAX_SOCKETS];
     ucs_hash_t           streams, streams_by_peer; /* those that have not ended */
@@ -150,7 +170,9 @@ struct uct_udp_hub {
     ucs_async_timer_t timer;
     ucs_time_t        period;
     unsigned          num_polls, seen_polls;
-    uct_linger_t      linger;
+
+    uct_linger_t linger;
+    ucs_time_t   exit_at; /* when the process began to exit, or 0 */
 };
 
 /* udp_hub.c. These take the locks that they need. */
@@ -166,6 +188,9 @@ void uct_udp_hub_listen(uct_udp_hub_t *hub, int is_listening);
 /* Reads what has arrived, runs what is due, and reports the news. Returns whether a stream is still
  * closing. */
 int uct_udp_hub_serve(uct_udp_hub_t *hub);
+
+/* Takes the hub from the service thread for good. Every stream has been released. */
+void uct_udp_hub_detach(uct_udp_hub_t *hub);
 
 /* Every stream has been released. Those that are still closing are cut short. */
 void uct_udp_hub_cleanup(uct_udp_hub_t *hub);
@@ -200,6 +225,16 @@ static inline void uct_udp_hub_unlock(uct_udp_hub_t *hub)
         uct_udp_hub_set_alarm(hub);
     }
 }
+
+/* Under the lock. Reads what has arrived and runs what is due, but reports nothing. */
+void uct_udp_hub_turn(uct_udp_hub_t *hub);
+
+/* udp_drain.c. These take the lock. */
+
+/* Moves a detached hub's streams on toward their ends. */
+uct_orphan_state_t uct_udp_hub_drain(uct_udp_hub_t *hub);
+
+int uct_udp_hub_check_at_exit(uct_linger_t *linger, int is_late);
 
 /* udp_input.c. Under the lock. */
 
@@ -240,14 +275,15 @@ int uct_udp_stream_send(uct_udp_stream_t *stream, const void *bytes, size_t leng
 size_t uct_udp_stream_copy(const uct_udp_stream_t *stream, void *bytes, size_t max);
 void   uct_udp_stream_consume(uct_udp_stream_t *stream, size_t length);
 
-/* Ends the notices. What was written still arrives; if not in time, and it matters, that is logged.
- * Stored bytes stay readable in place until the stream is released. Idempotent. */
+/* Ends the notices. What was written still arrives, but is waited for only briefly unless it
+ * matters. Stored bytes stay readable in place until the stream is released. Idempotent. */
 void uct_udp_stream_close(uct_udp_stream_t *stream, int matters);
 
 /* Closes the stream, which is freed once it has ended. */
 void uct_udp_stream_release(uct_udp_stream_t *stream);
 
-void uct_udp_stream_warn_undrained(const uct_udp_stream_t *stream);
+/* As uct_drain_may_wait(), for the bytes up to `position`. */
+int uct_udp_stream_may_wait(uct_udp_stream_t *stream, ucs_time_t deadline, uint64_t position);
 
 /* Sends a datagram that belongs to no open stream. `knock` may be NULL. Returns as a socket does.
  */
@@ -256,6 +292,11 @@ int uct_udp_send_control(uct_udp_hub_t *hub, uct_udp_socket_t *sock, const uct_u
 
 /* Describes a stream's `error`. */
 const char *uct_udp_strerror(int error);
+
+static inline int uct_udp_stream_owes(const uct_udp_stream_t *stream)
+{
+    return (stream->owed != 0) && (stream->conn->tx.acked < stream->owed);
+}
 
 static inline int uct_udp_stream_has_room(const uct_udp_stream_t *stream)
 {

@@ -3,7 +3,6 @@
 #include "udp_cm.h"
 
 #include <stdlib.h>
-#include <unistd.h>
 
 enum { UCT_UDP_DEFAULT_WINDOW = 2 * 1024 * 1024 };
 
@@ -24,10 +23,11 @@ static ucs_config_field_t uct_udp_config_table[] = {
      "times faster. Turn it off only for a driver that gets it wrong.",
      ucs_offsetof(uct_udp_config_t, offload), UCS_CONFIG_TYPE_BOOL},
 
-    {"CONNECT_TIMEOUT", "8s",
+    {"CONNECT_TIMEOUT", "auto",
      "How long one address may stay silent before it counts as unreachable. A stopped process is\n"
-     "silent; a busy one is not.",
-     ucs_offsetof(uct_udp_config_t, connect_timeout), UCS_CONFIG_TYPE_TIMEOUT},
+     "silent; a busy one is not. auto: 8 s if TCP has not reached the peer either, and otherwise\n"
+     "as long as UCX_UDP_SILENCE_TIMEOUT.",
+     ucs_offsetof(uct_udp_config_t, connect_timeout), UCT_CONFIG_TYPE_TIMEOUT_OR("auto")},
 
     {"KEEPALIVE_INTERVAL", "20s",
      "The longest that an idle peer goes unprobed, and so its death unnoticed. A worker probes\n"
@@ -40,11 +40,10 @@ static ucs_config_field_t uct_udp_config_table[] = {
      "port.",
      ucs_offsetof(uct_udp_config_t, silence_timeout), UCS_CONFIG_TYPE_TIMEOUT},
 
-    {"DRAIN_TIMEOUT", "10s",
-     "How long a closing connection, or an exiting process, waits for the peer to acknowledge "
-     "what\n"
-     "was sent.",
-     ucs_offsetof(uct_udp_config_t, drain_timeout), UCS_CONFIG_TYPE_TIMEOUT},
+    {"DRAIN_TIMEOUT", "inf",
+     "How long a closing connection, or an exiting process, waits for the peer to acknowledge\n"
+     "what was sent, which may then be lost. inf: until the peer is dead or silent.",
+     ucs_offsetof(uct_udp_config_t, drain_timeout), UCT_CONFIG_TYPE_TIMEOUT_OR("inf")},
 
     {0}};
 
@@ -116,6 +115,7 @@ static void uct_udp_iface_free_inbox(uct_udp_iface_t *iface)
     free(iface->inbox.pieces);
 }
 
+/* Leaves only the hub, with the streams that are still closing. */
 static void uct_udp_iface_wind_down(uct_udp_iface_t *iface)
 {
     ucs_async_lock(iface->super.worker->async);
@@ -125,11 +125,8 @@ static void uct_udp_iface_wind_down(uct_udp_iface_t *iface)
     uct_link_iface_destroy_links(&iface->super);
     ucs_async_unlock(iface->super.worker->async);
 
-    while (uct_udp_hub_serve(&iface->hub)) {
-        usleep(UCT_LINGER_POLL_USEC);
-    }
     uct_udp_survey_cleanup(iface);
-    uct_udp_hub_cleanup(&iface->hub);
+    uct_udp_hub_detach(&iface->hub);
     uct_worker_cancel(iface->super.worker, &iface->unpark_task);
     uct_udp_iface_free_inbox(iface);
 }
@@ -140,7 +137,7 @@ static UCS_CLASS_INIT_FUNC(uct_udp_iface_t, const uct_link_iface_args_t *args)
 
     UCS_CLASS_CALL_SUPER_INIT(uct_link_iface_t, &uct_udp_iface_ops, args);
     self->config                = *(const uct_udp_config_t *)args->config;
-    self->super.connect_timeout = ucs_time_from_sec(self->config.connect_timeout);
+    self->super.connect_timeout = UCS_TIME_INFINITY; /* each knock has its own */
     self->super.latency         = 10e-6;
     self->super.bandwidth       = 1e9;
     uct_udp_progress_init(self);
@@ -161,8 +158,11 @@ static UCS_CLASS_INIT_FUNC(uct_udp_iface_t, const uct_link_iface_args_t *args)
                                "UCX_UDP_PORT_RANGE", uct_udp_iface_bind);
     if (status != UCS_OK) {
         uct_udp_iface_wind_down(self);
+        uct_udp_hub_cleanup(&self->hub);
         return status;
     }
+
+    uct_orphans_open();
 
     /* Last, because peers are answered from here on. */
     uct_udp_hub_listen(&self->hub, !(args->flags & UCT_IFACE_NO_LISTEN));
@@ -177,7 +177,28 @@ static UCS_CLASS_CLEANUP_FUNC(uct_udp_iface_t)
 UCS_CLASS_DEFINE(uct_udp_iface_t, uct_link_iface_t);
 static UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_udp_iface_new, uct_udp_iface_t, uct_link_iface_t,
                                        const uct_link_iface_args_t *);
-static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_udp_iface_destroy, uct_udp_iface_t, uct_link_iface_t);
+
+static uct_orphan_state_t uct_udp_orphan_drain(uct_orphan_t *orphan)
+{
+    return uct_udp_hub_drain(&ucs_container_of(orphan, uct_udp_iface_t, orphan)->hub);
+}
+
+static void uct_udp_orphan_destroy(uct_orphan_t *orphan)
+{
+    uct_udp_iface_t *iface = ucs_container_of(orphan, uct_udp_iface_t, orphan);
+
+    uct_udp_hub_cleanup(&iface->hub);
+    ucs_class_free(iface);
+}
+
+static void uct_udp_iface_destroy(uct_link_iface_t *iface)
+{
+    static const uct_orphan_ops_t ops = {uct_udp_orphan_drain, uct_udp_orphan_destroy};
+
+    UCS_CLASS_CLEANUP(uct_udp_iface_t, iface);
+    uct_orphan_add(&uct_udp_iface(iface)->orphan, &ops, iface);
+    uct_orphans_close(iface);
+}
 
 uct_component_t uct_udp_component = {.name          = "udp",
                                      .wire_id       = 3,

@@ -130,7 +130,8 @@ static int uct_udp_take_reset(const uct_udp_input_t *input)
     uct_udp_stream_t *stream = uct_udp_find_by_peer(input->port->hub, input->header.key);
 
     if (stream != NULL) {
-        uct_udp_stream_end(stream, ECONNRESET);
+        uct_udp_stream_end(stream,
+                           (input->header.flags & UCT_UDP_GAVE_UP) ? ECONNABORTED : ECONNRESET);
     }
     return stream != NULL;
 }
@@ -280,7 +281,12 @@ static void uct_udp_answer_touched(uct_udp_hub_t *hub, ucs_time_t now)
 unsigned uct_udp_port_receive(uct_udp_port_t *port, uct_udp_inbox_t *inbox, unsigned count,
                               ucs_time_t now)
 {
-    int filled = uct_udp_socket_receive(&port->socket, inbox->slots, count);
+    int filled;
+
+    port->hub->is_in_kernel = 1;
+    filled                  = uct_udp_socket_receive(&port->socket, inbox->slots, count);
+    port->hub->is_in_kernel = 0;
+    __atomic_signal_fence(__ATOMIC_SEQ_CST);
 
     for (int i = 0; i < filled; ++i) {
         uct_udp_take_slot(port, &inbox->slots[i], inbox, now);

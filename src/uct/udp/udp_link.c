@@ -2,6 +2,7 @@
 #include "udp.h"
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 
 enum { UCT_UDP_EAGER_LIMIT = 256 * 1024, UCT_UDP_MIN_GATHER = 8 * 1024 };
@@ -27,6 +28,10 @@ static ucs_status_t uct_udp_handshake_check(uct_link_t *link)
 
     if (stream->conn != NULL) {
         status = UCS_OK;
+    } else if ((stream->state == UCT_UDP_ENDED) && (stream->error == ETIMEDOUT)) {
+        status = uct_link_explain(link, UCS_ERR_TIMED_OUT,
+                                  "no answer in %g s; a firewall may be in the way",
+                                  uct_udp_link(link)->connect_timeout);
     } else if (stream->state == UCT_UDP_ENDED) {
         status = uct_link_explain(link, UCS_ERR_UNREACHABLE, "%s", uct_udp_strerror(stream->error));
     }
@@ -80,16 +85,33 @@ static const uct_handshake_io_t uct_udp_handshake_io = {.check   = uct_udp_hands
                                                         .recv    = uct_udp_handshake_recv,
                                                         .hang_up = uct_udp_handshake_hang_up};
 
+/* A closed port, and an absent host on a local network, are reported at once. Silence is a stopped
+ * process or else a fault, so it is borne as long as from a connected peer, unless the caller has
+ * cause to doubt the path. */
+static double uct_udp_connect_timeout(const uct_udp_config_t *config, const uct_path_t *path)
+{
+    if (!isinf(config->connect_timeout)) {
+        return config->connect_timeout;
+    }
+    return path->is_doubted ? UCT_UDP_DOUBTED_TIMEOUT
+                            : ucs_max(config->silence_timeout, (double)UCT_UDP_DOUBTED_TIMEOUT);
+}
+
 ucs_status_t uct_udp_link_dial(uct_link_t *link, const uct_path_t *path)
 {
     uct_udp_iface_t  *iface = uct_udp_iface(link->iface);
     uct_udp_port_t   *port  = &iface->hub.ports[uct_ip_choose_port(&iface->ports, &path->address)];
     uct_udp_stream_t *stream;
 
+    uct_udp_link(link)->connect_timeout = uct_udp_connect_timeout(&iface->config, path);
     uct_udp_hub_lock(&iface->hub);
     stream =
         uct_udp_stream_dial(port, (const struct sockaddr *)&path->address, &link->peer.id, link);
     uct_udp_link(link)->stream = stream;
+    if (stream != NULL) {
+        stream->give_up_at =
+            ucs_time_now() + ucs_time_from_sec(uct_udp_link(link)->connect_timeout);
+    }
     uct_udp_hub_unlock(&iface->hub);
 
     if (stream == NULL) {
@@ -150,6 +172,8 @@ static void uct_udp_link_start(uct_link_t *link)
     ucs_async_lock(link->iface->worker->async);
     stream            = uct_udp_link_lock(link);
     stream->is_polled = 1;
+    stream->is_local  = (link->peer.process_id == link->iface->self.process_id);
+    stream->peer_name = uct_peer_name(&link->peer);
     ucs_list_del_init(&stream->notice);
     uct_udp_stream_notify(stream);
     uct_udp_link_unlock(link);

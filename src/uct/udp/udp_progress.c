@@ -127,7 +127,9 @@ static void uct_udp_report_end(uct_link_t *link, const uct_udp_stream_t *stream)
         uct_link_lose_peer(link);
     } else {
         uct_link_break(link, stream->conn->tx.acked,
-                       (error == ETIMEDOUT) ? UCS_ERR_ENDPOINT_TIMEOUT : UCS_ERR_IO_ERROR,
+                       (error == ETIMEDOUT)      ? UCS_ERR_ENDPOINT_TIMEOUT
+                       : (error == ECONNABORTED) ? UCS_ERR_CONNECTION_RESET
+                                                 : UCS_ERR_IO_ERROR,
                        uct_udp_strerror(error));
     }
 }

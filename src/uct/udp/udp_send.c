@@ -90,6 +90,10 @@ ucs_status_t uct_udp_commit(uct_link_t *base, uint8_t type, size_t size, uct_sen
     uct_udp_hub_lock(stream->hub);
     uct_framing_store_header(uct_udp_ring_at(&conn->tx.ring, conn->tx.tail), type, size);
     uct_udp_conn_commit(conn, UCT_FRAMING_HEADER_SIZE + size);
+    if (mode == UCT_SEND_MORE) {
+        stream->more_start = conn->tx.tail - (UCT_FRAMING_HEADER_SIZE + size);
+        stream->more_end   = conn->tx.tail;
+    }
     stream->is_reserved = 0;
     return uct_udp_finish(uct_udp_link(base), mode);
 }
@@ -164,15 +168,14 @@ ucs_status_t uct_udp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark)
     uct_udp_hub_lock(stream->hub);
     if (mark->deadline == 0) {
         mark->position = stream->conn->tx.next;
-        mark->deadline = now + ucs_time_from_sec(stream->hub->params.drain);
+        mark->deadline = uct_drain_deadline(&stream->hub->terms);
         uct_udp_conn_urge(stream->conn);
         uct_udp_stream_transmit(stream, now);
     }
 
     if (stream->conn->tx.acked >= mark->position) {
         status = UCS_OK;
-    } else if (now >= mark->deadline) {
-        uct_udp_stream_warn_undrained(stream);
+    } else if (!uct_udp_stream_may_wait(stream, mark->deadline, mark->position)) {
         status = UCS_ERR_TIMED_OUT;
     }
     uct_udp_leave(uct_udp_link(link), UCS_OK);

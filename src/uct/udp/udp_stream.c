@@ -1,7 +1,6 @@
 /* The life of a stream, from the knock to the last word, and all that it sends. */
 #include "udp_hub.h"
 
-#include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/sys.h>
 
@@ -11,7 +10,6 @@
 
 #define UCT_UDP_FIRST_KNOCK_GAP (2 * UCS_NSEC_PER_MSEC)
 #define UCT_UDP_FULL_PAUSE      (50 * UCS_NSEC_PER_USEC) /* when the kernel has no room */
-#define UCT_UDP_BRIEF_DRAIN     (1 * UCS_NSEC_PER_SEC)
 #define UCT_UDP_PARTING_TIME    (100 * UCS_NSEC_PER_MSEC)
 #define UCT_UDP_TRIM_AFTER      (100 * UCS_NSEC_PER_MSEC)
 
@@ -23,6 +21,9 @@ const char *uct_udp_strerror(int error)
     case 0:
     case ECONNRESET:
         return "the peer closed it or exited";
+    case ECONNABORTED:
+        return "the peer gave the connection up, having heard nothing from this process for too "
+               "long (see UCX_UDP_SILENCE_TIMEOUT)";
     case ENXIO:
         return "a different worker listens there";
     case EPROTO:
@@ -231,6 +232,7 @@ int uct_udp_stream_open(uct_udp_stream_t *stream, uint64_t peer_key, size_t peer
                       (uint8_t *)stream->conn + uct_udp_stream_head_size(), hub->params.ring_size,
                       peer_window, now);
     stream->is_released = 0;
+    stream->give_up_at  = 0;
     uct_udp_stream_set_state(stream, UCT_UDP_OPEN);
     uct_udp_stream_schedule(stream, uct_udp_conn_deadline(stream->conn));
     uct_udp_stream_notify(stream);
@@ -261,14 +263,20 @@ void uct_udp_stream_end(uct_udp_stream_t *stream, int error)
 
 void uct_udp_stream_close(uct_udp_stream_t *stream, int matters)
 {
-    ucs_time_t drain = ucs_time_from_sec(stream->hub->params.drain), now;
+    ucs_time_t now;
 
     if (stream->state == UCT_UDP_KNOCKING) {
         uct_udp_stream_end(stream, 0);
     } else if (stream->state == UCT_UDP_OPEN) {
-        now                 = ucs_time_now();
-        stream->should_warn = matters;
-        stream->give_up_at  = now + (matters ? drain : ucs_min(drain, UCT_UDP_BRIEF_DRAIN));
+        now                = ucs_time_now();
+        stream->give_up_at = uct_drain_deadline(&stream->hub->terms);
+        if (!matters) {
+            stream->give_up_at = ucs_min(stream->give_up_at, now + UCT_UDP_BRIEF_DRAIN);
+        } else if (stream->more_end == stream->conn->tx.tail) {
+            stream->owed = stream->more_start;
+        } else {
+            stream->owed = stream->conn->tx.tail;
+        }
         uct_udp_stream_set_state(stream, UCT_UDP_DRAINING);
         uct_udp_conn_discard_input(stream->conn);
         uct_udp_conn_hasten_ack(stream->conn);
@@ -287,12 +295,10 @@ void uct_udp_stream_release(uct_udp_stream_t *stream)
     }
 }
 
-void uct_udp_stream_warn_undrained(const uct_udp_stream_t *stream)
+int uct_udp_stream_may_wait(uct_udp_stream_t *stream, ucs_time_t deadline, uint64_t position)
 {
-    ucs_warn("closing the udp connection to %s, which has not taken the last %zu bytes in %g s, so "
-             "they may be lost; UCX_UDP_DRAIN_TIMEOUT sets how long to wait",
-             ucs_inet_name(&stream->route.remote.any).text,
-             (size_t)(stream->conn->tx.tail - stream->conn->tx.acked), stream->hub->params.drain);
+    return uct_drain_may_wait(&stream->hub->terms, deadline, stream->peer_name.text,
+                              position - stream->conn->tx.acked, &stream->has_warned);
 }
 
 /* Sending. */
@@ -302,6 +308,9 @@ int uct_udp_send_control(uct_udp_hub_t *hub, uct_udp_socket_t *sock, const uct_u
 {
     uct_udp_run_t run = {.header = {.kind = kind, .key = key}, .body = run.ranges, .count = 1};
 
+    if ((kind == UCT_UDP_RESET) && hub->has_given_up) {
+        run.header.flags = UCT_UDP_GAVE_UP;
+    }
     if (knock != NULL) {
         run.header.window = ucs_min(hub->params.ring_size, hub->limits.quota);
         run.length = run.segment = UCT_UDP_KNOCK_SIZE;
@@ -336,6 +345,8 @@ static void uct_udp_stream_knock(uct_udp_stream_t *stream, ucs_time_t now)
     if ((result == -ENETUNREACH) || (result == -EADDRNOTAVAIL) || (result == -EACCES) ||
         (result == -EINVAL)) {
         uct_udp_stream_end(stream, -result);
+    } else if (stream->give_up_at != 0) {
+        uct_udp_stream_schedule(stream, stream->give_up_at);
     }
 }
 
@@ -375,7 +386,12 @@ static ucs_time_t uct_udp_stream_send_runs(uct_udp_stream_t *stream, ucs_time_t 
         int    count;
 
         run.header.key = stream->by_peer_key.key;
-        count          = uct_udp_socket_send(stream->socket, &stream->route, &run);
+
+        stream->hub->is_in_kernel = 1;
+        count                     = uct_udp_socket_send(stream->socket, &stream->route, &run);
+        stream->hub->is_in_kernel = 0;
+        __atomic_signal_fence(__ATOMIC_SEQ_CST);
+
         if (ucs_unlikely(count == -EAGAIN)) {
             return now + UCT_UDP_FULL_PAUSE;
         }
@@ -392,7 +408,8 @@ static ucs_time_t uct_udp_stream_send_runs(uct_udp_stream_t *stream, ucs_time_t 
     return uct_udp_conn_deadline(stream->conn);
 }
 
-/* The peer has every byte, so its answer to the last word is worth only a short wait. */
+/* The peer has every byte that matters, so its answer to the last word is worth only a short wait.
+ */
 static void uct_udp_stream_part(uct_udp_stream_t *stream, ucs_time_t now)
 {
     if (stream->state == UCT_UDP_DRAINING) {
@@ -420,8 +437,11 @@ void uct_udp_stream_transmit(uct_udp_stream_t *stream, ucs_time_t now)
     case UCT_UDP_DRAINING:
     case UCT_UDP_PARTING:
         uct_udp_stream_schedule(stream, uct_udp_stream_send_runs(stream, now));
-        if (stream->conn->tx.acked == stream->conn->tx.tail) {
+        if ((stream->conn->tx.acked == stream->conn->tx.tail) ||
+            (stream->state == UCT_UDP_PARTING)) {
             uct_udp_stream_part(stream, now);
+        } else if ((stream->owed != 0) && !uct_udp_stream_owes(stream)) {
+            stream->give_up_at = ucs_min(stream->give_up_at, now + UCT_UDP_PARTING_TIME);
         }
         break;
     case UCT_UDP_WELCOMED:
@@ -475,24 +495,41 @@ void uct_udp_stream_consume(uct_udp_stream_t *stream, size_t length)
 
 /* Timers. */
 
+/* Whether the stream has been in its state for too long. */
+static int uct_udp_stream_is_late(uct_udp_stream_t *stream, ucs_time_t now)
+{
+    if (uct_udp_stream_owes(stream)) {
+        return !uct_udp_stream_may_wait(stream, stream->give_up_at, stream->owed);
+    }
+    return (stream->state != UCT_UDP_OPEN) && (stream->give_up_at != 0) &&
+           (now >= stream->give_up_at);
+}
+
+static void uct_udp_stream_give_up(uct_udp_stream_t *stream)
+{
+    stream->hub->has_given_up |= (stream->state == UCT_UDP_OPEN) || uct_udp_stream_owes(stream);
+    uct_udp_stream_end(stream, ETIMEDOUT);
+}
+
 static void uct_udp_stream_expire(uct_udp_stream_t *stream, ucs_time_t now)
 {
-    int is_late = (stream->state != UCT_UDP_KNOCKING) && (stream->state != UCT_UDP_OPEN) &&
-                  (now >= stream->give_up_at);
-    int is_silent = (stream->conn != NULL) && (uct_udp_conn_expire(stream->conn, now) != UCS_OK);
-
-    if (!is_late && !is_silent) {
+    if ((stream->conn != NULL) && (uct_udp_conn_expire(stream->conn, now) != UCS_OK)) {
+        if (uct_udp_stream_owes(stream)) {
+            uct_drain_warn_silent(&stream->hub->terms, stream->peer_name.text,
+                                  stream->owed - stream->conn->tx.acked);
+        }
+        uct_udp_stream_give_up(stream);
+    } else if (!uct_udp_stream_is_late(stream, now)) {
         if (stream->state == UCT_UDP_OPEN) {
             uct_udp_stream_schedule(stream, uct_udp_stream_trim(stream, now));
         }
         uct_udp_stream_transmit(stream, now);
-        return;
+    } else if ((stream->state == UCT_UDP_DRAINING) && (stream->owed != 0) &&
+               !uct_udp_stream_owes(stream)) {
+        uct_udp_stream_part(stream, now);
+    } else {
+        uct_udp_stream_give_up(stream);
     }
-
-    if ((stream->state == UCT_UDP_DRAINING) && stream->should_warn) {
-        uct_udp_stream_warn_undrained(stream);
-    }
-    uct_udp_stream_end(stream, ETIMEDOUT);
 }
 
 void uct_udp_hub_expire(uct_udp_hub_t *hub, ucs_time_t now)

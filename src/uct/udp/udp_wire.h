@@ -33,7 +33,8 @@ typedef enum {
 enum {
     UCT_UDP_KIND_MASK = 0x0f,
     UCT_UDP_URGENT    = 0x10, /* acknowledge at once */
-    UCT_UDP_GAPS      = 0x20  /* more has arrived than this datagram says */
+    UCT_UDP_GAPS      = 0x20, /* more has arrived than this datagram says */
+    UCT_UDP_GAVE_UP   = 0x40 /* in a RESET: the sender is alive, and may have given the stream up */
 };
 
 /* Positions in the stream are given by their low 32 bits. */

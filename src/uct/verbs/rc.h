@@ -8,8 +8,8 @@
 
 #include "verbs_port.h"
 
+#include <uct/base/drain.h>
 #include <uct/base/ip.h>
-#include <uct/base/linger.h>
 #include <ucs/datastruct/hash.h>
 #include <ucs/datastruct/queue.h>
 
@@ -133,7 +133,8 @@ typedef struct {
     struct {
         uint8_t           goodbye[sizeof(uint64_t)];
         unsigned          received;
-        int               error; /* an errno value; EPIPE at the end of the stream */
+        int               has_said_goodbye; /* this side has; under the async lock */
+        int               error;            /* an errno value; EPIPE at the end of the stream */
         ucs_async_watch_t watch;
     } socket;
 
@@ -143,7 +144,9 @@ typedef struct {
     struct ibv_mr     *beacon_mr;
     uint64_t           peer_beacon;
     uint32_t           peer_beacon_key;
-    int                is_exiting; /* the process is, and has posted a probe */
+    int                is_exiting;    /* the process is, and has tried a probe */
+    ucs_time_t         exit_deadline; /* for that probe, or 0 */
+    int                has_warned;    /* that the peer is slow to take the last messages */
     uct_verbs_events_t events;
     ucs_hash_elem_t    elem;     /* by queue pair number */
     ucs_time_t         deadline; /* of the probe, or of the stage */
@@ -199,6 +202,11 @@ static inline uct_rc_link_t *uct_rc_link(uct_link_t *link)
 static inline uct_rc_iface_t *uct_rc_iface_of(const uct_rc_link_t *link)
 {
     return ucs_derived_of(link->super.iface, uct_rc_iface_t);
+}
+
+static inline int uct_rc_is_local(const uct_rc_link_t *link)
+{
+    return link->super.peer.process_id == link->super.iface->self.process_id;
 }
 
 static inline uct_rc_link_t *uct_rc_find(const ucs_hash_t *links, uint32_t qp_num)
@@ -306,8 +314,11 @@ void uct_rc_break(uct_rc_link_t *link, ucs_status_t status, const char *cause);
 /* Frees what is still posted, once the queue pair is gone. */
 void uct_rc_abandon_posted(uct_rc_link_t *link);
 
-ucs_time_t uct_rc_drain_deadline(const uct_rc_link_t *link);
-void       uct_rc_warn_undrained(const uct_rc_link_t *link);
+uct_drain_terms_t uct_rc_drain_terms(const uct_rc_link_t *link);
+ucs_time_t        uct_rc_drain_deadline(const uct_rc_link_t *link);
+
+/* As uct_drain_may_wait(), for all that is posted. From any thread. */
+int uct_rc_may_wait(uct_rc_link_t *link, ucs_time_t deadline);
 
 /* rc_rma.c */
 void         uct_rc_pull(uct_link_t *link, uct_pull_t *pull);
@@ -348,6 +359,10 @@ uct_link_t *uct_rc_link_new(uct_link_iface_t *iface);
 
 /* Whether the peer has closed its end, as far as the socket tells at once. From any thread. */
 int uct_rc_peer_has_left(const uct_rc_link_t *link);
+
+/* Tells the peer that this process takes no more frames. Returns whether the peer has said the
+ * same, or goodbye. Under the async lock. */
+int uct_rc_announce_exit(uct_rc_link_t *link);
 
 /* Returns whether a stopped link is still draining. If it no longer has to, it starts to retire. */
 int uct_rc_wind_down(uct_rc_link_t *link);

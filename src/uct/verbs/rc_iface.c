@@ -7,6 +7,7 @@
 #include <ucs/sys/fd.h>
 #include <ucs/sys/sock.h>
 
+#include <math.h>
 #include <unistd.h>
 
 static ucs_config_field_t uct_rc_port_config_table[] = {
@@ -76,10 +77,10 @@ static ucs_config_field_t uct_rc_config_table[] = {
      "How long a peer's host, and then its adapter, may stay silent before the next path is tried.",
      ucs_offsetof(uct_rc_config_t, connect_timeout), UCS_CONFIG_TYPE_TIMEOUT},
 
-    {"DRAIN_TIMEOUT", "10s",
+    {"DRAIN_TIMEOUT", "inf",
      "How long a closing connection, or an exiting process, waits for the peer's adapter to take\n"
-     "what was sent.",
-     ucs_offsetof(uct_rc_config_t, drain_timeout), UCS_CONFIG_TYPE_TIMEOUT},
+     "what was sent, which may then be lost. inf: until the peer is dead or its host silent.",
+     ucs_offsetof(uct_rc_config_t, drain_timeout), UCT_CONFIG_TYPE_TIMEOUT_OR("inf")},
 
     {0}};
 
@@ -238,38 +239,57 @@ static void uct_rc_iface_check_links(uct_task_t *task)
     }
 }
 
-/* The owner may still be running on another thread, so this leaves its queues alone. */
+/* Nobody polls for the completion that would say so. */
+static int uct_rc_qp_has_failed(const uct_rc_link_t *link)
+{
+    struct ibv_qp_attr      attr;
+    struct ibv_qp_init_attr init;
+
+    return (ibv_query_qp(link->qp, &attr, IBV_QP_STATE, &init) != 0) ||
+           (attr.qp_state != IBV_QPS_RTS);
+}
+
+/* The owner may still be running on another thread, so this leaves its queues alone. A peer in this
+ * process will never take what is left. */
 static int uct_rc_link_is_settled(uct_rc_link_t *link)
 {
     if (((link->stage != UCT_RC_RUNNING) && (link->stage != UCT_RC_DRAINING)) ||
+        uct_rc_is_local(link) || uct_rc_announce_exit(link) ||
         (ucs_load_relaxed(&link->tx.completed) == ucs_load_relaxed(&link->tx.posted)) ||
-        (ucs_load_relaxed(&link->tx.error) != UCS_OK) || uct_rc_peer_has_left(link)) {
+        (ucs_load_relaxed(&link->tx.error) != UCS_OK)) {
         return 1;
     }
 
-    if (!link->is_exiting && !(link->is_exiting = uct_rc_probe_post(link))) {
+    if (!link->is_exiting) {
+        link->is_exiting    = 1;
+        link->exit_deadline = uct_rc_probe_post(link) ? uct_rc_drain_deadline(link) : 0;
+    }
+    if ((link->exit_deadline == 0) || uct_rc_probe_has_landed(link) || uct_rc_qp_has_failed(link)) {
         return 1;
     }
-    return uct_rc_probe_has_landed(link);
+    if (uct_rc_may_wait(link, link->exit_deadline)) {
+        return 0;
+    }
+
+    link->exit_deadline = 0;
+    return 1;
 }
 
-static int uct_rc_iface_is_settled(uct_linger_t *linger, int is_late)
+static int uct_rc_iface_check_at_exit(uct_linger_t *linger, int is_late)
 {
-    uct_rc_iface_t *iface      = ucs_container_of(linger, uct_rc_iface_t, linger);
-    int             is_settled = 1;
+    uct_rc_iface_t *iface  = ucs_container_of(linger, uct_rc_iface_t, linger);
+    int             answer = UCT_LINGER_SETTLED;
     uct_link_t     *link;
 
-    ucs_async_lock(iface->super.worker->async);
+    if (!ucs_async_try_lock(iface->super.worker->async)) {
+        return UCT_LINGER_LOCKED;
+    }
+
     ucs_list_for_each (link, &iface->super.links, list) {
-        if (!uct_rc_link_is_settled(uct_rc_link(link))) {
-            is_settled = 0;
-            if (is_late) {
-                uct_rc_warn_undrained(uct_rc_link(link));
-            }
-        }
+        answer = uct_rc_link_is_settled(uct_rc_link(link)) ? answer : UCT_LINGER_WAITING;
     }
     ucs_async_unlock(iface->super.worker->async);
-    return is_settled;
+    return answer;
 }
 
 /* Goes on receiving, as the peer may be draining toward this side. */
@@ -335,7 +355,7 @@ static UCS_CLASS_INIT_FUNC(uct_rc_iface_t, const uct_link_iface_args_t *args)
     ucs_hash_init(&self->candidates);
     uct_task_init(&self->observer.task, uct_rc_iface_check_links);
     uct_verbs_observer_add(self->port.device, &self->observer);
-    uct_linger_add(&self->linger, uct_rc_iface_is_settled, config->drain_timeout);
+    uct_linger_add(&self->linger, uct_rc_iface_check_at_exit, INFINITY);
 
     status =
         ucs_stats_node_create(&uct_rc_stats, self->super.stats, &self->stats, "%s", args->dev_name);

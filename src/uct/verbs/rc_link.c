@@ -2,7 +2,8 @@
  *
  * A side that closes writes a goodbye to the socket: the number of frames that it has sent. It
  * keeps its queue pair until those are acknowledged, and only then closes the socket. A side whose
- * queue pair has failed says that instead, or it would be taken for dead. */
+ * queue pair has failed says that instead, or it would be taken for dead. So does a process that
+ * has to wait in its exit, or two that exit with full queues would wait for each other. */
 #include "rc.h"
 
 #include <ucs/sys/endian.h>
@@ -11,13 +12,17 @@
 
 #include <errno.h>
 #include <poll.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 /* Some adapters never report that a queue pair has taken its last receive buffer. */
 #define UCT_RC_RETIRE_POLL    (10 * UCS_NSEC_PER_MSEC)
 #define UCT_RC_RETIRE_TIMEOUT (100 * UCS_NSEC_PER_MSEC)
 
-#define UCT_RC_GOODBYE_FAILED (UINT64_MAX - 1)
+#define UCT_RC_DRAIN_POLL (100 * UCS_NSEC_PER_MSEC)
+
+#define UCT_RC_GOODBYE_FAILED  (UINT64_MAX - 1)
+#define UCT_RC_GOODBYE_EXITING (UINT64_MAX - 2)
 
 #define UCT_RC_MAX_EAGER ((size_t)256 * 1024)
 
@@ -26,6 +31,28 @@ int uct_rc_peer_has_left(const uct_rc_link_t *link)
     struct pollfd event = {.fd = link->super.fd, .events = POLLRDHUP};
 
     return poll(&event, 1, 0) > 0;
+}
+
+/* The socket's buffer is empty. If this fails, the peer has no use for it. */
+static void uct_rc_say_goodbye(uct_rc_link_t *link, uint64_t word)
+{
+    uint8_t goodbye[sizeof(link->socket.goodbye)];
+
+    ucs_async_lock(link->super.iface->worker->async);
+    if (!link->socket.has_said_goodbye) {
+        link->socket.has_said_goodbye = 1;
+        ucs_store_le64(goodbye, word);
+        send(link->super.fd, goodbye, sizeof(goodbye), MSG_NOSIGNAL);
+    }
+    ucs_async_unlock(link->super.iface->worker->async);
+}
+
+int uct_rc_announce_exit(uct_rc_link_t *link)
+{
+    struct pollfd event = {.fd = link->super.fd, .events = POLLIN};
+
+    uct_rc_say_goodbye(link, UCT_RC_GOODBYE_EXITING);
+    return (ucs_load_relaxed(&link->socket.received) > 0) || (poll(&event, 1, 0) > 0);
 }
 
 static void uct_rc_notice_socket(ucs_async_watch_t *watch, uint32_t events)
@@ -67,7 +94,9 @@ static void uct_rc_read_socket(uct_rc_link_t *link)
         if ((size <= 0) || (room == 0)) {
             link->socket.error = (size < 0) ? errno : ((size == 0) ? EPIPE : EPROTO);
         } else if ((link->socket.received += size) == sizeof(link->socket.goodbye)) {
-            link->rx.last_frame = ucs_load_le64(link->socket.goodbye);
+            uint64_t word = ucs_load_le64(link->socket.goodbye);
+
+            link->rx.last_frame = (word == UCT_RC_GOODBYE_EXITING) ? UINT64_MAX : word;
         }
     }
 }
@@ -87,6 +116,16 @@ static void uct_rc_check_adapter(uct_rc_link_t *link)
     }
 }
 
+/* The peer may be alive, and lack frames that had left. */
+static void uct_rc_report_break(uct_rc_link_t *link, ucs_status_t status, const char *what,
+                                const char *cause)
+{
+    char reason[UCT_LINK_REASON_MAX];
+
+    snprintf(reason, sizeof(reason), "%s has failed: %s", what, cause);
+    uct_link_break(&link->super, 0, status, reason);
+}
+
 /* The peer's end comes first, as it is the likeliest cause of an adapter's error. A failure of its
  * queue pair comes last, as a request from here may have caused that. */
 static void uct_rc_check_running(uct_rc_link_t *link)
@@ -94,6 +133,7 @@ static void uct_rc_check_running(uct_rc_link_t *link)
     uct_link_t *base        = &link->super;
     int         fails_there = (link->rx.last_frame == UCT_RC_GOODBYE_FAILED);
     int         error       = fails_there ? 0 : link->socket.error;
+    char        what[UCT_DEVICE_NAME_MAX + 16];
 
     uct_rc_receive_all(uct_rc_iface_of(link));
     base->said_goodbye = (link->rx.frames == link->rx.last_frame);
@@ -105,14 +145,22 @@ static void uct_rc_check_running(uct_rc_link_t *link)
     } else if ((error == EPIPE) || (error == ECONNRESET)) {
         uct_link_lose_peer(base);
     } else if (error != 0) {
-        uct_link_fail(base, (error == EPROTO) ? UCS_ERR_IO_ERROR : UCS_ERR_ENDPOINT_TIMEOUT,
-                      "the socket to the peer's host has failed: %s", ucs_sys_strerror(error));
+        uct_rc_report_break(link, (error == EPROTO) ? UCS_ERR_IO_ERROR : UCS_ERR_ENDPOINT_TIMEOUT,
+                            "the socket to the peer's host", ucs_sys_strerror(error));
     } else if (link->tx.error != UCS_OK) {
-        uct_link_fail(base, link->tx.error, "RDMA on %s has failed: %s", base->iface->dev_name,
-                      link->tx.cause);
+        snprintf(what, sizeof(what), "RDMA on %s", base->iface->dev_name);
+        uct_rc_report_break(link, link->tx.error, what, link->tx.cause);
     } else if (fails_there) {
-        uct_link_fail(base, UCS_ERR_CONNECTION_RESET, "RDMA has failed at the peer's end");
+        uct_link_break(base, 0, UCS_ERR_CONNECTION_RESET, "RDMA has failed at the peer's end");
     }
+}
+
+/* A goodbye, or the socket's end, is there before progress has read it. */
+static int uct_rc_link_has_ended(uct_link_t *base)
+{
+    const uct_rc_link_t *link = uct_rc_link(base);
+
+    return (link->rx.last_frame != UINT64_MAX) || uct_rc_peer_has_left(link);
 }
 
 static void uct_rc_begin_retiring(uct_rc_link_t *link)
@@ -139,11 +187,16 @@ int uct_rc_wind_down(uct_rc_link_t *link)
     uct_rc_check_adapter(link);
     if ((link->tx.completed < link->tx.posted) && (link->tx.error == UCS_OK) &&
         (link->socket.error == 0) && (link->socket.received == 0)) {
-        if (ucs_time_now() < link->deadline) {
+        if (uct_rc_may_wait(link, link->deadline)) {
             uct_rc_wait_for_room(link);
+            ucs_async_timer_start(&link->timer, UCT_RC_DRAIN_POLL);
             return 1;
         }
-        uct_rc_warn_undrained(link);
+    } else if ((link->tx.completed < link->tx.posted) && (link->socket.error == ETIMEDOUT)) {
+        const uct_drain_terms_t terms = uct_rc_drain_terms(link);
+
+        uct_drain_warn_silent(&terms, uct_peer_name(&link->super.peer).text,
+                              link->tx.posted - link->tx.completed);
     }
 
     uct_rc_begin_retiring(link);
@@ -217,17 +270,12 @@ static void uct_rc_link_start(uct_link_t *base)
 static void uct_rc_link_stop(uct_link_t *base)
 {
     uct_rc_link_t *link = uct_rc_link(base);
-    uint8_t        goodbye[sizeof(link->socket.goodbye)];
 
     uct_rc_rma_stop(link);
-
-    /* The socket's buffer is empty. If this fails, the peer has no use for it. */
-    ucs_store_le64(goodbye, (link->tx.error == UCS_OK) ? link->tx.frames : UCT_RC_GOODBYE_FAILED);
-    send(base->fd, goodbye, sizeof(goodbye), MSG_NOSIGNAL);
+    uct_rc_say_goodbye(link, (link->tx.error == UCS_OK) ? link->tx.frames : UCT_RC_GOODBYE_FAILED);
 
     link->stage    = UCT_RC_DRAINING;
     link->deadline = uct_rc_drain_deadline(link);
-    ucs_async_timer_start(&link->timer, link->deadline - ucs_time_now());
     uct_rc_mark(link);
     uct_rc_wind_down(link);
 }
@@ -297,6 +345,7 @@ static void uct_rc_link_destroy(uct_link_t *base)
 static const uct_link_ops_t uct_rc_link_ops = {.reserve        = uct_rc_reserve,
                                                .commit         = uct_rc_commit,
                                                .check_delivery = uct_rc_check_delivery,
+                                               .has_ended      = uct_rc_link_has_ended,
                                                .pull           = uct_rc_pull,
                                                .revoke         = uct_rc_revoke,
                                                .offer          = uct_rc_offer,

@@ -273,7 +273,7 @@ void uct_rc_rma_complete(uct_rc_link_t *link, const uct_rc_slot_t *slot, int is_
  * which the peer has no room. */
 static void uct_rc_await(uct_rc_link_t *link, uint64_t position)
 {
-    ucs_time_t deadline = uct_rc_drain_deadline(link);
+    ucs_time_t deadline = ucs_min(uct_rc_drain_deadline(link), ucs_time_now() + UCT_DRAIN_PATIENCE);
 
     while ((link->tx.completed < position) && (link->tx.error == UCS_OK)) {
         if (uct_rc_reap(uct_rc_iface_of(link)) > 0) {

@@ -7,6 +7,7 @@
 #include <ucs/sys/fd.h>
 
 #include <endian.h>
+#include <math.h>
 
 void uct_rc_break(uct_rc_link_t *link, ucs_status_t status, const char *cause)
 {
@@ -210,17 +211,32 @@ ucs_status_t uct_rc_commit(uct_link_t *base, uint8_t type, size_t size, uct_send
     return ucs_likely(link->tx.error == UCS_OK) ? UCS_OK : UCS_INPROGRESS;
 }
 
-ucs_time_t uct_rc_drain_deadline(const uct_rc_link_t *link)
+/* A peer in this process may be driven by the very thread that waits, and a queue pair cannot
+ * outlast its interface. So by default such a peer is not waited for without end. */
+uct_drain_terms_t uct_rc_drain_terms(const uct_rc_link_t *link)
 {
-    return ucs_time_now() + ucs_time_from_sec(uct_rc_iface_of(link)->config.drain_timeout);
+    double timeout = uct_rc_iface_of(link)->config.drain_timeout;
+
+    if (isinf(timeout) && uct_rc_is_local(link)) {
+        timeout = ucs_time_to_sec(UCT_DRAIN_PATIENCE);
+    }
+    return (uct_drain_terms_t){"rc_verbs", "UCX_RC_VERBS_DRAIN_TIMEOUT", "messages", timeout};
 }
 
-void uct_rc_warn_undrained(const uct_rc_link_t *link)
+ucs_time_t uct_rc_drain_deadline(const uct_rc_link_t *link)
 {
-    ucs_warn(
-        "closing the rc_verbs connection to %s, which has not taken the last messages in %g s, "
-        "so they may be lost; UCX_RC_VERBS_DRAIN_TIMEOUT sets how long to wait",
-        uct_peer_name(&link->super.peer).text, uct_rc_iface_of(link)->config.drain_timeout);
+    const uct_drain_terms_t terms = uct_rc_drain_terms(link);
+
+    return uct_drain_deadline(&terms);
+}
+
+int uct_rc_may_wait(uct_rc_link_t *link, ucs_time_t deadline)
+{
+    const uct_drain_terms_t terms     = uct_rc_drain_terms(link);
+    const uint64_t          completed = ucs_load_relaxed(&link->tx.completed);
+
+    return uct_drain_may_wait(&terms, deadline, uct_peer_name(&link->super.peer).text,
+                              ucs_load_relaxed(&link->tx.posted) - completed, &link->has_warned);
 }
 
 ucs_status_t uct_rc_check_delivery(uct_link_t *base, uct_delivery_mark_t *mark)
@@ -236,10 +252,5 @@ ucs_status_t uct_rc_check_delivery(uct_link_t *base, uct_delivery_mark_t *mark)
     if (link->tx.completed >= mark->position) {
         return UCS_OK;
     }
-    if (ucs_time_now() < mark->deadline) {
-        return UCS_INPROGRESS;
-    }
-
-    uct_rc_warn_undrained(link);
-    return UCS_ERR_TIMED_OUT;
+    return uct_rc_may_wait(link, mark->deadline) ? UCS_INPROGRESS : UCS_ERR_TIMED_OUT;
 }
