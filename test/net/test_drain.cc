@@ -159,7 +159,7 @@ SCENARIO(draining, two_processes_can_exit_with_full_buffers_toward_each_other, S
     EXPECT_EQ(0u, printed("closing the"));
 }
 
-SCENARIO(draining, a_peer_in_the_same_process_is_not_waited_for_and_loses_nothing, SOCKETS)
+SCENARIO(draining, a_peer_in_the_same_process_is_not_waited_for_and_loses_nothing, REMOTE)
 {
     site    s(way);
     process both(s.server_host, s.settings({{{"UCX_TLS", way.is_udp() ? "udp" : "tcp"}}}));
