@@ -307,26 +307,6 @@ ucs_status_t ucp_fence_reads(ucp_ep_t *ep)
     return status;
 }
 
-/* Those that the link holds will be written before what follows them, and need not be awaited. */
-static ucs_status_t ucp_fence_send_all(ucp_op_t *op)
-{
-    ucp_op_t *earlier;
-
-    ucs_list_for_each (earlier, &op->session->waiting, list) {
-        if (earlier->ep == op->ep) {
-            return UCS_ERR_NO_RESOURCE;
-        }
-    }
-    return UCS_OK;
-}
-
-ucs_status_t ucp_fence_all(ucp_ep_t *ep)
-{
-    static const ucp_proto_t proto = {.send = ucp_fence_send_all};
-
-    return ucp_fence_start(ep->session, ep, &proto, 0);
-}
-
 static ucs_status_t ucp_flush_send_answer(ucp_op_t *op)
 {
     return ucp_send_try_notice(op->session->link, UCP_NOTICE_DONE, op->reply_to, 0, 0);

@@ -27,10 +27,9 @@ void ucp_flush_before_close(ucp_ep_t *ep);
 /* At each peer, remote accesses started after this are applied after those started before. */
 ucs_status_t ucp_fence(ucp_worker_t *worker);
 
-/* What is started on the endpoint after this waits until its earlier reads are over, or until all
- * of its earlier operations are complete. Both fail only for lack of memory. */
+/* What is started on the endpoint after this waits until its earlier reads are over. Fails only for
+ * lack of memory. */
 ucs_status_t ucp_fence_reads(ucp_ep_t *ep);
-ucs_status_t ucp_fence_all(ucp_ep_t *ep);
 
 void ucp_flush_on_request(ucp_session_t *session, uint64_t id);
 void ucp_flush_on_fault(ucp_session_t *session, uint64_t channel, ucs_status_t status);
