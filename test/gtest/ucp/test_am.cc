@@ -428,6 +428,22 @@ TEST_P(ucp_am, the_sender_hears_whether_an_offer_was_dropped_or_refused)
     EXPECT_EQ(UCS_OK, wait(sending));
 }
 
+TEST_P(ucp_am, a_message_too_long_to_put_together_fails_alone)
+{
+    const bytes longest = pattern(2 * MiB), too_long = pattern(2 * MiB + 1);
+
+    for (bool is_old : {false, true}) {
+        const uint32_t flags = is_old ? UCP_AM_SEND_FLAG_RNDV : UCP_AM_SEND_FLAG_EAGER;
+
+        start({"AM_ASSEMBLY_LIMIT=2m"});
+        ASSERT_EQ(UCS_OK, is_old ? set_old_handler(*b) : set_handler(*b));
+        EXPECT_EQ(UCS_ERR_EXCEEDS_LIMIT, wait(send(too_long, flags)));
+        EXPECT_TRUE(logged("UCX_AM_ASSEMBLY_LIMIT"));
+        EXPECT_EQ(UCS_OK, wait(send(longest, flags)));
+        EXPECT_TRUE(same_bytes(longest, next().data));
+    }
+}
+
 TEST_P(ucp_am, an_offer_that_was_withdrawn_fails_its_fetch)
 {
     auto  data = std::make_unique<bytes>(pattern(MiB));

@@ -1,6 +1,7 @@
 /* Puts, gets and atomics, and their order and completion, through the public API. */
 #include "operands.h"
 
+#include <ucp/core/send.h>
 #include <ucp/rma/rkey.h>
 
 #include <optional>
@@ -77,6 +78,33 @@ TEST_P(ucp_rma, a_put_writes_its_bytes_and_no_others_and_a_get_reads_them)
                 EXPECT_TRUE(same_bytes(from.data, into.data));
             }
         }
+    }
+}
+
+TEST_P(ucp_rma, an_initiator_that_does_not_read_leaves_its_target_a_bounded_number_of_answers)
+{
+    constexpr size_t              count = 3 * UCP_MAX_QUESTIONS;
+    std::vector<uint64_t>         results(count);
+    std::vector<ucs_status_ptr_t> requests;
+
+    start(served());
+    test_region region(b->context, 8, 0);
+    ucp_rkey_h  rkey = region.key_for(ep);
+    ASSERT_EQ(UCS_OK,
+              wait(atomic<uint64_t>(UCP_ATOMIC_OP_ADD, 0, region.at(0), rkey, &results[0])));
+
+    for (uint64_t &result : results) {
+        requests.push_back(atomic<uint64_t>(UCP_ATOMIC_OP_ADD, 1, region.at(0), rkey, &result));
+        if ((a != b) && (requests.size() % 64 == 0)) {
+            while (ucp_worker_progress(b->worker) != 0) {
+            }
+        }
+    }
+    EXPECT_LE(region.word<uint64_t>(), uint64_t(UCP_MAX_QUESTIONS));
+
+    for (size_t i = 0; i < count; ++i) {
+        ASSERT_EQ(UCS_OK, wait(requests[i]));
+        ASSERT_EQ(i, results[i]);
     }
 }
 

@@ -139,6 +139,27 @@ TEST_P(ucp_close, by_force_breaks_a_claimed_message_that_is_still_arriving)
     EXPECT_EQ(UCS_ERR_CONNECTION_RESET, outcome(recv(b, length, message)));
 }
 
+/* An endpoint lists them, so that closing many takes linear time. */
+TEST_P(ucp_close, by_force_touches_only_the_endpoints_own_operations)
+{
+    std::vector<ucp_ep_h> eps(200);
+
+    start_connected({}, true);
+    for (ucp_ep_h &each : eps) {
+        send(each = a->connect(*b), SHORT, 1, true);
+    }
+    settle();
+
+    for (size_t i = eps.size(); i-- > 0;) {
+        transfer &own = transfers[transfers.size() - eps.size() + i];
+
+        ASSERT_EQ(1u, ucs_list_length(&eps[i]->ops));
+        ASSERT_EQ(UCS_INPROGRESS, own.status);
+        ASSERT_EQ(UCS_OK, close_ep(eps[i], UCP_EP_CLOSE_FLAG_FORCE));
+        ASSERT_EQ(UCS_ERR_CANCELED, outcome(own));
+    }
+}
+
 TEST_P(ucp_close, works_before_the_link_is_open)
 {
     start();

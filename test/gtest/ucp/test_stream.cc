@@ -293,6 +293,44 @@ TEST_P(ucp_stream, an_unread_stream_does_not_hold_up_one_that_is_being_read)
     EXPECT_TRUE(same_bytes(data, back));
 }
 
+TEST_P(ucp_stream, unread_data_that_has_taken_all_the_credit_starves_no_other_endpoint)
+{
+    const bytes data = pattern(4 * MiB);
+    bytes       back(data.size());
+    size_t      lent = 0;
+
+    start_pair({"UNEXPECTED_LIMIT=1m"});
+    ucp_ep_h other = a->connect(*b), other_peer = over("self") ? other : b->connect(*a);
+    void    *unread = ucp_stream_send_nbx(ep, data.data(), data.size(), &no_param);
+    void    *whole  = ucp_worker_flush_nbx(a->worker, &no_param);
+    settle();
+    EXPECT_EQ(UCS_OK, flush(other));
+
+    /* One reader posts a receive, and the next only polls. */
+    void *sending = ucp_stream_send_nbx(other, data.data(), data.size(), &no_param);
+    EXPECT_EQ(UCS_OK,
+              finish(post(other_peer, back.data(), back.size(), UCP_STREAM_RECV_FLAG_WAITALL)));
+    EXPECT_EQ(UCS_OK, wait(sending));
+    EXPECT_TRUE(same_bytes(data, back));
+
+    sending = ucp_stream_send_nbx(other, data.data(), data.size(), &no_param);
+    EXPECT_TRUE(progress_until([&] {
+        if (void *piece = ucp_stream_recv_data_nb(other_peer, &length)) {
+            lent += length;
+            ucp_stream_data_release(other_peer, piece);
+        }
+        return lent == data.size();
+    }));
+    EXPECT_EQ(UCS_OK, wait(sending));
+
+    EXPECT_EQ(UCS_INPROGRESS, ucp_request_check_status(unread));
+    EXPECT_EQ(UCS_INPROGRESS, ucp_request_check_status(whole));
+    EXPECT_EQ(UCS_OK, finish(post(peer, back.data(), back.size(), UCP_STREAM_RECV_FLAG_WAITALL)));
+    EXPECT_EQ(UCS_OK, wait(unread));
+    EXPECT_EQ(UCS_OK, wait(whole));
+    EXPECT_TRUE(same_bytes(data, back));
+}
+
 TEST_P(ucp_stream, a_receive_is_cancelled_by_the_user_or_by_a_close)
 {
     char byte;
@@ -364,6 +402,27 @@ TEST_P(ucp_stream_ending, data_waits_for_an_endpoint_that_is_made_after_the_peer
     settle();
     EXPECT_EQ(1u, b->errors.size());
     EXPECT_EQ(UCS_OK, close_ep(peer));
+}
+
+TEST_P(ucp_stream_ending, a_departed_peers_data_is_kept_although_live_peers_want_its_room)
+{
+    const bytes data = pattern(MiB);
+    bytes       back(data.size());
+
+    start({"UNEXPECTED_LIMIT=1m"});
+    ASSERT_EQ(UCS_OK, wait(ucp_stream_send_nbx(ep, data.data(), data.size(), &no_param)));
+    ASSERT_EQ(UCS_OK, close_ep(ep));
+    a->destroy();
+
+    ucp_node &live    = add_node();
+    void     *sending = ucp_stream_send_nbx(live.connect(*b), data.data(), data.size(), &no_param);
+    settle();
+    for (ucp_node *from : {&live, a}) {
+        EXPECT_EQ(UCS_OK, finish(post(b->connect(*from), back.data(), back.size(),
+                                      UCP_STREAM_RECV_FLAG_WAITALL)));
+        EXPECT_TRUE(same_bytes(data, back));
+    }
+    EXPECT_EQ(UCS_OK, wait(sending));
 }
 
 /* With `crosses`, each side has offered to retire the session before it reads the other's offer. */
