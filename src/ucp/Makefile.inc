@@ -101,8 +101,6 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/dial.h \
     src/ucp/wireup/door.c \
     src/ucp/wireup/door.h \
-    src/ucp/wireup/hmac.c \
-    src/ucp/wireup/hmac.h \
     src/ucp/wireup/host.c \
     src/ucp/wireup/host.h \
     src/ucp/wireup/listener.c \

@@ -45,7 +45,6 @@ test_gtest_weft_gtest_SOURCES += test/gtest/ucp/operands.h
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_am.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_rma.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_memory.cc
-test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_secret.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_stream.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_listener.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_wakeup.cc

@@ -41,6 +41,10 @@ typedef struct ucp_mailbox {
      * session has its link. */
     void (*on_access)(ucp_session_t *session, const ucp_access_t *access);
     void (*on_open)(ucp_session_t *session);
+
+    /* Optional. The session is given a name with that key, perhaps not its first. Returns the
+     * source by which its messages are matched from now on. It must not call the engine. */
+    uint64_t (*on_name)(ucp_session_t *session, uint64_t key);
 } ucp_mailbox_t;
 
 END_C_DECLS

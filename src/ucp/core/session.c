@@ -206,7 +206,9 @@ ucs_status_t ucp_session_set_name(ucp_session_t *session, const ucp_name_t *name
     }
 
     *session->name  = *name;
-    session->source = ucp_name_key(name);
+    session->source = (session->mailbox->on_name != NULL)
+                          ? session->mailbox->on_name(session, ucp_name_key(name))
+                          : ucp_name_key(name);
     return UCS_OK;
 }
 

@@ -1,1 +1,0 @@
-/* Nothing of secrets can be tested without the provider, which has the cipher. */
