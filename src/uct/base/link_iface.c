@@ -14,14 +14,11 @@ static const char *const uct_link_iface_counters[] = {[UCT_IFACE_STAT_TX_BYTES] 
 static const ucs_stats_class_t uct_link_iface_stats = {"iface", UCT_IFACE_STATS,
                                                        uct_link_iface_counters};
 
-/* A built-in transport that moves frames through memory polls no descriptor. Its set only wakes a
- * sleeper, and so may be one that others use too. */
 static ucs_status_t uct_link_iface_open_events(uct_link_iface_t *iface)
 {
     int error;
 
-    if ((iface->worker->shared_set >= 0) && (iface->component->dev_type != UCT_DEVICE_TYPE_NET) &&
-        !iface->component->is_addon) {
+    if ((iface->worker->shared_set >= 0) && iface->component->can_share_events) {
         iface->event_fd = iface->worker->shared_set;
         return UCS_OK;
     }

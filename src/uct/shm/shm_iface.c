@@ -204,7 +204,8 @@ uct_component_t uct_shm_component = {.name        = "posix",
                                      .substitutes = (const char *const[]){"sysv", "xpmem", NULL},
                                      .direct_names =
                                          (const char *const[]){"cma", "sm", "shm", NULL},
-                                     .query_devices = uct_component_query_memory,
-                                     .iface_config  = UCS_CONFIG_GET_TABLE(uct_shm_config_table),
-                                     .iface_new     = uct_shm_iface_new,
-                                     .segment_ops   = &uct_shm_segment_ops};
+                                     .query_devices    = uct_component_query_memory,
+                                     .iface_config     = UCS_CONFIG_GET_TABLE(uct_shm_config_table),
+                                     .iface_new        = uct_shm_iface_new,
+                                     .can_share_events = 1,
+                                     .segment_ops      = &uct_shm_segment_ops};
