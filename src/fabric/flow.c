@@ -42,17 +42,22 @@ static size_t fab_session_copied(const ucp_session_t *session)
     return copied;
 }
 
+/* A message is taken only if the peer is sure to store it, so that it never waits for a receive:
+ * either it is next to go and has credit, or the session's overdraft covers it and all before it.
+ */
 int fab_flow_can_copy(const fab_flow_t *flow, size_t length, int is_message)
 {
     const ucp_session_t *session = flow->route->session;
     size_t               charge  = ucp_credit_charge(length);
     size_t               copied  = fab_session_copied(session) + charge;
 
-    if ((copied > FAB_COPY_LIMIT / 16) || ((flow->ep->copied + charge > FAB_COPY_LIMIT) &&
-                                          (flow->copied + charge > FAB_COPY_FLOOR))) {
+    if ((copied > UCP_CREDIT_OVERDRAFT) || ((flow->ep->copied + charge > FAB_COPY_LIMIT) &&
+                                            (flow->copied + charge > FAB_COPY_FLOOR))) {
         return 0;
     }
-    return 1;
+    return !is_message || (copied <= session->tx.overdraft) ||
+           ((copied == charge) && (session->tx.clear != NULL) && (charge <= session->tx.credit) &&
+            (flow->num_active == 0));
 }
 
 void fab_flow_charge(fab_flow_t *flow, fab_request_t *request, size_t length)

@@ -53,13 +53,7 @@ static void fab_loss_post_gap(fab_ep_t *ep, fab_flow_t *flow, ucs_status_t statu
 
 void fab_loss_report_gap(fab_ep_t *ep, fab_flow_t *flow, const ucp_session_t *session)
 {
-    char name[UCP_SESSION_NAME_MAX];
-
     if (session->has_gap) {
-        ucs_error("the connection to %s has broken (%s), and sends that had completed may not have "
-                  "arrived; check the network, and send again what the peer lacks",
-                  ucp_session_name(session, name, sizeof(name)),
-                  session->reason ?: ucs_status_string(session->status));
         fab_loss_post_gap(ep, flow, session->status);
     }
 }

@@ -127,7 +127,11 @@ void fab_send_launch(ucp_ep_t *route, fab_request_t *request)
     const ucp_label_t *label =
         ((request->label.queue | request->label.flags) != 0) ? &request->label : NULL;
 
-    ucp_tag_send(route, &request->op, label);
+    if (request->flags & FI_INJECT) {
+        ucp_tag_inject(route, &request->op, label);
+    } else {
+        ucp_tag_send(route, &request->op, label);
+    }
 }
 
 int fab_send_start(fab_ep_t *ep, const fab_call_t *call)

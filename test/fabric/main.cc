@@ -10,6 +10,7 @@
 #include "test_connection.cc"
 #include "test_endpoint.cc"
 #include "test_info.cc"
+#include "test_inject.cc"
 #include "test_loss.cc"
 #include "test_message.cc"
 #include "test_peer.cc"
