@@ -15,6 +15,7 @@ libweft_fi_la_SOURCES  = \
     src/fabric/access.c \
     src/fabric/address.c \
     src/fabric/address.h \
+    src/fabric/alias.c \
     src/fabric/api_atomic.c \
     src/fabric/api_datagram.c \
     src/fabric/api_message.c \

@@ -211,7 +211,7 @@ static UCS_F_ALWAYS_INLINE int fab_recv_plain(fab_ep_t *ep, fab_simple_t call)
     request->whole          = NULL;
     request->heap           = NULL;
     request->op.hook        = fab_recv_done_plain;
-    request->op.recv.tag    = 0;
+    request->op.recv.tag    = call.tag;
     request->op.recv.sender = NULL;
     request->op.recv.label  = (ucp_label_t){0};
     ucp_buffer_init(&request->op.buffer, call.buffer, call.length);

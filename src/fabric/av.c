@@ -53,6 +53,7 @@ static int fab_av_remove(struct fid_av *fid, fi_addr_t *addresses, size_t count,
     for (size_t i = 0; i < count; ++i) {
         result = fab_av_remove_one(av, addresses[i]) ?: result;
     }
+    fab_alias_prune(av, 0);
     fab_hub_leave(&av->domain->hub);
     return result;
 }
@@ -120,6 +121,7 @@ static int fab_av_close(struct fid *fid)
         fab_eq_forget(av->eq, fid);
         fab_users_add(&av->eq->users, -1);
     }
+    fab_alias_prune(av, 1);
     fab_table_cleanup(&av->table);
     free(av);
     fab_users_add(&domain->users, -1);
@@ -195,11 +197,14 @@ int fab_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_a
         return result;
     }
 
-    av->fid         = (struct fid_av){{FI_CLASS_AV, context, &fab_av_fid_ops}, &fab_av_ops};
-    av->domain      = ucs_container_of(domain, fab_domain_t, fid);
-    av->rx_ctx_bits = attr->rx_ctx_bits;
-    av->flags       = attr->flags;
-    av->format      = av->domain->info->addr_format;
+    av->fid          = (struct fid_av){{FI_CLASS_AV, context, &fab_av_fid_ops}, &fab_av_ops};
+    av->domain       = ucs_container_of(domain, fab_domain_t, fid);
+    av->rx_ctx_bits  = attr->rx_ctx_bits;
+    av->flags        = attr->flags;
+    av->format       = av->domain->info->addr_format;
+    av->rekeying.run = fab_alias_rekey;
+    ucs_list_head_init(&av->rekeying.list);
+    ucs_list_head_init(&av->aliases);
     ucs_list_head_init(&av->watches);
     fab_users_add(&av->domain->users, 1);
 

@@ -20,6 +20,8 @@ typedef struct {
     fab_eq_t       *eq;      /* or NULL */
     ucs_list_link_t watches; /* it is in use while there are any */
     fab_table_t     table;
+    ucs_list_link_t aliases;
+    fab_chore_t     rekeying; /* applies a new alias to what is posted and stored */
 } fab_av_t;
 
 /* Leaves out the bits that name a receive context. */
@@ -32,6 +34,22 @@ int fab_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_a
                 void *context);
 
 int fab_av_check_writable(const fab_av_t *av);
+
+/* alias.c. Inside the hub. */
+
+/* The source by which messages from the name with that key are matched. */
+uint64_t fab_alias_resolve(const fab_av_t *av, uint64_t key);
+
+/* An entry for a source, or FI_ADDR_NOTAVAIL. */
+fi_addr_t fab_alias_find(fab_av_t *av, uint64_t source);
+
+/* Drops the aliases whose names have been removed, or all. */
+void fab_alias_prune(fab_av_t *av, int drops_all);
+
+void fab_alias_rekey(fab_chore_t *chore);
+
+/* A mailbox's `on_name`. */
+uint64_t fab_alias_on_name(ucp_session_t *session, uint64_t key);
 
 /* av_insert.c */
 

@@ -140,6 +140,9 @@ fab_cq_t *fab_recv_cq(fab_ep_t *ep);
 /* Ends the receives that have no message yet, with an error. */
 void fab_recv_flush(fab_ep_t *ep, ucs_status_t status);
 
+/* Posts those again in their order, each for the source that its own now stands for. */
+void fab_recv_rekey(fab_ep_t *ep, const fab_av_t *av);
+
 /* A worker is about to close, and to take along its messages that the endpoint has claimed. */
 void fab_recv_void_claims(fab_ep_t *ep, const ucp_worker_t *worker);
 

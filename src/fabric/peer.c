@@ -102,7 +102,7 @@ uint64_t fab_peer_key(fab_ep_t *ep, fi_addr_t address)
     fab_av_t         *av    = fab_ep_av(ep);
     size_t            index = (av != NULL) ? fab_av_index(av, address) : 0;
     const ucp_name_t *name  = (av != NULL) ? fab_table_get(&av->table, index) : NULL;
-    uint64_t          key   = (name != NULL) ? ucp_name_key(name) : 0;
+    uint64_t          key   = (name != NULL) ? fab_alias_resolve(av, ucp_name_key(name)) : 0;
     fab_peer_t       *peer;
 
     /* A shared context hears of no removal, and so keeps nothing. */

@@ -371,6 +371,46 @@ static void fab_pool_start(fab_request_t *pool, ucp_match_bits_t bits, ucp_match
     }
 }
 
+/* A posted receive has its own tag in op.recv, and one word for both that and its source. */
+static void fab_recv_post_again(fab_request_t *request, const fab_av_t *av)
+{
+    const ucp_match_bits_t mask   = request->op.recv.match.mask;
+    const uint64_t         tag    = request->op.recv.tag;
+    const uint64_t         source = request->op.recv.match.node.key ^ (tag & mask.tag);
+    const ucp_match_bits_t bits   = {tag, fab_alias_resolve(av, source)};
+    ucp_message_t         *message;
+
+    if (request->op.buffer.kind == UCP_BUFFER_POOL) {
+        fab_pool_start(request, bits, mask);
+    } else if ((message = ucp_tag_find(fab_recv_queue(request), bits, mask)) != NULL) {
+        ucp_tag_take(message, &request->op);
+    } else {
+        ucp_tag_post(fab_recv_queue(request), &request->op, bits, mask);
+    }
+}
+
+void fab_recv_rekey(fab_ep_t *ep, const fab_av_t *av)
+{
+    fab_request_t  *request;
+    ucs_list_link_t posted;
+
+    /* They keep their state, so that they hold up no completion meanwhile. */
+    ucs_list_head_init(&posted);
+    ucs_list_for_each (request, &ep->rx.requests, list) {
+        if (request->op.state == UCP_OP_POSTED) {
+            ucp_match_unpost(fab_recv_queue(request), &request->op.recv.match);
+            ucs_list_add_tail(&posted, &request->op.list);
+        }
+    }
+
+    while (!ucs_list_is_empty(&posted)) {
+        request = ucs_list_head(&posted, fab_request_t, op.list);
+        ucs_list_del(&request->op.list);
+        request->op.state = UCP_OP_LOOSE;
+        fab_recv_post_again(request, av);
+    }
+}
+
 static int fab_recv_check(const fab_call_t *call)
 {
     uint64_t flags = call->flags;
@@ -439,6 +479,7 @@ int fab_recv_start(fab_ep_t *ep, const fab_call_t *call)
     request->entry.buf = (call->iov.count > 0) ? call->iov.entries[0].buffer : NULL;
     fab_request_borrow(request, &call->iov);
     fab_recv_init_op(request);
+    request->op.recv.tag = call->tag;
     if ((call->flags & FI_MULTI_RECV) && !is_claimed) {
         fab_pool_start(request, bits, mask);
     } else if (message != NULL) {

@@ -48,7 +48,7 @@ void fab_request_name_source(fab_request_t *request, const fab_ep_t *ep,
         return;
     }
 
-    request->source = fab_table_find(&av->table, sender->source);
+    request->source = fab_alias_find(av, sender->source);
     if ((request->source == FI_ADDR_NOTAVAIL) && (ep->caps & FI_SOURCE_ERR) &&
         (request->error == 0)) {
         fab_request_fail(request, FI_EADDRNOTAVAIL, UCS_OK);
@@ -125,7 +125,8 @@ int fab_station_init(fab_station_t *station, fab_ep_t *owner, unsigned num_conte
                                                                   sizeof(ucp_match_queue_t *)),
                                              .num_queues = num_contexts * FAB_QUEUES,
                                              .on_access  = fab_station_on_access,
-                                             .on_open    = fab_station_on_open},
+                                             .on_open    = fab_station_on_open,
+                                             .on_name    = fab_alias_on_name},
                                .owner     = owner,
                                .receivers = calloc(num_contexts, sizeof(fab_ep_t *)),
                                .inboxes   = calloc(num_contexts, sizeof(fab_inbox_t))};

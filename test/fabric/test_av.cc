@@ -274,3 +274,44 @@ TEST_F(address_vector, bad_attributes_are_refused)
         returns(-FI_EINVAL, fi_av_open(a.domain, &attr, &av, nullptr));
     }
 }
+
+class two_names : public fabric_test
+{
+};
+
+FABRIC_SUITE(two_names, FI_EP_RDM);
+
+TEST_P(two_names, of_one_peer_both_select_its_messages)
+{
+    bytes note(8);
+
+    hints->caps |= FI_DIRECTED_RECV | FI_SOURCE;
+    hints->addr_format = FI_SOCKADDR_IN;
+    host               = "0.0.0.0";
+    open_pair();
+
+    bytes name                                                    = name_of(&b.ep->fid);
+    reinterpret_cast<sockaddr_in *>(name.data())->sin_addr.s_addr = htonl(INADDR_LOOPBACK + 1);
+    const fi_addr_t first = a.peer, second = insert(a, name);
+
+    /* A message is stored and a receive is posted before the names are known to be one peer's. */
+    transfer(a, b);
+    ok(fi_tinject(b.ep, nullptr, 0, b.peer, 7));
+    ok(fi_trecv(a.ep, nullptr, 0, nullptr, second, 7, 0, id(1)));
+    stays_empty(a.rx_cq);
+    a.peer = second;
+    transfer(a, b);
+    same(first, done(a.rx_cq, id(1)).source);
+
+    for (fi_addr_t address : {first, second}) {
+        a.peer = address;
+        transfer(b, a);
+    }
+
+    a.peer = first;
+    ok(fi_av_remove(a.av, &a.peer, 1, 0));
+    a.peer = second;
+    ok(recv(a, note, 0, id(2)));
+    ok(fi_inject(b.ep, nullptr, 0, b.peer));
+    same(second, done(a.rx_cq, id(2)).source);
+}
