@@ -94,7 +94,9 @@ static void fab_flow_on_closed(ucp_op_t *op, ucs_status_t status)
     ucp_session_t *session = flow->closing_in;
 
     if (flow->ep != NULL) {
-        fab_loss_report_gap(flow->ep, flow, session);
+        /* A drain timeout that the user has set ends the close, but not the session. */
+        (status == UCS_ERR_TIMED_OUT) ? fab_loss_post_gap(flow->ep, flow, status)
+                                      : fab_loss_report_gap(flow->ep, flow, session);
         fab_loss_keep(flow, session);
     } else {
         free(flow);

@@ -77,8 +77,10 @@ void fab_flow_close_all(fab_ep_t *ep);
 /* A request that is about to be reported has failed because its flow's session has ended. */
 void fab_loss_note(fab_flow_t *flow, fab_request_t *request);
 
-/* Tells the program if an ended session may have lost sends that had completed; the engine has
- * logged that. `flow` may be NULL for a connection. */
+/* Tell the program that sends which had completed may be lost; the second does so only if the
+ * session has ended with such a gap, which the engine has logged. `flow` may be NULL for a
+ * connection. */
+void fab_loss_post_gap(fab_ep_t *ep, fab_flow_t *flow, ucs_status_t status);
 void fab_loss_report_gap(fab_ep_t *ep, fab_flow_t *flow, const ucp_session_t *session);
 
 /* Takes over a flow whose route is gone, and frees it once the program knows of any loss. */

@@ -30,7 +30,7 @@ void fab_loss_note(fab_flow_t *flow, fab_request_t *request)
 }
 
 /* The entry belongs to no operation. Without memory for it, the next call reports the loss. */
-static void fab_loss_post_gap(fab_ep_t *ep, fab_flow_t *flow, ucs_status_t status)
+void fab_loss_post_gap(fab_ep_t *ep, fab_flow_t *flow, ucs_status_t status)
 {
     const fab_call_t call    = {.kind = FI_SEND | (ep->caps & (FI_MSG | FI_TAGGED))};
     fab_request_t   *request = fab_call_request(ep, &call);

@@ -254,6 +254,11 @@ TEST_P(scalable, refuses_an_index_out_of_range_and_a_close_while_in_use)
     require((send(a_tx[0], data, FI_DELIVERY_COMPLETE, nullptr) == -FI_EINVAL) ||
                 (next(a_tx[0].tx_cq).err != 0),
             "a message was delivered to no context");
+    for (size_t size : {20 * KiB, MiB}) {
+        data.resize(size);
+        ok(send(a_tx[0], data, FI_DELIVERY_COMPLETE, id(1)));
+        failed(a_tx[0].tx_cq, id(1), FI_EINVAL);
+    }
     a_tx[0].peer = a.peer;
     transfer(a_tx[0], b_rx[0]);
 }

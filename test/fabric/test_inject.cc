@@ -1,7 +1,9 @@
 /* Injects that cannot leave at once: how many are taken, and that those arrive. */
 #include "fixture.h"
 
+#include <csignal>
 #include <netinet/in.h>
+#include <sys/time.h>
 #include <sys/wait.h>
 #include <thread>
 
@@ -214,5 +216,33 @@ TEST_P(exiting_sender, waits_neither_for_its_own_endpoints_nor_for_its_other_thr
                 fi_cq_read(cq, nullptr, 0);
             }
         }).detach();
+    });
+}
+
+class interrupted_sender : public exiting_sender
+{
+};
+
+INSTANTIATE_TEST_SUITE_P(, interrupted_sender, testing::Values(fabric_route{FI_EP_RDM, "sm"}),
+                         testing::PrintToStringParamName());
+
+/* The signal most likely finds the thread inside the domain, with injects that cannot leave. */
+TEST_P(interrupted_sender, exits_from_its_handler)
+{
+    run([&] {
+        const itimerval soon = {{}, {0, 10000}};
+        bytes           nothing;
+
+        post([&] { return send(a, nothing, FI_DELIVERY_COMPLETE, nullptr); });
+        done(a.tx_cq, nullptr);
+        a.peer      = insert(a, name_of(&open_node(c).ep->fid));
+        c.is_paused = true;
+        flood(a);
+
+        signal(SIGVTALRM, [](int) { exit(0); });
+        setitimer(ITIMER_VIRTUAL, &soon, nullptr);
+        for (;;) {
+            fi_cq_read(a.tx_cq, nullptr, 0);
+        }
     });
 }

@@ -46,12 +46,16 @@ class gap : public fabric_test
     {
         fabric_test::SetUp();
         setenv("UCX_UDP_SILENCE_TIMEOUT", "500ms", 1);
+
+        /* By default nothing waits for loopback, where no outage is expected. */
+        setenv("UCX_TCP_DRAIN_TIMEOUT", "60s", 1);
         hints->caps |= FI_TRIGGER;
     }
 
     void TearDown() override
     {
         unsetenv("UCX_UDP_SILENCE_TIMEOUT");
+        unsetenv("UCX_TCP_DRAIN_TIMEOUT");
         fabric_test::TearDown();
     }
 
