@@ -3,8 +3,6 @@
 #include "process.h"
 
 #include <csignal>
-#include <optional>
-#include <sys/wait.h>
 #include <thread>
 
 #define SOCKETS each({medium::tcp, medium::ipv4, medium::udp}, {meeting::address})
@@ -15,7 +13,8 @@ namespace
 
 enum { AM_ID = 1 };
 
-size_t num_arrived;
+const char payload[4 * KiB] = {};
+size_t     num_arrived;
 
 void count_arrivals(node &n)
 {
@@ -32,9 +31,8 @@ void count_arrivals(node &n)
 
 operation &send_am(node &n, size_t ep)
 {
-    static const char   payload[4 * KiB] = {};
-    operation          &op               = n.ops.emplace_back();
-    ucp_request_param_t param            = op.for_send();
+    operation          &op    = n.ops.emplace_back();
+    ucp_request_param_t param = op.for_send();
 
     return op.track(
         ucp_am_send_nbx(n.eps[ep].handle, AM_ID, nullptr, 0, payload, sizeof(payload), &param));
@@ -63,18 +61,36 @@ void exit_now(node &)
     exit(EXIT_SUCCESS);
 }
 
-/* The process's own node stays, so this ends only the one worker. */
-std::optional<node> second;
+/* Beside the process's own node. An exit leaves it open. */
+node *second;
 
 void open_second(node &)
 {
-    second.emplace();
+    second = new node;
     count_arrivals(*second);
 }
 
-void connect_to(node &n, const blob &address)
+void destroy_second(node &)
 {
-    n.connect(address);
+    delete second;
+}
+
+/* Allocates nothing, as a signal's handler may be about to call exit(). */
+void chatter(node &n)
+{
+    const ucp_request_param_t param = {};
+
+    for (;;) {
+        void *request =
+            ucp_am_send_nbx(n.eps[0].handle, AM_ID, nullptr, 0, payload, sizeof(payload), &param);
+
+        if (UCS_PTR_IS_PTR(request)) {
+            while (ucp_request_check_status(request) == UCS_INPROGRESS) {
+                ucp_worker_progress(n.worker);
+            }
+            ucp_request_free(request);
+        }
+    }
 }
 
 } // namespace
@@ -122,12 +138,12 @@ SCENARIO(slow, two_processes_can_destroy_workers_that_are_full_toward_idle_ones,
     auto    address = [](node &n) { return count_arrivals(n), n.address(); };
     auto    fill    = [](process &from, blob to) {
         from.run(&open_second);
-        return from.run([=](node &) { return connect_to(*second, to), fill_path(*second); });
+        return from.run([=](node &) { return second->connect(to), fill_path(*second); });
     };
     size_t to_b = fill(a, b.run(address)), to_a = fill(b, a.run(address));
 
-    a.start([](node &) { second.reset(); });
-    b.start([](node &) { second.reset(); });
+    a.start(&destroy_second);
+    b.start(&destroy_second);
     pause_for(10);
     a.join();
     b.join();
@@ -173,7 +189,7 @@ SCENARIO(draining, a_peer_in_the_same_process_is_not_waited_for_and_loses_nothin
 
     both.run(&count_arrivals);
     size_t count = both.run(fill);
-    both.run([](node &) { second.reset(); });
+    both.run(&destroy_second);
     expect_arrivals(both, count);
 
     both.run(fill);
@@ -201,6 +217,28 @@ SCENARIO(draining, an_exit_with_unread_input_is_not_taken_for_a_broken_connectio
     EXPECT_EQ(0, p.client.reap());
     p.server.run([](node &n) { EXPECT_EQ(UCS_ERR_CONNECTION_RESET, n.wait_error(0)); });
     EXPECT_EQ(0u, printed("reset it"));
+}
+
+SCENARIO(draining, a_connection_that_was_given_up_is_not_taken_for_a_death,
+         each({medium::ipv4}, {meeting::address}))
+{
+    site    s(way);
+    process server(s.server_host, s.settings());
+    process client(s.client_host(), s.settings({{{"UCX_TCP_SILENCE_TIMEOUT", "1s"}}}));
+
+    s.connect(client, server);
+    s.silence();
+    client.run([](node &n) {
+        n.send(0, 1, 8);
+        EXPECT_EQ(UCS_ERR_ENDPOINT_TIMEOUT, n.wait_error(0));
+    });
+    s.server_host.shell("nft flush ruleset");
+    s.client_host().shell("nft flush ruleset");
+    server.run([](node &n) {
+        n.send(0, 1, 8);
+        EXPECT_EQ(UCS_ERR_CONNECTION_RESET, n.wait_error(0));
+    });
+    EXPECT_GE(printed("or the network reset it"), 1u);
 }
 
 SCENARIO(draining, an_exit_gives_up_on_a_silent_host, REMOTE)
@@ -236,23 +274,20 @@ SCENARIO(draining, an_exit_from_a_signal_or_beside_a_sending_thread_does_not_sta
         s.connect(client, server);
         const double start = now();
         client.start([=](node &n) {
-            auto chatter = [&n] {
-                for (;;) {
-                    n.wait(send_am(n, 0), 60);
-                    n.ops.pop_back();
-                }
-            };
-
             if (round % 3 == 0) {
-                std::thread(chatter).detach();
+                std::thread(chatter, std::ref(n)).detach();
                 usleep(1000 + 300 * round);
                 exit_now(n);
             }
 
-            /* A sanitizer's own work at exit needs its allocator, which sending would use. */
+            /* The first sends may grow a pool. */
+            for (int i = 0; i < 8; ++i) {
+                send_am(n, 0);
+            }
+            n.finish_all();
             signal(SIGALRM, [](int) { exit(EXIT_SUCCESS); });
             ualarm(1000 + 300 * round, 0);
-            is_sanitized ? void(n.idle(60)) : chatter();
+            chatter(n);
         });
         EXPECT_EQ(0, client.reap());
         EXPECT_LT(now() - start, 8);
