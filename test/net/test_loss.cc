@@ -127,7 +127,7 @@ SCENARIO(memory, what_had_credit_arrives_after_the_program_has_taken_all_the_mem
 
     p.server.run([](node &) {
         leave_room(0);
-        for (void *volatile hoard = &hoard; hoard != nullptr;) {
+        for (void *volatile hoard = (void *)&hoard; hoard != nullptr;) {
             hoard = malloc(size);
         }
     });

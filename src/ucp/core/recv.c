@@ -281,7 +281,11 @@ static void ucp_recv_on_labelled(uct_link_t *link, const uint8_t *data, size_t l
     if (ucs_unlikely(session->rx.label.queue >= session->mailbox->num_queues)) {
         ucs_warn("%s has addressed a receive context that this endpoint does not have",
                  uct_peer_name(&link->peer).text);
-        uct_link_fail(link, UCS_ERR_OUT_OF_RANGE, "the peer addressed a queue that is not here");
+        if (!ucp_tag_refuse_misaddressed(session, data[UCP_LABEL_TYPE], data + UCP_LABEL_SIZE,
+                                         length - UCP_LABEL_SIZE)) {
+            uct_link_fail(link, UCS_ERR_OUT_OF_RANGE,
+                          "the peer addressed a queue that is not here");
+        }
         return;
     }
     handlers[data[UCP_LABEL_TYPE]](link, data + UCP_LABEL_SIZE, length - UCP_LABEL_SIZE, type);

@@ -161,6 +161,11 @@ static UCS_F_ALWAYS_INLINE void ucp_tag_post(ucp_match_queue_t *queue, ucp_op_t 
 void ucp_tag_drop(const ucp_mailbox_t *mailbox, const ucp_worker_t *worker,
                   const ucp_session_t *session);
 
+/* Fails the send of a labelled frame whose queue is not here. Returns 0 unless the frame is a
+ * message whose sender waits for an answer; only the session's end can report any other. */
+int ucp_tag_refuse_misaddressed(ucp_session_t *session, uint8_t type, const uint8_t *data,
+                                size_t length);
+
 void ucp_tag_on_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 void ucp_tag_on_labelled_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 void ucp_tag_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);

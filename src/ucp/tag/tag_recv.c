@@ -329,6 +329,36 @@ void ucp_tag_on_offer(uct_link_t *link, const uint8_t *data, size_t length, uint
     }
 }
 
+static void ucp_tag_answer_misaddressed(ucp_session_t *session, void *id, ucs_status_t status)
+{
+    ucp_send_answer(session, (uintptr_t)id, UCS_ERR_INVALID_PARAM);
+}
+
+int ucp_tag_refuse_misaddressed(ucp_session_t *session, uint8_t type, const uint8_t *data,
+                                size_t length)
+{
+    ucp_offer_t offer;
+
+    if ((type == UCP_FRAME_TAG_OFFER) && (length == UCP_TAG_SHORT_HEAD + UCP_OFFER_SIZE) &&
+        ucp_rndv_unpack_offer(session, data + UCP_TAG_SHORT_HEAD, &offer)) {
+        ucp_send_answer(session, offer.id, UCS_ERR_INVALID_PARAM);
+        return 1;
+    }
+    if ((type != UCP_FRAME_TAG) ||
+        !ucp_tag_admit_eager(session, data, length, UCP_FRAME_LABELLED, &offer) ||
+        (offer.id == 0)) {
+        return 0;
+    }
+
+    /* The sender takes an answer only once it has sent the whole payload. */
+    ucp_tag_refund(session, session->rx.label.flags, offer.length);
+    ucp_buffer_init(&session->rx.scratch, NULL, 0);
+    ucp_recv_expect(session, &session->rx.scratch, offer.length, data + UCP_TAG_HEAD,
+                    length - UCP_TAG_HEAD, ucp_tag_answer_misaddressed,
+                    (void *)(uintptr_t)offer.id);
+    return 1;
+}
+
 void ucp_tag_on_cancel(ucp_session_t *session, uint64_t id)
 {
     ucs_hash_elem_t *elem = ucs_hash_find(&session->rx.envelopes, id);
