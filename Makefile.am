@@ -38,7 +38,8 @@ check_PROGRAMS     =
 lib_LTLIBRARIES    =
 noinst_LTLIBRARIES =
 TESTS              =
-EXTRA_DIST         = .clang-format .clang-tidy .flake8 LICENSE README.md autogen.sh contrib docs \
+EXTRA_DIST         = .clang-format .clang-tidy .flake8 CHANGELOG.md LICENSE README.md autogen.sh \
+                     contrib docs \
                      config/addon.map config/ucm.map config/ucp.map config/ucs.map config/uct.map \
                      config/weft.bash test/release
 
