@@ -24,3 +24,5 @@ test_net_weft_net_SOURCES += test/net/host.h
 test_net_weft_net_SOURCES += test/net/node.h
 test_net_weft_net_SOURCES += test/net/process.h
 test_net_weft_net_SOURCES += test/net/scenario.h
+test_net_weft_net_SOURCES += test/net/soak_ledger.h
+test_net_weft_net_SOURCES += test/net/soak_player.h

@@ -14,6 +14,7 @@
 #include <uct/base/address.h>
 #include <uct/base/cm_ip.h>
 #include <uct/base/cm_wire.h>
+#include <uct/base/drain.h>
 #include <uct/base/framing.h>
 #include <uct/base/ip.h>
 #include <uct/base/linger.h>

@@ -200,10 +200,11 @@ static void uct_udp_iface_destroy(uct_link_iface_t *iface)
     uct_orphans_close(iface);
 }
 
-uct_component_t uct_udp_component = {.name          = "udp",
-                                     .wire_id       = 3,
-                                     .dev_type      = UCT_DEVICE_TYPE_NET,
-                                     .query_devices = uct_ip_query_devices,
-                                     .iface_config  = UCS_CONFIG_GET_TABLE(uct_udp_config_table),
-                                     .iface_new     = uct_udp_iface_new,
-                                     .cm_class      = &uct_udp_cm_class};
+uct_component_t uct_udp_component = {.name             = "udp",
+                                     .wire_id          = 3,
+                                     .dev_type         = UCT_DEVICE_TYPE_NET,
+                                     .query_devices    = uct_ip_query_devices,
+                                     .iface_config     = UCS_CONFIG_GET_TABLE(uct_udp_config_table),
+                                     .iface_new        = uct_udp_iface_new,
+                                     .can_share_events = 1,
+                                     .cm_class         = &uct_udp_cm_class};

@@ -76,7 +76,7 @@ static int uct_udp_take_knock(const uct_udp_input_t *input)
         return 0;
     }
     if (!hub->is_listening || (knock.version != UCT_WIRE_VERSION) ||
-        (uct_id_compare(&knock.addressee, &hub->params.identity) != 0)) {
+        !uct_secret_bytes_match(knock.addressee.bytes, hub->params.identity.bytes, UCT_ID_SIZE)) {
         uct_udp_answer(input, UCT_UDP_REFUSE, &answer);
         return 0;
     }
