@@ -5,6 +5,9 @@
 #include "info.h"
 #include "provider.h"
 
+#include <ucp/core/loss.h>
+#include <ucs/debug/log.h>
+
 typedef struct {
     fab_connectionless_t super;
     unsigned             num_senders;
@@ -67,7 +70,8 @@ static fab_request_t *fab_rx_context_find_busy(const fab_ep_t *ep)
     return NULL;
 }
 
-/* Nothing but the end of its session stops a message that is on its way into a buffer. */
+/* Nothing but the end of its session stops a message that is on its way into a buffer. The sender
+ * is told that this side gave up, as its sends to other contexts may be lost with it. */
 static void fab_rx_context_close(fab_ep_t *ep)
 {
     fab_request_t *request;
@@ -75,6 +79,9 @@ static void fab_rx_context_close(fab_ep_t *ep)
     fab_recv_flush(ep, UCS_ERR_CANCELED);
     fab_linger(ep, fab_rx_context_count_busy);
     while ((request = fab_rx_context_find_busy(ep)) != NULL) {
+        ucs_warn("a receive context closes while a message is arriving, which ends the connection "
+                 "to its sender; close it only once its receives are complete");
+        ucp_loss_send_farewell(request->op.session, 1);
         ucp_session_end(request->op.session, UCS_ERR_CANCELED,
                         "a receive context was closed in mid-message");
     }

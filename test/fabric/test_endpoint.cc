@@ -263,6 +263,30 @@ TEST_P(scalable, refuses_an_index_out_of_range_and_a_close_while_in_use)
     transfer(a_tx[0], b_rx[0]);
 }
 
+/* One route is enough, as this takes seconds. */
+class stalled_sender : public scalable
+{
+};
+
+INSTANTIATE_TEST_SUITE_P(, stalled_sender, testing::Values(fabric_route{FI_EP_RDM, "tcp"}),
+                         testing::PrintToStringParamName());
+
+TEST_P(stalled_sender, learns_of_the_gap_if_a_receive_context_closes_in_mid_message)
+{
+    bytes large = pattern(MiB), received(large.size());
+
+    open_sides();
+    a_tx[0].peer = a_tx[1].peer = a.peer;
+    transfer(a_tx[1], b_rx[0]);
+    ok(send(a_tx[0], large, 0, id(1)));
+    settle();
+    ok(recv(b_rx[0], received, 0, nullptr));
+    close(b_rx[0].ep);
+
+    failed(a_tx[0].tx_cq, id(1), FI_ECONNRESET);
+    failed(a_tx[1].tx_cq, nullptr, FI_ECONNRESET);
+}
+
 class scalable_rma : public scalable
 {
   protected:
