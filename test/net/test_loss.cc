@@ -71,11 +71,59 @@ SCENARIO(slow, a_break_that_loses_nothing_is_only_logged, EVERY_NETWORK)
     EXPECT_EQ(0u, printed("may not have arrived"));
 }
 
+/* Deaths. */
+
+#define EVERY_MEDIUM each({medium::shm, medium::tcp, medium::udp}, {meeting::address})
+
+SCENARIO(loss, a_death_fails_the_close_of_only_the_endpoint_whose_work_it_cut_off, EVERY_MEDIUM)
+{
+    connected_pair p(way, {.env = {{"UCX_UNEXPECTED_LIMIT", "1m"}}});
+
+    p.connect(p.client, p.server);
+    p.server.serve();
+    p.client.run([](node &n) {
+        operation          &op    = n.ops.emplace_back(8 * MiB);
+        ucp_request_param_t param = op.for_send();
+
+        fill(op.data.get(), op.size, 0);
+        op.track(ucp_stream_send_nbx(n.eps[0].handle, op.data.get(), op.size, &param));
+        n.close(0);
+        n.idle(0.3); /* for all that has credit to be read */
+    });
+    p.server.kill();
+    p.client.run([](node &n) {
+        EXPECT_EQ(UCS_ERR_CONNECTION_RESET, n.wait(n.ops.back()));
+        n.wait_error(1);
+        EXPECT_EQ(printed("may not have arrived") ? UCS_ERR_CONNECTION_RESET : UCS_OK,
+                  n.wait(n.close(1)));
+    });
+}
+
+/* A link that is never idle may go on holding answers that the peer has long since read. */
+SCENARIO(loss, sustained_gets_do_not_count_as_unread_answers, EVERY_MEDIUM)
+{
+    connected_pair p(way, {.can_sleep = false});
+    region         remote = p.server.run([](node &n) { return n.map(4096, false); });
+
+    p.server.serve();
+    p.client.run([=](node &n) {
+        const ucp_request_param_t plain = {};
+        static uint64_t           word;
+        ucp_rkey_h                key;
+
+        EXPECT_EQ(UCS_OK, ucp_ep_rkey_unpack(n.eps[0].handle, remote.key.bytes, &key));
+        for (unsigned i = 0; i < 200000; ++i) {
+            ucp_request_free(ucp_get_nbx(n.eps[0].handle, &word, 8, remote.address, key, &plain));
+        }
+        n.finish(n.flush(0));
+        ucp_rkey_destroy(key);
+    });
+}
+
 /* Memory. */
 
 /* A sanitizer's allocator has its address space from the start, so no limit makes it fail. */
-#define EVERY_TRANSPORT \
-    (is_sanitized ? routes() : each({medium::shm, medium::tcp, medium::udp}, {meeting::address}))
+#define UNLESS_SANITIZED (is_sanitized ? routes() : EVERY_MEDIUM)
 
 /* Leaves the process that much more address space than it has. */
 static void leave_room(size_t room)
@@ -101,7 +149,7 @@ static void take_flood(node &n, size_t count, size_t size)
     }
 }
 
-SCENARIO(memory, a_receiver_that_runs_short_stops_lending_and_loses_nothing, EVERY_TRANSPORT)
+SCENARIO(memory, a_receiver_that_runs_short_stops_lending_and_loses_nothing, UNLESS_SANITIZED)
 {
     constexpr size_t count = 4000, size = 16 * KiB;
 
@@ -119,7 +167,7 @@ SCENARIO(memory, a_receiver_that_runs_short_stops_lending_and_loses_nothing, EVE
 }
 
 SCENARIO(memory, what_had_credit_arrives_after_the_program_has_taken_all_the_memory,
-         EVERY_TRANSPORT)
+         UNLESS_SANITIZED)
 {
     constexpr size_t count = 100, size = 16 * KiB;
 
@@ -140,7 +188,7 @@ SCENARIO(memory, what_had_credit_arrives_after_the_program_has_taken_all_the_mem
     p.client.run([](node &n) { n.finish_all(); });
 }
 
-SCENARIO(memory, an_active_message_that_finds_no_room_fails_alone, EVERY_TRANSPORT)
+SCENARIO(memory, an_active_message_that_finds_no_room_fails_alone, UNLESS_SANITIZED)
 {
     connected_pair p(way);
 

@@ -2,6 +2,7 @@
 #include "ep.h"
 
 #include "flush.h"
+#include "loss.h"
 #include "recv.h"
 #include "reserve.h"
 #include "send.h"
@@ -138,7 +139,8 @@ int ucp_ep_is_any_open(const ucp_session_t *session)
 
 int ucp_ep_was_closed(const ucp_session_t *session, uint32_t channel)
 {
-    return (channel & ~UCP_CHANNEL_PAIRED) < session->next_channel[!!(channel & UCP_CHANNEL_PAIRED)];
+    return (channel & ~UCP_CHANNEL_PAIRED) <
+           session->next_channel[!!(channel & UCP_CHANNEL_PAIRED)];
 }
 
 ucp_ep_t *ucp_ep_open_channel(ucp_session_t *session, uint32_t channel)
@@ -214,7 +216,7 @@ static ucs_status_t ucp_ep_check_delivery(ucp_ep_t *ep)
     uct_link_t *link = ep->session->link;
 
     if (link == NULL) {
-        return ep->session->has_lost ? ep->session->status : UCS_OK;
+        return ucp_loss_may_be_anyones(ep->session) ? ep->session->status : UCS_OK;
     }
 
     /* The session is about to end, and only then is it known what the peer had. */

@@ -136,7 +136,7 @@ void ucp_flush_ep(ucp_ep_t *ep, ucp_op_t *op)
 
 static void ucp_flush_complete_for_close(ucp_op_t *op, ucs_status_t status)
 {
-    op->ep->close_status = status;
+    op->ep->close_status = (status != UCS_OK) ? status : op->ep->close_status;
     ucp_op_free(op, status);
 }
 
@@ -170,6 +170,10 @@ static void ucp_flush_complete_part(ucp_op_t *part, ucs_status_t status)
 {
     ucp_op_t *whole = part->flush.whole;
 
+    /* This reports the loss, so the next flush does not. */
+    if ((status != UCS_OK) && (part->session->state == UCP_SESSION_ENDED)) {
+        ucs_list_del_init(&part->session->unflushed);
+    }
     ucp_op_free(part, status);
     ucp_flush_count_part(whole, status);
 }

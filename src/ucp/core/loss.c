@@ -11,14 +11,23 @@ void ucp_loss_send_farewell(ucp_session_t *session, int gives_up)
     ucp_parting_t parting = gives_up                 ? UCP_PARTING_GAVE_UP
                             : (session->rx.left > 0) ? UCP_PARTING_LACKS_SOME
                                                      : UCP_PARTING_HAS_ALL;
+    uint64_t      credit  = session->rx.credit + session->rx.returned;
 
-    /* The peer would misread the counts without the notices that found no room. If this finds none
-     * either, the peer learns nothing, as from a death. */
-    if (gives_up || ucs_queue_is_empty(&session->tx.notices)) {
-        ucp_send_try_notice(session->link, UCP_NOTICE_FAREWELL,
-                            session->rx.credit + session->rx.returned, session->rx.num_uncharged,
-                            parting);
+    /* The peer will never hear of the grants and the refusals that have found no room. */
+    for (ucs_queue_elem_t *elem = session->tx.notices.head; elem != NULL; elem = elem->next) {
+        const ucp_notice_t *notice = ucs_container_of(elem, ucp_notice_t, queue);
+
+        if ((notice->type == UCP_NOTICE_CREDIT) && (notice->args[1] != UCP_GRANT_OVERDRAFT)) {
+            credit -= notice->args[0];
+        } else if ((notice->type == UCP_NOTICE_FAULT) && !gives_up) {
+            parting = UCP_PARTING_LACKS_SOME;
+        }
     }
+
+    /* If this finds no room, the peer learns nothing, as from a death. */
+    session->link->is_at_last_frame = 1;
+    ucp_send_try_notice(session->link, UCP_NOTICE_FAREWELL, credit, session->rx.num_uncharged,
+                        parting);
 }
 
 int ucp_loss_on_farewell(ucp_session_t *session, uint64_t credit, uint64_t num_uncharged,
@@ -77,11 +86,24 @@ static int ucp_loss_has_transfer(ucs_list_link_t *ops)
     return 0;
 }
 
+static int ucp_loss_has_resumed_transfer(ucp_session_t *session)
+{
+    ucp_ep_t *ep;
+
+    ucs_list_for_each (ep, &session->tx.resumed, starving) {
+        if (ucp_loss_has_transfer(&ep->starved)) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
 static int ucp_loss_has_happened(ucp_session_t *session)
 {
     if (session->has_gap || (session->parting == UCP_PARTING_LACKS_SOME) ||
-        !ucs_list_is_empty(&session->tx.starved) || ucp_loss_has_transfer(&session->waiting) ||
-        ucp_loss_has_transfer(&session->tx.replies) || ucp_loss_has_transfer(&session->tx.queue)) {
+        !ucs_list_is_empty(&session->tx.starved) || ucp_loss_has_resumed_transfer(session) ||
+        ucp_loss_has_transfer(&session->waiting) || ucp_loss_has_transfer(&session->tx.replies) ||
+        ucp_loss_has_transfer(&session->tx.queue)) {
         return 1;
     }
 

@@ -32,6 +32,12 @@ static inline int ucp_loss_is_ruled_out(const ucp_session_t *session)
     return (session->parting == UCP_PARTING_HAS_ALL) && !session->has_lost;
 }
 
+/* Whether it has lost sends that were complete, of which nothing says whose they were. */
+static inline int ucp_loss_may_be_anyones(const ucp_session_t *session)
+{
+    return session->has_lost && (session->has_gap || (session->parting == UCP_PARTING_LACKS_SOME));
+}
+
 /* A transfer is lost. Ends the process if no one has asked to be told, and the worker's policy says
  * so. */
 void ucp_loss_check_handled(const ucp_session_t *session, ucs_status_t status, const char *reason);

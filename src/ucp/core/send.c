@@ -70,11 +70,11 @@ ucs_status_t ucp_send_try_notice(uct_link_t *link, ucp_frame_type_t type, uint64
                                  uint64_t c)
 {
     /* The link's goodbye follows a farewell, and a close need not wait for either. */
-    uct_send_mode_t mode = (type == UCP_NOTICE_FAREWELL) ? UCT_SEND_MORE : UCT_SEND_BURST;
-    ucp_session_t *session = ucp_session_of(link);
-    uint8_t       *frame   = uct_link_reserve(link, UCP_NOTICE_SIZE);
-    uint64_t       start   = link->held_until;
-    ucs_status_t   status;
+    uct_send_mode_t mode    = (type == UCP_NOTICE_FAREWELL) ? UCT_SEND_MORE : UCT_SEND_BURST;
+    ucp_session_t  *session = ucp_session_of(link);
+    uint8_t        *frame   = uct_link_reserve(link, UCP_NOTICE_SIZE);
+    uint64_t        start   = link->held_until;
+    ucs_status_t    status;
 
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
@@ -426,6 +426,11 @@ void ucp_send_start(ucp_op_t *op)
 
 void ucp_send_reply(ucp_session_t *session, ucp_op_t *op, const ucp_proto_t *proto)
 {
+    /* Answers that the peer has read may still be held, as a busy link need never be writable. */
+    if (ucs_unlikely(session->tx.num_answers >= UCP_MAX_QUESTIONS)) {
+        ucp_send_complete_departed(session->link);
+    }
+
     ucp_op_bind_inline(op, proto, session, NULL);
     op->counts_as = UCP_OP_ANSWER;
     ucp_send_count_answer(session);

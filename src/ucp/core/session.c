@@ -368,6 +368,9 @@ static void ucp_session_fail_ops(ucp_session_t *session, ucs_list_link_t *ops)
         if (op->proto->is_transfer && !(session->ended_in_order && is_closing)) {
             ucp_loss_check_handled(session, session->status, session->reason);
         }
+        if (op->proto->is_transfer && is_closing) {
+            op->ep->close_status = session->status;
+        }
         ucp_op_complete(op, session->status);
     }
 }
@@ -547,9 +550,13 @@ void ucp_session_end_all(ucp_worker_t *worker)
 
     ucs_list_for_each (session, &worker->sessions, list) {
         ucp_session_end(session, UCS_ERR_CANCELED, "the worker was destroyed");
+    }
+
+    /* A stranded receive's hook may still use an endpoint. */
+    ucp_rndv_await_stranded(worker);
+    ucs_list_for_each (session, &worker->sessions, list) {
         ucp_ep_destroy_all(session);
     }
-    ucp_rndv_await_stranded(worker);
 }
 
 void ucp_session_free_all(ucp_worker_t *worker)

@@ -212,6 +212,10 @@ static UCS_F_NOINLINE void ucp_tag_on_any_short(uct_link_t *link, const uint8_t 
 
 void ucp_tag_on_labelled_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
+    if (ucs_unlikely(ucp_session_of(link)->rx.label.flags & UCP_LABEL_OVERDRAFT)) {
+        uct_link_reject_frame(link, type, length);
+        return;
+    }
     ucp_tag_take_in_short(link, data, length, UCP_FRAME_LABELLED);
 }
 

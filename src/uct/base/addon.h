@@ -11,7 +11,7 @@
 BEGIN_C_DECLS
 
 /* Raised by any change to the installed transport headers that a built add-on would notice. */
-#define UCT_ADDON_VERSION 1
+#define UCT_ADDON_VERSION 2
 
 /* Catches most changes for which the version should have been raised, as between releases. */
 #define UCT_ADDON_LAYOUT                                                                        \

@@ -12,7 +12,7 @@ BEGIN_C_DECLS
 struct uct_link;
 struct uct_link_iface;
 
-enum { UCT_WIRE_VERSION = 1, UCT_HELLO_SIZE = 176, UCT_GREETING_SIZE = 64, UCT_GREETING_FDS = 2 };
+enum { UCT_WIRE_VERSION = 2, UCT_HELLO_SIZE = 176, UCT_GREETING_SIZE = 64, UCT_GREETING_FDS = 2 };
 
 /* A transport's part of a hello. Descriptors that are sent stay the transport's. Those received
  * are closed after `meet`. */

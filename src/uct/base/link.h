@@ -149,8 +149,8 @@ typedef struct {
     /* The link has been chosen: start to carry frames. */
     void (*start)(uct_link_t *link);
 
-    /* Stops a started link. What has left, or is held, still arrives; a last frame that was committed
-     * with UCT_SEND_MORE is sent too, but not waited for. The transport calls
+    /* Stops a started link. What has left, or is held, still arrives; a last frame that was
+     * committed with UCT_SEND_MORE is sent too, but not waited for. The transport calls
      * uct_link_release() once it no longer needs the link, now or later. */
     void (*stop)(uct_link_t *link);
 
@@ -216,6 +216,9 @@ struct uct_link {
 
     /* With `tell_left`: the position at which the last frame that the link has taken ends. */
     uint64_t held_until;
+
+    /* Set by the owner before a last, short frame, for which a full link may have kept room. */
+    int is_at_last_frame;
 
     /* Set by uct_link_break(). */
     int      is_broken;

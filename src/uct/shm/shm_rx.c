@@ -18,7 +18,7 @@ enum {
     UCT_SHM_CREDIT_BATCH = UCT_SHM_RING_SIZE / 4
 };
 
-UCS_STATIC_ASSERT(UCT_SHM_MAX_FRAME + 2 * UCT_SHM_LINE + UCT_SHM_CREDIT_BATCH < UCT_SHM_RING_SIZE)
+UCS_STATIC_ASSERT(UCT_SHM_MAX_FRAME + 3 * UCT_SHM_LINE + UCT_SHM_CREDIT_BATCH < UCT_SHM_RING_SIZE)
 
 /* The next frame's header word, or 0. */
 static UCS_F_ALWAYS_INLINE uint64_t uct_shm_peek(const uct_shm_link_t *link)

@@ -71,10 +71,18 @@ int uct_shm_tx_shrink(uct_shm_link_t *link)
     return 1;
 }
 
-/* The line after the frame counts too, as a commit may have to clear it. */
+/* The line after the frame counts too, as a commit may have to clear it. One more is kept for
+ * the link's last frame. */
 static int uct_shm_has_room(const uct_shm_link_t *link, unsigned place, size_t length)
 {
-    return uct_shm_next(link->tx.position, place, length) < link->tx.consumed + UCT_SHM_RING_SIZE;
+    return uct_shm_next(link->tx.position, place, length) <
+           link->tx.consumed + (UCT_SHM_RING_SIZE - UCT_SHM_LINE);
+}
+
+static int uct_shm_has_room_for_last(const uct_shm_link_t *link, unsigned place, size_t length)
+{
+    return link->super.is_at_last_frame &&
+           (uct_shm_next(link->tx.position, place, length) < link->tx.consumed + UCT_SHM_RING_SIZE);
 }
 
 static void *uct_shm_block(uct_shm_link_t *link)
@@ -136,7 +144,7 @@ static void *uct_shm_reserve_in_ring(uct_shm_link_t *link, unsigned place, size_
 {
     if (!uct_shm_has_room(link, place, size)) {
         uct_shm_refresh(link);
-        if (!uct_shm_has_room(link, place, size)) {
+        if (!uct_shm_has_room(link, place, size) && !uct_shm_has_room_for_last(link, place, size)) {
             return uct_shm_block(link);
         }
     }

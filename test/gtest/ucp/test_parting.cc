@@ -94,6 +94,43 @@ TEST_P(ucp_parting, a_flush_fails_if_the_peer_left_without_a_message_of_any_kind
     }
 }
 
+TEST_P(ucp_parting, a_peer_that_leaves_a_full_ring_still_says_what_it_has)
+{
+    if (!over("posix")) {
+        GTEST_SKIP() << "only shared memory has a ring";
+    }
+    start_with_region(true);
+    ASSERT_EQ(UCS_OK, put(7));
+    ASSERT_TRUE(progress_until([&] { return region->word<uint64_t>() == 7; }));
+
+    ucp_ep_h back    = b->connect(*a);
+    void    *waiting = nullptr;
+    a->is_paused     = true;
+    for (unsigned i = 0; (i < 100000) && (waiting == nullptr); ++i) {
+        waiting = ucp_tag_send_nbx(back, "x", 1, 0, &no_param);
+    }
+    ASSERT_TRUE(UCS_PTR_IS_PTR(waiting));
+    ucp_request_cancel(b->worker, waiting);
+    ucp_request_free(waiting);
+    a->is_paused = false;
+    leave(true);
+
+    EXPECT_EQ(UCS_OK, flush_worker());
+    EXPECT_EQ(UCS_OK, close_ep(ep));
+}
+
+TEST_P(ucp_parting, a_flush_that_is_pending_at_the_end_is_the_one_that_reports_the_loss)
+{
+    start_with_region(true);
+    b->is_paused = true;
+    ASSERT_EQ(UCS_OK, put(7));
+    void *flushing = ucp_worker_flush_nbx(a->worker, &no_param);
+    leave(true);
+
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, wait(flushing));
+    EXPECT_EQ(UCS_OK, flush_worker());
+}
+
 TEST_P(ucp_parting, a_send_to_a_peer_that_has_just_left_fails_the_next_flush)
 {
     start_connected({}, true);

@@ -108,6 +108,23 @@ TEST_P(ucp_rma, an_initiator_that_does_not_read_leaves_its_target_a_bounded_numb
     }
 }
 
+TEST_P(ucp_rma, answers_that_the_initiator_has_read_do_not_count_against_it)
+{
+    std::vector<uint64_t>         results(8 * UCP_MAX_QUESTIONS);
+    std::vector<ucs_status_ptr_t> requests;
+
+    start(served());
+    test_region region(b->context, 8, 0);
+    ucp_rkey_h  rkey = region.key_for(ep);
+
+    for (uint64_t &result : results) {
+        requests.push_back(ucp_get_nbx(ep, &result, 8, region.at(0), rkey, &no_param));
+    }
+    for (ucs_status_ptr_t request : requests) {
+        ASSERT_EQ(UCS_OK, wait(request));
+    }
+}
+
 TEST_P(ucp_rma, an_empty_access_needs_no_key)
 {
     start();
