@@ -204,7 +204,9 @@ TEST_P(ucp_memory, allocated_regions_share_descriptors_and_their_keys_share_mapp
     }
 }
 
-TEST_P(ucp_memory, a_stale_mapping_keeps_no_pages_and_reaches_no_other_region)
+using ucp_mapped_memory = ucp_memory;
+
+TEST_P(ucp_mapped_memory, a_stale_mapping_keeps_no_pages_and_reaches_no_other_region)
 {
     ucp_mem_attr_t attr = {.field_mask = UCP_MEM_ATTR_FIELD_ADDRESS};
     ucp_rkey_h     rkey, late;
@@ -213,10 +215,6 @@ TEST_P(ucp_memory, a_stale_mapping_keeps_no_pages_and_reaches_no_other_region)
     unsigned char  is_resident;
 
     start();
-    if (!shares_memory()) {
-        GTEST_SKIP() << "nothing is mapped";
-    }
-
     test_region earlier(b->context, 4096, UCP_MEM_MAP_ALLOCATE);
 
     earlier.word<uint64_t>() = 1;

@@ -94,11 +94,10 @@ TEST_P(ucp_parting, a_flush_fails_if_the_peer_left_without_a_message_of_any_kind
     }
 }
 
-TEST_P(ucp_parting, a_peer_that_leaves_a_full_ring_still_says_what_it_has)
+using ucp_parting_ring = ucp_parting;
+
+TEST_P(ucp_parting_ring, a_peer_that_leaves_it_full_still_says_what_it_has)
 {
-    if (!over("posix")) {
-        GTEST_SKIP() << "only shared memory has a ring";
-    }
     start_with_region(true);
     ASSERT_EQ(UCS_OK, put(7));
     ASSERT_TRUE(progress_until([&] { return region->word<uint64_t>() == 7; }));
@@ -171,5 +170,6 @@ TEST_P(ucp_parting, a_close_reports_a_put_that_was_refused)
 }
 
 UCP_TEST_BETWEEN_WORKERS(ucp_parting);
+UCP_TEST_OVER(ucp_parting_ring, "posix");
 
 } // namespace
