@@ -310,6 +310,7 @@ TEST_P(ucp_memory, a_cut_damaged_or_foreign_key_is_an_error)
 }
 
 UCP_TEST_OVER(ucp_memory, "self", "posix", "tcp", "udp", "rc_verbs");
+UCP_TEST_OVER(ucp_mapped_memory, "posix");
 
 using ucp_device = ucp_fixture;
 
