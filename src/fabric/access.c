@@ -3,7 +3,7 @@
  * right is always an error of the operation itself. */
 #include "call.h"
 
-#include <ucp/rma/access.h>
+#include <ucp/proto/access.h>
 
 static void fab_access_done(ucp_op_t *op, ucs_status_t status)
 {
@@ -88,11 +88,11 @@ static void fab_access_aim(const fab_call_t *call, fab_request_t *part,
 void fab_access_launch(ucp_ep_t *route, fab_request_t *part)
 {
     if (part->entry.flags & FI_ATOMIC) {
-        ucp_access_vector(route, &part->op, &part->label);
+        ucp_access_vector(route, &part->op, &part->ext);
     } else if (part->entry.flags & FI_WRITE) {
-        ucp_access_write(route, &part->op, &part->label);
+        ucp_access_write(route, &part->op, &part->ext);
     } else {
-        ucp_access_read(route, &part->op, &part->label);
+        ucp_access_read(route, &part->op, &part->ext);
     }
 }
 
@@ -100,7 +100,7 @@ int fab_access_start(fab_ep_t *ep, const fab_call_t *call)
 {
     fab_request_t *parts[FAB_IOV_LIMIT], *whole;
     size_t         offset = 0;
-    ucp_label_t    label;
+    ucp_ext_hdr_t  ext;
     fab_flow_t    *flow;
     int            is_silent;
     int            result = fab_send_prepare(ep, call, &whole);
@@ -119,12 +119,12 @@ int fab_access_start(fab_ep_t *ep, const fab_call_t *call)
 
     flow      = whole->flow;
     is_silent = !!(whole->flags & FAB_SILENT);
-    label     = whole->label;
-    label.flags |= (call->flags & FI_COMMIT_COMPLETE) ? UCP_LABEL_DURABLE : 0;
+    ext       = whole->ext;
+    ext.flags |= (call->flags & FI_COMMIT_COMPLETE) ? UCP_EXT_DURABLE : 0;
     fab_send_charge(whole, call);
     for (size_t i = 0; i < call->num_targets; offset += call->targets[i++].len) {
-        parts[i]->label = label;
-        parts[i]->label.flags |= (i + 1 < call->num_targets) ? UCP_LABEL_MORE : 0;
+        parts[i]->ext = ext;
+        parts[i]->ext.flags |= (i + 1 < call->num_targets) ? UCP_EXT_MORE : 0;
         fab_access_aim(call, parts[i], &call->targets[i], offset);
         fab_flow_submit(flow, parts[i], (i == 0) && (call->flags & FI_FENCE));
     }

@@ -5,7 +5,7 @@
  * on, in receives that are posted and in messages that are stored too. */
 #include "call.h"
 
-#include <ucp/tag/tag.h>
+#include <ucp/proto/tag.h>
 
 #include <stdlib.h>
 

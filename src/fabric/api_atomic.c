@@ -1,7 +1,7 @@
 /* libfabric's calls for atomic operations. */
 #include "call.h"
 
-#include <ucp/rma/vector.h>
+#include <ucp/mem/typed_atomic.h>
 
 #define FAB_ONE_ARRAY(_buffer, _count) (&(struct fi_ioc){ucs_const_cast(void *, _buffer), (_count)})
 
@@ -122,7 +122,7 @@ int fab_atomic_query(struct fid_domain *domain, enum fi_datatype datatype, enum 
     }
 
     if (attr != NULL) {
-        *attr = (struct fi_atomic_attr){UCP_VECTOR_MAX / size, size};
+        *attr = (struct fi_atomic_attr){UCP_TYPED_MAX_LENGTH / size, size};
     }
     return 0;
 }

@@ -2,7 +2,7 @@
  * receive into one buffer, go straight to the engine. */
 #include "call.h"
 
-#include <ucp/tag/tag.h>
+#include <ucp/proto/tag.h>
 
 #define FAB_SLOW_SEND                                                                          \
     (FI_TRIGGER | FI_FENCE | FI_TRANSMIT_COMPLETE | FI_DELIVERY_COMPLETE | FI_MATCH_COMPLETE | \
@@ -45,11 +45,11 @@ static UCS_F_ALWAYS_INLINE ssize_t fab_post_simple(struct fid_ep *fid, fab_simpl
 
 static UCS_F_ALWAYS_INLINE ucs_status_t fab_send_frame(ucp_session_t *session, fab_simple_t call)
 {
-    const ucp_label_t label = {call.data, fab_queue_of(call.kind),
-                               (call.flags & FI_REMOTE_CQ_DATA) ? UCP_LABEL_IMMEDIATE : 0};
+    const ucp_ext_hdr_t ext = {call.data, fab_queue_of(call.kind),
+                               (call.flags & FI_REMOTE_CQ_DATA) ? UCP_EXT_IMMEDIATE : 0};
 
-    if ((label.queue | label.flags) != 0) {
-        return ucp_tag_send_short_labelled(session, &label, call.tag, call.buffer, call.length,
+    if ((ext.queue | ext.flags) != 0) {
+        return ucp_tag_send_short_extended(session, &ext, call.tag, call.buffer, call.length,
                                            UCT_SEND_BURST);
     }
     if (ucp_tag_can_send_tiny(session, call.length)) {
@@ -173,9 +173,9 @@ static void fab_recv_done_plain(ucp_op_t *op, ucs_status_t status)
 
     request->entry.len = op->recv.length;
     request->entry.tag = op->recv.tag;
-    if (op->recv.label.flags & UCP_LABEL_IMMEDIATE) {
+    if (op->recv.ext.flags & UCP_EXT_IMMEDIATE) {
         request->entry.flags |= FI_REMOTE_CQ_DATA;
-        request->entry.data = op->recv.label.immediate;
+        request->entry.data = op->recv.ext.immediate;
     }
     if (ep->caps & FI_SOURCE) {
         fab_request_name_source(request, ep, op->recv.sender);
@@ -213,7 +213,7 @@ static UCS_F_ALWAYS_INLINE int fab_recv_plain(fab_ep_t *ep, fab_simple_t call)
     request->op.hook        = fab_recv_done_plain;
     request->op.recv.tag    = call.tag;
     request->op.recv.sender = NULL;
-    request->op.recv.label  = (ucp_label_t){0};
+    request->op.recv.ext    = (ucp_ext_hdr_t){0};
     ucp_buffer_init(&request->op.buffer, call.buffer, call.length);
     fab_side_add(&ep->rx, request);
 

@@ -3,7 +3,7 @@
 
 #include "provider.h"
 
-#include <uct/base/cm.h>
+#include <uct/cm/cm.h>
 
 #include <nettle/sha2.h>
 #include <nettle/siv-cmac.h>

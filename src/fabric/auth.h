@@ -5,7 +5,7 @@
 
 #include "fabric.h"
 
-#include <ucp/wireup/secret.h>
+#include <ucp/config/secret.h>
 
 enum { FAB_AUTH_KEY_MAX = 256 };
 

@@ -7,7 +7,7 @@
 #include <ucs/memory/memfd.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/unix_sock.h>
-#include <uct/base/handshake.h>
+#include <uct/link/handshake.h>
 
 #include <poll.h>
 #include <stdio.h>

@@ -7,7 +7,7 @@
 
 #include "fabric.h"
 
-#include <ucp/core/op.h>
+#include <ucp/session/op.h>
 #include <ucs/datastruct/mpool.inl>
 
 typedef struct {
@@ -67,7 +67,7 @@ typedef struct fab_request {
     uint8_t             is_fenced; /* while it is in that flow's backlog */
     uint8_t             is_loss;   /* its failure holds back what follows, until it is read */
     uint8_t             has_peer;  /* its failure names one */
-    ucp_label_t         label;
+    ucp_ext_hdr_t       ext;
     ucp_dt_iov_t        iov[FAB_IOV_LIMIT];
     union {
         uint8_t    copy[UCP_NAME_SIZE];

@@ -7,7 +7,7 @@
 #include "passive.h"
 #include "provider.h"
 
-#include <ucp/tag/tag.h>
+#include <ucp/proto/tag.h>
 
 typedef enum { FAB_UNCONNECTED, FAB_CONNECTING, FAB_CONNECTED, FAB_ENDED } fab_connection_state_t;
 
@@ -27,11 +27,12 @@ static fab_connected_t *fab_connected_of(const void *fid)
     return (fab_connected_t *)fab_ep_of(fid)->base;
 }
 
-static void fab_connected_post(fab_connected_t *ep, fab_connection_state_t state, ucp_note_t note)
+static void fab_connected_post(fab_connected_t *ep, fab_connection_state_t state,
+                               ucp_priv_data_t priv_data)
 {
     ep->state = state;
     fab_eq_post_cm(ep->super.eq, (state == FAB_CONNECTED) ? FI_CONNECTED : FI_SHUTDOWN,
-                   &ep->super.fid.fid, NULL, note.bytes, note.length);
+                   &ep->super.fid.fid, NULL, priv_data.bytes, priv_data.length);
 }
 
 static void fab_connected_on_open(ucp_session_t *session)
@@ -39,20 +40,21 @@ static void fab_connected_on_open(ucp_session_t *session)
     fab_connected_t *ep = ucs_container_of(session->mailbox, fab_connected_t, station.mailbox);
 
     if (ep->state == FAB_CONNECTING) {
-        fab_connected_post(ep, FAB_CONNECTED, session->call->note);
+        fab_connected_post(ep, FAB_CONNECTED, session->call->priv_data);
     }
 }
 
-static void fab_connected_report_failure(fab_connected_t *ep, ucs_status_t status, ucp_note_t note)
+static void fab_connected_report_failure(fab_connected_t *ep, ucs_status_t status,
+                                         ucp_priv_data_t priv_data)
 {
     ep->state = FAB_ENDED;
     fab_eq_post_error(ep->super.eq,
-                      &(struct fi_eq_err_entry){.fid           = &ep->super.fid.fid,
-                                                .context       = ep->super.fid.fid.context,
-                                                .err           = fab_error(status),
-                                                .prov_errno    = status,
-                                                .err_data      = ucs_const_cast(void *, note.bytes),
-                                                .err_data_size = note.length});
+                      &(struct fi_eq_err_entry){.fid        = &ep->super.fid.fid,
+                                                .context    = ep->super.fid.fid.context,
+                                                .err        = fab_error(status),
+                                                .prov_errno = status,
+                                                .err_data = ucs_const_cast(void *, priv_data.bytes),
+                                                .err_data_size = priv_data.length});
 }
 
 static void fab_connected_drop_route(fab_connected_t *ep)
@@ -75,17 +77,17 @@ static void fab_connected_end_receives(fab_connected_t *ep, ucs_status_t status)
 
 static void fab_connected_on_end(void *arg, ucp_ep_t *route, ucs_status_t status)
 {
-    fab_connected_t  *ep   = arg;
-    const ucp_call_t *call = ep->session->call;
+    fab_connected_t     *ep   = arg;
+    const ucp_cm_conn_t *call = ep->session->call;
 
     /* A server that has accepted may close before the link is there. */
     if ((ep->state == FAB_CONNECTING) && (status == UCS_ERR_CONNECTION_RESET) &&
         (call->local.ss_family != AF_UNSPEC)) {
-        fab_connected_post(ep, FAB_CONNECTED, call->note);
+        fab_connected_post(ep, FAB_CONNECTED, call->priv_data);
     }
 
     if (ep->state == FAB_CONNECTING) {
-        fab_connected_report_failure(ep, status, call->note);
+        fab_connected_report_failure(ep, status, call->priv_data);
     } else {
         fab_loss_report_gap(&ep->super, NULL, ep->session);
 
@@ -93,7 +95,7 @@ static void fab_connected_on_end(void *arg, ucp_ep_t *route, ucs_status_t status
         if (!ep->session->ended_in_order && (ep->session->iface != NULL)) {
             fab_connected_end_receives(ep, status);
         }
-        fab_connected_post(ep, FAB_ENDED, (ucp_note_t){0});
+        fab_connected_post(ep, FAB_ENDED, (ucp_priv_data_t){0});
     }
     fab_connected_drop_route(ep);
 }
@@ -108,7 +110,8 @@ static void fab_connected_adopt(fab_connected_t *ep, ucp_ep_t *route)
     ucp_session_hold(ep->session);
 }
 
-static int fab_connected_dial(fab_connected_t *ep, const ucp_name_t *server, ucp_note_t note)
+static int fab_connected_dial(fab_connected_t *ep, const ucp_name_t *server,
+                              ucp_priv_data_t priv_data)
 {
     fab_sockaddr_t remote, local;
     ucs_status_t   status;
@@ -124,9 +127,9 @@ static int fab_connected_dial(fab_connected_t *ep, const ucp_name_t *server, ucp
 
     has_local = fab_sockaddr_of(&ep->name, remote.any.sa_family, &local) &&
                 (!ucp_sockaddr_is_wildcard(&local.any) || (fab_sockaddr_port(&local) != 0));
-    status = ucp_call_place(
+    status = ucp_cm_connect(
         &ep->station.engine->worker, &(ucs_sock_addr_t){&remote.any, fab_sockaddr_size(&remote)},
-        has_local ? &(ucs_sock_addr_t){&local.any, fab_sockaddr_size(&local)} : NULL, 0, note,
+        has_local ? &(ucs_sock_addr_t){&local.any, fab_sockaddr_size(&local)} : NULL, 0, priv_data,
         &route);
     if (status != UCS_OK) {
         return -fab_error(status);
@@ -143,47 +146,48 @@ static int fab_connected_connect(struct fid_ep *fid, const void *address, const 
     fab_connected_t      *ep   = fab_connected_of(fid);
     const struct fi_info *info = ep->super.info;
     ucp_name_t            server;
-    ucp_note_t            note;
+    ucp_priv_data_t       priv_data;
     int                   result;
 
     address = address ?: info->dest_addr;
     result  = ((address != NULL) ? fab_address_read(info->addr_format, address, 0, &server) : -FI_EINVAL)
-                  ?: fab_note_of(data, length, &note) ?: fab_ep_enable(&ep->super);
+                  ?: fab_note_of(data, length, &priv_data) ?: fab_ep_enable(&ep->super);
     if (result != 0) {
         return result;
     }
 
     fab_hub_enter(&ep->super.domain->hub);
-    result = fab_connected_dial(ep, &server, note);
+    result = fab_connected_dial(ep, &server, priv_data);
     fab_hub_leave(&ep->super.domain->hub);
     return result;
 }
 
 /* The event comes first, or what the client does next could be reported before it. */
-static void fab_connected_answer(fab_connected_t *ep, ucp_note_t note)
+static void fab_connected_answer(fab_connected_t *ep, ucp_priv_data_t priv_data)
 {
     ucp_ep_t *route;
 
-    fab_connected_post(ep, FAB_CONNECTED, (ucp_note_t){0});
-    if (fab_conn_request_accept(ep->request, &ep->station.engine->worker, note, &route) == UCS_OK) {
+    fab_connected_post(ep, FAB_CONNECTED, (ucp_priv_data_t){0});
+    if (fab_conn_request_accept(ep->request, &ep->station.engine->worker, priv_data, &route) ==
+        UCS_OK) {
         fab_connected_adopt(ep, route);
     } else {
         fab_connected_end_receives(ep, UCS_ERR_CONNECTION_RESET);
-        fab_connected_post(ep, FAB_ENDED, (ucp_note_t){0});
+        fab_connected_post(ep, FAB_ENDED, (ucp_priv_data_t){0});
     }
 }
 
 static int fab_connected_accept(struct fid_ep *fid, const void *data, size_t length)
 {
     fab_connected_t *ep = fab_connected_of(fid);
-    ucp_note_t       note;
-    int              result = fab_note_of(data, length, &note) ?: fab_ep_enable(&ep->super);
+    ucp_priv_data_t  priv_data;
+    int              result = fab_note_of(data, length, &priv_data) ?: fab_ep_enable(&ep->super);
 
     fab_hub_enter(&ep->super.domain->hub);
     if ((result == 0) && (ep->request == NULL)) {
         result = -FI_EOPBADSTATE;
     } else if (result == 0) {
-        fab_connected_answer(ep, note);
+        fab_connected_answer(ep, priv_data);
     }
     fab_hub_leave(&ep->super.domain->hub);
     return result;
@@ -201,7 +205,7 @@ static int fab_connected_shutdown(struct fid_ep *fid, uint64_t flags)
         fab_connected_drop_route(ep);
         fab_connected_end_receives(ep, UCS_ERR_CANCELED);
         if (ep->state != FAB_ENDED) {
-            fab_connected_post(ep, FAB_ENDED, (ucp_note_t){0});
+            fab_connected_post(ep, FAB_ENDED, (ucp_priv_data_t){0});
         }
     }
     fab_hub_leave(&ep->super.domain->hub);
@@ -295,7 +299,7 @@ static void fab_connected_close(fab_ep_t *base)
     fab_connected_t *ep = (fab_connected_t *)base;
 
     if (ep->request != NULL) {
-        fab_conn_request_refuse(ep->request, (ucp_note_t){0});
+        fab_conn_request_refuse(ep->request, (ucp_priv_data_t){0});
     }
 
     fab_send_stop(base);

@@ -20,9 +20,9 @@ static ucs_status_t fab_connectionless_open_door(fab_connectionless_t *ep, ucp_w
     if (!uct_id_is_none(&id) || !fab_sockaddr_of(&ep->source, AF_UNSPEC, &address) ||
         ((ep->super.info->addr_format == FI_FORMAT_UNSPEC) &&
          ucp_sockaddr_is_wildcard(&address.any) && (fab_sockaddr_port(&address) == 0))) {
-        return ucp_door_open(worker, NULL);
+        return ucp_lookup_listen(worker, NULL);
     }
-    return ucp_door_open(worker, &(ucs_sock_addr_t){&address.any, fab_sockaddr_size(&address)});
+    return ucp_lookup_listen(worker, &(ucs_sock_addr_t){&address.any, fab_sockaddr_size(&address)});
 }
 
 /* It starts when it is enabled, or earlier if its name is asked for. Then there is no telling
@@ -113,7 +113,7 @@ static int fab_connectionless_getname(fid_t fid, void *address, size_t *length_p
     fab_hub_enter(&ep->super.domain->hub);
     result = fab_connectionless_start(ep, 1)
                  ?: fab_address_write(ep->super.info->addr_format,
-                                      &ep->station.engine->worker.door->name, address, length_p);
+                                      &ep->station.engine->worker.lookup->name, address, length_p);
     fab_hub_leave(&ep->super.domain->hub);
     return result;
 }

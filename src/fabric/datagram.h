@@ -10,7 +10,7 @@
 #include "offer.h"
 
 #include <ucs/async/async.h>
-#include <uct/base/linger.h>
+#include <uct/link/linger.h>
 
 /* Datagrams in one system call; the kernel cuts a buffer into no more segments. */
 enum { FAB_DATAGRAM_BATCH = 64 };

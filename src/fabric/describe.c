@@ -3,13 +3,13 @@
 #include "call.h"
 #include "provider.h"
 
-#include <ucp/rma/vector.h>
+#include <ucp/mem/typed_atomic.h>
 
 /* The engine numbers types and operations as libfabric does. */
-UCS_STATIC_ASSERT(((int)FI_LONG_DOUBLE_COMPLEX == UCP_VECTOR_LONG_DOUBLE_COMPLEX) &&
-                  ((int)FI_UINT128 == UCP_VECTOR_UINT128))
-UCS_STATIC_ASSERT(((int)FI_ATOMIC_READ == UCP_VECTOR_READ) &&
-                  ((int)FI_MSWAP == UCP_VECTOR_SWAP_MASKED))
+UCS_STATIC_ASSERT(((int)FI_LONG_DOUBLE_COMPLEX == UCP_TYPED_LONG_DOUBLE_COMPLEX) &&
+                  ((int)FI_UINT128 == UCP_TYPED_UINT128))
+UCS_STATIC_ASSERT(((int)FI_ATOMIC_READ == UCP_TYPED_READ) &&
+                  ((int)FI_MSWAP == UCP_TYPED_SWAP_MASKED))
 
 static int fab_iov_add(fab_iov_t *iov, void *buffer, size_t count, size_t size)
 {
@@ -150,9 +150,9 @@ int fab_call_of_rma(fab_call_t *call, uint64_t direction, const struct fi_msg_rm
 
 size_t fab_atomic_size(unsigned datatype, unsigned op, int fetches, int compares)
 {
-    size_t size = ucp_vector_size(op, datatype);
+    size_t size = ucp_typed_size(op, datatype);
 
-    return ((size == 0) || ((ucp_vector_arity(op) == 2) != compares) ||
+    return ((size == 0) || ((ucp_typed_arity(op) == 2) != compares) ||
             ((op == FI_ATOMIC_READ) && !fetches))
                ? 0
                : size;
@@ -173,9 +173,9 @@ static int fab_call_set_arrays(fab_call_t *call, const struct fi_msg_atomic *msg
     }
 
     length = only_reads ? call->result.length : call->iov.length;
-    if (length > UCP_VECTOR_MAX) {
+    if (length > UCP_TYPED_MAX_LENGTH) {
         fab_warn(FI_LOG_EP_DATA, "an atomic operation on %zu bytes is over the limit of %d", length,
-                 UCP_VECTOR_MAX);
+                 UCP_TYPED_MAX_LENGTH);
         return -FI_EMSGSIZE;
     }
     if (((fetch != NULL) && (call->result.length < length)) ||
@@ -206,7 +206,7 @@ int fab_call_of_atomic(fab_call_t *call, const struct fi_msg_atomic *msg,
 
         call->targets[i] = (struct fi_rma_iov){
             target->addr,
-            (target->count > UCP_VECTOR_MAX) ? UCP_VECTOR_MAX : (target->count * size),
+            (target->count > UCP_TYPED_MAX_LENGTH) ? UCP_TYPED_MAX_LENGTH : (target->count * size),
             target->key};
     }
     return fab_call_set_arrays(call, msg, fetch, compare, size);

@@ -3,7 +3,7 @@
 #include "call.h"
 #include "info.h"
 
-#include <ucp/core/store.h>
+#include <ucp/session/store.h>
 
 #include <stdlib.h>
 

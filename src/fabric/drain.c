@@ -29,7 +29,7 @@ static int fab_drain_is_unsent(const fab_request_t *request)
 
     return (request->flags & FAB_SILENT) && (state != UCP_OP_AWAIT_ANSWER) &&
            (state != UCP_OP_AWAIT_DATA) &&
-           ((state != UCP_OP_AWAIT_MATCH) || !(request->label.flags & UCP_LABEL_RECEIPT));
+           ((state != UCP_OP_AWAIT_MATCH) || !(request->ext.flags & UCP_EXT_RECEIPT));
 }
 
 /* Whether only a receive of the peer's can move it: mostly one for a send that it is fenced behind.

@@ -6,7 +6,7 @@
 #include "av.h"
 #include "completion.h"
 
-#include <uct/base/linger.h>
+#include <uct/link/linger.h>
 
 #include <rdma/fi_cm.h>
 

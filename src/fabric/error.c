@@ -1,7 +1,7 @@
 /* The engine's statuses as libfabric's errors. */
 #include "fabric.h"
 
-#include <ucp/wireup/secret.h>
+#include <ucp/config/secret.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/string.h>
 

@@ -3,8 +3,8 @@
 
 #include "provider.h"
 
-#include <ucp/core/credit.h>
-#include <ucp/core/send.h>
+#include <ucp/session/credit.h>
+#include <ucp/session/send.h>
 
 #include <stdlib.h>
 

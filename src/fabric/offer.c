@@ -4,7 +4,7 @@
 #include "auth.h"
 
 #include <ucs/sys/math.h>
-#include <uct/base/handshake.h>
+#include <uct/link/handshake.h>
 
 #include <inttypes.h>
 

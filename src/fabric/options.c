@@ -1,7 +1,7 @@
 /* fi_getopt() and fi_setopt(), for endpoints and passive ones. Every option is a size_t. */
 #include "endpoint.h"
 
-#include <ucp/rma/vector.h>
+#include <ucp/mem/typed_atomic.h>
 
 /* libfabric 2 has these for messages, tagged messages, RMA and atomics, in that order. */
 enum { FAB_OPT_MAX_SIZE = 12, FAB_OPT_INJECT_SIZE = 16, FAB_OPT_ATOMIC = 3, FAB_OPT_KINDS = 4 };
@@ -22,7 +22,7 @@ static int fab_option_find_limit(const fab_ep_t *ep, int name, fab_option_t *opt
     }
 
     option->is_limit = 1;
-    option->value    = (name == FAB_OPT_MAX_SIZE + FAB_OPT_ATOMIC) ? UCP_VECTOR_MAX
+    option->value    = (name == FAB_OPT_MAX_SIZE + FAB_OPT_ATOMIC) ? UCP_TYPED_MAX_LENGTH
                        : ((name < FAB_OPT_INJECT_SIZE) || (largest < FAB_INJECT_SIZE))
                            ? largest
                            : FAB_INJECT_SIZE;

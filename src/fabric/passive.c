@@ -22,14 +22,14 @@ struct fab_passive {
     ucs_list_link_t requests;
 };
 
-int fab_note_of(const void *data, size_t length, ucp_note_t *note)
+int fab_note_of(const void *data, size_t length, ucp_priv_data_t *priv_data)
 {
     if ((length > FAB_CM_DATA_SIZE) || ((data == NULL) && (length > 0))) {
         fab_warn(FI_LOG_EP_CTRL, "connection data of %zu bytes is missing, or over the limit of %d",
                  length, FAB_CM_DATA_SIZE);
         return -FI_EINVAL;
     }
-    *note = (ucp_note_t){data, length};
+    *priv_data = (ucp_priv_data_t){data, length};
     return 0;
 }
 
@@ -62,19 +62,19 @@ void fab_conn_request_free_stale(fab_fabric_t *fabric)
 }
 
 ucs_status_t fab_conn_request_accept(fab_conn_request_t *request, ucp_worker_t *worker,
-                                     ucp_note_t note, ucp_ep_t **route_p)
+                                     ucp_priv_data_t priv_data, ucp_ep_t **route_p)
 {
     fab_hub_t   *hub = &request->passive->hub;
     ucs_status_t status;
 
     fab_hub_enter(hub);
-    status = ucp_listener_accept(worker, request->request, note, route_p);
+    status = ucp_listener_accept(worker, request->request, priv_data, route_p);
     fab_conn_request_free(request);
     fab_hub_leave(hub);
     return status;
 }
 
-void fab_conn_request_refuse(fab_conn_request_t *request, ucp_note_t note)
+void fab_conn_request_refuse(fab_conn_request_t *request, ucp_priv_data_t priv_data)
 {
     fab_hub_t *hub;
 
@@ -84,14 +84,14 @@ void fab_conn_request_refuse(fab_conn_request_t *request, ucp_note_t note)
 
     hub = &request->passive->hub;
     fab_hub_enter(hub);
-    ucp_listener_refuse(request->request, note);
+    ucp_listener_refuse(request->request, priv_data);
     fab_conn_request_free(request);
     fab_hub_leave(hub);
 }
 
 static int fab_conn_request_close(struct fid *fid)
 {
-    fab_conn_request_refuse((fab_conn_request_t *)fid, (ucp_note_t){0});
+    fab_conn_request_refuse((fab_conn_request_t *)fid, (ucp_priv_data_t){0});
     return 0;
 }
 
@@ -121,7 +121,7 @@ static void fab_passive_on_request(ucp_conn_request_t *request, void *arg)
     struct fi_info     *info    = (handle != NULL) ? fab_passive_describe(passive, request) : NULL;
 
     if (info == NULL) {
-        ucp_listener_refuse(request, (ucp_note_t){0});
+        ucp_listener_refuse(request, (ucp_priv_data_t){0});
         free(handle);
         return;
     }
@@ -130,19 +130,19 @@ static void fab_passive_on_request(ucp_conn_request_t *request, void *arg)
         .fid = {FI_CLASS_CONNREQ, NULL, &ops}, .passive = passive, .request = request};
     ucs_list_add_tail(&passive->requests, &handle->list);
     info->handle = &handle->fid;
-    fab_eq_post_cm(passive->eq, FI_CONNREQ, &passive->fid.fid, info, request->client.note.bytes,
-                   request->client.note.length);
+    fab_eq_post_cm(passive->eq, FI_CONNREQ, &passive->fid.fid, info,
+                   request->client.priv_data.bytes, request->client.priv_data.length);
 }
 
 static int fab_passive_reject(struct fid_pep *fid, fid_t handle, const void *data, size_t length)
 {
-    ucp_note_t note;
+    ucp_priv_data_t priv_data;
 
     if ((handle == NULL) || (handle->fclass != FI_CLASS_CONNREQ) ||
-        (fab_note_of(data, length, &note) != 0)) {
+        (fab_note_of(data, length, &priv_data) != 0)) {
         return -FI_EINVAL;
     }
-    fab_conn_request_refuse((fab_conn_request_t *)handle, note);
+    fab_conn_request_refuse((fab_conn_request_t *)handle, priv_data);
     return 0;
 }
 

@@ -28,12 +28,12 @@ int fab_passive_name(fab_passive_t *passive, ucp_name_t *name);
 
 /* Both consume the request. */
 ucs_status_t fab_conn_request_accept(fab_conn_request_t *request, ucp_worker_t *worker,
-                                     ucp_note_t note, ucp_ep_t **route_p);
-void         fab_conn_request_refuse(fab_conn_request_t *request, ucp_note_t note);
+                                     ucp_priv_data_t priv_data, ucp_ep_t **route_p);
+void         fab_conn_request_refuse(fab_conn_request_t *request, ucp_priv_data_t priv_data);
 
 void fab_conn_request_free_stale(fab_fabric_t *fabric);
 
 /* Checks the private data of a connection. */
-int fab_note_of(const void *data, size_t length, ucp_note_t *note);
+int fab_note_of(const void *data, size_t length, ucp_priv_data_t *priv_data);
 
 #endif

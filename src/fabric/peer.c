@@ -44,7 +44,7 @@ static int fab_peer_open(fab_ep_t *ep, fab_av_t *av, size_t index)
 
     peer = fab_peer_slot(ep, index);
     if ((peer == NULL) ||
-        ((peer->route = ucp_call_open_ep(&ep->station->engine->worker, name)) == NULL)) {
+        ((peer->route = ucp_lookup_open_ep(&ep->station->engine->worker, name)) == NULL)) {
         return -FI_ENOMEM;
     }
 

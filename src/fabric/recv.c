@@ -6,7 +6,7 @@
 
 #include "provider.h"
 
-#include <ucp/tag/tag.h>
+#include <ucp/proto/tag.h>
 #include <ucs/sys/math.h>
 
 #include <inttypes.h>
@@ -47,11 +47,11 @@ fab_cq_t *fab_recv_cq(fab_ep_t *ep)
 }
 
 static void fab_recv_describe(fab_request_t *request, const fab_ep_t *reporter,
-                              const ucp_session_t *sender, const ucp_label_t *label)
+                              const ucp_session_t *sender, const ucp_ext_hdr_t *ext)
 {
-    if (label->flags & UCP_LABEL_IMMEDIATE) {
+    if (ext->flags & UCP_EXT_IMMEDIATE) {
         request->entry.flags |= FI_REMOTE_CQ_DATA;
-        request->entry.data = label->immediate;
+        request->entry.data = ext->immediate;
     }
     if ((sender != NULL) && (reporter->caps & FI_SOURCE)) {
         fab_request_name_source(request, reporter, sender);
@@ -76,7 +76,7 @@ static void fab_recv_init_op(fab_request_t *request)
     request->op.hook        = fab_recv_done;
     request->op.state       = UCP_OP_LOOSE;
     request->op.recv.sender = NULL;
-    request->op.recv.label  = (ucp_label_t){0};
+    request->op.recv.ext    = (ucp_ext_hdr_t){0};
     request->op.recv.tag    = 0;
     request->op.recv.length = 0;
     fab_side_add(&request->ep->rx, request);
@@ -170,7 +170,7 @@ void fab_recv_done(ucp_op_t *op, ucs_status_t status)
 {
     fab_request_t *request  = ucs_container_of(op, fab_request_t, op);
     fab_ep_t      *ep       = request->ep;
-    fab_ep_t      *reporter = fab_recv_reporter(ep, op->recv.sender, op->recv.label.queue);
+    fab_ep_t      *reporter = fab_recv_reporter(ep, op->recv.sender, op->recv.ext.queue);
 
     request->entry.tag = op->recv.tag;
     if (status != UCS_OK) {
@@ -180,7 +180,7 @@ void fab_recv_done(ucp_op_t *op, ucs_status_t status)
         request->entry.len = ucs_min(op->recv.length, op->buffer.length);
         request->overflow  = op->recv.length - request->entry.len;
     }
-    fab_recv_describe(request, reporter, op->recv.sender, &op->recv.label);
+    fab_recv_describe(request, reporter, op->recv.sender, &op->recv.ext);
 
     if (!(request->flags & FAB_DEFERRED)) {
         request->flags |= reporter->rx.reporting;
@@ -333,11 +333,11 @@ static int fab_recv_look(fab_request_t *request, const fab_call_t *call, ucp_mes
         request->entry.tag = call->tag;
         fab_request_fail(request, FI_ENOMSG, UCS_OK);
     } else {
-        const ucp_label_t label = ucp_message_label(message);
+        const ucp_ext_hdr_t ext = ucp_message_ext(message);
 
         request->entry.tag = message->match.bits.tag;
         request->entry.len = message->length;
-        fab_recv_describe(request, reporter, message->session, &label);
+        fab_recv_describe(request, reporter, message->session, &ext);
         if (call->flags & FI_DISCARD) {
             result = fab_recv_discard(message);
         } else if (call->flags & FI_CLAIM) {

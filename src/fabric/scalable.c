@@ -5,7 +5,7 @@
 #include "info.h"
 #include "provider.h"
 
-#include <ucp/core/loss.h>
+#include <ucp/session/loss.h>
 #include <ucs/debug/log.h>
 
 typedef struct {

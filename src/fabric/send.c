@@ -1,8 +1,8 @@
 /* Sends of any size and completion level, and what all outgoing operations share. */
 #include "call.h"
 
-#include <ucp/core/flush.h>
-#include <ucp/tag/tag.h>
+#include <ucp/proto/flush.h>
+#include <ucp/proto/tag.h>
 #include <ucp/wireup/call.h>
 
 /* An atomic's operands are always copied. */
@@ -67,10 +67,10 @@ int fab_send_prepare(fab_ep_t *ep, const fab_call_t *call, fab_request_t **reque
     }
 
     request->flow = flow;
-    request->label =
-        (ucp_label_t){.immediate = call->data,
-                      .queue     = context * FAB_QUEUES,
-                      .flags     = (call->flags & FI_REMOTE_CQ_DATA) ? UCP_LABEL_IMMEDIATE : 0};
+    request->ext =
+        (ucp_ext_hdr_t){.immediate = call->data,
+                        .queue     = context * FAB_QUEUES,
+                        .flags     = (call->flags & FI_REMOTE_CQ_DATA) ? UCP_EXT_IMMEDIATE : 0};
     *request_p = request;
     return 0;
 }
@@ -124,13 +124,13 @@ static int fab_send_needs_receipt(uint64_t flags, const uct_link_t *link)
 
 void fab_send_launch(ucp_ep_t *route, fab_request_t *request)
 {
-    const ucp_label_t *label =
-        ((request->label.queue | request->label.flags) != 0) ? &request->label : NULL;
+    const ucp_ext_hdr_t *ext =
+        ((request->ext.queue | request->ext.flags) != 0) ? &request->ext : NULL;
 
     if (request->flags & FI_INJECT) {
-        ucp_tag_inject(route, &request->op, label);
+        ucp_tag_inject(route, &request->op, ext);
     } else {
-        ucp_tag_send(route, &request->op, label);
+        ucp_tag_send(route, &request->op, ext);
     }
 }
 
@@ -149,9 +149,9 @@ int fab_send_start(fab_ep_t *ep, const fab_call_t *call)
         return -FI_ENOMEM;
     }
 
-    request->label.queue += fab_queue_of(call->kind);
+    request->ext.queue += fab_queue_of(call->kind);
     if (fab_send_needs_receipt(call->flags, request->flow->route->session->link)) {
-        request->label.flags |= UCP_LABEL_RECEIPT;
+        request->ext.flags |= UCP_EXT_RECEIPT;
     }
     request->op.hook = fab_send_done;
     request->op.tag  = (ucp_tag_send_t){call->tag, !!(call->flags & FI_MATCH_COMPLETE)};

@@ -3,7 +3,7 @@
 
 #include "provider.h"
 
-#include <ucp/core/recv.h>
+#include <ucp/session/recv.h>
 
 #include <stdlib.h>
 
@@ -71,7 +71,7 @@ static void fab_station_report_data(ucp_session_t *session, fab_ep_t *ep,
     }
 
     request->entry.len  = access->length;
-    request->entry.data = access->label.immediate;
+    request->entry.data = access->ext.immediate;
     if (ep->caps & FI_SOURCE) {
         fab_request_name_source(request, ep, session);
     }
@@ -81,11 +81,11 @@ static void fab_station_report_data(ucp_session_t *session, fab_ep_t *ep,
 static void fab_station_on_access(ucp_session_t *session, const ucp_access_t *access)
 {
     const fab_station_t *station = ucs_container_of(session->mailbox, fab_station_t, mailbox);
-    fab_ep_t            *ep = fab_station_receiver(session, access->label.queue) ?: station->owner;
+    fab_ep_t            *ep   = fab_station_receiver(session, access->ext.queue) ?: station->owner;
     fab_count_t          kind = access->is_write ? FAB_COUNT_REMOTE_WRITE : FAB_COUNT_REMOTE_READ;
     fab_counter_t       *counter = ep->counters[kind] ?: station->owner->counters[kind];
 
-    if ((access->label.flags & UCP_LABEL_IMMEDIATE) && (ep->rx.cq != NULL)) {
+    if ((access->ext.flags & UCP_EXT_IMMEDIATE) && (ep->rx.cq != NULL)) {
         fab_station_report_data(session, ep, access);
     }
     if (counter != NULL) {

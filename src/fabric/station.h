@@ -9,7 +9,7 @@
 
 #include "endpoint.h"
 
-#include <ucp/core/ep.h>
+#include <ucp/session/ep.h>
 
 typedef struct fab_engine {
     fab_driver_t       driver;

@@ -6,9 +6,6 @@ libucp_la_LIBADD  = libweft_ucp.la libuct.la libucs.la
 libucp_la_LDFLAGS = $(LIBRARY_LDFLAGS)/ucp.map
 
 libweft_ucp_la_SOURCES = \
-    src/ucp/am/am.h \
-    src/ucp/am/am_recv.c \
-    src/ucp/am/am_send.c \
     src/ucp/api/am.c \
     src/ucp/api/compat.c \
     src/ucp/api/context.c \
@@ -24,69 +21,72 @@ libweft_ucp_la_SOURCES = \
     src/ucp/api/stream.c \
     src/ucp/api/tag.c \
     src/ucp/api/worker.c \
-    src/ucp/core/config.c \
-    src/ucp/core/config.h \
-    src/ucp/core/context.c \
-    src/ucp/core/context.h \
-    src/ucp/core/counters.c \
-    src/ucp/core/counters.h \
-    src/ucp/core/credit.c \
-    src/ucp/core/credit.h \
-    src/ucp/core/crowd.c \
-    src/ucp/core/ep.c \
-    src/ucp/core/ep.h \
-    src/ucp/core/flush.c \
-    src/ucp/core/flush.h \
-    src/ucp/core/loss.c \
-    src/ucp/core/loss.h \
-    src/ucp/core/mailbox.h \
-    src/ucp/core/op.c \
-    src/ucp/core/op.h \
-    src/ucp/core/op.inl \
-    src/ucp/core/recv.c \
-    src/ucp/core/recv.h \
-    src/ucp/core/reserve.c \
-    src/ucp/core/reserve.h \
-    src/ucp/core/retire.c \
-    src/ucp/core/retire.h \
-    src/ucp/core/send.c \
-    src/ucp/core/send.h \
-    src/ucp/core/session.c \
-    src/ucp/core/session.h \
-    src/ucp/core/settings.c \
-    src/ucp/core/settings.h \
-    src/ucp/core/store.c \
-    src/ucp/core/store.h \
-    src/ucp/core/types.h \
-    src/ucp/core/wire.h \
-    src/ucp/core/worker.c \
-    src/ucp/core/worker.h \
+    src/ucp/config/config.c \
+    src/ucp/config/config.h \
+    src/ucp/config/resources.c \
+    src/ucp/config/resources.h \
+    src/ucp/config/secret.c \
+    src/ucp/config/secret.h \
+    src/ucp/config/settings.c \
+    src/ucp/config/settings.h \
+    src/ucp/config/types.h \
     src/ucp/dt/buffer.c \
     src/ucp/dt/buffer.h \
-    src/ucp/rma/access.h \
-    src/ucp/rma/access_send.c \
-    src/ucp/rma/access_serve.c \
-    src/ucp/rma/atomic.h \
-    src/ucp/rma/direct.c \
-    src/ucp/rma/direct.h \
-    src/ucp/rma/region.c \
-    src/ucp/rma/region.h \
-    src/ucp/rma/rkey.c \
-    src/ucp/rma/rkey.h \
-    src/ucp/rma/rma.h \
-    src/ucp/rma/rma_send.c \
-    src/ucp/rma/rma_serve.c \
-    src/ucp/rma/vector.c \
-    src/ucp/rma/vector.h \
-    src/ucp/rndv/rndv.c \
-    src/ucp/rndv/rndv.h \
-    src/ucp/stream/stream.c \
-    src/ucp/stream/stream.h \
-    src/ucp/tag/match.c \
-    src/ucp/tag/match.h \
-    src/ucp/tag/tag.h \
-    src/ucp/tag/tag_recv.c \
-    src/ucp/tag/tag_send.c \
+    src/ucp/match/mailbox.h \
+    src/ucp/match/match.c \
+    src/ucp/match/match.h \
+    src/ucp/mem/atomic.h \
+    src/ucp/mem/region.c \
+    src/ucp/mem/region.h \
+    src/ucp/mem/rkey.c \
+    src/ucp/mem/rkey.h \
+    src/ucp/mem/typed_atomic.c \
+    src/ucp/mem/typed_atomic.h \
+    src/ucp/proto/access.h \
+    src/ucp/proto/access_send.c \
+    src/ucp/proto/access_serve.c \
+    src/ucp/proto/am.h \
+    src/ucp/proto/am_recv.c \
+    src/ucp/proto/am_send.c \
+    src/ucp/proto/direct.c \
+    src/ucp/proto/direct.h \
+    src/ucp/proto/flush.c \
+    src/ucp/proto/flush.h \
+    src/ucp/proto/rma.h \
+    src/ucp/proto/rma_send.c \
+    src/ucp/proto/rma_serve.c \
+    src/ucp/proto/rndv.c \
+    src/ucp/proto/rndv.h \
+    src/ucp/proto/stream.c \
+    src/ucp/proto/stream.h \
+    src/ucp/proto/tag.h \
+    src/ucp/proto/tag_recv.c \
+    src/ucp/proto/tag_send.c \
+    src/ucp/session/base_worker.h \
+    src/ucp/session/counters.c \
+    src/ucp/session/counters.h \
+    src/ucp/session/credit.c \
+    src/ucp/session/credit.h \
+    src/ucp/session/ep.c \
+    src/ucp/session/ep.h \
+    src/ucp/session/loss.c \
+    src/ucp/session/loss.h \
+    src/ucp/session/op.c \
+    src/ucp/session/op.h \
+    src/ucp/session/op.inl \
+    src/ucp/session/recv.c \
+    src/ucp/session/recv.h \
+    src/ucp/session/reserve.c \
+    src/ucp/session/reserve.h \
+    src/ucp/session/retire.c \
+    src/ucp/session/retire.h \
+    src/ucp/session/send.c \
+    src/ucp/session/send.h \
+    src/ucp/session/session.c \
+    src/ucp/session/session.h \
+    src/ucp/session/store.c \
+    src/ucp/session/store.h \
+    src/ucp/session/wire.h \
     src/ucp/wireup/account.c \
     src/ucp/wireup/account.h \
     src/ucp/wireup/address.c \
@@ -95,14 +95,14 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/call.h \
     src/ucp/wireup/card.c \
     src/ucp/wireup/card.h \
-    src/ucp/wireup/contact.c \
-    src/ucp/wireup/contact.h \
     src/ucp/wireup/dial.c \
     src/ucp/wireup/dial.h \
     src/ucp/wireup/door.c \
     src/ucp/wireup/door.h \
     src/ucp/wireup/host.c \
     src/ucp/wireup/host.h \
+    src/ucp/wireup/lazy_ep.c \
+    src/ucp/wireup/lazy_ep.h \
     src/ucp/wireup/listener.c \
     src/ucp/wireup/listener.h \
     src/ucp/wireup/manager.c \
@@ -111,8 +111,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/name.h \
     src/ucp/wireup/quest.c \
     src/ucp/wireup/quest.h \
-    src/ucp/wireup/secret.c \
-    src/ucp/wireup/secret.h
+    src/ucp/worker/oversubscription.c \
+    src/ucp/worker/worker.c
 
 public_headers += \
     src/ucp/api/device/ucp_host.h \

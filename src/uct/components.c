@@ -1,6 +1,6 @@
 /* The list of transports, and the device query that those without hardware share. The list is made
  * once, on first use, and then never changes. */
-#include <uct/base/cm.h>
+#include <uct/cm/cm.h>
 
 #include <pthread.h>
 #include <stdio.h>

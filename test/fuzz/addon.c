@@ -118,7 +118,7 @@ static void fuzz_step(fuzz_input_t *input, unsigned kind, unsigned detail)
 
 void fuzz_addon_link(fuzz_input_t *input)
 {
-    uct_greeting_t greeting = {0};
+    uct_hello_data_t greeting = {0};
 
     memset(&path, 0, sizeof(path));
     fuzz_side_open(input, &fuzz_transport.super);

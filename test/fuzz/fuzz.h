@@ -3,7 +3,7 @@
 #ifndef FUZZ_H
 #define FUZZ_H
 
-#include <ucp/core/worker.h>
+#include <ucp/session/base_worker.h>
 
 #include <stdlib.h>
 

@@ -49,13 +49,13 @@ static ucs_status_t fuzz_link_commit(uct_link_t *base, uint8_t type, size_t size
     return ((link->mood & FUZZ_LINK_HOLDS) && (mode != UCT_SEND_NOW)) ? UCS_INPROGRESS : UCS_OK;
 }
 
-static void fuzz_link_pull(uct_link_t *link, uct_pull_t *pull)
+static void fuzz_link_pull(uct_link_t *link, uct_transfer_t *pull)
 {
     FUZZ_CHECK(pull->length > 0);
     ucs_list_add_tail(&fuzz_link_of(link)->pulls, &pull->list);
 }
 
-static ucs_status_t fuzz_link_greet(uct_link_t *link, uct_greeting_t *greeting)
+static ucs_status_t fuzz_link_greet(uct_link_t *link, uct_hello_data_t *hello_data)
 {
     return UCS_OK;
 }
@@ -64,7 +64,7 @@ static void fuzz_link_start(uct_link_t *link)
 {
     link->max_frame = link->best_frame = UCT_FRAME_MIN_LIMIT;
     link->eager_limit                  = (size_t)2 * UCT_FRAME_MIN_LIMIT;
-    link->can_pull                     = 1;
+    link->can_get                      = 1;
 }
 
 static void fuzz_link_stop(uct_link_t *link)
@@ -86,14 +86,14 @@ static void fuzz_link_destroy(uct_link_t *base)
 
 void fuzz_link_new(ucp_worker_h worker, fuzz_link_t **handle)
 {
-    static const uct_link_ops_t ops  = {.reserve = fuzz_link_reserve,
-                                        .commit  = fuzz_link_commit,
-                                        .pull    = fuzz_link_pull,
-                                        .greet   = fuzz_link_greet,
-                                        .meet    = fuzz_link_greet,
-                                        .start   = fuzz_link_start,
-                                        .stop    = fuzz_link_stop,
-                                        .destroy = fuzz_link_destroy};
+    static const uct_link_ops_t ops  = {.reserve  = fuzz_link_reserve,
+                                        .commit   = fuzz_link_commit,
+                                        .rndv_get = fuzz_link_pull,
+                                        .greet    = fuzz_link_greet,
+                                        .meet     = fuzz_link_greet,
+                                        .start    = fuzz_link_start,
+                                        .stop     = fuzz_link_stop,
+                                        .destroy  = fuzz_link_destroy};
     fuzz_link_t                *link = calloc(1, sizeof(*link));
 
     FUZZ_CHECK(link != NULL);

@@ -5,7 +5,7 @@
 
 #include "fuzz.h"
 
-#include <uct/base/framing.h>
+#include <uct/link/framing.h>
 
 enum { FUZZ_LINK_FULL = UCS_BIT(0), FUZZ_LINK_HOLDS = UCS_BIT(1) };
 

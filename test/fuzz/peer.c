@@ -2,7 +2,7 @@
  * it sends back the frames that the local program has sent, damaged, repeated or out of turn. */
 #include "peer.h"
 
-#include <ucp/core/recv.h>
+#include <ucp/session/recv.h>
 #include <ucs/sys/math.h>
 
 static fuzz_link_t *fuzz_link;
@@ -92,7 +92,7 @@ static void fuzz_words(fuzz_input_t *input, uint8_t type, size_t count, size_t p
 static void fuzz_end_pull(ucs_status_t status)
 {
     if (!ucs_list_is_empty(&fuzz_link->pulls)) {
-        uct_pull_t *pull = ucs_list_extract_head(&fuzz_link->pulls, uct_pull_t, list);
+        uct_transfer_t *pull = ucs_list_extract_head(&fuzz_link->pulls, uct_transfer_t, list);
 
         memset(pull->local, 1, pull->length);
         pull->done(pull, status);
@@ -113,10 +113,10 @@ static void fuzz_peer_do(fuzz_input_t *input, unsigned kind, size_t piece)
         fuzz_mirror_badly(input, piece);
         break;
     case 3:
-        fuzz_words(input, UCP_NOTICE_DONE + fuzz_choose(input, 16), 3, piece);
+        fuzz_words(input, UCP_CTRL_DONE + fuzz_choose(input, 16), 3, piece);
         break;
     case 4:
-        type = fuzz_choose(input, UCP_NOTICE_DONE);
+        type = fuzz_choose(input, UCP_CTRL_DONE);
         fuzz_words(input, type, fuzz_choose(input, 9), piece);
         break;
     case 5:

@@ -4,7 +4,7 @@
 
 #include "link.h"
 
-#include <ucp/core/session.h>
+#include <ucp/session/session.h>
 
 ucp_session_t *fuzz_peer_connect(ucp_worker_h worker);
 

@@ -1,10 +1,10 @@
 /* Plain frames are driven through UCP's calls, and labelled ones as the provider drives them. */
 #include "program.h"
 
-#include <ucp/core/recv.h>
-#include <ucp/rma/access.h>
-#include <ucp/rma/rkey.h>
-#include <ucp/tag/tag.h>
+#include <ucp/session/recv.h>
+#include <ucp/proto/access.h>
+#include <ucp/mem/rkey.h>
+#include <ucp/proto/tag.h>
 #include <ucs/sys/math.h>
 
 enum { FUZZ_JOBS = 24, FUZZ_EPS = 2, FUZZ_HELD = 4, FUZZ_REGION_SIZE = 20000 };
@@ -26,7 +26,7 @@ typedef struct {
     ucp_request_param_t param;
     void               *request;
     ucp_op_t           *op; /* instead, for the engine's own calls */
-    ucp_label_t         label;
+    ucp_ext_hdr_t       ext;
     uint64_t            operand;
 } fuzz_job_t;
 
@@ -350,19 +350,19 @@ static ucs_status_ptr_t fuzz_remote(fuzz_input_t *input, fuzz_job_t *job, ucp_ep
 
 static void fuzz_vector(fuzz_input_t *input, fuzz_job_t *job, ucp_ep_h ep)
 {
-    static uint8_t   operands[UCP_VECTOR_MAX + 1];
+    static uint8_t   operands[UCP_TYPED_MAX_LENGTH + 1];
     ucp_access_op_t *access = &job->op->access;
 
     memset(operands, (int)fuzz_number(input, 1), sizeof(operands));
-    access->vector_op   = fuzz_choose(input, UCP_VECTOR_OPS);
-    access->vector_type = fuzz_choose(input, UCP_VECTOR_TYPES);
-    access->length      = ucp_vector_size(access->vector_op, access->vector_type);
+    access->vector_op   = fuzz_choose(input, UCP_TYPED_OPS);
+    access->vector_type = fuzz_choose(input, UCP_TYPED_TYPES);
+    access->length      = ucp_typed_size(access->vector_op, access->vector_type);
     access->length *= fuzz_choose(input, 8);
     access->operands = access->comparands = operands;
 
     fuzz_resize(&job->data, fuzz_choose(input, 2) ? access->length : 0);
     ucp_buffer_init(&job->op->buffer, job->data.bytes, job->data.length);
-    ucp_access_vector(ep, job->op, &job->label);
+    ucp_access_vector(ep, job->op, &job->ext);
 }
 
 static void fuzz_labelled(fuzz_input_t *input, fuzz_job_t *job, ucp_ep_h ep)
@@ -370,21 +370,21 @@ static void fuzz_labelled(fuzz_input_t *input, fuzz_job_t *job, ucp_ep_h ep)
     unsigned  kind = fuzz_choose(input, 4), key = fuzz_choose(input, FUZZ_REGIONS);
     ucp_op_t *op = job->op = calloc(1, sizeof(*op));
 
-    job->label.flags = fuzz_choose(input, 16) & ~((kind == 0) ? UCP_LABEL_DURABLE : 0);
-    op->hook         = fuzz_on_op;
+    job->ext.flags = fuzz_choose(input, 16) & ~((kind == 0) ? UCP_EXT_DURABLE : 0);
+    op->hook       = fuzz_on_op;
     ucp_buffer_init(&op->buffer, job->data.bytes, job->data.length);
     if (kind == 0) {
         op->tag = (ucp_tag_send_t){key, (int)fuzz_choose(input, 2)};
-        ucp_tag_send(ep, op, &job->label);
+        ucp_tag_send(ep, op, &job->ext);
         return;
     }
 
     op->access.key     = key;
     op->access.address = program.regions[key].rkey.extent.address + fuzz_length(input);
     if (kind == 1) {
-        ucp_access_write(ep, op, &job->label);
+        ucp_access_write(ep, op, &job->ext);
     } else if (kind == 2) {
-        ucp_access_read(ep, op, &job->label);
+        ucp_access_read(ep, op, &job->ext);
     } else {
         fuzz_vector(input, job, ep);
     }

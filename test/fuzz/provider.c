@@ -231,7 +231,7 @@ static void fuzz_connection_data(fuzz_input_t *input)
 
     fuzz_domain_open(&fuzz_domains[0], fuzz_formats[0], FI_MSG);
     FUZZ_CHECK(fi_eq_open(fuzz_domains[0].fabric, &(struct fi_eq_attr){0}, &eq, NULL) == 0);
-    fuzz_resize(&note, fuzz_length(input) % (UCP_NOTE_MAX + 1));
+    fuzz_resize(&note, fuzz_length(input) % (UCP_PRIV_DATA_MAX + 1));
     if (fuzz_choose(input, 2) == 0) {
         fab_eq_post_cm((fab_eq_t *)eq, FI_CONNECTED, NULL, NULL, note.bytes, note.length);
     } else {

@@ -7,18 +7,18 @@
 static void fuzz_greeting(fuzz_input_t *input)
 {
     static const uct_verbs_port_t port;
-    unsigned                      choice   = fuzz_number(input, 1);
-    uct_verbs_end_t               local    = {.kinds = choice % UCS_BIT(UCT_VERBS_GID_KINDS)};
-    fuzz_blob_t                   greeting = fuzz_take(input, UCT_GREETING_SIZE);
+    unsigned                      choice     = fuzz_number(input, 1);
+    uct_verbs_end_t               local      = {.kinds = choice % UCS_BIT(UCT_VERBS_GID_KINDS)};
+    fuzz_blob_t                   hello_data = fuzz_take(input, UCT_HELLO_DATA_SIZE);
     uct_verbs_end_t               remote;
     struct ibv_ah_attr            route;
 
-    fuzz_resize(&greeting, UCT_GREETING_SIZE);
-    uct_rc_unpack_end(&remote, greeting.bytes);
+    fuzz_resize(&hello_data, UCT_HELLO_DATA_SIZE);
+    uct_rc_unpack_end(&remote, hello_data.bytes);
     if (uct_verbs_port_route(&port, &local, &remote, (choice & 128) ? AF_INET6 : AF_INET, &route)) {
         FUZZ_CHECK((local.kinds & remote.kinds) && (route.dlid == remote.lid));
     }
-    free(greeting.bytes);
+    free(hello_data.bytes);
 }
 
 static void fuzz_private_data(fuzz_input_t *input)

@@ -4,7 +4,7 @@
 
 #include <ucs/config/global_config.h>
 #include <ucs/config/parser.h>
-#include <uct/base/cm.h>
+#include <uct/cm/cm.h>
 
 #include <limits.h>
 #include <unistd.h>

@@ -20,9 +20,9 @@ enum { FUZZ_PULLS = UCT_SHM_NUM_COPIES + 2, FUZZ_PIECES = 16, FUZZ_HELP_SIZE = 4
 enum { FUZZ_ID_ADDRESS = 8 }; /* in the peer's memory */
 
 static struct {
-    uint64_t   position; /* of the peer's next frame */
-    int        error;    /* of direct copies */
-    uct_pull_t pulls[FUZZ_PULLS];
+    uint64_t       position; /* of the peer's next frame */
+    int            error;    /* of direct copies */
+    uct_transfer_t pulls[FUZZ_PULLS];
 } shm;
 
 static uct_shm_link_t *fuzz_shm_link(void)
@@ -71,16 +71,16 @@ static int fuzz_make_file(unsigned kind, size_t size)
 
 static void fuzz_greet(fuzz_input_t *input)
 {
-    unsigned       choice   = fuzz_number(input, 1);
-    uct_greeting_t greeting = {.num_fds = (2 - fuzz_side.is_connector + choice / 64) % 3};
+    unsigned         choice     = fuzz_number(input, 1);
+    uct_hello_data_t hello_data = {.num_fds = (2 - fuzz_side.is_connector + choice / 64) % 3};
 
-    greeting.fds[0] = fuzz_make_file(choice % 8, sizeof(uct_shm_home_t));
-    greeting.fds[1] = fuzz_make_file(choice / 8 % 8, sizeof(uct_shm_pair_t));
-    ucs_store_le64(greeting.bytes, FUZZ_ID_ADDRESS);
-    ucs_store_le16(greeting.bytes + 8, fuzz_number(input, 2));
-    fuzz_side_meet(input, &greeting);
-    ucs_fd_close(&greeting.fds[0]);
-    ucs_fd_close(&greeting.fds[1]);
+    hello_data.fds[0] = fuzz_make_file(choice % 8, sizeof(uct_shm_home_t));
+    hello_data.fds[1] = fuzz_make_file(choice / 8 % 8, sizeof(uct_shm_pair_t));
+    ucs_store_le64(hello_data.bytes, FUZZ_ID_ADDRESS);
+    ucs_store_le16(hello_data.bytes + 8, fuzz_number(input, 2));
+    fuzz_side_meet(input, &hello_data);
+    ucs_fd_close(&hello_data.fds[0]);
+    ucs_fd_close(&hello_data.fds[1]);
 }
 
 /* The peer's frames. */
@@ -107,7 +107,7 @@ static void fuzz_write_help(fuzz_input_t *input, uint8_t *body)
     ucs_store_le64(help.bytes + 16, 4 * fuzz_length(input));
     ucs_store_le64(help.bytes + 24, fuzz_length(input));
     ucs_store_le32(help.bytes + 32, generation);
-    ucs_store_le32(help.bytes + 36, fuzz_side.link->lease);
+    ucs_store_le32(help.bytes + 36, fuzz_side.link->epoch);
     ucs_store_le16(help.bytes + 40, slot);
     ucs_store_le16(help.bytes + 42, choice / 128);
     fuzz_damage(input, &help);
@@ -197,7 +197,7 @@ static void fuzz_poke(fuzz_input_t *input, unsigned detail)
 
 /* The owner. */
 
-static void fuzz_on_pulled(uct_pull_t *pull, ucs_status_t status)
+static void fuzz_on_pulled(uct_transfer_t *pull, ucs_status_t status)
 {
     FUZZ_CHECK(pull->local != NULL);
     free(pull->local);
@@ -210,10 +210,10 @@ static void fuzz_pull(fuzz_input_t *input, unsigned detail)
                                  : ((size_t)UCT_SHM_MAX_GATHER << fuzz_choose(input, 8));
 
     fuzz_shm_link()->direct.feeding.way = !!(detail & 2);
-    for (uct_pull_t *pull = shm.pulls; pull < shm.pulls + FUZZ_PULLS; ++pull) {
-        if ((pull->local == NULL) && fuzz_side.link->can_pull) {
-            *pull = (uct_pull_t){malloc(length), UINT32_MAX, length, .done = fuzz_on_pulled};
-            fuzz_side.link->ops->pull(fuzz_side.link, pull);
+    for (uct_transfer_t *pull = shm.pulls; pull < shm.pulls + FUZZ_PULLS; ++pull) {
+        if ((pull->local == NULL) && fuzz_side.link->can_get) {
+            *pull = (uct_transfer_t){malloc(length), UINT32_MAX, length, .done = fuzz_on_pulled};
+            fuzz_side.link->ops->rndv_get(fuzz_side.link, pull);
             if (!(detail & 4)) {
                 return;
             }
@@ -277,7 +277,7 @@ void fuzz_shm(fuzz_input_t *input)
     }
 
     fuzz_side_close();
-    for (uct_pull_t *pull = shm.pulls; pull < shm.pulls + FUZZ_PULLS; ++pull) {
+    for (uct_transfer_t *pull = shm.pulls; pull < shm.pulls + FUZZ_PULLS; ++pull) {
         free(pull->local);
     }
 }

@@ -2,7 +2,7 @@
  * link under test. */
 #include "transports.h"
 
-#include <uct/base/config.h>
+#include <uct/md/config.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/unix_sock.h>
@@ -105,18 +105,19 @@ static void fuzz_add_probe(uct_link_t *link, unsigned choice)
     fuzz_probe_result = results[choice];
 }
 
-static void fuzz_say_hello(fuzz_input_t *input, const uct_greeting_t *greeting)
+static void fuzz_say_hello(fuzz_input_t *input, const uct_hello_data_t *greeting)
 {
     fuzz_blob_t hello = fuzz_hello(fuzz_side.iface);
 
-    memcpy(hello.bytes + UCT_HELLO_SIZE - UCT_GREETING_SIZE, greeting->bytes, UCT_GREETING_SIZE);
+    memcpy(hello.bytes + UCT_HELLO_SIZE - UCT_HELLO_DATA_SIZE, greeting->bytes,
+           UCT_HELLO_DATA_SIZE);
     fuzz_damage(input, &hello);
     ucs_unix_send(fuzz_side.peer_socket, hello.bytes, hello.length, greeting->fds,
                   greeting->num_fds);
     free(hello.bytes);
 }
 
-void fuzz_side_meet(fuzz_input_t *input, const uct_greeting_t *greeting)
+void fuzz_side_meet(fuzz_input_t *input, const uct_hello_data_t *greeting)
 {
     static const char *const last_words[] = {"Y", "", "PY", "P", "N", "YP"};
     const char *word  = last_words[fuzz_choose(input, ucs_static_array_size(last_words))];

@@ -21,7 +21,7 @@ void fuzz_side_open(fuzz_input_t *input, const uct_component_t *component);
 void fuzz_side_close(void);
 
 /* The peer says hello with this greeting, which is damaged first. The link may then be open. */
-void fuzz_side_meet(fuzz_input_t *input, const uct_greeting_t *greeting);
+void fuzz_side_meet(fuzz_input_t *input, const uct_hello_data_t *greeting);
 
 /* On the open link. */
 void fuzz_side_send(fuzz_input_t *input);

@@ -3,13 +3,13 @@
  * then damaged; a checksum may be mended, as a hostile peer would. */
 #include "link.h"
 
-#include <ucp/core/ep.h>
-#include <ucp/rma/rkey.h>
+#include <ucp/session/ep.h>
+#include <ucp/mem/rkey.h>
 #include <ucp/wireup/address.h>
 #include <ucp/wireup/card.h>
 #include <ucp/wireup/door.h>
-#include <uct/base/address.h>
-#include <uct/base/cm_wire.h>
+#include <uct/link/address.h>
+#include <uct/cm/cm_wire.h>
 #include <ucs/algorithm/crc.h>
 #include <ucs/sys/math.h>
 
@@ -290,14 +290,14 @@ static void fuzz_on_request(ucp_conn_request_h request, void *listener)
 
 static fuzz_blob_t fuzz_make_private_data(fuzz_input_t *input, uct_cm_msg_type_t type)
 {
-    uint8_t     bytes[UCT_CM_PRIVATE_DATA_MAX] = {UCT_WIRE_VERSION};
-    ucp_card_t  card                           = {.id = fuzz_peer.id, .note = {"note", 4}};
-    size_t      length                         = 0;
-    fuzz_blob_t address;
+    uint8_t           bytes[UCT_CM_PRIVATE_DATA_MAX] = {UCT_WIRE_VERSION};
+    ucp_conn_header_t card                           = {.id = fuzz_peer.id, .note = {"note", 4}};
+    size_t            length                         = 0;
+    fuzz_blob_t       address;
 
     if (type == UCT_CM_MSG_REQUEST) {
-        card.ticket.bytes[0] = fuzz_choose(input, 2);
-        length               = ucp_card_pack(&card, bytes);
+        card.conn_id.bytes[0] = fuzz_choose(input, 2);
+        length                = ucp_card_pack(&card, bytes);
     } else if (type == UCT_CM_MSG_ACCEPT) {
         bytes[4] = fuzz_choose(input, 4); /* a reply's flags, with no note before the address */
         address  = fuzz_make_address(input);
@@ -358,7 +358,7 @@ static void fuzz_cm_start(unsigned role, uct_cm_t *cm, ucp_listener_h *listener_
 
         FUZZ_CHECK(ucp_listener_create(manager.worker, &params, listener_p) == UCS_OK);
     } else {
-        FUZZ_CHECK(ucp_door_open(manager.worker, &address) == UCS_OK);
+        FUZZ_CHECK(ucp_lookup_listen(manager.worker, &address) == UCS_OK);
     }
     FUZZ_CHECK(UCS_CLASS_NEW(uct_cm_ep_t, &manager.ep, cm,
                              ucs_list_head(&cm->listeners, uct_cm_listener_t, list),

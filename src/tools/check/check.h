@@ -6,7 +6,7 @@
 #ifndef TOOLS_CHECK_H
 #define TOOLS_CHECK_H
 
-#include <uct/base/addon.h>
+#include <uct/addon/addon.h>
 
 typedef struct check_agent check_agent_t;
 

@@ -1,7 +1,7 @@
 /* Makes and recognises the agents' frames. */
 #include "frames.h"
 
-#include <uct/base/link.h>
+#include <uct/link/link.h>
 #include <ucs/sys/endian.h>
 #include <ucs/sys/math.h>
 

@@ -1,7 +1,7 @@
 /* Drives a link from within an agent, and reports each promise that it sees broken. */
 #include "agent.h"
 
-#include <uct/base/config.h>
+#include <uct/md/config.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/endian.h>
 
@@ -195,7 +195,7 @@ static void check_node_on_opened(uct_link_t *link)
     node->max_frame  = link->max_frame;
     node->can_gather = (link->ops->gather != NULL);
     node->can_borrow = (link->ops->borrow != NULL);
-    node->can_pull   = link->can_pull;
+    node->can_get    = link->can_get;
     node->can_revoke = (link->ops->revoke != NULL);
     node->is_open    = 1;
     ++self->events;

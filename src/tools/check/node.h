@@ -35,16 +35,16 @@ typedef struct {
     atomic_uint  received; /* with none missing */
     atomic_int   is_refused, is_holding;
     atomic_int   is_confirmed; /* what has left is at the peer's host */
-    int          can_gather, can_borrow, can_pull, can_revoke;
+    int          can_gather, can_borrow, can_get, can_revoke;
 
     /* Bulk payload and direct copies, for rules_fast.c. */
-    uint8_t     *memory;
-    atomic_ulong bulk_sent, bulk_received;
-    int          is_placing;
-    uint32_t     lease, key;
-    int          is_revoked;
-    uct_pull_t   pulls[CHECK_PULLS];
-    atomic_uint  pulls_done;
+    uint8_t       *memory;
+    atomic_ulong   bulk_sent, bulk_received;
+    int            is_placing;
+    uint32_t       epoch, key;
+    int            is_revoked;
+    uct_transfer_t pulls[CHECK_PULLS];
+    atomic_uint    pulls_done;
     void (*resume)(check_agent_t *self); /* sends something other than numbered frames */
 
     /* The agent's own. */

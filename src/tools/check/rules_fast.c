@@ -10,7 +10,7 @@ enum { CHECK_PAYLOAD = (4 << 20) + 333, CHECK_PLACE_ROOM = 100000, CHECK_LOAN = 
 static void check_fast_prepare(check_agent_t *self, long unused)
 {
     self->node.memory = tool_alloc(2 * CHECK_PAYLOAD);
-    self->node.lease  = self->node.link->lease;
+    self->node.epoch  = self->node.link->epoch;
     check_bytes_fill(self->node.memory, CHECK_PAYLOAD, 0);
 }
 
@@ -164,7 +164,7 @@ const char *check_rule_borrow(check_agent_t *a, check_agent_t *b)
 /* A pull has no argument of its own, and an agent is the only one in its process. */
 static check_agent_t *check_puller;
 
-static void check_pull_done(uct_pull_t *pull, ucs_status_t status)
+static void check_pull_done(uct_transfer_t *pull, ucs_status_t status)
 {
     check_agent_t *self   = check_node_handle(check_puller->node.link);
     size_t         offset = (uint8_t *)pull->local - check_fast_inbox(&self->node);
@@ -186,14 +186,14 @@ static void check_pull_done(uct_pull_t *pull, ucs_status_t status)
 /* Closing the link retracts the offer. */
 static void check_pull_offer(check_agent_t *self, long unused)
 {
-    uct_link_t  *link  = self->node.link;
-    const char  *outer = check_node_enter(self, "offer");
-    uct_offer_t *offer;
+    uct_link_t     *link  = self->node.link;
+    const char     *outer = check_node_enter(self, "offer");
+    uct_exposure_t *offer;
 
-    if (link->ops->offer != NULL) {
-        offer               = link->ops->offer(link, self->node.memory, CHECK_PAYLOAD);
-        self->node.key      = (offer != NULL) ? offer->key : 0;
-        self->node.can_pull = (offer != NULL);
+    if (link->ops->expose != NULL) {
+        offer              = link->ops->expose(link, self->node.memory, CHECK_PAYLOAD);
+        self->node.key     = (offer != NULL) ? offer->key : 0;
+        self->node.can_get = (offer != NULL);
     }
     check_node_leave(self, outer);
 }
@@ -207,13 +207,13 @@ static void check_pull_start(check_agent_t *self, long unused)
     check_puller     = self;
     node->pulls_done = 0;
     for (unsigned i = 0; i < CHECK_PULLS; ++i) {
-        node->pulls[i] = (uct_pull_t){.local  = check_fast_inbox(node) + bounds[i],
-                                      .remote = (uintptr_t)self->peer->node.memory + bounds[i],
-                                      .length = bounds[i + 1] - bounds[i],
-                                      .lease  = self->peer->node.lease,
-                                      .key    = self->peer->node.key,
-                                      .done   = check_pull_done};
-        node->link->ops->pull(node->link, &node->pulls[i]);
+        node->pulls[i] = (uct_transfer_t){.local  = check_fast_inbox(node) + bounds[i],
+                                          .remote = (uintptr_t)self->peer->node.memory + bounds[i],
+                                          .length = bounds[i + 1] - bounds[i],
+                                          .epoch  = self->peer->node.epoch,
+                                          .key    = self->peer->node.key,
+                                          .done   = check_pull_done};
+        node->link->ops->rndv_get(node->link, &node->pulls[i]);
     }
     check_node_leave(self, outer);
 }
@@ -231,7 +231,7 @@ const char *check_rule_pull(check_agent_t *a, check_agent_t *b)
 {
     check_fast_connect(a, b);
     check_order(a, check_pull_offer, 0);
-    if (!a->node.can_pull || !b->node.can_pull) {
+    if (!a->node.can_get || !b->node.can_get) {
         return "it has no direct copy here";
     }
 

@@ -8,7 +8,7 @@
 
 #include <tools/tool.h>
 #include <ucp/api/ucp.h>
-#include <uct/base/component.h>
+#include <uct/md/component.h>
 
 #include <jansson.h>
 

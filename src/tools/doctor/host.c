@@ -2,7 +2,7 @@
 
 #include "doctor.h"
 
-#include <uct/base/addon.h>
+#include <uct/addon/addon.h>
 
 #include <stdlib.h>
 #include <sys/resource.h>

@@ -12,7 +12,7 @@ weft_info_SOURCES  = \
     src/tools/info/settings.c \
     src/tools/info/system.c \
     src/tools/tool.c \
-    src/ucp/core/settings.c
+    src/ucp/config/settings.c
 
 install-exec-hook: install-ucx-info
 uninstall-local: uninstall-ucx-info

@@ -2,8 +2,8 @@
 
 #include "info.h"
 
-#include <uct/base/addon.h>
-#include <uct/base/config.h>
+#include <uct/addon/addon.h>
+#include <uct/md/config.h>
 
 #include <stdlib.h>
 

@@ -3,9 +3,9 @@
 
 #include "info.h"
 
-#include <ucp/core/settings.h>
-#include <uct/base/addon.h>
-#include <uct/base/config.h>
+#include <ucp/config/settings.h>
+#include <uct/addon/addon.h>
+#include <uct/md/config.h>
 #include <ucs/config/global_config.h>
 #include <ucs/config/table.h>
 #include <ucs/config/unused.h>

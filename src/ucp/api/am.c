@@ -1,7 +1,7 @@
 /* UCP's calls for active messages. */
 #include "request.h"
 
-#include <ucp/am/am.h>
+#include <ucp/proto/am.h>
 #include <ucs/debug/log.h>
 
 #include <stdlib.h>
@@ -85,7 +85,7 @@ ucs_status_ptr_t ucp_am_send_nbx(ucp_ep_h ep, unsigned id, const void *header, s
                                   .id            = id,
                                   .wants_reply   = !!(flags & UCP_AM_SEND_FLAG_REPLY),
                                   .choice        = (flags & UCP_AM_SEND_FLAG_EAGER) ? UCP_AM_EAGER_ONLY
-                                                   : (flags & UCP_AM_SEND_FLAG_RNDV) ? UCP_AM_OFFER_ONLY
+                                                   : (flags & UCP_AM_SEND_FLAG_RNDV) ? UCP_AM_RNDV_ONLY
                                                                                      : UCP_AM_ANY};
     ucp_worker_t       *worker = ep->worker;
     ucs_status_t        status = UCS_ERR_NO_RESOURCE;
@@ -118,8 +118,8 @@ ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void *data_desc, void
     result = ucp_request_begin_data(worker, param, UCP_REQUEST_AM_RECV, buffer, count, UCP_DATA_IN);
     if (!UCS_PTR_IS_ERR(result)) {
         /* MPICH counts on a request whenever the data had only been offered. */
-        param = ucp_am_is_offered(data_desc) ? &deferring : param;
-        ucp_am_fetch(data_desc, &((ucp_request_t *)result)->op);
+        param = ucp_am_is_rndv(data_desc) ? &deferring : param;
+        ucp_am_recv_data(data_desc, &((ucp_request_t *)result)->op);
         result = ucp_request_end(result, param);
     }
     ucp_worker_leave(worker);

@@ -1,7 +1,7 @@
 /* UCP's calls for endpoints. */
 #include "request.h"
 
-#include <ucp/wireup/contact.h>
+#include <ucp/wireup/lazy_ep.h>
 #include <ucp/wireup/dial.h>
 #include <ucp/wireup/listener.h>
 #include <ucs/debug/log.h>
@@ -12,22 +12,22 @@ static ucs_status_t ucp_api_ep_open(ucp_worker_h worker, const ucp_ep_params_t *
     unsigned flags = UCP_FIELD(params, UCP_EP_PARAM_FIELD_FLAGS, flags, 0);
 
     if (params->field_mask & UCP_EP_PARAM_FIELD_CONN_REQUEST) {
-        return ucp_listener_accept(worker, params->conn_request, (ucp_note_t){0}, ep_p);
+        return ucp_listener_accept(worker, params->conn_request, (ucp_priv_data_t){0}, ep_p);
     }
 
     if ((params->field_mask & UCP_EP_PARAM_FIELD_SOCK_ADDR) &&
         ((flags & UCP_EP_PARAMS_FLAGS_CLIENT_SERVER) ||
          !(params->field_mask & UCP_EP_PARAM_FIELD_REMOTE_ADDRESS))) {
-        return ucp_call_place(
+        return ucp_cm_connect(
             worker, &params->sockaddr,
             (params->field_mask & UCP_EP_PARAM_FIELD_LOCAL_SOCK_ADDR) ? &params->local_sockaddr
                                                                       : NULL,
             (flags & UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID) ? ucp_api_worker(worker)->client_id : 0,
-            (ucp_note_t){0}, ep_p);
+            (ucp_priv_data_t){0}, ep_p);
     }
 
     if (UCP_FIELD(params, UCP_EP_PARAM_FIELD_REMOTE_ADDRESS, address, NULL) != NULL) {
-        return ucp_contact_open(worker, (const uint8_t *)params->address,
+        return ucp_lazy_ep_open(worker, (const uint8_t *)params->address,
                                 !!(flags & UCP_EP_PARAMS_FLAGS_NO_LOOPBACK), ep_p);
     }
 
@@ -45,7 +45,7 @@ static ucs_status_t ucp_api_ep_configure(ucp_ep_t *ep, const ucp_ep_params_t *pa
     if ((on_error.cb != NULL) ||
         (UCP_FIELD(params, UCP_EP_PARAM_FIELD_ERR_HANDLING_MODE, err_mode,
                    UCP_ERR_HANDLING_MODE_NONE) != UCP_ERR_HANDLING_MODE_NONE)) {
-        if (ucp_contact_wake(ep) != UCS_OK) {
+        if (ucp_lazy_ep_wake(ep) != UCS_OK) {
             return UCS_ERR_NO_MEMORY;
         }
         ucp_session_handle_errors(ep->session);
@@ -120,7 +120,7 @@ ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
 
 static const uct_link_iface_t *ucp_api_ep_iface(ucp_ep_t *ep)
 {
-    return (ucp_contact_wake(ep) == UCS_OK) ? ucp_dial_likely_iface(ep->session) : NULL;
+    return (ucp_lazy_ep_wake(ep) == UCS_OK) ? ucp_select_likely_iface(ep->session) : NULL;
 }
 
 static void ucp_api_ep_list_transports(ucp_ep_t *ep, ucp_transports_t *transports)
@@ -143,7 +143,7 @@ static void ucp_api_ep_list_transports(ucp_ep_t *ep, ucp_transports_t *transport
 
 static ucs_status_t ucp_api_ep_query(ucp_ep_t *ep, ucp_ep_attr_t *attr)
 {
-    const ucp_call_t *call = ep->session->call;
+    const ucp_cm_conn_t *call = ep->session->call;
 
     if (attr->field_mask & UCP_EP_ATTR_FIELD_NAME) {
         (ep->name[0] != '\0') ? (void)ucs_strncpy_safe(attr->name, ep->name, sizeof(attr->name))
@@ -228,7 +228,7 @@ void ucp_ep_print_info(ucp_ep_h ep, FILE *stream)
     }
     if (session->link != NULL) {
         fprintf(stream, "#  rendezvous: from %zu bytes, %s\n", session->tx.eager_limit,
-                uct_link_describe_pull(session->link, pull, sizeof(pull)));
+                uct_link_describe_get(session->link, pull, sizeof(pull)));
     }
     fprintf(stream, "#\n");
     ucp_worker_leave(ep->worker);

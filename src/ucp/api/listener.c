@@ -10,7 +10,7 @@ static void ucp_api_listener_accept(ucp_conn_request_h request, void *arg)
     ucp_listener_t *listener = request->listener;
     ucp_ep_t       *ep;
 
-    if (ucp_listener_accept(listener->worker, request, (ucp_note_t){0}, &ep) == UCS_OK) {
+    if (ucp_listener_accept(listener->worker, request, (ucp_priv_data_t){0}, &ep) == UCS_OK) {
         listener->on_accept.cb(ep, listener->on_accept.arg);
     }
 }
@@ -63,7 +63,7 @@ ucs_status_t ucp_listener_query(ucp_listener_h listener, ucp_listener_attr_t *at
 
 ucs_status_t ucp_listener_reject(ucp_listener_h listener, ucp_conn_request_h conn_request)
 {
-    ucp_listener_refuse(conn_request, (ucp_note_t){0});
+    ucp_listener_refuse(conn_request, (ucp_priv_data_t){0});
     return UCS_OK;
 }
 

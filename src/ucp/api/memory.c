@@ -1,8 +1,8 @@
 /* UCP's calls for mapping memory, and for its keys. */
 #include "front.h"
 
-#include <ucp/rma/rkey.h>
-#include <ucp/wireup/contact.h>
+#include <ucp/mem/rkey.h>
+#include <ucp/wireup/lazy_ep.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
@@ -179,7 +179,7 @@ ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *rkey_buffer, ucp_rkey_h
     }
 
     ucp_worker_enter(ep->worker);
-    status = ucp_contact_wake(ep);
+    status = ucp_lazy_ep_wake(ep);
     if (status == UCS_OK) {
         status = ucp_rkey_read(ep, rkey_buffer, rkey);
     }

@@ -2,8 +2,8 @@
  * never runs inside the call that starts its operation: it waits for the next progress call. */
 #include "request.h"
 
-#include <ucp/core/send.h>
-#include <ucp/wireup/contact.h>
+#include <ucp/session/send.h>
+#include <ucp/wireup/lazy_ep.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 
@@ -164,7 +164,7 @@ ucs_status_ptr_t ucp_request_end_sent_slow(ucp_ep_t *ep, const ucp_request_param
 ucp_request_t *ucp_request_begin_send(ucp_ep_t *ep, const ucp_request_param_t *param,
                                       const void *data, size_t count, ucp_direction_t direction)
 {
-    if (ucs_unlikely(ucp_contact_wake(ep) != UCS_OK)) {
+    if (ucs_unlikely(ucp_lazy_ep_wake(ep) != UCS_OK)) {
         return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
     }
     if (ucs_unlikely(UCP_PARAM_HAS(param, FLAG_FORCE_IMM_CMPL)) &&

@@ -5,7 +5,7 @@
 
 #include "front.h"
 
-#include <ucp/core/op.h>
+#include <ucp/session/op.h>
 #include <ucs/datastruct/mpool.inl>
 
 BEGIN_C_DECLS

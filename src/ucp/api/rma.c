@@ -1,9 +1,9 @@
 /* UCP's calls for puts, gets and atomics, and for ordering and completing them. */
 #include "request.h"
 
-#include <ucp/core/flush.h>
-#include <ucp/rma/rma.h>
-#include <ucp/wireup/contact.h>
+#include <ucp/proto/flush.h>
+#include <ucp/proto/rma.h>
+#include <ucp/wireup/lazy_ep.h>
 #include <ucs/debug/log.h>
 
 #include <inttypes.h>
@@ -14,7 +14,7 @@ static UCS_F_NOINLINE ucs_status_t ucp_api_rma_refuse(ucp_ep_t *ep, const ucp_rk
 {
     char name[UCP_SESSION_NAME_MAX];
 
-    ucp_contact_wake(ep); /* for its peer's name */
+    ucp_lazy_ep_wake(ep); /* for its peer's name */
     ucs_error("an access to %zu bytes at 0x%" PRIx64 " of %s %s, of %" PRIu64 " bytes at 0x%" PRIx64
               "; use a key of memory that was mapped for it",
               length, address, ucp_session_name(ep->session, name, sizeof(name)),

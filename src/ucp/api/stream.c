@@ -1,8 +1,8 @@
 /* UCP's calls for streams. */
 #include "request.h"
 
-#include <ucp/stream/stream.h>
-#include <ucp/wireup/contact.h>
+#include <ucp/proto/stream.h>
+#include <ucp/wireup/lazy_ep.h>
 #include <ucs/sys/math.h>
 
 ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *buffer, size_t count,
@@ -36,7 +36,7 @@ static ucs_status_ptr_t ucp_api_stream_recv(ucp_ep_h ep, ucp_request_t *request,
 {
     ucp_op_t *op = &request->op;
 
-    if (ucp_contact_wake(ep) != UCS_OK) {
+    if (ucp_lazy_ep_wake(ep) != UCS_OK) {
         return ucp_request_abandon(request, UCS_ERR_NO_MEMORY);
     }
 

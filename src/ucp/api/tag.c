@@ -1,7 +1,7 @@
 /* UCP's calls for tagged messages. */
 #include "request.h"
 
-#include <ucp/tag/tag.h>
+#include <ucp/proto/tag.h>
 
 static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_tag_send(ucp_ep_h ep, const void *buffer,
                                                         size_t count, ucp_tag_send_t tag,

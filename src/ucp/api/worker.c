@@ -1,7 +1,7 @@
 /* UCP's calls for workers: their life, their address, progress and sleep. */
 #include "request.h"
 
-#include <ucp/am/am.h>
+#include <ucp/proto/am.h>
 #include <ucp/wireup/address.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>

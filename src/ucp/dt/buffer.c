@@ -1,7 +1,7 @@
 /* Copies to and from buffers that are not simply contiguous. */
 #include "buffer.h"
 
-#include <ucp/rma/region.h>
+#include <ucp/mem/region.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 

@@ -2,7 +2,7 @@
 #ifndef UCP_BUFFER_H
 #define UCP_BUFFER_H
 
-#include <ucp/core/types.h>
+#include <ucp/config/types.h>
 #include <ucs/sys/copy.h>
 
 BEGIN_C_DECLS

@@ -86,7 +86,7 @@ void ucp_account_print(const ucp_session_t *session)
     } else {
         ucs_string_buffer_appendf(&text, "eager to %zu, then rendezvous %s",
                                   session->tx.eager_limit - 1,
-                                  uct_link_describe_pull(session->link, pull, sizeof(pull)));
+                                  uct_link_describe_get(session->link, pull, sizeof(pull)));
     }
 
     ucp_account_list_obstacles(session, &text);

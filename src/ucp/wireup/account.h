@@ -2,7 +2,7 @@
 #ifndef UCP_ACCOUNT_H
 #define UCP_ACCOUNT_H
 
-#include <ucp/core/session.h>
+#include <ucp/session/session.h>
 
 BEGIN_C_DECLS
 

@@ -2,7 +2,7 @@
 #ifndef UCP_ADDRESS_H
 #define UCP_ADDRESS_H
 
-#include <ucp/core/worker.h>
+#include <ucp/session/base_worker.h>
 #include <ucs/datastruct/string_buffer.h>
 
 BEGIN_C_DECLS

@@ -4,8 +4,8 @@
 #include "address.h"
 #include "dial.h"
 
-#include <ucp/core/ep.h>
-#include <ucp/core/retire.h>
+#include <ucp/session/ep.h>
+#include <ucp/session/retire.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/netdev.h>
 #include <ucs/sys/sys.h>
@@ -16,10 +16,10 @@
 #define UCP_CALL_GRACE (500 * UCS_NSEC_PER_MSEC)
 
 /* Makes a private session and its endpoint. */
-static ucp_ep_t *ucp_call_new(ucp_worker_t *worker, const uct_peer_t *peer, const uct_id_t *ticket,
+static ucp_ep_t *ucp_call_new(ucp_worker_t *worker, const uct_peer_t *peer, const uct_id_t *conn_id,
                               int is_server)
 {
-    ucp_session_t *session = ucp_session_new_private(worker, peer, ticket, is_server);
+    ucp_session_t *session = ucp_session_new_private(worker, peer, conn_id, is_server);
     ucp_ep_t      *ep      = NULL;
 
     if (session == NULL) {
@@ -37,15 +37,15 @@ static ucp_ep_t *ucp_call_new(ucp_worker_t *worker, const uct_peer_t *peer, cons
     return ep;
 }
 
-void ucp_call_free(ucp_call_t *call)
+void ucp_call_free(ucp_cm_conn_t *call)
 {
     if (call != NULL) {
-        free(ucs_const_cast(void *, call->note.bytes));
+        free(ucs_const_cast(void *, call->priv_data.bytes));
         free(call);
     }
 }
 
-static void ucp_call_hang_up(ucp_call_t *call)
+static void ucp_call_hang_up(ucp_cm_conn_t *call)
 {
     if (call->cm_ep != NULL) {
         uct_ep_destroy(call->cm_ep);
@@ -53,7 +53,7 @@ static void ucp_call_hang_up(ucp_call_t *call)
     }
 }
 
-static void ucp_call_end_quest(ucp_call_t *call)
+static void ucp_call_end_quest(ucp_cm_conn_t *call)
 {
     if (call->quest != NULL) {
         ucp_quest_free(call->quest);
@@ -64,7 +64,7 @@ static void ucp_call_end_quest(ucp_call_t *call)
 /* The server hangs up first, as only it knows when both ends have the link. */
 void ucp_call_stop(ucp_session_t *session)
 {
-    ucp_call_t *call = session->call;
+    ucp_cm_conn_t *call = session->call;
 
     if (call != NULL) {
         ucp_call_end_quest(call);
@@ -100,29 +100,29 @@ static uct_link_iface_t *ucp_call_socket_iface(ucp_worker_t *worker, const ucp_t
 
 /* The client. */
 
-ucs_status_t ucp_call_place(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
-                            const ucs_sock_addr_t *local, uint64_t client_id, ucp_note_t note,
-                            ucp_ep_t **ep_p)
+ucs_status_t ucp_cm_connect(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
+                            const ucs_sock_addr_t *local, uint64_t client_id,
+                            ucp_priv_data_t priv_data, ucp_ep_t **ep_p)
 {
-    ucs_status_t status;
-    ucp_call_t  *call;
-    ucp_card_t   card;
-    uct_id_t     ticket;
-    ucp_ep_t    *ep;
+    ucs_status_t      status;
+    ucp_cm_conn_t    *call;
+    ucp_conn_header_t card;
+    uct_id_t          conn_id;
+    ucp_ep_t         *ep;
 
-    ucs_random_bytes(&ticket, sizeof(ticket));
-    ep = ucp_call_new(worker, &(uct_peer_t){0}, &ticket, 0);
+    ucs_random_bytes(&conn_id, sizeof(conn_id));
+    ep = ucp_call_new(worker, &(uct_peer_t){0}, &conn_id, 0);
     if (ep == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
     call = ep->session->call;
-    card = (ucp_card_t){.id        = worker->self.id,
-                        .host_id   = worker->self.host_id,
-                        .ticket    = ticket,
-                        .client_id = client_id,
-                        .note      = note,
-                        .secret    = worker->options.auth_key};
+    card = (ucp_conn_header_t){.id        = worker->self.id,
+                               .host_id   = worker->self.host_id,
+                               .conn_id   = conn_id,
+                               .client_id = client_id,
+                               .priv_data = priv_data,
+                               .secret    = worker->options.auth_key};
     ucp_sockaddr_copy(&call->remote, remote);
     status = ucp_quest_start(ep->session,
                              &(ucp_quest_params_t){.card          = &card,
@@ -139,7 +139,7 @@ ucs_status_t ucp_call_place(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
     return UCS_OK;
 }
 
-ucp_ep_t *ucp_call_open_ep(ucp_worker_t *worker, const ucp_name_t *name)
+ucp_ep_t *ucp_lookup_open_ep(ucp_worker_t *worker, const ucp_name_t *name)
 {
     const uct_id_t   shown = ucp_name_identity(name);
     const uct_peer_t peer  = {.id = ucp_secret_mask(&worker->options.auth_key, &shown)};
@@ -168,10 +168,10 @@ static void ucp_call_dial_self(ucp_session_t *session)
 }
 
 /* The card goes to addresses at which anyone may listen, so it shows neither side's identity. */
-static ucp_card_t ucp_call_lookup_card(const ucp_session_t *session)
+static ucp_conn_header_t ucp_call_lookup_card(const ucp_session_t *session)
 {
-    const uct_id_t shown = ucp_name_identity(session->name);
-    ucp_card_t     card  = {.secret = session->worker->options.auth_key};
+    const uct_id_t    shown = ucp_name_identity(session->name);
+    ucp_conn_header_t card  = {.secret = session->worker->options.auth_key};
 
     if (!uct_id_is_none(&shown)) {
         card.secret = ucp_secret_of_identity(card.secret.cipher, &session->peer.id);
@@ -183,7 +183,7 @@ static ucp_card_t ucp_call_lookup_card(const ucp_session_t *session)
 static ucs_status_t ucp_call_start_look_up(ucp_session_t *session)
 {
     struct sockaddr_storage remotes[UCP_NAME_MAX_ADDRESSES];
-    const ucp_card_t        card = ucp_call_lookup_card(session);
+    const ucp_conn_header_t card = ucp_call_lookup_card(session);
     ucp_quest_params_t params = {.card = &card, .remotes = remotes, .server_id = session->peer.id};
 
     params.num_remotes = ucp_name_addresses(session->name, &session->worker->self, remotes);
@@ -276,21 +276,22 @@ static void ucp_call_move_on(ucp_session_t *interim, ucp_answer_t *answer)
     }
 }
 
-static ucs_status_t ucp_call_keep_answer(ucp_call_t *call, ucp_answer_t *answer)
+static ucs_status_t ucp_call_keep_answer(ucp_cm_conn_t *call, ucp_answer_t *answer)
 {
-    const ucp_note_t *note = &answer->reply.note;
+    const ucp_priv_data_t *priv_data = &answer->reply.priv_data;
 
     call->local   = answer->local;
     call->remote  = answer->remote;
     call->cm_ep   = answer->cm_ep;
     answer->cm_ep = NULL;
-    if (note->length > 0) {
-        void *copy = malloc(note->length);
+    if (priv_data->length > 0) {
+        void *copy = malloc(priv_data->length);
 
         if (copy == NULL) {
             return UCS_ERR_NO_MEMORY;
         }
-        call->note = (ucp_note_t){memcpy(copy, note->bytes, note->length), note->length};
+        call->priv_data =
+            (ucp_priv_data_t){memcpy(copy, priv_data->bytes, priv_data->length), priv_data->length};
     }
     return (answer->reply.flags & UCP_REPLY_REFUSES) ? UCS_ERR_REJECTED : UCS_OK;
 }
@@ -363,8 +364,8 @@ static void ucp_call_await_client(ucp_session_t *session)
 
 void ucp_call_advance(ucp_session_t *session)
 {
-    ucp_call_t *call = session->call;
-    int         is_hung_up;
+    ucp_cm_conn_t *call = session->call;
+    int            is_hung_up;
 
     if (call == NULL) {
         return;
@@ -386,8 +387,8 @@ void ucp_call_advance(ucp_session_t *session)
 
 /* The server. */
 
-static void ucp_call_on_notice(uct_ep_h cm_ep, void *session,
-                               const uct_cm_ep_server_conn_notify_args_t *args)
+static void ucp_call_on_ctrl(uct_ep_h cm_ep, void *session,
+                             const uct_cm_ep_server_conn_notify_args_t *args)
 {
     if (args->status != UCS_OK) {
         ucp_call_on_disconnect(cm_ep, session);
@@ -397,7 +398,7 @@ static void ucp_call_on_notice(uct_ep_h cm_ep, void *session,
 /* Even if the client may not choose the socket, its closing tells of the client's end. */
 static void ucp_call_await_on_socket(ucp_session_t *session, const ucp_transport_t *manager)
 {
-    ucp_call_t       *call   = session->call;
+    ucp_cm_conn_t    *call   = session->call;
     ucp_dial_socket_t socket = {.fd = uct_cm_ep_release_socket(call->cm_ep)};
 
     ucp_call_hang_up(call);
@@ -406,19 +407,19 @@ static void ucp_call_await_on_socket(ucp_session_t *session, const ucp_transport
 }
 
 ucs_status_t ucp_call_accept(ucp_worker_t *worker, uct_listener_h listener,
-                             uct_conn_request_h request, const ucp_card_t *client, ucp_note_t note,
-                             ucp_ep_t **ep_p)
+                             uct_conn_request_h request, const ucp_conn_header_t *client,
+                             ucp_priv_data_t priv_data, ucp_ep_t **ep_p)
 {
     const ucp_transport_t *manager    = ucp_manager_of(worker, listener);
     const uct_peer_t       peer       = {.id = client->id, .host_id = client->host_id};
     int                    has_socket = ucp_manager_has_socket(manager);
-    uct_ep_params_t        params     = {.sockaddr_cb_server = ucp_call_on_notice,
+    uct_ep_params_t        params     = {.sockaddr_cb_server = ucp_call_on_ctrl,
                                          .disconnect_cb      = ucp_call_on_disconnect};
     ucs_status_t           status;
-    ucp_call_t            *call;
+    ucp_cm_conn_t         *call;
 
     /* The session comes first, as the client may use its ticket as soon as it is answered. */
-    ucp_ep_t *ep = ucp_call_new(worker, &peer, &client->ticket, 1);
+    ucp_ep_t *ep = ucp_call_new(worker, &peer, &client->conn_id, 1);
 
     if (ep == NULL) {
         uct_listener_reject(listener, request);
@@ -434,8 +435,8 @@ ucs_status_t ucp_call_accept(ucp_worker_t *worker, uct_listener_h listener,
 
     call   = ep->session->call;
     status = ucp_reply_send(worker, listener, request, client,
-                            (has_socket && manager->is_enabled) ? UCP_REPLY_OFFERS_SOCKET : 0, note,
-                            params, &call->cm_ep);
+                            (has_socket && manager->is_enabled) ? UCP_REPLY_OFFERS_SOCKET : 0,
+                            priv_data, params, &call->cm_ep);
     if (status != UCS_OK) {
         call->cm_ep = NULL;
         ucp_ep_close(ep, 1, NULL);

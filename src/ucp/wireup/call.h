@@ -10,30 +10,30 @@
 
 BEGIN_C_DECLS
 
-typedef struct ucp_call {
+typedef struct ucp_cm_conn {
     struct sockaddr_storage local, remote;
-    ucp_note_t              note;  /* the server's; a copy */
-    ucp_quest_t            *quest; /* a client's, until it is answered */
+    ucp_priv_data_t         priv_data; /* the server's; a copy */
+    ucp_quest_t            *quest;     /* a client's, until it is answered */
 
     /* Where the manager has no socket, its connection stands in for one until there is a link. */
     uct_ep_h   cm_ep;
     int        is_server;
     int        is_hung_up; /* by the peer; under the async lock */
     ucs_time_t give_up_at; /* or 0 */
-} ucp_call_t;
+} ucp_cm_conn_t;
 
 /* `local` may be NULL. */
-ucs_status_t ucp_call_place(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
-                            const ucs_sock_addr_t *local, uint64_t client_id, ucp_note_t note,
-                            ucp_ep_t **ep_p);
+ucs_status_t ucp_cm_connect(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
+                            const ucs_sock_addr_t *local, uint64_t client_id,
+                            ucp_priv_data_t priv_data, ucp_ep_t **ep_p);
 
 /* Consumes the request, whose listener may be another worker's. */
 ucs_status_t ucp_call_accept(ucp_worker_t *worker, uct_listener_h listener,
-                             uct_conn_request_h request, const ucp_card_t *client, ucp_note_t note,
-                             ucp_ep_t **ep_p);
+                             uct_conn_request_h request, const ucp_conn_header_t *client,
+                             ucp_priv_data_t priv_data, ucp_ep_t **ep_p);
 
 /* An endpoint to a named peer, which is looked up on first use. NULL without memory. */
-ucp_ep_t *ucp_call_open_ep(ucp_worker_t *worker, const ucp_name_t *name);
+ucp_ep_t *ucp_lookup_open_ep(ucp_worker_t *worker, const ucp_name_t *name);
 
 /* For a session that has a name and has started to connect. */
 void ucp_call_look_up(ucp_session_t *session);
@@ -44,7 +44,7 @@ void ucp_call_advance(ucp_session_t *session);
 /* The session is connecting no longer. */
 void ucp_call_stop(ucp_session_t *session);
 
-void ucp_call_free(ucp_call_t *call);
+void ucp_call_free(ucp_cm_conn_t *call);
 
 END_C_DECLS
 

@@ -82,49 +82,51 @@ static ucs_status_t ucp_card_unseal(const ucp_secret_t *secret, const uct_id_t *
 
 /* What cards and replies have in common. */
 
-static size_t ucp_card_pack_start(uint8_t *bytes, size_t size, unsigned flags, ucp_note_t note)
+static size_t ucp_card_pack_start(uint8_t *bytes, size_t size, unsigned flags,
+                                  ucp_priv_data_t priv_data)
 {
     bytes[UCP_CARD_VERSION] = UCT_WIRE_VERSION;
     bytes[UCP_CARD_FLAGS]   = flags;
-    ucs_store_le16(bytes + UCP_CARD_NOTE, note.length);
-    if (note.length > 0) {
-        memcpy(bytes + size, note.bytes, note.length);
+    ucs_store_le16(bytes + UCP_CARD_NOTE, priv_data.length);
+    if (priv_data.length > 0) {
+        memcpy(bytes + size, priv_data.bytes, priv_data.length);
     }
-    return size + note.length;
+    return size + priv_data.length;
 }
 
-static int ucp_card_unpack_start(const uint8_t *bytes, size_t length, size_t size, ucp_note_t *note)
+static int ucp_card_unpack_start(const uint8_t *bytes, size_t length, size_t size,
+                                 ucp_priv_data_t *priv_data)
 {
     if (length < size) {
         return 0;
     }
 
-    *note = (ucp_note_t){bytes + size, ucs_load_le16(bytes + UCP_CARD_NOTE)};
-    return note->length <= ucs_min(length - size, (size_t)UCP_NOTE_MAX);
+    *priv_data = (ucp_priv_data_t){bytes + size, ucs_load_le16(bytes + UCP_CARD_NOTE)};
+    return priv_data->length <= ucs_min(length - size, (size_t)UCP_PRIV_DATA_MAX);
 }
 
 /* Cards. */
 
-size_t ucp_card_pack(ucp_card_t *card, uint8_t bytes[UCT_CM_PRIVATE_DATA_MAX])
+size_t ucp_card_pack(ucp_conn_header_t *card, uint8_t bytes[UCT_CM_PRIVATE_DATA_MAX])
 {
     uint8_t *plain = bytes + ucp_card_seal_size(&card->secret);
     unsigned flags = card->needs_fallback ? UCP_CARD_NEEDS_FALLBACK : 0;
     size_t   length;
 
     memcpy(plain + UCP_CARD_ID, card->id.bytes, UCT_ID_SIZE);
-    if (uct_id_is_none(&card->ticket)) {
+    if (uct_id_is_none(&card->conn_id)) {
         length = ucp_card_pack_start(plain, UCP_CARD_LOOKUP_SIZE, flags | UCP_CARD_IS_LOOKUP,
-                                     (ucp_note_t){0});
+                                     (ucp_priv_data_t){0});
     } else {
         ucs_store_le64(plain + UCP_CARD_HOST, card->host_id);
-        memcpy(plain + UCP_CARD_TICKET, card->ticket.bytes, UCT_ID_SIZE);
+        memcpy(plain + UCP_CARD_TICKET, card->conn_id.bytes, UCT_ID_SIZE);
         ucs_store_le64(plain + UCP_CARD_CLIENT_ID, card->client_id);
-        length = ucp_card_pack_start(plain, UCP_CARD_SIZE, flags, card->note);
+        length = ucp_card_pack_start(plain, UCP_CARD_SIZE, flags, card->priv_data);
     }
     return ucp_card_seal(&card->secret, &(uct_id_t){{0}}, bytes, length, &card->tag);
 }
 
-static int ucp_card_unpack(ucp_card_t *card, const uint8_t *bytes, size_t length)
+static int ucp_card_unpack(ucp_conn_header_t *card, const uint8_t *bytes, size_t length)
 {
     if (length < UCP_CARD_LOOKUP_SIZE) {
         return 0;
@@ -134,14 +136,14 @@ static int ucp_card_unpack(ucp_card_t *card, const uint8_t *bytes, size_t length
     if (bytes[UCP_CARD_FLAGS] & UCP_CARD_IS_LOOKUP) {
         return 1;
     }
-    if (!ucp_card_unpack_start(bytes, length, UCP_CARD_SIZE, &card->note)) {
+    if (!ucp_card_unpack_start(bytes, length, UCP_CARD_SIZE, &card->priv_data)) {
         return 0;
     }
 
     card->host_id   = ucs_load_le64(bytes + UCP_CARD_HOST);
     card->client_id = ucs_load_le64(bytes + UCP_CARD_CLIENT_ID);
     memcpy(card->id.bytes, bytes + UCP_CARD_ID, UCT_ID_SIZE);
-    memcpy(card->ticket.bytes, bytes + UCP_CARD_TICKET, UCT_ID_SIZE);
+    memcpy(card->conn_id.bytes, bytes + UCP_CARD_TICKET, UCT_ID_SIZE);
     return !uct_id_is_none(&card->id);
 }
 
@@ -165,7 +167,7 @@ static void ucp_card_report(const ucp_worker_t *worker, const struct sockaddr *c
 
 int ucp_card_receive(ucp_worker_t *worker, uct_listener_h listener,
                      const uct_cm_listener_conn_request_args_t *args, const ucp_secret_t *secret,
-                     uint8_t buffer[UCT_CM_PRIVATE_DATA_MAX], ucp_card_t *card)
+                     uint8_t buffer[UCT_CM_PRIVATE_DATA_MAX], ucp_conn_header_t *card)
 {
     size_t length =
         ucs_min(args->remote_data->conn_priv_data_length, (size_t)UCT_CM_PRIVATE_DATA_MAX);
@@ -176,7 +178,7 @@ int ucp_card_receive(ucp_worker_t *worker, uct_listener_h listener,
         memcpy(buffer, args->remote_data->conn_priv_data, length);
     }
 
-    *card  = (ucp_card_t){.secret = *secret};
+    *card  = (ucp_conn_header_t){.secret = *secret};
     status = ucp_card_unseal(secret, &(uct_id_t){{0}}, &buffer, &length, &card->tag);
     if ((status == UCS_OK) && ucp_card_unpack(card, buffer, length)) {
         return 1;
@@ -185,8 +187,8 @@ int ucp_card_receive(ucp_worker_t *worker, uct_listener_h listener,
     ucp_card_report(worker, args->client_address.addr, status);
     if (status != UCP_ERR_DENIED) {
         uct_listener_reject(listener, args->conn_request);
-    } else if (ucp_reply_send(worker, listener, args->conn_request, &(ucp_card_t){0},
-                              UCP_REPLY_DENIES, (ucp_note_t){0}, (uct_ep_params_t){0},
+    } else if (ucp_reply_send(worker, listener, args->conn_request, &(ucp_conn_header_t){0},
+                              UCP_REPLY_DENIES, (ucp_priv_data_t){0}, (uct_ep_params_t){0},
                               &cm_ep) == UCS_OK) {
         uct_ep_destroy(cm_ep);
     }
@@ -195,7 +197,7 @@ int ucp_card_receive(ucp_worker_t *worker, uct_listener_h listener,
 
 /* Replies. */
 
-ucs_status_t ucp_reply_unpack(ucp_reply_t *reply, const ucp_card_t *card, uint8_t *bytes,
+ucs_status_t ucp_reply_unpack(ucp_reply_t *reply, const ucp_conn_header_t *card, uint8_t *bytes,
                               size_t length)
 {
     uct_id_t     tag;
@@ -204,12 +206,12 @@ ucs_status_t ucp_reply_unpack(ucp_reply_t *reply, const ucp_card_t *card, uint8_
     if (status != UCS_OK) {
         return status;
     }
-    if (!ucp_card_unpack_start(bytes, length, UCP_REPLY_SIZE, &reply->note)) {
+    if (!ucp_card_unpack_start(bytes, length, UCP_REPLY_SIZE, &reply->priv_data)) {
         return UCS_ERR_UNSUPPORTED;
     }
 
     reply->flags   = ucs_load_le16(bytes + UCP_REPLY_FLAGS);
-    reply->address = bytes + UCP_REPLY_SIZE + reply->note.length;
+    reply->address = bytes + UCP_REPLY_SIZE + reply->priv_data.length;
     if (reply->flags & UCP_REPLY_DENIES) {
         return UCP_ERR_DENIED;
     }
@@ -220,12 +222,13 @@ ucs_status_t ucp_reply_unpack(ucp_reply_t *reply, const ucp_card_t *card, uint8_
 }
 
 /* Returns the length, which is over `max` only if not even the shortest reply fits. */
-static size_t ucp_reply_pack(ucp_worker_t *worker, const ucp_card_t *card, unsigned flags,
-                             ucp_note_t note, uint8_t bytes[UCT_CM_PRIVATE_DATA_MAX], size_t max)
+static size_t ucp_reply_pack(ucp_worker_t *worker, const ucp_conn_header_t *card, unsigned flags,
+                             ucp_priv_data_t priv_data, uint8_t bytes[UCT_CM_PRIVATE_DATA_MAX],
+                             size_t max)
 {
     size_t   start  = ucp_card_seal_size(&card->secret);
     uint8_t *plain  = bytes + start;
-    size_t   length = ucp_card_pack_start(plain, UCP_REPLY_SIZE, 0, note);
+    size_t   length = ucp_card_pack_start(plain, UCP_REPLY_SIZE, 0, priv_data);
     uct_id_t tag;
 
     ucs_store_le16(plain + UCP_REPLY_FLAGS, flags);
@@ -239,8 +242,9 @@ static size_t ucp_reply_pack(ucp_worker_t *worker, const ucp_card_t *card, unsig
 }
 
 ucs_status_t ucp_reply_send(ucp_worker_t *worker, uct_listener_h listener,
-                            uct_conn_request_h request, const ucp_card_t *card, unsigned flags,
-                            ucp_note_t note, uct_ep_params_t params, uct_ep_h *cm_ep_p)
+                            uct_conn_request_h request, const ucp_conn_header_t *card,
+                            unsigned flags, ucp_priv_data_t priv_data, uct_ep_params_t params,
+                            uct_ep_h *cm_ep_p)
 {
     const uct_cm_class_t *cls = listener->cm->cls;
     uint8_t               bytes[UCT_CM_PRIVATE_DATA_MAX];
@@ -254,10 +258,11 @@ ucs_status_t ucp_reply_send(ucp_worker_t *worker, uct_listener_h listener,
     params.field_mask |= UCT_EP_PARAM_FIELD_CM | UCT_EP_PARAM_FIELD_CONN_REQUEST |
                          UCT_EP_PARAM_FIELD_SOCKADDR_CB_FLAGS | UCT_EP_PARAM_FIELD_PRIV_DATA |
                          UCT_EP_PARAM_FIELD_PRIV_DATA_LENGTH;
-    params.conn_request        = request;
-    params.sockaddr_cb_flags   = UCT_CB_FLAG_ASYNC;
-    params.private_data        = bytes;
-    params.private_data_length = ucp_reply_pack(
-        worker, card, flags, note, bytes, ucs_max(cls->max_private_data, cls->max_accept_data));
+    params.conn_request      = request;
+    params.sockaddr_cb_flags = UCT_CB_FLAG_ASYNC;
+    params.private_data      = bytes;
+    params.private_data_length =
+        ucp_reply_pack(worker, card, flags, priv_data, bytes,
+                       ucs_max(cls->max_private_data, cls->max_accept_data));
     return uct_ep_create(&params, cm_ep_p);
 }

@@ -42,7 +42,7 @@ typedef struct {
     char                  reason[UCT_LINK_REASON_MAX];
 } ucp_candidate_t;
 
-typedef struct ucp_dial {
+typedef struct ucp_selection {
     ucp_dial_socket_t socket;
     ucs_time_t        next_start; /* of another candidate, or of a deferred one */
     ucs_time_t        fall_back_at;
@@ -90,12 +90,12 @@ static void ucp_dial_try(ucp_session_t *session, ucp_candidate_t *candidate)
 
     if (candidate->is_socket) {
         candidate->link = uct_link_adopt(socket->iface, socket->fd, socket->is_connector,
-                                         &session->peer, &session->ticket, session);
+                                         &session->peer, &session->conn_id, session);
         socket->fd      = -1;
     } else {
         candidate->path.is_doubted = (socket->fd >= 0) || ucp_dial_has_doubts(session->dial);
         candidate->link =
-            uct_link_connect(&candidate->path, &session->peer, &session->ticket, session);
+            uct_link_connect(&candidate->path, &session->peer, &session->conn_id, session);
     }
 
     candidate->state = UCP_CANDIDATE_TRYING;
@@ -136,7 +136,7 @@ static void ucp_dial_start_spares(ucp_session_t *session, ucs_time_t now)
         ucp_candidate_drop_silent_spare(candidate);
         if (candidate->spare == NULL) {
             candidate->spare =
-                uct_link_connect(&candidate->path, &session->peer, &session->ticket, session);
+                uct_link_connect(&candidate->path, &session->peer, &session->conn_id, session);
             dial->spare_at = now + ucp_dial_scatter(UCP_DIAL_SPARE_DELAY);
         }
     }
@@ -248,7 +248,7 @@ static int ucp_dial_awaits_client(const ucp_session_t *session)
 
     for (unsigned i = 0; ucp_session_is_private(session) && (i < ucp_worker_num_ifaces(worker));
          ++i) {
-        if (uct_handshake_awaits_choice(worker->ifaces[i].iface, &session->ticket)) {
+        if (uct_handshake_awaits_choice(worker->ifaces[i].iface, &session->conn_id)) {
             return 1;
         }
     }
@@ -490,7 +490,7 @@ void ucp_dial_stop(ucp_session_t *session)
     session->dial = NULL;
 }
 
-const uct_link_iface_t *ucp_dial_likely_iface(const ucp_session_t *session)
+const uct_link_iface_t *ucp_select_likely_iface(const ucp_session_t *session)
 {
     uct_path_t paths[UCP_MAX_PATHS];
 

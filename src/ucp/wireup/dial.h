@@ -4,7 +4,7 @@
 #ifndef UCP_DIAL_H
 #define UCP_DIAL_H
 
-#include <ucp/core/session.h>
+#include <ucp/session/session.h>
 
 BEGIN_C_DECLS
 
@@ -40,7 +40,7 @@ void ucp_dial_list_passed_over(const ucp_session_t *session, ucs_string_buffer_t
 void ucp_dial_stop(ucp_session_t *session);
 
 /* The interface that a session uses, or would try first; NULL if that is not known yet. */
-const uct_link_iface_t *ucp_dial_likely_iface(const ucp_session_t *session);
+const uct_link_iface_t *ucp_select_likely_iface(const ucp_session_t *session);
 
 END_C_DECLS
 

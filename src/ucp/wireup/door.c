@@ -4,8 +4,8 @@
 #include "card.h"
 #include "host.h"
 
-#include <ucp/core/recv.h>
-#include <ucp/core/send.h>
+#include <ucp/session/recv.h>
+#include <ucp/session/send.h>
 #include <ucs/sys/sock.h>
 
 #include <stdlib.h>
@@ -30,19 +30,19 @@ static uct_link_iface_t *ucp_door_iface(const ucp_worker_t    *worker,
 static void ucp_door_on_request(uct_listener_h listener, void *arg,
                                 const uct_cm_listener_conn_request_args_t *args)
 {
-    const ucp_door_t      *door    = arg;
-    ucp_worker_t          *worker  = door->worker;
-    const ucp_transport_t *manager = ucp_manager_of(worker, listener);
-    uct_link_iface_t      *iface   = NULL;
-    uint8_t                buffer[UCT_CM_PRIVATE_DATA_MAX];
-    ucp_card_t             card;
-    uct_ep_h               cm_ep;
-    int                    fd;
+    const ucp_lookup_server_t *lookup  = arg;
+    ucp_worker_t              *worker  = lookup->worker;
+    const ucp_transport_t     *manager = ucp_manager_of(worker, listener);
+    uct_link_iface_t          *iface   = NULL;
+    uint8_t                    buffer[UCT_CM_PRIVATE_DATA_MAX];
+    ucp_conn_header_t          card;
+    uct_ep_h                   cm_ep;
+    int                        fd;
 
-    if (!ucp_card_receive(worker, listener, args, &door->secret, buffer, &card)) {
+    if (!ucp_card_receive(worker, listener, args, &lookup->secret, buffer, &card)) {
         return;
     }
-    if (!uct_id_is_none(&card.ticket)) {
+    if (!uct_id_is_none(&card.conn_id)) {
         uct_listener_reject(listener, args->conn_request);
         return;
     }
@@ -51,7 +51,7 @@ static void ucp_door_on_request(uct_listener_h listener, void *arg,
         iface = ucp_door_iface(worker, manager, args->dev_name);
     }
     if (ucp_reply_send(worker, listener, args->conn_request, &card,
-                       (iface != NULL) ? UCP_REPLY_OFFERS_SOCKET : 0, (ucp_note_t){0},
+                       (iface != NULL) ? UCP_REPLY_OFFERS_SOCKET : 0, (ucp_priv_data_t){0},
                        (uct_ep_params_t){0}, &cm_ep) != UCS_OK) {
         return;
     }
@@ -65,50 +65,50 @@ static void ucp_door_on_request(uct_listener_h listener, void *arg,
     uct_ep_destroy(cm_ep);
 }
 
-ucs_status_t ucp_door_open(ucp_worker_t *worker, const ucs_sock_addr_t *address)
+ucs_status_t ucp_lookup_listen(ucp_worker_t *worker, const ucs_sock_addr_t *address)
 {
-    ucp_door_t             *door = malloc(sizeof(*door));
+    ucp_lookup_server_t    *lookup = malloc(sizeof(*lookup));
     struct sockaddr_storage bound;
     ucs_status_t            status;
     uint16_t                port;
 
-    if (door == NULL) {
+    if (lookup == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    door->worker = worker;
+    lookup->worker = worker;
     if (address == NULL) {
-        door->secret = ucp_secret_of_identity(worker->options.auth_key.cipher, &worker->self.id);
-        bound        = ucp_host_name_fully(worker, &door->name);
+        lookup->secret = ucp_secret_of_identity(worker->options.auth_key.cipher, &worker->self.id);
+        bound          = ucp_host_name_fully(worker, &lookup->name);
     } else {
-        door->secret = worker->options.auth_key;
+        lookup->secret = worker->options.auth_key;
         ucp_sockaddr_copy(&bound, address);
     }
     status =
         ucp_manager_listen(worker, &(ucs_sock_addr_t){(struct sockaddr *)&bound, sizeof(bound)},
-                           ucp_door_on_request, door, &door->listening);
+                           ucp_door_on_request, lookup, &lookup->listening);
     if (status != UCS_OK) {
-        free(door);
+        free(lookup);
         return status;
     }
 
-    ucp_listening_address(&door->listening, &bound);
+    ucp_listening_address(&lookup->listening, &bound);
     if (address == NULL) {
         ucs_sockaddr_get_port((struct sockaddr *)&bound, &port);
-        ucp_name_set_port(&door->name, port);
+        ucp_name_set_port(&lookup->name, port);
     } else {
-        ucp_host_name_socket(worker->context, (struct sockaddr *)&bound, &door->name);
+        ucp_host_name_socket(worker->context, (struct sockaddr *)&bound, &lookup->name);
     }
-    worker->door = door;
+    worker->lookup = lookup;
     return UCS_OK;
 }
 
-void ucp_door_close(ucp_worker_t *worker)
+void ucp_lookup_stop(ucp_worker_t *worker)
 {
-    if (worker->door != NULL) {
-        ucp_listening_stop(&worker->door->listening);
-        free(worker->door);
-        worker->door = NULL;
+    if (worker->lookup != NULL) {
+        ucp_listening_stop(&worker->lookup->listening);
+        free(worker->lookup);
+        worker->lookup = NULL;
     }
 }
 
@@ -122,7 +122,7 @@ static ucs_status_t ucp_door_send_name(ucp_op_t *op)
         return UCS_ERR_NO_RESOURCE;
     }
 
-    memcpy(frame, op->session->worker->door->name.bytes, UCP_NAME_SIZE);
+    memcpy(frame, op->session->worker->lookup->name.bytes, UCP_NAME_SIZE);
     return ucp_send_commit_head(op, UCP_FRAME_NAME, frame, UCP_NAME_SIZE, UCT_SEND_BURST);
 }
 
@@ -131,7 +131,7 @@ void ucp_door_introduce(ucp_session_t *session)
     static const ucp_proto_t proto = {.send = ucp_door_send_name, .is_reply = 1};
     ucp_op_t                *op;
 
-    if (session->worker->door == NULL) {
+    if (session->worker->lookup == NULL) {
         return;
     }
 
@@ -147,7 +147,7 @@ void ucp_door_introduce(ucp_session_t *session)
 }
 
 /* The name by which this side has looked the peer up counts for more than the peer's own. */
-void ucp_door_on_name(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+void ucp_lookup_on_name(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
     ucp_session_t *session = ucp_session_of(link);
     ucp_name_t     name;

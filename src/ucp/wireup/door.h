@@ -7,28 +7,28 @@
 
 #include "manager.h"
 
-#include <ucp/core/session.h>
+#include <ucp/session/session.h>
 
 BEGIN_C_DECLS
 
-typedef struct ucp_door {
+typedef struct ucp_lookup_server {
     ucp_worker_t   *worker;
     ucp_name_t      name;
     ucp_secret_t    secret;
     ucp_listening_t listening;
-} ucp_door_t;
+} ucp_lookup_server_t;
 
 /* With an address, whose port may be 0, the worker has a plain name. With NULL it has a full one,
  * for which its auth_key, even if that is none, must have a cipher. */
-ucs_status_t ucp_door_open(ucp_worker_t *worker, const ucs_sock_addr_t *address);
+ucs_status_t ucp_lookup_listen(ucp_worker_t *worker, const ucs_sock_addr_t *address);
 
 /* Does nothing to a worker that has none. */
-void ucp_door_close(ucp_worker_t *worker);
+void ucp_lookup_stop(ucp_worker_t *worker);
 
 /* For a session that is about to open. */
 void ucp_door_introduce(ucp_session_t *session);
 
-void ucp_door_on_name(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
+void ucp_lookup_on_name(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 
 END_C_DECLS
 

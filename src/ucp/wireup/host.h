@@ -4,7 +4,7 @@
 
 #include "name.h"
 
-#include <ucp/core/worker.h>
+#include <ucp/session/base_worker.h>
 
 BEGIN_C_DECLS
 

@@ -45,22 +45,23 @@ static void ucp_listener_on_request(uct_listener_h uct, void *arg,
     ucp_worker_t       *worker   = listener->worker;
     ucp_conn_request_t *request  = NULL;
     uint8_t             buffer[UCT_CM_PRIVATE_DATA_MAX];
-    ucp_card_t          card;
+    ucp_conn_header_t   card;
 
     if (!ucp_card_receive(worker, uct, args, &worker->options.auth_key, buffer, &card)) {
         return;
     }
 
     /* A card with no ticket is looking for a door, perhaps at an address that two hosts have. */
-    if (!uct_id_is_none(&card.ticket)) {
-        request = ucp_listener_new_request(listener, card.note.length, args->client_address.addr);
+    if (!uct_id_is_none(&card.conn_id)) {
+        request =
+            ucp_listener_new_request(listener, card.priv_data.length, args->client_address.addr);
     }
     if (request == NULL) {
         uct_listener_reject(uct, args->conn_request);
         return;
     }
 
-    card.note.bytes       = memcpy(request->note, card.note.bytes, card.note.length);
+    card.priv_data.bytes  = memcpy(request->priv_data, card.priv_data.bytes, card.priv_data.length);
     request->client       = card;
     request->uct_listener = uct;
     request->listener     = listener;
@@ -130,25 +131,25 @@ void ucp_listener_close_all(ucp_worker_t *worker)
     }
 }
 
-ucs_status_t ucp_listener_accept(ucp_worker_t *worker, ucp_conn_request_t *request, ucp_note_t note,
-                                 ucp_ep_t **ep_p)
+ucs_status_t ucp_listener_accept(ucp_worker_t *worker, ucp_conn_request_t *request,
+                                 ucp_priv_data_t priv_data, ucp_ep_t **ep_p)
 {
-    ucs_status_t status =
-        ucp_call_accept(worker, request->uct_listener, request->uct, &request->client, note, ep_p);
+    ucs_status_t status = ucp_call_accept(worker, request->uct_listener, request->uct,
+                                          &request->client, priv_data, ep_p);
 
     ucp_listener_forget(request);
     return status;
 }
 
 /* A manager's own rejection carries no data. It is no failure if the client has gone already. */
-void ucp_listener_refuse(ucp_conn_request_t *request, ucp_note_t note)
+void ucp_listener_refuse(ucp_conn_request_t *request, ucp_priv_data_t priv_data)
 {
     uct_ep_h cm_ep;
 
-    if (note.length == 0) {
+    if (priv_data.length == 0) {
         uct_listener_reject(request->uct_listener, request->uct);
     } else if (ucp_reply_send(request->listener->worker, request->uct_listener, request->uct,
-                              &request->client, UCP_REPLY_REFUSES, note, (uct_ep_params_t){0},
+                              &request->client, UCP_REPLY_REFUSES, priv_data, (uct_ep_params_t){0},
                               &cm_ep) == UCS_OK) {
         uct_ep_destroy(cm_ep);
     }

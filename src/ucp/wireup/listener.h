@@ -25,11 +25,11 @@ typedef struct ucp_conn_request {
     ucp_listener_t         *listener;
     uct_listener_h          uct_listener;
     uct_conn_request_h      uct;
-    ucp_card_t              client;
+    ucp_conn_header_t       client;
     struct sockaddr_storage address;
     ucs_list_link_t         list;
     uct_task_t              task;
-    uint8_t                 note[]; /* the client's */
+    uint8_t                 priv_data[]; /* the client's */
 } ucp_conn_request_t;
 
 /* The handler runs from progress, for each request. */
@@ -42,9 +42,9 @@ void ucp_listener_close(ucp_listener_t *listener);
 void ucp_listener_close_all(ucp_worker_t *worker);
 
 /* Both consume the request. */
-ucs_status_t ucp_listener_accept(ucp_worker_t *worker, ucp_conn_request_t *request, ucp_note_t note,
-                                 ucp_ep_t **ep_p);
-void         ucp_listener_refuse(ucp_conn_request_t *request, ucp_note_t note);
+ucs_status_t ucp_listener_accept(ucp_worker_t *worker, ucp_conn_request_t *request,
+                                 ucp_priv_data_t priv_data, ucp_ep_t **ep_p);
+void         ucp_listener_refuse(ucp_conn_request_t *request, ucp_priv_data_t priv_data);
 
 END_C_DECLS
 

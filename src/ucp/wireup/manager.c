@@ -1,7 +1,7 @@
 /* Chooses, opens and listens on connection managers. */
 #include "manager.h"
 
-#include <uct/base/cm.h>
+#include <uct/cm/cm.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/sock.h>
 

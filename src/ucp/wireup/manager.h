@@ -3,7 +3,7 @@
 #ifndef UCP_MANAGER_H
 #define UCP_MANAGER_H
 
-#include <ucp/core/worker.h>
+#include <ucp/session/base_worker.h>
 
 BEGIN_C_DECLS
 

@@ -5,7 +5,7 @@
 #ifndef UCP_NAME_H
 #define UCP_NAME_H
 
-#include <uct/base/peer.h>
+#include <uct/md/peer.h>
 
 #include <sys/socket.h>
 

@@ -26,7 +26,7 @@ struct ucp_quest {
     uct_ep_disconnect_cb_t  on_disconnect;
     struct sockaddr_storage local_bytes;
     ucs_sock_addr_t         local; /* its address is NULL if there is none */
-    ucp_card_t              card;  /* its note is not kept */
+    ucp_conn_header_t       card;  /* its note is not kept */
     uint8_t                 card_bytes[UCT_CM_PRIVATE_DATA_MAX];
     size_t                  card_length;
     ucp_answer_t           *answer;
@@ -296,12 +296,12 @@ ucs_status_t ucp_quest_start(ucp_session_t *session, const ucp_quest_params_t *p
 
     quest->session             = session;
     quest->server_id           = params->server_id;
-    quest->is_race             = uct_id_is_none(&params->card->ticket);
+    quest->is_race             = uct_id_is_none(&params->card->conn_id);
     quest->on_disconnect       = params->on_disconnect;
     quest->card                = *params->card;
     quest->card.needs_fallback = ucp_quest_needs_fallback(session->worker, managers, num_managers);
     quest->card_length         = ucp_card_pack(&quest->card, quest->card_bytes);
-    quest->card.note           = (ucp_note_t){0};
+    quest->card.priv_data      = (ucp_priv_data_t){0};
     if (params->local != NULL) {
         ucp_sockaddr_copy(&quest->local_bytes, params->local);
         quest->local =

@@ -6,7 +6,7 @@
 
 #include "card.h"
 
-#include <ucp/core/session.h>
+#include <ucp/session/session.h>
 #include <ucs/datastruct/string_buffer.h>
 
 BEGIN_C_DECLS
@@ -14,7 +14,7 @@ BEGIN_C_DECLS
 typedef struct ucp_quest ucp_quest_t;
 
 typedef struct {
-    const ucp_card_t              *card;
+    const ucp_conn_header_t       *card;
     const struct sockaddr_storage *remotes;
     unsigned                       num_remotes;
     const ucs_sock_addr_t         *local;         /* or NULL */

@@ -1,14 +1,14 @@
 # Only the shared library loads add-ons, since they are linked with it.
 libuct_la_SOURCES += \
+    src/uct/addon/addon.h \
     src/uct/addon/loader.c \
     src/uct/addon/note.c \
     src/uct/addon/note.h \
     src/uct/addon/simple.h \
     src/uct/addon/simple_iface.c \
     src/uct/addon/simple_link.c \
-    src/uct/addon/transport.h \
-    src/uct/base/addon.h \
-    src/uct/base/simple.h
+    src/uct/addon/simple_transport.h \
+    src/uct/addon/transport.h
 libuct_la_LIBADD += -ldl
 
 pkgconfig_DATA += config/weft-transport.pc

@@ -2,7 +2,7 @@
 #ifndef UCT_ADDON_NOTE_H
 #define UCT_ADDON_NOTE_H
 
-#include <uct/base/addon.h>
+#include "addon.h"
 
 /* Returns NULL, or why the file is no add-on or is not safe to hand to dlopen(). A note of another
  * version may be shorter, and is padded with zeros. */

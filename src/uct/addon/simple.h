@@ -3,8 +3,8 @@
 #ifndef UCT_ADDON_SIMPLE_H
 #define UCT_ADDON_SIMPLE_H
 
-#include <uct/base/drain.h>
-#include <uct/base/simple.h>
+#include <uct/link/drain.h>
+#include "simple_transport.h"
 
 typedef struct {
     uct_link_iface_t              super;

@@ -2,7 +2,7 @@
  * the links that progress visits. */
 #include "simple.h"
 
-#include <uct/base/config.h>
+#include <uct/md/config.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 

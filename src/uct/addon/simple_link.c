@@ -375,17 +375,17 @@ void uct_simple_link_finish(uct_link_t *base)
     ucs_async_unlock(async);
 }
 
-static ucs_status_t uct_simple_link_greet(uct_link_t *link, uct_greeting_t *greeting)
+static ucs_status_t uct_simple_link_pack_hello(uct_link_t *link, uct_hello_data_t *hello_data)
 {
-    ucs_store_le32(greeting->bytes, uct_simple_transport(uct_simple_link(link))->max_message);
+    ucs_store_le32(hello_data->bytes, uct_simple_transport(uct_simple_link(link))->max_message);
     return UCS_OK;
 }
 
-static ucs_status_t uct_simple_link_meet(uct_link_t *base, uct_greeting_t *greeting)
+static ucs_status_t uct_simple_link_unpack_hello(uct_link_t *base, uct_hello_data_t *hello_data)
 {
     uct_simple_link_t *link = uct_simple_link(base);
     size_t             limit =
-        ucs_min((size_t)ucs_load_le32(greeting->bytes), uct_simple_transport(link)->max_message);
+        ucs_min((size_t)ucs_load_le32(hello_data->bytes), uct_simple_transport(link)->max_message);
 
     if (limit < UCT_SIMPLE_MIN_MESSAGE) {
         return uct_link_explain(base, UCS_ERR_UNREACHABLE, "the peer's add-on is a different one");
@@ -446,14 +446,14 @@ static void uct_simple_link_destroy(uct_link_t *base)
     free(base);
 }
 
-static const uct_link_ops_t uct_simple_link_ops = {.reserve   = uct_simple_link_reserve,
-                                                   .commit    = uct_simple_link_commit,
-                                                   .tell_left = uct_simple_link_tell_left,
-                                                   .greet     = uct_simple_link_greet,
-                                                   .meet      = uct_simple_link_meet,
-                                                   .start     = uct_simple_link_start,
-                                                   .stop      = uct_simple_link_stop,
-                                                   .destroy   = uct_simple_link_destroy};
+static const uct_link_ops_t uct_simple_link_ops = {.reserve      = uct_simple_link_reserve,
+                                                   .commit       = uct_simple_link_commit,
+                                                   .tell_left    = uct_simple_link_tell_left,
+                                                   .pack_hello   = uct_simple_link_pack_hello,
+                                                   .unpack_hello = uct_simple_link_unpack_hello,
+                                                   .start        = uct_simple_link_start,
+                                                   .stop         = uct_simple_link_stop,
+                                                   .destroy      = uct_simple_link_destroy};
 
 uct_link_t *uct_simple_link_new(uct_link_iface_t *iface)
 {

@@ -4,21 +4,21 @@
 #ifndef WEFT_TRANSPORT_H
 #define WEFT_TRANSPORT_H
 
-#include <uct/base/addon.h>      /* UCT_ADDON() */
-#include <uct/base/cm.h>         /* a connection manager */
-#include <uct/base/config.h>     /* settings */
-#include <uct/base/link_iface.h> /* a transport with fast paths of its own */
-#include <uct/base/simple.h>     /* one that only moves messages */
+#include "addon.h"               /* UCT_ADDON() */
+#include <uct/cm/cm.h>           /* a connection manager */
+#include <uct/md/config.h>       /* settings */
+#include <uct/link/link_iface.h> /* a transport with fast paths of its own */
+#include "simple_transport.h"    /* one that only moves messages */
 
 /* What Weft's own transports are built from. */
-#include <uct/base/address.h>
-#include <uct/base/cm_ip.h>
-#include <uct/base/cm_wire.h>
-#include <uct/base/drain.h>
-#include <uct/base/framing.h>
-#include <uct/base/ip.h>
-#include <uct/base/linger.h>
-#include <uct/base/yield_lock.h>
+#include <uct/link/address.h>
+#include <uct/cm/cm_ip.h>
+#include <uct/cm/cm_wire.h>
+#include <uct/link/drain.h>
+#include <uct/link/framing.h>
+#include <uct/link/ip.h>
+#include <uct/link/linger.h>
+#include <uct/link/yield_lock.h>
 #include <ucs/datastruct/hash.h>
 #include <ucs/datastruct/queue.h>
 #include <ucs/debug/log.h>

@@ -3,7 +3,7 @@
 #ifndef UCT_RDMACM_H
 #define UCT_RDMACM_H
 
-#include <uct/base/cm.h>
+#include <uct/cm/cm.h>
 
 #include <rdma/rdma_cma.h>
 

@@ -2,7 +2,7 @@
  * Each has an event channel to itself, so that it can move to another worker's manager. */
 #include "rdmacm.h"
 
-#include <uct/base/handshake.h>
+#include <uct/link/handshake.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>

@@ -1,6 +1,6 @@
 /* The transport from a worker to itself. Frames wait in a buffer until the next progress call, so
  * that sending never runs a handler, and a long payload is one memcpy. Only the owner runs this. */
-#include <uct/base/link_iface.h>
+#include <uct/link/link_iface.h>
 
 #include <ucs/sys/math.h>
 
@@ -70,7 +70,7 @@ static ucs_status_t uct_self_link_commit(uct_link_t *base, uint8_t type, size_t 
     return UCS_OK;
 }
 
-static void uct_self_link_pull(uct_link_t *base, uct_pull_t *pull)
+static void uct_self_link_pull(uct_link_t *base, uct_transfer_t *pull)
 {
     uct_self_link_t *link = ucs_derived_of(base, uct_self_link_t);
 
@@ -80,12 +80,12 @@ static void uct_self_link_pull(uct_link_t *base, uct_pull_t *pull)
 
 static void uct_self_link_revoke(uct_link_t *link)
 {
-    ++link->lease;
+    ++link->epoch;
 }
 
-static void uct_self_link_copy(uct_self_link_t *link, uct_pull_t *pull)
+static void uct_self_link_copy(uct_self_link_t *link, uct_transfer_t *pull)
 {
-    if (pull->lease != link->super.lease) {
+    if (pull->epoch != link->super.epoch) {
         pull->done(pull, UCS_ERR_CANCELED);
         return;
     }
@@ -111,7 +111,7 @@ static void uct_self_link_progress(uct_self_link_t *link)
 
     link->head = link->tail = 0;
     if (!ucs_list_is_empty(&link->pulls) && (base->state == UCT_LINK_OPEN)) {
-        uct_self_link_copy(link, ucs_list_extract_head(&link->pulls, uct_pull_t, list));
+        uct_self_link_copy(link, ucs_list_extract_head(&link->pulls, uct_transfer_t, list));
     }
     if (link->was_full && (base->state == UCT_LINK_OPEN)) {
         link->was_full = 0;
@@ -129,7 +129,7 @@ static void uct_self_link_start(uct_link_t *link)
     link->max_frame   = UCT_SELF_MAX_FRAME;
     link->best_frame  = UCT_SELF_MAX_FRAME;
     link->eager_limit = UCT_SELF_MAX_FRAME;
-    link->can_pull    = 1;
+    link->can_get     = 1;
 }
 
 static void uct_self_link_stop(uct_link_t *base)
@@ -147,13 +147,13 @@ static void uct_self_link_destroy(uct_link_t *link)
     free(link);
 }
 
-static const uct_link_ops_t uct_self_link_ops = {.reserve = uct_self_link_reserve,
-                                                 .commit  = uct_self_link_commit,
-                                                 .pull    = uct_self_link_pull,
-                                                 .revoke  = uct_self_link_revoke,
-                                                 .start   = uct_self_link_start,
-                                                 .stop    = uct_self_link_stop,
-                                                 .destroy = uct_self_link_destroy};
+static const uct_link_ops_t uct_self_link_ops = {.reserve  = uct_self_link_reserve,
+                                                 .commit   = uct_self_link_commit,
+                                                 .rndv_get = uct_self_link_pull,
+                                                 .revoke   = uct_self_link_revoke,
+                                                 .start    = uct_self_link_start,
+                                                 .stop     = uct_self_link_stop,
+                                                 .destroy  = uct_self_link_destroy};
 
 static uct_link_t *uct_self_link_new(uct_link_iface_t *iface)
 {

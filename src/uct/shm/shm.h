@@ -5,7 +5,7 @@
 
 #include "shm_layout.h"
 
-#include <uct/base/link_iface.h>
+#include <uct/link/link_iface.h>
 #include <ucs/sys/atomic.h>
 #include <ucs/sys/copy.h>
 
@@ -196,14 +196,14 @@ int uct_shm_is_under_memcheck(void);
 
 /* shm_direct.c */
 void     uct_shm_direct_init(uct_shm_link_t *link);
-void     uct_shm_pull(uct_link_t *link, uct_pull_t *pull);
+void     uct_shm_pull(uct_link_t *link, uct_transfer_t *pull);
 void     uct_shm_revoke(uct_link_t *link);
 void     uct_shm_take_help(uct_shm_link_t *link, const uint8_t *data, size_t length);
 void     uct_shm_take_piece(uct_shm_link_t *link, const uint8_t *data, size_t length);
 unsigned uct_shm_direct_progress(uct_shm_iface_t *iface);
 void     uct_shm_direct_stop(uct_shm_link_t *link);
 
-ucs_status_t uct_shm_cancel_pull(uct_link_t *link, uct_pull_t *pull);
+ucs_status_t uct_shm_cancel_pull(uct_link_t *link, uct_transfer_t *pull);
 
 /* For a closed link. Completes its cancelled pulls, if the peer has done with them. */
 void uct_shm_complete_cancelled(uct_shm_link_t *link);

@@ -5,7 +5,7 @@
 #ifndef UCT_SHM_ARENA_H
 #define UCT_SHM_ARENA_H
 
-#include <uct/base/component.h>
+#include <uct/md/component.h>
 #include <ucs/datastruct/list.h>
 
 BEGIN_C_DECLS

@@ -54,7 +54,7 @@ static int uct_shm_move_pieces(const uct_shm_link_t *link, int is_write, const u
     uint64_t offset = index * job->piece;
 
     /* The number of a process that has ended, or has failed the trial, may be someone else's. */
-    if (ucs_load_relaxed(&link->has_hung_up) || (!is_write && !link->super.can_pull)) {
+    if (ucs_load_relaxed(&link->has_hung_up) || (!is_write && !link->super.can_get)) {
         return ESRCH;
     }
     return uct_shm_move(link->direct.pid, is_write, job->local + offset, job->remote + offset,
@@ -101,7 +101,7 @@ void uct_shm_take_help(uct_shm_link_t *link, const uint8_t *data, size_t length)
                            .is_fed     = ucs_load_le16(data + 42)};
     uct_link_count(&link->super, UCT_IFACE_STAT_TX_BYTES, job.is_fed ? 0 : job.length);
     uct_shm_access_confirm(link);
-    if (link->direct.can_help && (ucs_load_le32(data + 36) == link->super.lease)) {
+    if (link->direct.can_help && (ucs_load_le32(data + 36) == link->super.epoch)) {
         link->direct.helps[slot] = job;
         link->direct.help_slots |= UCS_BIT(slot);
         uct_shm_direct_enlist(link);
@@ -113,7 +113,7 @@ void uct_shm_revoke(uct_link_t *base)
     uct_shm_link_t *link = uct_shm_link(base);
 
     link->direct.help_slots = 0;
-    ucs_store_relaxed(&link->tx.ring->lease, ++base->lease);
+    ucs_store_relaxed(&link->tx.ring->epoch, ++base->epoch);
     ucs_fence_full(); /* before the buffers change; pairs with the one in uct_shm_finish() */
 }
 
@@ -200,7 +200,8 @@ static unsigned uct_shm_help(uct_shm_link_t *link)
 
 /* The receiver's side. */
 
-static void uct_shm_invite(uct_shm_link_t *link, const uct_pull_t *pull, const uct_shm_job_t *job)
+static void uct_shm_invite(uct_shm_link_t *link, const uct_transfer_t *pull,
+                           const uct_shm_job_t *job)
 {
     uint8_t *frame = uct_shm_reserve(&link->super, UCT_SHM_HELP_SIZE);
 
@@ -210,7 +211,7 @@ static void uct_shm_invite(uct_shm_link_t *link, const uct_pull_t *pull, const u
         ucs_store_le64(frame + 16, job->length);
         ucs_store_le64(frame + 24, job->piece);
         ucs_store_le32(frame + 32, job->generation);
-        ucs_store_le32(frame + 36, pull->lease);
+        ucs_store_le32(frame + 36, pull->epoch);
         ucs_store_le16(frame + 40, pull->slot);
         ucs_store_le16(frame + 42, job->is_fed);
         uct_shm_commit(&link->super, UCT_SHM_FRAME_HELP, UCT_SHM_HELP_SIZE, UCT_SEND_NOW);
@@ -245,7 +246,7 @@ static void uct_shm_consider_feeding(uct_shm_link_t *link, uct_shm_job_t *job)
     job->piece                 = job->is_fed ? UCT_SHM_MAX_GATHER : job->piece;
 }
 
-static void uct_shm_begin(uct_shm_link_t *link, uct_pull_t *pull)
+static void uct_shm_begin(uct_shm_link_t *link, uct_transfer_t *pull)
 {
     unsigned        slot = __builtin_ctz(link->direct.free_slots);
     uct_shm_job_t  *job  = &link->direct.pulls[slot];
@@ -270,7 +271,7 @@ static void uct_shm_begin(uct_shm_link_t *link, uct_pull_t *pull)
     }
 }
 
-void uct_shm_pull(uct_link_t *base, uct_pull_t *pull)
+void uct_shm_pull(uct_link_t *base, uct_transfer_t *pull)
 {
     uct_shm_link_t *link = uct_shm_link(base);
 
@@ -303,7 +304,7 @@ static unsigned uct_shm_claim(uct_shm_copy_t *copy, unsigned count, unsigned *fi
     return 0;
 }
 
-static void uct_shm_claim_rest(uct_shm_link_t *link, const uct_pull_t *pull)
+static void uct_shm_claim_rest(uct_shm_link_t *link, const uct_transfer_t *pull)
 {
     unsigned first;
 
@@ -342,7 +343,7 @@ static int uct_shm_is_over(const uct_shm_link_t *link, unsigned slot)
 }
 
 /* Returns whether it had any to read. */
-static int uct_shm_read_pieces(uct_shm_link_t *link, uct_pull_t *pull)
+static int uct_shm_read_pieces(uct_shm_link_t *link, uct_transfer_t *pull)
 {
     const uct_shm_job_t *job = &link->direct.pulls[pull->slot];
     unsigned             first, count;
@@ -359,14 +360,14 @@ static int uct_shm_read_pieces(uct_shm_link_t *link, uct_pull_t *pull)
     if (error != 0) {
         pull->status = UCS_ERR_IO_ERROR;
         uct_shm_claim_rest(link, pull);
-        if ((error != EFAULT) && link->super.can_pull) {
+        if ((error != EFAULT) && link->super.can_get) {
             uct_shm_give_up_direct(link, "process_vm_readv failed", error);
         }
     }
     return count > 0;
 }
 
-static void uct_shm_finish(uct_shm_link_t *link, uct_pull_t *pull)
+static void uct_shm_finish(uct_shm_link_t *link, uct_transfer_t *pull)
 {
     uct_shm_ring_t      *ring = link->rx.ring;
     const uct_shm_job_t *job  = &link->direct.pulls[pull->slot];
@@ -377,7 +378,7 @@ static void uct_shm_finish(uct_shm_link_t *link, uct_pull_t *pull)
 
     ucs_fence_full(); /* the lease is read after the data; see uct_shm_revoke() */
     if (ucs_load_relaxed(&ring->copies[pull->slot].help_failed) ||
-        (ucs_load_relaxed(&ring->lease) != pull->lease)) {
+        (ucs_load_relaxed(&ring->epoch) != pull->epoch)) {
         pull->status = UCS_ERR_IO_ERROR;
     }
     if (pull->status == UCS_OK) {
@@ -389,7 +390,7 @@ static void uct_shm_finish(uct_shm_link_t *link, uct_pull_t *pull)
     link->direct.free_slots |= UCS_BIT(pull->slot);
     link->direct.stalled_since = 0;
     if (!ucs_list_is_empty(&link->direct.waiting)) {
-        uct_shm_begin(link, ucs_list_extract_head(&link->direct.waiting, uct_pull_t, list));
+        uct_shm_begin(link, ucs_list_extract_head(&link->direct.waiting, uct_transfer_t, list));
     }
     pull->done(pull, pull->status);
 }
@@ -397,8 +398,8 @@ static void uct_shm_finish(uct_shm_link_t *link, uct_pull_t *pull)
 /* Finishes the pulls that are over, and makes at most one read. */
 static unsigned uct_shm_advance(uct_shm_link_t *link)
 {
-    unsigned    count = 0;
-    uct_pull_t *pull, *next;
+    unsigned        count = 0;
+    uct_transfer_t *pull, *next;
 
     ucs_list_for_each_safe (pull, next, &link->direct.running, list) {
         if (uct_shm_is_over(link, pull->slot)) {
@@ -444,7 +445,7 @@ unsigned uct_shm_direct_progress(uct_shm_iface_t *iface)
 
 int uct_shm_direct_is_stalled(uct_shm_link_t *link)
 {
-    const uct_pull_t *pull;
+    const uct_transfer_t *pull;
 
     if (link->direct.help_slots != 0) {
         return 0;
@@ -467,7 +468,7 @@ int uct_shm_direct_is_stalled(uct_shm_link_t *link)
 
 static void uct_shm_claim_all(uct_shm_link_t *link)
 {
-    const uct_pull_t *pull;
+    const uct_transfer_t *pull;
 
     ucs_list_for_each (pull, &link->direct.running, list) {
         uct_shm_claim_rest(link, pull);
@@ -475,13 +476,13 @@ static void uct_shm_claim_all(uct_shm_link_t *link)
 }
 
 /* For a pull whose pieces are all claimed. Those that are fed are copied by this side. */
-static int uct_shm_peer_may_write(const uct_shm_link_t *link, const uct_pull_t *pull)
+static int uct_shm_peer_may_write(const uct_shm_link_t *link, const uct_transfer_t *pull)
 {
     return !link->direct.pulls[pull->slot].is_fed && !uct_shm_is_over(link, pull->slot) &&
            !ucs_load_relaxed(&link->has_hung_up);
 }
 
-ucs_status_t uct_shm_cancel_pull(uct_link_t *base, uct_pull_t *pull)
+ucs_status_t uct_shm_cancel_pull(uct_link_t *base, uct_transfer_t *pull)
 {
     uct_shm_link_t *link = uct_shm_link(base);
 
@@ -498,7 +499,7 @@ ucs_status_t uct_shm_cancel_pull(uct_link_t *base, uct_pull_t *pull)
 
 static int uct_shm_cancelled_are_free(const uct_shm_link_t *link)
 {
-    const uct_pull_t *pull;
+    const uct_transfer_t *pull;
 
     ucs_list_for_each (pull, &link->cancelled.pulls, list) {
         if (uct_shm_peer_may_write(link, pull)) {
@@ -529,7 +530,7 @@ void uct_shm_complete_cancelled(uct_shm_link_t *link)
 
     ucs_async_timer_stop(&link->cancelled.timer);
     while (!ucs_list_is_empty(&link->cancelled.pulls)) {
-        uct_pull_t *pull = ucs_list_extract_head(&link->cancelled.pulls, uct_pull_t, list);
+        uct_transfer_t *pull = ucs_list_extract_head(&link->cancelled.pulls, uct_transfer_t, list);
 
         pull->done(pull, UCS_ERR_CANCELED);
     }

@@ -5,7 +5,7 @@
 
 #include "shm_choice.h"
 
-#include <uct/base/link.h>
+#include <uct/link/link.h>
 
 BEGIN_C_DECLS
 
@@ -38,7 +38,7 @@ typedef struct {
     uint32_t          is_heard;      /* receiver: a byte on the link's socket would wake it */
 
     uint32_t wants_room UCT_SHM_APART; /* sender sets before sleeping; receiver clears and wakes */
-    uint32_t            lease;         /* sender: see uct_link_t */
+    uint32_t            epoch;         /* sender: see uct_link_t */
     uint32_t            said_goodbye;  /* sender */
 
     uct_shm_copy_t copies[UCT_SHM_NUM_COPIES];

@@ -80,31 +80,31 @@ static ucs_status_t uct_shm_link_make_pair(uct_shm_link_t *link)
     return uct_shm_link_map(link, link->pair_fd, sizeof(*link->pair), (void **)&link->pair);
 }
 
-static ucs_status_t uct_shm_link_greet(uct_link_t *base, uct_greeting_t *greeting)
+static ucs_status_t uct_shm_link_pack_hello(uct_link_t *base, uct_hello_data_t *hello_data)
 {
     uct_shm_link_t  *link   = uct_shm_link(base);
     uct_shm_iface_t *iface  = uct_shm_iface_of(link);
     ucs_status_t     status = UCS_OK;
 
     link->rx.bell = iface->next_bell++ % UCT_SHM_BELLS;
-    ucs_store_le64(greeting->bytes + UCT_SHM_GREETING_ID_ADDRESS,
+    ucs_store_le64(hello_data->bytes + UCT_SHM_GREETING_ID_ADDRESS,
                    iface->allows_direct ? (uintptr_t)&iface->super.self.id : 0);
-    greeting->bytes[UCT_SHM_GREETING_BELL]      = link->rx.bell;
-    greeting->bytes[UCT_SHM_GREETING_CAN_SLEEP] = !!(iface->super.flags & UCT_IFACE_CAN_SLEEP);
+    hello_data->bytes[UCT_SHM_GREETING_BELL]      = link->rx.bell;
+    hello_data->bytes[UCT_SHM_GREETING_CAN_SLEEP] = !!(iface->super.flags & UCT_IFACE_CAN_SLEEP);
 
-    greeting->fds[greeting->num_fds++] = iface->home_fd;
+    hello_data->fds[hello_data->num_fds++] = iface->home_fd;
     if (base->handshake.is_connector) {
-        status                             = uct_shm_link_make_pair(link);
-        greeting->fds[greeting->num_fds++] = link->pair_fd;
+        status                                 = uct_shm_link_make_pair(link);
+        hello_data->fds[hello_data->num_fds++] = link->pair_fd;
         if (status == UCS_OK) {
             uct_shm_access_prepare(link);
         }
     }
-    greeting->bytes[UCT_SHM_GREETING_ASKS] = link->direct.is_asking;
+    hello_data->bytes[UCT_SHM_GREETING_ASKS] = link->direct.is_asking;
     return status;
 }
 
-static ucs_status_t uct_shm_link_meet(uct_link_t *base, uct_greeting_t *greeting)
+static ucs_status_t uct_shm_link_unpack_hello(uct_link_t *base, uct_hello_data_t *hello_data)
 {
     uct_shm_link_t *link         = uct_shm_link(base);
     int             is_connector = base->handshake.is_connector;
@@ -114,16 +114,16 @@ static ucs_status_t uct_shm_link_meet(uct_link_t *base, uct_greeting_t *greeting
     if (status != UCS_OK) {
         return status;
     }
-    if (greeting->num_fds != (is_connector ? 1 : 2)) {
+    if (hello_data->num_fds != (is_connector ? 1 : 2)) {
         return uct_link_explain(base, UCS_ERR_IO_ERROR, "the hello came without shared memory");
     }
 
     ucs_fd_close(&link->pair_fd);
-    status = uct_shm_link_map(link, greeting->fds[0], sizeof(*link->peer_home),
+    status = uct_shm_link_map(link, hello_data->fds[0], sizeof(*link->peer_home),
                               (void **)&link->peer_home);
     if ((status == UCS_OK) && !is_connector) {
         status =
-            uct_shm_link_map(link, greeting->fds[1], sizeof(*link->pair), (void **)&link->pair);
+            uct_shm_link_map(link, hello_data->fds[1], sizeof(*link->pair), (void **)&link->pair);
     }
     if (status != UCS_OK) {
         return status;
@@ -131,10 +131,10 @@ static ucs_status_t uct_shm_link_meet(uct_link_t *base, uct_greeting_t *greeting
 
     link->tx.ring           = &link->pair->rings[!is_connector];
     link->rx.ring           = &link->pair->rings[is_connector];
-    link->tx.bell           = UCS_BIT(greeting->bytes[UCT_SHM_GREETING_BELL] % UCT_SHM_BELLS);
-    link->tx.peer_can_sleep = greeting->bytes[UCT_SHM_GREETING_CAN_SLEEP];
-    uct_shm_access_try(link, ucs_load_le64(greeting->bytes + UCT_SHM_GREETING_ID_ADDRESS),
-                       greeting->bytes[UCT_SHM_GREETING_ASKS]);
+    link->tx.bell           = UCS_BIT(hello_data->bytes[UCT_SHM_GREETING_BELL] % UCT_SHM_BELLS);
+    link->tx.peer_can_sleep = hello_data->bytes[UCT_SHM_GREETING_CAN_SLEEP];
+    uct_shm_access_try(link, ucs_load_le64(hello_data->bytes + UCT_SHM_GREETING_ID_ADDRESS),
+                       hello_data->bytes[UCT_SHM_GREETING_ASKS]);
     return UCS_OK;
 }
 
@@ -250,19 +250,19 @@ static void uct_shm_link_destroy(uct_link_t *base)
     free(link);
 }
 
-static const uct_link_ops_t uct_shm_link_ops = {.reserve     = uct_shm_reserve,
-                                                .fill        = uct_shm_fill,
-                                                .commit      = uct_shm_commit,
-                                                .gather      = uct_shm_gather,
-                                                .has_ended   = uct_shm_link_has_ended,
-                                                .pull        = uct_shm_pull,
-                                                .cancel_pull = uct_shm_cancel_pull,
-                                                .revoke      = uct_shm_revoke,
-                                                .greet       = uct_shm_link_greet,
-                                                .meet        = uct_shm_link_meet,
-                                                .start       = uct_shm_link_start,
-                                                .stop        = uct_shm_link_stop,
-                                                .destroy     = uct_shm_link_destroy};
+static const uct_link_ops_t uct_shm_link_ops = {.reserve      = uct_shm_reserve,
+                                                .fill         = uct_shm_fill,
+                                                .commit       = uct_shm_commit,
+                                                .gather       = uct_shm_gather,
+                                                .has_ended    = uct_shm_link_has_ended,
+                                                .rndv_get     = uct_shm_pull,
+                                                .cancel_get   = uct_shm_cancel_pull,
+                                                .revoke       = uct_shm_revoke,
+                                                .pack_hello   = uct_shm_link_pack_hello,
+                                                .unpack_hello = uct_shm_link_unpack_hello,
+                                                .start        = uct_shm_link_start,
+                                                .stop         = uct_shm_link_stop,
+                                                .destroy      = uct_shm_link_destroy};
 
 uct_link_t *uct_shm_link_new(uct_link_iface_t *iface)
 {

@@ -6,10 +6,10 @@
 
 #include "tcp_socket.h"
 
-#include <uct/base/drain.h>
-#include <uct/base/framing.h>
-#include <uct/base/ip.h>
-#include <uct/base/yield_lock.h>
+#include <uct/link/drain.h>
+#include <uct/link/framing.h>
+#include <uct/link/ip.h>
+#include <uct/link/yield_lock.h>
 
 BEGIN_C_DECLS
 

@@ -1,7 +1,7 @@
 /* The TCP connection manager's settings, listener and class. */
 #include "tcp_cm.h"
 
-#include <uct/base/cm_ip.h>
+#include <uct/cm/cm_ip.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 

@@ -3,8 +3,8 @@
 #ifndef UCT_TCP_CM_H
 #define UCT_TCP_CM_H
 
-#include <uct/base/acceptor.h>
-#include <uct/base/cm.h>
+#include <uct/link/acceptor.h>
+#include <uct/cm/cm.h>
 
 BEGIN_C_DECLS
 

@@ -6,8 +6,8 @@
 #include "tcp_cm.h"
 #include "tcp_socket.h"
 
-#include <uct/base/cm_ip.h>
-#include <uct/base/cm_wire.h>
+#include <uct/cm/cm_ip.h>
+#include <uct/cm/cm_wire.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
 

@@ -14,7 +14,7 @@ enum {
     UCT_TCP_INPUT_RESERVE = 8 * 1024 * 1024
 };
 
-static ucs_status_t uct_tcp_link_greet(uct_link_t *link, uct_greeting_t *greeting)
+static ucs_status_t uct_tcp_link_pack_hello(uct_link_t *link, uct_hello_data_t *hello_data)
 {
     uct_tcp_socket_configure(link->fd,
                              uct_tcp_iface_of(uct_tcp_link(link))->config.silence_timeout);
@@ -22,7 +22,7 @@ static ucs_status_t uct_tcp_link_greet(uct_link_t *link, uct_greeting_t *greetin
     return UCS_OK;
 }
 
-static ucs_status_t uct_tcp_link_meet(uct_link_t *base, uct_greeting_t *greeting)
+static ucs_status_t uct_tcp_link_unpack_hello(uct_link_t *base, uct_hello_data_t *hello_data)
 {
     uct_tcp_link_t *link = uct_tcp_link(base);
 
@@ -81,8 +81,8 @@ static const uct_link_ops_t uct_tcp_link_ops = {.reserve        = uct_tcp_reserv
                                                 .tell_left      = uct_tcp_tell_left,
                                                 .check_delivery = uct_tcp_check_delivery,
                                                 .has_ended      = uct_tcp_has_ended,
-                                                .greet          = uct_tcp_link_greet,
-                                                .meet           = uct_tcp_link_meet,
+                                                .pack_hello     = uct_tcp_link_pack_hello,
+                                                .unpack_hello   = uct_tcp_link_unpack_hello,
                                                 .start          = uct_tcp_link_start,
                                                 .stop           = uct_tcp_link_stop,
                                                 .destroy        = uct_tcp_link_destroy};

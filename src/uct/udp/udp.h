@@ -5,8 +5,8 @@
 
 #include "udp_hub.h"
 
-#include <uct/base/framing.h>
-#include <uct/base/ip.h>
+#include <uct/link/framing.h>
+#include <uct/link/ip.h>
 
 BEGIN_C_DECLS
 

@@ -2,8 +2,8 @@
  * here but a manager's init and cleanup runs under the worker's async lock. */
 #include "udp_cm.h"
 
-#include <uct/base/cm_ip.h>
-#include <uct/base/cm_wire.h>
+#include <uct/cm/cm_ip.h>
+#include <uct/cm/cm_wire.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 

@@ -9,7 +9,7 @@
 
 #include "udp_hub.h"
 
-#include <uct/base/cm.h>
+#include <uct/cm/cm.h>
 
 BEGIN_C_DECLS
 

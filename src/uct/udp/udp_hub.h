@@ -10,9 +10,9 @@
 
 #include "udp_socket.h"
 
-#include <uct/base/drain.h>
-#include <uct/base/link_iface.h>
-#include <uct/base/yield_lock.h>
+#include <uct/link/drain.h>
+#include <uct/link/link_iface.h>
+#include <uct/link/yield_lock.h>
 #include <ucs/datastruct/hash.h>
 
 BEGIN_C_DECLS

@@ -150,7 +150,7 @@ void uct_udp_link_on_news(uct_udp_stream_t *stream)
     }
 }
 
-static ucs_status_t uct_udp_link_greet(uct_link_t *link, uct_greeting_t *greeting)
+static ucs_status_t uct_udp_link_pack_hello(uct_link_t *link, uct_hello_data_t *hello_data)
 {
     return UCS_OK;
 }
@@ -219,8 +219,8 @@ static const uct_link_ops_t uct_udp_link_ops = {.reserve        = uct_udp_reserv
                                                 .tell_left      = uct_udp_tell_left,
                                                 .check_delivery = uct_udp_check_delivery,
                                                 .has_ended      = uct_udp_link_has_ended,
-                                                .greet          = uct_udp_link_greet,
-                                                .meet           = uct_udp_link_greet,
+                                                .pack_hello     = uct_udp_link_pack_hello,
+                                                .unpack_hello   = uct_udp_link_pack_hello,
                                                 .start          = uct_udp_link_start,
                                                 .stop           = uct_udp_link_stop,
                                                 .destroy        = uct_udp_link_destroy};

@@ -2,7 +2,7 @@
 #ifndef UCT_UDP_WIRE_H
 #define UCT_UDP_WIRE_H
 
-#include <uct/base/peer.h>
+#include <uct/md/peer.h>
 #include <ucs/sys/endian.h>
 
 BEGIN_C_DECLS

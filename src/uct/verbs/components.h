@@ -2,7 +2,7 @@
 #ifndef UCT_VERBS_COMPONENTS_H
 #define UCT_VERBS_COMPONENTS_H
 
-#include <uct/base/component.h>
+#include <uct/md/component.h>
 
 BEGIN_C_DECLS
 

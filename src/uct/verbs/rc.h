@@ -8,8 +8,8 @@
 
 #include "verbs_port.h"
 
-#include <uct/base/drain.h>
-#include <uct/base/ip.h>
+#include <uct/link/drain.h>
+#include <uct/link/ip.h>
 #include <ucs/datastruct/hash.h>
 #include <ucs/datastruct/queue.h>
 
@@ -68,7 +68,7 @@ typedef struct uct_rc_chunk {
 /* What a posted work request holds until it completes. */
 typedef struct {
     uct_rc_buffer_t *buffer;
-    uct_pull_t      *transfer;    /* that it is a piece of, unless that has been dropped */
+    uct_transfer_t  *transfer;    /* that it is a piece of, unless that has been dropped */
     void            *destination; /* of a piece that is read into the buffer */
     struct ibv_mr   *mr;          /* the transfer's, in its last piece */
     uint32_t         length;
@@ -78,7 +78,7 @@ typedef struct {
 
 /* A link's words that the peer or the adapter reads or writes, in little-endian order. */
 typedef struct {
-    uint32_t lease;
+    uint32_t epoch;
     uint32_t probed; /* where a probe puts the peer's lease, which is never 0 */
 } uct_rc_beacon_t;
 
@@ -275,8 +275,8 @@ static inline unsigned uct_rc_poll(uct_rc_iface_t *iface, struct ibv_cq *cq, str
 int uct_rc_post_receives(uct_rc_iface_t *iface, uct_rc_buffer_t **buffers, unsigned count);
 
 /* rc_connect.c */
-ucs_status_t uct_rc_greet(uct_link_t *link, uct_greeting_t *greeting);
-ucs_status_t uct_rc_meet(uct_link_t *link, uct_greeting_t *greeting);
+ucs_status_t uct_rc_pack_hello(uct_link_t *link, uct_hello_data_t *hello_data);
+ucs_status_t uct_rc_unpack_hello(uct_link_t *link, uct_hello_data_t *hello_data);
 ucs_status_t uct_rc_probe(uct_link_t *link);
 
 /* Takes the peer's port from the bytes of its greeting. */
@@ -296,7 +296,7 @@ ucs_status_t uct_rc_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark);
 void uct_rc_post(uct_rc_link_t *link, struct ibv_send_wr *wr, const uct_rc_slot_t *slot);
 void uct_rc_post_buffer(uct_rc_link_t *link, struct ibv_send_wr *wr, uct_rc_buffer_t *buffer,
                         size_t length);
-void uct_rc_post_signal(uct_rc_link_t *link, uint8_t type, uint32_t lease);
+void uct_rc_post_signal(uct_rc_link_t *link, uint8_t type, uint32_t epoch);
 
 /* Sees that a completion will come for all that is posted. */
 void uct_rc_mark(uct_rc_link_t *link);
@@ -321,15 +321,15 @@ ucs_time_t        uct_rc_drain_deadline(const uct_rc_link_t *link);
 int uct_rc_may_wait(uct_rc_link_t *link, ucs_time_t deadline);
 
 /* rc_rma.c */
-void         uct_rc_pull(uct_link_t *link, uct_pull_t *pull);
-void         uct_rc_read(uct_link_t *link, uct_pull_t *transfer);
-void         uct_rc_write(uct_link_t *link, uct_pull_t *transfer);
+void         uct_rc_pull(uct_link_t *link, uct_transfer_t *pull);
+void         uct_rc_read(uct_link_t *link, uct_transfer_t *transfer);
+void         uct_rc_write(uct_link_t *link, uct_transfer_t *transfer);
 ucs_status_t uct_rc_write_short(uct_link_t *link, uint64_t remote, uint32_t key, const void *data,
                                 size_t length);
-void         uct_rc_drop(uct_link_t *link, uct_pull_t *transfer);
-uct_offer_t *uct_rc_offer(uct_link_t *link, const void *address, size_t length);
-void         uct_rc_retract(uct_link_t *link, uct_offer_t *offer);
-void         uct_rc_revoke(uct_link_t *link);
+void         uct_rc_drop(uct_link_t *link, uct_transfer_t *transfer);
+uct_exposure_t *uct_rc_offer(uct_link_t *link, const void *address, size_t length);
+void            uct_rc_retract(uct_link_t *link, uct_exposure_t *offer);
+void            uct_rc_revoke(uct_link_t *link);
 
 void uct_rc_rma_init(uct_rc_link_t *link);
 

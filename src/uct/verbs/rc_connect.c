@@ -30,7 +30,7 @@ enum {
     UCT_RC_GREETING_END        = 64
 };
 
-UCS_STATIC_ASSERT((int)UCT_RC_GREETING_END <= (int)UCT_GREETING_SIZE)
+UCS_STATIC_ASSERT((int)UCT_RC_GREETING_END <= (int)UCT_HELLO_DATA_SIZE)
 
 enum {
     UCT_RC_24_BITS       = 0xffffff,
@@ -96,7 +96,7 @@ static int uct_rc_create_beacon(uct_rc_link_t *link)
         return 0;
     }
 
-    *link->beacon   = (uct_rc_beacon_t){.lease = htole32(link->super.lease)};
+    *link->beacon   = (uct_rc_beacon_t){.epoch = htole32(link->super.epoch)};
     link->beacon_mr = ibv_reg_mr(link->qp->pd, link->beacon, sizeof(*link->beacon),
                                  IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_READ);
     return link->beacon_mr != NULL;
@@ -210,12 +210,12 @@ void uct_rc_unpack_end(uct_verbs_end_t *end, const uint8_t *bytes)
     memcpy(end->gids[uct_rc_other_gid_kind(end)].raw, bytes + UCT_RC_GREETING_OTHER_GID, 16);
 }
 
-ucs_status_t uct_rc_greet(uct_link_t *base, uct_greeting_t *greeting)
+ucs_status_t uct_rc_pack_hello(uct_link_t *base, uct_hello_data_t *hello_data)
 {
     uct_rc_link_t      *link   = uct_rc_link(base);
     uct_rc_iface_t     *iface  = uct_rc_iface_of(link);
     uct_verbs_device_t *device = iface->port.device;
-    uint8_t            *bytes  = greeting->bytes;
+    uint8_t            *bytes  = hello_data->bytes;
     ucs_status_t        status = uct_rc_prepare(link);
 
     if (status != UCS_OK) {
@@ -267,7 +267,7 @@ static int uct_rc_join(uct_rc_link_t *link, const struct ibv_ah_attr *route, con
                                    IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC);
 }
 
-ucs_status_t uct_rc_meet(uct_link_t *base, uct_greeting_t *greeting)
+ucs_status_t uct_rc_unpack_hello(uct_link_t *base, uct_hello_data_t *hello_data)
 {
     uct_rc_link_t     *link   = uct_rc_link(base);
     ucs_status_t       status = uct_rc_prepare(link);
@@ -280,27 +280,27 @@ ucs_status_t uct_rc_meet(uct_link_t *base, uct_greeting_t *greeting)
         return status;
     }
 
-    if ((greeting->bytes[UCT_RC_GREETING_MTU] < IBV_MTU_256) ||
-        (greeting->bytes[UCT_RC_GREETING_READS] == 0)) {
+    if ((hello_data->bytes[UCT_RC_GREETING_MTU] < IBV_MTU_256) ||
+        (hello_data->bytes[UCT_RC_GREETING_READS] == 0)) {
         return uct_rc_lack_path(link, "the peer's port has no MTU, or serves no reads");
     }
 
-    uct_rc_unpack_end(&remote, greeting->bytes);
+    uct_rc_unpack_end(&remote, hello_data->bytes);
     if (!uct_verbs_port_route(&uct_rc_iface_of(link)->port, &link->end, &remote,
                               uct_rc_local_address(link).ss_family, &route)) {
         return uct_rc_lack_path(link, "the ports have no kind of GID in common");
     }
 
-    error = uct_rc_join(link, &route, greeting->bytes);
+    error = uct_rc_join(link, &route, hello_data->bytes);
     if (error != 0) {
         snprintf(what, sizeof(what), "the peer's port cannot be addressed (%s)",
                  ucs_sys_strerror(error));
         return uct_rc_lack_path(link, what);
     }
 
-    link->peer_beacon     = ucs_load_le64(greeting->bytes + UCT_RC_GREETING_BEACON);
-    link->peer_beacon_key = ucs_load_le32(greeting->bytes + UCT_RC_GREETING_BEACON_KEY);
-    base->peer_domain     = ucs_load_le16(greeting->bytes + UCT_RC_GREETING_DOMAIN);
+    link->peer_beacon     = ucs_load_le64(hello_data->bytes + UCT_RC_GREETING_BEACON);
+    link->peer_beacon_key = ucs_load_le32(hello_data->bytes + UCT_RC_GREETING_BEACON_KEY);
+    base->peer_domain     = ucs_load_le16(hello_data->bytes + UCT_RC_GREETING_DOMAIN);
     return UCS_OK;
 }
 

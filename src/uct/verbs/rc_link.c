@@ -248,7 +248,7 @@ static void uct_rc_link_start(uct_link_t *base)
 
     base->max_frame = base->best_frame = UCT_RC_BUFFER_SIZE;
     base->eager_limit                  = ucs_min(iface->config.zcopy_thresh - 1, UCT_RC_MAX_EAGER);
-    base->can_pull                     = 1;
+    base->can_get                      = 1;
 
     ucs_async_lock(base->iface->worker->async);
     ucs_hash_remove(&iface->candidates, &link->elem);
@@ -346,16 +346,16 @@ static const uct_link_ops_t uct_rc_link_ops = {.reserve        = uct_rc_reserve,
                                                .commit         = uct_rc_commit,
                                                .check_delivery = uct_rc_check_delivery,
                                                .has_ended      = uct_rc_link_has_ended,
-                                               .pull           = uct_rc_pull,
+                                               .rndv_get       = uct_rc_pull,
                                                .revoke         = uct_rc_revoke,
-                                               .offer          = uct_rc_offer,
+                                               .expose         = uct_rc_offer,
                                                .retract        = uct_rc_retract,
                                                .read           = uct_rc_read,
                                                .write          = uct_rc_write,
                                                .write_short    = uct_rc_write_short,
                                                .drop           = uct_rc_drop,
-                                               .greet          = uct_rc_greet,
-                                               .meet           = uct_rc_meet,
+                                               .pack_hello     = uct_rc_pack_hello,
+                                               .unpack_hello   = uct_rc_unpack_hello,
                                                .probe          = uct_rc_probe,
                                                .start          = uct_rc_link_start,
                                                .stop           = uct_rc_link_stop,

@@ -166,7 +166,7 @@ static void uct_rc_serve(uct_rc_link_t *link)
 
     uct_rc_rma_push(link);
     while (!ucs_list_is_empty(&link->rma.finished)) {
-        uct_pull_t *transfer = ucs_list_head(&link->rma.finished, uct_pull_t, list);
+        uct_transfer_t *transfer = ucs_list_head(&link->rma.finished, uct_transfer_t, list);
 
         ucs_list_del_init(&transfer->list);
         transfer->done(transfer, transfer->status);

@@ -21,9 +21,9 @@
 typedef enum { UCT_RC_PULL, UCT_RC_CHECK, UCT_RC_READ, UCT_RC_WRITE } uct_rc_kind_t;
 
 typedef struct {
-    uct_offer_t     super;
+    uct_exposure_t  super;
     struct ibv_mr  *mr;
-    uint32_t        lease;
+    uint32_t        epoch;
     ucs_list_link_t list;
 } uct_rc_offer_t;
 
@@ -33,7 +33,7 @@ void uct_rc_rma_init(uct_rc_link_t *link)
     ucs_list_head_init(&link->rma.finished);
     ucs_list_head_init(&link->rma.offers);
     ucs_list_head_init(&link->rma.retracted);
-    link->super.lease = link->rma.lease_told = link->rma.lease_answered = UCT_RC_FIRST_LEASE;
+    link->super.epoch = link->rma.lease_told = link->rma.lease_answered = UCT_RC_FIRST_LEASE;
     link->rma.peer_lease = link->rma.peer_lease_answered = UCT_RC_FIRST_LEASE;
 }
 
@@ -68,7 +68,7 @@ static void uct_rc_count(uct_rc_link_t *link, int is_write, size_t length, int i
     ucs_stats_add(stats, UCT_RC_STAT_COPIED_BYTES, is_copied ? length : 0);
 }
 
-static void uct_rc_leave_queue(uct_rc_link_t *link, uct_pull_t *transfer)
+static void uct_rc_leave_queue(uct_rc_link_t *link, uct_transfer_t *transfer)
 {
     ucs_list_del_init(&transfer->list);
     link->rma.offset    = 0;
@@ -89,7 +89,7 @@ static void uct_rc_post_piece(uct_rc_link_t *link, struct ibv_send_wr *wr, uct_r
 
 /* These two return 0 for lack of a buffer. */
 
-static int uct_rc_post_data(uct_rc_link_t *link, uct_pull_t *transfer)
+static int uct_rc_post_data(uct_rc_link_t *link, uct_transfer_t *transfer)
 {
     uct_rc_iface_t    *iface    = uct_rc_iface_of(link);
     int                is_write = (transfer->slot == UCT_RC_WRITE);
@@ -128,7 +128,7 @@ static int uct_rc_post_data(uct_rc_link_t *link, uct_pull_t *transfer)
     return 1;
 }
 
-static int uct_rc_post_lease_check(uct_rc_link_t *link, uct_pull_t *pull)
+static int uct_rc_post_lease_check(uct_rc_link_t *link, uct_transfer_t *pull)
 {
     uct_rc_slot_t      slot = {.transfer = pull, .is_last = 1};
     struct ibv_sge     sge;
@@ -142,15 +142,15 @@ static int uct_rc_post_lease_check(uct_rc_link_t *link, uct_pull_t *pull)
         return 0;
     }
 
-    sge = (struct ibv_sge){(uintptr_t)slot.buffer->data, sizeof(pull->lease), slot.buffer->lkey};
+    sge = (struct ibv_sge){(uintptr_t)slot.buffer->data, sizeof(pull->epoch), slot.buffer->lkey};
     uct_rc_post_piece(link, &wr, &slot);
     return 1;
 }
 
-static int uct_rc_post_next(uct_rc_link_t *link, uct_pull_t *transfer)
+static int uct_rc_post_next(uct_rc_link_t *link, uct_transfer_t *transfer)
 {
     /* The check of a pull that is cut short only marks the end of its pieces. */
-    if ((transfer->slot == UCT_RC_PULL) && (transfer->lease != link->rma.peer_lease)) {
+    if ((transfer->slot == UCT_RC_PULL) && (transfer->epoch != link->rma.peer_lease)) {
         transfer->slot   = UCT_RC_CHECK;
         transfer->status = UCS_ERR_CANCELED;
     }
@@ -169,16 +169,16 @@ static int uct_rc_post_next(uct_rc_link_t *link, uct_pull_t *transfer)
 
 static int uct_rc_post_signals(uct_rc_link_t *link)
 {
-    if ((link->rma.lease_told != link->super.lease) && uct_rc_has_slot(link)) {
-        link->rma.lease_told = link->super.lease;
-        uct_rc_post_signal(link, UCT_RC_FRAME_REVOKE, link->super.lease);
+    if ((link->rma.lease_told != link->super.epoch) && uct_rc_has_slot(link)) {
+        link->rma.lease_told = link->super.epoch;
+        uct_rc_post_signal(link, UCT_RC_FRAME_REVOKE, link->super.epoch);
     }
     if ((link->rma.peer_lease_answered != link->rma.peer_lease) && (link->rma.num_pieces == 0) &&
         uct_rc_has_slot(link)) {
         link->rma.peer_lease_answered = link->rma.peer_lease;
         uct_rc_post_signal(link, UCT_RC_FRAME_REVOKED, link->rma.peer_lease);
     }
-    return (link->rma.lease_told == link->super.lease) &&
+    return (link->rma.lease_told == link->super.epoch) &&
            (link->rma.peer_lease_answered == link->rma.peer_lease);
 }
 
@@ -189,7 +189,7 @@ int uct_rc_rma_push(uct_rc_link_t *link)
     /* More pieces would keep a signal waiting. Half of the queue is kept for frames. */
     while (has_signalled && !ucs_list_is_empty(&link->rma.queue) && uct_rc_has_slot(link) &&
            (link->rma.num_pieces < link->tx.depth / 2) &&
-           uct_rc_post_next(link, ucs_list_head(&link->rma.queue, uct_pull_t, list))) {
+           uct_rc_post_next(link, ucs_list_head(&link->rma.queue, uct_transfer_t, list))) {
     }
 
     if (!has_signalled || !ucs_list_is_empty(&link->rma.queue)) {
@@ -198,7 +198,7 @@ int uct_rc_rma_push(uct_rc_link_t *link)
     return has_signalled;
 }
 
-static void uct_rc_enqueue(uct_link_t *base, uct_pull_t *transfer, uct_rc_kind_t kind)
+static void uct_rc_enqueue(uct_link_t *base, uct_transfer_t *transfer, uct_rc_kind_t kind)
 {
     transfer->slot   = kind;
     transfer->status = UCS_OK;
@@ -206,17 +206,17 @@ static void uct_rc_enqueue(uct_link_t *base, uct_pull_t *transfer, uct_rc_kind_t
     uct_rc_rma_push(uct_rc_link(base));
 }
 
-void uct_rc_pull(uct_link_t *link, uct_pull_t *pull)
+void uct_rc_pull(uct_link_t *link, uct_transfer_t *pull)
 {
     uct_rc_enqueue(link, pull, UCT_RC_PULL);
 }
 
-void uct_rc_read(uct_link_t *link, uct_pull_t *transfer)
+void uct_rc_read(uct_link_t *link, uct_transfer_t *transfer)
 {
     uct_rc_enqueue(link, transfer, UCT_RC_READ);
 }
 
-void uct_rc_write(uct_link_t *link, uct_pull_t *transfer)
+void uct_rc_write(uct_link_t *link, uct_transfer_t *transfer)
 {
     uct_rc_enqueue(link, transfer, UCT_RC_WRITE);
 }
@@ -241,7 +241,7 @@ ucs_status_t uct_rc_write_short(uct_link_t *base, uint64_t remote, uint32_t key,
 
 void uct_rc_rma_complete(uct_rc_link_t *link, const uct_rc_slot_t *slot, int is_done)
 {
-    uct_pull_t *transfer = slot->transfer;
+    uct_transfer_t *transfer = slot->transfer;
 
     --link->rma.num_pieces;
     uct_rc_deregister(&(struct ibv_mr *){slot->mr});
@@ -261,7 +261,7 @@ void uct_rc_rma_complete(uct_rc_link_t *link, const uct_rc_slot_t *slot, int is_
         ucs_list_add_tail(&link->rma.queue, &transfer->list);
     } else {
         if ((transfer->slot == UCT_RC_CHECK) &&
-            (ucs_load_le32(slot->buffer->data) != transfer->lease)) {
+            (ucs_load_le32(slot->buffer->data) != transfer->epoch)) {
             transfer->status = UCS_ERR_CANCELED;
         }
         ucs_list_add_tail(&link->rma.finished, &transfer->list);
@@ -287,7 +287,7 @@ static void uct_rc_await(uct_rc_link_t *link, uint64_t position)
 }
 
 /* Sees that the adapter no longer touches the memory of one transfer or, with NULL, of any. */
-static void uct_rc_detach(uct_rc_link_t *link, const uct_pull_t *transfer, struct ibv_mr *mr)
+static void uct_rc_detach(uct_rc_link_t *link, const uct_transfer_t *transfer, struct ibv_mr *mr)
 {
     uint64_t position = 0;
 
@@ -308,7 +308,7 @@ static void uct_rc_detach(uct_rc_link_t *link, const uct_pull_t *transfer, struc
     }
 }
 
-void uct_rc_drop(uct_link_t *base, uct_pull_t *transfer)
+void uct_rc_drop(uct_link_t *base, uct_transfer_t *transfer)
 {
     uct_rc_link_t *link = uct_rc_link(base);
     struct ibv_mr *mr   = NULL;
@@ -323,7 +323,7 @@ void uct_rc_drop(uct_link_t *base, uct_pull_t *transfer)
 
 /* Offers. */
 
-uct_offer_t *uct_rc_offer(uct_link_t *base, const void *address, size_t length)
+uct_exposure_t *uct_rc_offer(uct_link_t *base, const void *address, size_t length)
 {
     uct_rc_link_t  *link = uct_rc_link(base);
     struct ibv_mr  *mr   = uct_rc_register(link, address, length, IBV_ACCESS_REMOTE_READ);
@@ -334,7 +334,7 @@ uct_offer_t *uct_rc_offer(uct_link_t *base, const void *address, size_t length)
         return NULL;
     }
 
-    *offer = (uct_rc_offer_t){.super.key = mr->rkey, .mr = mr, .lease = base->lease};
+    *offer = (uct_rc_offer_t){.super.key = mr->rkey, .mr = mr, .epoch = base->epoch};
     ucs_list_add_tail(&link->rma.offers, &offer->list);
     return &offer->super;
 }
@@ -350,13 +350,13 @@ static void uct_rc_free_offers(ucs_list_link_t *offers)
     ucs_list_head_init(offers);
 }
 
-void uct_rc_retract(uct_link_t *base, uct_offer_t *handle)
+void uct_rc_retract(uct_link_t *base, uct_exposure_t *handle)
 {
     uct_rc_link_t  *link  = uct_rc_link(base);
     uct_rc_offer_t *offer = ucs_derived_of(handle, uct_rc_offer_t);
 
     ucs_list_del(&offer->list);
-    if ((offer->lease != base->lease) && (link->rma.lease_answered != base->lease)) {
+    if ((offer->epoch != base->epoch) && (link->rma.lease_answered != base->epoch)) {
         ucs_list_add_tail(&link->rma.retracted, &offer->list);
     } else {
         ibv_dereg_mr(offer->mr);
@@ -366,10 +366,10 @@ void uct_rc_retract(uct_link_t *base, uct_offer_t *handle)
 
 static void uct_rc_change_lease(uct_rc_link_t *link)
 {
-    link->super.lease = link->super.lease % UCT_RC_LAST_LEASE + 1;
+    link->super.epoch = link->super.epoch % UCT_RC_LAST_LEASE + 1;
 
     /* Whoever reads what the caller writes to the memory next, then reads the new lease. */
-    ucs_store_relaxed(&link->beacon->lease, htole32(link->super.lease));
+    ucs_store_relaxed(&link->beacon->epoch, htole32(link->super.epoch));
     ucs_fence_full();
 }
 
@@ -381,13 +381,13 @@ void uct_rc_revoke(uct_link_t *base)
 
 void uct_rc_rma_take_signal(uct_rc_link_t *link, uint32_t immediate)
 {
-    uint32_t lease = immediate >> UCT_RC_LEASE_SHIFT;
+    uint32_t epoch = immediate >> UCT_RC_LEASE_SHIFT;
 
     if ((uint8_t)immediate == UCT_RC_FRAME_REVOKE) {
-        link->rma.peer_lease = lease;
+        link->rma.peer_lease = epoch;
         uct_rc_rma_push(link);
-    } else if (lease == link->super.lease) {
-        link->rma.lease_answered = lease;
+    } else if (epoch == link->super.epoch) {
+        link->rma.lease_answered = epoch;
         uct_rc_free_offers(&link->rma.retracted);
     }
 }

@@ -3,8 +3,8 @@
 #ifndef UCT_VERBS_DEVICE_H
 #define UCT_VERBS_DEVICE_H
 
-#include <uct/base/component.h>
-#include <uct/base/worker.h>
+#include <uct/md/component.h>
+#include <uct/link/worker.h>
 
 #include <infiniband/verbs.h>
 

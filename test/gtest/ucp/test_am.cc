@@ -1,7 +1,7 @@
 /* Active messages, through the public API. */
 #include "operands.h"
 
-#include <ucp/core/worker.h>
+#include <ucp/session/base_worker.h>
 
 #include <deque>
 

@@ -1,7 +1,7 @@
 /* Bad addresses, and bad bytes on a worker's own sockets and links, harm nothing else. */
 #include "tag_fixture.h"
 
-#include <ucp/core/ep.h>
+#include <ucp/session/ep.h>
 #include <ucs/algorithm/crc.h>
 
 #include <sys/socket.h>
@@ -72,8 +72,8 @@ class ucp_bad_input : public ucp_tag_test
         const size_t   lengths[] = {0, 4, 8, 16, 24, 24, 24, 32, 40, 48, 56, 200};
         const uint64_t numbers[] = {0, 0, 0, 1, 2, 8, 100, 1ul << 32, (1ul << 32) + 1, UINT64_MAX};
         uint8_t        type      = random() % UCT_FRAME_TYPES;
-        bool is_notice  = (type >= UCP_NOTICE_DONE) && (type <= UCP_NOTICE_KEEP) && (random() % 16);
-        size_t   length = is_notice ? size_t(UCP_NOTICE_SIZE) : lengths[random() % 12];
+        bool     is_notice = (type >= UCP_CTRL_DONE) && (type <= UCP_CTRL_KEEP) && (random() % 16);
+        size_t   length    = is_notice ? size_t(UCP_CTRL_SIZE) : lengths[random() % 12];
         uint64_t words[25];
 
         for (uint64_t &word : words) {

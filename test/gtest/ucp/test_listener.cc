@@ -1,7 +1,7 @@
 /* Clients and servers that meet through a socket address, through the public API. */
 #include "operands.h"
 
-#include <ucp/core/ep.h>
+#include <ucp/session/ep.h>
 #include <ucs/sys/sock.h>
 
 #include <atomic>

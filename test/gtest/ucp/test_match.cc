@@ -1,5 +1,5 @@
 /* The match queue against a model that searches plain lists. */
-#include <ucp/tag/match.h>
+#include <ucp/match/match.h>
 
 #include <gtest/gtest.h>
 

@@ -1,7 +1,7 @@
 /* Which of two workers' endpoints are the ends of one channel, as streams and replies show it. */
 #include "operands.h"
 
-#include <ucp/core/ep.h>
+#include <ucp/session/ep.h>
 
 #include <random>
 

@@ -4,7 +4,7 @@
 #include "rdma.h"
 #include "tag_fixture.h"
 
-#include <ucp/core/ep.h>
+#include <ucp/session/ep.h>
 #include <uct/verbs/rc.h>
 #include <ucs/sys/sock.h>
 
@@ -589,11 +589,11 @@ TEST_P(rdma, a_path_that_only_a_socket_can_take_steps_down_and_says_so_once)
             uct_link_t *link = real->link_new(on);
 
             link_ops       = *link->ops;
-            link_ops.greet = [](uct_link_t *self, uct_greeting_t *greeting) {
+            link_ops.greet = [](uct_link_t *self, uct_hello_data_t *hello_data) {
                 ibv_qp_attr reset = {IBV_QPS_RESET};
 
                 ibv_modify_qp(uct_rc_link(self)->qp, &reset, IBV_QP_STATE);
-                return uct_rc_greet(self, greeting);
+                return uct_rc_pack_hello(self, hello_data);
             };
             link->ops = &link_ops;
             return link;

@@ -1,8 +1,8 @@
 /* Puts, gets and atomics, and their order and completion, through the public API. */
 #include "operands.h"
 
-#include <ucp/core/send.h>
-#include <ucp/rma/rkey.h>
+#include <ucp/session/send.h>
+#include <ucp/mem/rkey.h>
 
 #include <optional>
 #include <utility>

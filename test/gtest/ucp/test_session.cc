@@ -1,7 +1,7 @@
 /* Flushing and closing endpoints, and the life of the session and the link that they share. */
 #include "tag_fixture.h"
 
-#include <ucp/core/ep.h>
+#include <ucp/session/ep.h>
 
 #include <dirent.h>
 #include <random>
@@ -361,7 +361,7 @@ TEST_P(ucp_session_life, unused_endpoints_share_one_until_they_are_used_or_their
     ASSERT_TRUE(progress_until([&] { return ucp_stream_worker_poll(a->worker, &ready, 1, 0); }));
     EXPECT_EQ(to_c, ready.ep);
 
-    EXPECT_EQ(a->worker->dormant, to_d->session);
+    EXPECT_EQ(a->worker->lazy, to_d->session);
     EXPECT_EQ(UCS_OK, close_ep(to_d));
     EXPECT_TRUE(delivers(a->connect(d), &d));
 }

@@ -1,8 +1,8 @@
 /* Tagged messages: every size and protocol, matching, probing, cancelling and flow control. */
 #include "tag_fixture.h"
 
-#include <ucp/core/credit.h>
-#include <ucp/core/ep.h>
+#include <ucp/session/credit.h>
+#include <ucp/session/ep.h>
 
 #include <random>
 #include <set>

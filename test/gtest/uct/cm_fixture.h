@@ -5,7 +5,7 @@
 
 #include "rdma.h"
 
-#include <uct/base/cm.h>
+#include <uct/cm/cm.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/sock.h>
 

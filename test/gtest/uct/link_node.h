@@ -2,8 +2,8 @@
 #ifndef TEST_UCT_LINK_NODE_H
 #define TEST_UCT_LINK_NODE_H
 
-#include <uct/base/config.h>
-#include <uct/base/link_iface.h>
+#include <uct/md/config.h>
+#include <uct/link/link_iface.h>
 
 #include <gtest/gtest.h>
 

@@ -1,6 +1,6 @@
 /* The config bundles that UCT's API hands out. */
 #include <uct/api/uct.h>
-#include <uct/base/config.h>
+#include <uct/md/config.h>
 
 #include <gtest/gtest.h>
 

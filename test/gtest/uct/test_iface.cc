@@ -2,7 +2,7 @@
  * `weft check`, from test/addon. */
 #include "iface_pair.h"
 
-#include <uct/base/iface.h>
+#include <uct/api/iface.h>
 
 namespace uct_test
 {

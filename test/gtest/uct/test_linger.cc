@@ -1,5 +1,5 @@
 /* What an exit waits for, beside other threads that come and go. */
-#include <uct/base/linger.h>
+#include <uct/link/linger.h>
 
 #include <gtest/gtest.h>
 

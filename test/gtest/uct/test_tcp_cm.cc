@@ -2,7 +2,7 @@
  * All traffic is between sockets that the tests open on loopback. */
 #include "cm_fixture.h"
 
-#include <uct/base/cm_wire.h>
+#include <uct/cm/cm_wire.h>
 #include <ucs/sys/fd.h>
 
 #include <fstream>

@@ -4,7 +4,7 @@
 
 #include "rdma.h"
 
-#include <uct/base/component.h>
+#include <uct/md/component.h>
 
 #include <gtest/gtest.h>
 

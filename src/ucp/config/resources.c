@@ -1,0 +1,236 @@
+/* Selects a context's resources by UCX_TLS and the lists of devices. */
+#include "resources.h"
+
+#include <uct/cm/cm.h>
+#include <ucs/config/unused.h>
+#include <ucs/datastruct/string_buffer.h>
+#include <ucs/debug/log.h>
+#include <ucs/sys/fd.h>
+#include <ucs/sys/netdev.h>
+
+#include <stdlib.h>
+
+static int ucp_is_among(const char *word, const char *const *names)
+{
+    for (; (names != NULL) && (*names != NULL); ++names) {
+        if (strcasecmp(word, *names) == 0) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static int ucp_glob_matches(char *glob, const char *name)
+{
+    const ucs_config_names_array_t one = {.names = &glob, .count = 1};
+
+    return ucs_config_names_search(&one, name) >= 0;
+}
+
+/* A leading backslash asks for the name alone. */
+static int ucp_word_names(char *word, const uct_component_t *component)
+{
+    return (*word == '\\') ? ucp_glob_matches(word + 1, component->name)
+                           : (ucp_glob_matches(word, component->name) ||
+                              ucp_is_among(word, component->aliases));
+}
+
+static int ucp_list_allows(const ucs_config_allow_list_t *list, int is_listed)
+{
+    return (list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW_ALL) ||
+           ((list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW) == is_listed);
+}
+
+static void ucp_context_select_transport(const ucs_config_allow_list_t *list,
+                                         ucp_transport_t               *transport)
+{
+    const uct_component_t *component = transport->component;
+    int                    is_named = 0, is_direct_named = 0;
+
+    for (unsigned i = 0; (list->mode != UCS_CONFIG_ALLOW_LIST_ALLOW_ALL) && (i < list->array.count);
+         ++i) {
+        char *word = list->array.names[i];
+
+        is_named |=
+            ucp_word_names(word, component) || ((list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW) &&
+                                                ucp_is_among(word, component->substitutes));
+        is_direct_named |= ucp_is_among(word, component->direct_names);
+    }
+
+    transport->is_enabled    = ucp_list_allows(list, is_named);
+    transport->allows_direct = ucp_list_allows(list, is_direct_named);
+}
+
+static int ucp_context_allows_device(const ucp_settings_t         *settings,
+                                     const uct_tl_resource_desc_t *device)
+{
+    const ucs_config_allow_list_t *list =
+        (device->dev_type == UCT_DEVICE_TYPE_NET) ? &settings->net_devices : &settings->shm_devices;
+
+    return (device->dev_type == UCT_DEVICE_TYPE_SELF) ||
+           ucp_list_allows(list, ucs_config_names_search(&list->array, device->dev_name) >= 0);
+}
+
+/* Also lists in `seen` every resource that there is. */
+static ucs_status_t ucp_context_add_resources(ucp_context_t *context, ucp_transport_t *transport,
+                                              ucs_string_buffer_t *seen)
+{
+    const uct_component_t  *component = transport->component;
+    uct_tl_resource_desc_t *devices;
+    ucp_resource_t         *resources;
+    unsigned                count;
+    ucs_status_t            status = component->query_devices(component, &devices, &count);
+
+    if ((status != UCS_OK) && component->is_addon) {
+        ucs_warn("doing without the add-on %s, which cannot list its devices: %s", component->name,
+                 ucs_status_string(status));
+        return UCS_OK;
+    }
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    resources =
+        reallocarray(context->resources, context->num_resources + count + 1, sizeof(*resources));
+    if (resources == NULL) {
+        free(devices);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    context->resources = resources;
+    for (unsigned i = 0; i < count; ++i) {
+        ucs_string_buffer_appendf(seen, " %s/%s", devices[i].tl_name, devices[i].dev_name);
+        if (transport->is_enabled &&
+            ucp_context_allows_device(context->config.settings, &devices[i])) {
+            resources[context->num_resources++] = (ucp_resource_t){transport, devices[i]};
+            if ((component->segment_ops != NULL) && (context->sharer == NULL)) {
+                context->sharer = transport;
+            }
+        }
+    }
+    free(devices);
+    return UCS_OK;
+}
+
+static int ucp_context_knows_transport(const ucp_context_t *context, char *word)
+{
+    for (unsigned i = 0; i < context->config.num_transports; ++i) {
+        const uct_component_t *component = context->config.transports[i].component;
+
+        if (ucp_word_names(word, component) || ucp_is_among(word, component->substitutes) ||
+            ucp_is_among(word, component->direct_names)) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
+static int ucp_context_has_net_device(const ucp_context_t *context, char *word)
+{
+    int has_network = 0;
+
+    for (unsigned i = 0; i < context->config.num_transports; ++i) {
+        has_network |= context->config.transports[i].is_enabled &&
+                       (context->config.transports[i].component->dev_type == UCT_DEVICE_TYPE_NET);
+    }
+    for (unsigned i = 0; i < context->num_resources; ++i) {
+        if (ucp_glob_matches(word, context->resources[i].device.dev_name)) {
+            return 1;
+        }
+    }
+    return !has_network; /* then the list does not matter */
+}
+
+static void ucp_context_warn_missing(const ucp_context_t *context, const char *variable,
+                                     const ucs_config_allow_list_t *list,
+                                     int (*is_there)(const ucp_context_t *, char *),
+                                     const char *seen)
+{
+    for (unsigned i = 0; (list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW) && (i < list->array.count);
+         ++i) {
+        if (!is_there(context, list->array.names[i])) {
+            ucs_warn("%s names '%s', which is not available; this host has:%s", variable,
+                     list->array.names[i], seen);
+        }
+    }
+}
+
+static void ucp_context_warn_missing_manager(const ucp_config_t *config, const char *word)
+{
+    int is_known =
+        !strcasecmp(word, "auto") || !strcmp(word, "*") || ucs_config_is_ucx_manager(word);
+    UCS_STRING_BUFFER_ONSTACK(seen, 256);
+
+    for (unsigned i = 0; i < config->num_transports; ++i) {
+        const uct_cm_class_t *manager = config->transports[i].component->cm_class;
+
+        if (manager != NULL) {
+            is_known |= !strcasecmp(word, manager->name);
+            ucs_string_buffer_appendf(&seen, " %s", manager->name);
+        }
+    }
+    if (!is_known) {
+        ucs_warn("UCX_SOCKADDR_TLS_PRIORITY names '%s', which is not available; this host has:%s",
+                 word, ucs_string_buffer_cstr(&seen));
+    }
+}
+
+static ucs_status_t ucp_context_select(ucp_context_t *context)
+{
+    const ucp_settings_t *settings = context->config.settings;
+    ucs_status_t          status   = UCS_OK;
+    ucs_string_buffer_t   seen;
+
+    ucs_string_buffer_init(&seen);
+    for (unsigned i = 0; (i < context->config.num_transports) && (status == UCS_OK); ++i) {
+        ucp_context_select_transport(&settings->transports, &context->config.transports[i]);
+        status = ucp_context_add_resources(context, &context->config.transports[i], &seen);
+    }
+
+    if (status == UCS_OK) {
+        ucp_context_warn_missing(context, "UCX_TLS", &settings->transports,
+                                 ucp_context_knows_transport, ucs_string_buffer_cstr(&seen));
+        ucp_context_warn_missing(context, "UCX_NET_DEVICES", &settings->net_devices,
+                                 ucp_context_has_net_device, ucs_string_buffer_cstr(&seen));
+        for (unsigned i = 0; i < settings->managers.count; ++i) {
+            ucp_context_warn_missing_manager(&context->config, settings->managers.names[i]);
+        }
+    }
+    if ((status == UCS_OK) && (context->num_resources == 0)) {
+        ucs_error("UCX_TLS and UCX_NET_DEVICES leave nothing to communicate over; allow some of:%s",
+                  ucs_string_buffer_cstr(&seen));
+        status = UCS_ERR_NO_DEVICE;
+    }
+
+    ucs_string_buffer_cleanup(&seen);
+    return status;
+}
+
+ucs_status_t ucp_context_init(ucp_context_t *context, const ucp_config_t *config)
+{
+    ucs_status_t status;
+
+    *context = (ucp_context_t){.fork_generation = ucs_fork_generation()};
+    status   = (config != NULL) ? ucp_config_copy(&context->config, config)
+                                : ucp_config_load(&context->config, NULL);
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    ucp_config_warn_unused(&context->config);
+    ucp_region_table_init(&context->regions);
+    ucs_netdev_freeze();
+    status = ucp_context_select(context);
+    ucs_netdev_thaw();
+    if (status != UCS_OK) {
+        ucp_context_cleanup(context);
+    }
+    return status;
+}
+
+void ucp_context_cleanup(ucp_context_t *context)
+{
+    ucp_region_table_cleanup(&context->regions);
+    free(context->resources);
+    ucp_config_cleanup(&context->config);
+}

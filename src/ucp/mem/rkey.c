@@ -1,0 +1,161 @@
+/* Packs and unpacks remote keys. A packed key comes with no length, so its first bytes say whether
+ * it is one at all, and a checksum ends it. */
+#include "rkey.h"
+
+#include <ucp/session/ep.h>
+#include <ucs/algorithm/crc.h>
+#include <ucs/debug/log.h>
+#include <ucs/sys/math.h>
+#include <ucs/sys/sys.h>
+
+/* Offsets. A shared region's segment key, and then any grants, come before the checksum. */
+enum {
+    UCP_RKEY_MAGIC     = 0,
+    UCP_RKEY_RIGHTS    = 2, /* in the low 4 bits, below the number of grants */
+    UCP_RKEY_COMPONENT = 3, /* of the segment, plus 1; or 0 */
+    UCP_RKEY_OWNER     = 4,
+    UCP_RKEY_KEY       = 12,
+    UCP_RKEY_ADDRESS   = 20,
+    UCP_RKEY_LENGTH    = 28,
+    UCP_RKEY_SEGMENT   = 36,
+    UCP_RKEY_CRC_SIZE  = 4
+};
+
+static const uint8_t ucp_rkey_magic[] = {0xb7, UCT_WIRE_VERSION};
+
+UCS_STATIC_ASSERT(UCP_RKEY_SEGMENT + UCT_SEGMENT_KEY_SIZE +
+                      UCP_RKEY_MAX_GRANTS * UCP_RKEY_GRANT_SIZE + UCP_RKEY_CRC_SIZE ==
+                  UCP_RKEY_MAX_SIZE)
+
+static unsigned ucp_rkey_num_grants(const uint8_t *bytes)
+{
+    return ucs_min(bytes[UCP_RKEY_RIGHTS] >> 4, (int)UCP_RKEY_MAX_GRANTS);
+}
+
+static size_t ucp_rkey_grant_offset(const uint8_t *bytes, size_t index)
+{
+    return UCP_RKEY_SEGMENT + ((bytes[UCP_RKEY_COMPONENT] != 0) ? UCT_SEGMENT_KEY_SIZE : 0) +
+           index * UCP_RKEY_GRANT_SIZE;
+}
+
+static size_t ucp_rkey_body_size(const uint8_t *bytes)
+{
+    return ucp_rkey_grant_offset(bytes, ucp_rkey_num_grants(bytes));
+}
+
+static void ucp_rkey_write_grants(const uct_grant_t *grant, uint8_t *bytes)
+{
+    unsigned count = 0;
+
+    for (; (grant != NULL) && (count < UCP_RKEY_MAX_GRANTS); grant = grant->next) {
+        uint8_t *entry = bytes + ucp_rkey_grant_offset(bytes, count++);
+
+        ucs_store_le32(entry, grant->key);
+        ucs_store_le16(entry + sizeof(grant->key), grant->domain);
+    }
+    bytes[UCP_RKEY_RIGHTS] |= count << 4;
+}
+
+static void ucp_rkey_read_grants(ucp_session_t *session, const uint8_t *bytes, ucp_rkey_t *rkey)
+{
+    for (size_t i = 0; i < ucp_rkey_num_grants(bytes); ++i) {
+        const uint8_t *entry = bytes + ucp_rkey_grant_offset(bytes, i);
+
+        /* A link that makes no accesses has the domain 0. */
+        rkey->grants[rkey->num_grants].key    = ucs_load_le32(entry);
+        rkey->grants[rkey->num_grants].domain = ucs_load_le16(entry + sizeof(uint32_t));
+        rkey->num_grants += (rkey->grants[rkey->num_grants].domain != 0);
+        session->rma.has_mappings = 1;
+    }
+}
+
+size_t ucp_rkey_write(ucp_region_t *region, uint8_t bytes[UCP_RKEY_MAX_SIZE])
+{
+    size_t size;
+
+    memcpy(bytes + UCP_RKEY_MAGIC, ucp_rkey_magic, sizeof(ucp_rkey_magic));
+    bytes[UCP_RKEY_RIGHTS]    = region->extent.rights;
+    bytes[UCP_RKEY_COMPONENT] = 0;
+    ucs_store_le64(bytes + UCP_RKEY_OWNER, ucs_sys_process_id());
+    ucs_store_le64(bytes + UCP_RKEY_KEY, region->elem.key);
+    ucs_store_le64(bytes + UCP_RKEY_ADDRESS, region->extent.address);
+    ucs_store_le64(bytes + UCP_RKEY_LENGTH, region->extent.length);
+
+    if (region->kind == UCP_REGION_SHARED) {
+        const uct_component_t *component = region->context->sharer->component;
+
+        bytes[UCP_RKEY_COMPONENT] = component->wire_id + 1;
+        component->segment_ops->pack(region->segment, bytes + UCP_RKEY_SEGMENT);
+    }
+
+    ucp_rkey_write_grants(ucp_region_grant(region), bytes);
+    size = ucp_rkey_body_size(bytes);
+    ucs_store_le32(bytes + size, ucs_crc32(0, bytes, size));
+    return size + UCP_RKEY_CRC_SIZE;
+}
+
+/* Without a mapping, the peer serves every access. */
+static void ucp_rkey_try_to_map(ucp_session_t *session, const uint8_t *bytes, ucp_rkey_t *rkey)
+{
+    const ucp_transport_t *sharer = session->worker->context->sharer;
+    char                   name[UCP_SESSION_NAME_MAX];
+    uct_segment_t          mapping;
+    ucs_status_t           status;
+
+    if ((sharer == NULL) || (bytes[UCP_RKEY_COMPONENT] != sharer->component->wire_id + 1)) {
+        return;
+    }
+
+    rkey->segment_ops = sharer->component->segment_ops;
+    status = rkey->segment_ops->attach(sharer->config, bytes + UCP_RKEY_SEGMENT, &mapping);
+    if (status != UCS_OK) {
+        if (ucp_session_is_local(session)) {
+            ucs_diag("a region of %s is reached in software, as it could not be mapped: %s",
+                     ucp_session_name(session, name, sizeof(name)), ucs_status_string(status));
+        }
+    } else if (mapping.length < rkey->extent.length) {
+        rkey->segment_ops->detach(&mapping);
+    } else {
+        rkey->mapping             = mapping;
+        session->rma.has_mappings = 1;
+    }
+}
+
+ucs_status_t ucp_rkey_read(ucp_ep_t *ep, const uint8_t *bytes, ucp_rkey_t *rkey)
+{
+    ucp_session_t *session = ep->session;
+    char           name[UCP_SESSION_NAME_MAX];
+
+    if ((bytes[0] != ucp_rkey_magic[0]) || (bytes[1] != ucp_rkey_magic[1]) ||
+        (ucs_load_le32(bytes + ucp_rkey_body_size(bytes)) !=
+         ucs_crc32(0, bytes, ucp_rkey_body_size(bytes)))) {
+        ucs_error("a remote key for %s is cut short, damaged or not Weft's; pass on all the bytes "
+                  "that ucp_memh_pack() gave, and run every process on Weft",
+                  ucp_session_name(session, name, sizeof(name)));
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    /* A peer that was met through a listener is known only once its link is open. */
+    if ((session->peer.process_id != 0) &&
+        (session->peer.process_id != ucs_load_le64(bytes + UCP_RKEY_OWNER))) {
+        ucs_error("a remote key was unpacked for %s, but another process packed it; use an "
+                  "endpoint to that one",
+                  ucp_session_name(session, name, sizeof(name)));
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    *rkey = (ucp_rkey_t){.key    = ucs_load_le64(bytes + UCP_RKEY_KEY),
+                         .extent = {.address = ucs_load_le64(bytes + UCP_RKEY_ADDRESS),
+                                    .length  = ucs_load_le64(bytes + UCP_RKEY_LENGTH),
+                                    .rights  = bytes[UCP_RKEY_RIGHTS] & 0xf}};
+    ucp_rkey_read_grants(session, bytes, rkey);
+    ucp_rkey_try_to_map(session, bytes, rkey);
+    return UCS_OK;
+}
+
+void ucp_rkey_cleanup(ucp_rkey_t *rkey)
+{
+    if (rkey->mapping.address != NULL) {
+        rkey->segment_ops->detach(&rkey->mapping);
+    }
+}

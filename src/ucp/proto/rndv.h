@@ -1,0 +1,49 @@
+/* Rendezvous: a sender offers a payload and keeps it until the receiver has a place for it. The
+ * receiver then pulls it by direct copy where the link can, and otherwise, or if that fails, asks
+ * for it to be sent. Tagged and active messages both use this; gets share its second half. */
+#ifndef UCP_RNDV_H
+#define UCP_RNDV_H
+
+#include <ucp/session/credit.h>
+
+BEGIN_C_DECLS
+
+typedef struct {
+    uint64_t length;
+    uint64_t id;
+    uint64_t address; /* 0 if it cannot be pulled */
+    uint32_t epoch, key;
+    int      wants_receipt; /* even if the payload is sent; by its label */
+} ucp_rts_t;
+
+/* The sender, from a protocol's `send`. Whether another message may wait to be matched. On UCS_OK
+ * the operation has an id. */
+ucs_status_t ucp_rndv_prepare(ucp_op_t *op);
+
+void ucp_rndv_pack_rts(ucp_op_t *op, uint8_t bytes[UCP_RTS_SIZE]);
+
+/* The receiver. Returns whether the bytes are an offer that the peer may make. */
+int ucp_rndv_unpack_rts(const ucp_session_t *session, const uint8_t bytes[UCP_RTS_SIZE],
+                        ucp_rts_t *rts);
+
+/* Receives as much of the payload as fits the operation's buffer. */
+void ucp_rndv_accept(ucp_session_t *session, const ucp_rts_t *rts, ucp_op_t *op);
+
+/* The session is about to close its link. A receive into which the peer may still be copying is
+ * stranded: it outlives the link, and fails only when its buffer is safe to reuse. */
+void ucp_rndv_cancel_gets(ucp_session_t *session);
+
+/* For a worker that is being destroyed. Blocks until none is stranded. */
+void ucp_rndv_await_stranded(ucp_worker_t *worker);
+
+/* Sends an operation's buffer as the data for `reply_to`. Its failure is no loss to this side. */
+extern const ucp_proto_t ucp_rndv_service_proto;
+
+ucs_status_t ucp_rndv_send_data(ucp_op_t *op);
+
+int  ucp_rndv_on_rtr(ucp_session_t *session, uint64_t id, uint64_t reply_to, uint64_t length);
+void ucp_rndv_on_data(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
+
+END_C_DECLS
+
+#endif

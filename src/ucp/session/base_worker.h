@@ -1,0 +1,194 @@
+/* A worker: an identity, an interface for each resource, and everything that is in flight on them.
+ *
+ * One thread at a time, the owner, runs the engine; a thread-safe worker has a lock to see to that.
+ * The service thread shares only the table of sessions, under the async lock. */
+#ifndef UCP_WORKER_H
+#define UCP_WORKER_H
+
+#include <ucp/config/resources.h>
+#include "counters.h"
+#include <ucp/match/mailbox.h>
+
+#include <ucp/config/secret.h>
+#include <uct/link/link_iface.h>
+#include <ucs/datastruct/id_table.h>
+#include <ucs/datastruct/mpool.h>
+#include <ucs/sys/fd.h>
+
+BEGIN_C_DECLS
+
+enum { UCP_STORE_CLASSES = 2 };
+
+/* Whether more local processes may want to run than there are CPUs for them. */
+typedef enum { UCP_OVERSUB_NO, UCP_OVERSUB_YES, UCP_OVERSUB_UNKNOWN } ucp_oversub_t;
+
+typedef struct {
+    int    is_thread_safe;
+    int    can_sleep;
+    int    aborts_on_unhandled; /* ends the process if a transfer fails and no one asked to know */
+    size_t local_processes;     /* as far as the caller knows, or 0 */
+    size_t am_alignment;
+    int    only_listens;    /* it opens no interface, and others accept its listeners' requests */
+    ucp_mailbox_t *mailbox; /* NULL: one that has just the worker's own queue */
+
+    /* It is reached only through a door or a listener, whose socket can carry the link. */
+    int          has_no_address;
+    ucp_secret_t auth_key; /* that its doors, listeners and clients have in common; or none */
+    const uct_shared_events_t *shared_events; /* or NULL; read only while the worker is set up */
+} ucp_worker_options_t;
+
+typedef struct {
+    uct_link_iface_t      *iface;
+    const ucp_transport_t *transport;
+    int                    is_public; /* in the address; else only for sockets that it adopts */
+} ucp_worker_iface_t;
+
+typedef struct {
+    ucp_am_recv_callback_t callback;
+    ucp_am_callback_t      old_callback; /* at most one of the two is set */
+    void                  *arg;
+    int                    keeps_data;
+} ucp_am_handler_t;
+
+struct ucp_worker {
+    uct_base_worker_t   *uct;
+    ucp_worker_options_t options;
+    int                  in_progress;
+    ucp_oversub_t        oversub;
+    ucp_match_queue_t    match_queue;
+    ucp_context_t       *context;
+    pthread_mutex_t      lock; /* recursive, as callbacks call in */
+
+    ucp_mailbox_t     *mailbox;
+    ucp_mailbox_t      own_mailbox;
+    ucp_match_queue_t *own_queue;
+
+    ucs_id_table_t     op_ids;
+    ucs_mpool_t        op_pool;
+    ucs_mpool_t        ctrl_pool;
+    ucs_mpool_t        store_pools[UCP_STORE_CLASSES];
+    size_t             credit_lent; /* beyond each session's floor */
+    ucs_list_link_t    unflushed;   /* the sessions for which a flush may have to wait */
+    ucs_list_link_t    borrowers;   /* those that were lent credit, least recently first */
+    ucs_hash_t         open_eps;    /* by session and channel */
+    ucs_hash_t         ep_counts;   /* see contact.h */
+    ucp_session_t     *lazy;        /* holds the unused endpoints, local ones first; or NULL */
+    ucs_list_link_t    ready_streams;
+    ucs_list_link_t    orphans;   /* see ep.h */
+    ucs_list_link_t    held_data; /* what the user holds of received data */
+    ucs_list_link_t    stranded;  /* receives; see rndv.h */
+    ucs_list_link_t    listeners;
+    ucp_am_handler_t  *am_handlers;
+    unsigned           num_am_handlers;
+    ucs_list_link_t    waiting_ams; /* for the next progress call, as the first had no handler */
+    uct_task_t         am_task;     /* delivers them */
+    ucp_region_cache_t region_cache;
+
+    struct {
+        void  *address;
+        size_t size;    /* 0 while none is held */
+        size_t covered; /* how much credit may be on loan without asking the kernel again */
+        int    has_warned;
+    } reserve;
+
+    uct_peer_t                self;
+    ucp_worker_iface_t       *ifaces;
+    unsigned                  num_ifaces;
+    uct_cm_h                  cms[UCP_MAX_TRANSPORTS]; /* by transport; opened on first need */
+    struct ucp_lookup_server *lookup;                  /* or NULL */
+    int                       event_fd;                /* these two if it can sleep */
+    int                       signal_fd;
+    unsigned                  fork_generation;
+
+    /* With has_no_address, the interface that takes every connection manager's socket; or NULL.
+     * The other transports that have a manager then wait for ucp_worker_open_fallbacks(). */
+    uct_link_iface_t *socket_iface;
+    int               has_fallbacks; /* under the async lock */
+
+    /* Under the async lock. */
+    ucs_list_link_t sessions;      /* the local ones first */
+    ucs_hash_t      session_table; /* those that a peer may connect to */
+    int             is_closing;
+};
+
+ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
+                             const ucp_worker_options_t *options);
+
+/* Completes bound operations with UCS_ERR_CANCELED, and forgets posted receives. */
+void ucp_worker_cleanup(ucp_worker_t *worker);
+
+/* In a forked child, the parent's worker can only be forgotten. */
+static inline int ucp_worker_is_inherited(const ucp_worker_t *worker)
+{
+    return worker->fork_generation != ucs_fork_generation();
+}
+
+static UCS_F_ALWAYS_INLINE void ucp_worker_enter(ucp_worker_t *worker)
+{
+    if (ucs_unlikely(worker->options.is_thread_safe)) {
+        pthread_mutex_lock(&worker->lock);
+    }
+}
+
+static UCS_F_ALWAYS_INLINE void ucp_worker_leave(ucp_worker_t *worker)
+{
+    if (ucs_unlikely(worker->options.is_thread_safe)) {
+        pthread_mutex_unlock(&worker->lock);
+    }
+}
+
+static inline void ucp_worker_count(ucp_worker_t *worker, ucp_worker_stat_t counter)
+{
+    ucs_stats_add(worker->uct->stats, counter, 1);
+}
+
+/* Polls a worker that has been entered. From a callback it does nothing. */
+static UCS_F_ALWAYS_INLINE unsigned ucp_worker_poll_entered(ucp_worker_t *worker)
+{
+    unsigned count = 0;
+
+    if (ucs_likely(!worker->in_progress)) {
+        worker->in_progress = 1;
+        count               = uct_worker_poll(worker->uct);
+        worker->in_progress = 0;
+    }
+    return count;
+}
+
+/* After an idle poll on a crowded host, leaves the worker, yields the core, and enters to poll once
+ * more. Returns what that poll did. */
+unsigned ucp_worker_yield_if_oversubscribed(ucp_worker_t *worker);
+
+/* One step of progress, which enters the worker itself. */
+static UCS_F_ALWAYS_INLINE unsigned ucp_worker_poll(ucp_worker_t *worker)
+{
+    unsigned count;
+
+    ucp_worker_enter(worker);
+    count = ucp_worker_poll_entered(worker);
+    if (ucs_unlikely(worker->oversub != UCP_OVERSUB_NO) && (count == 0)) {
+        count = ucp_worker_yield_if_oversubscribed(worker);
+    }
+    ucp_worker_leave(worker);
+    return count;
+}
+
+/* Makes event_fd readable at the next event. UCS_ERR_BUSY: there is one already. */
+ucs_status_t ucp_worker_prepare_sleep(ucp_worker_t *worker);
+
+/* For a peer with which the manager's socket cannot carry a link. From any thread. */
+void ucp_worker_open_fallbacks(ucp_worker_t *worker);
+
+/* The service thread may add interfaces, but never moves those that are there. */
+static inline unsigned ucp_worker_num_ifaces(const ucp_worker_t *worker)
+{
+    return ucs_load_acquire(&worker->num_ifaces);
+}
+
+/* The interface of a transport on a device, opened without an address if there is none yet. */
+ucs_status_t ucp_worker_find_iface(ucp_worker_t *worker, const ucp_transport_t *transport,
+                                   const char *dev_name, uct_link_iface_t **iface_p);
+
+END_C_DECLS
+
+#endif

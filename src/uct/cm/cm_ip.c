@@ -1,0 +1,81 @@
+/* Turns the errors of IP sockets into a connection manager's statuses and words. */
+#include "cm_ip.h"
+
+#include <uct/link/address.h>
+
+#include <ucs/debug/log.h>
+#include <ucs/sys/fd.h>
+
+#include <errno.h>
+
+ucs_status_t uct_cm_ip_status(int error)
+{
+    switch (error) {
+    case ECONNREFUSED:
+        return UCS_ERR_NOT_CONNECTED;
+    case 0:
+    case ECONNRESET:
+    case EPIPE:
+        return UCS_ERR_CONNECTION_RESET;
+    case ENETUNREACH:
+    case ENETDOWN:
+    case EHOSTUNREACH:
+    case EHOSTDOWN:
+    case EADDRNOTAVAIL:
+    case ETIMEDOUT:
+        return UCS_ERR_UNREACHABLE;
+    default:
+        return UCS_ERR_IO_ERROR;
+    }
+}
+
+static const char *uct_cm_ip_cause(int error)
+{
+    switch (error) {
+    case 0:
+        return "the peer closed it or exited";
+    case ECONNREFUSED:
+        return "nothing listens there; check the port, and that the server has started";
+    case ETIMEDOUT:
+        return "timed out, as the peer's host does not answer";
+    default:
+        return ucs_sys_strerror(error);
+    }
+}
+
+void uct_cm_ip_lose(uct_cm_ep_t *ep, int error)
+{
+    uct_cm_ep_on_loss(ep, uct_cm_ip_status(error), "%s", uct_cm_ip_cause(error));
+}
+
+void uct_cm_ip_give_up_dialing(uct_cm_ep_t *ep)
+{
+    uct_cm_ep_on_loss(ep, UCS_ERR_UNREACHABLE,
+                      "timed out after %g s; check the address and any firewall, or raise "
+                      "UCX_%sCONNECT_TIMEOUT",
+                      uct_cm_of(ep)->config.connect_timeout, ep->cls->config->prefix);
+}
+
+ucs_status_t uct_cm_ip_refuse_address(const struct sockaddr_storage *address, int error)
+{
+    const char *cause = ucs_sys_strerror(error);
+
+    if (error == EADDRINUSE) {
+        cause = "the port is in use; choose another, or 0 for any";
+    } else if (error == EADDRNOTAVAIL) {
+        cause = "no interface of this host has that address";
+    }
+
+    ucs_error("cannot use the local address %s: %s", ucs_inet_name(address).text, cause);
+    return (error == EADDRINUSE) ? UCS_ERR_BUSY : UCS_ERR_IO_ERROR;
+}
+
+/* The host's id stays zero: it matters only to transports that cannot leave a host. */
+size_t uct_cm_ip_peer_device(const uct_cm_ep_t *ep, void *buffer)
+{
+    uint8_t *bytes = memset(buffer, 0, UCT_DEVICE_ADDR_SIZE);
+
+    bytes[UCT_DEVICE_ADDR_VERSION]   = UCT_WIRE_VERSION;
+    bytes[UCT_DEVICE_ADDR_COMPONENT] = uct_cm_of(ep)->component->wire_id;
+    return UCT_DEVICE_ADDR_SIZE;
+}

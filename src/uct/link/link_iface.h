@@ -1,0 +1,127 @@
+/* The base class of a transport's interface: one device, opened for one worker, that makes and
+ * accepts links. Only the worker's owner calls it, except where a function says otherwise. */
+#ifndef UCT_LINK_IFACE_H
+#define UCT_LINK_IFACE_H
+
+#include <uct/md/component.h>
+#include "link.h"
+
+#include <ucs/stats/stats.h>
+#include <ucs/type/class.h>
+
+#include <sys/socket.h>
+
+BEGIN_C_DECLS
+
+enum {
+    UCT_IFACE_ADDRESS_MAX = 96, /* bytes that pack_address may write */
+    UCT_IFACE_PATHS_MAX   = 4,  /* paths that one such address may give */
+    UCT_PATH_NAME_MAX     = 112
+};
+
+enum {
+    UCT_IFACE_CAN_SLEEP = UCS_BIT(0), /* arm will be used, which may cost its peers a fence */
+    UCT_IFACE_NO_LISTEN = UCS_BIT(1), /* it only adopts sockets, and has no address */
+    UCT_IFACE_NO_DIRECT = UCS_BIT(2)  /* it neither reads nor writes a peer's memory */
+};
+
+enum { UCT_IFACE_STAT_TX_BYTES, UCT_IFACE_STAT_RX_BYTES, UCT_IFACE_STAT_LINKS, UCT_IFACE_STATS };
+
+/* One way in which a peer might be reached. */
+struct uct_path {
+    uct_link_iface_t *iface;
+    unsigned          rank;       /* lower is better */
+    int               is_certain; /* if it connects, no one but the peer can be there */
+    int is_fallback; /* only for want of a better: it does not race one that has connected */
+
+    /* Set by whoever dials. Silence on this path is more likely a fault than a stopped peer, or
+     * keeps another path waiting, so a transport that cannot tell them apart gives up soon. */
+    int is_doubted;
+
+    struct sockaddr_storage address;
+    char                    name[UCT_PATH_NAME_MAX];
+};
+
+struct uct_link_iface_args {
+    const uct_component_t     *component;
+    uct_base_worker_t         *worker;
+    const char                *dev_name;
+    const void                *config;
+    const uct_peer_t          *self;
+    unsigned                   flags;
+    const uct_link_handlers_t *handlers;
+    void                      *handlers_arg;
+    ucs_stats_node_t          *stats_root;
+};
+
+typedef struct {
+    /* Returns the length, which may be 0. */
+    size_t (*pack_address)(uct_link_iface_t *iface, uint8_t address[UCT_IFACE_ADDRESS_MAX]);
+
+    /* Lists the paths to a peer's interface of the same component; none if it is out of reach or
+     * the bytes are not an address. The array comes zeroed. */
+    unsigned (*list_paths)(uct_link_iface_t *iface, const uct_peer_t *peer, const uint8_t *address,
+                           size_t length, uct_path_t paths[UCT_IFACE_PATHS_MAX]);
+
+    /* From any thread, under the async lock. NULL for lack of memory. */
+    uct_link_t *(*link_new)(uct_link_iface_t *iface);
+
+    /* Sets link->fd, or what the link's handshake uses instead, to a connection that is made
+     * (UCS_OK) or under way (UCS_INPROGRESS). An interface without this has only links that lead
+     * back to itself, and no handshake. */
+    ucs_status_t (*dial)(uct_link_t *link, const uct_path_t *path);
+
+    /* Runs from the worker's progress queue, between uct_link_iface_set_polled(1) and (0). */
+    ucs_callback_t progress;
+
+    /* Makes event_fd readable at the next event. UCS_ERR_BUSY: progress has work to do first. */
+    ucs_status_t (*arm)(uct_link_iface_t *iface);
+
+    /* Closes the links that are still there; that may wait for data to drain. */
+    void (*destroy)(uct_link_iface_t *iface);
+} uct_link_iface_ops_t;
+
+struct uct_link_iface {
+    const uct_link_iface_ops_t *ops;
+    const uct_component_t      *component;
+    uct_base_worker_t          *worker;
+    ucs_stats_node_t           *stats;
+    const uct_link_handlers_t  *handlers;
+    void                       *handlers_arg;
+    unsigned                    flags;
+    int                         event_fd; /* an epoll set: its own, or the shared_set */
+    int                         progress_id;
+    ucs_time_t                  connect_timeout; /* set by a transport whose dial may take time */
+    ucs_list_link_t             links;           /* under the async lock */
+    uint8_t                    *spare_carry;     /* for framing.c; or NULL */
+    uct_peer_t                  self;
+    char                        dev_name[UCT_DEVICE_NAME_MAX];
+
+    /* Rough figures, for estimates only: seconds, and bytes a second. */
+    double latency;
+    double bandwidth;
+};
+
+UCS_CLASS_DECLARE(uct_link_iface_t, const uct_link_iface_ops_t *, const uct_link_iface_args_t *);
+
+/* For transports. */
+
+void uct_link_iface_set_polled(uct_link_iface_t *iface, int is_polled);
+
+/* A call has left work for progress, of which a thread that is already asleep knows nothing. */
+void uct_link_iface_want_progress(uct_link_iface_t *iface);
+
+/* Changes the events for which event_fd watches the link's socket, where 0 means not at all.
+ * If that cannot be done, the link fails. */
+void uct_link_iface_watch(uct_link_t *link, uint32_t *events_p, uint32_t events);
+
+/* The same for another descriptor of the link's. */
+void uct_link_iface_watch_fd(uct_link_t *link, int fd, uint32_t *events_p, uint32_t events);
+
+/* The two halves of a destructor: lets go of every link, and frees them, stopped or not. */
+void uct_link_iface_close_links(uct_link_iface_t *iface);
+void uct_link_iface_destroy_links(uct_link_iface_t *iface);
+
+END_C_DECLS
+
+#endif
