@@ -256,7 +256,7 @@ static int fab_datagram_getname(fid_t fid, void *address, size_t *length_p)
         return result ?: -FI_EINVAL;
     }
 
-    ucp_host_name_socket(&ep->super.domain->context, &own.any, &name);
+    ucp_host_name_socket(&ep->super.domain->context.resources, &own.any, &name);
     return fab_address_write(fab_datagram_format(ep->super.info), &name, address, length_p);
 }
 

@@ -40,7 +40,7 @@ static int fab_drain_needs_match(const fab_request_t *request, const ucp_session
 
     return (unmatched > 0) &&
            (fab_request_is_in_backlog(request) || (request->op.state == UCP_OP_AWAIT_MATCH) ||
-            (unmatched >= session->worker->context->config.settings->envelope_limit));
+            (unmatched >= session->worker->resources->config.settings->envelope_limit));
 }
 
 /* What is for this process does not count when that ends. A server learns its client's process only

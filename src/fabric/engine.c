@@ -70,8 +70,9 @@ int fab_engine_open_for(const fab_ep_t *ep, ucp_worker_options_t options, fab_en
     }
 
     context = malloc(sizeof(*context));
-    result  = (context != NULL) ? -fab_error(ucp_context_init(context, &domain->context.config))
-                                : -FI_ENOMEM;
+    result  = (context != NULL)
+                  ? -fab_error(ucp_context_init(context, &domain->context.resources.config))
+                  : -FI_ENOMEM;
     if (result != 0) {
         free(context);
         return result;

@@ -7,7 +7,7 @@
 
 #include "wait.h"
 
-#include <ucp/config/resources.h>
+#include <ucp/worker/worker.h>
 #include <ucp/wireup/name.h>
 #include <ucs/datastruct/mpool.h>
 

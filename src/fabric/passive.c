@@ -170,7 +170,8 @@ static int fab_passive_bind_address(fab_passive_t *passive)
     }
 
     ucp_listening_address(&passive->listener->listening, &bound);
-    ucp_host_name_socket(&passive->context, (const struct sockaddr *)&bound, &passive->name);
+    ucp_host_name_socket(&passive->context.resources, (const struct sockaddr *)&bound,
+                         &passive->name);
     return 0;
 }
 

@@ -108,7 +108,7 @@ static int fab_mr_publish(fab_mr_t *mr, const struct fi_mr_attr *attr)
         buffers[i] = (ucp_dt_iov_t){attr->mr_iov[i].iov_base, attr->mr_iov[i].iov_len};
         extent.length += buffers[i].length;
     }
-    status = ucp_region_register_as(&mr->domain->context, mr->fid.key, &extent, buffers,
+    status = ucp_region_register_as(&mr->domain->context.regions, mr->fid.key, &extent, buffers,
                                     attr->iov_count, mr, &mr->region);
     return (status == UCS_ERR_ALREADY_EXISTS) ? -FI_ENOKEY : -fab_error(status);
 }

@@ -101,6 +101,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/door.h \
     src/ucp/wireup/host.c \
     src/ucp/wireup/host.h \
+    src/ucp/wireup/ifaces.c \
+    src/ucp/wireup/ifaces.h \
     src/ucp/wireup/lazy_ep.c \
     src/ucp/wireup/lazy_ep.h \
     src/ucp/wireup/listener.c \
@@ -112,7 +114,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/quest.c \
     src/ucp/wireup/quest.h \
     src/ucp/worker/oversubscription.c \
-    src/ucp/worker/worker.c
+    src/ucp/worker/worker.c \
+    src/ucp/worker/worker.h
 
 public_headers += \
     src/ucp/api/device/ucp_host.h \

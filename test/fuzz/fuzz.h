@@ -3,7 +3,7 @@
 #ifndef FUZZ_H
 #define FUZZ_H
 
-#include <ucp/session/base_worker.h>
+#include <ucp/worker/worker.h>
 
 #include <stdlib.h>
 

@@ -189,7 +189,7 @@ static void fuzz_region_open(unsigned key)
     }
     extent.address = (key == FUZZ_PIECES) ? 0 : (uintptr_t)region->pieces[0].buffer;
     extent.rights |= (key == FUZZ_READ_ONLY) ? 0 : UCP_REGION_WRITE;
-    FUZZ_CHECK(ucp_region_register_as(program.worker->context, key, &extent, region->pieces,
+    FUZZ_CHECK(ucp_region_register_as(program.worker->regions, key, &extent, region->pieces,
                                       (key == FUZZ_PIECES) ? count : 0, NULL,
                                       &region->region) == UCS_OK);
 

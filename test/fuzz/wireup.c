@@ -4,7 +4,7 @@
 #include "link.h"
 
 #include <ucp/session/ep.h>
-#include <ucp/mem/rkey.h>
+#include <ucp/proto/rma.h>
 #include <ucp/wireup/address.h>
 #include <ucp/wireup/card.h>
 #include <ucp/wireup/door.h>
@@ -102,9 +102,9 @@ static void fuzz_key(fuzz_input_t *input)
     if (ep == NULL) {
         ucp_extent_t extent = {0, 4096, UCP_REGION_READ};
 
-        FUZZ_CHECK(ucp_region_allocate(fuzz_host->context, &extent, &regions[0]) == UCS_OK);
+        FUZZ_CHECK(ucp_region_allocate(fuzz_host->regions, &extent, &regions[0]) == UCS_OK);
         extent.address = regions[0]->extent.address;
-        FUZZ_CHECK(ucp_region_register(fuzz_host->context, &extent, &regions[1]) == UCS_OK);
+        FUZZ_CHECK(ucp_region_register(fuzz_host->regions, &extent, &regions[1]) == UCS_OK);
         ep = ucp_ep_open(ucp_session_get(fuzz_host, &fuzz_host->self), 0);
     }
 
@@ -115,7 +115,7 @@ static void fuzz_key(fuzz_input_t *input)
     }
 
     fuzz_resize(&key, UCP_RKEY_MAX_SIZE);
-    if (ucp_rkey_read(ep, key.bytes, &rkey) == UCS_OK) {
+    if (ucp_rma_unpack_key(ep, key.bytes, &rkey) == UCS_OK) {
         FUZZ_CHECK((rkey.mapping.address == NULL) || (rkey.extent.length <= rkey.mapping.length));
         ucp_rkey_cleanup(&rkey);
     }

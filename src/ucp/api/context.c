@@ -150,11 +150,11 @@ ucs_status_t ucp_context_query(ucp_context_h context_p, ucp_context_attr_t *attr
 void ucp_context_print_info(const ucp_context_h context, FILE *stream)
 {
     fprintf(stream, "#\n# UCP context of %s\n#\n", PACKAGE_STRING);
-    for (unsigned i = 0; i < context->num_resources; ++i) {
-        const ucp_resource_t *resource = &context->resources[i];
+    for (unsigned i = 0; i < context->resources.count; ++i) {
+        const ucp_resource_t *resource = &context->resources.list[i];
 
         fprintf(stream, "#      resource %-2u :  md %-2u dev %-2u flags -- %s/%s\n", i,
-                (unsigned)(resource->transport - context->config.transports), i,
+                (unsigned)(resource->transport - context->resources.config.transports), i,
                 resource->device.tl_name, resource->device.dev_name);
     }
     fprintf(stream, "#\n");

@@ -3,7 +3,7 @@
 #ifndef UCP_FRONT_H
 #define UCP_FRONT_H
 
-#include <ucp/session/base_worker.h>
+#include <ucp/worker/worker.h>
 #include <ucs/datastruct/queue.h>
 
 BEGIN_C_DECLS

@@ -1,7 +1,7 @@
 /* UCP's calls for mapping memory, and for its keys. */
 #include "front.h"
 
-#include <ucp/mem/rkey.h>
+#include <ucp/proto/rma.h>
 #include <ucp/wireup/lazy_ep.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
@@ -65,10 +65,10 @@ ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *para
     }
 
     if (!(flags & UCP_MEM_MAP_ALLOCATE) || (extent.length == 0)) {
-        return ucp_region_register(context, &extent, memh_p);
+        return ucp_region_register(&context->regions, &extent, memh_p);
     }
     extent.address = (flags & UCP_MEM_MAP_FIXED) ? extent.address : 0;
-    return ucp_region_allocate(context, &extent, memh_p);
+    return ucp_region_allocate(&context->regions, &extent, memh_p);
 }
 
 ucs_status_t ucp_mem_unmap(ucp_context_h context, ucp_mem_h memh)
@@ -135,7 +135,7 @@ void ucp_mem_print_info(const char *mem_spec, ucp_context_h context, FILE *strea
     }
 
     extent.length = length;
-    if (ucp_region_allocate(context, &extent, &region) != UCS_OK) {
+    if (ucp_region_allocate(&context->regions, &extent, &region) != UCS_OK) {
         fprintf(stream, "# %zu bytes cannot be allocated\n", length);
         return;
     }
@@ -181,7 +181,7 @@ ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *rkey_buffer, ucp_rkey_h
     ucp_worker_enter(ep->worker);
     status = ucp_lazy_ep_wake(ep);
     if (status == UCS_OK) {
-        status = ucp_rkey_read(ep, rkey_buffer, rkey);
+        status = ucp_rma_unpack_key(ep, rkey_buffer, rkey);
     }
     ucp_worker_leave(ep->worker);
     if (status != UCS_OK) {

@@ -187,10 +187,11 @@ ucs_status_t ucp_request_pool_init(ucp_api_worker_t *worker)
     uct_task_init(&worker->deferred_task, ucp_request_run_deferred);
 
     ucs_mpool_params_reset(&params);
-    params.name         = "requests";
-    params.elem_size    = UCP_REQUEST_SIZE + ucp_api_context(worker->super.context)->request_size;
-    params.alignment    = UCS_CACHE_LINE;
-    params.align_offset = UCS_CACHE_LINE - 16; /* the pool's own word shares the first line */
+    params.name = "requests";
+    params.elem_size =
+        UCP_REQUEST_SIZE + ucp_api_context(ucp_worker_context(&worker->super))->request_size;
+    params.alignment       = UCS_CACHE_LINE;
+    params.align_offset    = UCS_CACHE_LINE - 16; /* the pool's own word shares the first line */
     params.elems_per_chunk = 128;
     params.ops             = &ops;
     return ucs_mpool_init(&params, &worker->requests);

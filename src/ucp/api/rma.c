@@ -39,8 +39,9 @@ static void ucp_api_rma_start(ucp_ep_h ep, ucp_op_t *op, uint64_t address, const
 {
     op->rma.key     = rkey->key;
     op->rma.address = address;
-    op->rma.rkey =
-        ((rkey->num_grants > 0) && (op->buffer.kind == UCP_BUFFER_CONTIGUOUS)) ? rkey : NULL;
+    op->rma.rkey = (ucp_rkey_has_adapter_keys(rkey) && (op->buffer.kind == UCP_BUFFER_CONTIGUOUS))
+                       ? rkey
+                       : NULL;
     if (!ucp_rma_can_bypass(ep, rkey)) {
         (direction == UCP_DATA_OUT) ? ucp_rma_put(ep, op) : ucp_rma_get(ep, op);
         return;

@@ -5,7 +5,6 @@
 #include <ucs/config/unused.h>
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/debug/log.h>
-#include <ucs/sys/fd.h>
 #include <ucs/sys/netdev.h>
 
 #include <stdlib.h>
@@ -41,8 +40,8 @@ static int ucp_list_allows(const ucs_config_allow_list_t *list, int is_listed)
            ((list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW) == is_listed);
 }
 
-static void ucp_context_select_transport(const ucs_config_allow_list_t *list,
-                                         ucp_transport_t               *transport)
+static void ucp_resources_select_transport(const ucs_config_allow_list_t *list,
+                                           ucp_transport_t               *transport)
 {
     const uct_component_t *component = transport->component;
     int                    is_named = 0, is_direct_named = 0;
@@ -61,8 +60,8 @@ static void ucp_context_select_transport(const ucs_config_allow_list_t *list,
     transport->allows_direct = ucp_list_allows(list, is_direct_named);
 }
 
-static int ucp_context_allows_device(const ucp_settings_t         *settings,
-                                     const uct_tl_resource_desc_t *device)
+static int ucp_resources_allows_device(const ucp_settings_t         *settings,
+                                       const uct_tl_resource_desc_t *device)
 {
     const ucs_config_allow_list_t *list =
         (device->dev_type == UCT_DEVICE_TYPE_NET) ? &settings->net_devices : &settings->shm_devices;
@@ -72,8 +71,8 @@ static int ucp_context_allows_device(const ucp_settings_t         *settings,
 }
 
 /* Also lists in `seen` every resource that there is. */
-static ucs_status_t ucp_context_add_resources(ucp_context_t *context, ucp_transport_t *transport,
-                                              ucs_string_buffer_t *seen)
+static ucs_status_t ucp_resources_add(ucp_resources_t *resources, ucp_transport_t *transport,
+                                      ucs_string_buffer_t *seen)
 {
     const uct_component_t  *component = transport->component;
     uct_tl_resource_desc_t *devices;
@@ -90,21 +89,20 @@ static ucs_status_t ucp_context_add_resources(ucp_context_t *context, ucp_transp
         return status;
     }
 
-    resources =
-        reallocarray(context->resources, context->num_resources + count + 1, sizeof(*resources));
+    resources = reallocarray(resources->list, resources->count + count + 1, sizeof(*resources));
     if (resources == NULL) {
         free(devices);
         return UCS_ERR_NO_MEMORY;
     }
 
-    context->resources = resources;
+    resources->list = resources;
     for (unsigned i = 0; i < count; ++i) {
         ucs_string_buffer_appendf(seen, " %s/%s", devices[i].tl_name, devices[i].dev_name);
         if (transport->is_enabled &&
-            ucp_context_allows_device(context->config.settings, &devices[i])) {
-            resources[context->num_resources++] = (ucp_resource_t){transport, devices[i]};
-            if ((component->segment_ops != NULL) && (context->sharer == NULL)) {
-                context->sharer = transport;
+            ucp_resources_allows_device(resources->config.settings, &devices[i])) {
+            resources[resources->count++] = (ucp_resource_t){transport, devices[i]};
+            if ((component->segment_ops != NULL) && (resources->sharer == NULL)) {
+                resources->sharer = transport;
             }
         }
     }
@@ -112,10 +110,10 @@ static ucs_status_t ucp_context_add_resources(ucp_context_t *context, ucp_transp
     return UCS_OK;
 }
 
-static int ucp_context_knows_transport(const ucp_context_t *context, char *word)
+static int ucp_resources_knows_transport(const ucp_resources_t *resources, char *word)
 {
-    for (unsigned i = 0; i < context->config.num_transports; ++i) {
-        const uct_component_t *component = context->config.transports[i].component;
+    for (unsigned i = 0; i < resources->config.num_transports; ++i) {
+        const uct_component_t *component = resources->config.transports[i].component;
 
         if (ucp_word_names(word, component) || ucp_is_among(word, component->substitutes) ||
             ucp_is_among(word, component->direct_names)) {
@@ -125,37 +123,37 @@ static int ucp_context_knows_transport(const ucp_context_t *context, char *word)
     return 0;
 }
 
-static int ucp_context_has_net_device(const ucp_context_t *context, char *word)
+static int ucp_resources_has_net_device(const ucp_resources_t *resources, char *word)
 {
     int has_network = 0;
 
-    for (unsigned i = 0; i < context->config.num_transports; ++i) {
-        has_network |= context->config.transports[i].is_enabled &&
-                       (context->config.transports[i].component->dev_type == UCT_DEVICE_TYPE_NET);
+    for (unsigned i = 0; i < resources->config.num_transports; ++i) {
+        has_network |= resources->config.transports[i].is_enabled &&
+                       (resources->config.transports[i].component->dev_type == UCT_DEVICE_TYPE_NET);
     }
-    for (unsigned i = 0; i < context->num_resources; ++i) {
-        if (ucp_glob_matches(word, context->resources[i].device.dev_name)) {
+    for (unsigned i = 0; i < resources->count; ++i) {
+        if (ucp_glob_matches(word, resources->list[i].device.dev_name)) {
             return 1;
         }
     }
     return !has_network; /* then the list does not matter */
 }
 
-static void ucp_context_warn_missing(const ucp_context_t *context, const char *variable,
-                                     const ucs_config_allow_list_t *list,
-                                     int (*is_there)(const ucp_context_t *, char *),
-                                     const char *seen)
+static void ucp_resources_warn_missing(const ucp_resources_t *resources, const char *variable,
+                                       const ucs_config_allow_list_t *list,
+                                       int (*is_there)(const ucp_resources_t *, char *),
+                                       const char *seen)
 {
     for (unsigned i = 0; (list->mode == UCS_CONFIG_ALLOW_LIST_ALLOW) && (i < list->array.count);
          ++i) {
-        if (!is_there(context, list->array.names[i])) {
+        if (!is_there(resources, list->array.names[i])) {
             ucs_warn("%s names '%s', which is not available; this host has:%s", variable,
                      list->array.names[i], seen);
         }
     }
 }
 
-static void ucp_context_warn_missing_manager(const ucp_config_t *config, const char *word)
+static void ucp_resources_warn_missing_manager(const ucp_config_t *config, const char *word)
 {
     int is_known =
         !strcasecmp(word, "auto") || !strcmp(word, "*") || ucs_config_is_ucx_manager(word);
@@ -175,28 +173,28 @@ static void ucp_context_warn_missing_manager(const ucp_config_t *config, const c
     }
 }
 
-static ucs_status_t ucp_context_select(ucp_context_t *context)
+static ucs_status_t ucp_resources_select(ucp_resources_t *resources)
 {
-    const ucp_settings_t *settings = context->config.settings;
+    const ucp_settings_t *settings = resources->config.settings;
     ucs_status_t          status   = UCS_OK;
     ucs_string_buffer_t   seen;
 
     ucs_string_buffer_init(&seen);
-    for (unsigned i = 0; (i < context->config.num_transports) && (status == UCS_OK); ++i) {
-        ucp_context_select_transport(&settings->transports, &context->config.transports[i]);
-        status = ucp_context_add_resources(context, &context->config.transports[i], &seen);
+    for (unsigned i = 0; (i < resources->config.num_transports) && (status == UCS_OK); ++i) {
+        ucp_resources_select_transport(&settings->transports, &resources->config.transports[i]);
+        status = ucp_resources_add(resources, &resources->config.transports[i], &seen);
     }
 
     if (status == UCS_OK) {
-        ucp_context_warn_missing(context, "UCX_TLS", &settings->transports,
-                                 ucp_context_knows_transport, ucs_string_buffer_cstr(&seen));
-        ucp_context_warn_missing(context, "UCX_NET_DEVICES", &settings->net_devices,
-                                 ucp_context_has_net_device, ucs_string_buffer_cstr(&seen));
+        ucp_resources_warn_missing(resources, "UCX_TLS", &settings->transports,
+                                   ucp_resources_knows_transport, ucs_string_buffer_cstr(&seen));
+        ucp_resources_warn_missing(resources, "UCX_NET_DEVICES", &settings->net_devices,
+                                   ucp_resources_has_net_device, ucs_string_buffer_cstr(&seen));
         for (unsigned i = 0; i < settings->managers.count; ++i) {
-            ucp_context_warn_missing_manager(&context->config, settings->managers.names[i]);
+            ucp_resources_warn_missing_manager(&resources->config, settings->managers.names[i]);
         }
     }
-    if ((status == UCS_OK) && (context->num_resources == 0)) {
+    if ((status == UCS_OK) && (resources->count == 0)) {
         ucs_error("UCX_TLS and UCX_NET_DEVICES leave nothing to communicate over; allow some of:%s",
                   ucs_string_buffer_cstr(&seen));
         status = UCS_ERR_NO_DEVICE;
@@ -206,31 +204,29 @@ static ucs_status_t ucp_context_select(ucp_context_t *context)
     return status;
 }
 
-ucs_status_t ucp_context_init(ucp_context_t *context, const ucp_config_t *config)
+ucs_status_t ucp_resources_init(ucp_resources_t *resources, const ucp_config_t *config)
 {
     ucs_status_t status;
 
-    *context = (ucp_context_t){.fork_generation = ucs_fork_generation()};
-    status   = (config != NULL) ? ucp_config_copy(&context->config, config)
-                                : ucp_config_load(&context->config, NULL);
+    *resources = (ucp_resources_t){0};
+    status     = (config != NULL) ? ucp_config_copy(&resources->config, config)
+                                  : ucp_config_load(&resources->config, NULL);
     if (status != UCS_OK) {
         return status;
     }
 
-    ucp_config_warn_unused(&context->config);
-    ucp_region_table_init(&context->regions);
+    ucp_config_warn_unused(&resources->config);
     ucs_netdev_freeze();
-    status = ucp_context_select(context);
+    status = ucp_resources_select(resources);
     ucs_netdev_thaw();
     if (status != UCS_OK) {
-        ucp_context_cleanup(context);
+        ucp_resources_cleanup(resources);
     }
     return status;
 }
 
-void ucp_context_cleanup(ucp_context_t *context)
+void ucp_resources_cleanup(ucp_resources_t *resources)
 {
-    ucp_region_table_cleanup(&context->regions);
-    free(context->resources);
-    ucp_config_cleanup(&context->config);
+    free(resources->list);
+    ucp_config_cleanup(&resources->config);
 }

@@ -1,11 +1,9 @@
-/* A context: the settings, the resources that they select, and the regions. It does not change once
- * made, but for the table of regions, which has its own lock. */
-#ifndef UCP_CONTEXT_H
-#define UCP_CONTEXT_H
+/* A context's resources: its settings, and the devices that they select. They do not change once
+ * they are made, so any thread may read them. */
+#ifndef UCP_RESOURCES_H
+#define UCP_RESOURCES_H
 
 #include "config.h"
-
-#include <ucp/mem/region.h>
 
 BEGIN_C_DECLS
 
@@ -14,18 +12,16 @@ typedef struct {
     uct_tl_resource_desc_t device;
 } ucp_resource_t;
 
-struct ucp_context {
+typedef struct {
     ucp_config_t           config;
-    ucp_resource_t        *resources;
-    unsigned               num_resources;
-    const ucp_transport_t *sharer; /* the one whose memory local peers can map, or NULL */
-    unsigned               fork_generation;
-    ucp_region_table_t     regions;
-};
+    ucp_resource_t        *list;
+    unsigned               count;
+    const ucp_transport_t *sharer; /* the transport whose memory local peers can map, or NULL */
+} ucp_resources_t;
 
 /* Copies the config, or reads one if that is NULL. UCS_ERR_NO_DEVICE: it selects nothing. */
-ucs_status_t ucp_context_init(ucp_context_t *context, const ucp_config_t *config);
-void         ucp_context_cleanup(ucp_context_t *context);
+ucs_status_t ucp_resources_init(ucp_resources_t *resources, const ucp_config_t *config);
+void         ucp_resources_cleanup(ucp_resources_t *resources);
 
 END_C_DECLS
 

@@ -1,7 +1,6 @@
 /* Makes, finds and revokes regions. */
 #include "region.h"
 
-#include <ucp/session/base_worker.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
@@ -42,14 +41,14 @@ void ucp_region_leave(ucp_region_t *region)
     __atomic_fetch_sub(&region->users, 1, __ATOMIC_RELEASE);
 }
 
-static ucp_region_t *ucp_region_new(ucp_context_t *context, const ucp_extent_t *extent,
+static ucp_region_t *ucp_region_new(ucp_region_table_t *table, const ucp_extent_t *extent,
                                     size_t num_buffers)
 {
     ucp_region_t *region = malloc(sizeof(*region) + num_buffers * sizeof(*region->buffers));
 
     if (region != NULL) {
         *region = (ucp_region_t){
-            .extent = *extent, .context = context, .refs = 1, .num_buffers = num_buffers};
+            .extent = *extent, .table = table, .refs = 1, .num_buffers = num_buffers};
     }
     return region;
 }
@@ -57,7 +56,7 @@ static ucp_region_t *ucp_region_new(ucp_context_t *context, const ucp_extent_t *
 /* Returns whether the key was free. */
 static int ucp_region_publish_as(ucp_region_t *region, uint64_t key)
 {
-    ucp_region_table_t *table = &region->context->regions;
+    ucp_region_table_t *table = region->table;
     int                 is_free;
 
     region->elem.key = key;
@@ -82,19 +81,19 @@ static ucs_status_t ucp_region_publish(ucp_region_t *region, ucp_region_t **regi
     return UCS_OK;
 }
 
-ucs_status_t ucp_region_register(ucp_context_t *context, const ucp_extent_t *extent,
+ucs_status_t ucp_region_register(ucp_region_table_t *table, const ucp_extent_t *extent,
                                  ucp_region_t **region_p)
 {
-    ucp_region_t *region = ucp_region_new(context, extent, 0);
+    ucp_region_t *region = ucp_region_new(table, extent, 0);
 
     return (region != NULL) ? ucp_region_publish(region, region_p) : UCS_ERR_NO_MEMORY;
 }
 
-ucs_status_t ucp_region_register_as(ucp_context_t *context, uint64_t key,
+ucs_status_t ucp_region_register_as(ucp_region_table_t *table, uint64_t key,
                                     const ucp_extent_t *extent, const ucp_dt_iov_t *buffers,
                                     size_t num_buffers, void *owner, ucp_region_t **region_p)
 {
-    ucp_region_t *region = ucp_region_new(context, extent, num_buffers);
+    ucp_region_t *region = ucp_region_new(table, extent, num_buffers);
 
     if (region == NULL) {
         return UCS_ERR_NO_MEMORY;
@@ -151,7 +150,7 @@ ucs_status_t ucp_region_sync(ucp_region_t *region, uint64_t address, size_t leng
 
 static int ucp_region_allocate_shared(ucp_region_t *region, void *fixed)
 {
-    const ucp_transport_t *sharer = region->context->sharer;
+    const ucp_transport_t *sharer = region->table->resources->sharer;
     ucs_status_t           status;
 
     if (sharer == NULL) {
@@ -182,10 +181,10 @@ static int ucp_region_allocate_private(ucp_region_t *region, void *fixed)
     return address != MAP_FAILED;
 }
 
-ucs_status_t ucp_region_allocate(ucp_context_t *context, const ucp_extent_t *extent,
+ucs_status_t ucp_region_allocate(ucp_region_table_t *table, const ucp_extent_t *extent,
                                  ucp_region_t **region_p)
 {
-    ucp_region_t *region = ucp_region_new(context, extent, 0);
+    ucp_region_t *region = ucp_region_new(table, extent, 0);
     void         *fixed  = (void *)(uintptr_t)extent->address;
 
     if (region == NULL) {
@@ -211,21 +210,21 @@ static void ucp_grants_close(uct_grant_t *grant)
 
 const uct_grant_t *ucp_region_grant(ucp_region_t *region)
 {
-    const ucp_context_t *context = region->context;
-    const ucp_extent_t  *extent  = &region->extent;
-    uct_grant_t         *grants = ucs_load_acquire(&region->grants), *made = NULL;
+    const ucp_resources_t *resources = region->table->resources;
+    const ucp_extent_t    *extent    = &region->extent;
+    uct_grant_t           *grants = ucs_load_acquire(&region->grants), *made = NULL;
 
     if ((grants != NULL) || (extent->length == 0) || (extent->rights == 0)) {
         return grants;
     }
 
     /* From the last, so that the list is in the order of the devices. */
-    for (unsigned i = context->num_resources; i-- > 0;) {
-        const ucp_transport_t *transport = context->resources[i].transport;
+    for (unsigned i = resources->count; i-- > 0;) {
+        const ucp_transport_t *transport = resources->list[i].transport;
 
         if (transport->component->grant_ops != NULL) {
             transport->component->grant_ops->add(
-                transport->config, context->resources[i].device.dev_name,
+                transport->config, resources->list[i].device.dev_name,
                 (void *)(uintptr_t)extent->address, extent->length,
                 !!(extent->rights & UCP_REGION_READ), !!(extent->rights & UCP_REGION_WRITE), &made);
         }
@@ -242,11 +241,11 @@ const uct_grant_t *ucp_region_grant(ucp_region_t *region)
 
 void ucp_region_destroy(ucp_region_t *region)
 {
-    ucp_context_t *context = region->context;
+    ucp_region_table_t *table = region->table;
 
-    pthread_mutex_lock(&context->regions.lock);
-    ucs_hash_remove(&context->regions.regions, &region->elem);
-    pthread_mutex_unlock(&context->regions.lock);
+    pthread_mutex_lock(&table->lock);
+    ucs_hash_remove(&table->regions, &region->elem);
+    pthread_mutex_unlock(&table->lock);
 
     __atomic_store_n(&region->is_revoked, 1, __ATOMIC_SEQ_CST);
     while (__atomic_load_n(&region->users, __ATOMIC_SEQ_CST) != 0) {
@@ -255,7 +254,7 @@ void ucp_region_destroy(ucp_region_t *region)
 
     ucp_grants_close(region->grants);
     if (region->kind == UCP_REGION_SHARED) {
-        context->sharer->component->segment_ops->free(region->segment);
+        table->resources->sharer->component->segment_ops->free(region->segment);
     } else if (region->kind == UCP_REGION_PRIVATE) {
         munmap((void *)(uintptr_t)region->extent.address, region->extent.length);
     }
@@ -283,15 +282,15 @@ static UCS_F_NOINLINE ucp_region_t *ucp_region_cache_fill(ucp_region_t      **sl
     return region;
 }
 
-ucs_status_t ucp_region_find(ucp_worker_t *worker, uint64_t key, uint64_t address, uint64_t length,
-                             unsigned rights, ucp_region_t **region_p)
+ucs_status_t ucp_region_find(ucp_region_cache_t *cache, uint64_t key, uint64_t address,
+                             uint64_t length, unsigned rights, ucp_region_t **region_p)
 {
-    ucp_region_t **slot   = &worker->region_cache.regions[key % UCP_REGION_CACHE_SIZE];
+    ucp_region_t **slot   = &cache->regions[key % UCP_REGION_CACHE_SIZE];
     ucp_region_t  *region = *slot;
 
     if (ucs_unlikely((region == NULL) || (region->elem.key != key) ||
                      ucs_load_relaxed(&region->is_revoked))) {
-        region = ucp_region_cache_fill(slot, &worker->context->regions, key);
+        region = ucp_region_cache_fill(slot, cache->table, key);
         if (region == NULL) {
             return UCS_ERR_INVALID_ADDR;
         }
@@ -310,8 +309,9 @@ void ucp_region_cache_cleanup(ucp_region_cache_t *cache)
     }
 }
 
-void ucp_region_table_init(ucp_region_table_t *table)
+void ucp_region_table_init(ucp_region_table_t *table, const ucp_resources_t *resources)
 {
+    table->resources = resources;
     pthread_mutex_init(&table->lock, NULL);
     ucs_hash_init(&table->regions);
 }

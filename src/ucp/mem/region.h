@@ -5,7 +5,7 @@
 #ifndef UCP_REGION_H
 #define UCP_REGION_H
 
-#include <ucp/config/types.h>
+#include <ucp/config/resources.h>
 #include <uct/md/component.h>
 #include <ucs/datastruct/hash.h>
 
@@ -25,17 +25,23 @@ typedef struct {
     unsigned rights;
 } ucp_extent_t;
 
+typedef struct {
+    const ucp_resources_t *resources;
+    pthread_mutex_t        lock;
+    ucs_hash_t             regions;
+} ucp_region_table_t;
+
 struct ucp_mem {
-    ucs_hash_elem_t   elem; /* by key */
-    ucp_extent_t      extent;
-    ucp_context_t    *context;
-    ucp_region_kind_t kind;
-    uct_segment_t    *segment; /* if shared */
-    unsigned          refs;    /* keep this record, but not the memory */
-    unsigned          users;   /* threads that are touching the memory */
-    int               is_revoked;
-    uct_grant_t      *grants; /* set once */
-    void             *owner;  /* the front end's */
+    ucs_hash_elem_t     elem; /* by key */
+    ucp_extent_t        extent;
+    ucp_region_table_t *table;
+    ucp_region_kind_t   kind;
+    uct_segment_t      *segment; /* if shared */
+    unsigned            refs;    /* keep this record, but not the memory */
+    unsigned            users;   /* threads that are touching the memory */
+    int                 is_revoked;
+    uct_grant_t        *grants; /* set once */
+    void               *owner;  /* the front end's */
 
     /* The memory that the extent's addresses stand for, in order; with none, they are pointers. */
     size_t       num_buffers;
@@ -43,12 +49,8 @@ struct ucp_mem {
 };
 
 typedef struct {
-    pthread_mutex_t lock;
-    ucs_hash_t      regions;
-} ucp_region_table_t;
-
-typedef struct {
-    ucp_region_t *regions[UCP_REGION_CACHE_SIZE];
+    ucp_region_table_t *table;
+    ucp_region_t       *regions[UCP_REGION_CACHE_SIZE];
 } ucp_region_cache_t;
 
 static inline ucs_status_t ucp_extent_check(const ucp_extent_t *extent, uint64_t address,
@@ -62,22 +64,22 @@ static inline ucs_status_t ucp_extent_check(const ucp_extent_t *extent, uint64_t
     return ucs_likely((extent->rights & rights) == rights) ? UCS_OK : UCS_ERR_REJECTED;
 }
 
-void ucp_region_table_init(ucp_region_table_t *table);
+void ucp_region_table_init(ucp_region_table_t *table, const ucp_resources_t *resources);
 
 /* Destroys the regions that are left. */
 void ucp_region_table_cleanup(ucp_region_table_t *table);
 
-ucs_status_t ucp_region_register(ucp_context_t *context, const ucp_extent_t *extent,
+ucs_status_t ucp_region_register(ucp_region_table_t *table, const ucp_extent_t *extent,
                                  ucp_region_t **region_p);
 
 /* The same under a key of the caller's choice, for buffers that peers address as one run from the
  * extent's address on. UCS_ERR_ALREADY_EXISTS: the key is in use. */
-ucs_status_t ucp_region_register_as(ucp_context_t *context, uint64_t key,
+ucs_status_t ucp_region_register_as(ucp_region_table_t *table, uint64_t key,
                                     const ucp_extent_t *extent, const ucp_dt_iov_t *buffers,
                                     size_t num_buffers, void *owner, ucp_region_t **region_p);
 
 /* The extent's address is where the memory must be, or 0 for anywhere. */
-ucs_status_t ucp_region_allocate(ucp_context_t *context, const ucp_extent_t *extent,
+ucs_status_t ucp_region_allocate(ucp_region_table_t *table, const ucp_extent_t *extent,
                                  ucp_region_t **region_p);
 
 /* Lets peers reach the region through each of the context's devices that can; the first time, that
@@ -89,8 +91,8 @@ void ucp_region_destroy(ucp_region_t *region);
 
 /* Checks a peer's access. The region stays valid until the worker's next look-up.
  * UCS_ERR_INVALID_ADDR: no region has that key. */
-ucs_status_t ucp_region_find(ucp_worker_t *worker, uint64_t key, uint64_t address, uint64_t length,
-                             unsigned rights, ucp_region_t **region_p);
+ucs_status_t ucp_region_find(ucp_region_cache_t *cache, uint64_t key, uint64_t address,
+                             uint64_t length, unsigned rights, ucp_region_t **region_p);
 
 void ucp_region_cache_cleanup(ucp_region_cache_t *cache);
 

@@ -2,7 +2,8 @@
  * it is one at all, and a checksum ends it. */
 #include "rkey.h"
 
-#include <ucp/session/ep.h>
+#include <uct/md/peer.h>
+#include <ucs/sys/endian.h>
 #include <ucs/algorithm/crc.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
@@ -56,7 +57,7 @@ static void ucp_rkey_write_grants(const uct_grant_t *grant, uint8_t *bytes)
     bytes[UCP_RKEY_RIGHTS] |= count << 4;
 }
 
-static void ucp_rkey_read_grants(ucp_session_t *session, const uint8_t *bytes, ucp_rkey_t *rkey)
+static void ucp_rkey_read_grants(const uint8_t *bytes, ucp_rkey_t *rkey)
 {
     for (size_t i = 0; i < ucp_rkey_num_grants(bytes); ++i) {
         const uint8_t *entry = bytes + ucp_rkey_grant_offset(bytes, i);
@@ -65,7 +66,6 @@ static void ucp_rkey_read_grants(ucp_session_t *session, const uint8_t *bytes, u
         rkey->grants[rkey->num_grants].key    = ucs_load_le32(entry);
         rkey->grants[rkey->num_grants].domain = ucs_load_le16(entry + sizeof(uint32_t));
         rkey->num_grants += (rkey->grants[rkey->num_grants].domain != 0);
-        session->rma.has_mappings = 1;
     }
 }
 
@@ -82,7 +82,7 @@ size_t ucp_rkey_write(ucp_region_t *region, uint8_t bytes[UCP_RKEY_MAX_SIZE])
     ucs_store_le64(bytes + UCP_RKEY_LENGTH, region->extent.length);
 
     if (region->kind == UCP_REGION_SHARED) {
-        const uct_component_t *component = region->context->sharer->component;
+        const uct_component_t *component = region->table->resources->sharer->component;
 
         bytes[UCP_RKEY_COMPONENT] = component->wire_id + 1;
         component->segment_ops->pack(region->segment, bytes + UCP_RKEY_SEGMENT);
@@ -94,63 +94,41 @@ size_t ucp_rkey_write(ucp_region_t *region, uint8_t bytes[UCP_RKEY_MAX_SIZE])
     return size + UCP_RKEY_CRC_SIZE;
 }
 
-/* Without a mapping, the peer serves every access. */
-static void ucp_rkey_try_to_map(ucp_session_t *session, const uint8_t *bytes, ucp_rkey_t *rkey)
+ucs_status_t ucp_rkey_map(const ucp_resources_t *resources, const uint8_t *bytes, ucp_rkey_t *rkey)
 {
-    const ucp_transport_t *sharer = session->worker->context->sharer;
-    char                   name[UCP_SESSION_NAME_MAX];
+    const ucp_transport_t *sharer = resources->sharer;
     uct_segment_t          mapping;
     ucs_status_t           status;
 
     if ((sharer == NULL) || (bytes[UCP_RKEY_COMPONENT] != sharer->component->wire_id + 1)) {
-        return;
+        return UCS_OK;
     }
 
     rkey->segment_ops = sharer->component->segment_ops;
     status = rkey->segment_ops->attach(sharer->config, bytes + UCP_RKEY_SEGMENT, &mapping);
-    if (status != UCS_OK) {
-        if (ucp_session_is_local(session)) {
-            ucs_diag("a region of %s is reached in software, as it could not be mapped: %s",
-                     ucp_session_name(session, name, sizeof(name)), ucs_status_string(status));
-        }
-    } else if (mapping.length < rkey->extent.length) {
+    if ((status == UCS_OK) && (mapping.length < rkey->extent.length)) {
         rkey->segment_ops->detach(&mapping);
-    } else {
-        rkey->mapping             = mapping;
-        session->rma.has_mappings = 1;
+    } else if (status == UCS_OK) {
+        rkey->mapping = mapping;
     }
+    return status;
 }
 
-ucs_status_t ucp_rkey_read(ucp_ep_t *ep, const uint8_t *bytes, ucp_rkey_t *rkey)
+int ucp_rkey_read(const uint8_t *bytes, ucp_rkey_t *rkey, uint64_t *owner_p)
 {
-    ucp_session_t *session = ep->session;
-    char           name[UCP_SESSION_NAME_MAX];
-
     if ((bytes[0] != ucp_rkey_magic[0]) || (bytes[1] != ucp_rkey_magic[1]) ||
         (ucs_load_le32(bytes + ucp_rkey_body_size(bytes)) !=
          ucs_crc32(0, bytes, ucp_rkey_body_size(bytes)))) {
-        ucs_error("a remote key for %s is cut short, damaged or not Weft's; pass on all the bytes "
-                  "that ucp_memh_pack() gave, and run every process on Weft",
-                  ucp_session_name(session, name, sizeof(name)));
-        return UCS_ERR_INVALID_PARAM;
+        return 0;
     }
 
-    /* A peer that was met through a listener is known only once its link is open. */
-    if ((session->peer.process_id != 0) &&
-        (session->peer.process_id != ucs_load_le64(bytes + UCP_RKEY_OWNER))) {
-        ucs_error("a remote key was unpacked for %s, but another process packed it; use an "
-                  "endpoint to that one",
-                  ucp_session_name(session, name, sizeof(name)));
-        return UCS_ERR_INVALID_PARAM;
-    }
-
-    *rkey = (ucp_rkey_t){.key    = ucs_load_le64(bytes + UCP_RKEY_KEY),
-                         .extent = {.address = ucs_load_le64(bytes + UCP_RKEY_ADDRESS),
-                                    .length  = ucs_load_le64(bytes + UCP_RKEY_LENGTH),
-                                    .rights  = bytes[UCP_RKEY_RIGHTS] & 0xf}};
-    ucp_rkey_read_grants(session, bytes, rkey);
-    ucp_rkey_try_to_map(session, bytes, rkey);
-    return UCS_OK;
+    *owner_p = ucs_load_le64(bytes + UCP_RKEY_OWNER);
+    *rkey    = (ucp_rkey_t){.key    = ucs_load_le64(bytes + UCP_RKEY_KEY),
+                            .extent = {.address = ucs_load_le64(bytes + UCP_RKEY_ADDRESS),
+                                       .length  = ucs_load_le64(bytes + UCP_RKEY_LENGTH),
+                                       .rights  = bytes[UCP_RKEY_RIGHTS] & 0xf}};
+    ucp_rkey_read_grants(bytes, rkey);
+    return 1;
 }
 
 void ucp_rkey_cleanup(ucp_rkey_t *rkey)

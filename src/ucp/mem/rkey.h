@@ -28,8 +28,30 @@ typedef struct ucp_rkey {
 /* Returns the length. */
 size_t ucp_rkey_write(ucp_region_t *region, uint8_t bytes[UCP_RKEY_MAX_SIZE]);
 
-/* UCS_ERR_INVALID_PARAM, logged: the bytes are not a key of that endpoint's peer. */
-ucs_status_t ucp_rkey_read(ucp_ep_t *ep, const uint8_t *bytes, ucp_rkey_t *rkey);
+/* Returns whether the bytes are a key. If so, `owner_p` gets the id of the process that packed it.
+ */
+int ucp_rkey_read(const uint8_t *bytes, ucp_rkey_t *rkey, uint64_t *owner_p);
+
+/* Maps the region of a key that has been read, if it is of a kind that can be. Without a mapping,
+ * as after an error, the peer serves its accesses. */
+ucs_status_t ucp_rkey_map(const ucp_resources_t *resources, const uint8_t *bytes, ucp_rkey_t *rkey);
+
+/* Whether some adapter can reach the region, and the key for the adapters of one domain, or NULL.
+ */
+static inline int ucp_rkey_has_adapter_keys(const ucp_rkey_t *rkey)
+{
+    return rkey->num_grants > 0;
+}
+
+static inline const uint32_t *ucp_rkey_find_adapter_key(const ucp_rkey_t *rkey, uint16_t domain)
+{
+    for (unsigned i = 0; i < rkey->num_grants; ++i) {
+        if (rkey->grants[i].domain == domain) {
+            return &rkey->grants[i].key;
+        }
+    }
+    return NULL;
+}
 
 void ucp_rkey_cleanup(ucp_rkey_t *rkey);
 

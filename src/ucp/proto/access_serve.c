@@ -18,8 +18,8 @@ static ucs_status_t ucp_access_find(ucp_session_t *session, const uint8_t *head,
     target->address = ucs_load_le64(head + UCP_RMA_ADDRESS);
     target->length  = ucs_load_le64(head + UCP_RMA_LENGTH);
     target->id      = ucs_load_le64(head + UCP_RMA_SOURCE);
-    return ucp_region_find(session->worker, ucs_load_le64(head + UCP_RMA_KEY), target->address,
-                           target->length, rights, &target->region);
+    return ucp_region_find(&session->worker->region_cache, ucs_load_le64(head + UCP_RMA_KEY),
+                           target->address, target->length, rights, &target->region);
 }
 
 /* Adds up the parts of an access, and tells the mailbox after the last, if none has failed. */

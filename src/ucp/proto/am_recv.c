@@ -144,7 +144,7 @@ static void ucp_am_record_recall(ucp_held_t *held)
 static int ucp_am_is_too_long(const ucp_session_t *session, size_t length)
 {
     return (length > UCP_AM_MAX_UNCONFIRMED) &&
-           (length > ucs_min(session->worker->context->config.settings->am_assembly_limit,
+           (length > ucs_min(session->worker->resources->config.settings->am_assembly_limit,
                              UCP_AM_MAX_EAGER));
 }
 

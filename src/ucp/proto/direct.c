@@ -10,12 +10,7 @@ const uint32_t *ucp_direct_key(const ucp_session_t *session, const ucp_rkey_t *r
         return NULL;
     }
 
-    for (unsigned i = 0; i < rkey->num_grants; ++i) {
-        if (rkey->grants[i].domain == session->link->peer_domain) {
-            return &rkey->grants[i].key;
-        }
-    }
-    return NULL;
+    return ucp_rkey_find_adapter_key(rkey, session->link->peer_domain);
 }
 
 static void ucp_direct_complete(uct_transfer_t *transfer, ucs_status_t status)

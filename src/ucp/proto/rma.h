@@ -21,6 +21,9 @@ static inline int ucp_rma_can_bypass(const ucp_ep_t *ep, const ucp_rkey_t *rkey)
            (session->state != UCP_SESSION_ENDED);
 }
 
+/* UCS_ERR_INVALID_PARAM, logged: the bytes are not a key of that endpoint's peer. */
+ucs_status_t ucp_rma_unpack_key(ucp_ep_t *ep, const uint8_t *bytes, ucp_rkey_t *rkey);
+
 /* Sends a put that fits one frame without an operation. Returns as a link's commit does, or
  * UCS_ERR_NO_RESOURCE if it needs one. */
 ucs_status_t ucp_rma_put_short(ucp_ep_t *ep, const ucp_rkey_t *rkey, uint64_t address,

@@ -5,7 +5,39 @@
 
 #include "flush.h"
 #include <ucp/session/send.h>
+#include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
+
+ucs_status_t ucp_rma_unpack_key(ucp_ep_t *ep, const uint8_t *bytes, ucp_rkey_t *rkey)
+{
+    ucp_session_t *session = ep->session;
+    char           name[UCP_SESSION_NAME_MAX];
+    ucs_status_t   status;
+    uint64_t       owner;
+
+    if (!ucp_rkey_read(bytes, rkey, &owner)) {
+        ucs_error("a remote key for %s is cut short, damaged or not Weft's; pass on all the bytes "
+                  "that ucp_memh_pack() gave, and run every process on Weft",
+                  ucp_session_name(session, name, sizeof(name)));
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    /* A peer that was met through a listener is known only once its link is open. */
+    if ((session->peer.process_id != 0) && (session->peer.process_id != owner)) {
+        ucs_error("a remote key was unpacked for %s, but another process packed it; use an "
+                  "endpoint to that one",
+                  ucp_session_name(session, name, sizeof(name)));
+        return UCS_ERR_INVALID_PARAM;
+    }
+
+    status = ucp_rkey_map(ep->worker->resources, bytes, rkey);
+    if ((status != UCS_OK) && ucp_session_is_local(session)) {
+        ucs_diag("a region of %s is reached in software, as it could not be mapped: %s",
+                 ucp_session_name(session, name, sizeof(name)), ucs_status_string(status));
+    }
+    session->rma.has_mappings |= (rkey->mapping.address != NULL) || ucp_rkey_has_adapter_keys(rkey);
+    return UCS_OK;
+}
 
 static void ucp_rma_start(ucp_ep_t *ep, ucp_op_t *op, const ucp_proto_t *proto, int is_answered)
 {
@@ -55,7 +87,7 @@ ucs_status_t ucp_rma_put_short(ucp_ep_t *ep, const ucp_rkey_t *rkey, uint64_t ad
         return UCS_ERR_NO_RESOURCE;
     }
 
-    if ((rkey->num_grants > 0) && ((key = ucp_direct_key(session, rkey)) != NULL)) {
+    if (ucp_rkey_has_adapter_keys(rkey) && ((key = ucp_direct_key(session, rkey)) != NULL)) {
         return ucp_rma_write_short(ep, *key, address, data, length);
     }
 

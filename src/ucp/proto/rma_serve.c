@@ -10,7 +10,7 @@ static ucs_status_t ucp_rma_find(ucp_session_t *session, const uint8_t *head, ui
                                  unsigned rights, ucp_region_t **region_p)
 {
     ucs_status_t status =
-        ucp_region_find(session->worker, ucs_load_le64(head + UCP_RMA_KEY),
+        ucp_region_find(&session->worker->region_cache, ucs_load_le64(head + UCP_RMA_KEY),
                         ucs_load_le64(head + UCP_RMA_ADDRESS), length, rights, region_p);
 
     /* Where addresses are not pointers, only labelled accesses reach. */

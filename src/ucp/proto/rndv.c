@@ -18,7 +18,7 @@ enum { UCP_RNDV_MIN_GET = 8192 };
 ucs_status_t ucp_rndv_prepare(ucp_op_t *op)
 {
     const ucp_session_t *session = op->session;
-    unsigned long        limit   = session->worker->context->config.settings->envelope_limit;
+    unsigned long        limit   = session->worker->resources->config.settings->envelope_limit;
 
     if ((session->tx.num_unmatched > 0) &&
         (session->tx.num_unmatched >= ucs_min(limit, (unsigned long)UCP_MAX_ENVELOPES))) {

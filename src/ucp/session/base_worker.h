@@ -2,10 +2,10 @@
  *
  * One thread at a time, the owner, runs the engine; a thread-safe worker has a lock to see to that.
  * The service thread shares only the table of sessions, under the async lock. */
-#ifndef UCP_WORKER_H
-#define UCP_WORKER_H
+#ifndef UCP_BASE_WORKER_H
+#define UCP_BASE_WORKER_H
 
-#include <ucp/config/resources.h>
+#include <ucp/mem/region.h>
 #include "counters.h"
 #include <ucp/match/mailbox.h>
 
@@ -51,13 +51,14 @@ typedef struct {
 } ucp_am_handler_t;
 
 struct ucp_worker {
-    uct_base_worker_t   *uct;
-    ucp_worker_options_t options;
-    int                  in_progress;
-    ucp_oversub_t        oversub;
-    ucp_match_queue_t    match_queue;
-    ucp_context_t       *context;
-    pthread_mutex_t      lock; /* recursive, as callbacks call in */
+    uct_base_worker_t     *uct;
+    ucp_worker_options_t   options;
+    int                    in_progress;
+    ucp_oversub_t          oversub;
+    ucp_match_queue_t      match_queue;
+    const ucp_resources_t *resources;
+    ucp_region_table_t    *regions;
+    pthread_mutex_t        lock; /* recursive, as callbacks call in */
 
     ucp_mailbox_t     *mailbox;
     ucp_mailbox_t      own_mailbox;
@@ -91,14 +92,15 @@ struct ucp_worker {
         int    has_warned;
     } reserve;
 
-    uct_peer_t                self;
-    ucp_worker_iface_t       *ifaces;
-    unsigned                  num_ifaces;
-    uct_cm_h                  cms[UCP_MAX_TRANSPORTS]; /* by transport; opened on first need */
-    struct ucp_lookup_server *lookup;                  /* or NULL */
-    int                       event_fd;                /* these two if it can sleep */
-    int                       signal_fd;
-    unsigned                  fork_generation;
+    const uct_link_handlers_t *link_handlers;
+    uct_peer_t                 self;
+    ucp_worker_iface_t        *ifaces;
+    unsigned                   num_ifaces;
+    uct_cm_h                   cms[UCP_MAX_TRANSPORTS]; /* by transport; opened on first need */
+    struct ucp_lookup_server  *lookup;                  /* or NULL */
+    int                        event_fd;                /* these two if it can sleep */
+    int                        signal_fd;
+    unsigned                   fork_generation;
 
     /* With has_no_address, the interface that takes every connection manager's socket; or NULL.
      * The other transports that have a manager then wait for ucp_worker_open_fallbacks(). */
@@ -110,12 +112,6 @@ struct ucp_worker {
     ucs_hash_t      session_table; /* those that a peer may connect to */
     int             is_closing;
 };
-
-ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
-                             const ucp_worker_options_t *options);
-
-/* Completes bound operations with UCS_ERR_CANCELED, and forgets posted receives. */
-void ucp_worker_cleanup(ucp_worker_t *worker);
 
 /* In a forked child, the parent's worker can only be forgotten. */
 static inline int ucp_worker_is_inherited(const ucp_worker_t *worker)
@@ -154,40 +150,6 @@ static UCS_F_ALWAYS_INLINE unsigned ucp_worker_poll_entered(ucp_worker_t *worker
     }
     return count;
 }
-
-/* After an idle poll on a crowded host, leaves the worker, yields the core, and enters to poll once
- * more. Returns what that poll did. */
-unsigned ucp_worker_yield_if_oversubscribed(ucp_worker_t *worker);
-
-/* One step of progress, which enters the worker itself. */
-static UCS_F_ALWAYS_INLINE unsigned ucp_worker_poll(ucp_worker_t *worker)
-{
-    unsigned count;
-
-    ucp_worker_enter(worker);
-    count = ucp_worker_poll_entered(worker);
-    if (ucs_unlikely(worker->oversub != UCP_OVERSUB_NO) && (count == 0)) {
-        count = ucp_worker_yield_if_oversubscribed(worker);
-    }
-    ucp_worker_leave(worker);
-    return count;
-}
-
-/* Makes event_fd readable at the next event. UCS_ERR_BUSY: there is one already. */
-ucs_status_t ucp_worker_prepare_sleep(ucp_worker_t *worker);
-
-/* For a peer with which the manager's socket cannot carry a link. From any thread. */
-void ucp_worker_open_fallbacks(ucp_worker_t *worker);
-
-/* The service thread may add interfaces, but never moves those that are there. */
-static inline unsigned ucp_worker_num_ifaces(const ucp_worker_t *worker)
-{
-    return ucs_load_acquire(&worker->num_ifaces);
-}
-
-/* The interface of a transport on a device, opened without an address if there is none yet. */
-ucs_status_t ucp_worker_find_iface(ucp_worker_t *worker, const ucp_transport_t *transport,
-                                   const char *dev_name, uct_link_iface_t **iface_p);
 
 END_C_DECLS
 

@@ -13,7 +13,7 @@
 
 static size_t ucp_credit_pool(const ucp_worker_t *worker)
 {
-    size_t limit = worker->context->config.settings->unexpected_limit;
+    size_t limit = worker->resources->config.settings->unexpected_limit;
 
     return (limit == UCS_MEMUNITS_AUTO) ? UCP_CREDIT_DEFAULT_POOL : ucs_min(limit, SIZE_MAX / 4);
 }

@@ -282,7 +282,7 @@ void ucp_session_handle_errors(ucp_session_t *session)
 
 static size_t ucp_session_eager_limit(const ucp_session_t *session)
 {
-    const ucp_threshold_t *threshold = &session->worker->context->config.settings->rndv_threshold;
+    const ucp_threshold_t *threshold = &session->worker->resources->config.settings->rndv_threshold;
     size_t limit = ucp_session_is_local(session) ? threshold->intra : threshold->inter;
 
     /* There is nothing to keep back of an empty message. */
@@ -294,7 +294,7 @@ static void ucp_session_record_opening(ucp_session_t *session)
     session->stats = ucp_counters_of_session(session->link->stats);
     ucp_worker_count(session->worker, UCP_WORKER_STAT_SESSIONS);
     ucp_dial_report_choice(session);
-    if (session->worker->context->config.settings->proto_info) {
+    if (session->worker->resources->config.settings->proto_info) {
         ucp_account_print(session);
     }
 }

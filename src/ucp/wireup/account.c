@@ -55,7 +55,7 @@ static const char *ucp_account_obstacle(const ucp_session_t    *session,
 
 static void ucp_account_list_obstacles(const ucp_session_t *session, ucs_string_buffer_t *text)
 {
-    const ucp_config_t *config = &session->worker->context->config;
+    const ucp_config_t *config = &session->worker->resources->config;
 
     for (unsigned i = 0; i < config->num_transports; ++i) {
         const ucp_transport_t  *transport = &config->transports[i];

@@ -233,7 +233,7 @@ static int ucp_address_offers(const uint8_t *address, const uct_component_t *com
 
 int ucp_address_has_ports(const ucp_worker_t *worker, const uint8_t *address)
 {
-    const ucp_config_t *config = &worker->context->config;
+    const ucp_config_t *config = &worker->resources->config;
 
     for (unsigned i = 0; i < config->num_transports; ++i) {
         const uct_component_t *component = config->transports[i].component;

@@ -2,7 +2,8 @@
 #ifndef UCP_ADDRESS_H
 #define UCP_ADDRESS_H
 
-#include <ucp/session/base_worker.h>
+#include "ifaces.h"
+
 #include <ucs/datastruct/string_buffer.h>
 
 BEGIN_C_DECLS

@@ -97,7 +97,7 @@ ucs_status_t ucp_lookup_listen(ucp_worker_t *worker, const ucs_sock_addr_t *addr
         ucs_sockaddr_get_port((struct sockaddr *)&bound, &port);
         ucp_name_set_port(&lookup->name, port);
     } else {
-        ucp_host_name_socket(worker->context, (struct sockaddr *)&bound, &lookup->name);
+        ucp_host_name_socket(worker->resources, (struct sockaddr *)&bound, &lookup->name);
     }
     worker->lookup = lookup;
     return UCS_OK;

@@ -5,13 +5,13 @@
 #include <ucs/sys/sock.h>
 
 /* If the context's networks are not IP interfaces, any of those may serve to find it. */
-static int ucp_host_may_use(const ucp_context_t *context, const ucs_netdev_t *devices,
+static int ucp_host_may_use(const ucp_resources_t *resources, const ucs_netdev_t *devices,
                             unsigned count, const ucs_netdev_t *device)
 {
     int has_network = 0, has_interface = 0;
 
-    for (unsigned i = 0; i < context->num_resources; ++i) {
-        const uct_tl_resource_desc_t *resource = &context->resources[i].device;
+    for (unsigned i = 0; i < resources->count; ++i) {
+        const uct_tl_resource_desc_t *resource = &resources->list[i].device;
 
         has_network |= (resource->dev_type == UCT_DEVICE_TYPE_NET);
         for (unsigned j = 0; j < count; ++j) {
@@ -28,7 +28,7 @@ static int ucp_host_may_use(const ucp_context_t *context, const ucs_netdev_t *de
 
 /* Lists the addresses that other hosts might reach, best first. A container bridge has the same one
  * on many hosts, so it comes late. */
-static unsigned ucp_host_list_addresses(const ucp_context_t    *context,
+static unsigned ucp_host_list_addresses(const ucp_resources_t  *resources,
                                         struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES])
 {
     unsigned      count = 0, num_devices;
@@ -42,7 +42,7 @@ static unsigned ucp_host_list_addresses(const ucp_context_t    *context,
         for (const ucs_netdev_t *device = devices; device < devices + num_devices; ++device) {
             if (device->is_loopback || ((device->is_bridge != 0) != is_bridge) ||
                 (count == UCP_NAME_MAX_ADDRESSES) ||
-                !ucp_host_may_use(context, devices, num_devices, device)) {
+                !ucp_host_may_use(resources, devices, num_devices, device)) {
                 continue;
             }
             for (unsigned i = 0; (i < device->num_addrs) && (count < UCP_NAME_MAX_ADDRESSES); ++i) {
@@ -74,11 +74,11 @@ static struct sockaddr_storage ucp_host_special(sa_family_t family, int is_loopb
 }
 
 /* Loopback, if the family has no other. */
-static struct sockaddr_storage ucp_host_best_address(const ucp_context_t *context,
-                                                     sa_family_t          family)
+static struct sockaddr_storage ucp_host_best_address(const ucp_resources_t *resources,
+                                                     sa_family_t            family)
 {
     struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES];
-    unsigned                count = ucp_host_list_addresses(context, addresses);
+    unsigned                count = ucp_host_list_addresses(resources, addresses);
 
     for (unsigned i = 0; i < count; ++i) {
         if (addresses[i].ss_family == family) {
@@ -88,7 +88,7 @@ static struct sockaddr_storage ucp_host_best_address(const ucp_context_t *contex
     return ucp_host_special(family, 1);
 }
 
-void ucp_host_name_socket(const ucp_context_t *context, const struct sockaddr *bound,
+void ucp_host_name_socket(const ucp_resources_t *resources, const struct sockaddr *bound,
                           ucp_name_t *name)
 {
     struct sockaddr_storage best;
@@ -99,7 +99,7 @@ void ucp_host_name_socket(const ucp_context_t *context, const struct sockaddr *b
         return;
     }
 
-    best = ucp_host_best_address(context, bound->sa_family);
+    best = ucp_host_best_address(resources, bound->sa_family);
     ucs_sockaddr_get_port(bound, &port);
     ucp_name_init_plain(name, (const struct sockaddr *)&best);
     ucp_name_set_port(name, port);
@@ -108,7 +108,7 @@ void ucp_host_name_socket(const ucp_context_t *context, const struct sockaddr *b
 struct sockaddr_storage ucp_host_name_fully(const ucp_worker_t *worker, ucp_name_t *name)
 {
     struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES];
-    unsigned                count  = ucp_host_list_addresses(worker->context, addresses);
+    unsigned                count  = ucp_host_list_addresses(worker->resources, addresses);
     sa_family_t             family = AF_INET;
     uct_peer_t              shown  = worker->self;
 

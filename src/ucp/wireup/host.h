@@ -11,7 +11,7 @@ BEGIN_C_DECLS
 int ucp_sockaddr_is_wildcard(const struct sockaddr *address);
 
 /* The plain name of a bound socket. A wildcard gives way to the best address of its family. */
-void ucp_host_name_socket(const ucp_context_t *context, const struct sockaddr *bound,
+void ucp_host_name_socket(const ucp_resources_t *resources, const struct sockaddr *bound,
                           ucp_name_t *name);
 
 /* A worker's full name, but for the port. Returns the address to listen on. */

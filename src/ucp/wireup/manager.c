@@ -51,7 +51,7 @@ static unsigned ucp_manager_add_usual(const ucp_config_t *config, const ucp_tran
 unsigned ucp_manager_list(const ucp_worker_t    *worker,
                           const ucp_transport_t *managers[UCP_MAX_TRANSPORTS])
 {
-    const ucp_config_t             *config = &worker->context->config;
+    const ucp_config_t             *config = &worker->resources->config;
     const ucs_config_names_array_t *words  = &config->settings->managers;
     unsigned                        count  = 0;
 
@@ -78,7 +78,7 @@ unsigned ucp_manager_list(const ucp_worker_t    *worker,
 
 const ucp_transport_t *ucp_manager_of(const ucp_worker_t *worker, uct_listener_h listener)
 {
-    const ucp_transport_t *transport = worker->context->config.transports;
+    const ucp_transport_t *transport = worker->resources->config.transports;
 
     while (transport->component != listener->cm->component) {
         ++transport;
@@ -88,7 +88,7 @@ const ucp_transport_t *ucp_manager_of(const ucp_worker_t *worker, uct_listener_h
 
 ucs_status_t ucp_manager_get(ucp_worker_t *worker, const ucp_transport_t *manager, uct_cm_h *cm_p)
 {
-    uct_cm_h    *slot   = &worker->cms[manager - worker->context->config.transports];
+    uct_cm_h    *slot   = &worker->cms[manager - worker->resources->config.transports];
     ucs_status_t status = UCS_OK;
 
     if (*slot == NULL) {

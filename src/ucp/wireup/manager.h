@@ -3,7 +3,7 @@
 #ifndef UCP_MANAGER_H
 #define UCP_MANAGER_H
 
-#include <ucp/session/base_worker.h>
+#include "ifaces.h"
 
 BEGIN_C_DECLS
 

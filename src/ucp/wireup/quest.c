@@ -261,15 +261,15 @@ static void ucp_quest_plan(ucp_quest_t *quest, const ucp_quest_params_t *params,
 static int ucp_quest_needs_fallback(const ucp_worker_t           *worker,
                                     const ucp_transport_t *const *managers, unsigned num_managers)
 {
-    const ucp_context_t *context = worker->context;
+    const ucp_resources_t *resources = worker->resources;
 
     for (unsigned i = 0; i < num_managers; ++i) {
         if (managers[i]->is_enabled && ucp_manager_has_socket(managers[i])) {
             return 0;
         }
     }
-    for (unsigned i = 0; i < context->num_resources; ++i) {
-        if (context->resources[i].transport->component->cm_class != NULL) {
+    for (unsigned i = 0; i < resources->count; ++i) {
+        if (resources->list[i].transport->component->cm_class != NULL) {
             return 1;
         }
     }

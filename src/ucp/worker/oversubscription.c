@@ -1,5 +1,7 @@
 /* Decides whether an idle worker should yield its core. It goes by the local processes that the
  * worker knows of, and the CPUs that they may use, so it needs no system call. */
+#include "worker.h"
+
 #include <ucp/session/ep.h>
 
 #include <ucp/wireup/address.h>

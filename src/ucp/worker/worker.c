@@ -1,5 +1,5 @@
 /* Opens and closes a worker and its interfaces, and prepares it for sleep. */
-#include <ucp/session/base_worker.h>
+#include "worker.h"
 
 #include <ucp/session/store.h>
 #include <ucp/session/recv.h>
@@ -7,6 +7,7 @@
 #include <ucp/proto/am.h>
 #include <ucp/proto/tag.h>
 #include <ucp/wireup/door.h>
+#include <ucp/wireup/ifaces.h>
 #include <ucp/wireup/listener.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
@@ -17,22 +18,21 @@
 #include <stdlib.h>
 #include <sys/eventfd.h>
 
-static ucs_status_t ucp_worker_report_sleep_error(void)
+ucs_status_t ucp_context_init(ucp_context_t *context, const ucp_config_t *config)
 {
-    int error = errno;
+    ucs_status_t status = ucp_resources_init(&context->resources, config);
 
-    ucs_error("cannot set up a worker's event descriptor: %s", ucs_sys_strerror(error));
-    return ucs_sys_error(error);
+    if (status == UCS_OK) {
+        context->fork_generation = ucs_fork_generation();
+        ucp_region_table_init(&context->regions, &context->resources);
+    }
+    return status;
 }
 
-static ucs_status_t ucp_worker_watch(ucp_worker_t *worker, int fd)
+void ucp_context_cleanup(ucp_context_t *context)
 {
-    struct epoll_event event = {.events = EPOLLIN};
-
-    return (!worker->options.can_sleep || (fd == worker->event_fd) ||
-            (epoll_ctl(worker->event_fd, EPOLL_CTL_ADD, fd, &event) == 0))
-               ? UCS_OK
-               : ucp_worker_report_sleep_error();
+    ucp_region_table_cleanup(&context->regions);
+    ucp_resources_cleanup(&context->resources);
 }
 
 static ucs_status_t ucp_worker_open_events(ucp_worker_t *worker)
@@ -49,7 +49,7 @@ static ucs_status_t ucp_worker_open_events(ucp_worker_t *worker)
         worker->signal_fd = ucs_fd_own(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
     }
     if (worker->signal_fd < 0) {
-        return ucp_worker_report_sleep_error();
+        return ucp_worker_watch(worker, -1);
     }
 
     status = ucp_worker_watch(worker, worker->signal_fd);
@@ -68,167 +68,6 @@ ucs_status_t ucp_worker_prepare_sleep(ucp_worker_t *worker)
         status = worker->ifaces[i].iface->ops->arm(worker->ifaces[i].iface);
     }
     return status;
-}
-
-/* A door reads the list from the service thread, and may add the fallbacks there while the owner
- * reads it. So room for those is made beforehand. */
-static ucs_status_t ucp_worker_add_iface(ucp_worker_t *worker, ucp_worker_iface_t entry)
-{
-    size_t              spare = worker->options.has_no_address ? worker->context->num_resources : 0;
-    ucp_worker_iface_t *ifaces;
-
-    ucs_async_lock(worker->uct->async);
-    ifaces = worker->ifaces;
-    if ((worker->socket_iface == NULL) &&
-        ((ifaces = reallocarray(ifaces, worker->num_ifaces + 1 + spare, sizeof(*ifaces))) !=
-         NULL)) {
-        worker->ifaces = ifaces;
-    }
-    if (ifaces != NULL) {
-        ifaces[worker->num_ifaces] = entry;
-        ucs_store_release(&worker->num_ifaces,
-                          worker->num_ifaces + 1); /* to ucp_worker_num_ifaces() */
-    }
-    ucs_async_unlock(worker->uct->async);
-    return (ifaces != NULL) ? UCS_OK : UCS_ERR_NO_MEMORY;
-}
-
-static ucs_status_t ucp_worker_open_iface(ucp_worker_t *worker, const ucp_transport_t *transport,
-                                          const char *dev_name, int is_public)
-{
-    const uct_link_iface_args_t args = {.component = transport->component,
-                                        .worker    = worker->uct,
-                                        .dev_name  = dev_name,
-                                        .config    = transport->config,
-                                        .self      = &worker->self,
-                                        .flags =
-                                            (worker->options.can_sleep ? UCT_IFACE_CAN_SLEEP : 0) |
-                                            (transport->allows_direct ? 0 : UCT_IFACE_NO_DIRECT) |
-                                            (is_public ? 0 : UCT_IFACE_NO_LISTEN),
-                                        .handlers     = &ucp_link_handlers,
-                                        .handlers_arg = worker};
-    uct_link_iface_t           *iface;
-    ucs_status_t                status = transport->component->iface_new(&args, &iface);
-
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    status = ucp_worker_watch(worker, iface->event_fd);
-    if (status == UCS_OK) {
-        status = ucp_worker_add_iface(worker, (ucp_worker_iface_t){iface, transport, is_public});
-    }
-    if (status != UCS_OK) {
-        iface->ops->destroy(iface);
-    }
-    return status;
-}
-
-ucs_status_t ucp_worker_find_iface(ucp_worker_t *worker, const ucp_transport_t *transport,
-                                   const char *dev_name, uct_link_iface_t **iface_p)
-{
-    for (unsigned i = 0;; ++i) {
-        if (i == worker->num_ifaces) {
-            ucs_status_t status = ucp_worker_open_iface(worker, transport, dev_name, 0);
-
-            if (status != UCS_OK) {
-                return status;
-            }
-        }
-        if ((worker->ifaces[i].transport == transport) &&
-            (strcmp(worker->ifaces[i].iface->dev_name, dev_name) == 0)) {
-            *iface_p = worker->ifaces[i].iface;
-            return UCS_OK;
-        }
-    }
-}
-
-static ucs_status_t ucp_worker_open_resource(ucp_worker_t *worker, const ucp_resource_t *resource)
-{
-    ucs_status_t status =
-        ucp_worker_open_iface(worker, resource->transport, resource->device.dev_name, 1);
-
-    if (status == UCS_ERR_NO_DEVICE) {
-        ucs_diag("doing without %s/%s, which has gone or has no usable address",
-                 resource->device.tl_name, resource->device.dev_name);
-        return UCS_OK;
-    }
-    if ((status != UCS_OK) && resource->transport->component->is_addon) {
-        ucs_warn("doing without the add-on %s/%s, which cannot be opened: %s",
-                 resource->device.tl_name, resource->device.dev_name, ucs_status_string(status));
-        return UCS_OK;
-    }
-    return status;
-}
-
-/* The transport whose manager makes all of the worker's connections, if their sockets can carry its
- * links; or NULL. The worker then needs no port on any device for the transports of managers. */
-static const ucp_transport_t *ucp_worker_socket_transport(const ucp_worker_t *worker)
-{
-    const ucp_transport_t *managers[UCP_MAX_TRANSPORTS];
-
-    if (!worker->options.has_no_address || (ucp_manager_list(worker, managers) != 1) ||
-        !ucp_manager_has_socket(managers[0])) {
-        return NULL;
-    }
-    for (unsigned i = 0; i < worker->context->num_resources; ++i) {
-        if (worker->context->resources[i].transport == managers[0]) {
-            return managers[0];
-        }
-    }
-    return NULL;
-}
-
-void ucp_worker_open_fallbacks(ucp_worker_t *worker)
-{
-    const ucp_context_t *context = worker->context;
-
-    if (worker->socket_iface == NULL) {
-        return;
-    }
-
-    /* An interface that cannot open has said why. If none does, the next peer tries again. */
-    ucs_async_lock(worker->uct->async);
-    if (!worker->has_fallbacks) {
-        unsigned before = worker->num_ifaces;
-
-        for (unsigned i = 0; i < context->num_resources; ++i) {
-            const uct_component_t *component = context->resources[i].transport->component;
-
-            if ((component->cm_class != NULL) && (component != worker->socket_iface->component)) {
-                ucp_worker_open_resource(worker, &context->resources[i]);
-            }
-        }
-        worker->has_fallbacks = (worker->num_ifaces > before);
-    }
-    ucs_async_unlock(worker->uct->async);
-}
-
-static ucs_status_t ucp_worker_open_ifaces(ucp_worker_t *worker)
-{
-    const ucp_context_t   *context   = worker->context;
-    const ucp_transport_t *on_socket = ucp_worker_socket_transport(worker);
-    ucs_status_t           status    = UCS_OK;
-
-    /* A worker can always reach itself, whatever UCX_TLS says. */
-    for (unsigned i = 0; (i < context->config.num_transports) && (status == UCS_OK); ++i) {
-        if (context->config.transports[i].component->dev_type == UCT_DEVICE_TYPE_SELF) {
-            status = ucp_worker_open_iface(worker, &context->config.transports[i], "memory", 1);
-        }
-    }
-
-    for (unsigned i = 0; (i < context->num_resources) && (status == UCS_OK); ++i) {
-        const ucp_resource_t *resource = &context->resources[i];
-
-        if ((resource->device.dev_type != UCT_DEVICE_TYPE_SELF) &&
-            ((on_socket == NULL) || (resource->transport->component->cm_class == NULL))) {
-            status = ucp_worker_open_resource(worker, resource);
-        }
-    }
-
-    return ((status == UCS_OK) && (on_socket != NULL))
-               ? ucp_worker_find_iface(worker, on_socket, "any", &worker->socket_iface)
-               : status;
 }
 
 static void ucp_worker_init_members(ucp_worker_t *worker)
@@ -263,13 +102,16 @@ ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
         return status;
     }
 
-    *worker = (ucp_worker_t){.uct             = uct,
-                             .options         = *options,
-                             .oversub         = UCP_OVERSUB_UNKNOWN,
-                             .context         = context,
-                             .event_fd        = -1,
-                             .signal_fd       = -1,
-                             .fork_generation = ucs_fork_generation()};
+    *worker = (ucp_worker_t){.uct                = uct,
+                             .options            = *options,
+                             .oversub            = UCP_OVERSUB_UNKNOWN,
+                             .resources          = &context->resources,
+                             .regions            = &context->regions,
+                             .region_cache.table = &context->regions,
+                             .link_handlers      = &ucp_link_handlers,
+                             .event_fd           = -1,
+                             .signal_fd          = -1,
+                             .fork_generation    = ucs_fork_generation()};
     ucp_worker_init_members(worker);
     if (options->shared_events != NULL) {
         uct_worker_share_events(uct, options->shared_events);

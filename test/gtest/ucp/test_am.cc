@@ -1,7 +1,7 @@
 /* Active messages, through the public API. */
 #include "operands.h"
 
-#include <ucp/session/base_worker.h>
+#include <ucp/worker/worker.h>
 
 #include <deque>
 
