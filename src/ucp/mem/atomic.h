@@ -1,5 +1,6 @@
-/* The one routine behind every atomic operation, whether its initiator applies it to mapped memory
- * or its target does. Both use the CPU's instructions, so the two are atomic with each other. */
+/* UCP's atomic operations on one aligned integer of 4 or 8 bytes. An initiator applies them inline
+ * to mapped memory, and a target through ucp_typed_apply(). Both use the CPU's instructions, so
+ * they are atomic with each other. */
 #ifndef UCP_ATOMIC_H
 #define UCP_ATOMIC_H
 

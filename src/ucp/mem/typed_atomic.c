@@ -1,5 +1,8 @@
-/* The arithmetic of each type, and the two ways of making it atomic. */
+/* The arithmetic of each type, and three ways of making it atomic: the CPU's own instruction for
+ * the operation, a compare-and-swap loop, or a lock. */
 #include "typed_atomic.h"
+
+#include "atomic.h"
 
 #include <pthread.h>
 #include <string.h>
@@ -181,7 +184,8 @@ typedef struct {
         memcpy(&(_step)->old, &seen, sizeof(seen));                                        \
     } while (0)
 
-/* For an element that is too wide or too crooked for the CPU. Only this process serves those. */
+/* For an element that is too wide for the CPU, or misaligned. No peer applies such an operation to
+ * mapped memory, so a lock within this process is enough. */
 static void ucp_step_under_lock(ucp_step_t *step, void *target)
 {
     static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -218,8 +222,10 @@ static void ucp_step_apply(ucp_step_t *step, void *target)
     }
 }
 
-void ucp_typed_apply(ucp_typed_op_t op, ucp_typed_type_t type, size_t length, uint8_t *target,
-                     const uint8_t *operands, const uint8_t *comparands, uint8_t *results)
+static UCS_F_NOINLINE void ucp_typed_apply_each(ucp_typed_op_t op, ucp_typed_type_t type,
+                                                size_t length, uint8_t *target,
+                                                const uint8_t *operands, const uint8_t *comparands,
+                                                uint8_t *results)
 {
     ucp_step_t step = {
         .compute = ucp_typed_types[type].compute, .op = op, .size = ucp_typed_types[type].size};
@@ -235,5 +241,46 @@ void ucp_typed_apply(ucp_typed_op_t op, ucp_typed_type_t type, size_t length, ui
         if (results != NULL) {
             memcpy(results + offset, &step.old, step.size);
         }
+    }
+}
+
+/* The operation of atomic.h that does the same to an integer, or UCP_ATOMIC_OP_LAST. */
+static ucp_atomic_op_t ucp_typed_opcode(ucp_typed_op_t op)
+{
+    switch (op) {
+    case UCP_TYPED_SUM:
+        return UCP_ATOMIC_OP_ADD;
+    case UCP_TYPED_WRITE:
+        return UCP_ATOMIC_OP_SWAP;
+    case UCP_TYPED_SWAP_EQ:
+        return UCP_ATOMIC_OP_CSWAP;
+    case UCP_TYPED_AND:
+        return UCP_ATOMIC_OP_AND;
+    case UCP_TYPED_OR:
+        return UCP_ATOMIC_OP_OR;
+    case UCP_TYPED_XOR:
+        return UCP_ATOMIC_OP_XOR;
+    default:
+        return UCP_ATOMIC_OP_LAST;
+    }
+}
+
+void ucp_typed_apply(ucp_typed_op_t op, ucp_typed_type_t type, size_t length, uint8_t *target,
+                     const uint8_t *operands, const uint8_t *comparands, uint8_t *results)
+{
+    ucp_atomic_op_t opcode = ucp_typed_opcode(op);
+    unsigned        width  = ucp_typed_types[type].size;
+    uint64_t        old;
+
+    if ((type > UCP_TYPED_UINT64) || (length != width) ||
+        !ucp_atomic_is_valid(opcode, width, (uintptr_t)target)) {
+        ucp_typed_apply_each(op, type, length, target, operands, comparands, results);
+        return;
+    }
+
+    old = ucp_atomic_apply(opcode, width, target, ucp_atomic_read(operands, width),
+                           (op == UCP_TYPED_SWAP_EQ) ? ucp_atomic_read(comparands, width) : 0);
+    if (results != NULL) {
+        ucp_atomic_write(results, width, old);
     }
 }

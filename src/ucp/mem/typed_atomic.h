@@ -44,7 +44,7 @@ typedef enum {
     UCP_TYPED_READ,
     UCP_TYPED_WRITE,
 
-    /* These write the operand if the comparand stands so to the target's value. */
+    /* These write the operand if `comparand OP target` holds. */
     UCP_TYPED_SWAP_EQ,
     UCP_TYPED_SWAP_NE,
     UCP_TYPED_SWAP_LE,
@@ -64,8 +64,8 @@ static inline unsigned ucp_typed_arity(ucp_typed_op_t op)
     return (op == UCP_TYPED_READ) ? 0 : (op >= UCP_TYPED_SWAP_EQ) ? 2 : 1;
 }
 
-/* The arrays may have any alignment, and those that it does not take may be NULL, as may
- * `results`, which gets the old values. */
+/* The arrays may have any alignment, and those that the operation does not take may be NULL, as may
+ * `results`, which gets the old values. One aligned integer costs what it does in atomic.h. */
 void ucp_typed_apply(ucp_typed_op_t op, ucp_typed_type_t type, size_t length, uint8_t *target,
                      const uint8_t *operands, const uint8_t *comparands, uint8_t *results);
 
