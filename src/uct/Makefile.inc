@@ -62,6 +62,8 @@ libweft_uct_la_SOURCES = \
     src/uct/md/md.h \
     src/uct/md/peer.c \
     src/uct/md/peer.h \
+    src/uct/md/registration.c \
+    src/uct/md/registration.h \
     src/uct/md/rkey.c \
     src/uct/self/self.c \
     src/uct/shm/shm.h \

@@ -46,10 +46,16 @@ static ucp_region_t *ucp_region_new(ucp_region_table_t *table, const ucp_extent_
 {
     ucp_region_t *region = malloc(sizeof(*region) + num_buffers * sizeof(*region->buffers));
 
-    if (region != NULL) {
-        *region = (ucp_region_t){
-            .extent = *extent, .table = table, .refs = 1, .num_buffers = num_buffers};
+    if (region == NULL) {
+        return NULL;
     }
+
+    *region =
+        (ucp_region_t){.extent = *extent, .table = table, .refs = 1, .num_buffers = num_buffers};
+    region->memh.address = (void *)(uintptr_t)extent->address;
+    region->memh.length  = extent->length;
+    region->memh.access  = ((extent->rights & UCP_REGION_READ) ? UCT_REG_REMOTE_READ : 0) |
+                          ((extent->rights & UCP_REGION_WRITE) ? UCT_REG_REMOTE_WRITE : 0);
     return region;
 }
 
@@ -148,7 +154,7 @@ ucs_status_t ucp_region_sync(ucp_region_t *region, uint64_t address, size_t leng
     return status;
 }
 
-static int ucp_region_allocate_shared(ucp_region_t *region, void *fixed)
+static int ucp_region_allocate_shared(ucp_region_t *region)
 {
     const ucp_transport_t *sharer = region->table->resources->sharer;
     ucs_status_t           status;
@@ -157,8 +163,7 @@ static int ucp_region_allocate_shared(ucp_region_t *region, void *fixed)
         return 0;
     }
 
-    status = sharer->component->segment_ops->alloc(sharer->config, fixed, region->extent.length,
-                                                   &region->segment);
+    status = uct_memh_alloc_segment(&region->memh, sharer->component, sharer->config);
     if (status != UCS_OK) {
         ucs_diag("local peers will reach a region of %" PRIu64 " bytes in software, as shared "
                  "memory could not be had for it: %s",
@@ -166,77 +171,51 @@ static int ucp_region_allocate_shared(ucp_region_t *region, void *fixed)
         return 0;
     }
 
-    region->kind           = UCP_REGION_SHARED;
-    region->extent.address = (uintptr_t)region->segment->address;
+    region->kind = UCP_REGION_SHARED;
     return 1;
 }
 
-static int ucp_region_allocate_private(ucp_region_t *region, void *fixed)
+static int ucp_region_allocate_private(ucp_region_t *region)
 {
-    void *address = mmap(fixed, region->extent.length, PROT_READ | PROT_WRITE,
-                         MAP_PRIVATE | MAP_ANONYMOUS | ((fixed != NULL) ? MAP_FIXED : 0), -1, 0);
+    void *fixed = region->memh.address;
 
-    region->kind           = UCP_REGION_PRIVATE;
-    region->extent.address = (uintptr_t)address;
-    return address != MAP_FAILED;
+    region->kind = UCP_REGION_PRIVATE;
+    region->memh.address =
+        mmap(fixed, region->extent.length, PROT_READ | PROT_WRITE,
+             MAP_PRIVATE | MAP_ANONYMOUS | ((fixed != NULL) ? MAP_FIXED : 0), -1, 0);
+    return region->memh.address != MAP_FAILED;
 }
 
 ucs_status_t ucp_region_allocate(ucp_region_table_t *table, const ucp_extent_t *extent,
                                  ucp_region_t **region_p)
 {
     ucp_region_t *region = ucp_region_new(table, extent, 0);
-    void         *fixed  = (void *)(uintptr_t)extent->address;
 
     if (region == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    if (!ucp_region_allocate_shared(region, fixed) && !ucp_region_allocate_private(region, fixed)) {
+    if (!ucp_region_allocate_shared(region) && !ucp_region_allocate_private(region)) {
         ucs_error("cannot allocate a region of %" PRIu64 " bytes: %s", extent->length,
                   ucs_sys_strerror(errno));
         free(region);
         return UCS_ERR_NO_MEMORY;
     }
+
+    region->extent.address = (uintptr_t)region->memh.address;
     return ucp_region_publish(region, region_p);
 }
 
-static void ucp_grants_close(uct_grant_t *grant)
-{
-    for (uct_grant_t *next; grant != NULL; grant = next) {
-        next = grant->next;
-        grant->ops->close(grant);
-    }
-}
-
-const uct_grant_t *ucp_region_grant(ucp_region_t *region)
+void ucp_region_register_with_adapters(ucp_region_t *region)
 {
     const ucp_resources_t *resources = region->table->resources;
-    const ucp_extent_t    *extent    = &region->extent;
-    uct_grant_t           *grants = ucs_load_acquire(&region->grants), *made = NULL;
 
-    if ((grants != NULL) || (extent->length == 0) || (extent->rights == 0)) {
-        return grants;
-    }
-
-    /* From the last, so that the list is in the order of the devices. */
-    for (unsigned i = resources->count; i-- > 0;) {
+    for (unsigned i = 0; i < resources->count; ++i) {
         const ucp_transport_t *transport = resources->list[i].transport;
 
-        if (transport->component->grant_ops != NULL) {
-            transport->component->grant_ops->add(
-                transport->config, resources->list[i].device.dev_name,
-                (void *)(uintptr_t)extent->address, extent->length,
-                !!(extent->rights & UCP_REGION_READ), !!(extent->rights & UCP_REGION_WRITE), &made);
-        }
+        uct_memh_register(&region->memh, transport->component, transport->config,
+                          resources->list[i].device.dev_name);
     }
-
-    /* Another thread may be packing the same key. */
-    if (__atomic_compare_exchange_n(&region->grants, &grants, made, 0, __ATOMIC_ACQ_REL,
-                                    __ATOMIC_ACQUIRE)) {
-        return made;
-    }
-    ucp_grants_close(made);
-    return grants;
 }
 
 void ucp_region_destroy(ucp_region_t *region)
@@ -252,11 +231,9 @@ void ucp_region_destroy(ucp_region_t *region)
         sched_yield();
     }
 
-    ucp_grants_close(region->grants);
-    if (region->kind == UCP_REGION_SHARED) {
-        table->resources->sharer->component->segment_ops->free(region->segment);
-    } else if (region->kind == UCP_REGION_PRIVATE) {
-        munmap((void *)(uintptr_t)region->extent.address, region->extent.length);
+    uct_memh_cleanup(&region->memh);
+    if (region->kind == UCP_REGION_PRIVATE) {
+        munmap(region->memh.address, region->memh.length);
     }
     ucp_region_release(region);
 }

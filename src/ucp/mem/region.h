@@ -6,7 +6,7 @@
 #define UCP_REGION_H
 
 #include <ucp/config/resources.h>
-#include <uct/md/component.h>
+#include <uct/md/registration.h>
 #include <ucs/datastruct/hash.h>
 
 #include <pthread.h>
@@ -36,12 +36,11 @@ struct ucp_mem {
     ucp_extent_t        extent;
     ucp_region_table_t *table;
     ucp_region_kind_t   kind;
-    uct_segment_t      *segment; /* if shared */
-    unsigned            refs;    /* keep this record, but not the memory */
-    unsigned            users;   /* threads that are touching the memory */
+    unsigned            refs;  /* keep this record, but not the memory */
+    unsigned            users; /* threads that are touching the memory */
     int                 is_revoked;
-    uct_grant_t        *grants; /* set once */
-    void               *owner;  /* the front end's */
+    void               *owner; /* the front end's */
+    uct_memh_t          memh;  /* its segment, if shared, and its registrations */
 
     /* The memory that the extent's addresses stand for, in order; with none, they are pointers. */
     size_t       num_buffers;
@@ -72,8 +71,8 @@ void ucp_region_table_cleanup(ucp_region_table_t *table);
 ucs_status_t ucp_region_register(ucp_region_table_t *table, const ucp_extent_t *extent,
                                  ucp_region_t **region_p);
 
-/* The same under a key of the caller's choice, for buffers that peers address as one run from the
- * extent's address on. UCS_ERR_ALREADY_EXISTS: the key is in use. */
+/* Registers a region under a key of the caller's choice, for buffers that peers address as one run
+ * from the extent's address on. UCS_ERR_ALREADY_EXISTS: the key is in use. */
 ucs_status_t ucp_region_register_as(ucp_region_table_t *table, uint64_t key,
                                     const ucp_extent_t *extent, const ucp_dt_iov_t *buffers,
                                     size_t num_buffers, void *owner, ucp_region_t **region_p);
@@ -82,9 +81,9 @@ ucs_status_t ucp_region_register_as(ucp_region_table_t *table, uint64_t key,
 ucs_status_t ucp_region_allocate(ucp_region_table_t *table, const ucp_extent_t *extent,
                                  ucp_region_t **region_p);
 
-/* Lets peers reach the region through each of the context's devices that can; the first time, that
- * locks its pages. For a region whose addresses are pointers. NULL if none can. */
-const uct_grant_t *ucp_region_grant(ucp_region_t *region);
+/* Registers the region with each of the context's adapters that does not have it yet. Only for a
+ * region whose addresses are pointers. */
+void ucp_region_register_with_adapters(ucp_region_t *region);
 
 /* On return no peer's access that goes over a link touches the memory. */
 void ucp_region_destroy(ucp_region_t *region);

@@ -3,16 +3,17 @@
 #include "rkey.h"
 
 #include <uct/md/peer.h>
-#include <ucs/sys/endian.h>
 #include <ucs/algorithm/crc.h>
 #include <ucs/debug/log.h>
+#include <ucs/sys/atomic.h>
+#include <ucs/sys/endian.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/sys.h>
 
-/* Offsets. A shared region's segment key, and then any grants, come before the checksum. */
+/* Offsets. A shared region's segment key, and then any adapter keys, come before the checksum. */
 enum {
     UCP_RKEY_MAGIC     = 0,
-    UCP_RKEY_RIGHTS    = 2, /* in the low 4 bits, below the number of grants */
+    UCP_RKEY_RIGHTS    = 2, /* in the low 4 bits, below the number of adapter keys */
     UCP_RKEY_COMPONENT = 3, /* of the segment, plus 1; or 0 */
     UCP_RKEY_OWNER     = 4,
     UCP_RKEY_KEY       = 12,
@@ -25,47 +26,49 @@ enum {
 static const uint8_t ucp_rkey_magic[] = {0xb7, UCT_WIRE_VERSION};
 
 UCS_STATIC_ASSERT(UCP_RKEY_SEGMENT + UCT_SEGMENT_KEY_SIZE +
-                      UCP_RKEY_MAX_GRANTS * UCP_RKEY_GRANT_SIZE + UCP_RKEY_CRC_SIZE ==
+                      UCT_MEMH_MAX_DOMAINS * UCP_RKEY_ADAPTER_KEY_SIZE + UCP_RKEY_CRC_SIZE ==
                   UCP_RKEY_MAX_SIZE)
 
-static unsigned ucp_rkey_num_grants(const uint8_t *bytes)
+static unsigned ucp_rkey_num_adapter_keys(const uint8_t *bytes)
 {
-    return ucs_min(bytes[UCP_RKEY_RIGHTS] >> 4, (int)UCP_RKEY_MAX_GRANTS);
+    return ucs_min(bytes[UCP_RKEY_RIGHTS] >> 4, (int)UCT_MEMH_MAX_DOMAINS);
 }
 
-static size_t ucp_rkey_grant_offset(const uint8_t *bytes, size_t index)
+static size_t ucp_rkey_adapter_key_offset(const uint8_t *bytes, size_t index)
 {
     return UCP_RKEY_SEGMENT + ((bytes[UCP_RKEY_COMPONENT] != 0) ? UCT_SEGMENT_KEY_SIZE : 0) +
-           index * UCP_RKEY_GRANT_SIZE;
+           index * UCP_RKEY_ADAPTER_KEY_SIZE;
 }
 
 static size_t ucp_rkey_body_size(const uint8_t *bytes)
 {
-    return ucp_rkey_grant_offset(bytes, ucp_rkey_num_grants(bytes));
+    return ucp_rkey_adapter_key_offset(bytes, ucp_rkey_num_adapter_keys(bytes));
 }
 
-static void ucp_rkey_write_grants(const uct_grant_t *grant, uint8_t *bytes)
+static void ucp_rkey_write_adapter_keys(const uct_memh_t *memh, uint8_t *bytes)
 {
-    unsigned count = 0;
+    const uct_registration_t *registration;
+    unsigned                  count = 0;
 
-    for (; (grant != NULL) && (count < UCP_RKEY_MAX_GRANTS); grant = grant->next) {
-        uint8_t *entry = bytes + ucp_rkey_grant_offset(bytes, count++);
+    while ((count < UCT_MEMH_MAX_DOMAINS) &&
+           ((registration = ucs_load_acquire(&memh->registrations[count])) != NULL)) {
+        uint8_t *entry = bytes + ucp_rkey_adapter_key_offset(bytes, count++);
 
-        ucs_store_le32(entry, grant->key);
-        ucs_store_le16(entry + sizeof(grant->key), grant->domain);
+        ucs_store_le32(entry, registration->remote_key);
+        ucs_store_le16(entry + sizeof(uint32_t), registration->domain->id);
     }
     bytes[UCP_RKEY_RIGHTS] |= count << 4;
 }
 
-static void ucp_rkey_read_grants(const uint8_t *bytes, ucp_rkey_t *rkey)
+static void ucp_rkey_read_adapter_keys(const uint8_t *bytes, ucp_rkey_t *rkey)
 {
-    for (size_t i = 0; i < ucp_rkey_num_grants(bytes); ++i) {
-        const uint8_t *entry = bytes + ucp_rkey_grant_offset(bytes, i);
+    for (size_t i = 0; i < ucp_rkey_num_adapter_keys(bytes); ++i) {
+        const uint8_t *entry = bytes + ucp_rkey_adapter_key_offset(bytes, i);
 
         /* A link that makes no accesses has the domain 0. */
-        rkey->grants[rkey->num_grants].key    = ucs_load_le32(entry);
-        rkey->grants[rkey->num_grants].domain = ucs_load_le16(entry + sizeof(uint32_t));
-        rkey->num_grants += (rkey->grants[rkey->num_grants].domain != 0);
+        rkey->adapter_keys[rkey->num_adapter_keys].key    = ucs_load_le32(entry);
+        rkey->adapter_keys[rkey->num_adapter_keys].domain = ucs_load_le16(entry + sizeof(uint32_t));
+        rkey->num_adapter_keys += (rkey->adapter_keys[rkey->num_adapter_keys].domain != 0);
     }
 }
 
@@ -85,10 +88,11 @@ size_t ucp_rkey_write(ucp_region_t *region, uint8_t bytes[UCP_RKEY_MAX_SIZE])
         const uct_component_t *component = region->table->resources->sharer->component;
 
         bytes[UCP_RKEY_COMPONENT] = component->wire_id + 1;
-        component->segment_ops->pack(region->segment, bytes + UCP_RKEY_SEGMENT);
+        component->segment_ops->pack(region->memh.segment, bytes + UCP_RKEY_SEGMENT);
     }
 
-    ucp_rkey_write_grants(ucp_region_grant(region), bytes);
+    ucp_region_register_with_adapters(region);
+    ucp_rkey_write_adapter_keys(&region->memh, bytes);
     size = ucp_rkey_body_size(bytes);
     ucs_store_le32(bytes + size, ucs_crc32(0, bytes, size));
     return size + UCP_RKEY_CRC_SIZE;
@@ -127,7 +131,7 @@ int ucp_rkey_read(const uint8_t *bytes, ucp_rkey_t *rkey, uint64_t *owner_p)
                             .extent = {.address = ucs_load_le64(bytes + UCP_RKEY_ADDRESS),
                                        .length  = ucs_load_le64(bytes + UCP_RKEY_LENGTH),
                                        .rights  = bytes[UCP_RKEY_RIGHTS] & 0xf}};
-    ucp_rkey_read_grants(bytes, rkey);
+    ucp_rkey_read_adapter_keys(bytes, rkey);
     return 1;
 }
 

@@ -8,9 +8,8 @@
 BEGIN_C_DECLS
 
 enum {
-    UCP_RKEY_MAX_GRANTS = 8,
-    UCP_RKEY_GRANT_SIZE = 6,
-    UCP_RKEY_MAX_SIZE   = 40 + UCT_SEGMENT_KEY_SIZE + UCP_RKEY_MAX_GRANTS * UCP_RKEY_GRANT_SIZE
+    UCP_RKEY_ADAPTER_KEY_SIZE = 6,
+    UCP_RKEY_MAX_SIZE = 40 + UCT_SEGMENT_KEY_SIZE + UCT_MEMH_MAX_DOMAINS * UCP_RKEY_ADAPTER_KEY_SIZE
 };
 
 typedef struct ucp_rkey {
@@ -18,11 +17,11 @@ typedef struct ucp_rkey {
     uct_segment_t            mapping; /* its address is NULL if there is none */
     uint64_t                 key;
     const uct_segment_ops_t *segment_ops;
-    unsigned                 num_grants;
+    unsigned                 num_adapter_keys;
     struct {
         uint32_t key;
         uint16_t domain;
-    } grants[UCP_RKEY_MAX_GRANTS];
+    } adapter_keys[UCT_MEMH_MAX_DOMAINS];
 } ucp_rkey_t;
 
 /* Returns the length. */
@@ -36,18 +35,18 @@ int ucp_rkey_read(const uint8_t *bytes, ucp_rkey_t *rkey, uint64_t *owner_p);
  * as after an error, the peer serves its accesses. */
 ucs_status_t ucp_rkey_map(const ucp_resources_t *resources, const uint8_t *bytes, ucp_rkey_t *rkey);
 
-/* Whether some adapter can reach the region, and the key for the adapters of one domain, or NULL.
- */
+/* Whether some adapter can reach the region. */
 static inline int ucp_rkey_has_adapter_keys(const ucp_rkey_t *rkey)
 {
-    return rkey->num_grants > 0;
+    return rkey->num_adapter_keys > 0;
 }
 
+/* The region's key in one of its owner's protection domains, or NULL. */
 static inline const uint32_t *ucp_rkey_find_adapter_key(const ucp_rkey_t *rkey, uint16_t domain)
 {
-    for (unsigned i = 0; i < rkey->num_grants; ++i) {
-        if (rkey->grants[i].domain == domain) {
-            return &rkey->grants[i].key;
+    for (unsigned i = 0; i < rkey->num_adapter_keys; ++i) {
+        if (rkey->adapter_keys[i].domain == domain) {
+            return &rkey->adapter_keys[i].key;
         }
     }
     return NULL;

@@ -1,7 +1,7 @@
 /* Allocates host memory by the first of a list of methods that works. Any thread may call it. */
 #include "iface.h"
-#include <uct/md/md.h>
 
+#include <uct/md/md.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
@@ -30,28 +30,28 @@ const char *uct_alloc_method_names[] = {
 static ucs_status_t uct_mem_alloc_segment(const uct_mem_request_t *request,
                                           uct_allocated_memory_t  *mem)
 {
-    ucs_status_t   status = UCS_ERR_UNSUPPORTED;
-    uct_segment_t *segment;
-    unsigned       i;
+    uct_memh_t *memh = malloc(sizeof(*memh));
 
-    for (i = 0; i < request->num_mds; ++i) {
+    if (memh == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    *memh = (uct_memh_t){.address = request->is_fixed ? request->address : NULL,
+                         .length  = request->length};
+    for (unsigned i = 0; i < request->num_mds; ++i) {
         uct_md_h md = request->mds[i];
 
-        if (md->component->segment_ops == NULL) {
-            continue;
-        }
-
-        status = md->component->segment_ops->alloc(
-            md->config, request->is_fixed ? request->address : NULL, request->length, &segment);
-        if (status == UCS_OK) {
-            mem->address = segment->address;
-            mem->length  = segment->length;
+        if ((md->component->segment_ops != NULL) &&
+            (uct_memh_alloc_segment(memh, md->component, md->config) == UCS_OK)) {
+            mem->address = memh->address;
+            mem->length  = memh->segment->length;
             mem->md      = md;
-            mem->memh    = segment;
-            break;
+            mem->memh    = memh;
+            return UCS_OK;
         }
     }
-    return status;
+    free(memh);
+    return UCS_ERR_UNSUPPORTED;
 }
 
 static ucs_status_t uct_mem_alloc_heap(const uct_mem_request_t *request, size_t alignment,
@@ -163,7 +163,8 @@ ucs_status_t uct_mem_free(const uct_allocated_memory_t *mem)
 {
     switch (mem->method) {
     case UCT_ALLOC_METHOD_MD:
-        mem->md->component->segment_ops->free(mem->memh);
+        uct_memh_cleanup(mem->memh);
+        free(mem->memh);
         return UCS_OK;
     case UCT_ALLOC_METHOD_HEAP:
     case UCT_ALLOC_METHOD_THP:
@@ -193,14 +194,22 @@ ucs_status_t uct_iface_mem_alloc(uct_iface_h iface, size_t length, unsigned flag
     ucs_status_t                    status;
 
     status = uct_mem_alloc(length, methods, ucs_static_array_size(methods), &params, mem);
-    if ((status == UCS_OK) && (mem->md == NULL)) {
-        mem->md   = md;
-        mem->memh = &md->unshared;
+    if ((status != UCS_OK) || (mem->method == UCT_ALLOC_METHOD_MD)) {
+        return status;
+    }
+
+    mem->md = md;
+    status  = uct_md_mem_reg(md, mem->address, mem->length, flags, &mem->memh);
+    if (status != UCS_OK) {
+        uct_mem_free(mem);
     }
     return status;
 }
 
 void uct_iface_mem_free(const uct_allocated_memory_t *mem)
 {
+    if (mem->method != UCT_ALLOC_METHOD_MD) {
+        uct_md_mem_dereg(mem->md, mem->memh);
+    }
     uct_mem_free(mem);
 }

@@ -11,9 +11,10 @@
 #define UCT_LINK_H
 
 #include "handshake.h"
-#include <uct/md/peer.h>
 #include "worker.h"
 
+#include <uct/md/peer.h>
+#include <uct/md/registration.h>
 #include <ucs/stats/stats.h>
 #include <ucs/sys/copy.h>
 

@@ -11,6 +11,7 @@ BEGIN_C_DECLS
 typedef struct uct_link_iface      uct_link_iface_t;
 typedef struct uct_link_iface_args uct_link_iface_args_t;
 typedef struct uct_cm_class        uct_cm_class_t;
+typedef struct uct_reg_ops         uct_reg_ops_t;
 
 enum {
     UCT_SEGMENT_KEY_SIZE = 32,
@@ -40,24 +41,6 @@ typedef struct {
     void (*detach)(const uct_segment_t *mapping);
 } uct_segment_ops_t;
 
-/* Lets peers' adapters reach a range of memory through one device, with no call from its owner. */
-typedef struct uct_grant {
-    struct uct_grant           *next;
-    const struct uct_grant_ops *ops;
-    uint32_t                    key;
-    uint16_t                    domain; /* the key holds on links with this as peer_domain */
-} uct_grant_t;
-
-/* These may be called from any thread. `config` is the component's interface config. */
-typedef struct uct_grant_ops {
-    /* Puts a grant at the head of the list, unless one there serves the device or it refuses. */
-    void (*add)(const void *config, const char *dev_name, void *address, size_t length,
-                int can_read, int can_write, uct_grant_t **grants_p);
-
-    /* On return no peer's access touches the memory. One that comes later fails its link. */
-    void (*close)(uct_grant_t *grant);
-} uct_grant_ops_t;
-
 typedef struct uct_component {
     const char       *name;    /* also that of its memory domain and of its transport */
     uint8_t           wire_id; /* stands for the name on the wire; an add-on leaves it out */
@@ -76,7 +59,7 @@ typedef struct uct_component {
     ucs_status_t (*iface_new)(const uct_link_iface_args_t *args, uct_link_iface_t **iface_p);
 
     const uct_segment_ops_t *segment_ops; /* or NULL */
-    const uct_grant_ops_t   *grant_ops;   /* or NULL */
+    const uct_reg_ops_t     *reg_ops;     /* or NULL; see registration.h */
     const uct_cm_class_t    *cm_class;    /* or NULL */
 
     int is_addon; /* set by the loader: if it fails to open, the others carry on */

@@ -185,6 +185,8 @@ ucs_status_t uct_md_iface_config_read(uct_md_h md, const char *tl_name, const ch
 ucs_status_t uct_md_mem_reg(uct_md_h md, void *address, size_t length, unsigned flags,
                             uct_mem_h *memh_p)
 {
+    uct_memh_t *memh;
+
     if ((address == NULL) && (length > 0)) {
         ucs_log((flags & UCT_MD_MEM_FLAG_HIDE_ERRORS) ? UCS_LOG_LEVEL_DEBUG : UCS_LOG_LEVEL_ERROR,
                 "memory domain %s cannot register %zu bytes at a null address", md->component->name,
@@ -192,18 +194,29 @@ ucs_status_t uct_md_mem_reg(uct_md_h md, void *address, size_t length, unsigned 
         return UCS_ERR_INVALID_PARAM;
     }
 
-    *memh_p = &md->unshared;
+    /* No operation of UCT's needs a device to reach the memory, so none is asked to register it. */
+    memh = malloc(sizeof(*memh));
+    if (memh == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    *memh   = (uct_memh_t){.md = md, .address = address, .length = length};
+    *memh_p = memh;
     return UCS_OK;
 }
 
 ucs_status_t uct_md_mem_dereg(uct_md_h md, uct_mem_h memh)
 {
-    if (memh != &md->unshared) {
+    /* Compared as bytes, since a wrong pointer may have any alignment. */
+    if ((memh == NULL) || (memcmp(memh, &md, sizeof(uct_md_h)) != 0)) {
         ucs_error("handle %p is not from uct_md_mem_reg() on memory domain %s; release allocated "
                   "memory with uct_mem_free()",
                   memh, md->component->name);
         return UCS_ERR_INVALID_PARAM;
     }
+
+    uct_memh_cleanup(memh);
+    free(memh);
     return UCS_OK;
 }
 

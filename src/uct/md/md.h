@@ -1,9 +1,9 @@
-/* A component's one memory domain. No transport needs host memory to be registered, so a domain
- * holds only what allocating a shared segment takes. Any thread may use it. */
+/* A component's one memory domain, as UCT's API has it. Its memory handles are those of
+ * registration.h. Any thread may use it. */
 #ifndef UCT_MD_H
 #define UCT_MD_H
 
-#include "component.h"
+#include "registration.h"
 
 BEGIN_C_DECLS
 
@@ -20,9 +20,6 @@ enum {
 struct uct_md {
     const uct_component_t *component;
     void                  *config; /* of the same kind as the component's interface config */
-
-    /* A memory handle points to a segment: this empty one, for all that was merely registered. */
-    uct_segment_t unshared;
 };
 
 /* UCS_ERR_NO_DEVICE, logged: the domain's transport has another name, or no such device. */

@@ -1,9 +1,9 @@
 /* Remote keys, whose one use is to map a segment that a peer has allocated. A component without
  * segments has keys of no bytes. Any thread may call these. */
 #include "config.h"
-#include <uct/link/handshake.h>
 #include "md.h"
 
+#include <uct/link/handshake.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/endian.h>
 
@@ -17,10 +17,10 @@ typedef struct {
 
 ucs_status_t uct_md_mkey_pack(uct_md_h md, uct_mem_h memh, void *rkey_buffer)
 {
-    const uct_segment_t *segment = memh;
-    uint8_t             *key     = rkey_buffer;
+    const uct_memh_t *handle = memh;
+    uint8_t          *key    = rkey_buffer;
 
-    if (segment == NULL) {
+    if (handle == NULL) {
         ucs_error("memory domain %s cannot pack a null handle; register or allocate the memory",
                   md->component->name);
         return UCS_ERR_INVALID_PARAM;
@@ -32,9 +32,9 @@ ucs_status_t uct_md_mkey_pack(uct_md_h md, uct_mem_h memh, void *rkey_buffer)
     memset(key, 0, UCT_RKEY_SIZE);
     key[UCT_RKEY_VERSION]   = UCT_WIRE_VERSION;
     key[UCT_RKEY_COMPONENT] = md->component->wire_id;
-    if (segment->address != NULL) {
-        ucs_store_le64(key + UCT_RKEY_ADDRESS, (uintptr_t)segment->address);
-        md->component->segment_ops->pack(segment, key + UCT_RKEY_SEGMENT);
+    if (handle->segment != NULL) {
+        ucs_store_le64(key + UCT_RKEY_ADDRESS, (uintptr_t)handle->address);
+        handle->segment_ops->pack(handle->segment, key + UCT_RKEY_SEGMENT);
     }
     return UCS_OK;
 }

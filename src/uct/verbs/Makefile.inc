@@ -19,7 +19,6 @@ libweft_rdma_la_SOURCES  = \
     src/uct/verbs/components.h \
     src/uct/verbs/rc.h \
     src/uct/verbs/rc_connect.c \
-    src/uct/verbs/rc_grant.c \
     src/uct/verbs/rc_iface.c \
     src/uct/verbs/rc_link.c \
     src/uct/verbs/rc_progress.c \
@@ -29,4 +28,5 @@ libweft_rdma_la_SOURCES  = \
     src/uct/verbs/verbs_device.c \
     src/uct/verbs/verbs_device.h \
     src/uct/verbs/verbs_port.c \
-    src/uct/verbs/verbs_port.h
+    src/uct/verbs/verbs_port.h \
+    src/uct/verbs/verbs_reg.c

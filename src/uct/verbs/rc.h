@@ -67,13 +67,13 @@ typedef struct uct_rc_chunk {
 
 /* What a posted work request holds until it completes. */
 typedef struct {
-    uct_rc_buffer_t *buffer;
-    uct_transfer_t  *transfer;    /* that it is a piece of, unless that has been dropped */
-    void            *destination; /* of a piece that is read into the buffer */
-    struct ibv_mr   *mr;          /* the transfer's, in its last piece */
-    uint32_t         length;
-    uint8_t          is_piece;
-    uint8_t          is_last;
+    uct_rc_buffer_t    *buffer;
+    uct_transfer_t     *transfer;     /* that it is a piece of, unless that has been dropped */
+    void               *destination;  /* of a piece that is read into the buffer */
+    uct_registration_t *registration; /* of a piece that is not copied */
+    uint32_t            length;
+    uint8_t             is_piece;
+    uint8_t             is_last;
 } uct_rc_slot_t;
 
 /* A link's words that the peer or the adapter reads or writes, in little-endian order. */
@@ -119,15 +119,15 @@ typedef struct {
 
     /* Reads and writes. Only the first transfer in the queue can be partly posted. */
     struct {
-        ucs_list_link_t queue;
-        ucs_list_link_t finished; /* transfers whose `done` is due */
-        size_t          offset;
-        struct ibv_mr  *mr;
-        int             has_begun;
-        unsigned        num_pieces; /* posted */
-        uint32_t        peer_lease, peer_lease_answered;
-        uint32_t        lease_told, lease_answered;
-        ucs_list_link_t offers, retracted;
+        ucs_list_link_t     queue;
+        ucs_list_link_t     finished; /* transfers whose `done` is due */
+        size_t              offset;
+        uct_registration_t *registration; /* of the first transfer, unless it is copied */
+        int                 has_begun;
+        unsigned            num_pieces; /* posted */
+        uint32_t            peer_lease, peer_lease_answered;
+        uint32_t            lease_told, lease_answered;
+        ucs_list_link_t     offers, retracted;
     } rma;
 
     struct {
@@ -336,13 +336,10 @@ void uct_rc_rma_init(uct_rc_link_t *link);
 /* Posts what it can of the signals and transfers that are due. Returns 0 if a signal has to wait,
  * and with it every frame. */
 int  uct_rc_rma_push(uct_rc_link_t *link);
-void uct_rc_rma_complete(uct_rc_link_t *link, const uct_rc_slot_t *slot, int is_done);
+void uct_rc_rma_complete(uct_rc_link_t *link, uct_rc_slot_t *slot, int is_done);
 void uct_rc_rma_take_signal(uct_rc_link_t *link, uint32_t immediate);
 void uct_rc_rma_stop(uct_rc_link_t *link);
 void uct_rc_rma_cleanup(uct_rc_link_t *link);
-
-/* rc_grant.c */
-extern const uct_grant_ops_t uct_rc_grant_ops;
 
 /* rc_progress.c */
 unsigned     uct_rc_progress(void *arg);

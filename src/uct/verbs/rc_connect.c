@@ -228,7 +228,7 @@ ucs_status_t uct_rc_pack_hello(uct_link_t *base, uct_hello_data_t *hello_data)
     bytes[UCT_RC_GREETING_READS] = uct_rc_max_reads(iface, device->attr.max_qp_rd_atom);
     ucs_store_le64(bytes + UCT_RC_GREETING_BEACON, (uintptr_t)link->beacon);
     ucs_store_le32(bytes + UCT_RC_GREETING_BEACON_KEY, link->beacon_mr->rkey);
-    ucs_store_le16(bytes + UCT_RC_GREETING_DOMAIN, device->domain);
+    ucs_store_le16(bytes + UCT_RC_GREETING_DOMAIN, device->super.id);
     uct_rc_pack_end(&link->end, bytes);
     return UCS_OK;
 }

@@ -402,4 +402,4 @@ uct_component_t uct_rc_verbs_component = {
     .query_devices = uct_verbs_query_ports,
     .iface_config  = &uct_rc_config,
     .iface_new     = uct_rc_iface_new,
-    .grant_ops     = &uct_rc_grant_ops};
+    .reg_ops       = &uct_verbs_reg_ops};

@@ -21,10 +21,10 @@
 typedef enum { UCT_RC_PULL, UCT_RC_CHECK, UCT_RC_READ, UCT_RC_WRITE } uct_rc_kind_t;
 
 typedef struct {
-    uct_exposure_t  super;
-    struct ibv_mr  *mr;
-    uint32_t        epoch;
-    ucs_list_link_t list;
+    uct_exposure_t      super;
+    uct_registration_t *registration;
+    uint32_t            epoch;
+    ucs_list_link_t     list;
 } uct_rc_offer_t;
 
 void uct_rc_rma_init(uct_rc_link_t *link)
@@ -38,22 +38,14 @@ void uct_rc_rma_init(uct_rc_link_t *link)
 }
 
 /* NULL if the memory is to be copied. */
-static struct ibv_mr *uct_rc_register(uct_rc_link_t *link, const void *address, size_t length,
-                                      unsigned access)
+static uct_registration_t *uct_rc_register(uct_rc_link_t *link, const void *address, size_t length,
+                                           unsigned access)
 {
     uct_rc_iface_t *iface = uct_rc_iface_of(link);
 
     return (length >= iface->config.zcopy_thresh)
-               ? uct_verbs_register(iface->port.device, (void *)address, length, access)
+               ? uct_registration_get(&iface->port.device->super, address, length, access)
                : NULL;
-}
-
-static void uct_rc_deregister(struct ibv_mr **mr_p)
-{
-    if (*mr_p != NULL) {
-        ibv_dereg_mr(*mr_p);
-        *mr_p = NULL;
-    }
 }
 
 /* Transfers. */
@@ -73,14 +65,13 @@ static void uct_rc_leave_queue(uct_rc_link_t *link, uct_transfer_t *transfer)
     ucs_list_del_init(&transfer->list);
     link->rma.offset    = 0;
     link->rma.has_begun = 0;
-    link->rma.mr        = NULL;
+    uct_registration_put(&link->rma.registration);
 }
 
 static void uct_rc_post_piece(uct_rc_link_t *link, struct ibv_send_wr *wr, uct_rc_slot_t *slot)
 {
     slot->is_piece = 1;
     if (slot->is_last) {
-        slot->mr = link->rma.mr;
         uct_rc_leave_queue(link, slot->transfer);
     }
     ++link->rma.num_pieces;
@@ -102,10 +93,11 @@ static int uct_rc_post_data(uct_rc_link_t *link, uct_transfer_t *transfer)
                                    .opcode  = is_write ? IBV_WR_RDMA_WRITE : IBV_WR_RDMA_READ,
                                    .wr.rdma = {transfer->remote + link->rma.offset, transfer->key}};
 
-    if (link->rma.mr != NULL) {
+    if (link->rma.registration != NULL) {
+        slot.registration = uct_registration_hold(link->rma.registration);
         slot.length =
             ucs_min(left, (size_t)ucs_min(iface->port.attr.max_msg_sz, (uint32_t)UCS_GBYTE));
-        sge = (struct ibv_sge){(uintptr_t)local, slot.length, link->rma.mr->lkey};
+        sge = (struct ibv_sge){(uintptr_t)local, slot.length, slot.registration->local_key};
     } else if (left > 0) {
         slot.buffer = uct_rc_buffer_get(link);
         if (slot.buffer == NULL) {
@@ -160,9 +152,9 @@ static int uct_rc_post_next(uct_rc_link_t *link, uct_transfer_t *transfer)
 
     if (!link->rma.has_begun) {
         link->rma.has_begun = 1;
-        link->rma.mr =
+        link->rma.registration =
             uct_rc_register(link, transfer->local, transfer->length,
-                            (transfer->slot == UCT_RC_WRITE) ? 0 : IBV_ACCESS_LOCAL_WRITE);
+                            (transfer->slot == UCT_RC_WRITE) ? 0 : UCT_REG_LOCAL_WRITE);
     }
     return uct_rc_post_data(link, transfer);
 }
@@ -239,12 +231,12 @@ ucs_status_t uct_rc_write_short(uct_link_t *base, uint64_t remote, uint32_t key,
     return UCS_OK;
 }
 
-void uct_rc_rma_complete(uct_rc_link_t *link, const uct_rc_slot_t *slot, int is_done)
+void uct_rc_rma_complete(uct_rc_link_t *link, uct_rc_slot_t *slot, int is_done)
 {
     uct_transfer_t *transfer = slot->transfer;
 
     --link->rma.num_pieces;
-    uct_rc_deregister(&(struct ibv_mr *){slot->mr});
+    uct_registration_put(&slot->registration);
     if ((transfer == NULL) || !is_done) {
         return;
     }
@@ -287,7 +279,7 @@ static void uct_rc_await(uct_rc_link_t *link, uint64_t position)
 }
 
 /* Sees that the adapter no longer touches the memory of one transfer or, with NULL, of any. */
-static void uct_rc_detach(uct_rc_link_t *link, const uct_transfer_t *transfer, struct ibv_mr *mr)
+static void uct_rc_detach(uct_rc_link_t *link, const uct_transfer_t *transfer)
 {
     uint64_t position = 0;
 
@@ -301,40 +293,38 @@ static void uct_rc_detach(uct_rc_link_t *link, const uct_transfer_t *transfer, s
     }
 
     uct_rc_await(link, position);
-    uct_rc_deregister(&mr);
     for (uint64_t number = link->tx.completed;
          (link->tx.error != UCS_OK) && (number < link->tx.posted); ++number) {
-        uct_rc_deregister(&uct_rc_slot(link, number)->mr);
+        uct_registration_put(&uct_rc_slot(link, number)->registration);
     }
 }
 
 void uct_rc_drop(uct_link_t *base, uct_transfer_t *transfer)
 {
     uct_rc_link_t *link = uct_rc_link(base);
-    struct ibv_mr *mr   = NULL;
 
     if (link->rma.queue.next == &transfer->list) {
-        mr = link->rma.mr;
         uct_rc_leave_queue(link, transfer);
     }
     ucs_list_del_init(&transfer->list);
-    uct_rc_detach(link, transfer, mr);
+    uct_rc_detach(link, transfer);
 }
 
 /* Offers. */
 
 uct_exposure_t *uct_rc_offer(uct_link_t *base, const void *address, size_t length)
 {
-    uct_rc_link_t  *link = uct_rc_link(base);
-    struct ibv_mr  *mr   = uct_rc_register(link, address, length, IBV_ACCESS_REMOTE_READ);
-    uct_rc_offer_t *offer;
+    uct_rc_link_t      *link         = uct_rc_link(base);
+    uct_registration_t *registration = uct_rc_register(link, address, length, UCT_REG_REMOTE_READ);
+    uct_rc_offer_t     *offer;
 
-    if ((mr == NULL) || ((offer = malloc(sizeof(*offer))) == NULL)) {
-        uct_rc_deregister(&mr);
+    if ((registration == NULL) || ((offer = malloc(sizeof(*offer))) == NULL)) {
+        uct_registration_put(&registration);
         return NULL;
     }
 
-    *offer = (uct_rc_offer_t){.super.key = mr->rkey, .mr = mr, .epoch = base->epoch};
+    *offer = (uct_rc_offer_t){
+        .super.key = registration->remote_key, .registration = registration, .epoch = base->epoch};
     ucs_list_add_tail(&link->rma.offers, &offer->list);
     return &offer->super;
 }
@@ -344,7 +334,7 @@ static void uct_rc_free_offers(ucs_list_link_t *offers)
     uct_rc_offer_t *offer, *next;
 
     ucs_list_for_each_safe (offer, next, offers, list) {
-        ibv_dereg_mr(offer->mr);
+        uct_registration_put(&offer->registration);
         free(offer);
     }
     ucs_list_head_init(offers);
@@ -359,7 +349,7 @@ void uct_rc_retract(uct_link_t *base, uct_exposure_t *handle)
     if ((offer->epoch != base->epoch) && (link->rma.lease_answered != base->epoch)) {
         ucs_list_add_tail(&link->rma.retracted, &offer->list);
     } else {
-        ibv_dereg_mr(offer->mr);
+        uct_registration_put(&offer->registration);
         free(offer);
     }
 }
@@ -394,13 +384,11 @@ void uct_rc_rma_take_signal(uct_rc_link_t *link, uint32_t immediate)
 
 void uct_rc_rma_stop(uct_rc_link_t *link)
 {
-    struct ibv_mr *mr = link->rma.mr;
-
     uct_rc_change_lease(link);
     ucs_list_head_init(&link->rma.queue);
     ucs_list_head_init(&link->rma.finished);
-    link->rma.mr = NULL;
-    uct_rc_detach(link, NULL, mr);
+    uct_registration_put(&link->rma.registration);
+    uct_rc_detach(link, NULL);
 }
 
 void uct_rc_rma_cleanup(uct_rc_link_t *link)

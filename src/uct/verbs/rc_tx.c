@@ -95,8 +95,8 @@ void uct_rc_mark(uct_rc_link_t *link)
 
 static void uct_rc_complete_next(uct_rc_link_t *link, int is_done)
 {
-    uct_rc_iface_t      *iface = uct_rc_iface_of(link);
-    const uct_rc_slot_t *slot  = uct_rc_slot(link, link->tx.completed++);
+    uct_rc_iface_t *iface = uct_rc_iface_of(link);
+    uct_rc_slot_t  *slot  = uct_rc_slot(link, link->tx.completed++);
 
     if (slot->is_piece) {
         uct_rc_rma_complete(link, slot, is_done);

@@ -1,5 +1,4 @@
-/* Opens adapters, takes their events, and registers memory with them. No registration is cached:
- * each lasts as long as the transfer or the region that needs it, so none can be stale. */
+/* Opens adapters, and takes their events. */
 #include "verbs_device.h"
 
 #include <ucs/debug/log.h>
@@ -222,7 +221,7 @@ static uct_verbs_device_t *uct_verbs_device_new(const char *name)
         return NULL;
     }
 
-    device->domain          = 1 + num_opened++ % UINT16_MAX;
+    device->super           = (uct_reg_domain_t){&uct_verbs_reg_ops, 1 + num_opened++ % UINT16_MAX};
     device->fork_generation = ucs_fork_generation();
     ucs_list_add_tail(&uct_verbs_devices, &device->list);
     return device;
@@ -272,21 +271,4 @@ void uct_verbs_device_put(uct_verbs_device_t *device)
     if (is_last) {
         uct_verbs_device_free(device);
     }
-}
-
-struct ibv_mr *uct_verbs_register(uct_verbs_device_t *device, void *address, size_t length,
-                                  unsigned access)
-{
-    struct ibv_mr  *mr    = ibv_reg_mr(device->pd, address, length, access);
-    int             error = errno;
-    ucs_log_level_t level;
-
-    if (mr == NULL) {
-        /* Pages that cannot be pinned, as of some files, are nothing that the user could mend. */
-        level = (error == EFAULT) ? UCS_LOG_LEVEL_DIAG
-                                  : uct_verbs_log_level(UCT_VERBS_TROUBLE_REGISTRATION);
-        ucs_log(level, "%s cannot register %zu bytes, which will be copied instead: %s",
-                uct_verbs_device_name(device), length, uct_verbs_strerror(error));
-    }
-    return mr;
 }

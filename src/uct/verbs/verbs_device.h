@@ -3,8 +3,8 @@
 #ifndef UCT_VERBS_DEVICE_H
 #define UCT_VERBS_DEVICE_H
 
-#include <uct/md/component.h>
 #include <uct/link/worker.h>
+#include <uct/md/registration.h>
 
 #include <infiniband/verbs.h>
 
@@ -26,12 +26,12 @@ typedef struct uct_verbs_observer {
 } uct_verbs_observer_t;
 
 typedef struct {
+    uct_reg_domain_t       super;
     struct ibv_context    *context;
     struct ibv_pd         *pd;
     struct ibv_device_attr attr;
     uct_verbs_events_t     events;  /* of the adapter as a whole */
     unsigned               changes; /* counts those to its ports' LIDs, GIDs and partitions */
-    uint16_t               domain;  /* tells it from the process's other adapters; never 0 */
     unsigned               refs;
     unsigned               fork_generation;
     ucs_list_link_t        list;
@@ -65,9 +65,8 @@ void uct_verbs_observer_remove(uct_verbs_device_t *device, uct_verbs_observer_t 
 /* The name of an error among the events, or NULL. */
 const char *uct_verbs_events_error(const uct_verbs_events_t *events);
 
-/* Registers a program's memory. If that is refused, says so and returns NULL: copy instead. */
-struct ibv_mr *uct_verbs_register(uct_verbs_device_t *device, void *address, size_t length,
-                                  unsigned access);
+/* verbs_reg.c */
+extern const uct_reg_ops_t uct_verbs_reg_ops;
 
 /* As ucs_sys_strerror(), for a call that locks memory. */
 const char *uct_verbs_strerror(int error);

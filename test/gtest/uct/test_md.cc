@@ -100,7 +100,7 @@ TEST_P(uct_md_api, wrong_names_and_configs_are_refused)
 
 TEST_P(uct_md_api, host_memory_registers_but_cannot_be_mapped_by_a_peer)
 {
-    char              buffer[8];
+    char              buffer[8] = {};
     uct_mem_h         memh;
     uct_rkey_bundle_t rkey;
     void             *pointer;
