@@ -194,6 +194,9 @@ typedef struct {
      * The link is closed on return. UCS_ERR_BUSY: another link won, or the peer is not ready for
      * a new one; try again later if none opens. */
     void (*closed)(uct_link_t *link, ucs_status_t status, const char *reason);
+
+    /* The owner's optional parts of the protocol, a bit for each, which every hello announces. */
+    uint64_t features;
 } uct_link_handlers_t;
 
 typedef enum {
@@ -241,7 +244,8 @@ struct uct_link {
     int             said_goodbye; /* the peer closed its end on purpose */
     int             fd;
     uct_peer_t      peer;
-    uct_id_t        conn_id; /* none, or the name of a connection that has a link to itself */
+    uct_id_t        conn_id;  /* none, or the name of a connection that has a link to itself */
+    uint64_t        features; /* those of handlers->features that the peer has too */
     uct_handshake_t handshake;
     uct_task_t      task;
     ucs_list_link_t list; /* in the interface */
