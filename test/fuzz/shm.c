@@ -1,4 +1,4 @@
-/* Shared memory: the greeting with its descriptors, the frames in a ring, and the words beside it.
+/* Shared memory: the hello with its descriptors, the frames in a ring, and the words beside it.
  *
  * A peer with direct copy is trusted with all of this process's memory. So the script names no
  * address of its own, and claims only pieces that there are. */
@@ -15,14 +15,14 @@
 #include <sys/uio.h>
 #include <unistd.h>
 
-enum { FUZZ_PULLS = UCT_SHM_NUM_COPIES + 2, FUZZ_PIECES = 16, FUZZ_HELP_SIZE = 44 };
+enum { FUZZ_GETS = UCT_SHM_NUM_COPIES + 2, FUZZ_PIECES = 16, FUZZ_HELP_SIZE = 44 };
 
 enum { FUZZ_ID_ADDRESS = 8 }; /* in the peer's memory */
 
 static struct {
     uint64_t       position; /* of the peer's next frame */
     int            error;    /* of direct copies */
-    uct_transfer_t pulls[FUZZ_PULLS];
+    uct_transfer_t gets[FUZZ_GETS];
 } shm;
 
 static uct_shm_link_t *fuzz_shm_link(void)
@@ -53,7 +53,7 @@ ssize_t __wrap_process_vm_readv(pid_t pid, const struct iovec *here, unsigned lo
     return __wrap_process_vm_writev(pid, here, count, there, there_count, flags);
 }
 
-/* The greeting. */
+/* The hello. */
 
 /* Mostly as it should be; or too short, or able to shrink. */
 static int fuzz_make_file(unsigned kind, size_t size)
@@ -74,7 +74,7 @@ static void fuzz_greet(fuzz_input_t *input)
     unsigned         choice     = fuzz_number(input, 1);
     uct_hello_data_t hello_data = {.num_fds = (2 - fuzz_side.is_connector + choice / 64) % 3};
 
-    hello_data.fds[0] = fuzz_make_file(choice % 8, sizeof(uct_shm_home_t));
+    hello_data.fds[0] = fuzz_make_file(choice % 8, sizeof(uct_shm_iface_segment_t));
     hello_data.fds[1] = fuzz_make_file(choice / 8 % 8, sizeof(uct_shm_pair_t));
     ucs_store_le64(hello_data.bytes, FUZZ_ID_ADDRESS);
     ucs_store_le16(hello_data.bytes + 8, fuzz_number(input, 2));
@@ -90,10 +90,10 @@ static void fuzz_check_frame(const uint8_t *data, size_t length)
 {
     const uct_shm_link_t *link    = fuzz_shm_link();
     size_t                in_ring = (uintptr_t)data - (uintptr_t)link->rx.ring->frames;
-    size_t                in_pool = (uintptr_t)data - (uintptr_t)link->peer_home->chunks;
+    size_t                in_pool = (uintptr_t)data - (uintptr_t)link->peer_segment->chunks;
 
     FUZZ_CHECK((in_ring <= sizeof(link->rx.ring->frames) - length) ||
-               (in_pool <= sizeof(link->peer_home->chunks) - length));
+               (in_pool <= sizeof(link->peer_segment->chunks) - length));
 }
 
 static void fuzz_write_help(fuzz_input_t *input, uint8_t *body)
@@ -130,13 +130,14 @@ static void fuzz_post(fuzz_input_t *input, uint8_t type, unsigned place, size_t 
         ((place == UCT_SHM_PLACE_NEAR) || (place == UCT_SHM_PLACE_FAR))) {
         fuzz_write_help(input, (uint8_t *)word + place);
     } else if ((chunk < UCT_SHM_NUM_CHUNKS) && (length - 1 < UCT_SHM_MAX_FRAME)) {
-        link->peer_home->chunks[chunk][length - 1] = fuzz_number(input, 1); /* a piece's slot */
+        link->peer_segment->chunks[chunk][length - 1] = fuzz_number(input, 1); /* a piece's slot */
     }
 
     *word = uct_shm_stamp(shm.position) | ((uint64_t)place << 24) | ((uint64_t)type << 16) | length;
     shm.position                               = uct_shm_next(shm.position, place, length);
     *uct_shm_word(link->rx.ring, shm.position) = 0;
-    uct_shm_iface_of(link)->home->doorbell |= link->rx.ring->is_cold ? UCS_BIT(link->rx.bell) : 0;
+    uct_shm_iface_of(link)->segment->doorbell |=
+        link->rx.ring->is_cold ? UCS_BIT(link->rx.bell) : 0;
 }
 
 static void fuzz_post_any(fuzz_input_t *input, unsigned detail)
@@ -185,9 +186,9 @@ static void fuzz_poke(fuzz_input_t *input, unsigned detail)
     } else if (detail < 4) {
         link->tx.ring->consumed = link->tx.position - ((detail & 1) ? fuzz_length(input) : 0);
     } else if (detail == 4) {
-        uct_shm_iface_of(link)->home->doorbell = fuzz_number(input, 8);
+        uct_shm_iface_of(link)->segment->doorbell = fuzz_number(input, 8);
     } else if (detail == 5) {
-        link->peer_home->sleep    = 1;
+        link->peer_segment->sleep = 1;
         link->tx.ring->is_heard   = 1;
         link->rx.ring->wants_room = 1;
     } else {
@@ -197,23 +198,23 @@ static void fuzz_poke(fuzz_input_t *input, unsigned detail)
 
 /* The owner. */
 
-static void fuzz_on_pulled(uct_transfer_t *pull, ucs_status_t status)
+static void fuzz_on_get_done(uct_transfer_t *get, ucs_status_t status)
 {
-    FUZZ_CHECK(pull->local != NULL);
-    free(pull->local);
-    pull->local = NULL;
+    FUZZ_CHECK(get->local != NULL);
+    free(get->local);
+    get->local = NULL;
 }
 
-static void fuzz_pull(fuzz_input_t *input, unsigned detail)
+static void fuzz_get(fuzz_input_t *input, unsigned detail)
 {
     size_t length = (detail & 1) ? (1 + fuzz_length(input))
                                  : ((size_t)UCT_SHM_MAX_GATHER << fuzz_choose(input, 8));
 
     fuzz_shm_link()->direct.feeding.way = !!(detail & 2);
-    for (uct_transfer_t *pull = shm.pulls; pull < shm.pulls + FUZZ_PULLS; ++pull) {
-        if ((pull->local == NULL) && fuzz_side.link->can_get) {
-            *pull = (uct_transfer_t){malloc(length), UINT32_MAX, length, .done = fuzz_on_pulled};
-            fuzz_side.link->ops->rndv_get(fuzz_side.link, pull);
+    for (uct_transfer_t *get = shm.gets; get < shm.gets + FUZZ_GETS; ++get) {
+        if ((get->local == NULL) && fuzz_side.link->can_get) {
+            *get = (uct_transfer_t){malloc(length), UINT32_MAX, length, .done = fuzz_on_get_done};
+            fuzz_side.link->ops->rndv_get(fuzz_side.link, get);
             if (!(detail & 4)) {
                 return;
             }
@@ -267,7 +268,7 @@ void fuzz_shm(fuzz_input_t *input)
         } else if (kind < 5) {
             fuzz_poke(input, detail);
         } else if (kind == 5) {
-            (step & 64) ? fuzz_side_send(input) : fuzz_pull(input, detail);
+            (step & 64) ? fuzz_side_send(input) : fuzz_get(input, detail);
         } else if (kind == 6) {
             fuzz_happen(input, detail);
         }
@@ -277,7 +278,7 @@ void fuzz_shm(fuzz_input_t *input)
     }
 
     fuzz_side_close();
-    for (uct_transfer_t *pull = shm.pulls; pull < shm.pulls + FUZZ_PULLS; ++pull) {
-        free(pull->local);
+    for (uct_transfer_t *get = shm.gets; get < shm.gets + FUZZ_GETS; ++get) {
+        free(get->local);
     }
 }

@@ -123,7 +123,7 @@ static void check_caller_create(check_agent_t *self, uct_ep_params_t params, siz
     check_caller_expect(self, uct_ep_create(&params, &self->caller.ep));
 }
 
-void check_caller_dial(check_agent_t *self, long data_length)
+void check_caller_connect(check_agent_t *self, long data_length)
 {
     const struct sockaddr_storage *address = &self->peer->caller.address;
     const ucs_sock_addr_t server = {(const struct sockaddr *)address, ucs_inet_length(address)};

@@ -26,7 +26,7 @@ typedef struct {
 void check_caller_open(check_agent_t *self, long unused);
 void check_caller_listen(check_agent_t *self, long unused);
 void check_caller_stop_listening(check_agent_t *self, long unused);
-void check_caller_dial(check_agent_t *self, long data_length);
+void check_caller_connect(check_agent_t *self, long data_length);
 void check_caller_accept(check_agent_t *self, long unused);
 void check_caller_reject(check_agent_t *self, long unused);
 void check_caller_notify(check_agent_t *self, long unused);

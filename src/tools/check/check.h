@@ -32,7 +32,7 @@ const char *check_rule_wake_up(check_agent_t *a, check_agent_t *b);
 const char *check_rule_failure(check_agent_t *a, check_agent_t *b);
 const char *check_rule_gather(check_agent_t *a, check_agent_t *b);
 const char *check_rule_borrow(check_agent_t *a, check_agent_t *b);
-const char *check_rule_pull(check_agent_t *a, check_agent_t *b);
+const char *check_rule_get(check_agent_t *a, check_agent_t *b);
 const char *check_rule_cm(check_agent_t *a, check_agent_t *b);
 
 /* Opens an interface in each agent and a link between them, and leaves both polling. */

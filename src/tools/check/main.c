@@ -29,7 +29,7 @@ static const check_rule_t check_rules[] = {
      "Gathered bytes arrive intact, and are free when the call returns."},
     {"borrow", check_rule_borrow,
      "Borrowed bytes arrive intact, and are free once sent or given back."},
-    {"direct-copy", check_rule_pull, "A pull copies the peer's memory, unless that was revoked."},
+    {"direct-copy", check_rule_get, "A get copies the peer's memory, unless that was revoked."},
     {"manager", check_rule_cm, "A connection manager reports each step, with its private data."},
 };
 

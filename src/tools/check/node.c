@@ -7,7 +7,7 @@
 
 #include <stdlib.h>
 
-#define CHECK_REDIAL_DELAY (20 * UCS_NSEC_PER_MSEC)
+#define CHECK_RECONNECT_DELAY (20 * UCS_NSEC_PER_MSEC)
 
 static ucs_log_func_rc_t check_log_nothing(const char *file, unsigned line, const char *function,
                                            ucs_log_level_t                   level,
@@ -208,7 +208,7 @@ static void check_node_on_closed(uct_link_t *link, ucs_status_t status, const ch
 
     /* A candidate may lose to the peer's. */
     if ((link != node->link) && ((status == UCS_ERR_BUSY) || node->is_open)) {
-        node->redial_at = ucs_time_now() + CHECK_REDIAL_DELAY;
+        node->reconnect_at = ucs_time_now() + CHECK_RECONNECT_DELAY;
         return;
     }
     if (!node->may_end) {
@@ -264,7 +264,7 @@ void check_node_open(check_agent_t *self, long flags)
     self->call           = NULL;
 }
 
-void check_node_dial(check_agent_t *self, long unused)
+void check_node_connect(check_agent_t *self, long unused)
 {
     const check_node_t *peer                       = &self->peer->node;
     uct_link_iface_t   *iface                      = self->node.iface;
@@ -305,10 +305,10 @@ unsigned check_node_progress(check_agent_t *self)
     check_node_t *node = &self->node;
     unsigned      count;
 
-    if ((node->redial_at != 0) && (ucs_time_now() > node->redial_at)) {
-        node->redial_at = 0;
+    if ((node->reconnect_at != 0) && (ucs_time_now() > node->reconnect_at)) {
+        node->reconnect_at = 0;
         if (!node->is_open && !node->has_ended) {
-            check_node_dial(self, 0);
+            check_node_connect(self, 0);
         }
     }
 
@@ -327,7 +327,7 @@ int check_node_arm(check_agent_t *self)
     int           may_sleep;
 
     self->call = "arming";
-    may_sleep  = (node->redial_at == 0) && (uct_worker_arm(node->worker) == UCS_OK) &&
+    may_sleep  = (node->reconnect_at == 0) && (uct_worker_arm(node->worker) == UCS_OK) &&
                 (node->iface->ops->arm(node->iface) == UCS_OK);
     self->call = NULL;
     return may_sleep;

@@ -11,7 +11,7 @@
 /* More than a link may take while its peer reads nothing. */
 #define CHECK_FLOOD_BYTES (256ul << 20)
 
-enum { CHECK_UNTIL_FULL = -1, CHECK_PULLS = 3 };
+enum { CHECK_UNTIL_FULL = -1, CHECK_GETS = 3 };
 
 typedef struct {
     /* Set by the command. */
@@ -43,8 +43,8 @@ typedef struct {
     int            is_placing;
     uint32_t       epoch, key;
     int            is_revoked;
-    uct_transfer_t pulls[CHECK_PULLS];
-    atomic_uint    pulls_done;
+    uct_transfer_t gets[CHECK_GETS];
+    atomic_uint    gets_done;
     void (*resume)(check_agent_t *self); /* sends something other than numbered frames */
 
     /* The agent's own. */
@@ -54,7 +54,7 @@ typedef struct {
     uct_link_handlers_t handlers;
     uct_link_t         *link;
     int                 is_taken; /* under the async lock */
-    ucs_time_t          redial_at;
+    ucs_time_t          reconnect_at;
     size_t              bytes_sent;
     uint32_t            overtaker; /* a frame that came after a gap, or 0 */
     int                 is_confirming;
@@ -65,7 +65,7 @@ typedef struct {
 const uct_component_t *check_component(check_agent_t *self);
 
 void check_node_open(check_agent_t *self, long flags);
-void check_node_dial(check_agent_t *self, long unused);
+void check_node_connect(check_agent_t *self, long unused);
 
 /* Sends that many more frames, or CHECK_UNTIL_FULL, now and as room comes. 0: no more. */
 void check_node_send(check_agent_t *self, long count);

@@ -34,7 +34,7 @@ static void check_await_link(const check_agent_t *a, const check_agent_t *b)
 void check_connect(check_agent_t *a, check_agent_t *b)
 {
     check_open(a, b, 0, CHECK_POLL);
-    check_order(a, check_node_dial, 0);
+    check_order(a, check_node_connect, 0);
     check_await_link(a, b);
 }
 
@@ -111,7 +111,7 @@ const char *check_rule_connect(check_agent_t *a, check_agent_t *b)
     if (b != a) {
         check_set_mode(b, CHECK_STILL);
     }
-    check_order(a, check_node_dial, 0);
+    check_order(a, check_node_connect, 0);
     CHECK_AWAIT(a->node.is_open, NULL, "the link never opened to a peer that was making no calls");
     check_set_mode(b, CHECK_POLL);
     check_await_link(a, b);
@@ -119,8 +119,8 @@ const char *check_rule_connect(check_agent_t *a, check_agent_t *b)
     for (unsigned i = 0; (i < CHECK_CROSSINGS) && (b != a); ++i) {
         check_restart(&a, &b);
         check_open(a, b, 0, CHECK_POLL);
-        check_order_and_go_on(a, check_node_dial, 0);
-        check_order(b, check_node_dial, 0);
+        check_order_and_go_on(a, check_node_connect, 0);
+        check_order(b, check_node_connect, 0);
         CHECK_AWAIT(a->node.is_open && b->node.is_open, NULL,
                     "no link opened when both sides asked at once");
     }
@@ -209,7 +209,7 @@ static void check_flush_unnoticed(check_agent_t *a, check_agent_t *b)
 {
     check_open(a, b, 0, CHECK_STILL);
     check_set_mode(a, CHECK_POLL);
-    check_order(a, check_node_dial, 0);
+    check_order(a, check_node_connect, 0);
     CHECK_AWAIT(a->node.is_open, "connect", "the link never opened");
     check_order(a, check_node_send, 1);
     check_await_left(a);
@@ -264,7 +264,7 @@ const char *check_rule_wake_up(check_agent_t *a, check_agent_t *b)
 {
     check_open(a, b, UCT_IFACE_CAN_SLEEP, CHECK_SLEEP);
     check_await_sleep(b);
-    check_order(a, check_node_dial, 0);
+    check_order(a, check_node_connect, 0);
     CHECK_AWAIT(a->node.is_open && b->node.is_open, NULL, "a sleeper was not woken for a new link");
 
     /* Every other round races the receiver as it arms. */
@@ -326,7 +326,7 @@ static void check_failure_to_connect(check_agent_t *a, check_agent_t *b)
     check_open(a, b, 0, CHECK_POLL);
     a->node.may_end = 1;
     check_agent_kill(b);
-    check_order(a, check_node_dial, 0);
+    check_order(a, check_node_connect, 0);
     check_await_end(a, "it was to a process that had ended");
 }
 

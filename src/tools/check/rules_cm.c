@@ -5,7 +5,7 @@ static void check_cm_request(check_agent_t *client, check_agent_t *server, size_
 {
     check_order(client, check_caller_hang_up, 0);
     check_order(server, check_caller_hang_up, 0);
-    check_order(client, check_caller_dial, data_length);
+    check_order(client, check_caller_connect, data_length);
     CHECK_AWAIT((server->caller.requests > 0) || (client->caller.connects > 0), NULL,
                 "the listener never heard of a request");
     if (client->caller.connects > 0) {
@@ -64,7 +64,7 @@ const char *check_rule_cm(check_agent_t *client, check_agent_t *server)
                 "the client never heard of the server's death");
 
     check_order(client, check_caller_hang_up, 0);
-    check_order(client, check_caller_dial, 0);
+    check_order(client, check_caller_connect, 0);
     CHECK_AWAIT(client->caller.connects > 0, NULL, "a request to a closed port never ended");
     if (client->caller.status == UCS_OK) {
         check_fail(NULL, "a request to a closed port succeeded");

@@ -5,7 +5,7 @@
 #include <ucs/sys/math.h>
 
 /* An odd size, so that no piece ends on a boundary by luck. */
-enum { CHECK_PAYLOAD = (4 << 20) + 333, CHECK_PLACE_ROOM = 100000, CHECK_LOAN = 9001 };
+enum { CHECK_PAYLOAD = (4 << 20) + 333, CHECK_PLACE_ROOM = 100000, CHECK_BORROW_SIZE = 9001 };
 
 static void check_fast_prepare(check_agent_t *self, long unused)
 {
@@ -29,10 +29,10 @@ static void check_fast_connect(check_agent_t *a, check_agent_t *b)
 }
 
 /* Offers the link up to `limit` more bytes of the payload. Returns whether it took any. */
-static int check_bulk_offer(check_agent_t *self, int is_loan, size_t limit)
+static int check_bulk_send(check_agent_t *self, int is_borrowed, size_t limit)
 {
     check_node_t *node    = &self->node;
-    const char   *name    = is_loan ? "borrow" : "gather";
+    const char   *name    = is_borrowed ? "borrow" : "gather";
     size_t        offered = ucs_min(limit, CHECK_PAYLOAD - node->bulk_sent), length = offered;
     const char   *outer;
     ucs_status_t  status;
@@ -42,7 +42,7 @@ static int check_bulk_offer(check_agent_t *self, int is_loan, size_t limit)
     }
 
     outer  = check_node_enter(self, name);
-    status = (is_loan ? node->link->ops->borrow : node->link->ops->gather)(
+    status = (is_borrowed ? node->link->ops->borrow : node->link->ops->gather)(
         node->link, node->memory + node->bulk_sent, &length);
     check_node_leave(self, outer);
     node->is_refused = (status == UCS_ERR_NO_RESOURCE);
@@ -63,7 +63,7 @@ static void check_gather_resume(check_agent_t *self)
 {
     check_node_t *node = &self->node;
 
-    for (size_t start = node->bulk_sent; check_bulk_offer(self, 0, SIZE_MAX);
+    for (size_t start = node->bulk_sent; check_bulk_send(self, 0, SIZE_MAX);
          start        = node->bulk_sent) {
         memset(node->memory + start, 0, node->bulk_sent - start);
     }
@@ -76,7 +76,7 @@ static void check_borrow_resume(check_agent_t *self)
     size_t        start = node->bulk_sent;
 
     memset(node->memory, 0, start);
-    while (check_bulk_offer(self, 1, CHECK_LOAN)) {
+    while (check_bulk_send(self, 1, CHECK_BORROW_SIZE)) {
     }
     if ((start < CHECK_PAYLOAD) && (node->bulk_sent == CHECK_PAYLOAD)) {
         const char *outer = check_node_enter(self, "give_back");
@@ -87,11 +87,11 @@ static void check_borrow_resume(check_agent_t *self)
     }
 }
 
-static void check_bulk_start(check_agent_t *self, long is_loan)
+static void check_bulk_start(check_agent_t *self, long is_borrowed)
 {
     check_bytes_fill(self->node.memory, CHECK_PAYLOAD, 0);
     self->node.bulk_sent = 0;
-    self->node.resume    = is_loan ? check_borrow_resume : check_gather_resume;
+    self->node.resume    = is_borrowed ? check_borrow_resume : check_gather_resume;
     self->node.resume(self);
 }
 
@@ -135,16 +135,16 @@ static void check_gather_expect(check_agent_t *self, long is_placing)
     self->node.bulk_received                  = 0;
 }
 
-static const char *check_bulk(check_agent_t *a, check_agent_t *b, int is_loan)
+static const char *check_bulk(check_agent_t *a, check_agent_t *b, int is_borrowed)
 {
     check_fast_connect(a, b);
-    if (!(is_loan ? a->node.can_borrow : a->node.can_gather)) {
-        return is_loan ? "it does not borrow" : "it has no gather";
+    if (!(is_borrowed ? a->node.can_borrow : a->node.can_gather)) {
+        return is_borrowed ? "it does not borrow" : "it has no gather";
     }
 
     for (int is_placing = 0; is_placing <= 1; ++is_placing) {
         check_order(b, check_gather_expect, is_placing);
-        check_order(a, check_bulk_start, is_loan);
+        check_order(a, check_bulk_start, is_borrowed);
         CHECK_AWAIT(b->node.bulk_received == CHECK_PAYLOAD, NULL, "only %lu of %d bytes arrived",
                     b->node.bulk_received, CHECK_PAYLOAD);
     }
@@ -161,64 +161,64 @@ const char *check_rule_borrow(check_agent_t *a, check_agent_t *b)
     return check_bulk(a, b, 1);
 }
 
-/* A pull has no argument of its own, and an agent is the only one in its process. */
-static check_agent_t *check_puller;
+/* A get has no argument of its own, and an agent is the only one in its process. */
+static check_agent_t *check_getter;
 
-static void check_pull_done(uct_transfer_t *pull, ucs_status_t status)
+static void check_get_done(uct_transfer_t *get, ucs_status_t status)
 {
-    check_agent_t *self   = check_node_handle(check_puller->node.link);
-    size_t         offset = (uint8_t *)pull->local - check_fast_inbox(&self->node);
+    check_agent_t *self   = check_node_handle(check_getter->node.link);
+    size_t         offset = (uint8_t *)get->local - check_fast_inbox(&self->node);
 
     if (self->peer->node.is_revoked) {
         if (status == UCS_OK) {
-            check_fault(self, NULL, "a pull succeeded after its memory was revoked");
+            check_fault(self, NULL, "a get succeeded after its memory was revoked");
         }
     } else if (status != UCS_OK) {
-        check_fault(self, NULL, "a pull of %zu bytes failed: %s", pull->length,
+        check_fault(self, NULL, "a get of %zu bytes failed: %s", get->length,
                     ucs_status_string(status));
-    } else if (!check_bytes_are_intact(pull->local, pull->length, offset)) {
-        check_fault(self, NULL, "a pull of %zu bytes copied the wrong ones", pull->length);
+    } else if (!check_bytes_are_intact(get->local, get->length, offset)) {
+        check_fault(self, NULL, "a get of %zu bytes copied the wrong ones", get->length);
     }
-    ++self->node.pulls_done;
+    ++self->node.gets_done;
     ++self->events;
 }
 
-/* Closing the link retracts the offer. */
-static void check_pull_offer(check_agent_t *self, long unused)
+/* Closing the link retracts the exposure. */
+static void check_get_expose(check_agent_t *self, long unused)
 {
     uct_link_t     *link  = self->node.link;
-    const char     *outer = check_node_enter(self, "offer");
-    uct_exposure_t *offer;
+    const char     *outer = check_node_enter(self, "expose");
+    uct_exposure_t *exposure;
 
     if (link->ops->expose != NULL) {
-        offer              = link->ops->expose(link, self->node.memory, CHECK_PAYLOAD);
-        self->node.key     = (offer != NULL) ? offer->key : 0;
-        self->node.can_get = (offer != NULL);
+        exposure           = link->ops->expose(link, self->node.memory, CHECK_PAYLOAD);
+        self->node.key     = (exposure != NULL) ? exposure->key : 0;
+        self->node.can_get = (exposure != NULL);
     }
     check_node_leave(self, outer);
 }
 
-static void check_pull_start(check_agent_t *self, long unused)
+static void check_get_start(check_agent_t *self, long unused)
 {
-    static const size_t bounds[CHECK_PULLS + 1] = {0, 1, 70001, CHECK_PAYLOAD};
-    check_node_t       *node                    = &self->node;
-    const char         *outer                   = check_node_enter(self, "pull");
+    static const size_t bounds[CHECK_GETS + 1] = {0, 1, 70001, CHECK_PAYLOAD};
+    check_node_t       *node                   = &self->node;
+    const char         *outer                  = check_node_enter(self, "rndv_get");
 
-    check_puller     = self;
-    node->pulls_done = 0;
-    for (unsigned i = 0; i < CHECK_PULLS; ++i) {
-        node->pulls[i] = (uct_transfer_t){.local  = check_fast_inbox(node) + bounds[i],
-                                          .remote = (uintptr_t)self->peer->node.memory + bounds[i],
-                                          .length = bounds[i + 1] - bounds[i],
-                                          .epoch  = self->peer->node.epoch,
-                                          .key    = self->peer->node.key,
-                                          .done   = check_pull_done};
-        node->link->ops->rndv_get(node->link, &node->pulls[i]);
+    check_getter    = self;
+    node->gets_done = 0;
+    for (unsigned i = 0; i < CHECK_GETS; ++i) {
+        node->gets[i] = (uct_transfer_t){.local  = check_fast_inbox(node) + bounds[i],
+                                         .remote = (uintptr_t)self->peer->node.memory + bounds[i],
+                                         .length = bounds[i + 1] - bounds[i],
+                                         .epoch  = self->peer->node.epoch,
+                                         .key    = self->peer->node.key,
+                                         .done   = check_get_done};
+        node->link->ops->rndv_get(node->link, &node->gets[i]);
     }
     check_node_leave(self, outer);
 }
 
-static void check_pull_revoke(check_agent_t *self, long unused)
+static void check_get_revoke(check_agent_t *self, long unused)
 {
     const char *outer = check_node_enter(self, "revoke");
 
@@ -227,21 +227,21 @@ static void check_pull_revoke(check_agent_t *self, long unused)
     check_node_leave(self, outer);
 }
 
-const char *check_rule_pull(check_agent_t *a, check_agent_t *b)
+const char *check_rule_get(check_agent_t *a, check_agent_t *b)
 {
     check_fast_connect(a, b);
-    check_order(a, check_pull_offer, 0);
+    check_order(a, check_get_expose, 0);
     if (!a->node.can_get || !b->node.can_get) {
         return "it has no direct copy here";
     }
 
-    check_order(b, check_pull_start, 0);
-    CHECK_AWAIT(b->node.pulls_done == CHECK_PULLS, NULL, "a pull never finished");
+    check_order(b, check_get_start, 0);
+    CHECK_AWAIT(b->node.gets_done == CHECK_GETS, NULL, "a get never finished");
     if (a->node.can_revoke) {
-        check_order(a, check_pull_revoke, 0);
-        check_order(b, check_pull_start, 0);
-        CHECK_AWAIT(b->node.pulls_done == CHECK_PULLS, NULL,
-                    "a pull of revoked memory never finished");
+        check_order(a, check_get_revoke, 0);
+        check_order(b, check_get_start, 0);
+        CHECK_AWAIT(b->node.gets_done == CHECK_GETS, NULL,
+                    "a get of revoked memory never finished");
     }
     return NULL;
 }

@@ -2,6 +2,7 @@
 #include "region.h"
 
 #include <ucs/debug/log.h>
+#include <ucs/sys/atomic.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/sys.h>

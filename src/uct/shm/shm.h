@@ -28,8 +28,8 @@ typedef struct {
     uint64_t   local, remote, length, piece;
     uint32_t   generation;
     int        is_fed;  /* the sender's pieces come in chunks */
-    unsigned   num_fed; /* the receiver's: those that have come */
-    unsigned   trial;   /* the receiver's */
+    unsigned   num_fed; /* receiver: the pieces that have come in chunks */
+    unsigned   trial;   /* receiver: the number of the trial that this copy is, or 0 */
     ucs_time_t start, last_fed;
 } uct_shm_job_t;
 
@@ -73,40 +73,40 @@ typedef struct {
         uint64_t        ends[UCT_SHM_LINK_CHUNKS];
         uint16_t        chunks[UCT_SHM_LINK_CHUNKS];
         ucs_list_link_t list; /* in the interface while there are any */
-    } loans;
+    } unread;
 
     struct {
         pid_t    pid;
         uint64_t id_address;     /* of the peer's identity, in its memory */
-        int      is_asking;      /* this side's greeting asks the peer to allow ptrace */
+        int      is_asking;      /* this side's hello asks the peer to allow ptrace */
         int      is_unconfirmed; /* the trial is to be made again, once the peer has allowed it */
         int      can_help;
         uint32_t generation;
         unsigned free_slots;               /* a bit for each of rx.ring->copies */
         unsigned help_slots;               /* a bit for each entry of `helps` in use */
-        ucs_list_link_t  running, waiting; /* pulls with and without a slot */
+        ucs_list_link_t  running, waiting; /* gets with and without a slot */
         ucs_list_link_t  list;             /* in the interface while there is any of this work */
-        uct_shm_choice_t feeding;          /* whether a lone pull is fed */
+        uct_shm_choice_t feeding;          /* whether a lone get is fed */
         ucs_time_t    stalled_since; /* when `arm` first found only the peer's piece left; or 0 */
-        uct_shm_job_t pulls[UCT_SHM_NUM_COPIES], helps[UCT_SHM_NUM_COPIES];
+        uct_shm_job_t gets[UCT_SHM_NUM_COPIES], helps[UCT_SHM_NUM_COPIES];
     } direct;
 
     /* Pulls that outlive the link's close, as the peer may still write a piece of them. The service
      * thread reads the list while the timer runs. */
     struct {
-        ucs_list_link_t   pulls;
+        ucs_list_link_t   gets;
         ucs_async_timer_t timer;
         ucs_time_t        delay;
     } cancelled;
 
-    uct_shm_choice_t  filling; /* whether chunks go past the cache */
-    uct_shm_pair_t   *pair;
-    uct_shm_home_t   *peer_home;
-    int               pair_fd;
-    uint32_t          events;
-    int               has_hung_up; /* set by the service thread */
-    ucs_async_watch_t hangup_watch;
-    uct_task_t        end_task; /* the peer has hung up, or has done with the cancelled pulls */
+    uct_shm_choice_t         filling; /* whether chunks go past the cache */
+    uct_shm_pair_t          *pair;
+    uct_shm_iface_segment_t *peer_segment;
+    int                      pair_fd;
+    uint32_t                 events;
+    int                      has_hung_up; /* set by the service thread */
+    ucs_async_watch_t        hangup_watch;
+    uct_task_t end_task; /* the peer has hung up, or has done with the cancelled gets */
 } uct_shm_link_t;
 
 /* The bytes of the next free chunks that idle progress has taken into this core's cache, and those
@@ -116,21 +116,21 @@ typedef struct {
 } uct_shm_warmup_t;
 
 typedef struct {
-    uct_link_iface_t super;
-    uct_shm_home_t  *home;
-    uint64_t         clock; /* counts progress calls */
-    uint64_t         num_sleeps;
+    uct_link_iface_t         super;
+    uct_shm_iface_segment_t *segment;
+    uint64_t                 clock; /* counts progress calls */
+    uint64_t                 num_sleeps;
     uint64_t         cooled[2]; /* the bells of links cooled since the last sweep, and before it */
     unsigned         num_hot, num_cold, swept_bell;
     uct_shm_link_t  *hot[UCT_SHM_HOT_LINKS];
-    ucs_list_link_t  blocked, copying, lenders;
+    ucs_list_link_t  blocked, copying, with_unread;
     uct_shm_warmup_t warmup;
     ucs_list_link_t  cold[UCT_SHM_BELLS];
     unsigned         next_bell; /* under the async lock */
     unsigned         num_free_chunks;
     uint16_t         free_chunks[UCT_SHM_NUM_CHUNKS]; /* a stack, so that few are ever touched */
-    int              has_lent;                        /* since the pool was last emptied */
-    int              home_fd;
+    int              has_used_pool;                   /* since the pool was last emptied */
+    int              segment_fd;
     int              allows_direct;
     int   shares_copies; /* senders write pieces of direct copies, to and from this process */
     char *socket_dir;
@@ -159,13 +159,13 @@ unsigned uct_shm_warm_chunks(uct_shm_iface_t *iface);
 
 unsigned uct_shm_unblock(uct_shm_iface_t *iface);
 void     uct_shm_wake_peer(uct_shm_link_t *link);
-void     uct_shm_recall_loans(uct_shm_link_t *link, uint64_t consumed);
+void     uct_shm_reclaim_chunks(uct_shm_link_t *link, uint64_t consumed);
 
 /* Gives back the pages of the sending ring, and of the pool if all is quiet. Returns 0 if the peer
  * may still have to read some. */
 int uct_shm_tx_shrink(uct_shm_link_t *link);
 
-/* Sends a piece of a direct copy in a chunk, once the first of these has said that it can. */
+/* Sends a piece of a direct copy in a chunk. Only after uct_shm_can_feed() has said yes. */
 int  uct_shm_can_feed(uct_shm_link_t *link);
 void uct_shm_feed(uct_shm_link_t *link, unsigned slot, const void *data, size_t length);
 
@@ -181,10 +181,10 @@ void         uct_shm_rx_stop(uct_shm_link_t *link);
 /* Returns an errno value, or 0. */
 int uct_shm_move(pid_t pid, int is_write, uint64_t local, uint64_t remote, size_t length);
 
-/* For the connector, before its greeting: finds out whether to ask the peer to allow ptrace. */
+/* For the connector, before its hello: finds out whether to ask the peer to allow ptrace. */
 void uct_shm_access_prepare(uct_shm_link_t *link);
 
-/* With the peer's greeting: allows ptrace if the peer asks, and makes the trial. */
+/* With the peer's hello: allows ptrace if the peer asks, and makes the trial. */
 void uct_shm_access_try(uct_shm_link_t *link, uint64_t id_address, int peer_asks);
 
 /* Before a copy that a frame of the peer's has led to: makes the trial again, if that is due. */
@@ -196,16 +196,16 @@ int uct_shm_is_under_memcheck(void);
 
 /* shm_direct.c */
 void     uct_shm_direct_init(uct_shm_link_t *link);
-void     uct_shm_pull(uct_link_t *link, uct_transfer_t *pull);
+void     uct_shm_rndv_get(uct_link_t *link, uct_transfer_t *get);
 void     uct_shm_revoke(uct_link_t *link);
 void     uct_shm_take_help(uct_shm_link_t *link, const uint8_t *data, size_t length);
 void     uct_shm_take_piece(uct_shm_link_t *link, const uint8_t *data, size_t length);
 unsigned uct_shm_direct_progress(uct_shm_iface_t *iface);
 void     uct_shm_direct_stop(uct_shm_link_t *link);
 
-ucs_status_t uct_shm_cancel_pull(uct_link_t *link, uct_transfer_t *pull);
+ucs_status_t uct_shm_cancel_get(uct_link_t *link, uct_transfer_t *get);
 
-/* For a closed link. Completes its cancelled pulls, if the peer has done with them. */
+/* For a closed link. Completes its cancelled gets, if the peer has done with them. */
 void uct_shm_complete_cancelled(uct_shm_link_t *link);
 
 /* Whether the link's direct copies have long been waiting only for the peer, which wakes this

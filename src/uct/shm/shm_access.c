@@ -2,9 +2,9 @@
  * it. Process numbers differ between namespaces and policy may refuse, so only a trial tells.
  *
  * Yama refuses it between siblings, unless the target has named its tracer. A process can name only
- * one, so it has to allow any, and does that only when a peer's greeting says that it was refused.
- * The connector tries before it greets, and again when it has the answer. The acceptor greets last,
- * so it makes its second trial when a frame shows that the connector has read that greeting. */
+ * one, so it has to allow any, and does that only when a peer's hello says that it was refused.
+ * The connector tries before it sends its hello, and again when it has the answer. The acceptor's
+ * hello comes last, so it tries again when a frame shows that the connector has read that hello. */
 #include "shm.h"
 
 #include <ucs/debug/log.h>

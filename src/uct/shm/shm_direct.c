@@ -1,8 +1,8 @@
 /* Direct copy between two processes' own buffers, with both of their cores at work.
  *
- * The receiver cuts a pull into pieces and invites the sender to help. It reads pieces from the
+ * The receiver cuts a get into pieces and invites the sender to help. It reads pieces from the
  * front while the sender writes pieces from the back, so it never waits for a busy sender, only for
- * a piece that the sender has claimed. Such a piece cannot be taken back, so its pull stays
+ * a piece that the sender has claimed. Such a piece cannot be taken back, so its get stays
  * pending, even past the link's close, until the sender has written it or has gone. No call waits
  * for that.
  *
@@ -34,7 +34,7 @@ enum {
 /* How long the receiver waits for a claimed piece before it may sleep. */
 #define UCT_SHM_PIECE_PATIENCE (2 * UCS_NSEC_PER_MSEC)
 
-/* The first and the longest time between two looks at a cancelled pull. */
+/* The first and the longest time between two looks at a cancelled get. */
 #define UCT_SHM_CANCEL_MIN_DELAY (100 * UCS_NSEC_PER_USEC)
 #define UCT_SHM_CANCEL_MAX_DELAY (50 * UCS_NSEC_PER_MSEC)
 
@@ -117,7 +117,7 @@ void uct_shm_revoke(uct_link_t *base)
     ucs_fence_full(); /* before the buffers change; pairs with the one in uct_shm_finish() */
 }
 
-/* The receiver works from the oldest pull on, so the newest is the one that it leaves alone. */
+/* The receiver works from the oldest get on, so the newest is the one that it leaves alone. */
 static unsigned uct_shm_newest_help(const uct_shm_link_t *link)
 {
     const uct_shm_job_t *helps  = link->direct.helps;
@@ -200,7 +200,7 @@ static unsigned uct_shm_help(uct_shm_link_t *link)
 
 /* The receiver's side. */
 
-static void uct_shm_invite(uct_shm_link_t *link, const uct_transfer_t *pull,
+static void uct_shm_invite(uct_shm_link_t *link, const uct_transfer_t *get,
                            const uct_shm_job_t *job)
 {
     uint8_t *frame = uct_shm_reserve(&link->super, UCT_SHM_HELP_SIZE);
@@ -211,14 +211,14 @@ static void uct_shm_invite(uct_shm_link_t *link, const uct_transfer_t *pull,
         ucs_store_le64(frame + 16, job->length);
         ucs_store_le64(frame + 24, job->piece);
         ucs_store_le32(frame + 32, job->generation);
-        ucs_store_le32(frame + 36, pull->epoch);
-        ucs_store_le16(frame + 40, pull->slot);
+        ucs_store_le32(frame + 36, get->epoch);
+        ucs_store_le16(frame + 40, get->slot);
         ucs_store_le16(frame + 42, job->is_fed);
         uct_shm_commit(&link->super, UCT_SHM_FRAME_HELP, UCT_SHM_HELP_SIZE, UCT_SEND_NOW);
     }
 }
 
-/* A lone pull is halved. Among several, each side does better with whole ones. */
+/* A lone get is halved. Among several, each side does better to copy whole gets. */
 static uint64_t uct_shm_piece_size(const uct_shm_link_t *link, uint64_t length)
 {
     uint64_t share =
@@ -229,7 +229,7 @@ static uint64_t uct_shm_piece_size(const uct_shm_link_t *link, uint64_t length)
     return ucs_align_up(piece, 4096);
 }
 
-/* Among several pulls the sender's core is of more use writing, and no timing would be fair. */
+/* Among several gets the sender's core is of more use writing, and no timing would be fair. */
 static void uct_shm_consider_feeding(uct_shm_link_t *link, uct_shm_job_t *job)
 {
     static const uct_shm_round_t round = {
@@ -246,41 +246,41 @@ static void uct_shm_consider_feeding(uct_shm_link_t *link, uct_shm_job_t *job)
     job->piece                 = job->is_fed ? UCT_SHM_MAX_GATHER : job->piece;
 }
 
-static void uct_shm_begin(uct_shm_link_t *link, uct_transfer_t *pull)
+static void uct_shm_begin(uct_shm_link_t *link, uct_transfer_t *get)
 {
     unsigned        slot = __builtin_ctz(link->direct.free_slots);
-    uct_shm_job_t  *job  = &link->direct.pulls[slot];
+    uct_shm_job_t  *job  = &link->direct.gets[slot];
     uct_shm_copy_t *copy = &link->rx.ring->copies[slot];
 
-    *job = (uct_shm_job_t){.local      = (uintptr_t)pull->local,
-                           .remote     = pull->remote,
-                           .length     = pull->length,
-                           .piece      = uct_shm_piece_size(link, pull->length),
+    *job = (uct_shm_job_t){.local      = (uintptr_t)get->local,
+                           .remote     = get->remote,
+                           .length     = get->length,
+                           .piece      = uct_shm_piece_size(link, get->length),
                            .generation = ++link->direct.generation};
     uct_shm_consider_feeding(link, job);
     ucs_store_relaxed(&copy->helped, 0);
     ucs_store_relaxed(&copy->help_failed, 0);
     ucs_store_release(&copy->claim, ((uint64_t)job->generation << 32) | uct_shm_num_pieces(job));
 
-    pull->slot   = slot;
-    pull->status = UCS_OK;
+    get->slot   = slot;
+    get->status = UCS_OK;
     link->direct.free_slots &= ~UCS_BIT(slot);
-    ucs_list_add_tail(&link->direct.running, &pull->list);
+    ucs_list_add_tail(&link->direct.running, &get->list);
     if (uct_shm_iface_of(link)->shares_copies) {
-        uct_shm_invite(link, pull, job);
+        uct_shm_invite(link, get, job);
     }
 }
 
-void uct_shm_pull(uct_link_t *base, uct_transfer_t *pull)
+void uct_shm_rndv_get(uct_link_t *base, uct_transfer_t *get)
 {
     uct_shm_link_t *link = uct_shm_link(base);
 
     uct_shm_access_confirm(link);
     if ((link->direct.free_slots != 0) && ucs_list_is_empty(&link->direct.waiting)) {
-        uct_shm_begin(link, pull);
+        uct_shm_begin(link, get);
     } else {
-        pull->slot = UCT_SHM_NUM_COPIES;
-        ucs_list_add_tail(&link->direct.waiting, &pull->list);
+        get->slot = UCT_SHM_NUM_COPIES;
+        ucs_list_add_tail(&link->direct.waiting, &get->list);
     }
 
     uct_shm_direct_enlist(link);
@@ -304,18 +304,18 @@ static unsigned uct_shm_claim(uct_shm_copy_t *copy, unsigned count, unsigned *fi
     return 0;
 }
 
-static void uct_shm_claim_rest(uct_shm_link_t *link, const uct_transfer_t *pull)
+static void uct_shm_claim_rest(uct_shm_link_t *link, const uct_transfer_t *get)
 {
     unsigned first;
 
-    uct_shm_claim(&link->rx.ring->copies[pull->slot], UCT_SHM_MAX_PIECES, &first);
+    uct_shm_claim(&link->rx.ring->copies[get->slot], UCT_SHM_MAX_PIECES, &first);
 }
 
 /* The sender claims from the back and the ring keeps order, so a piece needs no number. */
 void uct_shm_take_piece(uct_shm_link_t *link, const uint8_t *data, size_t length)
 {
     unsigned       slot = (length > 0) ? data[length - 1] : UCT_SHM_NUM_COPIES;
-    uct_shm_job_t *job  = &link->direct.pulls[slot % UCT_SHM_NUM_COPIES];
+    uct_shm_job_t *job  = &link->direct.gets[slot % UCT_SHM_NUM_COPIES];
     unsigned       index;
 
     if ((slot >= UCT_SHM_NUM_COPIES) || (link->direct.free_slots & UCS_BIT(slot)) || !job->is_fed ||
@@ -337,29 +337,29 @@ static int uct_shm_is_over(const uct_shm_link_t *link, unsigned slot)
     uint64_t              claim = ucs_load_relaxed(&copy->claim);
 
     return (uct_shm_front(claim) >= uct_shm_back(claim)) &&
-           (ucs_load_acquire(&copy->helped) + link->direct.pulls[slot].num_fed +
+           (ucs_load_acquire(&copy->helped) + link->direct.gets[slot].num_fed +
                 uct_shm_back(claim) ==
-            uct_shm_num_pieces(&link->direct.pulls[slot]));
+            uct_shm_num_pieces(&link->direct.gets[slot]));
 }
 
 /* Returns whether it had any to read. */
-static int uct_shm_read_pieces(uct_shm_link_t *link, uct_transfer_t *pull)
+static int uct_shm_read_pieces(uct_shm_link_t *link, uct_transfer_t *get)
 {
-    const uct_shm_job_t *job = &link->direct.pulls[pull->slot];
+    const uct_shm_job_t *job = &link->direct.gets[get->slot];
     unsigned             first, count;
     int                  error;
 
-    if (job->is_fed && (pull->list.next == &link->direct.running) &&
+    if (job->is_fed && (get->list.next == &link->direct.running) &&
         (ucs_time_now() - job->last_fed < UCT_SHM_FEED_PATIENCE)) {
         return 0;
     }
 
-    count = uct_shm_claim(&link->rx.ring->copies[pull->slot],
+    count = uct_shm_claim(&link->rx.ring->copies[get->slot],
                           job->is_fed ? (UCT_SHM_MAX_PIECE / UCT_SHM_MAX_GATHER) : 1, &first);
     error = (count > 0) ? uct_shm_move_pieces(link, 0, job, first, count) : 0;
     if (error != 0) {
-        pull->status = UCS_ERR_IO_ERROR;
-        uct_shm_claim_rest(link, pull);
+        get->status = UCS_ERR_IO_ERROR;
+        uct_shm_claim_rest(link, get);
         if ((error != EFAULT) && link->super.can_get) {
             uct_shm_give_up_direct(link, "process_vm_readv failed", error);
         }
@@ -367,43 +367,43 @@ static int uct_shm_read_pieces(uct_shm_link_t *link, uct_transfer_t *pull)
     return count > 0;
 }
 
-static void uct_shm_finish(uct_shm_link_t *link, uct_transfer_t *pull)
+static void uct_shm_finish(uct_shm_link_t *link, uct_transfer_t *get)
 {
     uct_shm_ring_t      *ring = link->rx.ring;
-    const uct_shm_job_t *job  = &link->direct.pulls[pull->slot];
+    const uct_shm_job_t *job  = &link->direct.gets[get->slot];
 
     if (job->trial != 0) {
         uct_shm_record_trial(&link->direct.feeding.costs, job->trial, job->start, job->length);
     }
 
-    ucs_fence_full(); /* the lease is read after the data; see uct_shm_revoke() */
-    if (ucs_load_relaxed(&ring->copies[pull->slot].help_failed) ||
-        (ucs_load_relaxed(&ring->epoch) != pull->epoch)) {
-        pull->status = UCS_ERR_IO_ERROR;
+    ucs_fence_full(); /* the epoch is read after the data; see uct_shm_revoke() */
+    if (ucs_load_relaxed(&ring->copies[get->slot].help_failed) ||
+        (ucs_load_relaxed(&ring->epoch) != get->epoch)) {
+        get->status = UCS_ERR_IO_ERROR;
     }
-    if (pull->status == UCS_OK) {
+    if (get->status == UCS_OK) {
         uct_link_count(&link->super, UCT_IFACE_STAT_RX_BYTES,
                        job->length - ucs_min(job->length, job->num_fed * job->piece));
     }
 
-    ucs_list_del(&pull->list);
-    link->direct.free_slots |= UCS_BIT(pull->slot);
+    ucs_list_del(&get->list);
+    link->direct.free_slots |= UCS_BIT(get->slot);
     link->direct.stalled_since = 0;
     if (!ucs_list_is_empty(&link->direct.waiting)) {
         uct_shm_begin(link, ucs_list_extract_head(&link->direct.waiting, uct_transfer_t, list));
     }
-    pull->done(pull, pull->status);
+    get->done(get, get->status);
 }
 
-/* Finishes the pulls that are over, and makes at most one read. */
+/* Finishes the gets that are over, and makes at most one read. */
 static unsigned uct_shm_advance(uct_shm_link_t *link)
 {
     unsigned        count = 0;
-    uct_transfer_t *pull, *next;
+    uct_transfer_t *get, *next;
 
-    ucs_list_for_each_safe (pull, next, &link->direct.running, list) {
-        if (uct_shm_is_over(link, pull->slot)) {
-            uct_shm_finish(link, pull);
+    ucs_list_for_each_safe (get, next, &link->direct.running, list) {
+        if (uct_shm_is_over(link, get->slot)) {
+            uct_shm_finish(link, get);
             ++count;
             if (link->super.state != UCT_LINK_OPEN) {
                 return count;
@@ -411,10 +411,10 @@ static unsigned uct_shm_advance(uct_shm_link_t *link)
         }
     }
 
-    ucs_list_for_each (pull, &link->direct.running, list) {
-        if (uct_shm_read_pieces(link, pull)) {
-            if (uct_shm_is_over(link, pull->slot)) {
-                uct_shm_finish(link, pull);
+    ucs_list_for_each (get, &link->direct.running, list) {
+        if (uct_shm_read_pieces(link, get)) {
+            if (uct_shm_is_over(link, get->slot)) {
+                uct_shm_finish(link, get);
             }
             return count + 1;
         }
@@ -445,15 +445,15 @@ unsigned uct_shm_direct_progress(uct_shm_iface_t *iface)
 
 int uct_shm_direct_is_stalled(uct_shm_link_t *link)
 {
-    const uct_transfer_t *pull;
+    const uct_transfer_t *get;
 
     if (link->direct.help_slots != 0) {
         return 0;
     }
-    ucs_list_for_each (pull, &link->direct.running, list) {
-        uint64_t claim = ucs_load_relaxed(&link->rx.ring->copies[pull->slot].claim);
+    ucs_list_for_each (get, &link->direct.running, list) {
+        uint64_t claim = ucs_load_relaxed(&link->rx.ring->copies[get->slot].claim);
 
-        if ((uct_shm_front(claim) < uct_shm_back(claim)) || uct_shm_is_over(link, pull->slot)) {
+        if ((uct_shm_front(claim) < uct_shm_back(claim)) || uct_shm_is_over(link, get->slot)) {
             return 0;
         }
     }
@@ -468,41 +468,41 @@ int uct_shm_direct_is_stalled(uct_shm_link_t *link)
 
 static void uct_shm_claim_all(uct_shm_link_t *link)
 {
-    const uct_transfer_t *pull;
+    const uct_transfer_t *get;
 
-    ucs_list_for_each (pull, &link->direct.running, list) {
-        uct_shm_claim_rest(link, pull);
+    ucs_list_for_each (get, &link->direct.running, list) {
+        uct_shm_claim_rest(link, get);
     }
 }
 
-/* For a pull whose pieces are all claimed. Those that are fed are copied by this side. */
-static int uct_shm_peer_may_write(const uct_shm_link_t *link, const uct_transfer_t *pull)
+/* For a get whose pieces are all claimed. Those that are fed are copied by this side. */
+static int uct_shm_peer_may_write(const uct_shm_link_t *link, const uct_transfer_t *get)
 {
-    return !link->direct.pulls[pull->slot].is_fed && !uct_shm_is_over(link, pull->slot) &&
+    return !link->direct.gets[get->slot].is_fed && !uct_shm_is_over(link, get->slot) &&
            !ucs_load_relaxed(&link->has_hung_up);
 }
 
-ucs_status_t uct_shm_cancel_pull(uct_link_t *base, uct_transfer_t *pull)
+ucs_status_t uct_shm_cancel_get(uct_link_t *base, uct_transfer_t *get)
 {
     uct_shm_link_t *link = uct_shm_link(base);
 
-    /* Of every pull, so that the sender cannot go on to another and hold that one up too. */
+    /* The pieces of every get are claimed, or the sender could go on to hold up another get. */
     uct_shm_claim_all(link);
-    ucs_list_del(&pull->list);
-    if ((pull->slot == UCT_SHM_NUM_COPIES) || !uct_shm_peer_may_write(link, pull)) {
+    ucs_list_del(&get->list);
+    if ((get->slot == UCT_SHM_NUM_COPIES) || !uct_shm_peer_may_write(link, get)) {
         return UCS_OK;
     }
 
-    ucs_list_add_tail(&link->cancelled.pulls, &pull->list);
+    ucs_list_add_tail(&link->cancelled.gets, &get->list);
     return UCS_INPROGRESS;
 }
 
 static int uct_shm_cancelled_are_free(const uct_shm_link_t *link)
 {
-    const uct_transfer_t *pull;
+    const uct_transfer_t *get;
 
-    ucs_list_for_each (pull, &link->cancelled.pulls, list) {
-        if (uct_shm_peer_may_write(link, pull)) {
+    ucs_list_for_each (get, &link->cancelled.gets, list) {
+        if (uct_shm_peer_may_write(link, get)) {
             return 0;
         }
     }
@@ -529,10 +529,10 @@ void uct_shm_complete_cancelled(uct_shm_link_t *link)
     }
 
     ucs_async_timer_stop(&link->cancelled.timer);
-    while (!ucs_list_is_empty(&link->cancelled.pulls)) {
-        uct_transfer_t *pull = ucs_list_extract_head(&link->cancelled.pulls, uct_transfer_t, list);
+    while (!ucs_list_is_empty(&link->cancelled.gets)) {
+        uct_transfer_t *get = ucs_list_extract_head(&link->cancelled.gets, uct_transfer_t, list);
 
-        pull->done(pull, UCS_ERR_CANCELED);
+        get->done(get, UCS_ERR_CANCELED);
     }
 }
 
@@ -542,7 +542,7 @@ void uct_shm_direct_init(uct_shm_link_t *link)
     ucs_list_head_init(&link->direct.running);
     ucs_list_head_init(&link->direct.waiting);
     ucs_list_head_init(&link->direct.list);
-    ucs_list_head_init(&link->cancelled.pulls);
+    ucs_list_head_init(&link->cancelled.gets);
     ucs_async_timer_init(&link->cancelled.timer, link->super.iface->worker->async,
                          uct_shm_look_at_cancelled);
 }
@@ -556,7 +556,7 @@ void uct_shm_direct_stop(uct_shm_link_t *link)
     ucs_list_head_init(&link->direct.waiting);
     ucs_list_del_init(&link->direct.list);
 
-    if (!ucs_list_is_empty(&link->cancelled.pulls)) {
+    if (!ucs_list_is_empty(&link->cancelled.gets)) {
         link->cancelled.delay = UCT_SHM_CANCEL_MIN_DELAY;
         ucs_async_timer_start(&link->cancelled.timer, link->cancelled.delay);
     }

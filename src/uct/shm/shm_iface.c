@@ -1,5 +1,5 @@
-/* The shared-memory component and its interface: settings, the pool, and the socket at which peers
- * knock, whose name follows from the worker's identity. */
+/* The shared-memory component and its interface: settings, the pool, and the socket to which peers
+ * connect, whose name follows from the worker's identity. */
 #include "shm.h"
 
 #include <ucs/debug/log.h>
@@ -93,31 +93,32 @@ static const uct_link_iface_ops_t uct_shm_iface_ops = {.pack_address = uct_shm_i
                                                        .arm          = uct_shm_arm,
                                                        .destroy      = uct_shm_iface_destroy};
 
-static ucs_status_t uct_shm_iface_make_home(uct_shm_iface_t *iface)
+static ucs_status_t uct_shm_iface_make_segment(uct_shm_iface_t *iface)
 {
-    ucs_status_t status = ucs_memfd_create("weft-pool", sizeof(*iface->home), &iface->home_fd);
+    ucs_status_t status =
+        ucs_memfd_create("weft-pool", sizeof(*iface->segment), &iface->segment_fd);
 
     if (status != UCS_OK) {
         return status;
     }
 
-    status = uct_shm_map(iface->home_fd, sizeof(*iface->home), (void **)&iface->home);
+    status = uct_shm_map(iface->segment_fd, sizeof(*iface->segment), (void **)&iface->segment);
     if (status != UCS_OK) {
-        ucs_fd_close(&iface->home_fd);
+        ucs_fd_close(&iface->segment_fd);
         return status;
     }
 
-    ucs_numa_prefer_local(iface->home, sizeof(*iface->home));
+    ucs_numa_prefer_local(iface->segment, sizeof(*iface->segment));
     for (unsigned chunk = UCT_SHM_NUM_CHUNKS; chunk-- > 0;) {
         iface->free_chunks[iface->num_free_chunks++] = chunk;
     }
     return UCS_OK;
 }
 
-static void uct_shm_iface_drop_home(uct_shm_iface_t *iface)
+static void uct_shm_iface_drop_segment(uct_shm_iface_t *iface)
 {
-    munmap(iface->home, sizeof(*iface->home));
-    ucs_fd_close(&iface->home_fd);
+    munmap(iface->segment, sizeof(*iface->segment));
+    ucs_fd_close(&iface->segment_fd);
 }
 
 static ucs_status_t uct_shm_iface_listen(uct_shm_iface_t *iface)
@@ -146,7 +147,7 @@ static UCS_CLASS_INIT_FUNC(uct_shm_iface_t, const uct_link_iface_args_t *args)
     self->super.bandwidth = 10e9;
     ucs_list_head_init(&self->blocked);
     ucs_list_head_init(&self->copying);
-    ucs_list_head_init(&self->lenders);
+    ucs_list_head_init(&self->with_unread);
     for (unsigned bell = 0; bell < UCT_SHM_BELLS; ++bell) {
         ucs_list_head_init(&self->cold[bell]);
     }
@@ -161,7 +162,7 @@ static UCS_CLASS_INIT_FUNC(uct_shm_iface_t, const uct_link_iface_args_t *args)
         return UCS_ERR_NO_MEMORY;
     }
 
-    status = uct_shm_iface_make_home(self);
+    status = uct_shm_iface_make_segment(self);
     if (status != UCS_OK) {
         ucs_error("posix/memory cannot create its shared memory: %s%s", ucs_sys_strerror(errno),
                   (errno == EFBIG) ? "; raise 'ulimit -f' to 8 MiB or more" : "");
@@ -171,12 +172,12 @@ static UCS_CLASS_INIT_FUNC(uct_shm_iface_t, const uct_link_iface_args_t *args)
     /* Last, because peers are answered from here on. */
     status = uct_shm_iface_listen(self);
     if (status != UCS_OK) {
-        goto err_drop_home;
+        goto err_drop_segment;
     }
     return UCS_OK;
 
-err_drop_home:
-    uct_shm_iface_drop_home(self);
+err_drop_segment:
+    uct_shm_iface_drop_segment(self);
 err_free_dir:
     free(self->socket_dir);
     return status;
@@ -188,7 +189,7 @@ static UCS_CLASS_CLEANUP_FUNC(uct_shm_iface_t)
     ucs_unix_unlink(self->socket_dir, uct_shm_socket_name(&self->super.self.id).text);
     uct_link_iface_close_links(&self->super);
     uct_link_iface_destroy_links(&self->super);
-    uct_shm_iface_drop_home(self);
+    uct_shm_iface_drop_segment(self);
     free(self->socket_dir);
 }
 

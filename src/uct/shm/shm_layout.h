@@ -52,14 +52,14 @@ typedef struct {
     uct_shm_ring_t rings[2];
 } uct_shm_pair_t;
 
-/* One for each interface, mapped by all of its peers. */
+/* An interface's own shared memory, which all of its peers map. */
 typedef struct {
     uint64_t doorbell UCT_SHM_APART; /* peers set the bit that they were given; the owner clears */
     uint64_t sleep    UCT_SHM_APART; /* the owner numbers each; the peer that ends it writes 0 */
 
     /* The pool, for the owner's longer frames. */
     uint8_t chunks[UCT_SHM_NUM_CHUNKS][UCT_SHM_MAX_FRAME] UCS_V_ALIGNED(4096);
-} uct_shm_home_t;
+} uct_shm_iface_segment_t;
 
 /* A frame's header word: its length in bits 0-15, type in 16-23, place in 24-39, and above those
  * the stamp of its lap. The place is where its bytes are: so far from the word if that is one of

@@ -13,13 +13,13 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-/* Offsets in a greeting, whose descriptors are the sender's home and, from the connector, the
+/* Offsets in a hello, whose descriptors are the sender's segment and, from the connector, the
  * pair. */
 enum {
-    UCT_SHM_GREETING_ID_ADDRESS = 0,
-    UCT_SHM_GREETING_BELL       = 8,
-    UCT_SHM_GREETING_CAN_SLEEP  = 9,
-    UCT_SHM_GREETING_ASKS       = 10
+    UCT_SHM_HELLO_ID_ADDRESS = 0,
+    UCT_SHM_HELLO_BELL       = 8,
+    UCT_SHM_HELLO_CAN_SLEEP  = 9,
+    UCT_SHM_HELLO_ASKS       = 10
 };
 
 enum { UCT_SHM_EAGER_LIMIT = 32 * 1024 };
@@ -87,12 +87,12 @@ static ucs_status_t uct_shm_link_pack_hello(uct_link_t *base, uct_hello_data_t *
     ucs_status_t     status = UCS_OK;
 
     link->rx.bell = iface->next_bell++ % UCT_SHM_BELLS;
-    ucs_store_le64(hello_data->bytes + UCT_SHM_GREETING_ID_ADDRESS,
+    ucs_store_le64(hello_data->bytes + UCT_SHM_HELLO_ID_ADDRESS,
                    iface->allows_direct ? (uintptr_t)&iface->super.self.id : 0);
-    hello_data->bytes[UCT_SHM_GREETING_BELL]      = link->rx.bell;
-    hello_data->bytes[UCT_SHM_GREETING_CAN_SLEEP] = !!(iface->super.flags & UCT_IFACE_CAN_SLEEP);
+    hello_data->bytes[UCT_SHM_HELLO_BELL]      = link->rx.bell;
+    hello_data->bytes[UCT_SHM_HELLO_CAN_SLEEP] = !!(iface->super.flags & UCT_IFACE_CAN_SLEEP);
 
-    hello_data->fds[hello_data->num_fds++] = iface->home_fd;
+    hello_data->fds[hello_data->num_fds++] = iface->segment_fd;
     if (base->handshake.is_connector) {
         status                                 = uct_shm_link_make_pair(link);
         hello_data->fds[hello_data->num_fds++] = link->pair_fd;
@@ -100,7 +100,7 @@ static ucs_status_t uct_shm_link_pack_hello(uct_link_t *base, uct_hello_data_t *
             uct_shm_access_prepare(link);
         }
     }
-    hello_data->bytes[UCT_SHM_GREETING_ASKS] = link->direct.is_asking;
+    hello_data->bytes[UCT_SHM_HELLO_ASKS] = link->direct.is_asking;
     return status;
 }
 
@@ -119,8 +119,8 @@ static ucs_status_t uct_shm_link_unpack_hello(uct_link_t *base, uct_hello_data_t
     }
 
     ucs_fd_close(&link->pair_fd);
-    status = uct_shm_link_map(link, hello_data->fds[0], sizeof(*link->peer_home),
-                              (void **)&link->peer_home);
+    status = uct_shm_link_map(link, hello_data->fds[0], sizeof(*link->peer_segment),
+                              (void **)&link->peer_segment);
     if ((status == UCS_OK) && !is_connector) {
         status =
             uct_shm_link_map(link, hello_data->fds[1], sizeof(*link->pair), (void **)&link->pair);
@@ -131,10 +131,10 @@ static ucs_status_t uct_shm_link_unpack_hello(uct_link_t *base, uct_hello_data_t
 
     link->tx.ring           = &link->pair->rings[!is_connector];
     link->rx.ring           = &link->pair->rings[is_connector];
-    link->tx.bell           = UCS_BIT(hello_data->bytes[UCT_SHM_GREETING_BELL] % UCT_SHM_BELLS);
-    link->tx.peer_can_sleep = hello_data->bytes[UCT_SHM_GREETING_CAN_SLEEP];
-    uct_shm_access_try(link, ucs_load_le64(hello_data->bytes + UCT_SHM_GREETING_ID_ADDRESS),
-                       hello_data->bytes[UCT_SHM_GREETING_ASKS]);
+    link->tx.bell           = UCS_BIT(hello_data->bytes[UCT_SHM_HELLO_BELL] % UCT_SHM_BELLS);
+    link->tx.peer_can_sleep = hello_data->bytes[UCT_SHM_HELLO_CAN_SLEEP];
+    uct_shm_access_try(link, ucs_load_le64(hello_data->bytes + UCT_SHM_HELLO_ID_ADDRESS),
+                       hello_data->bytes[UCT_SHM_HELLO_ASKS]);
     return UCS_OK;
 }
 
@@ -147,18 +147,18 @@ static void uct_shm_link_notice_hangup(ucs_async_watch_t *watch, uint32_t events
     uct_worker_post(link->super.iface->worker, &link->end_task);
 }
 
-/* A closed link lasts while the peer may read its chunks, or write to a cancelled pull. */
+/* A closed link lasts while the peer may read its chunks, or write to a cancelled get. */
 static int uct_shm_link_is_in_use(const uct_shm_link_t *link)
 {
-    return !ucs_list_is_empty(&link->cancelled.pulls) ||
-           (!ucs_list_is_empty(&link->loans.list) && !ucs_load_relaxed(&link->has_hung_up));
+    return !ucs_list_is_empty(&link->cancelled.gets) ||
+           (!ucs_list_is_empty(&link->unread.list) && !ucs_load_relaxed(&link->has_hung_up));
 }
 
 static void uct_shm_link_release(uct_shm_link_t *link)
 {
     ucs_async_watch_stop(&link->hangup_watch);
     uct_worker_cancel(link->super.iface->worker, &link->end_task);
-    uct_shm_recall_loans(link, UINT64_MAX);
+    uct_shm_reclaim_chunks(link, UINT64_MAX);
     uct_link_release(&link->super);
 }
 
@@ -223,7 +223,7 @@ static void uct_shm_link_stop(uct_link_t *base)
     ucs_store_release(&link->tx.ring->said_goodbye, 1);
 
     /* Chunks that the peer has yet to read come back when it hangs up in turn. */
-    uct_shm_recall_loans(link, ucs_load_acquire(&link->tx.ring->consumed));
+    uct_shm_reclaim_chunks(link, ucs_load_acquire(&link->tx.ring->consumed));
     if (uct_shm_link_is_in_use(link)) {
         shutdown(base->fd, SHUT_WR);
     } else {
@@ -238,14 +238,14 @@ static void uct_shm_link_destroy(uct_link_t *base)
     ucs_async_watch_stop(&link->hangup_watch);
     ucs_async_timer_stop(&link->cancelled.timer);
     uct_worker_cancel(base->iface->worker, &link->end_task);
-    ucs_list_del(&link->loans.list);
+    ucs_list_del(&link->unread.list);
     ucs_fd_close(&base->fd);
     ucs_fd_close(&link->pair_fd);
     if (link->pair != NULL) {
         munmap(link->pair, sizeof(*link->pair));
     }
-    if (link->peer_home != NULL) {
-        munmap(link->peer_home, sizeof(*link->peer_home));
+    if (link->peer_segment != NULL) {
+        munmap(link->peer_segment, sizeof(*link->peer_segment));
     }
     free(link);
 }
@@ -255,8 +255,8 @@ static const uct_link_ops_t uct_shm_link_ops = {.reserve      = uct_shm_reserve,
                                                 .commit       = uct_shm_commit,
                                                 .gather       = uct_shm_gather,
                                                 .has_ended    = uct_shm_link_has_ended,
-                                                .rndv_get     = uct_shm_pull,
-                                                .cancel_get   = uct_shm_cancel_pull,
+                                                .rndv_get     = uct_shm_rndv_get,
+                                                .cancel_get   = uct_shm_cancel_get,
                                                 .revoke       = uct_shm_revoke,
                                                 .pack_hello   = uct_shm_link_pack_hello,
                                                 .unpack_hello = uct_shm_link_unpack_hello,
@@ -275,7 +275,7 @@ uct_link_t *uct_shm_link_new(uct_link_iface_t *iface)
     uct_link_init(&link->super, iface, &uct_shm_link_ops);
     uct_shm_direct_init(link);
     ucs_list_head_init(&link->tx.blocked);
-    ucs_list_head_init(&link->loans.list);
+    ucs_list_head_init(&link->unread.list);
     ucs_async_watch_init(&link->hangup_watch, iface->worker->async, uct_shm_link_notice_hangup);
     uct_task_init(&link->end_task, uct_shm_link_handle_end);
     link->tx.place = UCT_SHM_PLACE_NEAR;

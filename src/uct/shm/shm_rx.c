@@ -58,9 +58,9 @@ static UCS_F_NOINLINE void uct_shm_take_chunk(uct_shm_link_t *link, unsigned pla
 
     link->rx.position += UCT_SHM_LINE;
     if (type == UCT_SHM_FRAME_PIECE) {
-        uct_shm_take_piece(link, link->peer_home->chunks[chunk], length);
+        uct_shm_take_piece(link, link->peer_segment->chunks[chunk], length);
     } else {
-        uct_link_deliver(&link->super, type, link->peer_home->chunks[chunk], length);
+        uct_link_deliver(&link->super, type, link->peer_segment->chunks[chunk], length);
     }
     if (trial != 0) {
         uct_shm_record_trial(&link->rx.ring->read_costs, trial, start, length);
@@ -171,7 +171,7 @@ static void uct_shm_cool(uct_shm_link_t *link)
     ucs_store_relaxed(&link->rx.ring->is_cold, 1);
     ucs_fence_full(); /* pairs with the one in uct_shm_alert_peer() */
     if (uct_shm_peek(link) != 0) {
-        __atomic_fetch_or(&iface->home->doorbell, UCS_BIT(link->rx.bell), __ATOMIC_RELAXED);
+        __atomic_fetch_or(&iface->segment->doorbell, UCS_BIT(link->rx.bell), __ATOMIC_RELAXED);
     }
 }
 
@@ -235,7 +235,8 @@ static void uct_shm_rest(uct_shm_link_t *link)
         uct_shm_publish(link);
     }
     if (uct_shm_tx_shrink(link)) {
-        ucs_advise_pages(link->peer_home->chunks, sizeof(link->peer_home->chunks), MADV_DONTNEED);
+        ucs_advise_pages(link->peer_segment->chunks, sizeof(link->peer_segment->chunks),
+                         MADV_DONTNEED);
         link->quiet.since = UCS_TIME_INFINITY;
     }
 }
@@ -278,7 +279,7 @@ static UCS_F_NOINLINE uint64_t uct_shm_sweep(uct_shm_iface_t *iface)
 static UCS_F_ALWAYS_INLINE int uct_shm_is_cold_due(const uct_shm_iface_t *iface)
 {
     return (iface->clock % UCT_SHM_SWEEP_PERIOD == 0) ||
-           (ucs_load_relaxed(&iface->home->doorbell) != 0);
+           (ucs_load_relaxed(&iface->segment->doorbell) != 0);
 }
 
 static UCS_F_NOINLINE unsigned uct_shm_poll_cold(uct_shm_iface_t *iface)
@@ -286,8 +287,8 @@ static UCS_F_NOINLINE unsigned uct_shm_poll_cold(uct_shm_iface_t *iface)
     uint64_t bells = (iface->clock % UCT_SHM_SWEEP_PERIOD == 0) ? uct_shm_sweep(iface) : 0;
     unsigned count = 0;
 
-    if (ucs_load_relaxed(&iface->home->doorbell) != 0) {
-        bells |= __atomic_exchange_n(&iface->home->doorbell, 0, __ATOMIC_ACQUIRE);
+    if (ucs_load_relaxed(&iface->segment->doorbell) != 0) {
+        bells |= __atomic_exchange_n(&iface->segment->doorbell, 0, __ATOMIC_ACQUIRE);
     }
 
     for (; bells != 0; bells &= bells - 1) {
@@ -393,7 +394,7 @@ ucs_status_t uct_shm_arm(uct_link_iface_t *base)
     }
 
     uct_shm_clear_wakeups(iface);
-    ucs_store_release(&iface->home->sleep, ++iface->num_sleeps); /* to uct_shm_wake_peer() */
+    ucs_store_release(&iface->segment->sleep, ++iface->num_sleeps); /* to uct_shm_wake_peer() */
     ucs_list_for_each (link, &iface->blocked, tx.blocked) {
         ucs_store_release(&link->tx.ring->wants_room, 1);
     }
@@ -412,6 +413,7 @@ ucs_status_t uct_shm_arm(uct_link_iface_t *base)
             return UCS_ERR_BUSY;
         }
     }
-    return ((iface->num_cold > 0) && (ucs_load_relaxed(&iface->home->doorbell) != 0)) ? UCS_ERR_BUSY
-                                                                                      : UCS_OK;
+    return ((iface->num_cold > 0) && (ucs_load_relaxed(&iface->segment->doorbell) != 0))
+               ? UCS_ERR_BUSY
+               : UCS_OK;
 }

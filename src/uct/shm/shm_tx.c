@@ -22,32 +22,32 @@ enum {
 
 UCS_STATIC_ASSERT(UCT_SHM_TURN_PIECE % UCT_SHM_WARMUP_STEP == 0)
 
-static unsigned uct_shm_num_loans(const uct_shm_link_t *link)
+static unsigned uct_shm_num_unread(const uct_shm_link_t *link)
 {
-    return link->loans.tail - link->loans.head;
+    return link->unread.tail - link->unread.head;
 }
 
-void uct_shm_recall_loans(uct_shm_link_t *link, uint64_t consumed)
+void uct_shm_reclaim_chunks(uct_shm_link_t *link, uint64_t consumed)
 {
     uct_shm_iface_t *iface = uct_shm_iface_of(link);
 
-    while (uct_shm_num_loans(link) > 0) {
-        unsigned oldest = link->loans.head % UCT_SHM_LINK_CHUNKS;
+    while (uct_shm_num_unread(link) > 0) {
+        unsigned oldest = link->unread.head % UCT_SHM_LINK_CHUNKS;
 
-        if (link->loans.ends[oldest] > consumed) {
+        if (link->unread.ends[oldest] > consumed) {
             return;
         }
-        iface->free_chunks[iface->num_free_chunks++] = link->loans.chunks[oldest];
-        ++link->loans.head;
+        iface->free_chunks[iface->num_free_chunks++] = link->unread.chunks[oldest];
+        ++link->unread.head;
     }
-    ucs_list_del_init(&link->loans.list);
+    ucs_list_del_init(&link->unread.list);
 }
 
 static void uct_shm_refresh(uct_shm_link_t *link)
 {
     /* Pairs with the release in uct_shm_publish(): the peer's reads are over. */
     link->tx.consumed = ucs_load_acquire(&link->tx.ring->consumed);
-    uct_shm_recall_loans(link, link->tx.consumed);
+    uct_shm_reclaim_chunks(link, link->tx.consumed);
 }
 
 int uct_shm_tx_shrink(uct_shm_link_t *link)
@@ -64,9 +64,9 @@ int uct_shm_tx_shrink(uct_shm_link_t *link)
                      sizeof(uct_shm_ring_t) - ucs_offsetof(uct_shm_ring_t, frames), MADV_REMOVE);
 
     /* The kernel visits every peer's mapping for this, so it is not done for each link. */
-    if (iface->has_lent && (iface->num_hot == 0) && ucs_list_is_empty(&iface->lenders)) {
-        iface->has_lent = 0;
-        ucs_advise_pages(iface->home->chunks, sizeof(iface->home->chunks), MADV_REMOVE);
+    if (iface->has_used_pool && (iface->num_hot == 0) && ucs_list_is_empty(&iface->with_unread)) {
+        iface->has_used_pool = 0;
+        ucs_advise_pages(iface->segment->chunks, sizeof(iface->segment->chunks), MADV_REMOVE);
     }
     return 1;
 }
@@ -152,10 +152,10 @@ static void *uct_shm_reserve_in_ring(uct_shm_link_t *link, unsigned place, size_
     return uct_shm_take_room(link, place, size);
 }
 
-static int uct_shm_can_lend(const uct_shm_link_t *link)
+static int uct_shm_may_take_chunk(const uct_shm_link_t *link)
 {
     return uct_shm_has_room(link, UCT_SHM_PLACE_CHUNK, 0) &&
-           (uct_shm_num_loans(link) < UCT_SHM_LINK_CHUNKS);
+           (uct_shm_num_unread(link) < UCT_SHM_LINK_CHUNKS);
 }
 
 static UCS_F_NOINLINE void *uct_shm_reserve_chunk(uct_shm_link_t *link)
@@ -163,25 +163,25 @@ static UCS_F_NOINLINE void *uct_shm_reserve_chunk(uct_shm_link_t *link)
     uct_shm_iface_t *iface = uct_shm_iface_of(link);
     unsigned         chunk;
 
-    if (!uct_shm_can_lend(link)) {
+    if (!uct_shm_may_take_chunk(link)) {
         uct_shm_refresh(link);
-        if (!uct_shm_can_lend(link)) {
+        if (!uct_shm_may_take_chunk(link)) {
             return uct_shm_block(link);
         }
     }
 
     chunk          = iface->free_chunks[iface->num_free_chunks - 1];
     link->tx.place = UCT_SHM_PLACE_CHUNK + chunk;
-    return iface->home->chunks[chunk];
+    return iface->segment->chunks[chunk];
 }
 
 static UCS_F_NOINLINE int uct_shm_has_free_chunk(uct_shm_iface_t *iface)
 {
-    uct_shm_link_t *lender, *next;
+    uct_shm_link_t *link, *next;
 
     if (iface->num_free_chunks == 0) {
-        ucs_list_for_each_safe (lender, next, &iface->lenders, loans.list) {
-            uct_shm_refresh(lender);
+        ucs_list_for_each_safe (link, next, &iface->with_unread, unread.list) {
+            uct_shm_refresh(link);
         }
     }
     return iface->num_free_chunks > 0;
@@ -207,27 +207,27 @@ void *uct_shm_reserve(uct_link_t *base, size_t size)
                : uct_shm_reserve_any(link, size);
 }
 
-static void uct_shm_lend_chunk(uct_shm_link_t *link, uint64_t end)
+static void uct_shm_take_from_pool(uct_shm_link_t *link, uint64_t end)
 {
     uct_shm_iface_t *iface = uct_shm_iface_of(link);
-    unsigned         index = link->loans.tail++ % UCT_SHM_LINK_CHUNKS;
+    unsigned         index = link->unread.tail++ % UCT_SHM_LINK_CHUNKS;
 
-    link->loans.ends[index]   = end;
-    link->loans.chunks[index] = iface->free_chunks[--iface->num_free_chunks];
-    if (ucs_list_is_empty(&link->loans.list)) {
-        ucs_list_add_tail(&iface->lenders, &link->loans.list);
-        iface->has_lent = 1;
+    link->unread.ends[index]   = end;
+    link->unread.chunks[index] = iface->free_chunks[--iface->num_free_chunks];
+    if (ucs_list_is_empty(&link->unread.list)) {
+        ucs_list_add_tail(&iface->with_unread, &link->unread.list);
+        iface->has_used_pool = 1;
     }
 }
 
 void uct_shm_wake_peer(uct_shm_link_t *link)
 {
-    uint64_t sleep = __atomic_load_n(&link->peer_home->sleep, __ATOMIC_SEQ_CST);
+    uint64_t sleep = __atomic_load_n(&link->peer_segment->sleep, __ATOMIC_SEQ_CST);
 
     /* Whoever ends a sleep does so for all of the sleeper's peers, and so must be one that it
      * listens to in that very sleep. */
     if ((sleep != 0) && ucs_load_relaxed(&link->tx.ring->is_heard) &&
-        __atomic_compare_exchange_n(&link->peer_home->sleep, &sleep, 0, 0, __ATOMIC_RELAXED,
+        __atomic_compare_exchange_n(&link->peer_segment->sleep, &sleep, 0, 0, __ATOMIC_RELAXED,
                                     __ATOMIC_RELAXED)) {
         /* This fails only if the peer has bytes to wake it already, or has gone. */
         ucs_unix_send(link->super.fd, "", 1, NULL, 0);
@@ -240,7 +240,7 @@ static UCS_F_NOINLINE ucs_status_t uct_shm_alert_peer(uct_shm_link_t *link)
      * or this sees that it has stopped looking. */
     ucs_fence_full();
     if (ucs_load_relaxed(&link->tx.ring->is_cold)) {
-        __atomic_fetch_or(&link->peer_home->doorbell, link->tx.bell, __ATOMIC_SEQ_CST);
+        __atomic_fetch_or(&link->peer_segment->doorbell, link->tx.bell, __ATOMIC_SEQ_CST);
     }
     uct_shm_wake_peer(link);
     return UCS_OK;
@@ -298,7 +298,7 @@ static UCS_F_NOINLINE ucs_status_t uct_shm_commit_long(uct_shm_link_t *link, uin
     uct_shm_post(link, link->tx.place, type, size);
     uct_shm_announce(link);
     if (link->tx.place >= UCT_SHM_PLACE_CHUNK) {
-        uct_shm_lend_chunk(link, link->tx.position);
+        uct_shm_take_from_pool(link, link->tx.position);
     } else {
         link->tx.span     = ucs_min(link->tx.position - start, (uint64_t)UCT_SHM_MAX_INLINE);
         link->tx.span_end = link->tx.position;
@@ -359,12 +359,12 @@ static int uct_shm_is_awaited(const uct_shm_link_t *link)
 }
 
 /* Each piece of this turn suggests one in the next, which will take the chunks on top of the stack.
- * A recall would bury those, so any that is due comes between turns. */
+ * Reclaimed chunks would bury those, so they are reclaimed between turns. */
 static void uct_shm_expect_turn(uct_shm_link_t *link, size_t length, int is_last)
 {
     uct_shm_iface_t *iface = uct_shm_iface_of(link);
 
-    if (is_last && (uct_shm_num_loans(link) + UCT_SHM_TURN_CHUNKS > UCT_SHM_LINK_CHUNKS)) {
+    if (is_last && (uct_shm_num_unread(link) + UCT_SHM_TURN_CHUNKS > UCT_SHM_LINK_CHUNKS)) {
         uct_shm_refresh(link);
     }
     iface->warmup.left = ucs_min(iface->warmup.left + ucs_align_up(length, UCT_SHM_WARMUP_STEP),
@@ -378,7 +378,7 @@ unsigned uct_shm_warm_chunks(uct_shm_iface_t *iface)
 
     if (depth <= iface->num_free_chunks) {
         const uint8_t *start =
-            iface->home->chunks[iface->free_chunks[iface->num_free_chunks - depth]] +
+            iface->segment->chunks[iface->free_chunks[iface->num_free_chunks - depth]] +
             iface->warmup.done % UCT_SHM_TURN_PIECE;
 
         for (unsigned offset = 0; offset < UCT_SHM_WARMUP_STEP; offset += UCT_SHM_LINE) {
@@ -416,10 +416,10 @@ ucs_status_t uct_shm_gather(uct_link_t *base, const void *data, size_t *length_p
 
 int uct_shm_can_feed(uct_shm_link_t *link)
 {
-    if (!uct_shm_can_lend(link)) {
+    if (!uct_shm_may_take_chunk(link)) {
         uct_shm_refresh(link);
     }
-    return uct_shm_can_lend(link) && uct_shm_has_free_chunk(uct_shm_iface_of(link));
+    return uct_shm_may_take_chunk(link) && uct_shm_has_free_chunk(uct_shm_iface_of(link));
 }
 
 void uct_shm_feed(uct_shm_link_t *link, unsigned slot, const void *data, size_t length)

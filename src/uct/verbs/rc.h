@@ -15,14 +15,14 @@
 
 BEGIN_C_DECLS
 
-/* A frame is one send. Its immediate data is the type in bits 0-7, and above them a lease for the
+/* A frame is one send. Its immediate data is the type in bits 0-7, and above them an epoch for the
  * transport's own two types. */
 enum {
-    UCT_RC_FRAME_REVOKE = UCT_FRAME_TYPES, /* memory offered under other leases is taken back */
+    UCT_RC_FRAME_REVOKE = UCT_FRAME_TYPES, /* memory exposed under other epochs is taken back */
     UCT_RC_FRAME_REVOKED,                  /* and none of it is being read any more */
-    UCT_RC_LEASE_SHIFT = 8,
-    UCT_RC_FIRST_LEASE = 1,
-    UCT_RC_LAST_LEASE  = 0xffffff,
+    UCT_RC_EPOCH_SHIFT = 8,
+    UCT_RC_FIRST_EPOCH = 1,
+    UCT_RC_LAST_EPOCH  = 0xffffff,
 
     UCT_RC_BUFFER_SIZE = UCT_FRAME_MIN_LIMIT,
     UCT_RC_BATCH       = 32, /* completions in one poll */
@@ -79,7 +79,7 @@ typedef struct {
 /* A link's words that the peer or the adapter reads or writes, in little-endian order. */
 typedef struct {
     uint32_t epoch;
-    uint32_t probed; /* where a probe puts the peer's lease, which is never 0 */
+    uint32_t probed; /* where a probe puts the peer's epoch, which is never 0 */
 } uct_rc_beacon_t;
 
 typedef enum {
@@ -125,9 +125,9 @@ typedef struct {
         uct_registration_t *registration; /* of the first transfer, unless it is copied */
         int                 has_begun;
         unsigned            num_pieces; /* posted */
-        uint32_t            peer_lease, peer_lease_answered;
-        uint32_t            lease_told, lease_answered;
-        ucs_list_link_t     offers, retracted;
+        uint32_t            peer_epoch, peer_epoch_answered;
+        uint32_t            epoch_told, epoch_answered;
+        ucs_list_link_t     exposures, retracted;
     } rma;
 
     struct {
@@ -279,7 +279,7 @@ ucs_status_t uct_rc_pack_hello(uct_link_t *link, uct_hello_data_t *hello_data);
 ucs_status_t uct_rc_unpack_hello(uct_link_t *link, uct_hello_data_t *hello_data);
 ucs_status_t uct_rc_probe(uct_link_t *link);
 
-/* Takes the peer's port from the bytes of its greeting. */
+/* Takes the peer's port from the bytes of its hello. */
 void uct_rc_unpack_end(uct_verbs_end_t *end, const uint8_t *bytes);
 
 /* Reads the peer's beacon, behind all that is posted. Both touch nothing that the owner does. */
@@ -321,14 +321,14 @@ ucs_time_t        uct_rc_drain_deadline(const uct_rc_link_t *link);
 int uct_rc_may_wait(uct_rc_link_t *link, ucs_time_t deadline);
 
 /* rc_rma.c */
-void         uct_rc_pull(uct_link_t *link, uct_transfer_t *pull);
+void         uct_rc_rndv_get(uct_link_t *link, uct_transfer_t *get);
 void         uct_rc_read(uct_link_t *link, uct_transfer_t *transfer);
 void         uct_rc_write(uct_link_t *link, uct_transfer_t *transfer);
 ucs_status_t uct_rc_write_short(uct_link_t *link, uint64_t remote, uint32_t key, const void *data,
                                 size_t length);
 void         uct_rc_drop(uct_link_t *link, uct_transfer_t *transfer);
-uct_exposure_t *uct_rc_offer(uct_link_t *link, const void *address, size_t length);
-void            uct_rc_retract(uct_link_t *link, uct_exposure_t *offer);
+uct_exposure_t *uct_rc_expose(uct_link_t *link, const void *address, size_t length);
+void            uct_rc_retract(uct_link_t *link, uct_exposure_t *exposure);
 void            uct_rc_revoke(uct_link_t *link);
 
 void uct_rc_rma_init(uct_rc_link_t *link);

@@ -12,25 +12,25 @@
 #include <errno.h>
 #include <stdlib.h>
 
-/* Offsets in a greeting. */
+/* Offsets in a hello. */
 enum {
-    UCT_RC_GREETING_QP         = 0, /* 3 bytes, then the MTU */
-    UCT_RC_GREETING_MTU        = 3,
-    UCT_RC_GREETING_PSN        = 4, /* 3 bytes, then the number of reads that it serves at once */
-    UCT_RC_GREETING_READS      = 7,
-    UCT_RC_GREETING_BEACON     = 8,
-    UCT_RC_GREETING_BEACON_KEY = 16,
-    UCT_RC_GREETING_DOMAIN     = 20,
-    UCT_RC_GREETING_LID        = 22,
-    UCT_RC_GREETING_KINDS      = 24,
-    UCT_RC_GREETING_NEEDS_GRH  = 25,
-    UCT_RC_GREETING_IPV4       = 28, /* the last 4 bytes of that GID */
-    UCT_RC_GREETING_IPV6       = 32,
-    UCT_RC_GREETING_OTHER_GID  = 48,
-    UCT_RC_GREETING_END        = 64
+    UCT_RC_HELLO_QP         = 0, /* 3 bytes, then the MTU */
+    UCT_RC_HELLO_MTU        = 3,
+    UCT_RC_HELLO_PSN        = 4, /* 3 bytes, then the number of reads that it serves at once */
+    UCT_RC_HELLO_READS      = 7,
+    UCT_RC_HELLO_BEACON     = 8,
+    UCT_RC_HELLO_BEACON_KEY = 16,
+    UCT_RC_HELLO_DOMAIN     = 20,
+    UCT_RC_HELLO_LID        = 22,
+    UCT_RC_HELLO_KINDS      = 24,
+    UCT_RC_HELLO_NEEDS_GRH  = 25,
+    UCT_RC_HELLO_IPV4       = 28, /* the last 4 bytes of that GID */
+    UCT_RC_HELLO_IPV6       = 32,
+    UCT_RC_HELLO_OTHER_GID  = 48,
+    UCT_RC_HELLO_END        = 64
 };
 
-UCS_STATIC_ASSERT((int)UCT_RC_GREETING_END <= (int)UCT_HELLO_DATA_SIZE)
+UCS_STATIC_ASSERT((int)UCT_RC_HELLO_END <= (int)UCT_HELLO_DATA_SIZE)
 
 enum {
     UCT_RC_24_BITS       = 0xffffff,
@@ -78,7 +78,7 @@ static int uct_rc_create_qp(uct_rc_link_t *link)
 
         link->qp = ibv_create_qp(iface->port.device->pd, &attr);
         if (link->qp != NULL) {
-            /* Some adapters agree, grant less, and then read an "inline" frame from its buffer. */
+            /* Some adapters agree, give less, and then read an "inline" frame from its buffer. */
             link->tx.max_inline = ucs_min(link->tx.max_inline, attr.cap.max_inline_data);
             return 1;
         }
@@ -147,7 +147,7 @@ static struct sockaddr_storage uct_rc_local_address(const uct_rc_link_t *link)
     return address;
 }
 
-/* For whichever of greeting and meeting comes first. */
+/* For whichever comes first, packing this side's hello or unpacking the peer's. */
 static ucs_status_t uct_rc_prepare(uct_rc_link_t *link)
 {
     uct_rc_iface_t         *iface = uct_rc_iface_of(link);
@@ -191,23 +191,23 @@ static uct_verbs_gid_kind_t uct_rc_other_gid_kind(const uct_verbs_end_t *end)
 
 static void uct_rc_pack_end(const uct_verbs_end_t *end, uint8_t *bytes)
 {
-    ucs_store_le16(bytes + UCT_RC_GREETING_LID, end->lid);
-    bytes[UCT_RC_GREETING_KINDS]     = end->kinds;
-    bytes[UCT_RC_GREETING_NEEDS_GRH] = end->needs_grh;
-    memcpy(bytes + UCT_RC_GREETING_IPV4, end->gids[UCT_VERBS_GID_IPV4].raw + 12, 4);
-    memcpy(bytes + UCT_RC_GREETING_IPV6, end->gids[UCT_VERBS_GID_IPV6].raw, 16);
-    memcpy(bytes + UCT_RC_GREETING_OTHER_GID, end->gids[uct_rc_other_gid_kind(end)].raw, 16);
+    ucs_store_le16(bytes + UCT_RC_HELLO_LID, end->lid);
+    bytes[UCT_RC_HELLO_KINDS]     = end->kinds;
+    bytes[UCT_RC_HELLO_NEEDS_GRH] = end->needs_grh;
+    memcpy(bytes + UCT_RC_HELLO_IPV4, end->gids[UCT_VERBS_GID_IPV4].raw + 12, 4);
+    memcpy(bytes + UCT_RC_HELLO_IPV6, end->gids[UCT_VERBS_GID_IPV6].raw, 16);
+    memcpy(bytes + UCT_RC_HELLO_OTHER_GID, end->gids[uct_rc_other_gid_kind(end)].raw, 16);
 }
 
 void uct_rc_unpack_end(uct_verbs_end_t *end, const uint8_t *bytes)
 {
-    *end = (uct_verbs_end_t){.lid       = ucs_load_le16(bytes + UCT_RC_GREETING_LID),
-                             .kinds     = bytes[UCT_RC_GREETING_KINDS],
-                             .needs_grh = bytes[UCT_RC_GREETING_NEEDS_GRH],
+    *end = (uct_verbs_end_t){.lid       = ucs_load_le16(bytes + UCT_RC_HELLO_LID),
+                             .kinds     = bytes[UCT_RC_HELLO_KINDS],
+                             .needs_grh = bytes[UCT_RC_HELLO_NEEDS_GRH],
                              .gids[UCT_VERBS_GID_IPV4].raw = {[10] = 0xff, [11] = 0xff}};
-    memcpy(end->gids[UCT_VERBS_GID_IPV4].raw + 12, bytes + UCT_RC_GREETING_IPV4, 4);
-    memcpy(end->gids[UCT_VERBS_GID_IPV6].raw, bytes + UCT_RC_GREETING_IPV6, 16);
-    memcpy(end->gids[uct_rc_other_gid_kind(end)].raw, bytes + UCT_RC_GREETING_OTHER_GID, 16);
+    memcpy(end->gids[UCT_VERBS_GID_IPV4].raw + 12, bytes + UCT_RC_HELLO_IPV4, 4);
+    memcpy(end->gids[UCT_VERBS_GID_IPV6].raw, bytes + UCT_RC_HELLO_IPV6, 16);
+    memcpy(end->gids[uct_rc_other_gid_kind(end)].raw, bytes + UCT_RC_HELLO_OTHER_GID, 16);
 }
 
 ucs_status_t uct_rc_pack_hello(uct_link_t *base, uct_hello_data_t *hello_data)
@@ -222,13 +222,13 @@ ucs_status_t uct_rc_pack_hello(uct_link_t *base, uct_hello_data_t *hello_data)
         return status;
     }
 
-    ucs_store_le32(bytes + UCT_RC_GREETING_QP, link->qp->qp_num);
-    bytes[UCT_RC_GREETING_MTU] = iface->port.attr.active_mtu;
-    ucs_store_le32(bytes + UCT_RC_GREETING_PSN, link->first_psn);
-    bytes[UCT_RC_GREETING_READS] = uct_rc_max_reads(iface, device->attr.max_qp_rd_atom);
-    ucs_store_le64(bytes + UCT_RC_GREETING_BEACON, (uintptr_t)link->beacon);
-    ucs_store_le32(bytes + UCT_RC_GREETING_BEACON_KEY, link->beacon_mr->rkey);
-    ucs_store_le16(bytes + UCT_RC_GREETING_DOMAIN, device->super.id);
+    ucs_store_le32(bytes + UCT_RC_HELLO_QP, link->qp->qp_num);
+    bytes[UCT_RC_HELLO_MTU] = iface->port.attr.active_mtu;
+    ucs_store_le32(bytes + UCT_RC_HELLO_PSN, link->first_psn);
+    bytes[UCT_RC_HELLO_READS] = uct_rc_max_reads(iface, device->attr.max_qp_rd_atom);
+    ucs_store_le64(bytes + UCT_RC_HELLO_BEACON, (uintptr_t)link->beacon);
+    ucs_store_le32(bytes + UCT_RC_HELLO_BEACON_KEY, link->beacon_mr->rkey);
+    ucs_store_le16(bytes + UCT_RC_HELLO_DOMAIN, device->super.id);
     uct_rc_pack_end(&link->end, bytes);
     return UCS_OK;
 }
@@ -240,11 +240,11 @@ static int uct_rc_join(uct_rc_link_t *link, const struct ibv_ah_attr *route, con
     const struct ibv_device_attr *limits = &iface->port.device->attr;
 
     struct ibv_qp_attr receiving = {
-        .qp_state = IBV_QPS_RTR,
-        .ah_attr  = *route,
-        .path_mtu = ucs_min(iface->port.attr.active_mtu, (enum ibv_mtu)bytes[UCT_RC_GREETING_MTU]),
-        .dest_qp_num        = ucs_load_le32(bytes + UCT_RC_GREETING_QP) & UCT_RC_24_BITS,
-        .rq_psn             = ucs_load_le32(bytes + UCT_RC_GREETING_PSN) & UCT_RC_24_BITS,
+        .qp_state    = IBV_QPS_RTR,
+        .ah_attr     = *route,
+        .path_mtu    = ucs_min(iface->port.attr.active_mtu, (enum ibv_mtu)bytes[UCT_RC_HELLO_MTU]),
+        .dest_qp_num = ucs_load_le32(bytes + UCT_RC_HELLO_QP) & UCT_RC_24_BITS,
+        .rq_psn      = ucs_load_le32(bytes + UCT_RC_HELLO_PSN) & UCT_RC_24_BITS,
         .max_dest_rd_atomic = uct_rc_max_reads(iface, limits->max_qp_rd_atom),
         .min_rnr_timer      = UCT_RC_RNR_TIMER};
     struct ibv_qp_attr sending = {
@@ -254,7 +254,7 @@ static int uct_rc_join(uct_rc_link_t *link, const struct ibv_ah_attr *route, con
         .retry_cnt     = iface->config.retry_count,
         .rnr_retry     = UCT_RC_RNR_RETRY,
         .max_rd_atomic = uct_rc_max_reads(
-            iface, ucs_min(limits->max_qp_init_rd_atom, (int)bytes[UCT_RC_GREETING_READS]))};
+            iface, ucs_min(limits->max_qp_init_rd_atom, (int)bytes[UCT_RC_HELLO_READS]))};
 
     int error = ibv_modify_qp(link->qp, &receiving,
                               IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
@@ -280,8 +280,8 @@ ucs_status_t uct_rc_unpack_hello(uct_link_t *base, uct_hello_data_t *hello_data)
         return status;
     }
 
-    if ((hello_data->bytes[UCT_RC_GREETING_MTU] < IBV_MTU_256) ||
-        (hello_data->bytes[UCT_RC_GREETING_READS] == 0)) {
+    if ((hello_data->bytes[UCT_RC_HELLO_MTU] < IBV_MTU_256) ||
+        (hello_data->bytes[UCT_RC_HELLO_READS] == 0)) {
         return uct_rc_lack_path(link, "the peer's port has no MTU, or serves no reads");
     }
 
@@ -298,9 +298,9 @@ ucs_status_t uct_rc_unpack_hello(uct_link_t *base, uct_hello_data_t *hello_data)
         return uct_rc_lack_path(link, what);
     }
 
-    link->peer_beacon     = ucs_load_le64(hello_data->bytes + UCT_RC_GREETING_BEACON);
-    link->peer_beacon_key = ucs_load_le32(hello_data->bytes + UCT_RC_GREETING_BEACON_KEY);
-    base->peer_domain     = ucs_load_le16(hello_data->bytes + UCT_RC_GREETING_DOMAIN);
+    link->peer_beacon     = ucs_load_le64(hello_data->bytes + UCT_RC_HELLO_BEACON);
+    link->peer_beacon_key = ucs_load_le32(hello_data->bytes + UCT_RC_HELLO_BEACON_KEY);
+    base->peer_domain     = ucs_load_le16(hello_data->bytes + UCT_RC_HELLO_DOMAIN);
     return UCS_OK;
 }
 

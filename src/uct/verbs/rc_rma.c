@@ -1,13 +1,14 @@
-/* RDMA reads and writes, and the memory that is offered for a peer to read.
+/* RDMA reads and writes, and the memory that is exposed for a peer to read.
  *
- * A long transfer registers its local memory for as long as it runs. A short one, or one whose
- * registration is refused, goes in pieces through the buffers. Neither needs the peer's software.
+ * A long transfer registers its local memory for as long as it runs. A short transfer, or one
+ * whose registration is refused, goes in pieces through the buffers. Neither needs the peer's
+ * software.
  *
- * To deregister memory that the peer is reading would break the connection. So an offer is revoked
- * by changing the lease, which a pull reads back after the data, and its memory stays registered
- * until the peer says that it reads no more.
+ * To deregister memory that the peer is reading would break the connection. So an exposure is
+ * revoked by changing the epoch, which a rendezvous get reads back after the data, and its memory
+ * stays registered until the peer says that it reads no more.
  *
- * The lease check and that answer are posted only once the reads before them have completed. With
+ * The epoch check and that answer are posted only once the reads before them have completed. With
  * IBV_SEND_FENCE instead, soft-RoCE hangs if it has to retry the request. */
 #include "rc.h"
 
@@ -17,24 +18,24 @@
 #include <sched.h>
 #include <stdlib.h>
 
-/* In a transfer's `slot`. A pull that has its data joins the queue again, as a check. */
-typedef enum { UCT_RC_PULL, UCT_RC_CHECK, UCT_RC_READ, UCT_RC_WRITE } uct_rc_kind_t;
+/* In a transfer's `slot`. A rendezvous get that has its data joins the queue again, as a check. */
+typedef enum { UCT_RC_RNDV_GET, UCT_RC_CHECK, UCT_RC_READ, UCT_RC_WRITE } uct_rc_kind_t;
 
 typedef struct {
     uct_exposure_t      super;
     uct_registration_t *registration;
     uint32_t            epoch;
     ucs_list_link_t     list;
-} uct_rc_offer_t;
+} uct_rc_exposure_t;
 
 void uct_rc_rma_init(uct_rc_link_t *link)
 {
     ucs_list_head_init(&link->rma.queue);
     ucs_list_head_init(&link->rma.finished);
-    ucs_list_head_init(&link->rma.offers);
+    ucs_list_head_init(&link->rma.exposures);
     ucs_list_head_init(&link->rma.retracted);
-    link->super.epoch = link->rma.lease_told = link->rma.lease_answered = UCT_RC_FIRST_LEASE;
-    link->rma.peer_lease = link->rma.peer_lease_answered = UCT_RC_FIRST_LEASE;
+    link->super.epoch = link->rma.epoch_told = link->rma.epoch_answered = UCT_RC_FIRST_EPOCH;
+    link->rma.peer_epoch = link->rma.peer_epoch_answered = UCT_RC_FIRST_EPOCH;
 }
 
 /* NULL if the memory is to be copied. */
@@ -120,9 +121,9 @@ static int uct_rc_post_data(uct_rc_link_t *link, uct_transfer_t *transfer)
     return 1;
 }
 
-static int uct_rc_post_lease_check(uct_rc_link_t *link, uct_transfer_t *pull)
+static int uct_rc_post_epoch_check(uct_rc_link_t *link, uct_transfer_t *get)
 {
-    uct_rc_slot_t      slot = {.transfer = pull, .is_last = 1};
+    uct_rc_slot_t      slot = {.transfer = get, .is_last = 1};
     struct ibv_sge     sge;
     struct ibv_send_wr wr = {.sg_list = &sge,
                              .num_sge = 1,
@@ -134,20 +135,20 @@ static int uct_rc_post_lease_check(uct_rc_link_t *link, uct_transfer_t *pull)
         return 0;
     }
 
-    sge = (struct ibv_sge){(uintptr_t)slot.buffer->data, sizeof(pull->epoch), slot.buffer->lkey};
+    sge = (struct ibv_sge){(uintptr_t)slot.buffer->data, sizeof(get->epoch), slot.buffer->lkey};
     uct_rc_post_piece(link, &wr, &slot);
     return 1;
 }
 
 static int uct_rc_post_next(uct_rc_link_t *link, uct_transfer_t *transfer)
 {
-    /* The check of a pull that is cut short only marks the end of its pieces. */
-    if ((transfer->slot == UCT_RC_PULL) && (transfer->epoch != link->rma.peer_lease)) {
+    /* The check of a rendezvous get that is cut short only marks the end of its pieces. */
+    if ((transfer->slot == UCT_RC_RNDV_GET) && (transfer->epoch != link->rma.peer_epoch)) {
         transfer->slot   = UCT_RC_CHECK;
         transfer->status = UCS_ERR_CANCELED;
     }
     if (transfer->slot == UCT_RC_CHECK) {
-        return uct_rc_post_lease_check(link, transfer);
+        return uct_rc_post_epoch_check(link, transfer);
     }
 
     if (!link->rma.has_begun) {
@@ -161,17 +162,17 @@ static int uct_rc_post_next(uct_rc_link_t *link, uct_transfer_t *transfer)
 
 static int uct_rc_post_signals(uct_rc_link_t *link)
 {
-    if ((link->rma.lease_told != link->super.epoch) && uct_rc_has_slot(link)) {
-        link->rma.lease_told = link->super.epoch;
+    if ((link->rma.epoch_told != link->super.epoch) && uct_rc_has_slot(link)) {
+        link->rma.epoch_told = link->super.epoch;
         uct_rc_post_signal(link, UCT_RC_FRAME_REVOKE, link->super.epoch);
     }
-    if ((link->rma.peer_lease_answered != link->rma.peer_lease) && (link->rma.num_pieces == 0) &&
+    if ((link->rma.peer_epoch_answered != link->rma.peer_epoch) && (link->rma.num_pieces == 0) &&
         uct_rc_has_slot(link)) {
-        link->rma.peer_lease_answered = link->rma.peer_lease;
-        uct_rc_post_signal(link, UCT_RC_FRAME_REVOKED, link->rma.peer_lease);
+        link->rma.peer_epoch_answered = link->rma.peer_epoch;
+        uct_rc_post_signal(link, UCT_RC_FRAME_REVOKED, link->rma.peer_epoch);
     }
-    return (link->rma.lease_told == link->super.epoch) &&
-           (link->rma.peer_lease_answered == link->rma.peer_lease);
+    return (link->rma.epoch_told == link->super.epoch) &&
+           (link->rma.peer_epoch_answered == link->rma.peer_epoch);
 }
 
 int uct_rc_rma_push(uct_rc_link_t *link)
@@ -198,9 +199,9 @@ static void uct_rc_enqueue(uct_link_t *base, uct_transfer_t *transfer, uct_rc_ki
     uct_rc_rma_push(uct_rc_link(base));
 }
 
-void uct_rc_pull(uct_link_t *link, uct_transfer_t *pull)
+void uct_rc_rndv_get(uct_link_t *link, uct_transfer_t *get)
 {
-    uct_rc_enqueue(link, pull, UCT_RC_PULL);
+    uct_rc_enqueue(link, get, UCT_RC_RNDV_GET);
 }
 
 void uct_rc_read(uct_link_t *link, uct_transfer_t *transfer)
@@ -248,7 +249,7 @@ void uct_rc_rma_complete(uct_rc_link_t *link, uct_rc_slot_t *slot, int is_done)
         return;
     }
 
-    if (transfer->slot == UCT_RC_PULL) {
+    if (transfer->slot == UCT_RC_RNDV_GET) {
         transfer->slot = UCT_RC_CHECK;
         ucs_list_add_tail(&link->rma.queue, &transfer->list);
     } else {
@@ -310,81 +311,81 @@ void uct_rc_drop(uct_link_t *base, uct_transfer_t *transfer)
     uct_rc_detach(link, transfer);
 }
 
-/* Offers. */
+/* Exposures. */
 
-uct_exposure_t *uct_rc_offer(uct_link_t *base, const void *address, size_t length)
+uct_exposure_t *uct_rc_expose(uct_link_t *base, const void *address, size_t length)
 {
     uct_rc_link_t      *link         = uct_rc_link(base);
     uct_registration_t *registration = uct_rc_register(link, address, length, UCT_REG_REMOTE_READ);
-    uct_rc_offer_t     *offer;
+    uct_rc_exposure_t  *exposure;
 
-    if ((registration == NULL) || ((offer = malloc(sizeof(*offer))) == NULL)) {
+    if ((registration == NULL) || ((exposure = malloc(sizeof(*exposure))) == NULL)) {
         uct_registration_put(&registration);
         return NULL;
     }
 
-    *offer = (uct_rc_offer_t){
+    *exposure = (uct_rc_exposure_t){
         .super.key = registration->remote_key, .registration = registration, .epoch = base->epoch};
-    ucs_list_add_tail(&link->rma.offers, &offer->list);
-    return &offer->super;
+    ucs_list_add_tail(&link->rma.exposures, &exposure->list);
+    return &exposure->super;
 }
 
-static void uct_rc_free_offers(ucs_list_link_t *offers)
+static void uct_rc_free_exposures(ucs_list_link_t *exposures)
 {
-    uct_rc_offer_t *offer, *next;
+    uct_rc_exposure_t *exposure, *next;
 
-    ucs_list_for_each_safe (offer, next, offers, list) {
-        uct_registration_put(&offer->registration);
-        free(offer);
+    ucs_list_for_each_safe (exposure, next, exposures, list) {
+        uct_registration_put(&exposure->registration);
+        free(exposure);
     }
-    ucs_list_head_init(offers);
+    ucs_list_head_init(exposures);
 }
 
 void uct_rc_retract(uct_link_t *base, uct_exposure_t *handle)
 {
-    uct_rc_link_t  *link  = uct_rc_link(base);
-    uct_rc_offer_t *offer = ucs_derived_of(handle, uct_rc_offer_t);
+    uct_rc_link_t     *link     = uct_rc_link(base);
+    uct_rc_exposure_t *exposure = ucs_derived_of(handle, uct_rc_exposure_t);
 
-    ucs_list_del(&offer->list);
-    if ((offer->epoch != base->epoch) && (link->rma.lease_answered != base->epoch)) {
-        ucs_list_add_tail(&link->rma.retracted, &offer->list);
+    ucs_list_del(&exposure->list);
+    if ((exposure->epoch != base->epoch) && (link->rma.epoch_answered != base->epoch)) {
+        ucs_list_add_tail(&link->rma.retracted, &exposure->list);
     } else {
-        uct_registration_put(&offer->registration);
-        free(offer);
+        uct_registration_put(&exposure->registration);
+        free(exposure);
     }
 }
 
-static void uct_rc_change_lease(uct_rc_link_t *link)
+static void uct_rc_change_epoch(uct_rc_link_t *link)
 {
-    link->super.epoch = link->super.epoch % UCT_RC_LAST_LEASE + 1;
+    link->super.epoch = link->super.epoch % UCT_RC_LAST_EPOCH + 1;
 
-    /* Whoever reads what the caller writes to the memory next, then reads the new lease. */
+    /* Whoever reads what the caller writes to the memory next, then reads the new epoch. */
     ucs_store_relaxed(&link->beacon->epoch, htole32(link->super.epoch));
     ucs_fence_full();
 }
 
 void uct_rc_revoke(uct_link_t *base)
 {
-    uct_rc_change_lease(uct_rc_link(base));
+    uct_rc_change_epoch(uct_rc_link(base));
     uct_rc_rma_push(uct_rc_link(base));
 }
 
 void uct_rc_rma_take_signal(uct_rc_link_t *link, uint32_t immediate)
 {
-    uint32_t epoch = immediate >> UCT_RC_LEASE_SHIFT;
+    uint32_t epoch = immediate >> UCT_RC_EPOCH_SHIFT;
 
     if ((uint8_t)immediate == UCT_RC_FRAME_REVOKE) {
-        link->rma.peer_lease = epoch;
+        link->rma.peer_epoch = epoch;
         uct_rc_rma_push(link);
     } else if (epoch == link->super.epoch) {
-        link->rma.lease_answered = epoch;
-        uct_rc_free_offers(&link->rma.retracted);
+        link->rma.epoch_answered = epoch;
+        uct_rc_free_exposures(&link->rma.retracted);
     }
 }
 
 void uct_rc_rma_stop(uct_rc_link_t *link)
 {
-    uct_rc_change_lease(link);
+    uct_rc_change_epoch(link);
     ucs_list_head_init(&link->rma.queue);
     ucs_list_head_init(&link->rma.finished);
     uct_registration_put(&link->rma.registration);
@@ -393,6 +394,6 @@ void uct_rc_rma_stop(uct_rc_link_t *link)
 
 void uct_rc_rma_cleanup(uct_rc_link_t *link)
 {
-    uct_rc_free_offers(&link->rma.offers);
-    uct_rc_free_offers(&link->rma.retracted);
+    uct_rc_free_exposures(&link->rma.exposures);
+    uct_rc_free_exposures(&link->rma.retracted);
 }

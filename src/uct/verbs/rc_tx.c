@@ -76,7 +76,7 @@ void uct_rc_post_buffer(uct_rc_link_t *link, struct ibv_send_wr *wr, uct_rc_buff
 void uct_rc_post_signal(uct_rc_link_t *link, uint8_t type, uint32_t epoch)
 {
     struct ibv_send_wr wr = {.opcode   = IBV_WR_SEND_WITH_IMM,
-                             .imm_data = htobe32(type | (epoch << UCT_RC_LEASE_SHIFT))};
+                             .imm_data = htobe32(type | (epoch << UCT_RC_EPOCH_SHIFT))};
 
     ++link->tx.frames;
     uct_rc_post(link, &wr, &(uct_rc_slot_t){0});

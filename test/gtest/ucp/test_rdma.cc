@@ -273,7 +273,7 @@ TEST_P(rdma, a_long_message_is_read_with_no_copy_no_help_and_no_stale_registrati
         EXPECT_TRUE(receives(recv(b, size, tag), size, tag));
         a->is_paused = false;
         EXPECT_EQ(UCS_OK, wait(sending));
-        EXPECT_TRUE(ucs_list_is_empty(&link_of(ep)->rma.offers));
+        EXPECT_TRUE(ucs_list_is_empty(&link_of(ep)->rma.exposures));
     }
     munmap(source, size);
 
@@ -293,7 +293,7 @@ TEST_P(rdma, a_forced_close_releases_offered_memory_once_the_peer_has_heard)
     EXPECT_TRUE(receives(recv(b, LONG, 1), LONG, 1));
     EXPECT_EQ(UCS_OK, outcome(kept));
     EXPECT_TRUE(progress_until([&] { return ucs_list_is_empty(&link_of(other)->rma.retracted); }));
-    EXPECT_TRUE(ucs_list_is_empty(&link_of(other)->rma.offers));
+    EXPECT_TRUE(ucs_list_is_empty(&link_of(other)->rma.exposures));
 }
 
 TEST_P(rdma, a_forced_close_spares_a_message_that_is_being_read)
@@ -588,8 +588,8 @@ TEST_P(rdma, a_path_that_only_a_socket_can_take_steps_down_and_says_so_once)
         ops.link_new = [](uct_link_iface_t *on) {
             uct_link_t *link = real->link_new(on);
 
-            link_ops       = *link->ops;
-            link_ops.greet = [](uct_link_t *self, uct_hello_data_t *hello_data) {
+            link_ops            = *link->ops;
+            link_ops.pack_hello = [](uct_link_t *self, uct_hello_data_t *hello_data) {
                 ibv_qp_attr reset = {IBV_QPS_RESET};
 
                 ibv_modify_qp(uct_rc_link(self)->qp, &reset, IBV_QP_STATE);
