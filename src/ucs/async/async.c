@@ -123,7 +123,7 @@ static void ucs_async_set_alarm(ucs_async_thread_t *thread, ucs_time_t deadline)
     timerfd_settime(thread->alarm_fd, TFD_TIMER_ABSTIME, &spec, NULL);
 }
 
-/* Called with both locks. */
+/* Called with the service lock. */
 static void ucs_async_timer_remove(ucs_async_timer_t *timer)
 {
     if (!timer->is_running) {
@@ -469,7 +469,7 @@ void ucs_async_timer_init(ucs_async_timer_t *timer, ucs_async_context_t *async,
     *timer = (ucs_async_timer_t){.async = async, .cb = cb};
 }
 
-void ucs_async_timer_start(ucs_async_timer_t *timer, ucs_time_t delay)
+static void ucs_async_timer_insert(ucs_async_timer_t *timer, ucs_time_t delay)
 {
     /* One more, so that it is after the pass that is running, even by a coarse clock. */
     ucs_time_t           deadline = ucs_time_now() + ucs_min(delay, UCS_TIME_INFINITY) + 1;
@@ -480,7 +480,7 @@ void ucs_async_timer_start(ucs_async_timer_t *timer, ucs_time_t delay)
         return;
     }
 
-    ucs_async_lock_both(async);
+    ucs_service_lock();
     ucs_async_timer_remove(timer);
     timer->elem.key = deadline;
     ucs_heap_insert(&ucs_service.timers, &timer->elem);
@@ -492,7 +492,21 @@ void ucs_async_timer_start(ucs_async_timer_t *timer, ucs_time_t delay)
     if ((thread->alarm == UCS_ASYNC_ALARM_OFF) || (deadline < thread->alarm)) {
         ucs_async_set_alarm(thread, deadline);
     }
-    ucs_async_unlock_both(async);
+    ucs_service_unlock();
+}
+
+void ucs_async_timer_start(ucs_async_timer_t *timer, ucs_time_t delay)
+{
+    ucs_async_context_t *async = timer->async;
+
+    ucs_async_lock(async);
+    ucs_async_timer_insert(timer, delay);
+    ucs_async_unlock(async);
+}
+
+void ucs_async_timer_post(ucs_async_timer_t *timer)
+{
+    ucs_async_timer_insert(timer, 0);
 }
 
 void ucs_async_timer_stop(ucs_async_timer_t *timer)

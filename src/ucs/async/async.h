@@ -65,6 +65,11 @@ void ucs_async_timer_init(ucs_async_timer_t *timer, ucs_async_context_t *async,
 /* Fires once, no sooner than delay from now. Restarts a running timer. */
 void ucs_async_timer_start(ucs_async_timer_t *timer, ucs_time_t delay);
 
+/* Starts a timer with no delay, without taking its context's lock, so that a callback of one
+ * context can hand work to another in any order of locks. The caller must itself keep the timer
+ * from being stopped and freed meanwhile. */
+void ucs_async_timer_post(ucs_async_timer_t *timer);
+
 /* Idempotent. */
 void ucs_async_timer_stop(ucs_async_timer_t *timer);
 
