@@ -1,11 +1,11 @@
 /* The datagrams of UDP: knocks, answers, data and acknowledgements, with their timers.
  *
- * A hub dials itself over a socket that is only a queue, and a script loses, reorders, repeats,
+ * A stack dials itself over a socket that is only a queue, and a script loses, reorders, repeats,
  * damages and forges what is in it. Until it has altered a byte, every stream must arrive intact.
  */
 #include "fuzz.h"
 
-#include <uct/udp/udp_hub.h>
+#include <uct/udp/udp_stack.h>
 
 #include <errno.h>
 
@@ -17,22 +17,22 @@ typedef struct {
 } fuzz_end_t;
 
 static struct {
-    uct_udp_hub_t hub;
-    fuzz_end_t    ends[FUZZ_STREAMS];
-    fuzz_wire_t   wire;
-    fuzz_blob_t   arriving;
-    size_t        max_datagram;
-    int           is_altered;
+    uct_udp_stack_t stack;
+    fuzz_end_t      ends[FUZZ_STREAMS];
+    fuzz_wire_t     wire;
+    fuzz_blob_t     arriving;
+    size_t          max_datagram;
+    int             is_altered;
 } net;
 
 static uint8_t fuzz_pattern[FUZZ_PERIOD + UCT_UDP_MAX_DATAGRAM + FUZZ_RING_SIZE];
 
-/* The socket. Other targets' hubs come here too, and send nothing. */
+/* The socket. Other targets' stacks come here too, and send nothing. */
 
 int __wrap_uct_udp_socket_send(uct_udp_socket_t *sock, const uct_udp_route_t *route,
                                const uct_udp_run_t *run)
 {
-    if (sock != &net.hub.ports[0].socket) {
+    if (sock != &net.stack.ports[0].socket) {
         return -ENETUNREACH;
     }
     if (UCT_UDP_HEADER_SIZE + ucs_min(run->length, run->segment) > net.max_datagram) {
@@ -56,7 +56,7 @@ int __wrap_uct_udp_socket_send(uct_udp_socket_t *sock, const uct_udp_route_t *ro
 
 int __wrap_uct_udp_socket_receive(uct_udp_socket_t *sock, uct_udp_slot_t *slots, unsigned count)
 {
-    if ((sock != &net.hub.ports[0].socket) || (net.arriving.bytes == NULL)) {
+    if ((sock != &net.stack.ports[0].socket) || (net.arriving.bytes == NULL)) {
         return 0;
     }
 
@@ -89,11 +89,11 @@ static fuzz_end_t *fuzz_free_end(void)
 
 static void fuzz_take_news(void)
 {
-    while (!ucs_list_is_empty(&net.hub.news)) {
-        uct_udp_stream_t *stream = ucs_list_head(&net.hub.news, uct_udp_stream_t, notice);
+    while (!ucs_list_is_empty(&net.stack.news)) {
+        uct_udp_stream_t *stream = ucs_list_head(&net.stack.news, uct_udp_stream_t, queue);
         fuzz_end_t       *end    = (stream->user != NULL) ? stream->user : fuzz_free_end();
 
-        ucs_list_del_init(&stream->notice);
+        ucs_list_del_init(&stream->queue);
         if (end == NULL) {
             uct_udp_stream_release(stream);
         } else {
@@ -105,12 +105,12 @@ static void fuzz_take_news(void)
 
 static void fuzz_dial(void)
 {
-    uct_udp_port_t *port = &net.hub.ports[0];
+    uct_udp_port_t *port = &net.stack.ports[0];
     fuzz_end_t     *end  = fuzz_free_end();
 
     if (end != NULL) {
-        end->stream =
-            uct_udp_stream_dial(port, &port->socket.address.any, &net.hub.params.identity, end);
+        end->stream = uct_udp_stream_connect(port, &port->socket.address.any,
+                                             &net.stack.params.identity, end);
     }
 }
 
@@ -139,12 +139,12 @@ static void fuzz_use(fuzz_input_t *input, unsigned kind, fuzz_end_t *end)
 
 static void fuzz_arrive(fuzz_blob_t datagram)
 {
-    static uct_udp_piece_t pieces[UCT_UDP_MAX_PIECES];
-    uct_udp_inbox_t        inbox = {.pieces = pieces};
+    static uct_udp_span_t pieces[UCT_UDP_MAX_SPANS];
+    uct_udp_inbox_t       inbox = {.pieces = pieces};
 
     net.arriving = datagram;
-    uct_udp_port_receive(&net.hub.ports[0], &inbox, 1, fuzz_now);
-    for (unsigned i = 0; i < inbox.num_pieces; ++i) {
+    uct_udp_port_receive(&net.stack.ports[0], &inbox, 1, fuzz_now);
+    for (unsigned i = 0; i < inbox.num_spans; ++i) {
         fuzz_check_bytes(pieces[i].user, pieces[i].bytes, pieces[i].length);
     }
 
@@ -233,27 +233,28 @@ static void fuzz_step(fuzz_input_t *input)
     }
 
     fuzz_now += UCS_NSEC_PER_USEC;
-    uct_udp_hub_expire(&net.hub, fuzz_now);
+    uct_udp_stack_expire(&net.stack, fuzz_now);
     fuzz_take_news();
 }
 
-static void fuzz_hub_open(ucs_async_context_t *async)
+static void fuzz_stack_open(ucs_async_context_t *async)
 {
-    static const uct_udp_hub_ops_t ops;
-    const uct_udp_hub_params_t     params  = {.ops         = &ops,
-                                              .async       = async,
-                                              .identity    = {{1}},
-                                              .ring_size   = FUZZ_RING_SIZE,
-                                              .max_reserve = 4096,
-                                              .keepalive   = 1,
-                                              .silence     = 30,
-                                              .drain       = 1};
-    const struct sockaddr_in       address = {AF_INET, 1, {htonl(INADDR_LOOPBACK)}, {0}};
+    static const uct_udp_stack_ops_t ops;
+    const uct_udp_stack_params_t     params  = {.ops         = &ops,
+                                                .async       = async,
+                                                .identity    = {{1}},
+                                                .ring_size   = FUZZ_RING_SIZE,
+                                                .max_reserve = 4096,
+                                                .keepalive   = 1,
+                                                .silence     = 30,
+                                                .drain       = 1};
+    const struct sockaddr_in         address = {AF_INET, 1, {htonl(INADDR_LOOPBACK)}, {0}};
 
-    FUZZ_CHECK(uct_udp_hub_init(&net.hub, &params) == UCS_OK);
-    net.hub.is_listening = 1;
-    net.hub.ports[0]     = (uct_udp_port_t){
-            .hub = &net.hub, .socket = {.fd = -1, .capacity = FUZZ_RING_SIZE, .address.v4 = address}};
+    FUZZ_CHECK(uct_udp_stack_init(&net.stack, &params) == UCS_OK);
+    net.stack.is_listening = 1;
+    net.stack.ports[0] =
+        (uct_udp_port_t){.stack  = &net.stack,
+                         .socket = {.fd = -1, .capacity = FUZZ_RING_SIZE, .address.v4 = address}};
 }
 
 void fuzz_datagrams(fuzz_input_t *input)
@@ -271,7 +272,7 @@ void fuzz_datagrams(fuzz_input_t *input)
     memset(&net, 0, sizeof(net));
     net.max_datagram = limits[fuzz_choose(input, 4)];
     fuzz_now         = UCS_NSEC_PER_SEC;
-    fuzz_hub_open(worker->async);
+    fuzz_stack_open(worker->async);
     fuzz_dial();
     fuzz_deliver_some(fuzz_choose(input, 8));
 
@@ -284,7 +285,7 @@ void fuzz_datagrams(fuzz_input_t *input)
             uct_udp_stream_release(end->stream);
         }
     }
-    uct_udp_hub_cleanup(&net.hub);
+    uct_udp_stack_cleanup(&net.stack);
     fuzz_wire_clear(&net.wire);
     fuzz_now = 0;
 }

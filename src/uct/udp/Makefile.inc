@@ -7,8 +7,6 @@ libweft_uct_la_SOURCES += \
     src/uct/udp/udp_conn_tx.c \
     src/uct/udp/udp_drain.c \
     src/uct/udp/udp_exchange.c \
-    src/uct/udp/udp_hub.c \
-    src/uct/udp/udp_hub.h \
     src/uct/udp/udp_iface.c \
     src/uct/udp/udp_input.c \
     src/uct/udp/udp_link.c \
@@ -20,6 +18,8 @@ libweft_uct_la_SOURCES += \
     src/uct/udp/udp_send.c \
     src/uct/udp/udp_socket.c \
     src/uct/udp/udp_socket.h \
+    src/uct/udp/udp_stack.c \
+    src/uct/udp/udp_stack.h \
     src/uct/udp/udp_stream.c \
     src/uct/udp/udp_survey.c \
     src/uct/udp/udp_wire.h

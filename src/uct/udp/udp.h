@@ -1,9 +1,9 @@
-/* The UDP transport: each link is a stream of frames on the interface's hub. Only the worker's
+/* The UDP transport: each link is a stream of frames on the interface's stack. Only the worker's
  * owner touches what is here, unless a comment says otherwise. */
 #ifndef UCT_UDP_H
 #define UCT_UDP_H
 
-#include "udp_hub.h"
+#include "udp_stack.h"
 
 #include <uct/link/framing.h>
 #include <uct/link/ip.h>
@@ -30,7 +30,7 @@ typedef struct {
 
 typedef struct {
     uct_link_iface_t super;
-    uct_udp_hub_t    hub;
+    uct_udp_stack_t  stack;
     uct_udp_inbox_t  inbox;
     uint64_t         epoch;     /* changes with every progress call */
     int              has_held;  /* a link has, since progress last looked */
@@ -52,7 +52,7 @@ typedef struct {
     uct_acceptor_t   strangers; /* under the async lock */
     uct_udp_config_t config;
     uct_ip_ports_t   ports;
-    uct_orphan_t     orphan; /* the hub outlasts the rest */
+    uct_orphan_t     orphan; /* the stack outlasts the rest */
 } uct_udp_iface_t;
 
 static inline uct_udp_link_t *uct_udp_link(uct_link_t *link)
@@ -67,7 +67,7 @@ static inline uct_udp_iface_t *uct_udp_iface(uct_link_iface_t *iface)
 
 /* udp_link.c */
 uct_link_t  *uct_udp_link_new(uct_link_iface_t *iface);
-ucs_status_t uct_udp_link_dial(uct_link_t *link, const uct_path_t *path);
+ucs_status_t uct_udp_link_connect(uct_link_t *link, const uct_path_t *path);
 void         uct_udp_link_on_news(uct_udp_stream_t *stream);
 
 /* udp_send.c */
@@ -97,8 +97,8 @@ unsigned     uct_udp_progress(void *arg);
 ucs_status_t uct_udp_arm(uct_link_iface_t *iface);
 void         uct_udp_count_links(uct_udp_iface_t *iface, int change);
 void         uct_udp_unpark(uct_udp_iface_t *iface);
-void         uct_udp_on_ready(uct_udp_hub_t *hub);
-void         uct_udp_disarm(uct_udp_hub_t *hub);
+void         uct_udp_on_ready(uct_udp_stack_t *stack);
+void         uct_udp_disarm(uct_udp_stack_t *stack);
 
 END_C_DECLS
 

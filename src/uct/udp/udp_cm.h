@@ -7,7 +7,7 @@
 #ifndef UCT_UDP_CM_H
 #define UCT_UDP_CM_H
 
-#include "udp_hub.h"
+#include "udp_stack.h"
 
 #include <uct/cm/cm.h>
 

@@ -28,7 +28,7 @@ struct uct_udp_exchange {
 };
 
 struct uct_udp_desk {
-    uct_udp_hub_t       hub;
+    uct_udp_stack_t     stack;
     uct_udp_exchange_t *exchange;
     ucs_list_link_t     list;
     ucs_async_timer_t   reaper;
@@ -46,14 +46,14 @@ static uct_udp_exchange_t *uct_udp_exchange;
 
 static uct_udp_address_t *uct_udp_desk_address(uct_udp_desk_t *desk)
 {
-    return &desk->hub.ports[0].socket.address;
+    return &desk->stack.ports[0].socket.address;
 }
 
 static void uct_udp_desk_free(uct_udp_desk_t *desk)
 {
     ucs_async_timer_stop(&desk->reaper);
     ucs_list_del(&desk->list);
-    uct_udp_hub_cleanup(&desk->hub);
+    uct_udp_stack_cleanup(&desk->stack);
     free(desk);
 }
 
@@ -65,7 +65,7 @@ static void uct_udp_desk_reap(ucs_async_timer_t *timer)
         return;
     }
 
-    if (uct_udp_hub_serve(&desk->hub)) {
+    if (uct_udp_stack_serve(&desk->stack)) {
         ucs_async_timer_start(timer, UCT_UDP_DESK_REAP_PERIOD);
     } else {
         uct_udp_desk_free(desk);
@@ -101,9 +101,9 @@ static void uct_udp_line_free(uct_udp_line_t *line)
     uct_udp_desk_t *desk = line->desk;
 
     if (line->stream != NULL) {
-        uct_udp_hub_lock(&desk->hub);
+        uct_udp_stack_lock(&desk->stack);
         uct_udp_stream_release(line->stream);
-        uct_udp_hub_unlock(&desk->hub);
+        uct_udp_stack_unlock(&desk->stack);
     }
     ucs_list_del(&line->list);
     --desk->num_lines;
@@ -112,7 +112,7 @@ static void uct_udp_line_free(uct_udp_line_t *line)
 
 static void uct_udp_desk_on_news(uct_udp_stream_t *stream)
 {
-    uct_udp_desk_t *desk = ucs_container_of(stream->hub, uct_udp_desk_t, hub);
+    uct_udp_desk_t *desk = ucs_container_of(stream->stack, uct_udp_desk_t, stack);
     uct_udp_line_t *line = stream->user;
 
     if ((line == NULL) && (desk->listener != NULL) &&
@@ -125,26 +125,26 @@ static void uct_udp_desk_on_news(uct_udp_stream_t *stream)
     if (line != NULL) {
         uct_udp_line_post(line);
     } else {
-        uct_udp_hub_lock(&desk->hub);
+        uct_udp_stack_lock(&desk->stack);
         uct_udp_stream_release(stream);
-        uct_udp_hub_unlock(&desk->hub);
+        uct_udp_stack_unlock(&desk->stack);
     }
 }
 
 static int uct_udp_desk_new(const uct_udp_mailbox_t *mailbox, struct sockaddr_storage *address,
                             uct_udp_desk_t **desk_p)
 {
-    static const uct_udp_hub_ops_t ops    = {.on_news = uct_udp_desk_on_news};
-    const uct_udp_hub_params_t     params = {.ops       = &ops,
-                                             .async     = mailbox->exchange->async,
-                                             .ring_size = UCT_UDP_DESK_RING_SIZE,
-                                             .keepalive = UCT_UDP_DESK_KEEPALIVE,
-                                             .silence   = mailbox->silence_timeout,
-                                             .drain     = UCT_UDP_DESK_DRAIN};
-    uct_udp_desk_t                *desk   = calloc(1, sizeof(*desk));
-    int                            error;
+    static const uct_udp_stack_ops_t ops    = {.on_news = uct_udp_desk_on_news};
+    const uct_udp_stack_params_t     params = {.ops       = &ops,
+                                               .async     = mailbox->exchange->async,
+                                               .ring_size = UCT_UDP_DESK_RING_SIZE,
+                                               .keepalive = UCT_UDP_DESK_KEEPALIVE,
+                                               .silence   = mailbox->silence_timeout,
+                                               .drain     = UCT_UDP_DESK_DRAIN};
+    uct_udp_desk_t                  *desk   = calloc(1, sizeof(*desk));
+    int                              error;
 
-    if ((desk == NULL) || (uct_udp_hub_init(&desk->hub, &params) != UCS_OK)) {
+    if ((desk == NULL) || (uct_udp_stack_init(&desk->stack, &params) != UCS_OK)) {
         free(desk);
         return ENOMEM;
     }
@@ -153,7 +153,7 @@ static int uct_udp_desk_new(const uct_udp_mailbox_t *mailbox, struct sockaddr_st
     ucs_async_timer_init(&desk->reaper, params.async, uct_udp_desk_reap);
     ucs_list_add_tail(&desk->exchange->desks, &desk->list);
 
-    error = uct_udp_hub_bind(&desk->hub, address);
+    error = uct_udp_stack_bind(&desk->stack, address);
     if (error != 0) {
         uct_udp_desk_free(desk);
     } else {
@@ -208,7 +208,7 @@ int uct_udp_desk_listen(uct_udp_mailbox_t *mailbox, struct sockaddr_storage *add
     if (error == 0) {
         (*desk_p)->listener = listener;
         (*desk_p)->mailbox  = mailbox;
-        uct_udp_hub_listen(&(*desk_p)->hub, 1);
+        uct_udp_stack_listen(&(*desk_p)->stack, 1);
     }
     ucs_async_unlock(mailbox->exchange->async);
     return error;
@@ -220,7 +220,7 @@ void uct_udp_desk_stop_listening(uct_udp_desk_t *desk)
     uct_udp_line_t      *line, *next;
 
     ucs_async_lock(async);
-    uct_udp_hub_listen(&desk->hub, 0);
+    uct_udp_stack_listen(&desk->stack, 0);
     ucs_list_for_each_safe (line, next, &desk->mailbox->lines, list) {
         if ((line->desk == desk) && (line->ep == NULL)) {
             uct_udp_line_free(line);
@@ -379,16 +379,16 @@ static int uct_udp_line_start(uct_udp_desk_t *desk, uct_udp_mailbox_t *mailbox,
     }
 
     line->ep = ep;
-    uct_udp_hub_lock(&desk->hub);
+    uct_udp_stack_lock(&desk->stack);
     line->stream =
-        uct_udp_stream_dial(desk->hub.ports, (const struct sockaddr *)remote, &listener, line);
-    uct_udp_hub_unlock(&desk->hub);
+        uct_udp_stream_connect(desk->stack.ports, (const struct sockaddr *)remote, &listener, line);
+    uct_udp_stack_unlock(&desk->stack);
     if (line->stream == NULL) {
         uct_udp_line_free(line);
         return ENOMEM;
     }
 
-    uct_udp_hub_report_news(&desk->hub);
+    uct_udp_stack_report_news(&desk->stack);
     *line_p = line;
     return 0;
 }
@@ -426,9 +426,9 @@ int uct_udp_line_send(uct_udp_line_t *line, const void *bytes, size_t length)
 {
     int error;
 
-    uct_udp_hub_lock(&line->desk->hub);
+    uct_udp_stack_lock(&line->desk->stack);
     error = uct_udp_stream_send(line->stream, bytes, length);
-    uct_udp_hub_unlock(&line->desk->hub);
+    uct_udp_stack_unlock(&line->desk->stack);
     return error;
 }
 
@@ -437,12 +437,12 @@ uct_udp_line_state_t uct_udp_line_peek(uct_udp_line_t *line, void *bytes, size_t
     const uct_udp_stream_t *stream = line->stream;
     uct_udp_line_state_t    state;
 
-    uct_udp_hub_lock(&line->desk->hub);
+    uct_udp_stack_lock(&line->desk->stack);
     state = (uct_udp_line_state_t){.is_open   = (stream->conn != NULL),
                                    .has_ended = (stream->state == UCT_UDP_ENDED),
                                    .error     = stream->error,
                                    .length    = uct_udp_stream_copy(stream, bytes, max)};
-    uct_udp_hub_unlock(&line->desk->hub);
+    uct_udp_stack_unlock(&line->desk->stack);
     return state;
 }
 
@@ -451,9 +451,9 @@ void uct_udp_line_consume(uct_udp_line_t *line, size_t length)
     uct_udp_desk_t *desk = line->desk;
 
     ucs_async_lock(desk->exchange->async);
-    uct_udp_hub_lock(&desk->hub);
+    uct_udp_stack_lock(&desk->stack);
     uct_udp_stream_consume(line->stream, length);
-    uct_udp_hub_unlock(&desk->hub);
+    uct_udp_stack_unlock(&desk->stack);
     uct_udp_line_post(line);
     ucs_async_unlock(desk->exchange->async);
 }

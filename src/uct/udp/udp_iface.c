@@ -76,7 +76,7 @@ static void uct_udp_iface_destroy(uct_link_iface_t *iface);
 static const uct_link_iface_ops_t uct_udp_iface_ops = {.pack_address = uct_udp_iface_pack_address,
                                                        .list_paths   = uct_udp_iface_list_paths,
                                                        .link_new     = uct_udp_link_new,
-                                                       .dial         = uct_udp_link_dial,
+                                                       .dial         = uct_udp_link_connect,
                                                        .progress     = uct_udp_progress,
                                                        .arm          = uct_udp_arm,
                                                        .destroy      = uct_udp_iface_destroy};
@@ -84,16 +84,16 @@ static const uct_link_iface_ops_t uct_udp_iface_ops = {.pack_address = uct_udp_i
 static int uct_udp_iface_bind(uct_link_iface_t *iface, unsigned index,
                               struct sockaddr_storage *address)
 {
-    return uct_udp_hub_bind(&uct_udp_iface(iface)->hub, address);
+    return uct_udp_stack_bind(&uct_udp_iface(iface)->stack, address);
 }
 
-static ucs_status_t uct_udp_iface_init_hub(uct_udp_iface_t *iface)
+static ucs_status_t uct_udp_iface_init_stack(uct_udp_iface_t *iface)
 {
-    static const uct_udp_hub_ops_t ops    = {.on_news     = uct_udp_link_on_news,
-                                             .on_ready    = uct_udp_on_ready,
-                                             .on_takeover = uct_udp_disarm};
-    const uct_udp_config_t        *config = &iface->config;
-    const uct_udp_hub_params_t     params = {
+    static const uct_udp_stack_ops_t ops    = {.on_news     = uct_udp_link_on_news,
+                                               .on_ready    = uct_udp_on_ready,
+                                               .on_takeover = uct_udp_disarm};
+    const uct_udp_config_t          *config = &iface->config;
+    const uct_udp_stack_params_t     params = {
             .ops          = &ops,
             .async        = iface->super.worker->async,
             .identity     = iface->super.self.id,
@@ -106,27 +106,27 @@ static ucs_status_t uct_udp_iface_init_hub(uct_udp_iface_t *iface)
             .can_offload  = config->offload,
             .stats_parent = iface->super.stats};
 
-    return uct_udp_hub_init(&iface->hub, &params);
+    return uct_udp_stack_init(&iface->stack, &params);
 }
 
 static void uct_udp_iface_free_inbox(uct_udp_iface_t *iface)
 {
     uct_udp_inbox_cleanup(&iface->inbox);
-    free(iface->inbox.pieces);
+    free(iface->inbox.spans);
 }
 
-/* Leaves only the hub, with the streams that are still closing. */
+/* Leaves only the stack, with the streams that are still closing. */
 static void uct_udp_iface_wind_down(uct_udp_iface_t *iface)
 {
     ucs_async_lock(iface->super.worker->async);
-    uct_udp_hub_listen(&iface->hub, 0);
+    uct_udp_stack_listen(&iface->stack, 0);
     uct_acceptor_stop(&iface->strangers);
     uct_link_iface_close_links(&iface->super);
     uct_link_iface_destroy_links(&iface->super);
     ucs_async_unlock(iface->super.worker->async);
 
     uct_udp_survey_cleanup(iface);
-    uct_udp_hub_detach(&iface->hub);
+    uct_udp_stack_detach(&iface->stack);
     uct_worker_cancel(iface->super.worker, &iface->unpark_task);
     uct_udp_iface_free_inbox(iface);
 }
@@ -144,10 +144,10 @@ static UCS_CLASS_INIT_FUNC(uct_udp_iface_t, const uct_link_iface_args_t *args)
     uct_udp_survey_init(self);
     uct_acceptor_init(&self->strangers, args->worker->async);
 
-    self->inbox.pieces = malloc(UCT_UDP_MAX_PIECES * sizeof(*self->inbox.pieces));
-    status = (self->inbox.pieces != NULL) ? uct_udp_inbox_init(&self->inbox) : UCS_ERR_NO_MEMORY;
+    self->inbox.spans = malloc(UCT_UDP_MAX_SPANS * sizeof(*self->inbox.spans));
+    status = (self->inbox.spans != NULL) ? uct_udp_inbox_init(&self->inbox) : UCS_ERR_NO_MEMORY;
     if (status == UCS_OK) {
-        status = uct_udp_iface_init_hub(self);
+        status = uct_udp_iface_init_stack(self);
     }
     if (status != UCS_OK) {
         uct_udp_iface_free_inbox(self);
@@ -158,14 +158,14 @@ static UCS_CLASS_INIT_FUNC(uct_udp_iface_t, const uct_link_iface_args_t *args)
                                "UCX_UDP_PORT_RANGE", uct_udp_iface_bind);
     if (status != UCS_OK) {
         uct_udp_iface_wind_down(self);
-        uct_udp_hub_cleanup(&self->hub);
+        uct_udp_stack_cleanup(&self->stack);
         return status;
     }
 
     uct_orphans_open();
 
     /* Last, because peers are answered from here on. */
-    uct_udp_hub_listen(&self->hub, !(args->flags & UCT_IFACE_NO_LISTEN));
+    uct_udp_stack_listen(&self->stack, !(args->flags & UCT_IFACE_NO_LISTEN));
     return UCS_OK;
 }
 
@@ -180,14 +180,14 @@ static UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_udp_iface_new, uct_udp_iface_t, uct_l
 
 static uct_orphan_state_t uct_udp_orphan_drain(uct_orphan_t *orphan)
 {
-    return uct_udp_hub_drain(&ucs_container_of(orphan, uct_udp_iface_t, orphan)->hub);
+    return uct_udp_stack_drain(&ucs_container_of(orphan, uct_udp_iface_t, orphan)->stack);
 }
 
 static void uct_udp_orphan_destroy(uct_orphan_t *orphan)
 {
     uct_udp_iface_t *iface = ucs_container_of(orphan, uct_udp_iface_t, orphan);
 
-    uct_udp_hub_cleanup(&iface->hub);
+    uct_udp_stack_cleanup(&iface->stack);
     ucs_class_free(iface);
 }
 

@@ -1,6 +1,6 @@
 /* Finds the stream that a datagram belongs to. Only one that names a stream's random key can touch
  * it. Any other is counted, and gets at most one answer that is no longer than itself. */
-#include "udp_hub.h"
+#include "udp_stack.h"
 
 #include <errno.h>
 
@@ -25,39 +25,39 @@ typedef struct {
     ucs_time_t             now;
 } uct_udp_input_t;
 
-static uct_udp_stream_t *uct_udp_find(const uct_udp_hub_t *hub, uint64_t key)
+static uct_udp_stream_t *uct_udp_find(const uct_udp_stack_t *stack, uint64_t key)
 {
-    ucs_hash_elem_t *elem = ucs_hash_find(&hub->streams, key);
+    ucs_hash_elem_t *elem = ucs_hash_find(&stack->streams, key);
 
     return (elem != NULL) ? ucs_container_of(elem, uct_udp_stream_t, by_key) : NULL;
 }
 
-static uct_udp_stream_t *uct_udp_find_by_peer(const uct_udp_hub_t *hub, uint64_t key)
+static uct_udp_stream_t *uct_udp_find_by_peer(const uct_udp_stack_t *stack, uint64_t key)
 {
-    ucs_hash_elem_t *elem = ucs_hash_find(&hub->streams_by_peer, key);
+    ucs_hash_elem_t *elem = ucs_hash_find(&stack->streams_by_peer, key);
 
     return (elem != NULL) ? ucs_container_of(elem, uct_udp_stream_t, by_peer_key) : NULL;
 }
 
 /* An answer goes by the key that it was asked with, which for a knock is the asker's own. */
 static void uct_udp_answer(const uct_udp_input_t *input, uct_udp_kind_t kind,
-                           const uct_udp_knock_t *knock)
+                           const uct_udp_request_t *knock)
 {
-    uct_udp_send_control(input->port->hub, &input->port->socket, input->route, kind,
+    uct_udp_send_control(input->port->stack, &input->port->socket, input->route, kind,
                          input->header.key, knock);
 }
 
 /* Each of these returns whether the datagram was of any use. */
 
-static int uct_udp_can_welcome(uct_udp_hub_t *hub, ucs_time_t now)
+static int uct_udp_can_welcome(uct_udp_stack_t *stack, ucs_time_t now)
 {
     uct_udp_stream_t *oldest;
 
-    if (hub->num_welcomed < UCT_UDP_MAX_WELCOMED) {
+    if (stack->num_half_open < UCT_UDP_MAX_WELCOMED) {
         return 1;
     }
 
-    oldest = ucs_list_head(&hub->welcomed, uct_udp_stream_t, notice);
+    oldest = ucs_list_head(&stack->half_open, uct_udp_stream_t, queue);
     if (now < oldest->seen_at + UCT_UDP_WELCOME_GRACE) {
         return 0;
     }
@@ -68,39 +68,39 @@ static int uct_udp_can_welcome(uct_udp_hub_t *hub, ucs_time_t now)
 
 static int uct_udp_take_knock(const uct_udp_input_t *input)
 {
-    uct_udp_hub_t    *hub    = input->port->hub;
-    uct_udp_knock_t   answer = {.version = UCT_WIRE_VERSION}, knock;
+    uct_udp_stack_t  *stack  = input->port->stack;
+    uct_udp_request_t answer = {.version = UCT_WIRE_VERSION}, knock;
     uct_udp_stream_t *stream;
 
-    if (!uct_udp_knock_parse(&knock, input->body, input->header.length)) {
+    if (!uct_udp_request_parse(&knock, input->body, input->header.length)) {
         return 0;
     }
-    if (!hub->is_listening || (knock.version != UCT_WIRE_VERSION) ||
-        !uct_secret_bytes_match(knock.addressee.bytes, hub->params.identity.bytes, UCT_ID_SIZE)) {
+    if (!stack->is_listening || (knock.version != UCT_WIRE_VERSION) ||
+        !uct_secret_bytes_match(knock.addressee.bytes, stack->params.identity.bytes, UCT_ID_SIZE)) {
         uct_udp_answer(input, UCT_UDP_REFUSE, &answer);
         return 0;
     }
 
-    stream = uct_udp_find_by_peer(hub, input->header.key);
-    if ((stream == NULL) && uct_udp_can_welcome(hub, input->now)) {
+    stream = uct_udp_find_by_peer(stack, input->header.key);
+    if ((stream == NULL) && uct_udp_can_welcome(stack, input->now)) {
         stream = uct_udp_stream_accept(input->port, input->route, input->header.key, input->now);
     }
-    if ((stream == NULL) || (stream->state != UCT_UDP_WELCOMED)) {
+    if ((stream == NULL) || (stream->state != UCT_UDP_HALF_OPEN)) {
         return 0;
     }
 
     answer.key = stream->by_key.key;
-    uct_udp_answer(input, UCT_UDP_WELCOME, &answer);
+    uct_udp_answer(input, UCT_UDP_ACCEPT, &answer);
     return 1;
 }
 
 static int uct_udp_take_answer(const uct_udp_input_t *input)
 {
-    uct_udp_stream_t *stream = uct_udp_find(input->port->hub, input->header.key);
-    uct_udp_knock_t   answer;
+    uct_udp_stream_t *stream = uct_udp_find(input->port->stack, input->header.key);
+    uct_udp_request_t answer;
 
-    if ((stream == NULL) || (stream->state != UCT_UDP_KNOCKING) ||
-        !uct_udp_knock_parse(&answer, input->body, input->header.length)) {
+    if ((stream == NULL) || (stream->state != UCT_UDP_CONNECTING) ||
+        !uct_udp_request_parse(&answer, input->body, input->header.length)) {
         return 0;
     }
 
@@ -116,7 +116,7 @@ static int uct_udp_take_answer(const uct_udp_input_t *input)
 
 static int uct_udp_take_close(const uct_udp_input_t *input)
 {
-    uct_udp_stream_t *stream = uct_udp_find(input->port->hub, input->header.key);
+    uct_udp_stream_t *stream = uct_udp_find(input->port->stack, input->header.key);
 
     uct_udp_answer(input, UCT_UDP_RESET, NULL);
     if (stream != NULL) {
@@ -127,7 +127,7 @@ static int uct_udp_take_close(const uct_udp_input_t *input)
 
 static int uct_udp_take_reset(const uct_udp_input_t *input)
 {
-    uct_udp_stream_t *stream = uct_udp_find_by_peer(input->port->hub, input->header.key);
+    uct_udp_stream_t *stream = uct_udp_find_by_peer(input->port->stack, input->header.key);
 
     if (stream != NULL) {
         uct_udp_stream_end(stream,
@@ -140,18 +140,18 @@ static int uct_udp_take_reset(const uct_udp_input_t *input)
  * not overflow it, and none is crowded out. */
 static UCS_F_NOINLINE void uct_udp_count_sender(uct_udp_stream_t *stream, uint64_t period)
 {
-    uct_udp_hub_t *hub = stream->hub;
+    uct_udp_stack_t *stack = stream->stack;
 
-    if (hub->census.period != period) {
-        hub->census.last_count = (hub->census.period + 1 == period) ? hub->census.count : 0;
-        hub->census.count      = 0;
-        hub->census.period     = period;
+    if (stack->census.period != period) {
+        stack->census.last_count = (stack->census.period + 1 == period) ? stack->census.count : 0;
+        stack->census.count      = 0;
+        stack->census.period     = period;
     }
 
     stream->census = period;
-    ++hub->census.count;
-    hub->limits.quota =
-        ucs_max(stream->socket->capacity / ucs_max(hub->census.count, hub->census.last_count),
+    ++stack->census.count;
+    stack->limits.quota =
+        ucs_max(stream->socket->capacity / ucs_max(stack->census.count, stack->census.last_count),
                 (size_t)UCT_UDP_MIN_QUOTA);
 }
 
@@ -163,7 +163,7 @@ static UCS_F_NOINLINE uct_udp_stream_t *uct_udp_admit(const uct_udp_input_t *inp
         uct_udp_answer(input, UCT_UDP_RESET, NULL);
         return NULL;
     }
-    return ((stream->state == UCT_UDP_WELCOMED) &&
+    return ((stream->state == UCT_UDP_HALF_OPEN) &&
             uct_udp_stream_open(stream, stream->by_peer_key.key, input->header.window, input->now))
                ? stream
                : NULL;
@@ -172,8 +172,8 @@ static UCS_F_NOINLINE uct_udp_stream_t *uct_udp_admit(const uct_udp_input_t *inp
 static UCS_F_ALWAYS_INLINE int uct_udp_take_data(const uct_udp_input_t *input,
                                                  uct_udp_inbox_t       *inbox)
 {
-    uct_udp_hub_t    *hub    = input->port->hub;
-    uct_udp_stream_t *stream = uct_udp_find(hub, input->header.key);
+    uct_udp_stack_t  *stack  = input->port->stack;
+    uct_udp_stream_t *stream = uct_udp_find(stack, input->header.key);
     uct_udp_fate_t    fate;
 
     if (ucs_unlikely((stream == NULL) || (stream->conn == NULL)) &&
@@ -181,16 +181,15 @@ static UCS_F_ALWAYS_INLINE int uct_udp_take_data(const uct_udp_input_t *input,
         return 0;
     }
 
-    fate =
-        uct_udp_conn_input(stream->conn, &input->header, input->body,
-                           stream->is_polled && (stream->state == UCT_UDP_OPEN) &&
-                               (inbox->pieces != NULL) && (inbox->num_pieces < UCT_UDP_MAX_PIECES),
-                           input->now);
+    fate = uct_udp_conn_input(stream->conn, &input->header, input->body,
+                              stream->is_polled && (stream->state == UCT_UDP_OPEN) &&
+                                  (inbox->spans != NULL) && (inbox->num_spans < UCT_UDP_MAX_SPANS),
+                              input->now);
     if (ucs_likely(fate == UCT_UDP_LENT)) {
-        inbox->pieces[inbox->num_pieces++] =
-            (uct_udp_piece_t){stream->user, input->body, input->header.length};
+        inbox->spans[inbox->num_spans++] =
+            (uct_udp_span_t){stream->user, input->body, input->header.length};
     } else if (fate == UCT_UDP_REDUNDANT) {
-        ucs_stats_add(hub->stats, UCT_UDP_STAT_DUPLICATES, 1);
+        ucs_stats_add(stack->stats, UCT_UDP_STAT_DUPLICATES, 1);
     } else if (fate == UCT_UDP_INVALID) {
         return 0;
     }
@@ -200,7 +199,7 @@ static UCS_F_ALWAYS_INLINE int uct_udp_take_data(const uct_udp_input_t *input,
         uct_udp_count_sender(stream, input->now / UCT_UDP_CENSUS_PERIOD);
     }
     if (ucs_list_is_empty(&stream->touched)) {
-        ucs_list_add_tail(&hub->touched, &stream->touched);
+        ucs_list_add_tail(&stack->touched, &stream->touched);
     }
     return fate != UCT_UDP_NO_ROOM;
 }
@@ -208,9 +207,9 @@ static UCS_F_ALWAYS_INLINE int uct_udp_take_data(const uct_udp_input_t *input,
 static UCS_F_NOINLINE int uct_udp_take_control(const uct_udp_input_t *input)
 {
     switch (input->header.kind) {
-    case UCT_UDP_KNOCK:
+    case UCT_UDP_CONNECT:
         return uct_udp_take_knock(input);
-    case UCT_UDP_WELCOME:
+    case UCT_UDP_ACCEPT:
     case UCT_UDP_REFUSE:
         return uct_udp_take_answer(input);
     case UCT_UDP_CLOSE:
@@ -238,7 +237,7 @@ static void uct_udp_take_slot(uct_udp_port_t *port, const uct_udp_slot_t *slot,
                           ? uct_udp_take_data(&input, inbox)
                           : uct_udp_take_control(&input);
         }
-        ucs_stats_add(port->hub->stats, is_used ? UCT_UDP_STAT_RX_DATAGRAMS : UCT_UDP_STAT_DROPS,
+        ucs_stats_add(port->stack->stats, is_used ? UCT_UDP_STAT_RX_DATAGRAMS : UCT_UDP_STAT_DROPS,
                       1);
         at += size;
     } while (at < slot->size);
@@ -252,23 +251,23 @@ static void uct_udp_take_errors(uct_udp_port_t *port)
     int               error;
 
     while ((error = uct_udp_socket_take_error(&port->socket, &sent)) != 0) {
-        if (sent.kind == UCT_UDP_KNOCK) {
-            stream = uct_udp_find(port->hub, sent.key);
-            if ((stream != NULL) && (stream->state == UCT_UDP_KNOCKING)) {
+        if (sent.kind == UCT_UDP_CONNECT) {
+            stream = uct_udp_find(port->stack, sent.key);
+            if ((stream != NULL) && (stream->state == UCT_UDP_CONNECTING)) {
                 uct_udp_stream_end(stream, error);
             }
         } else if ((error == ECONNREFUSED) && (sent.kind != UCT_UDP_RESET) &&
                    (sent.kind != UCT_UDP_REFUSE) &&
-                   ((stream = uct_udp_find_by_peer(port->hub, sent.key)) != NULL)) {
+                   ((stream = uct_udp_find_by_peer(port->stack, sent.key)) != NULL)) {
             uct_udp_stream_end(stream, error);
         }
     }
 }
 
-static void uct_udp_answer_touched(uct_udp_hub_t *hub, ucs_time_t now)
+static void uct_udp_answer_touched(uct_udp_stack_t *stack, ucs_time_t now)
 {
-    while (!ucs_list_is_empty(&hub->touched)) {
-        uct_udp_stream_t *stream = ucs_list_head(&hub->touched, uct_udp_stream_t, touched);
+    while (!ucs_list_is_empty(&stack->touched)) {
+        uct_udp_stream_t *stream = ucs_list_head(&stack->touched, uct_udp_stream_t, touched);
 
         ucs_list_del_init(&stream->touched);
         if (stream->conn->rx.read < stream->conn->rx.next) {
@@ -283,15 +282,15 @@ unsigned uct_udp_port_receive(uct_udp_port_t *port, uct_udp_inbox_t *inbox, unsi
 {
     int filled;
 
-    port->hub->is_in_kernel = 1;
-    filled                  = uct_udp_socket_receive(&port->socket, inbox->slots, count);
-    port->hub->is_in_kernel = 0;
+    port->stack->is_in_kernel = 1;
+    filled                    = uct_udp_socket_receive(&port->socket, inbox->slots, count);
+    port->stack->is_in_kernel = 0;
     __atomic_signal_fence(__ATOMIC_SEQ_CST);
 
     for (int i = 0; i < filled; ++i) {
         uct_udp_take_slot(port, &inbox->slots[i], inbox, now);
     }
-    uct_udp_answer_touched(port->hub, now);
+    uct_udp_answer_touched(port->stack, now);
 
     /* The kernel reports a peer's death ahead of the datagrams that the peer sent before it. */
     if (ucs_unlikely(port->socket.has_errors) &&

@@ -9,13 +9,13 @@ enum { UCT_UDP_EAGER_LIMIT = 256 * 1024, UCT_UDP_MIN_GATHER = 8 * 1024 };
 
 static uct_udp_stream_t *uct_udp_link_lock(uct_link_t *link)
 {
-    uct_udp_hub_lock(&uct_udp_iface(link->iface)->hub);
+    uct_udp_stack_lock(&uct_udp_iface(link->iface)->stack);
     return uct_udp_link(link)->stream;
 }
 
 static void uct_udp_link_unlock(uct_link_t *link)
 {
-    uct_udp_hub_unlock(&uct_udp_iface(link->iface)->hub);
+    uct_udp_stack_unlock(&uct_udp_iface(link->iface)->stack);
 }
 
 /* The handshake. */
@@ -97,22 +97,22 @@ static double uct_udp_connect_timeout(const uct_udp_config_t *config, const uct_
                             : ucs_max(config->silence_timeout, (double)UCT_UDP_DOUBTED_TIMEOUT);
 }
 
-ucs_status_t uct_udp_link_dial(uct_link_t *link, const uct_path_t *path)
+ucs_status_t uct_udp_link_connect(uct_link_t *link, const uct_path_t *path)
 {
     uct_udp_iface_t  *iface = uct_udp_iface(link->iface);
-    uct_udp_port_t   *port  = &iface->hub.ports[uct_ip_choose_port(&iface->ports, &path->address)];
+    uct_udp_port_t   *port = &iface->stack.ports[uct_ip_choose_port(&iface->ports, &path->address)];
     uct_udp_stream_t *stream;
 
     uct_udp_link(link)->connect_timeout = uct_udp_connect_timeout(&iface->config, path);
-    uct_udp_hub_lock(&iface->hub);
+    uct_udp_stack_lock(&iface->stack);
     stream =
-        uct_udp_stream_dial(port, (const struct sockaddr *)&path->address, &link->peer.id, link);
+        uct_udp_stream_connect(port, (const struct sockaddr *)&path->address, &link->peer.id, link);
     uct_udp_link(link)->stream = stream;
     if (stream != NULL) {
         stream->give_up_at =
             ucs_time_now() + ucs_time_from_sec(uct_udp_link(link)->connect_timeout);
     }
-    uct_udp_hub_unlock(&iface->hub);
+    uct_udp_stack_unlock(&iface->stack);
 
     if (stream == NULL) {
         return uct_link_explain(link, UCS_ERR_NO_MEMORY, "out of memory");
@@ -123,10 +123,10 @@ ucs_status_t uct_udp_link_dial(uct_link_t *link, const uct_path_t *path)
 
 static void uct_udp_link_accept(uct_udp_stream_t *stream)
 {
-    uct_udp_iface_t *iface = ucs_container_of(stream->hub, uct_udp_iface_t, hub);
-    uct_link_t      *link  = iface->hub.is_listening ? uct_udp_link_new(&iface->super) : NULL;
+    uct_udp_iface_t *iface = ucs_container_of(stream->stack, uct_udp_iface_t, stack);
+    uct_link_t      *link  = iface->stack.is_listening ? uct_udp_link_new(&iface->super) : NULL;
 
-    uct_udp_hub_lock(&iface->hub);
+    uct_udp_stack_lock(&iface->stack);
     if (link != NULL) {
         uct_udp_link(link)->stream = stream;
         stream->user               = link;
@@ -134,7 +134,7 @@ static void uct_udp_link_accept(uct_udp_stream_t *stream)
     } else {
         uct_udp_stream_release(stream);
     }
-    uct_udp_hub_unlock(&iface->hub);
+    uct_udp_stack_unlock(&iface->stack);
 
     if (link != NULL) {
         uct_handshake_receive(link, &iface->strangers);
@@ -174,7 +174,7 @@ static void uct_udp_link_start(uct_link_t *link)
     stream->is_polled = 1;
     stream->is_local  = (link->peer.process_id == link->iface->self.process_id);
     stream->peer_name = uct_peer_name(&link->peer);
-    ucs_list_del_init(&stream->notice);
+    ucs_list_del_init(&stream->queue);
     uct_udp_stream_notify(stream);
     uct_udp_link_unlock(link);
     ucs_async_unlock(link->iface->worker->async);
@@ -186,7 +186,7 @@ static int uct_udp_link_has_ended(uct_link_t *link)
 {
     int has_ended;
 
-    uct_udp_hub_serve(&uct_udp_iface(link->iface)->hub);
+    uct_udp_stack_serve(&uct_udp_iface(link->iface)->stack);
     has_ended = (uct_udp_link_lock(link)->state == UCT_UDP_ENDED);
     uct_udp_link_unlock(link);
     return has_ended;

@@ -13,15 +13,15 @@ enum {
     UCT_UDP_IDLE_POLLS  = 16384 /* before parking */
 };
 
-static uct_udp_iface_t *uct_udp_iface_of_hub(uct_udp_hub_t *hub)
+static uct_udp_iface_t *uct_udp_iface_of_stack(uct_udp_stack_t *stack)
 {
-    return ucs_container_of(hub, uct_udp_iface_t, hub);
+    return ucs_container_of(stack, uct_udp_iface_t, stack);
 }
 
 static void uct_udp_park(uct_udp_iface_t *iface)
 {
     uct_link_iface_set_polled(&iface->super, 0);
-    uct_udp_hub_hand_over(&iface->hub);
+    uct_udp_stack_hand_over(&iface->stack);
 }
 
 void uct_udp_unpark(uct_udp_iface_t *iface)
@@ -35,9 +35,9 @@ static void uct_udp_unpark_task(uct_task_t *task)
     uct_udp_unpark(ucs_container_of(task, uct_udp_iface_t, unpark_task));
 }
 
-void uct_udp_on_ready(uct_udp_hub_t *hub)
+void uct_udp_on_ready(uct_udp_stack_t *stack)
 {
-    uct_udp_iface_t *iface = uct_udp_iface_of_hub(hub);
+    uct_udp_iface_t *iface = uct_udp_iface_of_stack(stack);
 
     uct_worker_post(iface->super.worker, &iface->unpark_task);
 }
@@ -67,18 +67,18 @@ static int uct_udp_set_armed(uct_udp_iface_t *iface, int is_armed)
     struct epoll_event event   = {.events = EPOLLIN};
     int                is_done = 1;
 
-    for (unsigned i = 0; (i < iface->hub.num_ports) && (is_armed != iface->is_armed); ++i) {
+    for (unsigned i = 0; (i < iface->stack.num_ports) && (is_armed != iface->is_armed); ++i) {
         is_done &= (epoll_ctl(iface->super.event_fd, is_armed ? EPOLL_CTL_ADD : EPOLL_CTL_DEL,
-                              iface->hub.ports[i].socket.fd, &event) == 0);
+                              iface->stack.ports[i].socket.fd, &event) == 0);
     }
     ucs_store_relaxed(&iface->is_armed, is_armed);
     return is_done;
 }
 
 /* From now on the service thread wakes a sleeper, and only for what concerns it. */
-void uct_udp_disarm(uct_udp_hub_t *hub)
+void uct_udp_disarm(uct_udp_stack_t *stack)
 {
-    uct_udp_set_armed(uct_udp_iface_of_hub(hub), 0);
+    uct_udp_set_armed(uct_udp_iface_of_stack(stack), 0);
 }
 
 static UCS_F_NOINLINE void uct_udp_turn_hot(uct_udp_iface_t *iface)
@@ -92,7 +92,7 @@ static UCS_F_NOINLINE void uct_udp_turn_hot(uct_udp_iface_t *iface)
 ucs_status_t uct_udp_arm(uct_link_iface_t *base)
 {
     uct_udp_iface_t *iface = uct_udp_iface(base);
-    uct_udp_hub_t   *hub   = &iface->hub;
+    uct_udp_stack_t *stack = &iface->stack;
     int              is_ready;
 
     if (iface->num_links == 0) {
@@ -102,16 +102,16 @@ ucs_status_t uct_udp_arm(uct_link_iface_t *base)
     ++iface->epoch;
     iface->busy_polls = 0;
     ucs_async_lock(base->worker->async);
-    if (!hub->is_served && !uct_udp_set_armed(iface, 1)) {
-        uct_udp_hub_hand_over(hub);
+    if (!stack->is_served && !uct_udp_set_armed(iface, 1)) {
+        uct_udp_stack_hand_over(stack);
     }
     ucs_async_unlock(base->worker->async);
 
     /* Held frames go now, and one who waits for edges would miss what has arrived already. */
-    uct_udp_hub_serve(hub);
-    uct_udp_hub_lock(hub);
-    is_ready = !ucs_list_is_empty(&hub->ready);
-    uct_udp_hub_unlock(hub);
+    uct_udp_stack_serve(stack);
+    uct_udp_stack_lock(stack);
+    is_ready = !ucs_list_is_empty(&stack->ready);
+    uct_udp_stack_unlock(stack);
     return is_ready ? UCS_ERR_BUSY : UCS_OK;
 }
 
@@ -135,16 +135,16 @@ static void uct_udp_report_end(uct_link_t *link, const uct_udp_stream_t *stream)
 }
 
 /* Acts on a stream's notice. It is called with the lock, which it drops around each handler. */
-static void uct_udp_attend(uct_udp_hub_t *hub, uct_udp_stream_t *stream)
+static void uct_udp_attend(uct_udp_stack_t *stack, uct_udp_stream_t *stream)
 {
     uct_udp_link_t *link = stream->user;
     const uint8_t  *bytes;
     size_t          length = uct_udp_conn_peek(stream->conn, &bytes);
 
     if (length > 0) {
-        uct_udp_hub_unlock(hub);
+        uct_udp_stack_unlock(stack);
         uct_framing_read(&link->framing, &link->super, bytes, length);
-        uct_udp_hub_lock(hub);
+        uct_udp_stack_lock(stack);
         uct_udp_stream_consume(stream, length);
     }
     if (link->super.state != UCT_LINK_OPEN) {
@@ -154,55 +154,55 @@ static void uct_udp_attend(uct_udp_hub_t *hub, uct_udp_stream_t *stream)
     if (stream->conn->rx.read < stream->conn->rx.next) {
         uct_udp_stream_notify(stream);
     } else if (stream->state == UCT_UDP_ENDED) {
-        uct_udp_hub_unlock(hub);
+        uct_udp_stack_unlock(stack);
         uct_udp_report_end(&link->super, stream);
-        uct_udp_hub_lock(hub);
+        uct_udp_stack_lock(stack);
         return;
     }
 
     if (stream->wants_room && uct_udp_stream_has_room(stream)) {
         stream->wants_room = 0;
-        uct_udp_hub_unlock(hub);
+        uct_udp_stack_unlock(stack);
         link->super.handlers->writable(&link->super);
-        uct_udp_hub_lock(hub);
+        uct_udp_stack_lock(stack);
     }
 }
 
 /* Notices that come meanwhile wait for the next call, so that none can keep this one going. */
 static UCS_F_NOINLINE unsigned uct_udp_attend_all(uct_udp_iface_t *iface)
 {
-    uct_udp_hub_t  *hub   = &iface->hub;
-    unsigned        count = 0;
-    ucs_list_link_t batch;
+    uct_udp_stack_t *stack = &iface->stack;
+    unsigned         count = 0;
+    ucs_list_link_t  batch;
 
-    uct_udp_hub_lock(hub);
+    uct_udp_stack_lock(stack);
     if (iface->has_held) {
         iface->has_held = 0;
-        uct_udp_hub_expire(hub, ucs_time_now());
+        uct_udp_stack_expire(stack, ucs_time_now());
     }
 
-    ucs_list_move_all(&batch, &hub->ready);
+    ucs_list_move_all(&batch, &stack->ready);
     for (; !ucs_list_is_empty(&batch); ++count) {
-        uct_udp_stream_t *stream = ucs_list_head(&batch, uct_udp_stream_t, notice);
+        uct_udp_stream_t *stream = ucs_list_head(&batch, uct_udp_stream_t, queue);
 
-        ucs_list_del_init(&stream->notice);
-        uct_udp_attend(hub, stream);
+        ucs_list_del_init(&stream->queue);
+        uct_udp_attend(stack, stream);
     }
-    uct_udp_hub_unlock(hub);
+    uct_udp_stack_unlock(stack);
     return count;
 }
 
 /* Under the lock. A lone datagram is quickest read by itself, and those of a stream in batches. */
 static UCS_F_ALWAYS_INLINE unsigned uct_udp_receive(uct_udp_iface_t *iface, ucs_time_t now)
 {
-    uct_udp_hub_t *hub   = &iface->hub;
-    unsigned       index = iface->hot_port, count;
+    uct_udp_stack_t *stack = &iface->stack;
+    unsigned         index = iface->hot_port, count;
 
-    if (ucs_unlikely(hub->num_ports > 1) && (hub->num_polls % UCT_UDP_COLD_PERIOD == 0)) {
-        index = (hub->num_polls / UCT_UDP_COLD_PERIOD) % hub->num_ports;
+    if (ucs_unlikely(stack->num_ports > 1) && (stack->num_polls % UCT_UDP_COLD_PERIOD == 0)) {
+        index = (stack->num_polls / UCT_UDP_COLD_PERIOD) % stack->num_ports;
     }
 
-    count = uct_udp_port_receive(&hub->ports[index], &iface->inbox, iface->batch, now);
+    count = uct_udp_port_receive(&stack->ports[index], &iface->inbox, iface->batch, now);
     if (count > 0) {
         iface->hot_port = index;
     }
@@ -222,36 +222,36 @@ static UCS_F_NOINLINE void uct_udp_consider_parking(uct_udp_iface_t *iface)
 unsigned uct_udp_progress(void *arg)
 {
     uct_udp_iface_t *iface = arg;
-    uct_udp_hub_t   *hub   = &iface->hub;
+    uct_udp_stack_t *stack = &iface->stack;
     ucs_time_t       now   = ucs_time_now();
     unsigned         count;
     int              is_ready, has_news;
 
-    if (ucs_unlikely(ucs_load_relaxed(&hub->is_served))) {
-        uct_udp_hub_reclaim(hub);
+    if (ucs_unlikely(ucs_load_relaxed(&stack->is_served))) {
+        uct_udp_stack_reclaim(stack);
     }
 
     ++iface->epoch;
-    iface->inbox.num_pieces = 0;
-    uct_udp_hub_lock(hub);
-    ++hub->num_polls;
+    iface->inbox.num_spans = 0;
+    uct_udp_stack_lock(stack);
+    ++stack->num_polls;
     count = uct_udp_receive(iface, now);
-    if (uct_udp_hub_is_due(hub, now)) {
-        uct_udp_hub_expire(hub, now);
+    if (uct_udp_stack_is_due(stack, now)) {
+        uct_udp_stack_expire(stack, now);
     }
-    is_ready = !ucs_list_is_empty(&hub->ready);
-    has_news = !ucs_list_is_empty(&hub->news);
-    uct_udp_hub_unlock(hub);
+    is_ready = !ucs_list_is_empty(&stack->ready);
+    has_news = !ucs_list_is_empty(&stack->news);
+    uct_udp_stack_unlock(stack);
 
     iface->has_held = 0;
-    for (unsigned i = 0; i < iface->inbox.num_pieces; ++i) {
-        const uct_udp_piece_t *piece = &iface->inbox.pieces[i];
-        uct_udp_link_t        *link  = piece->user;
+    for (unsigned i = 0; i < iface->inbox.num_spans; ++i) {
+        const uct_udp_span_t *piece = &iface->inbox.spans[i];
+        uct_udp_link_t       *link  = piece->user;
 
         uct_framing_read(&link->framing, &link->super, piece->bytes, piece->length);
     }
     if (ucs_unlikely(has_news)) {
-        uct_udp_hub_report_news(hub);
+        uct_udp_stack_report_news(stack);
     }
 
     /* What handlers have sent goes now. What is sent in turn from here on has the timer. */

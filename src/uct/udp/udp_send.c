@@ -18,7 +18,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_udp_leave(uct_udp_link_t *link, ucs_
 
     stream->wants_room |= is_new;
     link->super.held_until = stream->conn->tx.tail;
-    uct_udp_hub_unlock(&iface->hub);
+    uct_udp_stack_unlock(&iface->stack);
 
     uct_udp_note_traffic(iface);
     if (ucs_unlikely(iface->super.progress_id == UCS_CALLBACKQ_ID_NULL)) {
@@ -50,7 +50,7 @@ void *uct_udp_reserve(uct_link_t *base, size_t size)
     uct_udp_stream_t *stream = uct_udp_link(base)->stream;
     uint8_t          *frame;
 
-    uct_udp_hub_lock(stream->hub);
+    uct_udp_stack_lock(stream->stack);
     if (ucs_unlikely(uct_udp_find_room(stream, UCT_FRAMING_HEADER_SIZE + size) == 0)) {
         uct_udp_leave(uct_udp_link(base), UCS_ERR_NO_RESOURCE);
         return NULL;
@@ -59,7 +59,7 @@ void *uct_udp_reserve(uct_link_t *base, size_t size)
     /* The caller may run the user's code before it commits, so the lock is not kept. */
     frame               = uct_udp_conn_reserve(stream->conn);
     stream->is_reserved = 1;
-    uct_yield_unlock(&stream->hub->lock);
+    uct_yield_unlock(&stream->stack->lock);
     return frame + UCT_FRAMING_HEADER_SIZE;
 }
 
@@ -87,7 +87,7 @@ ucs_status_t uct_udp_commit(uct_link_t *base, uint8_t type, size_t size, uct_sen
     uct_udp_conn_t   *conn   = stream->conn;
 
     uct_link_count(base, UCT_IFACE_STAT_TX_BYTES, size);
-    uct_udp_hub_lock(stream->hub);
+    uct_udp_stack_lock(stream->stack);
     uct_framing_store_header(uct_udp_ring_at(&conn->tx.ring, conn->tx.tail), type, size);
     uct_udp_conn_commit(conn, UCT_FRAMING_HEADER_SIZE + size);
     if (mode == UCT_SEND_MORE) {
@@ -124,8 +124,8 @@ ucs_status_t uct_udp_gather(uct_link_t *base, const void *data, size_t *length_p
     size_t            length;
     int               is_last;
 
-    uct_udp_hub_lock(stream->hub);
-    length = uct_udp_find_room(stream, stream->hub->params.max_reserve);
+    uct_udp_stack_lock(stream->stack);
+    length = uct_udp_find_room(stream, stream->stack->params.max_reserve);
     if (length == 0) {
         return uct_udp_leave(uct_udp_link(base), UCS_ERR_NO_RESOURCE);
     }
@@ -153,9 +153,9 @@ uint64_t uct_udp_tell_left(uct_link_t *link)
     uct_udp_stream_t *stream = uct_udp_link(link)->stream;
     uint64_t          position;
 
-    uct_udp_hub_lock(stream->hub);
+    uct_udp_stack_lock(stream->stack);
     position = stream->conn->tx.next;
-    uct_udp_hub_unlock(stream->hub);
+    uct_udp_stack_unlock(stream->stack);
     return position;
 }
 
@@ -165,10 +165,10 @@ ucs_status_t uct_udp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark)
     ucs_time_t        now    = ucs_time_now();
     ucs_status_t      status = UCS_INPROGRESS;
 
-    uct_udp_hub_lock(stream->hub);
+    uct_udp_stack_lock(stream->stack);
     if (mark->deadline == 0) {
         mark->position = stream->conn->tx.next;
-        mark->deadline = uct_drain_deadline(&stream->hub->terms);
+        mark->deadline = uct_drain_deadline(&stream->stack->terms);
         uct_udp_conn_urge(stream->conn);
         uct_udp_stream_transmit(stream, now);
     }

@@ -1,5 +1,5 @@
 /* The life of a stream, from the knock to the last word, and all that it sends. */
-#include "udp_hub.h"
+#include "udp_stack.h"
 
 #include <ucs/sys/fd.h>
 #include <ucs/sys/sys.h>
@@ -8,10 +8,10 @@
 #include <stdlib.h>
 #include <sys/mman.h>
 
-#define UCT_UDP_FIRST_KNOCK_GAP (2 * UCS_NSEC_PER_MSEC)
-#define UCT_UDP_FULL_PAUSE      (50 * UCS_NSEC_PER_USEC) /* when the kernel has no room */
-#define UCT_UDP_PARTING_TIME    (100 * UCS_NSEC_PER_MSEC)
-#define UCT_UDP_TRIM_AFTER      (100 * UCS_NSEC_PER_MSEC)
+#define UCT_UDP_FIRST_CONNECT_GAP (2 * UCS_NSEC_PER_MSEC)
+#define UCT_UDP_FULL_PAUSE        (50 * UCS_NSEC_PER_USEC) /* when the kernel has no room */
+#define UCT_UDP_PARTING_TIME      (100 * UCS_NSEC_PER_MSEC)
+#define UCT_UDP_TRIM_AFTER        (100 * UCS_NSEC_PER_MSEC)
 
 enum { UCT_UDP_TRIM_BYTES = 8 * 1024 };
 
@@ -45,14 +45,14 @@ static size_t uct_udp_stream_head_size(void)
     return ucs_align_up(sizeof(uct_udp_conn_t), ucs_get_page_size());
 }
 
-static size_t uct_udp_stream_rings_size(const uct_udp_hub_t *hub)
+static size_t uct_udp_stream_rings_size(const uct_udp_stack_t *stack)
 {
-    return 2 * hub->params.ring_size + hub->params.max_reserve;
+    return 2 * stack->params.ring_size + stack->params.max_reserve;
 }
 
-static uct_udp_conn_t *uct_udp_stream_map(const uct_udp_hub_t *hub)
+static uct_udp_conn_t *uct_udp_stream_map(const uct_udp_stack_t *stack)
 {
-    size_t size   = uct_udp_stream_head_size() + uct_udp_stream_rings_size(hub);
+    size_t size   = uct_udp_stream_head_size() + uct_udp_stream_rings_size(stack);
     void  *memory = mmap(NULL, size, PROT_READ | PROT_WRITE,
                          MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
 
@@ -84,7 +84,7 @@ static ucs_time_t uct_udp_stream_trim(uct_udp_stream_t *stream, ucs_time_t now)
 
     if (!stream->is_reserved && (conn->tx.acked == conn->tx.tail) &&
         (conn->rx.read == conn->rx.next) && (conn->early.count == 0)) {
-        madvise(conn->rx.ring.bytes, uct_udp_stream_rings_size(stream->hub), MADV_DONTNEED);
+        madvise(conn->rx.ring.bytes, uct_udp_stream_rings_size(stream->stack), MADV_DONTNEED);
         stream->trimmed_bytes = bytes;
     }
     return UCS_TIME_INFINITY;
@@ -93,7 +93,7 @@ static ucs_time_t uct_udp_stream_trim(uct_udp_stream_t *stream, ucs_time_t now)
 static void uct_udp_stream_free(uct_udp_stream_t *stream)
 {
     if (stream->conn != NULL) {
-        munmap(stream->conn, uct_udp_stream_head_size() + uct_udp_stream_rings_size(stream->hub));
+        munmap(stream->conn, uct_udp_stream_head_size() + uct_udp_stream_rings_size(stream->stack));
     }
     free(stream);
 }
@@ -104,9 +104,9 @@ static void uct_udp_stream_free(uct_udp_stream_t *stream)
 static void uct_udp_stream_schedule(uct_udp_stream_t *stream, ucs_time_t deadline)
 {
     if (deadline < stream->timer.key) {
-        ucs_heap_remove(&stream->hub->timers, &stream->timer);
+        ucs_heap_remove(&stream->stack->timers, &stream->timer);
         stream->timer.key = deadline;
-        ucs_heap_insert(&stream->hub->timers, &stream->timer);
+        ucs_heap_insert(&stream->stack->timers, &stream->timer);
     }
 }
 
@@ -123,42 +123,43 @@ static int uct_udp_state_is_closing(uct_udp_state_t state)
 }
 
 /* Only a probe finds the death of an idle peer. A few streams can each afford one a second. */
-static ucs_time_t uct_udp_hub_keepalive(const uct_udp_hub_t *hub)
+static ucs_time_t uct_udp_stack_keepalive(const uct_udp_stack_t *stack)
 {
-    double seconds = (double)(hub->streams.count - hub->num_welcomed) / UCT_UDP_PROBES_PER_SECOND;
+    double seconds =
+        (double)(stack->streams.count - stack->num_half_open) / UCT_UDP_PROBES_PER_SECOND;
 
     seconds = ucs_max(seconds, 1.0);
-    return ucs_time_from_sec(ucs_min(seconds, hub->params.keepalive));
+    return ucs_time_from_sec(ucs_min(seconds, stack->params.keepalive));
 }
 
 /* The one place where the state changes. */
 static void uct_udp_stream_set_state(uct_udp_stream_t *stream, uct_udp_state_t state)
 {
-    uct_udp_hub_t *hub = stream->hub;
+    uct_udp_stack_t *stack = stream->stack;
 
-    if (stream->state == UCT_UDP_WELCOMED) {
-        ucs_list_del_init(&stream->notice);
-        --hub->num_welcomed;
-    } else if (state == UCT_UDP_WELCOMED) {
-        ucs_list_add_tail(&hub->welcomed, &stream->notice);
-        ++hub->num_welcomed;
+    if (stream->state == UCT_UDP_HALF_OPEN) {
+        ucs_list_del_init(&stream->queue);
+        --stack->num_half_open;
+    } else if (state == UCT_UDP_HALF_OPEN) {
+        ucs_list_add_tail(&stack->half_open, &stream->queue);
+        ++stack->num_half_open;
     }
-    hub->num_closing += uct_udp_state_is_closing(state) - uct_udp_state_is_closing(stream->state);
-    hub->limits.keepalive = uct_udp_hub_keepalive(hub);
-    stream->state         = state;
+    stack->num_closing += uct_udp_state_is_closing(state) - uct_udp_state_is_closing(stream->state);
+    stack->limits.keepalive = uct_udp_stack_keepalive(stack);
+    stream->state           = state;
 }
 
 void uct_udp_stream_notify(uct_udp_stream_t *stream)
 {
-    if (ucs_list_is_empty(&stream->notice)) {
-        ucs_list_add_tail(stream->is_polled ? &stream->hub->ready : &stream->hub->news,
-                          &stream->notice);
+    if (ucs_list_is_empty(&stream->queue)) {
+        ucs_list_add_tail(stream->is_polled ? &stream->stack->ready : &stream->stack->news,
+                          &stream->queue);
     }
 }
 
 static uct_udp_stream_t *uct_udp_stream_new(uct_udp_port_t *port, const uct_udp_route_t *route)
 {
-    uct_udp_hub_t    *hub    = port->hub;
+    uct_udp_stack_t  *stack  = port->stack;
     uct_udp_stream_t *stream = malloc(sizeof(*stream));
 
     if (stream == NULL) {
@@ -166,23 +167,23 @@ static uct_udp_stream_t *uct_udp_stream_new(uct_udp_port_t *port, const uct_udp_
     }
 
     *stream = (uct_udp_stream_t){
-        .hub = hub, .socket = &port->socket, .route = *route, .timer.key = UCS_TIME_INFINITY};
+        .stack = stack, .socket = &port->socket, .route = *route, .timer.key = UCS_TIME_INFINITY};
     ucs_random_bytes(&stream->by_key.key, sizeof(stream->by_key.key));
     ucs_list_head_init(&stream->touched);
-    ucs_list_head_init(&stream->notice);
-    ucs_hash_insert(&hub->streams, &stream->by_key);
-    ucs_heap_insert(&hub->timers, &stream->timer);
+    ucs_list_head_init(&stream->queue);
+    ucs_hash_insert(&stack->streams, &stream->by_key);
+    ucs_heap_insert(&stack->timers, &stream->timer);
     return stream;
 }
 
 static void uct_udp_stream_set_peer(uct_udp_stream_t *stream, uint64_t peer_key)
 {
     stream->by_peer_key.key = peer_key;
-    ucs_hash_insert(&stream->hub->streams_by_peer, &stream->by_peer_key);
+    ucs_hash_insert(&stream->stack->streams_by_peer, &stream->by_peer_key);
 }
 
-uct_udp_stream_t *uct_udp_stream_dial(uct_udp_port_t *port, const struct sockaddr *remote,
-                                      const uct_id_t *addressee, void *user)
+uct_udp_stream_t *uct_udp_stream_connect(uct_udp_port_t *port, const struct sockaddr *remote,
+                                         const uct_id_t *addressee, void *user)
 {
     uct_udp_route_t   route = {0};
     uct_udp_stream_t *stream;
@@ -192,7 +193,7 @@ uct_udp_stream_t *uct_udp_stream_dial(uct_udp_port_t *port, const struct sockadd
     if (stream != NULL) {
         stream->user      = user;
         stream->addressee = *addressee;
-        stream->retry_gap = UCT_UDP_FIRST_KNOCK_GAP;
+        stream->retry_gap = UCT_UDP_FIRST_CONNECT_GAP;
         uct_udp_stream_transmit(stream, ucs_time_now());
     }
     return stream;
@@ -206,9 +207,9 @@ uct_udp_stream_t *uct_udp_stream_accept(uct_udp_port_t *port, const uct_udp_rout
     if (stream != NULL) {
         stream->is_released = 1;
         stream->seen_at     = now;
-        stream->give_up_at  = now + port->hub->limits.silence;
+        stream->give_up_at  = now + port->stack->limits.silence;
         uct_udp_stream_set_peer(stream, peer_key);
-        uct_udp_stream_set_state(stream, UCT_UDP_WELCOMED);
+        uct_udp_stream_set_state(stream, UCT_UDP_HALF_OPEN);
         uct_udp_stream_schedule(stream, stream->give_up_at);
     }
     return stream;
@@ -217,19 +218,19 @@ uct_udp_stream_t *uct_udp_stream_accept(uct_udp_port_t *port, const uct_udp_rout
 int uct_udp_stream_open(uct_udp_stream_t *stream, uint64_t peer_key, size_t peer_window,
                         ucs_time_t now)
 {
-    uct_udp_hub_t *hub = stream->hub;
+    uct_udp_stack_t *stack = stream->stack;
 
-    stream->conn = uct_udp_stream_map(hub);
+    stream->conn = uct_udp_stream_map(stack);
     if (stream->conn == NULL) {
         uct_udp_stream_end(stream, ENOMEM);
         return 0;
     }
 
-    if (stream->state == UCT_UDP_KNOCKING) {
+    if (stream->state == UCT_UDP_CONNECTING) {
         uct_udp_stream_set_peer(stream, peer_key);
     }
-    uct_udp_conn_init(stream->conn, &hub->limits,
-                      (uint8_t *)stream->conn + uct_udp_stream_head_size(), hub->params.ring_size,
+    uct_udp_conn_init(stream->conn, &stack->limits,
+                      (uint8_t *)stream->conn + uct_udp_stream_head_size(), stack->params.ring_size,
                       peer_window, now);
     stream->is_released = 0;
     stream->give_up_at  = 0;
@@ -241,20 +242,20 @@ int uct_udp_stream_open(uct_udp_stream_t *stream, uint64_t peer_key, size_t peer
 
 void uct_udp_stream_end(uct_udp_stream_t *stream, int error)
 {
-    uct_udp_hub_t  *hub   = stream->hub;
-    uct_udp_state_t state = stream->state;
+    uct_udp_stack_t *stack = stream->stack;
+    uct_udp_state_t  state = stream->state;
 
-    if (state != UCT_UDP_KNOCKING) {
-        ucs_hash_remove(&hub->streams_by_peer, &stream->by_peer_key);
+    if (state != UCT_UDP_CONNECTING) {
+        ucs_hash_remove(&stack->streams_by_peer, &stream->by_peer_key);
     }
-    ucs_hash_remove(&hub->streams, &stream->by_key);
-    ucs_heap_remove(&hub->timers, &stream->timer);
+    ucs_hash_remove(&stack->streams, &stream->by_key);
+    ucs_heap_remove(&stack->timers, &stream->timer);
     ucs_list_del_init(&stream->touched);
     uct_udp_stream_set_state(stream, UCT_UDP_ENDED);
     stream->error = error;
 
     if (stream->is_released) {
-        ucs_list_del(&stream->notice);
+        ucs_list_del(&stream->queue);
         uct_udp_stream_free(stream);
     } else if (!uct_udp_state_is_closing(state)) {
         uct_udp_stream_notify(stream);
@@ -265,11 +266,11 @@ void uct_udp_stream_close(uct_udp_stream_t *stream, int matters)
 {
     ucs_time_t now;
 
-    if (stream->state == UCT_UDP_KNOCKING) {
+    if (stream->state == UCT_UDP_CONNECTING) {
         uct_udp_stream_end(stream, 0);
     } else if (stream->state == UCT_UDP_OPEN) {
         now                = ucs_time_now();
-        stream->give_up_at = uct_drain_deadline(&stream->hub->terms);
+        stream->give_up_at = uct_drain_deadline(&stream->stack->terms);
         if (!matters) {
             stream->give_up_at = ucs_min(stream->give_up_at, now + UCT_UDP_BRIEF_DRAIN);
         } else if (stream->more_end == stream->conn->tx.tail) {
@@ -283,7 +284,7 @@ void uct_udp_stream_close(uct_udp_stream_t *stream, int matters)
         uct_udp_conn_urge(stream->conn);
         uct_udp_stream_transmit(stream, now);
     }
-    ucs_list_del_init(&stream->notice);
+    ucs_list_del_init(&stream->queue);
 }
 
 void uct_udp_stream_release(uct_udp_stream_t *stream)
@@ -297,38 +298,39 @@ void uct_udp_stream_release(uct_udp_stream_t *stream)
 
 int uct_udp_stream_may_wait(uct_udp_stream_t *stream, ucs_time_t deadline, uint64_t position)
 {
-    return uct_drain_may_wait(&stream->hub->terms, deadline, stream->peer_name.text,
+    return uct_drain_may_wait(&stream->stack->terms, deadline, stream->peer_name.text,
                               position - stream->conn->tx.acked, &stream->has_warned);
 }
 
 /* Sending. */
 
-int uct_udp_send_control(uct_udp_hub_t *hub, uct_udp_socket_t *sock, const uct_udp_route_t *route,
-                         uct_udp_kind_t kind, uint64_t key, const uct_udp_knock_t *knock)
+int uct_udp_send_control(uct_udp_stack_t *stack, uct_udp_socket_t *sock,
+                         const uct_udp_route_t *route, uct_udp_kind_t kind, uint64_t key,
+                         const uct_udp_request_t *knock)
 {
     uct_udp_run_t run = {.header = {.kind = kind, .key = key}, .body = run.ranges, .count = 1};
 
-    if ((kind == UCT_UDP_RESET) && hub->has_given_up) {
+    if ((kind == UCT_UDP_RESET) && stack->has_given_up) {
         run.header.flags = UCT_UDP_GAVE_UP;
     }
     if (knock != NULL) {
-        run.header.window = ucs_min(hub->params.ring_size, hub->limits.quota);
-        run.length = run.segment = UCT_UDP_KNOCK_SIZE;
-        uct_udp_knock_pack(knock, run.ranges);
+        run.header.window = ucs_min(stack->params.ring_size, stack->limits.quota);
+        run.length = run.segment = UCT_UDP_REQUEST_SIZE;
+        uct_udp_request_pack(knock, run.ranges);
     }
-    ucs_stats_add(hub->stats, UCT_UDP_STAT_TX_DATAGRAMS, 1);
+    ucs_stats_add(stack->stats, UCT_UDP_STAT_TX_DATAGRAMS, 1);
     return uct_udp_socket_send(sock, route, &run);
 }
 
 /* Sends a KNOCK or a CLOSE again if it is time. Returns as a socket does. */
 static int uct_udp_stream_repeat(uct_udp_stream_t *stream, uct_udp_kind_t kind, uint64_t key,
-                                 const uct_udp_knock_t *knock, ucs_time_t now)
+                                 const uct_udp_request_t *knock, ucs_time_t now)
 {
     int result = 0;
 
     if (now >= stream->retry_at) {
         result =
-            uct_udp_send_control(stream->hub, stream->socket, &stream->route, kind, key, knock);
+            uct_udp_send_control(stream->stack, stream->socket, &stream->route, kind, key, knock);
         stream->retry_at  = now + stream->retry_gap;
         stream->retry_gap = ucs_min(2 * stream->retry_gap, UCT_UDP_MAX_PROBE_GAP);
     }
@@ -336,10 +338,10 @@ static int uct_udp_stream_repeat(uct_udp_stream_t *stream, uct_udp_kind_t kind, 
     return result;
 }
 
-static void uct_udp_stream_knock(uct_udp_stream_t *stream, ucs_time_t now)
+static void uct_udp_stream_send_request(uct_udp_stream_t *stream, ucs_time_t now)
 {
-    const uct_udp_knock_t knock = {UCT_WIRE_VERSION, stream->by_key.key, stream->addressee};
-    int result = uct_udp_stream_repeat(stream, UCT_UDP_KNOCK, knock.key, &knock, now);
+    const uct_udp_request_t knock = {UCT_WIRE_VERSION, stream->by_key.key, stream->addressee};
+    int result = uct_udp_stream_repeat(stream, UCT_UDP_CONNECT, knock.key, &knock, now);
 
     /* The rest are losses like any other, or belong to some other datagram. */
     if ((result == -ENETUNREACH) || (result == -EADDRNOTAVAIL) || (result == -EACCES) ||
@@ -361,18 +363,19 @@ static void uct_udp_stream_shorten(uct_udp_stream_t *stream, size_t refused, ucs
     uct_udp_path_limit_datagram(&stream->conn->path, size, now);
 }
 
-static void uct_udp_stream_count_run(uct_udp_hub_t *hub, const uct_udp_run_t *run, unsigned count)
+static void uct_udp_stream_count_run(uct_udp_stack_t *stack, const uct_udp_run_t *run,
+                                     unsigned count)
 {
-    ucs_stats_add(hub->stats, UCT_UDP_STAT_TX_DATAGRAMS, count);
+    ucs_stats_add(stack->stats, UCT_UDP_STAT_TX_DATAGRAMS, count);
     if (run->header.kind != UCT_UDP_DATA) {
         return;
     }
 
-    hub->num_runs += (run->length > 0);
+    stack->num_runs += (run->length > 0);
     if (run->is_repair) {
-        ucs_stats_add(hub->stats, UCT_UDP_STAT_RETRANSMITS, count);
+        ucs_stats_add(stack->stats, UCT_UDP_STAT_RETRANSMITS, count);
     } else if (run->length == 0) {
-        ucs_stats_add(hub->stats, UCT_UDP_STAT_PROBES, 1);
+        ucs_stats_add(stack->stats, UCT_UDP_STAT_PROBES, 1);
     }
 }
 
@@ -387,9 +390,9 @@ static ucs_time_t uct_udp_stream_send_runs(uct_udp_stream_t *stream, ucs_time_t 
 
         run.header.key = stream->by_peer_key.key;
 
-        stream->hub->is_in_kernel = 1;
-        count                     = uct_udp_socket_send(stream->socket, &stream->route, &run);
-        stream->hub->is_in_kernel = 0;
+        stream->stack->is_in_kernel = 1;
+        count                       = uct_udp_socket_send(stream->socket, &stream->route, &run);
+        stream->stack->is_in_kernel = 0;
         __atomic_signal_fence(__ATOMIC_SEQ_CST);
 
         if (ucs_unlikely(count == -EAGAIN)) {
@@ -403,7 +406,7 @@ static ucs_time_t uct_udp_stream_send_runs(uct_udp_stream_t *stream, ucs_time_t 
         /* Whatever else went wrong is a loss. */
         count = (count < 0) ? (int)run.count : count;
         uct_udp_conn_sent(stream->conn, &run, count, now);
-        uct_udp_stream_count_run(stream->hub, &run, count);
+        uct_udp_stream_count_run(stream->stack, &run, count);
     }
     return uct_udp_conn_deadline(stream->conn);
 }
@@ -431,8 +434,8 @@ void uct_udp_stream_transmit(uct_udp_stream_t *stream, ucs_time_t now)
             uct_udp_stream_notify(stream);
         }
         return;
-    case UCT_UDP_KNOCKING:
-        uct_udp_stream_knock(stream, now);
+    case UCT_UDP_CONNECTING:
+        uct_udp_stream_send_request(stream, now);
         return;
     case UCT_UDP_DRAINING:
     case UCT_UDP_PARTING:
@@ -444,7 +447,7 @@ void uct_udp_stream_transmit(uct_udp_stream_t *stream, ucs_time_t now)
             stream->give_up_at = ucs_min(stream->give_up_at, now + UCT_UDP_PARTING_TIME);
         }
         break;
-    case UCT_UDP_WELCOMED:
+    case UCT_UDP_HALF_OPEN:
         break;
     case UCT_UDP_ENDED:
         return;
@@ -507,7 +510,7 @@ static int uct_udp_stream_is_late(uct_udp_stream_t *stream, ucs_time_t now)
 
 static void uct_udp_stream_give_up(uct_udp_stream_t *stream)
 {
-    stream->hub->has_given_up |= (stream->state == UCT_UDP_OPEN) || uct_udp_stream_owes(stream);
+    stream->stack->has_given_up |= (stream->state == UCT_UDP_OPEN) || uct_udp_stream_owes(stream);
     uct_udp_stream_end(stream, ETIMEDOUT);
 }
 
@@ -515,7 +518,7 @@ static void uct_udp_stream_expire(uct_udp_stream_t *stream, ucs_time_t now)
 {
     if ((stream->conn != NULL) && (uct_udp_conn_expire(stream->conn, now) != UCS_OK)) {
         if (uct_udp_stream_owes(stream)) {
-            uct_drain_warn_silent(&stream->hub->terms, stream->peer_name.text,
+            uct_drain_warn_silent(&stream->stack->terms, stream->peer_name.text,
                                   stream->owed - stream->conn->tx.acked);
         }
         uct_udp_stream_give_up(stream);
@@ -532,14 +535,14 @@ static void uct_udp_stream_expire(uct_udp_stream_t *stream, ucs_time_t now)
     }
 }
 
-void uct_udp_hub_expire(uct_udp_hub_t *hub, ucs_time_t now)
+void uct_udp_stack_expire(uct_udp_stack_t *stack, ucs_time_t now)
 {
-    while (uct_udp_hub_is_due(hub, now)) {
-        uct_udp_stream_t *stream = ucs_container_of(hub->timers.min, uct_udp_stream_t, timer);
+    while (uct_udp_stack_is_due(stack, now)) {
+        uct_udp_stream_t *stream = ucs_container_of(stack->timers.min, uct_udp_stream_t, timer);
 
-        ucs_heap_remove(&hub->timers, &stream->timer);
+        ucs_heap_remove(&stack->timers, &stream->timer);
         stream->timer.key = UCS_TIME_INFINITY;
-        ucs_heap_insert(&hub->timers, &stream->timer);
+        ucs_heap_insert(&stack->timers, &stream->timer);
         uct_udp_stream_expire(stream, now);
     }
 }

@@ -9,12 +9,12 @@ static void uct_udp_survey_probe(uct_udp_stream_t *stream)
 {
     ucs_time_t now = ucs_time_now();
 
-    uct_udp_hub_lock(stream->hub);
+    uct_udp_stack_lock(stream->stack);
     if (now >= stream->conn->rx.serial_at + UCT_UDP_SURVEY_PERIOD) {
         uct_udp_conn_probe(stream->conn);
         uct_udp_stream_transmit(stream, now);
     }
-    uct_udp_hub_unlock(stream->hub);
+    uct_udp_stack_unlock(stream->stack);
 }
 
 static void uct_udp_survey_run(uct_task_t *task)

@@ -8,10 +8,10 @@
 BEGIN_C_DECLS
 
 enum {
-    UCT_UDP_HEADER_SIZE = 32,
-    UCT_UDP_KNOCK_SIZE  = 32,
-    UCT_UDP_RANGE_SIZE  = 8,
-    UCT_UDP_MAX_RANGES  = 64, /* so an acknowledgement fits the smallest datagram */
+    UCT_UDP_HEADER_SIZE  = 32,
+    UCT_UDP_REQUEST_SIZE = 32,
+    UCT_UDP_RANGE_SIZE   = 8,
+    UCT_UDP_MAX_RANGES   = 64, /* so an acknowledgement fits the smallest datagram */
 
     UCT_UDP_MIN_DATAGRAM = 548, /* what every IPv4 host accepts */
     UCT_UDP_MAX_DATAGRAM = 65504,
@@ -23,8 +23,8 @@ enum {
 typedef enum {
     UCT_UDP_DATA = 1, /* bytes of the stream; with none, a probe */
     UCT_UDP_ACK,      /* the ranges that have arrived beyond a gap */
-    UCT_UDP_KNOCK,    /* asks for a stream */
-    UCT_UDP_WELCOME,
+    UCT_UDP_CONNECT,  /* asks for a stream */
+    UCT_UDP_ACCEPT,
     UCT_UDP_REFUSE,
     UCT_UDP_CLOSE, /* all was sent, and the sender is leaving */
     UCT_UDP_RESET  /* the sender knows no such key */
@@ -55,7 +55,7 @@ typedef struct {
     unsigned version;
     uint64_t key;       /* the sender's */
     uct_id_t addressee; /* a worker, or none for a listener */
-} uct_udp_knock_t;
+} uct_udp_request_t;
 
 static UCS_F_ALWAYS_INLINE void uct_udp_header_pack(const uct_udp_header_t *header, uint8_t *bytes)
 {
@@ -98,7 +98,7 @@ static UCS_F_ALWAYS_INLINE int uct_udp_header_parse(uct_udp_header_t *header, co
     return header->length == size - UCT_UDP_HEADER_SIZE;
 }
 
-static inline void uct_udp_knock_pack(const uct_udp_knock_t *knock, uint8_t *body)
+static inline void uct_udp_request_pack(const uct_udp_request_t *knock, uint8_t *body)
 {
     memcpy(body, "WFUD", 4);
     ucs_store_le32(body + 4, knock->version);
@@ -107,9 +107,10 @@ static inline void uct_udp_knock_pack(const uct_udp_knock_t *knock, uint8_t *bod
 }
 
 /* Returns whether the body is one. */
-static inline int uct_udp_knock_parse(uct_udp_knock_t *knock, const uint8_t *body, size_t length)
+static inline int uct_udp_request_parse(uct_udp_request_t *knock, const uint8_t *body,
+                                        size_t length)
 {
-    if ((length != UCT_UDP_KNOCK_SIZE) || (memcmp(body, "WFUD", 4) != 0)) {
+    if ((length != UCT_UDP_REQUEST_SIZE) || (memcmp(body, "WFUD", 4) != 0)) {
         return 0;
     }
 

@@ -22,9 +22,9 @@ class udp_link : public testing::Test
         close(fd);
     }
 
-    static uct_udp_hub_t &hub(node &n)
+    static uct_udp_stack_t &stack(node &n)
     {
-        return ucs_container_of(n.iface, uct_udp_iface_t, super)->hub;
+        return ucs_container_of(n.iface, uct_udp_iface_t, super)->stack;
     }
 
     static uct_udp_stream_t &stream(node &n)
@@ -34,7 +34,7 @@ class udp_link : public testing::Test
 
     static uint64_t count(node &n, uct_udp_stat_t counter)
     {
-        return ucs_stats_get(hub(n).stats, counter);
+        return ucs_stats_get(stack(n).stats, counter);
     }
 
     static std::string datagram(uct_udp_header_t header, const std::string &body = "")
@@ -49,11 +49,11 @@ class udp_link : public testing::Test
     static std::string knock(uint64_t key, const uct_id_t &addressee,
                              unsigned version = UCT_WIRE_VERSION)
     {
-        const uct_udp_knock_t fields = {version, key, addressee};
-        std::string           body(UCT_UDP_KNOCK_SIZE, 0);
+        const uct_udp_request_t fields = {version, key, addressee};
+        std::string             body(UCT_UDP_REQUEST_SIZE, 0);
 
-        uct_udp_knock_pack(&fields, (uint8_t *)body.data());
-        return datagram({.kind = UCT_UDP_KNOCK, .key = key}, body);
+        uct_udp_request_pack(&fields, (uint8_t *)body.data());
+        return datagram({.kind = UCT_UDP_CONNECT, .key = key}, body);
     }
 
     /* Returns all that the node answers to the datagram. Its counters cannot tell when that is
@@ -61,7 +61,7 @@ class udp_link : public testing::Test
      * counts as one more drop. */
     std::string ask(node &n, const std::string &bytes)
     {
-        const sockaddr   *to     = &hub(n).ports[0].socket.address.any;
+        const sockaddr   *to     = &stack(n).ports[0].socket.address.any;
         const std::string marker = datagram({.kind = UCT_UDP_CLOSE, .key = UINT64_MAX});
         const std::string end    = datagram({.kind = UCT_UDP_RESET, .key = UINT64_MAX});
         std::string       answers, last;
@@ -90,9 +90,9 @@ class udp_link : public testing::Test
 
     static bool is_all_acked(node &n)
     {
-        uct_udp_hub_lock(&hub(n));
+        uct_udp_stack_lock(&stack(n));
         bool is_acked = (stream(n).conn->tx.acked == stream(n).conn->tx.tail);
-        uct_udp_hub_unlock(&hub(n));
+        uct_udp_stack_unlock(&stack(n));
         return is_acked;
     }
 
@@ -146,17 +146,17 @@ TEST_F(udp_link, knocks_that_are_not_followed_up_take_bounded_room_and_make_no_l
     ASSERT_TRUE(a.connect(b));
 
     /* No knock is forgotten for its age, however long all this takes. */
-    uct_udp_hub_lock(&hub(b));
-    hub(b).limits.silence = ucs_time_from_sec(3600);
-    uct_udp_hub_unlock(&hub(b));
+    uct_udp_stack_lock(&stack(b));
+    stack(b).limits.silence = ucs_time_from_sec(3600);
+    uct_udp_stack_unlock(&stack(b));
 
     for (uint64_t key = 1; key <= 5000; ++key) {
         ASSERT_LE(ask(b, knock(key, b.iface->self.id)).size(), knock(0, {}).size());
     }
 
-    uct_udp_hub_lock(&hub(b));
-    EXPECT_EQ(4096u, hub(b).num_welcomed);
-    uct_udp_hub_unlock(&hub(b));
+    uct_udp_stack_lock(&stack(b));
+    EXPECT_EQ(4096u, stack(b).num_half_open);
+    uct_udp_stack_unlock(&stack(b));
     EXPECT_EQ(1u, b.links.size());
     EXPECT_TRUE(carries(a, b));
 }
@@ -168,7 +168,7 @@ TEST_F(udp_link, a_repeated_datagram_is_delivered_once)
     ASSERT_TRUE(a.connect(b));
     ASSERT_TRUE(carries(a, b));
 
-    uct_udp_hub_lock(&hub(b));
+    uct_udp_stack_lock(&stack(b));
     const uct_udp_conn_t &conn  = *stream(b).conn;
     const std::string     again = datagram({.kind   = UCT_UDP_DATA,
                                             .serial = conn.rx.serial,
@@ -177,7 +177,7 @@ TEST_F(udp_link, a_repeated_datagram_is_delivered_once)
                                             .ack    = uint32_t(conn.tx.acked),
                                             .echo   = conn.tx.echo},
                                            std::string("\1\0\0\0\0\0\0\0\0", 9));
-    uct_udp_hub_unlock(&hub(b));
+    uct_udp_stack_unlock(&stack(b));
 
     /* A sender whose acknowledgement is late repeats datagrams too. */
     const uint64_t duplicates = count(b, UCT_UDP_STAT_DUPLICATES);
@@ -199,10 +199,10 @@ TEST_F(udp_link, a_receiver_that_closes_at_once_acknowledges_first)
 
     /* With no progress call of its own, the sender keeps its link. */
     ASSERT_TRUE(b.progress_until([&] {
-        uct_udp_hub_lock(&hub(a));
+        uct_udp_stack_lock(&stack(a));
         has_ended = (stream(a).state == UCT_UDP_ENDED);
         is_acked  = (stream(a).conn->tx.acked == stream(a).conn->tx.tail);
-        uct_udp_hub_unlock(&hub(a));
+        uct_udp_stack_unlock(&stack(a));
         return has_ended;
     }));
     EXPECT_TRUE(is_acked);
@@ -249,15 +249,15 @@ TEST_F(udp_link, among_many_idle_peers_one_that_is_awaited_is_probed)
     ASSERT_TRUE(carries(peer, centre));
 
     /* The peer forgets the link without a word, and the centre's own probes are far off. */
-    uct_udp_hub_lock(&hub(centre));
-    hub(centre).limits.keepalive = UCS_TIME_INFINITY;
-    uct_udp_hub_unlock(&hub(centre));
+    uct_udp_stack_lock(&stack(centre));
+    stack(centre).limits.keepalive = UCS_TIME_INFINITY;
+    uct_udp_stack_unlock(&stack(centre));
 
     /* The rejection of a late acknowledgement would tell too. */
     ASSERT_TRUE(centre.progress_until([&] { return is_all_acked(peer) && is_all_acked(centre); }));
-    uct_udp_hub_lock(&hub(peer));
+    uct_udp_stack_lock(&stack(peer));
     uct_udp_stream_end(&stream(peer), 0);
-    uct_udp_hub_unlock(&hub(peer));
+    uct_udp_stack_unlock(&stack(peer));
 
     EXPECT_TRUE(centre.progress_until([&] { return centre.ending != UCS_OK; }));
     EXPECT_EQ(UCS_ERR_CONNECTION_RESET, centre.ending);

@@ -1,12 +1,12 @@
-/* A hub carries any number of streams on a few UDP sockets. It is to links and to the connection
+/* A stack carries any number of streams on a few UDP sockets. It is to links and to the connection
  * manager what the kernel's TCP is to theirs: it opens streams, keeps them reliable whether or not
  * their users make calls, and drains them when they are closed.
  *
  * An owner that polls does all of that itself. Once it stops, the service thread takes the sockets,
- * and stores what arrives. The hub's lock guards everything unless a comment says otherwise. It is
- * held briefly, never around a callback, and never while taking the async lock. */
-#ifndef UCT_UDP_HUB_H
-#define UCT_UDP_HUB_H
+ * and stores what arrives. The stack's lock guards everything unless a comment says otherwise. It
+ * is held briefly, never around a callback, and never while taking the async lock. */
+#ifndef UCT_UDP_STACK_H
+#define UCT_UDP_STACK_H
 
 #include "udp_socket.h"
 
@@ -17,11 +17,11 @@
 
 BEGIN_C_DECLS
 
-typedef struct uct_udp_hub uct_udp_hub_t;
+typedef struct uct_udp_stack uct_udp_stack_t;
 
 enum {
     UCT_UDP_MAX_SOCKETS = UCT_IFACE_PATHS_MAX,
-    UCT_UDP_MAX_PIECES  = UCT_UDP_BATCH * UCT_UDP_MAX_RUN
+    UCT_UDP_MAX_SPANS   = UCT_UDP_BATCH * UCT_UDP_MAX_RUN
 };
 
 /* To idle peers, unless the keepalive interval calls for more. */
@@ -44,8 +44,8 @@ typedef enum {
 } uct_udp_stat_t;
 
 typedef enum {
-    UCT_UDP_KNOCKING,
-    UCT_UDP_WELCOMED, /* a knock was answered, but it may have been an old or a forged one */
+    UCT_UDP_CONNECTING,
+    UCT_UDP_HALF_OPEN, /* a knock was answered, but it may have been an old or a forged one */
     UCT_UDP_OPEN,
     UCT_UDP_DRAINING, /* closed, with bytes that the peer has not acknowledged */
     UCT_UDP_PARTING,  /* tells the peer that it is closed */
@@ -53,20 +53,20 @@ typedef enum {
 } uct_udp_state_t;
 
 typedef struct {
-    uct_udp_hub_t    *hub;
+    uct_udp_stack_t  *stack;
     uct_udp_conn_t   *conn; /* once it has opened; the head of a mapping that has its rings */
     uct_udp_state_t   state;
     uct_udp_socket_t *socket;
     uct_udp_route_t   route;
     ucs_hash_elem_t   by_key, by_peer_key;
     ucs_heap_elem_t   timer;   /* never later than the next thing to do, but often earlier */
-    ucs_list_link_t   touched; /* in the hub, until what has arrived is answered */
-    ucs_list_link_t   notice;  /* in the hub's `news`, `ready` or `welcomed` */
+    ucs_list_link_t   touched; /* in the stack, until what has arrived is answered */
+    ucs_list_link_t   queue;   /* in the stack's `news`, `ready` or `half_open` */
     uint64_t          census;  /* the last in which it was counted as a sender */
 
     /* Its user's. */
     void *user;
-    int   is_polled;   /* its notices go to the owner, and not to the hub's `on_news` */
+    int   is_polled;   /* its notices go to the owner, and not to the stack's `on_news` */
     int   wants_room;  /* notify once all has been sent and there is room for more */
     int   is_reserved; /* bytes are being written in place */
     int   is_released;
@@ -102,26 +102,26 @@ typedef struct {
      * arrived, and is to be given one or released. */
     void (*on_news)(uct_udp_stream_t *stream);
 
-    /* For a hub with an owner. A polled stream has a notice; the owner has lost the sockets. */
-    void (*on_ready)(uct_udp_hub_t *hub);
-    void (*on_takeover)(uct_udp_hub_t *hub);
-} uct_udp_hub_ops_t;
+    /* For a stack with an owner. A polled stream has a notice; the owner has lost the sockets. */
+    void (*on_ready)(uct_udp_stack_t *stack);
+    void (*on_takeover)(uct_udp_stack_t *stack);
+} uct_udp_stack_ops_t;
 
 typedef struct {
-    const uct_udp_hub_ops_t *ops;
-    ucs_async_context_t     *async;
-    uct_id_t                 identity;  /* which a knock must name */
-    size_t                   ring_size; /* a power of two */
-    size_t                   max_reserve;
-    double                   keepalive, silence, drain; /* seconds, at most */
-    int                      can_offload;
-    ucs_stats_node_t        *stats_parent;
-} uct_udp_hub_params_t;
+    const uct_udp_stack_ops_t *ops;
+    ucs_async_context_t       *async;
+    uct_id_t                   identity;  /* which a knock must name */
+    size_t                     ring_size; /* a power of two */
+    size_t                     max_reserve;
+    double                     keepalive, silence, drain; /* seconds, at most */
+    int                        can_offload;
+    ucs_stats_node_t          *stats_parent;
+} uct_udp_stack_params_t;
 
 typedef struct {
     uct_udp_socket_t  socket;
     ucs_async_watch_t watch;
-    uct_udp_hub_t    *hub;
+    uct_udp_stack_t  *stack;
     unsigned          num_busy_reads; /* since it was last found empty */
 } uct_udp_port_t;
 
@@ -130,33 +130,33 @@ typedef struct {
     void          *user;
     const uint8_t *bytes;
     size_t         length;
-} uct_udp_piece_t;
+} uct_udp_span_t;
 
 /* Where one thread receives. */
 typedef struct {
-    uct_udp_slot_t   slots[UCT_UDP_BATCH];
-    uct_udp_piece_t *pieces; /* UCT_UDP_MAX_PIECES; or NULL, and all is stored */
-    unsigned         num_pieces;
+    uct_udp_slot_t  slots[UCT_UDP_BATCH];
+    uct_udp_span_t *spans; /* UCT_UDP_MAX_SPANS; or NULL, and all is stored */
+    unsigned        num_spans;
 } uct_udp_inbox_t;
 
-struct uct_udp_hub {
-    uct_yield_lock_t     lock;
-    uct_udp_hub_params_t params;
-    uct_udp_limits_t     limits;
-    ucs_stats_node_t    *stats;
-    uct_drain_terms_t    terms;
-    int                  is_listening;
-    int                  has_given_up; /* on any stream whose peer may still be using it */
-    int                  is_in_kernel; /* the lock's holder is, with the hub in good order */
-    unsigned             num_ports;
-    uct_udp_port_t       ports[UCT_UDP_MAX_SOCKETS];
-    ucs_hash_t           streams, streams_by_peer; /* those that have not ended */
-    ucs_heap_t           timers;
-    ucs_list_link_t      touched, news, ready;
-    ucs_list_link_t      welcomed; /* oldest first */
-    unsigned             num_welcomed, num_closing;
-    uint64_t             num_runs; /* of data that have been sent */
-    uct_udp_inbox_t      inbox;
+struct uct_udp_stack {
+    uct_yield_lock_t       lock;
+    uct_udp_stack_params_t params;
+    uct_udp_limits_t       limits;
+    ucs_stats_node_t      *stats;
+    uct_drain_terms_t      terms;
+    int                    is_listening;
+    int                    has_given_up; /* on any stream whose peer may still be using it */
+    int                    is_in_kernel; /* the lock's holder is, with the stack in good order */
+    unsigned               num_ports;
+    uct_udp_port_t         ports[UCT_UDP_MAX_SOCKETS];
+    ucs_hash_t             streams, streams_by_peer; /* those that have not ended */
+    ucs_heap_t             timers;
+    ucs_list_link_t        touched, news, ready;
+    ucs_list_link_t        half_open; /* oldest first */
+    unsigned               num_half_open, num_closing;
+    uint64_t               num_runs; /* of data that have been sent */
+    uct_udp_inbox_t        inbox;
 
     /* The streams that send in bulk share the kernel's buffer. */
     struct {
@@ -175,66 +175,66 @@ struct uct_udp_hub {
     ucs_time_t   exit_at; /* when the process began to exit, or 0 */
 };
 
-/* udp_hub.c. These take the locks that they need. */
+/* udp_stack.c. These take the locks that they need. */
 
-/* The hub starts with the service thread, and with no socket. */
-ucs_status_t uct_udp_hub_init(uct_udp_hub_t *hub, const uct_udp_hub_params_t *params);
+/* The stack starts with the service thread, and with no socket. */
+ucs_status_t uct_udp_stack_init(uct_udp_stack_t *stack, const uct_udp_stack_params_t *params);
 
 /* Returns 0 or an errno value, and completes the port. */
-int uct_udp_hub_bind(uct_udp_hub_t *hub, struct sockaddr_storage *address);
+int uct_udp_stack_bind(uct_udp_stack_t *stack, struct sockaddr_storage *address);
 
-void uct_udp_hub_listen(uct_udp_hub_t *hub, int is_listening);
+void uct_udp_stack_listen(uct_udp_stack_t *stack, int is_listening);
 
 /* Reads what has arrived, runs what is due, and reports the news. Returns whether a stream is still
  * closing. */
-int uct_udp_hub_serve(uct_udp_hub_t *hub);
+int uct_udp_stack_serve(uct_udp_stack_t *stack);
 
-/* Takes the hub from the service thread for good. Every stream has been released. */
-void uct_udp_hub_detach(uct_udp_hub_t *hub);
+/* Takes the stack from the service thread for good. Every stream has been released. */
+void uct_udp_stack_detach(uct_udp_stack_t *stack);
 
 /* Every stream has been released. Those that are still closing are cut short. */
-void uct_udp_hub_cleanup(uct_udp_hub_t *hub);
+void uct_udp_stack_cleanup(uct_udp_stack_t *stack);
 
 /* The owner starts to poll, or says that it stops. */
-void uct_udp_hub_reclaim(uct_udp_hub_t *hub);
-void uct_udp_hub_hand_over(uct_udp_hub_t *hub);
+void uct_udp_stack_reclaim(uct_udp_stack_t *stack);
+void uct_udp_stack_hand_over(uct_udp_stack_t *stack);
 
-void uct_udp_hub_report_news(uct_udp_hub_t *hub);
-void uct_udp_hub_set_alarm(uct_udp_hub_t *hub);
+void uct_udp_stack_report_news(uct_udp_stack_t *stack);
+void uct_udp_stack_set_alarm(uct_udp_stack_t *stack);
 
 ucs_status_t uct_udp_inbox_init(uct_udp_inbox_t *inbox);
 void         uct_udp_inbox_cleanup(uct_udp_inbox_t *inbox);
 
-static inline void uct_udp_hub_lock(uct_udp_hub_t *hub)
+static inline void uct_udp_stack_lock(uct_udp_stack_t *stack)
 {
-    uct_yield_lock(&hub->lock);
+    uct_yield_lock(&stack->lock);
 }
 
-static inline int uct_udp_hub_is_due(const uct_udp_hub_t *hub, ucs_time_t time)
+static inline int uct_udp_stack_is_due(const uct_udp_stack_t *stack, ucs_time_t time)
 {
-    return (hub->timers.min != NULL) && (hub->timers.min->key < time);
+    return (stack->timers.min != NULL) && (stack->timers.min->key < time);
 }
 
 /* Then tells the service thread if it has something to do sooner than it thought. */
-static inline void uct_udp_hub_unlock(uct_udp_hub_t *hub)
+static inline void uct_udp_stack_unlock(uct_udp_stack_t *stack)
 {
-    int is_alarm_late = uct_udp_hub_is_due(hub, hub->alarm);
+    int is_alarm_late = uct_udp_stack_is_due(stack, stack->alarm);
 
-    uct_yield_unlock(&hub->lock);
+    uct_yield_unlock(&stack->lock);
     if (ucs_unlikely(is_alarm_late)) {
-        uct_udp_hub_set_alarm(hub);
+        uct_udp_stack_set_alarm(stack);
     }
 }
 
 /* Under the lock. Reads what has arrived and runs what is due, but reports nothing. */
-void uct_udp_hub_turn(uct_udp_hub_t *hub);
+void uct_udp_stack_turn(uct_udp_stack_t *stack);
 
 /* udp_drain.c. These take the lock. */
 
-/* Moves a detached hub's streams on toward their ends. */
-uct_orphan_state_t uct_udp_hub_drain(uct_udp_hub_t *hub);
+/* Moves a detached stack's streams on toward their ends. */
+uct_orphan_state_t uct_udp_stack_drain(uct_udp_stack_t *stack);
 
-int uct_udp_hub_check_at_exit(uct_linger_t *linger, int is_late);
+int uct_udp_stack_check_at_exit(uct_linger_t *linger, int is_late);
 
 /* udp_input.c. Under the lock. */
 
@@ -244,11 +244,11 @@ unsigned uct_udp_port_receive(uct_udp_port_t *port, uct_udp_inbox_t *inbox, unsi
 
 /* udp_stream.c. Under the lock. */
 
-void uct_udp_hub_expire(uct_udp_hub_t *hub, ucs_time_t now);
+void uct_udp_stack_expire(uct_udp_stack_t *stack, ucs_time_t now);
 
 /* Starts a stream, which may have ended on return. NULL for lack of memory. */
-uct_udp_stream_t *uct_udp_stream_dial(uct_udp_port_t *port, const struct sockaddr *remote,
-                                      const uct_id_t *addressee, void *user);
+uct_udp_stream_t *uct_udp_stream_connect(uct_udp_port_t *port, const struct sockaddr *remote,
+                                         const uct_id_t *addressee, void *user);
 
 /* Makes the stream for a knock that is to be welcomed. NULL for lack of memory. */
 uct_udp_stream_t *uct_udp_stream_accept(uct_udp_port_t *port, const uct_udp_route_t *route,
@@ -287,8 +287,9 @@ int uct_udp_stream_may_wait(uct_udp_stream_t *stream, ucs_time_t deadline, uint6
 
 /* Sends a datagram that belongs to no open stream. `knock` may be NULL. Returns as a socket does.
  */
-int uct_udp_send_control(uct_udp_hub_t *hub, uct_udp_socket_t *sock, const uct_udp_route_t *route,
-                         uct_udp_kind_t kind, uint64_t key, const uct_udp_knock_t *knock);
+int uct_udp_send_control(uct_udp_stack_t *stack, uct_udp_socket_t *sock,
+                         const uct_udp_route_t *route, uct_udp_kind_t kind, uint64_t key,
+                         const uct_udp_request_t *knock);
 
 /* Describes a stream's `error`. */
 const char *uct_udp_strerror(int error);
@@ -301,7 +302,7 @@ static inline int uct_udp_stream_owes(const uct_udp_stream_t *stream)
 static inline int uct_udp_stream_has_room(const uct_udp_stream_t *stream)
 {
     return (uct_udp_conn_backlog(stream->conn) == 0) &&
-           (uct_udp_conn_room(stream->conn) >= stream->hub->params.max_reserve);
+           (uct_udp_conn_room(stream->conn) >= stream->stack->params.max_reserve);
 }
 
 END_C_DECLS
