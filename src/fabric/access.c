@@ -3,7 +3,7 @@
  * right is always an error of the operation itself. */
 #include "call.h"
 
-#include <ucp/proto/access.h>
+#include <ucp/proto/rma.h>
 
 static void fab_access_done(ucp_op_t *op, ucs_status_t status)
 {
@@ -36,8 +36,8 @@ static int fab_access_take_operands(fab_request_t *request, const fab_call_t *ca
     }
 
     fab_request_borrow(request, &call->result);
-    request->op.access.operands   = copy;
-    request->op.access.comparands = copy + call->iov.length;
+    request->op.rma.operands   = copy;
+    request->op.rma.comparands = copy + call->iov.length;
     fab_iov_gather(fab_iov_gather(copy, &call->iov), &call->compare);
     return 0;
 }
@@ -60,7 +60,7 @@ static int fab_access_make_parts(fab_request_t *whole, const fab_call_t *call,
         parts[i]->whole     = whole;
         parts[i]->flags     = whole->flags;
         parts[i]->op.buffer = whole->op.buffer;
-        parts[i]->op.access = whole->op.access;
+        parts[i]->op.rma    = whole->op.rma;
     }
     whole->parts = call->num_targets;
     return 0;
@@ -71,28 +71,32 @@ static void fab_access_aim(const fab_call_t *call, fab_request_t *part,
 {
     ucp_op_t *op = &part->op;
 
-    op->hook           = fab_access_done;
-    op->access.key     = target->key;
-    op->access.address = target->addr;
+    op->hook = fab_access_done;
+    op->rma.precedes_messages =
+        !!((part->whole ?: part)->ep->tx_order & (FI_ORDER_SAW | FI_ORDER_SAR));
+    op->rma.key     = target->key;
+    op->rma.address = target->addr;
     ucp_buffer_slice(&op->buffer, offset, (call->kind == (FI_ATOMIC | FI_WRITE)) ? 0 : target->len);
 
     if (call->kind & FI_ATOMIC) {
-        op->access.operands    = (const uint8_t *)op->access.operands + offset;
-        op->access.comparands  = (const uint8_t *)op->access.comparands + offset;
-        op->access.length      = target->len;
-        op->access.vector_op   = call->op;
-        op->access.vector_type = call->datatype;
+        op->rma.operands   = (const uint8_t *)op->rma.operands + offset;
+        op->rma.comparands = (const uint8_t *)op->rma.comparands + offset;
+        op->rma.length     = target->len;
+        op->rma.opcode     = call->op;
+        op->rma.type       = call->datatype;
+    } else {
+        op->rma.rkey = NULL;
     }
 }
 
 void fab_access_launch(ucp_ep_t *route, fab_request_t *part)
 {
     if (part->entry.flags & FI_ATOMIC) {
-        ucp_access_vector(route, &part->op, &part->ext);
+        ucp_rma_atomic(route, &part->op, &part->ext);
     } else if (part->entry.flags & FI_WRITE) {
-        ucp_access_write(route, &part->op, &part->ext);
+        ucp_rma_put(route, &part->op, &part->ext);
     } else {
-        ucp_access_read(route, &part->op, &part->ext);
+        ucp_rma_get(route, &part->op, &part->ext);
     }
 }
 
@@ -120,7 +124,7 @@ int fab_access_start(fab_ep_t *ep, const fab_call_t *call)
     flow      = whole->flow;
     is_silent = !!(whole->flags & FAB_SILENT);
     ext       = whole->ext;
-    ext.flags |= (call->flags & FI_COMMIT_COMPLETE) ? UCP_EXT_DURABLE : 0;
+    ext.flags |= UCP_EXT_RECEIPT | ((call->flags & FI_COMMIT_COMPLETE) ? UCP_EXT_DURABLE : 0);
     fab_send_charge(whole, call);
     for (size_t i = 0; i < call->num_targets; offset += call->targets[i++].len) {
         parts[i]->ext = ext;

@@ -40,7 +40,7 @@ static void fab_connected_on_open(ucp_session_t *session)
     fab_connected_t *ep = ucs_container_of(session->mailbox, fab_connected_t, station.mailbox);
 
     if (ep->state == FAB_CONNECTING) {
-        fab_connected_post(ep, FAB_CONNECTED, session->call->priv_data);
+        fab_connected_post(ep, FAB_CONNECTED, session->wireup.cm->priv_data);
     }
 }
 
@@ -78,7 +78,7 @@ static void fab_connected_end_receives(fab_connected_t *ep, ucs_status_t status)
 static void fab_connected_on_end(void *arg, ucp_ep_t *route, ucs_status_t status)
 {
     fab_connected_t     *ep   = arg;
-    const ucp_cm_conn_t *call = ep->session->call;
+    const ucp_cm_conn_t *call = ep->session->wireup.cm;
 
     /* A server that has accepted may close before the link is there. */
     if ((ep->state == FAB_CONNECTING) && (status == UCS_ERR_CONNECTION_RESET) &&
@@ -92,7 +92,7 @@ static void fab_connected_on_end(void *arg, ucp_ep_t *route, ucs_status_t status
         fab_loss_report_gap(&ep->super, NULL, ep->session);
 
         /* A peer that closes in good order has sent all that it meant to. */
-        if (!ep->session->ended_in_order && (ep->session->iface != NULL)) {
+        if (!ep->session->end.is_orderly && (ep->session->iface != NULL)) {
             fab_connected_end_receives(ep, status);
         }
         fab_connected_post(ep, FAB_ENDED, (ucp_priv_data_t){0});
@@ -239,7 +239,7 @@ static int fab_connected_getname(fid_t fid, void *address, size_t *length_p)
     name = ep->name;
     if ((ep->session != NULL) && fab_sockaddr_of(&name, AF_UNSPEC, &given) &&
         (fab_sockaddr_port(&given) == 0)) {
-        ucp_name_init_plain(&name, (const struct sockaddr *)&ep->session->call->local);
+        ucp_name_init_plain(&name, (const struct sockaddr *)&ep->session->wireup.cm->local);
     }
     fab_hub_leave(&ep->super.domain->hub);
     return (length_p != NULL)
@@ -255,7 +255,7 @@ static int fab_connected_getpeer(struct fid_ep *fid, void *address, size_t *leng
 
     fab_hub_enter(&ep->super.domain->hub);
     is_known = (ep->session != NULL) &&
-               ucp_name_init_plain(&name, (const struct sockaddr *)&ep->session->call->remote);
+               ucp_name_init_plain(&name, (const struct sockaddr *)&ep->session->wireup.cm->remote);
     fab_hub_leave(&ep->super.domain->hub);
 
     if (!is_known || (length_p == NULL)) {

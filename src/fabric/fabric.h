@@ -8,7 +8,7 @@
 #include "wait.h"
 
 #include <ucp/worker/worker.h>
-#include <ucp/wireup/name.h>
+#include <ucp/match/name.h>
 #include <ucs/datastruct/mpool.h>
 
 #include <rdma/fabric.h>

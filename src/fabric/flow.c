@@ -137,9 +137,9 @@ void fab_flow_on_end(void *arg, ucp_ep_t *route, ucs_status_t status)
     fab_flow_t          *flow    = arg;
     const ucp_session_t *session = route->session;
 
-    if (!session->ended_in_order && (flow->index != FAB_FLOW_DETACHED)) {
+    if (!session->end.is_orderly && (flow->index != FAB_FLOW_DETACHED)) {
         fab_warn(FI_LOG_EP_DATA, "lost the peer at fi_addr %zu: %s", flow->index,
-                 session->reason ?: ucs_status_string(status));
+                 session->end.reason ?: ucs_status_string(status));
     }
     fab_loss_report_gap(flow->ep, flow, session);
     fab_flow_drop_route(flow);

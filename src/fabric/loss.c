@@ -53,8 +53,8 @@ void fab_loss_post_gap(fab_ep_t *ep, fab_flow_t *flow, ucs_status_t status)
 
 void fab_loss_report_gap(fab_ep_t *ep, fab_flow_t *flow, const ucp_session_t *session)
 {
-    if (session->has_gap) {
-        fab_loss_post_gap(ep, flow, session->status);
+    if (session->end.has_gap) {
+        fab_loss_post_gap(ep, flow, session->end.status);
     }
 }
 
@@ -86,10 +86,10 @@ void fab_loss_keep(fab_flow_t *flow, const ucp_session_t *session)
     }
 
     /* A closing endpoint makes no entries. A peer that has left in order wanted no more. */
-    if (flow->ep->is_closing && (flow->num_lost_injects > 0) && !session->ended_in_order) {
+    if (flow->ep->is_closing && (flow->num_lost_injects > 0) && !session->end.is_orderly) {
         ucs_warn("%zu injected operations of a closing endpoint have not reached %s: %s",
                  flow->num_lost_injects, ucp_session_name(session, name, sizeof(name)),
-                 session->reason ?: ucs_status_string(session->status));
+                 session->end.reason ?: ucs_status_string(session->end.status));
     }
 
     ucs_list_add_tail(&flow->ep->losses, &flow->list);

@@ -19,7 +19,8 @@ static size_t fab_call_copy_length(const fab_call_t *call)
 /* A close could not wait for an inject to a server that may never accept. */
 static int fab_send_is_unaccepted(const ucp_session_t *session)
 {
-    return (session->link == NULL) && ucp_session_is_private(session) && !session->call->is_server;
+    return (session->lane.link == NULL) && ucp_session_is_private(session) &&
+           !session->wireup.cm->is_server;
 }
 
 /* Only what is waiting here counts against the size. Sends that wait for their match do not stop
@@ -150,7 +151,7 @@ int fab_send_start(fab_ep_t *ep, const fab_call_t *call)
     }
 
     request->ext.queue += fab_queue_of(call->kind);
-    if (fab_send_needs_receipt(call->flags, request->flow->route->session->link)) {
+    if (fab_send_needs_receipt(call->flags, request->flow->route->session->lane.link)) {
         request->ext.flags |= UCP_EXT_RECEIPT;
     }
     request->op.hook = fab_send_done;

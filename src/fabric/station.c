@@ -44,7 +44,7 @@ void fab_request_name_source(fab_request_t *request, const fab_ep_t *ep,
 {
     fab_av_t *av = fab_ep_av(ep);
 
-    if ((av == NULL) || (sender->name == NULL)) {
+    if ((av == NULL) || (sender->wireup.name == NULL)) {
         return;
     }
 
@@ -53,7 +53,7 @@ void fab_request_name_source(fab_request_t *request, const fab_ep_t *ep,
         (request->error == 0)) {
         fab_request_fail(request, FI_EADDRNOTAVAIL, UCS_OK);
         request->has_peer = 1;
-        request->peer     = *sender->name;
+        request->peer     = *sender->wireup.name;
     }
 }
 

@@ -35,6 +35,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/match/mailbox.h \
     src/ucp/match/match.c \
     src/ucp/match/match.h \
+    src/ucp/match/name.c \
+    src/ucp/match/name.h \
     src/ucp/mem/atomic.h \
     src/ucp/mem/region.c \
     src/ucp/mem/region.h \
@@ -42,14 +44,9 @@ libweft_ucp_la_SOURCES = \
     src/ucp/mem/rkey.h \
     src/ucp/mem/typed_atomic.c \
     src/ucp/mem/typed_atomic.h \
-    src/ucp/proto/access.h \
-    src/ucp/proto/access_send.c \
-    src/ucp/proto/access_serve.c \
     src/ucp/proto/am.h \
     src/ucp/proto/am_recv.c \
     src/ucp/proto/am_send.c \
-    src/ucp/proto/direct.c \
-    src/ucp/proto/direct.h \
     src/ucp/proto/flush.c \
     src/ucp/proto/flush.h \
     src/ucp/proto/rma.h \
@@ -67,8 +64,12 @@ libweft_ucp_la_SOURCES = \
     src/ucp/session/counters.h \
     src/ucp/session/credit.c \
     src/ucp/session/credit.h \
+    src/ucp/session/ctrl.c \
+    src/ucp/session/end.c \
     src/ucp/session/ep.c \
     src/ucp/session/ep.h \
+    src/ucp/session/lane.c \
+    src/ucp/session/lane.h \
     src/ucp/session/loss.c \
     src/ucp/session/loss.h \
     src/ucp/session/op.c \
@@ -84,6 +85,7 @@ libweft_ucp_la_SOURCES = \
     src/ucp/session/send.h \
     src/ucp/session/session.c \
     src/ucp/session/session.h \
+    src/ucp/session/state.c \
     src/ucp/session/store.c \
     src/ucp/session/store.h \
     src/ucp/session/wire.h \
@@ -109,10 +111,12 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/listener.h \
     src/ucp/wireup/manager.c \
     src/ucp/wireup/manager.h \
-    src/ucp/wireup/name.c \
-    src/ucp/wireup/name.h \
     src/ucp/wireup/quest.c \
     src/ucp/wireup/quest.h \
+    src/ucp/wireup/wireup.c \
+    src/ucp/wireup/wireup.h \
+    src/ucp/worker/handlers.c \
+    src/ucp/worker/handlers.h \
     src/ucp/worker/oversubscription.c \
     src/ucp/worker/worker.c \
     src/ucp/worker/worker.h

@@ -2,7 +2,7 @@
 #include "program.h"
 
 #include <ucp/session/recv.h>
-#include <ucp/proto/access.h>
+#include <ucp/proto/rma.h>
 #include <ucp/mem/rkey.h>
 #include <ucp/proto/tag.h>
 #include <ucs/sys/math.h>
@@ -350,19 +350,19 @@ static ucs_status_ptr_t fuzz_remote(fuzz_input_t *input, fuzz_job_t *job, ucp_ep
 
 static void fuzz_vector(fuzz_input_t *input, fuzz_job_t *job, ucp_ep_h ep)
 {
-    static uint8_t   operands[UCP_TYPED_MAX_LENGTH + 1];
-    ucp_access_op_t *access = &job->op->access;
+    static uint8_t operands[UCP_TYPED_MAX_LENGTH + 1];
+    ucp_rma_t     *access = &job->op->rma;
 
     memset(operands, (int)fuzz_number(input, 1), sizeof(operands));
-    access->vector_op   = fuzz_choose(input, UCP_TYPED_OPS);
-    access->vector_type = fuzz_choose(input, UCP_TYPED_TYPES);
-    access->length      = ucp_typed_size(access->vector_op, access->vector_type);
+    access->opcode = fuzz_choose(input, UCP_TYPED_OPS);
+    access->type   = fuzz_choose(input, UCP_TYPED_TYPES);
+    access->length = ucp_typed_size(access->opcode, access->type);
     access->length *= fuzz_choose(input, 8);
     access->operands = access->comparands = operands;
 
     fuzz_resize(&job->data, fuzz_choose(input, 2) ? access->length : 0);
     ucp_buffer_init(&job->op->buffer, job->data.bytes, job->data.length);
-    ucp_access_vector(ep, job->op, &job->ext);
+    ucp_rma_atomic(ep, job->op, &job->ext);
 }
 
 static void fuzz_labelled(fuzz_input_t *input, fuzz_job_t *job, ucp_ep_h ep)
@@ -379,12 +379,12 @@ static void fuzz_labelled(fuzz_input_t *input, fuzz_job_t *job, ucp_ep_h ep)
         return;
     }
 
-    op->access.key     = key;
-    op->access.address = program.regions[key].rkey.extent.address + fuzz_length(input);
+    op->rma.key     = key;
+    op->rma.address = program.regions[key].rkey.extent.address + fuzz_length(input);
     if (kind == 1) {
-        ucp_access_write(ep, op, &job->ext);
+        ucp_rma_put(ep, op, &job->ext);
     } else if (kind == 2) {
-        ucp_access_read(ep, op, &job->ext);
+        ucp_rma_get(ep, op, &job->ext);
     } else {
         fuzz_vector(input, job, ep);
     }

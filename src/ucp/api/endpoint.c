@@ -143,7 +143,7 @@ static void ucp_api_ep_list_transports(ucp_ep_t *ep, ucp_transports_t *transport
 
 static ucs_status_t ucp_api_ep_query(ucp_ep_t *ep, ucp_ep_attr_t *attr)
 {
-    const ucp_cm_conn_t *call = ep->session->call;
+    const ucp_cm_conn_t *call = ep->session->wireup.cm;
 
     if (attr->field_mask & UCP_EP_ATTR_FIELD_NAME) {
         (ep->name[0] != '\0') ? (void)ucs_strncpy_safe(attr->name, ep->name, sizeof(attr->name))
@@ -206,30 +206,10 @@ ucs_status_t ucp_ep_evaluate_perf(ucp_ep_h ep, const ucp_ep_evaluate_perf_param_
 
 void ucp_ep_print_info(ucp_ep_h ep, FILE *stream)
 {
-    static const char *const states[] = {[UCP_SESSION_IDLE]       = "not yet used",
-                                         [UCP_SESSION_CONNECTING] = "connecting",
-                                         [UCP_SESSION_OPEN]       = "connected",
-                                         [UCP_SESSION_RETIRING]   = "connected",
-                                         [UCP_SESSION_ENDED]      = "ended"};
-    const ucp_session_t     *session;
-    const uct_link_iface_t  *iface;
-    char                     name[UCP_SESSION_NAME_MAX], pull[UCT_LINK_REASON_MAX];
+    const uct_link_iface_t *iface;
 
     ucp_worker_enter(ep->worker);
-    iface   = ucp_api_ep_iface(ep);
-    session = ep->session;
-    fprintf(stream, "#\n# UCP endpoint\n#\n#        peer: %s\n#       state: %s\n",
-            ucp_session_name(session, name, sizeof(name)), states[session->state]);
-    if (session->reason != NULL) {
-        fprintf(stream, "#      reason: %s\n", session->reason);
-    }
-    if (iface != NULL) {
-        fprintf(stream, "#   transport: %s/%s\n", iface->component->name, iface->dev_name);
-    }
-    if (session->link != NULL) {
-        fprintf(stream, "#  rendezvous: from %zu bytes, %s\n", session->tx.eager_limit,
-                uct_link_describe_get(session->link, pull, sizeof(pull)));
-    }
-    fprintf(stream, "#\n");
+    iface = ucp_api_ep_iface(ep); /* which gives a lazy endpoint its session */
+    ucp_session_print(ep->session, iface, stream);
     ucp_worker_leave(ep->worker);
 }

@@ -168,7 +168,7 @@ ucp_request_t *ucp_request_begin_send(ucp_ep_t *ep, const ucp_request_param_t *p
         return UCS_STATUS_PTR(UCS_ERR_NO_MEMORY);
     }
     if (ucs_unlikely(UCP_PARAM_HAS(param, FLAG_FORCE_IMM_CMPL)) &&
-        (ep->session->state != UCP_SESSION_ENDED)) {
+        !ucp_session_is_ended(ep->session)) {
         ucp_send_prepare_retry(ep->session);
         return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
     }

@@ -1,6 +1,7 @@
 /* UCP's calls for puts, gets and atomics, and for ordering and completing them. */
 #include "request.h"
 
+#include <ucp/mem/atomic.h>
 #include <ucp/proto/flush.h>
 #include <ucp/proto/rma.h>
 #include <ucp/wireup/lazy_ep.h>
@@ -37,13 +38,11 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_api_rma_check(ucp_ep_t *ep, const uc
 static void ucp_api_rma_start(ucp_ep_h ep, ucp_op_t *op, uint64_t address, const ucp_rkey_t *rkey,
                               ucp_direction_t direction)
 {
-    op->rma.key     = rkey->key;
-    op->rma.address = address;
-    op->rma.rkey = (ucp_rkey_has_adapter_keys(rkey) && (op->buffer.kind == UCP_BUFFER_CONTIGUOUS))
-                       ? rkey
-                       : NULL;
+    op->rma = (ucp_rma_t){.key     = rkey->key,
+                          .address = address,
+                          .rkey    = ucp_rkey_has_adapter_keys(rkey) ? rkey : NULL};
     if (!ucp_rma_can_bypass(ep, rkey)) {
-        (direction == UCP_DATA_OUT) ? ucp_rma_put(ep, op) : ucp_rma_get(ep, op);
+        (direction == UCP_DATA_OUT) ? ucp_rma_put(ep, op, NULL) : ucp_rma_get(ep, op, NULL);
         return;
     }
 
@@ -155,11 +154,17 @@ ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t r
     return result;
 }
 
+static const uint8_t ucp_api_typed_opcodes[UCP_ATOMIC_OP_LAST] = {
+    [UCP_ATOMIC_OP_ADD] = UCP_TYPED_SUM,       [UCP_ATOMIC_OP_SWAP] = UCP_TYPED_WRITE,
+    [UCP_ATOMIC_OP_CSWAP] = UCP_TYPED_SWAP_EQ, [UCP_ATOMIC_OP_AND] = UCP_TYPED_AND,
+    [UCP_ATOMIC_OP_OR] = UCP_TYPED_OR,         [UCP_ATOMIC_OP_XOR] = UCP_TYPED_XOR};
+
 static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_atomic_send(ucp_ep_h ep, const ucp_rma_t *rma,
+                                                           void                      *result,
                                                            const ucp_request_param_t *param)
 {
     static const ucp_request_param_t detached;
-    int            is_detached = (rma->result == NULL) && !UCP_PARAM_HAS(param, FLAG_NO_IMM_CMPL);
+    int            is_detached = (result == NULL) && !UCP_PARAM_HAS(param, FLAG_NO_IMM_CMPL);
     ucp_request_t *request;
     void          *handle;
 
@@ -168,8 +173,11 @@ static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_atomic_send(ucp_ep_h ep, const uc
         return request;
     }
 
-    request->op.rma = *rma;
-    ucp_rma_atomic(ep, &request->op);
+    request->op.rma            = *rma;
+    request->op.rma.operands   = &request->op.rma.words[0];
+    request->op.rma.comparands = &request->op.rma.words[1];
+    ucp_buffer_init(&request->op.buffer, result, (result != NULL) ? rma->length : 0);
+    ucp_rma_atomic(ep, &request->op, NULL);
     handle = ucp_request_end(request, param);
     if (!is_detached || UCS_PTR_IS_ERR(handle)) {
         return handle;
@@ -229,15 +237,15 @@ ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const vo
         }
         result = ucp_request_end_sent(ep, param, UCS_OK);
     } else {
-        result = ucp_api_atomic_send(ep,
-                                     &(ucp_rma_t){.key     = rkey->key,
-                                                  .address = remote_addr,
-                                                  .operand = operand,
-                                                  .compare = compare,
-                                                  .result  = reply,
-                                                  .opcode  = opcode,
-                                                  .width   = width},
-                                     param);
+        ucp_rma_t rma = {.key     = rkey->key,
+                         .address = remote_addr,
+                         .length  = width,
+                         .opcode  = ucp_api_typed_opcodes[opcode],
+                         .type    = (width == 8) ? UCP_TYPED_UINT64 : UCP_TYPED_UINT32};
+
+        ucp_atomic_write(&rma.words[0], width, operand);
+        ucp_atomic_write(&rma.words[1], width, compare);
+        result = ucp_api_atomic_send(ep, &rma, reply, param);
     }
     ucp_worker_leave(worker);
     return result;

@@ -186,7 +186,7 @@ static void ucp_am_received_data(ucp_op_t *op, ucs_status_t status)
 
     ucp_op_free(op, status);
     ucp_am_assembled(record->session, record,
-                     (record->session->state == UCP_SESSION_ENDED) ? record->session->status
+                     (record->session->state == UCP_SESSION_ENDED) ? record->session->end.status
                                                                    : status);
 }
 
@@ -319,7 +319,7 @@ static UCS_F_ALWAYS_INLINE size_t ucp_am_unpack_head(const uint8_t *frame, size_
  * Returns whether the link is still open. */
 static UCS_F_ALWAYS_INLINE int ucp_am_complete_sends(uct_link_t *link)
 {
-    if (ucs_likely(ucs_list_is_empty(&ucp_session_of(link)->tx.held))) {
+    if (ucs_likely(ucs_list_is_empty(&ucp_session_of(link)->lane.tx.held))) {
         return 1;
     }
 
@@ -331,26 +331,26 @@ static UCS_F_ALWAYS_INLINE int ucp_am_complete_sends(uct_link_t *link)
 
 static void ucp_am_send_receipt(ucp_session_t *session, ucs_status_t status)
 {
-    if (session->rx.receipt_id != 0) {
-        ucp_send_answer(session, session->rx.receipt_id, status);
+    if (session->lane.rx.receipt_id != 0) {
+        ucp_send_answer(session, session->lane.rx.receipt_id, status);
     }
 }
 
-static void ucp_am_arrived(ucp_session_t *session, void *record, ucs_status_t status)
+static void ucp_am_arrived(ucp_lane_t *lane, void *record, ucs_status_t status)
 {
-    ucp_am_send_receipt(session, status);
-    ucp_am_assembled(session, record, status);
+    ucp_am_send_receipt(lane->session, status);
+    ucp_am_assembled(lane->session, record, status);
 }
 
-static void ucp_am_dropped(ucp_session_t *session, void *arg, ucs_status_t status)
+static void ucp_am_dropped(ucp_lane_t *lane, void *arg, ucs_status_t status)
 {
-    ucp_am_send_receipt(session, UCS_OK);
+    ucp_am_send_receipt(lane->session, UCS_OK);
 }
 
-static void ucp_am_refused(ucp_session_t *session, void *length, ucs_status_t status)
+static void ucp_am_refused(ucp_lane_t *lane, void *length, ucs_status_t status)
 {
-    ucp_recv_refuse(session, session->rx.receipt_id, (uintptr_t)length,
-                    ucp_am_refusal(session, (uintptr_t)length));
+    ucp_recv_refuse(lane->session, lane->rx.receipt_id, (uintptr_t)length,
+                    ucp_am_refusal(lane->session, (uintptr_t)length));
 }
 
 /* Puts together a message that cannot be handed over where it lies. */
@@ -364,7 +364,7 @@ static void ucp_am_assemble(ucp_session_t *session, const ucp_am_message_t *mess
         ucp_am_warn_unhandled(session, message->id);
         done = ucp_am_dropped;
     } else if ((record = ucp_am_record_new(session, message, message->length)) == NULL) {
-        if (session->rx.receipt_id == 0) {
+        if (session->lane.rx.receipt_id == 0) {
             ucp_recv_out_of_memory(session);
             return;
         }
@@ -372,11 +372,10 @@ static void ucp_am_assemble(ucp_session_t *session, const ucp_am_message_t *mess
     }
 
     if (record != NULL) {
-        ucp_buffer_init(&session->rx.scratch, record->message.data, message->length);
-    } else {
-        ucp_buffer_init(&session->rx.scratch, NULL, 0);
+        ucp_buffer_init(&session->lane.rx.scratch, record->message.data, message->length);
     }
-    ucp_recv_expect(session, &session->rx.scratch, message->length, message->data, present, done,
+    ucp_lane_expect(&session->lane, (record != NULL) ? &session->lane.rx.scratch : NULL,
+                    message->length, message->data, present, done,
                     (record != NULL) ? (void *)record : (void *)(uintptr_t)message->length);
 }
 
@@ -390,7 +389,7 @@ void ucp_am_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8
     const ucp_am_handler_t *handler;
 
     if (ucs_unlikely((head_length == 0) ||
-                     !ucp_recv_can_expect(session, message.length, present))) {
+                     !ucp_lane_can_expect(&session->lane, message.length, present))) {
         uct_link_reject_frame(link, type, length);
         return;
     }
@@ -409,8 +408,9 @@ void ucp_am_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8
         return;
     }
 
-    session->rx.receipt_id = (type == UCP_FRAME_AM) ? ucs_load_le64(data + UCP_AM_RECEIPT_ID) : 0;
-    if ((session->rx.receipt_id != 0) != (message.length > UCP_AM_MAX_UNCONFIRMED)) {
+    session->lane.rx.receipt_id =
+        (type == UCP_FRAME_AM) ? ucs_load_le64(data + UCP_AM_RECEIPT_ID) : 0;
+    if ((session->lane.rx.receipt_id != 0) != (message.length > UCP_AM_MAX_UNCONFIRMED)) {
         uct_link_reject_frame(link, type, length);
         return;
     }

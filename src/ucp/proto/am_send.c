@@ -61,7 +61,7 @@ static ucs_status_t ucp_am_send_eager(ucp_op_t *op)
         return status;
     }
 
-    frame = ucp_send_reserve(op, head_length);
+    frame = ucp_lane_reserve(op, head_length);
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
@@ -70,12 +70,12 @@ static ucs_status_t ucp_am_send_eager(ucp_op_t *op)
     ucp_am_pack_head(op->ep, &op->am, frame, UCP_AM_HEAD);
     ucs_store_le64(frame + UCP_AM_LENGTH, op->buffer.length);
     ucs_store_le64(frame + UCP_AM_RECEIPT_ID, op->id);
-    return ucp_send_commit(op, UCP_FRAME_AM, frame, head_length);
+    return ucp_lane_commit(op, UCP_FRAME_AM, frame, head_length);
 }
 
 static ucs_status_t ucp_am_send_rts(ucp_op_t *op)
 {
-    uct_link_t  *link   = op->session->link;
+    uct_link_t  *link   = op->session->lane.link;
     size_t       length = UCP_AM_WORD + UCP_RTS_SIZE + ucp_am_header_room(op->am.header_length);
     ucs_status_t status = ucp_rndv_prepare(op);
     uint8_t     *frame;

@@ -2,11 +2,12 @@
  * only if it has remote accesses to confirm. */
 #include "flush.h"
 
+#include "rma.h"
+
 #include <ucp/session/ep.h>
 #include <ucp/session/loss.h>
 #include <ucp/session/send.h>
 
-#include "direct.h"
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 
@@ -18,7 +19,7 @@ static int ucp_flush_is_confirmed(const ucp_session_t *session)
 static int ucp_flush_is_needless(const ucp_session_t *session)
 {
     return (session->state != UCP_SESSION_CONNECTING) && ucp_flush_is_confirmed(session) &&
-           !ucp_send_has_backlog(session) && ucs_list_is_empty(&session->tx.held);
+           !ucp_send_has_backlog(session) && ucs_list_is_empty(&session->lane.tx.held);
 }
 
 static ucs_status_t ucp_flush_take_fault(ucp_ep_t *ep)
@@ -55,35 +56,39 @@ static ucs_status_t ucp_flush_ask(ucp_op_t *op)
 {
     ucs_status_t status;
 
+    if (ucp_send_is_behind_accesses(op)) {
+        return UCP_SEND_BEHIND_ACCESSES;
+    }
     if (op->flush.covers <= op->session->rma.confirmed) {
         ucp_op_drop_id(op);
-        return ucs_list_is_empty(&op->session->tx.held) ? UCS_OK : UCS_INPROGRESS;
+        return ucs_list_is_empty(&op->session->lane.tx.held) ? UCS_OK : UCS_INPROGRESS;
     }
 
-    if ((op->session->link->peer_domain != 0) && ucp_direct_is_alone(op->session)) {
-        return ucp_direct_barrier(op);
+    if ((op->session->lane.link->peer_domain != 0) && ucp_rma_is_all_direct(op->session)) {
+        return ucp_rma_barrier(op);
     }
     if (op->session->rma.num_direct > 0) {
         return UCS_ERR_NO_RESOURCE; /* the question could pass them */
     }
 
     status = ucp_op_take_id(op);
-    return (status == UCS_OK) ? ucp_send_try_ctrl(op->session->link, UCP_CTRL_FLUSH, op->id, 0, 0)
-                              : status;
+    return (status == UCS_OK)
+               ? ucp_send_try_ctrl(op->session->lane.link, UCP_CTRL_FLUSH, op->id, 0, 0)
+               : status;
 }
 
 /* A program that handles errors flushes to learn of them. If its peer has gone, the flush waits for
  * the session's end, which shows whether anything was lost. */
 static int ucp_flush_awaits_end(const ucp_session_t *session)
 {
-    return session->handles_errors && (session->link != NULL) && ucp_flush_is_confirmed(session) &&
-           ucp_session_is_ending(session);
+    return ucp_session_handles_errors(session) && (session->lane.link != NULL) &&
+           ucp_flush_is_confirmed(session) && ucp_session_is_ending(session);
 }
 
 static ucs_status_t ucp_flush_send(ucp_op_t *op)
 {
-    if (ucp_send_is_behind_starved(op)) {
-        return UCS_ERR_BUSY;
+    if (ucp_send_is_behind_stream(op)) {
+        return UCP_SEND_BEHIND_STREAM;
     }
     return ucp_flush_awaits_end(op->session) ? UCS_ERR_NO_RESOURCE : ucp_flush_ask(op);
 }
@@ -125,7 +130,7 @@ void ucp_flush_ep(ucp_ep_t *ep, ucp_op_t *op)
     /* Stores to a peer's mapped memory are complete once they are visible. */
     ucs_fence_full();
     if ((session->state == UCP_SESSION_ENDED)
-            ? (!session->has_lost && !session->handles_errors)
+            ? (!session->end.has_lost && !ucp_session_handles_errors(session))
             : (ucp_flush_is_needless(session) && !ucp_flush_awaits_end(session))) {
         ucp_op_complete_unbound(op, ucp_flush_take_fault(ep));
     } else {
@@ -190,7 +195,7 @@ static void ucp_flush_add_ep_parts(ucp_op_t *whole, ucs_list_link_t *eps)
     ucs_list_for_each (ep, eps, starving) {
         ucp_op_t *part;
 
-        if (ucs_list_is_empty(&ep->starved)) {
+        if (ucs_list_is_empty(&ep->deferred)) {
             continue;
         }
         if ((part = ucp_op_new(ep->worker)) == NULL) {
@@ -228,8 +233,8 @@ static void ucp_flush_add_part(ucp_op_t *whole, ucp_session_t *session)
     if ((session->state == UCP_SESSION_ENDED) || ucp_flush_is_needless(session)) {
         /* A peer's failure is reported once, and only if it has lost something. */
         ucs_list_del_init(&session->unflushed);
-        ucp_flush_count_part(whole, session->has_lost ? session->status
-                                                      : ucp_flush_take_faults(session, NULL));
+        ucp_flush_count_part(whole, session->end.has_lost ? session->end.status
+                                                          : ucp_flush_take_faults(session, NULL));
     } else if ((part = ucp_op_new(session->worker)) != NULL) {
         part->hook        = ucp_flush_complete_part;
         part->flush.whole = whole;
@@ -251,11 +256,12 @@ void ucp_flush_worker(ucp_worker_t *worker, ucp_op_t *op)
     ucp_flush_count_part(op, UCS_OK);
 }
 
-/* The link keeps accesses in order, but the peer reads for a get only as it sends the reply,
- * and a frame can pass a direct access. */
+/* It stays in the main queue, so that nothing passes it. The link keeps accesses in order, but the
+ * peer reads for a get only as it sends the reply, and a frame can pass a direct access. */
 static ucs_status_t ucp_fence_send(ucp_op_t *op)
 {
-    if ((op->session->rma.num_gets > 0) || (op->session->rma.num_direct > 0)) {
+    if (ucp_send_is_behind_accesses(op) || (op->session->rma.num_gets > 0) ||
+        (op->session->rma.num_direct > 0)) {
         return UCS_ERR_NO_RESOURCE;
     }
     return (op->flush.covers > 0) ? ucp_flush_ask(op) : UCS_OK;
@@ -312,13 +318,13 @@ ucs_status_t ucp_fence_reads(ucp_ep_t *ep)
 
 static ucs_status_t ucp_flush_send_answer(ucp_op_t *op)
 {
-    return ucp_send_try_ctrl(op->session->link, UCP_CTRL_DONE, op->reply_to, 0, 0);
+    return ucp_send_try_ctrl(op->session->lane.link, UCP_CTRL_DONE, op->reply_to, 0, 0);
 }
 
 void ucp_flush_on_request(ucp_session_t *session, uint64_t id)
 {
     /* As a reply, it follows those to earlier gets. */
-    static const ucp_proto_t answer = {.send = ucp_flush_send_answer, .is_reply = 1};
+    static const ucp_proto_t answer = {.send = ucp_flush_send_answer, .queue = UCP_QUEUE_REPLIES};
     ucp_op_t                *op     = ucp_op_new(session->worker);
 
     if (op == NULL) {

@@ -10,14 +10,6 @@
 
 BEGIN_C_DECLS
 
-/* Something has been started on the session that a flush of the worker may have to wait for. */
-static inline void ucp_flush_note(ucp_session_t *session)
-{
-    if (ucs_list_is_empty(&session->unflushed)) {
-        ucs_list_add_tail(&session->worker->unflushed, &session->unflushed);
-    }
-}
-
 void ucp_flush_ep(ucp_ep_t *ep, ucp_op_t *op);
 void ucp_flush_worker(ucp_worker_t *worker, ucp_op_t *op);
 

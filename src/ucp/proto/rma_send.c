@@ -1,12 +1,13 @@
-/* The initiator's side of the remote accesses that go over the link. */
+/* The initiator's side of the remote accesses that do not go to mapped memory. */
 #include "rma.h"
 
-#include "direct.h"
+#include "rndv.h"
 
-#include "flush.h"
 #include <ucp/session/send.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
+
+UCS_STATIC_ASSERT(UCP_EXT_SIZE + UCP_ATOMIC_HEAD + 2 * UCP_TYPED_MAX_LENGTH <= UCT_FRAME_MIN_LIMIT)
 
 ucs_status_t ucp_rma_unpack_key(ucp_ep_t *ep, const uint8_t *bytes, ucp_rkey_t *rkey)
 {
@@ -39,38 +40,91 @@ ucs_status_t ucp_rma_unpack_key(ucp_ep_t *ep, const uint8_t *bytes, ucp_rkey_t *
     return UCS_OK;
 }
 
-static void ucp_rma_start(ucp_ep_t *ep, ucp_op_t *op, const ucp_proto_t *proto, int is_answered)
+/* Direct accesses. They are not in order with those that the target serves. */
+
+/* The link's key for the region, or NULL if an access has to be served: the link has none, or the
+ * access would pass a served one despite a fence. For a session that is open. */
+static const uint32_t *ucp_rma_direct_key(const ucp_session_t *session, const ucp_rkey_t *rkey)
 {
-    /* What never starts needs no flush. */
-    op->rma.serial = (ep->session->state == UCP_SESSION_ENDED) ? 0 : ++ep->session->rma.issued;
-    ucp_op_bind(op, proto, ep->session, ep);
-    if (!is_answered) {
-        ep->last_access = op->rma.serial;
-    }
-    ucp_send_start(op);
+    return ((rkey == NULL) || !ucp_rkey_has_adapter_keys(rkey) ||
+            ((session->rma.fence > session->rma.confirmed) && !ucp_rma_is_all_direct(session)))
+               ? NULL
+               : ucp_rkey_find_adapter_key(rkey, session->lane.link->peer_domain);
 }
 
-/* The target serves accesses in order, so an answer vouches for those before, and saves a flush its
- * round trip; but an earlier get, or a direct access, may still be under way. */
-static void ucp_rma_confirm(const ucp_op_t *op, ucs_status_t status)
+static void ucp_rma_complete_direct(uct_transfer_t *transfer, ucs_status_t status)
 {
+    ucp_op_t      *op      = ucs_container_of(transfer, ucp_op_t, transfer);
     ucp_session_t *session = op->session;
 
-    if ((status == UCS_OK) && (session->rma.num_gets == 0) && (session->rma.num_direct == 0)) {
-        session->rma.confirmed = ucs_max(session->rma.confirmed, op->rma.serial);
+    /* They complete in order, so each vouches for those before, and saves a flush its barrier. */
+    if (transfer->length > 0) {
+        --session->rma.num_direct;
+        if (ucp_rma_is_all_direct(session)) {
+            session->rma.confirmed = ucs_max(session->rma.confirmed, op->rma.serial);
+        }
     }
+
+    ucp_op_complete(op, status);
+    ucp_send_retry(session);
 }
 
-static UCS_F_NOINLINE ucs_status_t ucp_rma_write_short(ucp_ep_t *ep, uint32_t key, uint64_t address,
-                                                       const void *data, size_t length)
+/* Hands op->transfer to the link. */
+static ucs_status_t ucp_rma_start_direct(ucp_op_t *op, int is_put)
 {
-    ucp_session_t *session = ep->session;
-    ucs_status_t   status =
-        session->link->ops->write_short(session->link, address, key, data, length);
+    uct_link_t *link = op->session->lane.link;
+
+    op->transfer.done = ucp_rma_complete_direct;
+    op->session->rma.num_direct += (op->transfer.length > 0);
+    ucp_op_drop_id(op);
+    ucp_op_move(op, UCP_OP_AWAIT_LINK);
+    (is_put ? link->ops->write : link->ops->read)(link, &op->transfer);
+    return UCS_INPROGRESS;
+}
+
+ucs_status_t ucp_rma_barrier(ucp_op_t *op)
+{
+    op->transfer = (uct_transfer_t){0};
+    return ucp_rma_start_direct(op, 1);
+}
+
+/* Decided only as the access leaves, since the link may not have been known before. Returns as a
+ * protocol's `send` does, or UCS_ERR_UNSUPPORTED if the target has to serve the access. */
+static ucs_status_t ucp_rma_try_direct(ucp_op_t *op, int is_put)
+{
+    const uint32_t *key = ucp_rma_direct_key(op->session, op->rma.rkey);
+
+    if ((key == NULL) || (op->buffer.kind != UCP_BUFFER_CONTIGUOUS) || (op->buffer.offset > 0)) {
+        return UCS_ERR_UNSUPPORTED;
+    }
+
+    op->transfer = (uct_transfer_t){.local  = op->buffer.base,
+                                    .remote = op->rma.address,
+                                    .length = op->buffer.length,
+                                    .key    = *key};
+    return ucp_rma_start_direct(op, is_put);
+}
+
+/* Short puts. */
+
+static UCS_F_ALWAYS_INLINE void ucp_rma_pack_head(uint8_t *head, uint64_t key, uint64_t address,
+                                                  uint64_t source)
+{
+    ucs_store_le64(head + UCP_RMA_KEY, key);
+    ucs_store_le64(head + UCP_RMA_ADDRESS, address);
+    ucs_store_le64(head + UCP_RMA_SOURCE, source);
+}
+
+static UCS_F_NOINLINE ucs_status_t ucp_rma_put_short_direct(ucp_ep_t *ep, uint32_t key,
+                                                            uint64_t address, const void *data,
+                                                            size_t length)
+{
+    uct_link_t  *link   = ep->session->lane.link;
+    ucs_status_t status = link->ops->write_short(link, address, key, data, length);
 
     if (status == UCS_OK) {
-        ep->last_access = ++session->rma.issued;
-        ucp_flush_note(session);
+        ep->last_access = ++ep->session->rma.issued;
+        ucp_send_note_unflushed(ep->session);
     }
     return status;
 }
@@ -83,145 +137,205 @@ ucs_status_t ucp_rma_put_short(ucp_ep_t *ep, const ucp_rkey_t *rkey, uint64_t ad
     const uint32_t *key;
     uint8_t        *frame;
 
-    if ((link == NULL) || (length > link->best_frame - UCP_RMA_HEAD)) {
+    if ((link == NULL) || (length > link->best_frame - UCP_RMA_SHORT_HEAD)) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    if (ucp_rkey_has_adapter_keys(rkey) && ((key = ucp_direct_key(session, rkey)) != NULL)) {
-        return ucp_rma_write_short(ep, *key, address, data, length);
+    if ((key = ucp_rma_direct_key(session, rkey)) != NULL) {
+        return ucp_rma_put_short_direct(ep, *key, address, data, length);
     }
 
-    frame = uct_link_reserve(link, UCP_RMA_HEAD + length);
+    frame = uct_link_reserve(link, UCP_RMA_SHORT_HEAD + length);
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
     ep->last_access = session->rma.served = ++session->rma.issued;
     ++session->tx.num_uncharged;
-    ucp_flush_note(session);
-    uct_link_fill(link, frame + UCP_RMA_HEAD, data, length);
-    ucp_rma_pack_head(frame, rkey->key, address, length, ep->channel);
-    return link->ops->commit(link, UCP_FRAME_PUT, UCP_RMA_HEAD + length, mode);
+    ucp_send_note_unflushed(session);
+    uct_link_fill(link, frame + UCP_RMA_SHORT_HEAD, data, length);
+    ucp_rma_pack_head(frame, rkey->key, address, ep->channel);
+    return link->ops->commit(link, UCP_FRAME_PUT_SHORT, UCP_RMA_SHORT_HEAD + length, mode);
 }
 
-/* Decided only as the access leaves, since the link may not have been known before. */
-static const uint32_t *ucp_rma_direct_key(const ucp_op_t *op)
+/* Accesses that have an operation. */
+
+/* Those that are answered take their id here. */
+static void ucp_rma_start(ucp_ep_t *ep, ucp_op_t *op, const ucp_ext_hdr_t *ext,
+                          const ucp_proto_t *proto, int fetches)
 {
-    return (op->rma.rkey != NULL) ? ucp_direct_key(op->session, op->rma.rkey) : NULL;
+    /* What never starts needs no flush. */
+    op->rma.serial       = ucp_session_is_ended(ep->session) ? 0 : ++ep->session->rma.issued;
+    op->rma.is_in_flight = 0;
+    ucp_op_bind(op, proto, ep->session, ep);
+    op->ext = ext;
+    if (!fetches && ((ext == NULL) || !(ext->flags & UCP_EXT_RECEIPT))) {
+        ep->last_access = op->rma.serial;
+    } else if (ucs_unlikely(ucp_op_take_id(op) != UCS_OK)) {
+        ucp_op_complete(op, UCS_ERR_NO_MEMORY);
+        return;
+    }
+    ucp_send_start(op);
+}
+
+/* For an access that is behind a put in pieces. In the main queue it holds up later messages too.
+ */
+static ucs_status_t ucp_rma_wait(const ucp_op_t *op)
+{
+    return op->rma.precedes_messages ? UCS_ERR_NO_RESOURCE : UCP_SEND_BEHIND_ACCESSES;
+}
+
+/* Writes the start of a head that is sure to be committed. */
+static void ucp_rma_pack_op(ucp_op_t *op, uint8_t *head)
+{
+    op->session->rma.served = op->rma.serial;
+    op->session->tx.num_uncharged += (op->id == 0);
+    ucp_rma_pack_head(head, op->rma.key, op->rma.address, op->id ?: op->ep->channel);
+}
+
+/* The target serves accesses in order, so an answer vouches for those before, and saves a flush its
+ * round trip; but an earlier get, or a direct access, may still be under way. */
+static ucs_status_t ucp_rma_finish(ucp_op_t *op, ucs_status_t status, uint64_t value)
+{
+    ucp_session_t *session = op->session;
+
+    session->rma.num_gets -= op->rma.is_in_flight;
+    if ((status == UCS_OK) && (op->id != 0) && (session->rma.num_gets == 0) &&
+        (session->rma.num_direct == 0)) {
+        session->rma.confirmed = ucs_max(session->rma.confirmed, op->rma.serial);
+    }
+    return status;
 }
 
 static ucs_status_t ucp_rma_send_put(ucp_op_t *op)
 {
-    const uint32_t *key = ucp_rma_direct_key(op);
-    uint8_t        *frame;
+    ucs_status_t status =
+        ucp_send_is_behind_accesses(op) ? ucp_rma_wait(op) : ucp_rma_try_direct(op, 1);
+    uint8_t *head;
+    int      is_short;
 
-    if (key != NULL) {
-        return ucp_direct_access(op, *key, 1);
+    if (status != UCS_ERR_UNSUPPORTED) {
+        return status;
     }
 
-    frame = ucp_send_reserve(op, UCP_RMA_HEAD);
-    if (frame == NULL) {
+    is_short = ucp_lane_fits(op, UCP_RMA_SHORT_HEAD);
+    head     = is_short ? ucp_lane_reserve(op, UCP_RMA_SHORT_HEAD)
+                        : ucp_lane_reserve_piece(op, UCP_RMA_HEAD);
+    if (head == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    op->session->rma.served = op->rma.serial;
-    ++op->session->tx.num_uncharged;
-    ucp_rma_pack_head(frame, op->rma.key, op->rma.address, op->buffer.length, op->ep->channel);
-    return ucp_send_commit(op, UCP_FRAME_PUT, frame, UCP_RMA_HEAD);
+    ucp_rma_pack_op(op, head);
+    if (is_short) {
+        return ucp_lane_commit(op, UCP_FRAME_PUT_SHORT, head, UCP_RMA_SHORT_HEAD);
+    }
+    ucs_store_le64(head + UCP_RMA_LENGTH, op->buffer.length);
+    return ucp_lane_commit_piece(op, UCP_FRAME_PUT, head, UCP_RMA_HEAD);
 }
 
-void ucp_rma_put(ucp_ep_t *ep, ucp_op_t *op)
+void ucp_rma_put(ucp_ep_t *ep, ucp_op_t *op, const ucp_ext_hdr_t *ext)
 {
-    static const ucp_proto_t proto = {.send = ucp_rma_send_put, .is_transfer = 1};
+    static const ucp_proto_t proto = {.send        = ucp_rma_send_put,
+                                      .finish      = ucp_rma_finish,
+                                      .await       = UCP_OP_AWAIT_ANSWER,
+                                      .is_transfer = 1,
+                                      .is_access   = 1,
+                                      .has_pieces  = 1};
 
-    ucp_rma_start(ep, op, &proto, 0);
+    ucp_rma_start(ep, op, ext, &proto, 0);
 }
 
 static ucs_status_t ucp_rma_send_get(ucp_op_t *op)
 {
-    uct_link_t     *link = op->session->link;
-    const uint32_t *key  = ucp_rma_direct_key(op);
-    uint8_t        *frame;
+    ucs_status_t status =
+        ucp_send_is_behind_accesses(op) ? ucp_rma_wait(op) : ucp_rma_try_direct(op, 0);
+    uint8_t *head;
 
-    if (key != NULL) {
-        return ucp_direct_access(op, *key, 0);
-    }
-    if (ucp_op_take_id(op) != UCS_OK) {
-        return UCS_ERR_NO_MEMORY;
+    if (status != UCS_ERR_UNSUPPORTED) {
+        return status;
     }
 
-    frame = uct_link_reserve(link, UCP_RMA_HEAD);
-    if (frame == NULL) {
+    head = ucp_lane_reserve_head(op, UCP_RMA_HEAD);
+    if (head == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
     op->rma.is_in_flight = 1;
     ++op->session->rma.num_gets;
-    op->session->rma.served = op->rma.serial;
-    ucp_rma_pack_head(frame, op->rma.key, op->rma.address, op->buffer.length, op->id);
-    return link->ops->commit(link, UCP_FRAME_GET, UCP_RMA_HEAD, UCT_SEND_BURST);
+    ucp_rndv_expect_data(op, op->buffer.length);
+    ucp_rma_pack_op(op, head);
+    ucs_store_le64(head + UCP_RMA_LENGTH, op->buffer.length);
+    return ucp_lane_commit_head(op, UCP_FRAME_GET, head, UCP_RMA_HEAD, UCT_SEND_BURST);
 }
 
-static ucs_status_t ucp_rma_finish_get(ucp_op_t *op, ucs_status_t status, uint64_t value)
-{
-    if (op->rma.is_in_flight) {
-        --op->session->rma.num_gets;
-        ucp_rma_confirm(op, status);
-    }
-    return status;
-}
-
-void ucp_rma_get(ucp_ep_t *ep, ucp_op_t *op)
+void ucp_rma_get(ucp_ep_t *ep, ucp_op_t *op, const ucp_ext_hdr_t *ext)
 {
     static const ucp_proto_t proto = {.send        = ucp_rma_send_get,
+                                      .finish      = ucp_rma_finish,
                                       .await       = UCP_OP_AWAIT_DATA,
-                                      .finish      = ucp_rma_finish_get,
-                                      .is_transfer = 1};
+                                      .is_transfer = 1,
+                                      .is_access   = 1};
 
-    op->rma.is_in_flight = 0;
-    ucp_rma_start(ep, op, &proto, 1);
+    ep->session->rma.has_bare_reads = 1;
+    ucp_rma_start(ep, op, ext, &proto, 1);
 }
 
 static ucs_status_t ucp_rma_send_atomic(ucp_op_t *op)
 {
-    uct_link_t *link = op->session->link;
-    uint8_t    *frame;
+    const ucp_rma_t *rma   = &op->rma;
+    unsigned         arity = ucp_typed_arity(rma->opcode);
+    size_t           size  = UCP_ATOMIC_HEAD + (size_t)arity * rma->length;
+    uint8_t         *head;
 
-    if ((op->rma.result != NULL) && (ucp_op_take_id(op) != UCS_OK)) {
-        return UCS_ERR_NO_MEMORY;
+    if (ucp_send_is_behind_accesses(op)) {
+        return ucp_rma_wait(op);
     }
 
-    frame = uct_link_reserve(link, UCP_ATOMIC_HEAD);
-    if (frame == NULL) {
+    head = ucp_lane_reserve_head(op, size);
+    if (head == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    op->session->rma.served = op->rma.serial;
-    op->session->tx.num_uncharged += (op->id == 0);
-    ucp_rma_pack_head(frame, op->rma.key, op->rma.address, 0, op->id);
-    ucs_store_le32(frame + UCP_ATOMIC_CHANNEL, op->ep->channel);
-    ucs_store_le16(frame + UCP_ATOMIC_OPCODE, op->rma.opcode);
-    ucs_store_le16(frame + UCP_ATOMIC_WIDTH, op->rma.width);
-    ucs_store_le64(frame + UCP_ATOMIC_OPERAND, op->rma.operand);
-    ucs_store_le64(frame + UCP_ATOMIC_COMPARE, op->rma.compare);
-    return link->ops->commit(link, UCP_FRAME_ATOMIC, UCP_ATOMIC_HEAD, UCT_SEND_BURST);
-}
-
-static ucs_status_t ucp_rma_finish_atomic(ucp_op_t *op, ucs_status_t status, uint64_t value)
-{
-    if ((status == UCS_OK) && (op->rma.result != NULL)) {
-        ucp_atomic_write(op->rma.result, op->rma.width, value);
-        ucp_rma_confirm(op, status);
+    ucp_rndv_expect_data(op, op->buffer.length);
+    ucp_rma_pack_op(op, head);
+    ucs_store_le32(head + UCP_ATOMIC_LENGTH, rma->length);
+    head[UCP_ATOMIC_OPCODE] = rma->opcode;
+    head[UCP_ATOMIC_TYPE]   = rma->type;
+    ucs_store_le16(head + UCP_ATOMIC_FETCHES, op->buffer.length > 0);
+    if (arity > 0) {
+        ucs_copy(head + UCP_ATOMIC_HEAD, rma->operands, rma->length);
     }
-    return status;
+    if (arity > 1) {
+        ucs_copy(head + UCP_ATOMIC_HEAD + rma->length, rma->comparands, rma->length);
+    }
+    return ucp_lane_commit_head(op, UCP_FRAME_ATOMIC, head, size, UCT_SEND_BURST);
 }
 
-void ucp_rma_atomic(ucp_ep_t *ep, ucp_op_t *op)
+/* Old values of up to 8 bytes come as the value of the answer. */
+static ucs_status_t ucp_rma_finish_short_atomic(ucp_op_t *op, ucs_status_t status, uint64_t value)
 {
-    static const ucp_proto_t proto = {.send        = ucp_rma_send_atomic,
-                                      .await       = UCP_OP_AWAIT_ANSWER,
-                                      .finish      = ucp_rma_finish_atomic,
-                                      .is_transfer = 1};
+    uint8_t bytes[sizeof(value)];
 
-    ucp_rma_start(ep, op, &proto, op->rma.result != NULL);
+    if ((status == UCS_OK) && (op->buffer.length > 0)) {
+        ucs_store_le64(bytes, value);
+        ucp_buffer_unpack(&op->buffer, bytes, ucs_min(op->buffer.length, sizeof(bytes)));
+    }
+    return ucp_rma_finish(op, status, value);
+}
+
+void ucp_rma_atomic(ucp_ep_t *ep, ucp_op_t *op, const ucp_ext_hdr_t *ext)
+{
+    static const ucp_proto_t short_proto = {.send        = ucp_rma_send_atomic,
+                                            .finish      = ucp_rma_finish_short_atomic,
+                                            .await       = UCP_OP_AWAIT_ANSWER,
+                                            .is_transfer = 1,
+                                            .is_access   = 1};
+    static const ucp_proto_t long_proto  = {.send        = ucp_rma_send_atomic,
+                                            .finish      = ucp_rma_finish,
+                                            .await       = UCP_OP_AWAIT_DATA,
+                                            .is_transfer = 1,
+                                            .is_access   = 1};
+
+    ucp_rma_start(ep, op, ext, (op->buffer.length > sizeof(uint64_t)) ? &long_proto : &short_proto,
+                  op->buffer.length > 0);
 }

@@ -2,135 +2,346 @@
  * that fails the check is reported to its initiator, and the session goes on. */
 #include "rma.h"
 
-#include <ucp/session/recv.h>
-#include <ucp/session/send.h>
 #include "rndv.h"
 
-static ucs_status_t ucp_rma_find(ucp_session_t *session, const uint8_t *head, uint64_t length,
-                                 unsigned rights, ucp_region_t **region_p)
-{
-    ucs_status_t status =
-        ucp_region_find(&session->worker->region_cache, ucs_load_le64(head + UCP_RMA_KEY),
-                        ucs_load_le64(head + UCP_RMA_ADDRESS), length, rights, region_p);
+#include <ucp/session/send.h>
 
-    /* Where addresses are not pointers, only labelled accesses reach. */
-    return ((status == UCS_OK) && ((*region_p)->num_buffers > 0)) ? UCS_ERR_INVALID_ADDR : status;
+#include <stdlib.h>
+
+/* An access that has arrived. Its `region` is set if the check has passed. */
+typedef struct {
+    ucp_access_t super;
+    uint64_t     address, source;
+} ucp_target_t;
+
+static UCS_F_ALWAYS_INLINE ucs_status_t ucp_rma_find(ucp_lane_t *lane, const uint8_t *head,
+                                                     uint8_t type, uint64_t length, unsigned rights,
+                                                     ucp_target_t *target)
+{
+    *target = (ucp_target_t){.super.ext =
+                                 (type == UCP_FRAME_EXTENDED) ? lane->rx.ext : (ucp_ext_hdr_t){0},
+                             .super.length   = length,
+                             .super.is_write = (rights == UCP_REGION_WRITE),
+                             .address        = ucs_load_le64(head + UCP_RMA_ADDRESS),
+                             .source         = ucs_load_le64(head + UCP_RMA_SOURCE)};
+    return ucp_region_find(&lane->session->worker->region_cache, ucs_load_le64(head + UCP_RMA_KEY),
+                           target->address, length, rights, &target->super.region);
 }
 
-static void ucp_rma_put_done(ucp_session_t *session, void *channel, ucs_status_t status)
+static int ucp_rma_wants_receipt(const ucp_ext_hdr_t *ext)
 {
-    if (session->rx.scratch.status != UCS_OK) {
-        ucp_send_fault(session, (uintptr_t)channel, session->rx.scratch.status);
+    return !!(ext->flags & UCP_EXT_RECEIPT);
+}
+
+/* Adds up the parts of an access, and tells the mailbox after the last, if none has failed. */
+static void ucp_rma_tell(ucp_session_t *session, ucp_access_t access, ucs_status_t status)
+{
+    ucp_access_sum_t *sum    = &session->rx.access_sums[access.is_write];
+    int               failed = sum->has_failed || (status != UCS_OK);
+
+    if (!ucp_rma_wants_receipt(&access.ext)) {
+        return;
     }
-    ucp_buffer_finish(&session->rx.scratch);
+
+    access.length += sum->length;
+    if (access.ext.flags & UCP_EXT_MORE) {
+        *sum = (ucp_access_sum_t){access.length, failed};
+        return;
+    }
+
+    *sum = (ucp_access_sum_t){0};
+    if (!failed && (session->mailbox->on_access != NULL)) {
+        session->mailbox->on_access(session, &access);
+    }
 }
 
-void ucp_rma_on_put(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+static ucs_status_t ucp_rma_make_durable(const ucp_target_t *target, ucs_status_t status)
 {
-    ucp_session_t *session = ucp_session_of(link);
-    size_t         present = length - UCP_RMA_HEAD;
-    uint64_t       total, address, channel;
-    ucp_region_t  *region;
-    ucs_status_t   status;
+    return ((status == UCS_OK) && (target->super.ext.flags & UCP_EXT_DURABLE))
+               ? ucp_region_sync(target->super.region, target->address, target->super.length)
+               : status;
+}
 
-    if ((length < UCP_RMA_HEAD) ||
-        !ucp_recv_can_expect(session, ucs_load_le64(data + UCP_RMA_LENGTH), present)) {
+/* Ends a put, or an atomic that fetches nothing. */
+static UCS_F_ALWAYS_INLINE void ucp_rma_end_write(ucp_session_t      *session,
+                                                  const ucp_target_t *target, ucs_status_t status)
+{
+    if (ucp_rma_wants_receipt(&target->super.ext)) {
+        /* The answer goes first: a program that has seen the event may never make progress again.
+         */
+        status = ucp_rma_make_durable(target, status);
+        ucp_send_result(session, target->source, status, 0);
+        ucp_rma_tell(session, target->super, status);
+    } else if (ucs_unlikely(status != UCS_OK)) {
+        ucp_send_fault(session, target->source, status);
+    }
+}
+
+/* Puts. */
+
+void ucp_rma_on_put_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+{
+    ucp_lane_t  *lane = ucp_lane_of(link);
+    size_t       size = length - UCP_RMA_SHORT_HEAD;
+    ucp_target_t target;
+    ucs_status_t status;
+
+    if (length < UCP_RMA_SHORT_HEAD) {
         uct_link_reject_frame(link, type, length);
         return;
     }
 
-    ++session->rx.num_uncharged;
-    total   = ucs_load_le64(data + UCP_RMA_LENGTH);
-    address = ucs_load_le64(data + UCP_RMA_ADDRESS);
-    channel = ucs_load_le32(data + UCP_RMA_SOURCE);
-    status  = ucp_rma_find(session, data, total, UCP_REGION_WRITE, &region);
-    if (status != UCS_OK) {
-        ucp_send_fault(session, channel, status);
-        ucp_recv_discard(session, total, present);
-    } else if ((present == total) && ucp_region_enter(region)) {
-        ucs_copy((void *)(uintptr_t)address, data + UCP_RMA_HEAD, total);
-        ucp_region_leave(region);
-    } else {
-        ucp_buffer_init_region(&session->rx.scratch, region, address, total);
-        ucp_recv_expect(session, &session->rx.scratch, total, data + UCP_RMA_HEAD, present,
-                        ucp_rma_put_done, (void *)(uintptr_t)channel);
+    status = ucp_rma_find(lane, data, type, size, UCP_REGION_WRITE, &target);
+    if ((status == UCS_OK) && !ucp_region_enter(target.super.region)) {
+        status = UCS_ERR_INVALID_ADDR;
+    } else if (status == UCS_OK) {
+        for (size_t done = 0, stretch; done < size; done += stretch) {
+            void *memory;
+
+            stretch = size - done;
+            memory  = ucp_region_at(target.super.region, target.address + done, &stretch);
+            ucs_copy(memory, data + UCP_RMA_SHORT_HEAD + done, stretch);
+        }
+        ucp_region_leave(target.super.region);
     }
+
+    lane->session->rx.num_uncharged += !ucp_rma_wants_receipt(&target.super.ext);
+    ucp_rma_end_write(lane->session, &target, status);
+}
+
+/* A region that refuses or loses one piece does so with all later ones, so the last speaks for the
+ * put. `aborted` says that the initiator has given the put up, and waits for nothing. */
+static void ucp_rma_piece_done(ucp_lane_t *lane, void *arg, ucs_status_t aborted)
+{
+    ucp_buffer_t      *buffer = &lane->rx.scratch;
+    const ucp_target_t target = {
+        {buffer->region, lane->rx.put.ext, lane->rx.put.length, .is_write = 1},
+        lane->rx.put.address,
+        lane->rx.receipt_id};
+
+    if (aborted != UCS_OK) {
+        lane->session->rx.access_sums[1] = (ucp_access_sum_t){0};
+    } else if (lane->rx.put.is_last) {
+        ucp_rma_end_write(lane->session, &target, buffer->status);
+    }
+    ucp_buffer_finish(buffer);
+}
+
+void ucp_rma_on_put(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+{
+    const size_t head = UCP_RMA_HEAD + UCP_PIECE_HEAD;
+    ucp_lane_t  *lane = ucp_lane_of(link);
+    uint64_t     total, offset, size;
+    ucp_target_t target;
+    ucs_status_t status;
+
+    if (length < head) {
+        uct_link_reject_frame(link, type, length);
+        return;
+    }
+
+    total  = ucs_load_le64(data + UCP_RMA_LENGTH);
+    offset = ucs_load_le64(data + UCP_RMA_HEAD + UCP_PIECE_OFFSET);
+    size   = ucs_load_le64(data + UCP_RMA_HEAD + UCP_PIECE_LENGTH);
+    if ((offset > total) || (size > total - offset) ||
+        !ucp_lane_can_expect(lane, size, length - head)) {
+        uct_link_reject_frame(link, type, length);
+        return;
+    }
+
+    status = ucp_rma_find(lane, data, type, total, UCP_REGION_WRITE, &target);
+    if (status == UCS_OK) {
+        ucp_buffer_init_region(&lane->rx.scratch, target.super.region, target.address + offset,
+                               size);
+    } else {
+        /* The initiator takes no answer before it has sent everything. */
+        ucp_buffer_init(&lane->rx.scratch, NULL, 0);
+        lane->rx.scratch.status = status;
+    }
+
+    lane->session->rx.num_uncharged += !ucp_rma_wants_receipt(&target.super.ext);
+    lane->rx.receipt_id  = target.source;
+    lane->rx.put.ext     = target.super.ext;
+    lane->rx.put.address = target.address;
+    lane->rx.put.length  = total;
+    lane->rx.put.is_last = (offset + size == total);
+    ucp_lane_expect(lane, &lane->rx.scratch, size, data + head, length - head, ucp_rma_piece_done,
+                    NULL);
+}
+
+/* Gets. */
+
+static ucs_status_t ucp_rma_finish_reply(ucp_op_t *op, ucs_status_t status, uint64_t value)
+{
+    ucp_rma_tell(op->session,
+                 (ucp_access_t){op->buffer.region, op->reply_ext, op->buffer.length, 0, 0}, status);
+    return status;
 }
 
 void ucp_rma_on_get(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
-    ucp_session_t *session = ucp_session_of(link);
-    uint64_t       total, id;
-    ucp_region_t  *region;
-    ucs_status_t   status;
-    ucp_op_t      *op = NULL;
+    static const ucp_proto_t reply   = {.send       = ucp_rndv_send_data,
+                                        .finish     = ucp_rma_finish_reply,
+                                        .queue      = UCP_QUEUE_REPLIES,
+                                        .has_pieces = 1};
+    ucp_session_t           *session = ucp_session_of(link);
+    ucp_op_t                *op      = NULL;
+    ucp_target_t             target;
+    ucs_status_t             status;
 
     if (length != UCP_RMA_HEAD) {
         uct_link_reject_frame(link, type, length);
         return;
     }
 
-    total  = ucs_load_le64(data + UCP_RMA_LENGTH);
-    id     = ucs_load_le64(data + UCP_RMA_SOURCE);
-    status = ucp_rma_find(session, data, total, UCP_REGION_READ, &region);
+    status = ucp_rma_find(ucp_lane_of(link), data, type, ucs_load_le64(data + UCP_RMA_LENGTH),
+                          UCP_REGION_READ, &target);
     if ((status == UCS_OK) && ((op = ucp_op_new(session->worker)) == NULL)) {
         status = UCS_ERR_NO_MEMORY;
     }
     if (status != UCS_OK) {
-        ucp_send_result(session, id, status, 0);
+        ucp_send_result(session, target.source, status, 0);
+        ucp_rma_tell(session, target.super, status);
         return;
     }
 
-    op->reply_to = id;
-    ucp_buffer_init_region(&op->buffer, region, ucs_load_le64(data + UCP_RMA_ADDRESS), total);
-    ucp_send_reply(session, op, &ucp_rndv_service_proto);
+    op->reply_to  = target.source;
+    op->reply_ext = target.super.ext;
+    ucp_buffer_init_region(&op->buffer, target.super.region, target.address, target.super.length);
+    ucp_send_reply(session, op, &reply);
 }
 
-static ucs_status_t ucp_rma_serve_atomic(ucp_session_t *session, const uint8_t *head,
-                                         uint64_t *value_p)
-{
-    uint64_t      address = ucs_load_le64(head + UCP_RMA_ADDRESS);
-    unsigned      opcode  = ucs_load_le16(head + UCP_ATOMIC_OPCODE);
-    unsigned      width   = ucs_load_le16(head + UCP_ATOMIC_WIDTH);
-    ucp_region_t *region;
-    ucs_status_t  status;
+/* Atomics. */
 
-    if (!ucp_atomic_is_valid(opcode, width, address)) {
+static int ucp_rma_is_atomic(const uint8_t *head, size_t length)
+{
+    size_t total, size;
+
+    if (length < UCP_ATOMIC_HEAD) {
+        return 0;
+    }
+
+    /* The size of an element is a power of two. */
+    total = ucs_load_le32(head + UCP_ATOMIC_LENGTH);
+    size  = ucp_typed_size(head[UCP_ATOMIC_OPCODE], head[UCP_ATOMIC_TYPE]);
+    return (size != 0) && (total <= UCP_TYPED_MAX_LENGTH) && !(total & (size - 1)) &&
+           (length == UCP_ATOMIC_HEAD + ucp_typed_arity(head[UCP_ATOMIC_OPCODE]) * total);
+}
+
+/* Whether no element lies across two buffers of the region. */
+static int ucp_rma_keeps_elements_whole(const ucp_target_t *target, size_t size)
+{
+    for (size_t done = 0, stretch; done < target->super.length; done += stretch) {
+        stretch = target->super.length - done;
+        ucp_region_at(target->super.region, target->address + done, &stretch);
+        if (stretch & (size - 1)) {
+            return 0;
+        }
+    }
+    return 1;
+}
+
+/* `results` may be NULL. */
+static ucs_status_t ucp_rma_apply(const uint8_t *head, const ucp_target_t *target, uint8_t *results)
+{
+    const uint8_t *operands = head + UCP_ATOMIC_HEAD;
+    unsigned       op = head[UCP_ATOMIC_OPCODE], type = head[UCP_ATOMIC_TYPE];
+    unsigned       arity  = ucp_typed_arity(op);
+    size_t         length = target->super.length;
+
+    if ((target->super.region->num_buffers > 1) &&
+        !ucp_rma_keeps_elements_whole(target, ucp_typed_size(op, type))) {
         return UCS_ERR_INVALID_PARAM;
     }
-
-    status = ucp_rma_find(session, head, width, UCP_REGION_READ | UCP_REGION_WRITE, &region);
-    if (status != UCS_OK) {
-        return status;
-    }
-    if (!ucp_region_enter(region)) {
+    if (!ucp_region_enter(target->super.region)) {
         return UCS_ERR_INVALID_ADDR;
     }
 
-    *value_p = ucp_atomic_apply(opcode, width, (void *)(uintptr_t)address,
-                                ucs_load_le64(head + UCP_ATOMIC_OPERAND),
-                                ucs_load_le64(head + UCP_ATOMIC_COMPARE));
-    ucp_region_leave(region);
+    for (size_t done = 0, stretch; done < length; done += stretch) {
+        uint8_t *memory;
+
+        stretch = length - done;
+        memory  = ucp_region_at(target->super.region, target->address + done, &stretch);
+        ucp_typed_apply(op, type, stretch, memory, (arity > 0) ? (operands + done) : NULL,
+                        (arity > 1) ? (operands + length + done) : NULL,
+                        (results != NULL) ? (results + done) : NULL);
+    }
+    ucp_region_leave(target->super.region);
     return UCS_OK;
+}
+
+static void ucp_rma_free_results(ucp_op_t *op, ucs_status_t status)
+{
+    free(op->buffer.base);
+    ucp_op_free(op, status);
+}
+
+/* Serves a fetching atomic whose old values are too long for a control frame, and replies unless it
+ * returns an error. */
+static ucs_status_t ucp_rma_fetch_long(ucp_session_t *session, const uint8_t *head,
+                                       const ucp_target_t *target)
+{
+    static const ucp_proto_t reply = {
+        .send = ucp_rndv_send_data, .queue = UCP_QUEUE_REPLIES, .has_pieces = 1};
+    void        *results = malloc(target->super.length);
+    ucp_op_t    *op      = (results != NULL) ? ucp_op_new(session->worker) : NULL;
+    ucs_status_t status;
+
+    if (op == NULL) {
+        free(results);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    op->hook     = ucp_rma_free_results;
+    op->reply_to = target->source;
+    ucp_buffer_init(&op->buffer, results, target->super.length);
+    status = ucp_rma_make_durable(target, ucp_rma_apply(head, target, results));
+    (status == UCS_OK) ? ucp_send_reply(session, op, &reply) : ucp_rma_free_results(op, status);
+    return status;
+}
+
+static void ucp_rma_fetch(ucp_session_t *session, const uint8_t *head, const ucp_target_t *target,
+                          ucs_status_t status)
+{
+    uint8_t value[sizeof(uint64_t)] = {0};
+    int     is_long                 = (target->super.length > sizeof(value));
+
+    if (status == UCS_OK) {
+        status = is_long ? ucp_rma_fetch_long(session, head, target)
+                         : ucp_rma_make_durable(target, ucp_rma_apply(head, target, value));
+    }
+    if (!is_long || (status != UCS_OK)) {
+        ucp_send_result(session, target->source, status, ucs_load_le64(value));
+    }
+    ucp_rma_tell(session, target->super, status);
 }
 
 void ucp_rma_on_atomic(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
     ucp_session_t *session = ucp_session_of(link);
-    uint64_t       value   = 0, id;
+    ucp_target_t   target;
     ucs_status_t   status;
+    int            fetches;
 
-    if (length != UCP_ATOMIC_HEAD) {
+    if (!ucp_rma_is_atomic(data, length)) {
         uct_link_reject_frame(link, type, length);
         return;
     }
 
-    id     = ucs_load_le64(data + UCP_RMA_SOURCE);
-    status = ucp_rma_serve_atomic(session, data, &value);
-    session->rx.num_uncharged += (id == 0);
-    if (id != 0) {
-        ucp_send_result(session, id, status, value);
-    } else if (status != UCS_OK) {
-        ucp_send_fault(session, ucs_load_le32(data + UCP_ATOMIC_CHANNEL), status);
+    fetches = (ucs_load_le16(data + UCP_ATOMIC_FETCHES) != 0);
+    status  = ucp_rma_find(ucp_lane_of(link), data, type, ucs_load_le32(data + UCP_ATOMIC_LENGTH),
+                           (fetches ? UCP_REGION_READ : 0) |
+                               ((data[UCP_ATOMIC_OPCODE] != UCP_TYPED_READ) ? UCP_REGION_WRITE : 0),
+                           &target);
+
+    target.super.is_atomic = 1;
+    target.super.is_write  = !fetches;
+    if (fetches) {
+        ucp_rma_fetch(session, data, &target, status);
+        return;
     }
+
+    session->rx.num_uncharged += !ucp_rma_wants_receipt(&target.super.ext);
+    ucp_rma_end_write(session, &target,
+                      (status == UCS_OK) ? ucp_rma_apply(data, &target, NULL) : status);
 }

@@ -29,17 +29,16 @@ int ucp_rndv_unpack_rts(const ucp_session_t *session, const uint8_t bytes[UCP_RT
 /* Receives as much of the payload as fits the operation's buffer. */
 void ucp_rndv_accept(ucp_session_t *session, const ucp_rts_t *rts, ucp_op_t *op);
 
-/* The session is about to close its link. A receive into which the peer may still be copying is
- * stranded: it outlives the link, and fails only when its buffer is safe to reuse. */
-void ucp_rndv_cancel_gets(ucp_session_t *session);
-
-/* For a worker that is being destroyed. Blocks until none is stranded. */
-void ucp_rndv_await_stranded(ucp_worker_t *worker);
-
-/* Sends an operation's buffer as the data for `reply_to`. Its failure is no loss to this side. */
-extern const ucp_proto_t ucp_rndv_service_proto;
-
+/* Payload that has been asked for, by an RTR or by an access. The first is a protocol's `send` for
+ * the next piece of the buffer, to the peer's operation `reply_to`. The second readies an operation
+ * for that many bytes. */
 ucs_status_t ucp_rndv_send_data(ucp_op_t *op);
+
+static inline void ucp_rndv_expect_data(ucp_op_t *op, size_t length)
+{
+    op->pieces.length   = length;
+    op->pieces.received = 0;
+}
 
 int  ucp_rndv_on_rtr(ucp_session_t *session, uint64_t id, uint64_t reply_to, uint64_t length);
 void ucp_rndv_on_data(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);

@@ -26,14 +26,6 @@ typedef struct {
 
 UCS_STATIC_ASSERT(sizeof(ucp_stream_piece_t) + sizeof(void *) <= UCP_STORE_RECORD)
 
-void ucp_stream_init(ucp_ep_t *ep)
-{
-    ucs_list_head_init(&ep->stream.recvs);
-    ucs_list_head_init(&ep->stream.backlog);
-    ucs_list_head_init(&ep->stream.ready);
-    ep->stream.peer_allowance = UCP_STREAM_MAX_ALLOWANCE;
-}
-
 /* Finds the credit for a frame, which may have to be shorter. Returns as ucp_credit_check() does.
  */
 static ucs_status_t ucp_stream_find_credit(ucp_ep_t *ep, size_t *length_p, ucp_frame_type_t *type_p)
@@ -59,7 +51,7 @@ static ucs_status_t ucp_stream_find_credit(ucp_ep_t *ep, size_t *length_p, ucp_f
 static ucs_status_t ucp_stream_send_frame(ucp_op_t *op)
 {
     ucp_session_t *session = op->session;
-    uct_link_t    *link    = session->link;
+    uct_link_t    *link    = session->lane.link;
     size_t         length =
         ucs_min(ucp_buffer_left(&op->buffer),
                 (size_t)ucs_align_down(link->max_frame - UCP_STREAM_HEAD, UCT_FRAME_GRAIN));
@@ -88,20 +80,28 @@ static ucs_status_t ucp_stream_send_frame(ucp_op_t *op)
     return (op->buffer.status == UCS_OK) ? status : op->buffer.status;
 }
 
-static ucs_status_t ucp_stream_send_rest(ucp_op_t *op)
+/* Sends about a piece's worth of frames. */
+static ucs_status_t ucp_stream_send_some(ucp_op_t *op)
 {
-    ucs_status_t status = ucp_send_is_behind_starved(op) ? UCS_ERR_BUSY : UCS_OK;
+    size_t       start  = op->buffer.offset;
+    size_t       end    = start + ucs_min(ucp_buffer_left(&op->buffer), (size_t)UCP_PIECE_SIZE);
+    ucs_status_t status = ucp_send_is_behind_stream(op) ? UCP_SEND_BEHIND_STREAM : UCS_OK;
 
-    while (!UCS_STATUS_IS_ERR(status) && (ucp_buffer_left(&op->buffer) > 0)) {
+    while (!UCS_STATUS_IS_ERR(status) && (op->buffer.offset < end)) {
         status = ucp_stream_send_frame(op);
     }
-    return status;
+
+    /* Even on a link that is always full, its turn has to end. */
+    return ((status == UCS_ERR_NO_RESOURCE) && (op->buffer.offset > start) &&
+            (op->buffer.length > UCP_PIECE_SIZE))
+               ? UCS_OK
+               : status;
 }
 
 void ucp_stream_send(ucp_ep_t *ep, ucp_op_t *op)
 {
     static const ucp_proto_t proto = {
-        .send = ucp_stream_send_rest, .is_transfer = 1, .is_cancellable = 1};
+        .send = ucp_stream_send_some, .is_transfer = 1, .is_cancellable = 1, .has_pieces = 1};
 
     ucp_op_bind(op, &proto, ep->session, ep);
     ucp_send_start(op);
@@ -170,7 +170,7 @@ void ucp_stream_announce(ucp_ep_t *ep)
         ucs_list_del_init(&ep->stream.ready);
         if (ucs_unlikely(ep->stream.peer_has_asked)) {
             ep->stream.peer_has_asked = 0;
-            ep->stream.peer_allowance = UCP_STREAM_MAX_ALLOWANCE;
+            ep->stream.peer_spent     = 0;
             ucp_stream_give_allowance(ep->session, ep->channel);
         }
     } else if (ep->is_claimed && ucs_list_is_empty(&ep->stream.ready)) {
@@ -201,9 +201,20 @@ static void ucp_stream_serve(ucp_ep_t *ep)
     ucp_ep_release(ep);
 }
 
+/* The receives behind it may be satisfied by the bytes that it was waiting to add to. */
+static void ucp_stream_cancel(ucp_op_t *op)
+{
+    ucp_ep_t *ep = op->ep;
+
+    ucp_ep_hold(ep);
+    ucp_op_complete(op, UCS_ERR_CANCELED);
+    ucp_stream_serve(ep);
+    ucp_ep_release(ep);
+}
+
 void ucp_stream_recv(ucp_ep_t *ep, ucp_op_t *op)
 {
-    static const ucp_proto_t proto    = {0};
+    static const ucp_proto_t proto    = {.cancel = ucp_stream_cancel};
     int                      is_first = (ucp_stream_first_recv(ep) == NULL);
 
     ucp_op_bind(op, &proto, ep->session, ep);
@@ -214,16 +225,6 @@ void ucp_stream_recv(ucp_ep_t *ep, ucp_op_t *op)
     if (is_first) {
         ucp_stream_serve(ep);
     }
-}
-
-void ucp_stream_cancel(ucp_op_t *op)
-{
-    ucp_ep_t *ep = op->ep;
-
-    ucp_ep_hold(ep);
-    ucp_op_complete(op, UCS_ERR_CANCELED);
-    ucp_stream_serve(ep);
-    ucp_ep_release(ep);
 }
 
 int ucp_stream_can_satisfy(ucp_ep_t *ep, const ucp_op_t *op)
@@ -327,11 +328,11 @@ static int ucp_stream_admit_allowed(ucp_session_t *session, ucp_ep_t *ep, size_t
     if (ep == NULL) {
         return 1;
     }
-    if (ucp_credit_charge(length) > ep->stream.peer_allowance) {
+    if (ucp_credit_charge(length) > UCP_STREAM_MAX_ALLOWANCE - ep->stream.peer_spent) {
         return 0;
     }
 
-    ep->stream.peer_allowance -= ucp_credit_charge(length);
+    ep->stream.peer_spent += ucp_credit_charge(length);
     return 1;
 }
 

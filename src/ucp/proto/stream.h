@@ -11,8 +11,6 @@
 
 BEGIN_C_DECLS
 
-void ucp_stream_init(ucp_ep_t *ep);
-
 /* Lists the endpoint for polling, if it has data that no receive is waiting for. Otherwise it lets
  * a sender that has asked for an allowance go on. */
 void ucp_stream_announce(ucp_ep_t *ep);
@@ -27,9 +25,6 @@ void ucp_stream_send(ucp_ep_t *ep, ucp_op_t *op);
 
 /* Receives as op->stream says. The buffer's offset is the length received. */
 void ucp_stream_recv(ucp_ep_t *ep, ucp_op_t *op);
-
-/* Cancels a receive, and lets those behind it have what it was waiting to add to. */
-void ucp_stream_cancel(ucp_op_t *op);
 
 /* Whether a receive would complete at once. */
 int ucp_stream_can_satisfy(ucp_ep_t *ep, const ucp_op_t *op);

@@ -22,7 +22,7 @@ static UCS_F_ALWAYS_INLINE ucp_arrival_t ucp_arrival(ucp_session_t *session, con
         session, session->inbox, {ucs_load_le64(head + UCP_TAG_TAG), session->source}, {0}};
 
     if (type == UCP_FRAME_EXTENDED) {
-        arrival.ext   = session->rx.ext;
+        arrival.ext   = session->lane.rx.ext;
         arrival.queue = session->mailbox->queues[arrival.ext.queue];
     }
     return arrival;
@@ -122,7 +122,7 @@ static void ucp_message_settle(ucp_message_t *message)
     message->id = 0;
 }
 
-static void ucp_message_arrived(ucp_session_t *session, void *arg, ucs_status_t status)
+static void ucp_message_arrived(ucp_lane_t *lane, void *arg, ucs_status_t status)
 {
     ucp_message_t *message = arg;
 
@@ -212,7 +212,7 @@ static UCS_F_NOINLINE void ucp_tag_on_any_short(uct_link_t *link, const uint8_t 
 
 void ucp_tag_on_extended_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
-    if (ucs_unlikely(ucp_session_of(link)->rx.ext.flags & UCP_EXT_OVERDRAFT)) {
+    if (ucs_unlikely(ucp_lane_of(link)->rx.ext.flags & UCP_EXT_OVERDRAFT)) {
         uct_link_reject_frame(link, type, length);
         return;
     }
@@ -266,10 +266,10 @@ static int ucp_tag_admit_eager(ucp_session_t *session, const uint8_t *data, size
 
     *rts = (ucp_rts_t){.length = ucs_load_le64(data + UCP_TAG_LENGTH),
                        .id     = ucs_load_le64(data + UCP_TAG_ID)};
-    if (!ucp_recv_can_expect(session, rts->length, length - UCP_TAG_HEAD)) {
+    if (!ucp_lane_can_expect(&session->lane, rts->length, length - UCP_TAG_HEAD)) {
         return 0;
     }
-    if ((type == UCP_FRAME_EXTENDED) && (session->rx.ext.flags & UCP_EXT_OVERDRAFT)) {
+    if ((type == UCP_FRAME_EXTENDED) && (session->lane.rx.ext.flags & UCP_EXT_OVERDRAFT)) {
         return (rts->length <= session->rx.overdraft) &&
                ucp_credit_admit_to_overdraft(session, ucp_credit_charge(rts->length));
     }
@@ -296,15 +296,15 @@ void ucp_tag_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint
         op->recv.rts_id = rts.id;
         ucp_recv_bind(op, session);
         ucp_tag_refund(session, arrival.ext.flags, rts.length);
-        ucp_recv_expect(session, &op->buffer, rts.length, data + UCP_TAG_HEAD,
+        ucp_lane_expect(&session->lane, &op->buffer, rts.length, data + UCP_TAG_HEAD,
                         length - UCP_TAG_HEAD, ucp_recv_finish, op);
         return;
     }
 
     message = ucp_message_add(&arrival, &rts, UCP_MESSAGE_ARRIVING);
     if (message != NULL) {
-        ucp_buffer_init(&session->rx.scratch, ucp_store_payload(message), rts.length);
-        ucp_recv_expect(session, &session->rx.scratch, rts.length, data + UCP_TAG_HEAD,
+        ucp_buffer_init(&session->lane.rx.scratch, ucp_store_payload(message), rts.length);
+        ucp_lane_expect(&session->lane, &session->lane.rx.scratch, rts.length, data + UCP_TAG_HEAD,
                         length - UCP_TAG_HEAD, ucp_message_arrived, message);
     }
 }
@@ -333,9 +333,9 @@ void ucp_tag_on_rts(uct_link_t *link, const uint8_t *data, size_t length, uint8_
     }
 }
 
-static void ucp_tag_answer_misaddressed(ucp_session_t *session, void *id, ucs_status_t status)
+static void ucp_tag_answer_misaddressed(ucp_lane_t *lane, void *id, ucs_status_t status)
 {
-    ucp_send_answer(session, (uintptr_t)id, UCS_ERR_INVALID_PARAM);
+    ucp_send_answer(lane->session, (uintptr_t)id, UCS_ERR_INVALID_PARAM);
 }
 
 int ucp_tag_refuse_misaddressed(ucp_session_t *session, uint8_t type, const uint8_t *data,
@@ -354,10 +354,9 @@ int ucp_tag_refuse_misaddressed(ucp_session_t *session, uint8_t type, const uint
     }
 
     /* The sender takes an answer only once it has sent the whole payload. */
-    ucp_tag_refund(session, session->rx.ext.flags, rts.length);
-    ucp_buffer_init(&session->rx.scratch, NULL, 0);
-    ucp_recv_expect(session, &session->rx.scratch, rts.length, data + UCP_TAG_HEAD,
-                    length - UCP_TAG_HEAD, ucp_tag_answer_misaddressed, (void *)(uintptr_t)rts.id);
+    ucp_tag_refund(session, session->lane.rx.ext.flags, rts.length);
+    ucp_lane_expect(&session->lane, NULL, rts.length, data + UCP_TAG_HEAD, length - UCP_TAG_HEAD,
+                    ucp_tag_answer_misaddressed, (void *)(uintptr_t)rts.id);
     return 1;
 }
 
@@ -372,7 +371,7 @@ void ucp_tag_on_cancel(ucp_session_t *session, uint64_t id)
 
     message = ucs_container_of(elem, ucp_message_t, envelope);
     if (message->state == UCP_MESSAGE_ARRIVING) {
-        ucp_recv_discard_rest(session);
+        ucp_lane_redirect(&session->lane, NULL, NULL, NULL);
     }
     ucp_message_free(message);
     ucp_send_answer(session, id, UCS_ERR_CANCELED);
@@ -385,16 +384,16 @@ void ucp_tag_claim(ucp_message_t *message)
     ucp_held_add(message->session->worker, &message->held, ucp_message_recall);
 }
 
-static void ucp_tag_unpack_arrived(ucp_session_t *session, void *arg, ucs_status_t status)
+static void ucp_tag_unpack_arrived(ucp_lane_t *lane, void *arg, ucs_status_t status)
 {
-    ucp_message_t *message = ucp_store_block_of(session->rx.scratch.base);
+    ucp_message_t *message = ucp_store_block_of(lane->rx.scratch.base);
     ucp_op_t      *op      = arg;
 
     if (status == UCS_OK) {
         ucp_buffer_unpack(&op->buffer, ucp_store_payload(message), message->length);
     }
     ucp_message_free(message);
-    ucp_recv_finish(session, op, status);
+    ucp_recv_finish(lane, op, status);
 }
 
 /* What has been stored so far may end in half an element, which a generic datatype may not cope
@@ -408,7 +407,7 @@ static void ucp_tag_take_when_whole(ucp_message_t *message, ucp_op_t *op)
     }
     op->recv.rts_id = message->id;
     ucp_recv_bind(op, session);
-    ucp_recv_redirect(session, &session->rx.scratch, ucp_tag_unpack_arrived, op);
+    ucp_lane_redirect(&session->lane, &session->lane.rx.scratch, ucp_tag_unpack_arrived, op);
 }
 
 /* Copies out what has arrived of a message. The rest of it, if any, goes straight to the receive.
@@ -428,7 +427,8 @@ static UCS_F_NOINLINE void ucp_tag_take_slow(ucp_message_t *message, ucp_op_t *o
     if (state == UCP_MESSAGE_STORED) {
         ucp_buffer_unpack(&op->buffer, ucp_store_payload(message), rts.length);
     } else if (state == UCP_MESSAGE_ARRIVING) {
-        ucp_buffer_unpack(&op->buffer, ucp_store_payload(message), rts.length - session->rx.left);
+        ucp_buffer_unpack(&op->buffer, ucp_store_payload(message),
+                          rts.length - session->lane.rx.left);
     } else if (state == UCP_MESSAGE_RNDV) {
         memcpy(&rts, ucp_store_payload(message), sizeof(rts));
     }
@@ -442,9 +442,9 @@ static UCS_F_NOINLINE void ucp_tag_take_slow(ucp_message_t *message, ucp_op_t *o
     op->recv.rts_id = rts.id;
     ucp_recv_bind(op, session);
     if (state == UCP_MESSAGE_ARRIVING) {
-        ucp_recv_redirect(session, &op->buffer, ucp_recv_finish, op);
+        ucp_lane_redirect(&session->lane, &op->buffer, ucp_recv_finish, op);
     } else {
-        ucp_recv_finish(session, op, status);
+        ucp_recv_finish(&session->lane, op, status);
     }
 }
 

@@ -10,14 +10,14 @@ static ucs_status_t ucp_tag_send_rts(ucp_op_t *op)
         return status;
     }
 
-    frame = ucp_send_reserve_head(op, UCP_TAG_SHORT_HEAD + UCP_RTS_SIZE);
+    frame = ucp_lane_reserve_head(op, UCP_TAG_SHORT_HEAD + UCP_RTS_SIZE);
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
     ucs_store_le64(frame + UCP_TAG_TAG, op->tag.tag);
     ucp_rndv_pack_rts(op, frame + UCP_TAG_SHORT_HEAD);
-    return ucp_send_commit_head(op, UCP_FRAME_TAG_RTS, frame, UCP_TAG_SHORT_HEAD + UCP_RTS_SIZE,
+    return ucp_lane_commit_head(op, UCP_FRAME_TAG_RTS, frame, UCP_TAG_SHORT_HEAD + UCP_RTS_SIZE,
                                 UCT_SEND_BURST);
 }
 
@@ -41,7 +41,7 @@ static ucs_status_t ucp_tag_send_eager(ucp_op_t *op, size_t charge)
         ucp_op_drop_id(op); /* from an offer that found no room */
     }
 
-    frame = ucp_send_reserve(op, head_length);
+    frame = ucp_lane_reserve(op, head_length);
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
@@ -52,7 +52,7 @@ static ucs_status_t ucp_tag_send_eager(ucp_op_t *op, size_t charge)
         ucs_store_le64(frame + UCP_TAG_LENGTH, op->buffer.length);
         ucs_store_le64(frame + UCP_TAG_ID, op->id);
     }
-    return ucp_send_commit(op, is_short ? UCP_FRAME_TAG_SHORT : UCP_FRAME_TAG, frame, head_length);
+    return ucp_lane_commit(op, is_short ? UCP_FRAME_TAG_SHORT : UCP_FRAME_TAG, frame, head_length);
 }
 
 static ucs_status_t ucp_tag_send_head(ucp_op_t *op)

@@ -92,15 +92,19 @@ struct ucp_worker {
         int    has_warned;
     } reserve;
 
-    const uct_link_handlers_t *link_handlers;
-    uct_peer_t                 self;
-    ucp_worker_iface_t        *ifaces;
-    unsigned                   num_ifaces;
-    uct_cm_h                   cms[UCP_MAX_TRANSPORTS]; /* by transport; opened on first need */
-    struct ucp_lookup_server  *lookup;                  /* or NULL */
-    int                        event_fd;                /* these two if it can sleep */
-    int                        signal_fd;
-    unsigned                   fork_generation;
+    /* How links and sessions reach the layers above them. */
+    const uct_link_handlers_t    *link_handlers;
+    const struct ucp_ep_handlers *ep_handlers;
+    const struct ucp_wireup_ops  *wireup;
+
+    uct_peer_t                self;
+    ucp_worker_iface_t       *ifaces;
+    unsigned                  num_ifaces;
+    uct_cm_h                  cms[UCP_MAX_TRANSPORTS]; /* by transport; opened on first need */
+    struct ucp_lookup_server *lookup;                  /* or NULL */
+    int                       event_fd;                /* these two if it can sleep */
+    int                       signal_fd;
+    unsigned                  fork_generation;
 
     /* With has_no_address, the interface that takes every connection manager's socket; or NULL.
      * The other transports that have a manager then wait for ucp_worker_open_fallbacks(). */

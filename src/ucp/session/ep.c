@@ -1,13 +1,10 @@
 /* Opens endpoints, tells them of their session's end, and closes them. */
 #include "ep.h"
 
-#include <ucp/proto/flush.h>
 #include "loss.h"
 #include "recv.h"
 #include "reserve.h"
 #include "send.h"
-
-#include <ucp/proto/stream.h>
 
 #include <stdlib.h>
 
@@ -79,9 +76,11 @@ static ucp_ep_t *ucp_ep_new(ucp_session_t *session, uint32_t channel)
     if (ep != NULL) {
         ep->worker = session->worker;
         ucs_list_head_init(&ep->ops);
-        ucs_list_head_init(&ep->starved);
+        ucs_list_head_init(&ep->deferred);
         ucs_list_head_init(&ep->starving);
-        ucp_stream_init(ep);
+        ucs_list_head_init(&ep->stream.recvs);
+        ucs_list_head_init(&ep->stream.backlog);
+        ucs_list_head_init(&ep->stream.ready);
         ucp_ep_attach(ep, session, channel);
     }
     return ep;
@@ -158,7 +157,7 @@ ucp_ep_t *ucp_ep_open_channel(ucp_session_t *session, uint32_t channel)
     ep->is_claimed = 1;
     --session->num_unclaimed_eps;
     ucs_list_del_init(&ep->stream.ready);
-    ucp_stream_announce(ep);
+    ep->worker->ep_handlers->claimed(ep);
     if (session->state == UCP_SESSION_ENDED) {
         ucp_session_schedule(session); /* to tell it so */
     }
@@ -177,7 +176,7 @@ ucp_ep_t *ucp_ep_open_unclaimed(ucp_session_t *session, uint32_t channel)
 {
     ucp_ep_t *ep = NULL;
 
-    if ((session->num_unclaimed_eps >= UCP_MAX_UNCLAIMED_EPS) && (session->link != NULL)) {
+    if ((session->num_unclaimed_eps >= UCP_MAX_UNCLAIMED_EPS) && (session->lane.link != NULL)) {
         ucp_recv_give_up(session, UCS_ERR_EXCEEDS_LIMIT,
                          "the peer has used too many endpoints that have no counterpart here; "
                          "make them on both sides");
@@ -213,10 +212,10 @@ static void ucp_ep_finish_close(ucp_ep_t *ep)
 
 static ucs_status_t ucp_ep_check_delivery(ucp_ep_t *ep)
 {
-    uct_link_t *link = ep->session->link;
+    uct_link_t *link = ep->session->lane.link;
 
     if (link == NULL) {
-        return ucp_loss_may_be_anyones(ep->session) ? ep->session->status : UCS_OK;
+        return ucp_loss_may_be_anyones(ep->session) ? ep->session->end.status : UCS_OK;
     }
 
     /* The session is about to end, and only then is it known what the peer had. */
@@ -234,7 +233,7 @@ int ucp_ep_try_close(ucp_ep_t *ep)
 
         if (status == UCS_INPROGRESS) {
             ucp_ep_set_state(ep, UCP_EP_DRAINING);
-            ucp_session_schedule_in(ep->session, UCP_EP_DRAIN_POLL);
+            ucp_session_wake_in(ep->session, UCP_WAKE_DRAIN, UCP_EP_DRAIN_POLL);
             return 0;
         }
         ep->close_status = (status != UCS_OK)             ? status
@@ -245,12 +244,22 @@ int ucp_ep_try_close(ucp_ep_t *ep)
     return 1;
 }
 
-static void ucp_ep_warn_of_unmatched(const ucp_session_t *session)
+void ucp_ep_watch_closes(ucp_session_t *session)
+{
+    ucp_session_wake_in(session, UCP_WAKE_LATE_CLOSE, UCP_EP_CLOSE_PATIENCE);
+}
+
+/* A deadline would lose a message that a slow peer is yet to receive, so there is only a warning.
+ */
+void ucp_ep_on_closes_late(ucp_session_t *session)
 {
     char            name[UCP_SESSION_NAME_MAX];
     size_t          count = 0;
     const ucp_op_t *op;
 
+    if (session->state == UCP_SESSION_CONNECTING) {
+        ucp_ep_watch_closes(session);
+    }
     ucs_list_for_each (op, &session->waiting, list) {
         count += (op->state == UCP_OP_AWAIT_MATCH) && (op->ep->state == UCP_EP_FLUSHING);
     }
@@ -263,40 +272,16 @@ static void ucp_ep_warn_of_unmatched(const ucp_session_t *session)
     }
 }
 
-/* A deadline would lose a message that a slow peer is yet to receive, so there is only a warning.
- * A timer that is running is due sooner, and leads here again. */
-void ucp_ep_watch_closes(ucp_session_t *session)
-{
-    ucs_time_t now;
-
-    if ((session->closes_late_at == 0) || (session->state != UCP_SESSION_OPEN)) {
-        return;
-    }
-
-    now = ucs_time_now();
-    if (now >= session->closes_late_at) {
-        session->closes_late_at = 0;
-        ucp_ep_warn_of_unmatched(session);
-    } else if (!ucs_async_timer_is_running(&session->timer)) {
-        ucp_session_schedule_in(session, session->closes_late_at - now);
-    }
-}
-
 void ucp_ep_close(ucp_ep_t *ep, int by_force, ucp_op_t *op)
 {
     ep->close_op = op;
     ucp_ep_set_state(ep, by_force ? UCP_EP_CLOSED : UCP_EP_FLUSHING);
 
     ucp_ep_hold(ep);
-    ucp_stream_close(ep);
+    ep->worker->ep_handlers->closing(ep);
     if (by_force) {
         ucp_send_purge(ep);
-    } else {
-        ucp_flush_before_close(ep);
-    }
-
-    if (!by_force && (ep->holds > 1)) {
-        ep->session->closes_late_at = ucs_time_now() + UCP_EP_CLOSE_PATIENCE;
+    } else if (ep->holds > 1) {
         ucp_ep_watch_closes(ep->session);
     }
     ucp_ep_release(ep);
@@ -349,7 +334,7 @@ void ucp_ep_on_peer_closed(ucp_session_t *session, uint64_t channel)
 
     ++session->closes.heard;
     if (ep != NULL) {
-        ucp_stream_end(ep, UCS_ERR_CONNECTION_RESET);
+        ep->worker->ep_handlers->peer_done(ep, UCS_ERR_CONNECTION_RESET);
     }
 }
 
@@ -362,17 +347,17 @@ static void ucp_ep_fail(ucp_ep_t *ep)
     }
 
     ep->knows_end = ep->is_claimed || (ep->stream.backlog_length == 0);
-    ucp_stream_end(ep, session->status);
+    ep->worker->ep_handlers->peer_done(ep, session->end.status);
     if (!ep->is_claimed && (ep->stream.backlog_length > 0) &&
         ucs_list_is_empty(&ep->stream.ready)) {
         ucs_list_add_tail(&ep->worker->orphans, &ep->stream.ready);
     }
 
     if ((ep->state == UCP_EP_OPEN) && (ep->on_error.cb != NULL) && !ep->worker->is_closing) {
-        ep->on_error.cb(ep->on_error.arg, ep, session->status);
-    } else if ((ep->state == UCP_EP_DRAINING) && session->handles_errors &&
-               !session->ended_in_order) {
-        ep->close_status = session->status;
+        ep->on_error.cb(ep->on_error.arg, ep, session->end.status);
+    } else if ((ep->state == UCP_EP_DRAINING) && ucp_session_handles_errors(session) &&
+               !session->end.is_orderly) {
+        ep->close_status = session->end.status;
     }
 }
 
@@ -412,7 +397,7 @@ void ucp_ep_move(ucp_ep_t *ep, ucp_session_t *to)
 
 void ucp_ep_move_all(ucp_session_t *from, ucp_session_t *to)
 {
-    int       had_peer = !uct_id_is_none(&from->peer.id);
+    int       had_peer = (from->kind == UCP_SESSION_SHARED);
     ucp_ep_t *ep, *next;
 
     if (had_peer) {
@@ -432,7 +417,9 @@ void ucp_ep_destroy_all(ucp_session_t *session)
     ucp_ep_t *ep, *next;
 
     ucs_list_for_each_safe (ep, next, &session->eps, list) {
-        ucp_stream_close(ep);
+        ucp_ep_set_state(ep, UCP_EP_CLOSED);
+        ucp_ep_hold(ep);
+        ep->worker->ep_handlers->closing(ep);
         ucp_ep_free(ep);
     }
 }

@@ -40,8 +40,9 @@ struct ucp_ep {
     ucs_status_t    fault;       /* of a remote access, for the next flush to report */
     ucs_list_link_t list;        /* in the session */
     ucs_list_link_t ops;         /* all that are bound to it */
-    ucs_list_link_t starved;     /* those that wait for credit, and those that must follow them */
-    ucs_list_link_t starving;    /* in the session's tx.starved or tx.resumed */
+    ucs_list_link_t
+        deferred; /* streams that wait for credit or their turn, and flushes behind them */
+    ucs_list_link_t starving; /* in the session's tx.starved or tx.resumed */
     union {
         ucs_hash_elem_t elem;     /* in the worker, while it is open or flushing */
         ucs_list_link_t draining; /* in the session, in that state */
@@ -54,9 +55,9 @@ struct ucp_ep {
         ucs_status_t    end;   /* why no more will come, or UCS_OK */
         ucs_list_link_t ready; /* in the worker: for polling, or as an orphan */
 
-        /* The channel's own credit (stream.h): what each end may still send, and whether it has
-         * asked for more. */
-        uint32_t allowance, peer_allowance;
+        /* The channel's own credit (stream.h): what this end may still send, what the other has
+         * sent since it was last given some, and whether each has asked for more. */
+        uint32_t allowance, peer_spent;
         uint8_t  has_asked, peer_has_asked;
     } stream;
 
@@ -71,6 +72,14 @@ struct ucp_ep {
     void             *user_data;
     char              name[UCP_ENTITY_NAME_MAX];
 };
+
+/* What the protocols do at the turns of an endpoint's life. Hooks may run in the last two. */
+typedef struct ucp_ep_handlers {
+    void (*claimed)(ucp_ep_t *ep); /* the program has made it, perhaps after the peer used it */
+    void (*peer_done)(ucp_ep_t    *ep,
+                      ucs_status_t status); /* nothing more will come on its channel */
+    void (*closing)(ucp_ep_t *ep);
+} ucp_ep_handlers_t;
 
 /* Takes the session's next channel. A worker's endpoints to itself lead back to themselves, unless
  * they `pair_up`, two by two. NULL without memory. */
@@ -123,6 +132,7 @@ static inline void ucp_ep_release(ucp_ep_t *ep)
 int  ucp_ep_is_any_open(const ucp_session_t *session);
 void ucp_ep_advance_closes(ucp_session_t *session);
 void ucp_ep_watch_closes(ucp_session_t *session);
+void ucp_ep_on_closes_late(ucp_session_t *session);
 void ucp_ep_on_peer_closed(ucp_session_t *session, uint64_t channel);
 void ucp_ep_fail_all(ucp_session_t *session);
 void ucp_ep_destroy_all(ucp_session_t *session);

@@ -1,16 +1,15 @@
 /* Sends and reads farewells, and judges what a session that ends has lost. */
 #include "loss.h"
 
-#include <ucp/proto/flush.h>
 #include "send.h"
 
 #include <ucs/debug/log.h>
 
 void ucp_loss_send_farewell(ucp_session_t *session, int gives_up)
 {
-    ucp_parting_t parting = gives_up                 ? UCP_PARTING_GAVE_UP
-                            : (session->rx.left > 0) ? UCP_PARTING_LACKS_SOME
-                                                     : UCP_PARTING_HAS_ALL;
+    ucp_parting_t parting = gives_up                      ? UCP_PARTING_GAVE_UP
+                            : (session->lane.rx.left > 0) ? UCP_PARTING_LACKS_SOME
+                                                          : UCP_PARTING_HAS_ALL;
     uint64_t      credit  = session->rx.credit + session->rx.returned;
 
     /* The peer will never hear of the grants and the refusals that have found no room. */
@@ -25,8 +24,9 @@ void ucp_loss_send_farewell(ucp_session_t *session, int gives_up)
     }
 
     /* If this finds no room, the peer learns nothing, as from a death. */
-    session->link->is_at_last_frame = 1;
-    ucp_send_try_ctrl(session->link, UCP_CTRL_FAREWELL, credit, session->rx.num_uncharged, parting);
+    session->lane.link->is_at_last_frame = 1;
+    ucp_send_try_ctrl(session->lane.link, UCP_CTRL_FAREWELL, credit, session->rx.num_uncharged,
+                      parting);
 }
 
 int ucp_loss_on_farewell(ucp_session_t *session, uint64_t credit, uint64_t num_uncharged,
@@ -43,32 +43,32 @@ int ucp_loss_on_farewell(ucp_session_t *session, uint64_t credit, uint64_t num_u
     }
 
     /* Nothing more may be sent, or the verdict would be out of date. */
-    session->parting            = parting;
-    session->link->said_goodbye = (parting != UCP_PARTING_GAVE_UP);
-    session->tx.clear           = NULL;
+    session->end.parting             = parting;
+    session->lane.link->said_goodbye = (parting != UCP_PARTING_GAVE_UP);
+    session->tx.clear                = NULL;
     if (parting == UCP_PARTING_GAVE_UP) {
-        uct_link_fail(session->link, UCS_ERR_CONNECTION_RESET,
+        uct_link_fail(session->lane.link, UCS_ERR_CONNECTION_RESET,
                       "the peer could not go on with it, and its log says why");
     } else {
-        uct_link_lose_peer(session->link);
+        uct_link_lose_peer(session->lane.link);
     }
     return 1;
 }
 
 void ucp_loss_find_gap(ucp_session_t *session)
 {
-    const uct_link_t *link = session->link;
+    const uct_link_t *link = session->lane.link;
 
     if (!link->is_broken) {
-        session->has_gap = (session->parting == UCP_PARTING_GAVE_UP);
+        session->end.has_gap = (session->end.parting == UCP_PARTING_GAVE_UP);
     } else if (link->ops->tell_left == NULL) {
-        session->has_gap = 1;
+        session->end.has_gap = 1;
     } else {
         /* Notices at the very end carry nothing of the program's, and operations that wait for an
          * answer report their own failure. */
-        session->has_gap = link->acknowledged < ((link->held_until == session->tx.tail_end)
-                                                     ? session->tx.tail_start
-                                                     : link->held_until);
+        session->end.has_gap = link->acknowledged < ((link->held_until == session->lane.tx.tail_end)
+                                                         ? session->lane.tx.tail_start
+                                                         : link->held_until);
     }
 }
 
@@ -90,7 +90,7 @@ static int ucp_loss_has_resumed_transfer(ucp_session_t *session)
     ucp_ep_t *ep;
 
     ucs_list_for_each (ep, &session->tx.resumed, starving) {
-        if (ucp_loss_has_transfer(&ep->starved)) {
+        if (ucp_loss_has_transfer(&ep->deferred)) {
             return 1;
         }
     }
@@ -99,24 +99,28 @@ static int ucp_loss_has_resumed_transfer(ucp_session_t *session)
 
 static int ucp_loss_has_happened(ucp_session_t *session)
 {
-    if (session->has_gap || (session->parting == UCP_PARTING_LACKS_SOME) ||
+    if (session->end.has_gap || (session->end.parting == UCP_PARTING_LACKS_SOME) ||
         !ucs_list_is_empty(&session->tx.starved) || ucp_loss_has_resumed_transfer(session) ||
-        ucp_loss_has_transfer(&session->waiting) || ucp_loss_has_transfer(&session->tx.replies) ||
-        ucp_loss_has_transfer(&session->tx.queue)) {
+        ucp_loss_has_transfer(&session->waiting)) {
         return 1;
+    }
+    for (ucp_queue_t queue = 0; queue < UCP_QUEUES; ++queue) {
+        if (ucp_loss_has_transfer(&session->tx.queues[queue])) {
+            return 1;
+        }
     }
 
     /* Only the peer can vouch for these. */
-    return (session->parting != UCP_PARTING_HAS_ALL) &&
+    return (session->end.parting != UCP_PARTING_HAS_ALL) &&
            ((session->rma.confirmed != session->rma.issued) ||
-            ucp_loss_has_transfer(&session->tx.held));
+            ucp_loss_has_transfer(&session->lane.tx.held));
 }
 
 void ucp_loss_assess(ucp_session_t *session)
 {
     if (ucp_loss_has_happened(session)) {
-        session->has_lost = 1;
-        ucp_flush_note(session);
+        session->end.has_lost = 1;
+        ucp_send_note_unflushed(session);
     }
 }
 
@@ -124,7 +128,7 @@ void ucp_loss_check_handled(const ucp_session_t *session, ucs_status_t status, c
 {
     char name[UCP_SESSION_NAME_MAX];
 
-    if (!session->handles_errors && session->worker->options.aborts_on_unhandled &&
+    if (!ucp_session_handles_errors(session) && session->worker->options.aborts_on_unhandled &&
         !session->worker->is_closing) {
         ucs_fatal("a transfer with %s has failed (%s): %s\nNo endpoint to that peer asked for "
                   "error handling (UCP_ERR_HANDLING_MODE_PEER), so this process ends.",

@@ -20,22 +20,23 @@ void ucp_loss_send_farewell(ucp_session_t *session, int gives_up);
 int ucp_loss_on_farewell(ucp_session_t *session, uint64_t credit, uint64_t num_uncharged,
                          uint64_t parting);
 
-/* The open link has failed. Sets session->has_gap. */
+/* The open link has failed. Sets session->end.has_gap. */
 void ucp_loss_find_gap(ucp_session_t *session);
 
-/* The session has ended, and still has its operations. Sets session->has_lost. */
+/* The session has ended, and still has its operations. Sets session->end.has_lost. */
 void ucp_loss_assess(ucp_session_t *session);
 
 /* Whether an ended session's peer is known to have all that was sent to it. */
 static inline int ucp_loss_is_ruled_out(const ucp_session_t *session)
 {
-    return (session->parting == UCP_PARTING_HAS_ALL) && !session->has_lost;
+    return (session->end.parting == UCP_PARTING_HAS_ALL) && !session->end.has_lost;
 }
 
 /* Whether it has lost sends that were complete, of which nothing says whose they were. */
 static inline int ucp_loss_may_be_anyones(const ucp_session_t *session)
 {
-    return session->has_lost && (session->has_gap || (session->parting == UCP_PARTING_LACKS_SOME));
+    return session->end.has_lost &&
+           (session->end.has_gap || (session->end.parting == UCP_PARTING_LACKS_SOME));
 }
 
 /* A transfer is lost. Ends the process if no one has asked to be told, and the worker's policy says

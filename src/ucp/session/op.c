@@ -3,7 +3,6 @@
 #include "reserve.h"
 #include "send.h"
 
-#include <ucp/proto/stream.h>
 #include <ucs/datastruct/mpool.inl>
 
 void ucp_op_bind(ucp_op_t *op, const ucp_proto_t *proto, ucp_session_t *session, ucp_ep_t *ep)
@@ -67,10 +66,10 @@ void ucp_op_cancel(ucp_match_queue_t *queue, ucp_op_t *op)
         ucp_op_complete_unbound(op, UCS_ERR_CANCELED);
         break;
     case UCP_OP_STREAM_RECV:
-        ucp_stream_cancel(op);
+        op->proto->cancel(op);
         break;
     case UCP_OP_QUEUED:
-    case UCP_OP_STARVED:
+    case UCP_OP_DEFERRED:
         if (op->proto->is_cancellable && (op->buffer.offset == 0)) {
             /* It may have been in the way of others. */
             ucp_send_resume(op->ep);

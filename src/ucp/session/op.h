@@ -4,48 +4,63 @@
 #ifndef UCP_OP_H
 #define UCP_OP_H
 
-#include <ucp/match/mailbox.h>
-
 #include <ucp/dt/buffer.h>
+#include <ucp/match/mailbox.h>
 #include <uct/link/link.h>
 
 BEGIN_C_DECLS
 
 /* A state also says which list the operation is in. Those from QUEUED on are the session's. */
 typedef enum {
-    UCP_OP_LOOSE,       /* in none */
+    UCP_OP_LOOSE,       /* in no list */
     UCP_OP_POSTED,      /* a tagged receive, in the match queue */
-    UCP_OP_STREAM_RECV, /* in its endpoint's list */
-    UCP_OP_QUEUED,      /* in tx.queue or tx.replies; a stream may have sent a part */
-    UCP_OP_STARVED,     /* in its endpoint's `starved`, until there is credit */
-    UCP_OP_SENDING,     /* still where it was queued, with its head sent and payload to go */
-    UCP_OP_HELD,        /* in tx.held, until the link has written its last frame */
-    UCP_OP_AWAIT_MATCH, /* in `waiting`, as are the rest */
+    UCP_OP_STREAM_RECV, /* in its endpoint's list of receives */
+    UCP_OP_QUEUED,   /* in the session's queue that `queue` names; it may have sent some pieces */
+    UCP_OP_DEFERRED, /* in its endpoint's `deferred`: a stream, or a flush behind one */
+    UCP_OP_SENDING,  /* still where it was queued, with a head sent and its payload to go */
+    UCP_OP_HELD,     /* in the lane's `held`, until the link has written its last frame */
+    UCP_OP_AWAIT_MATCH, /* in the session's `waiting`, as are the rest */
     UCP_OP_AWAIT_ANSWER,
-    UCP_OP_AWAIT_DATA,
-    UCP_OP_AWAIT_LINK, /* which is making a direct access for it */
-    UCP_OP_GETTING,    /* the link is copying its payload from the sender's memory */
-    UCP_OP_RECEIVING   /* payload is arriving, or a last notice is queued */
+    UCP_OP_AWAIT_DATA, /* the first piece, or the next */
+    UCP_OP_AWAIT_LINK, /* the link is making a one-sided access for it */
+    UCP_OP_GETTING,    /* the link is copying a rendezvous payload from the sender's memory */
+    UCP_OP_RECEIVING   /* payload is arriving, or its receipt is queued */
 } UCS_S_PACKED ucp_op_state_t;
 
-/* How one kind of operation sends. */
-typedef struct {
-    /* Sends the head. Returns as a link's commit does, or:
-     * UCS_ERR_NO_RESOURCE  nothing was sent; call again when the link or the peer allows
-     * UCS_ERR_BUSY         set this aside in its endpoint until credit comes, and let others pass
-     * any other error      complete it so */
-    ucs_status_t (*send)(ucp_op_t *op);
+/* A session's queues. Each keeps its own order, and they take turns on the lane (send.h). */
+typedef enum {
+    UCP_QUEUE_MAIN,     /* where everything that the program starts begins */
+    UCP_QUEUE_ACCESSES, /* a put of several pieces, and the accesses and flushes that follow it */
+    UCP_QUEUE_REPLIES,  /* to the peer's gets, atomics and flushes */
+    UCP_QUEUE_PAYLOADS, /* those that an RTR has asked for, which take turns piece by piece */
+    UCP_QUEUES
+} UCS_S_PACKED ucp_queue_t;
 
-    /* The state in which one that has taken an id waits. */
-    ucp_op_state_t await;
+/* What a protocol's `send` returns for an operation that has to step aside, so that others pass. */
+#define UCP_SEND_BEHIND_STREAM   UCS_ERR_BUSY        /* into its endpoint's `deferred` */
+#define UCP_SEND_BEHIND_ACCESSES UCS_ERR_NO_PROGRESS /* into UCP_QUEUE_ACCESSES */
+
+/* How one kind of operation sends, and ends. */
+typedef struct {
+    /* Sends the head, or the next piece. Returns as a link's commit does; or one of the two above;
+     * or UCS_ERR_NO_RESOURCE, to be called again when the link or the peer allows. Any other error
+     * completes the operation. */
+    ucs_status_t (*send)(ucp_op_t *op);
 
     /* Optional. Sees the outcome first and returns the one to report. `value` is the peer's. */
     ucs_status_t (*finish)(ucp_op_t *op, ucs_status_t status, uint64_t value);
 
+    /* For a stream's receive: completes it with UCS_ERR_CANCELED. */
+    void (*cancel)(ucp_op_t *op);
+
+    ucp_queue_t    queue; /* in which it starts */
+    ucp_op_state_t await; /* the state in which it waits, if it has taken an id */
+
     int is_transfer;       /* its failure loses data */
     int is_cancellable;    /* until its head is sent */
+    int is_access;         /* it has a serial in op->rma */
+    int has_pieces;        /* `send` is called again until all of its buffer has gone */
     int prefers_one_frame; /* the receiver would have to put a cut payload together again */
-    int is_reply; /* the peer waits for it, so it passes what may be waiting for the peer */
 } ucp_proto_t;
 
 /* The limit of its session, if any, that an operation counts against until it completes. */
@@ -58,7 +73,7 @@ typedef struct {
     int      is_sync;
 } ucp_tag_send_t;
 
-/* Tagged receives, and the fetching of an active message's payload. */
+/* Tagged receives, and the receive of an active message's payload. */
 typedef struct {
     uint64_t       tag;    /* the message's */
     size_t         length; /* the message's, which may be more than the buffer's */
@@ -90,30 +105,24 @@ typedef struct {
 typedef struct {
     uint64_t key;
     uint64_t address;
-    uint64_t serial;       /* among the session's accesses */
-    int      is_in_flight; /* a get that has been sent */
-
-    /* Atomics only. */
-    uint16_t opcode; /* a ucp_atomic_op_t */
-    uint16_t width;
-    uint64_t operand;
-    uint64_t compare;
+    uint64_t serial; /* among the session's accesses */
     union {
-        void                  *result; /* or NULL */
-        const struct ucp_rkey *rkey;   /* of a put or a get that might be direct; or NULL */
+        const struct ucp_rkey
+            *rkey; /* of a put or a get that the link might make itself; or NULL */
+
+        /* An atomic's arrays, of `length` bytes each. Its buffer takes the old values, or is empty.
+         */
+        struct {
+            const void *operands, *comparands;
+        };
     };
+    uint64_t words[2]; /* room for the two arrays of an atomic that is no longer than this */
+    uint16_t length;
+    uint8_t  opcode, type; /* see typed_atomic.h */
+
+    uint8_t precedes_messages; /* no message that is started later may pass it */
+    uint8_t is_in_flight;      /* a get that has been sent */
 } ucp_rma_t;
-
-typedef struct {
-    uint64_t key;
-    uint64_t address;
-    int      is_in_flight; /* a read that has been sent */
-
-    /* Vectors only. Each array has `length` bytes, as has the target. */
-    const void *operands, *comparands;
-    uint16_t    length;
-    uint8_t     vector_op, vector_type;
-} ucp_access_op_t;
 
 typedef struct {
     uint64_t     covers; /* the session's count of remote accesses when this went out */
@@ -127,6 +136,7 @@ struct ucp_op {
     ucp_op_state_t state;
     uint8_t        wants_cancel; /* once its payload is sent; cleared by ucp_op_bind() */
     ucp_op_count_t counts_as;    /* likewise */
+    ucp_queue_t    queue;
     ucp_buffer_t   buffer;
     union {
         struct {
@@ -137,15 +147,13 @@ struct ucp_op {
                 ucp_flush_t    flush;
             };
             union {
-                uct_exposure_t
-                    *exposure; /* in AWAIT_MATCH: the buffer, if the link has it; or NULL */
-                uct_transfer_t transfer;   /* in AWAIT_LINK */
-                uint64_t       held_until; /* in HELD: the link's, when it took the last frame */
+                uct_exposure_t *exposure;   /* in AWAIT_MATCH: of its buffer, or NULL */
+                uct_transfer_t  transfer;   /* in AWAIT_LINK */
+                uint64_t        held_until; /* in HELD: the link's, when it took the last frame */
             };
         };
         ucp_recv_t        recv;
         ucp_stream_recv_t stream;
-        ucp_access_op_t   access;
         struct {
             uint64_t      reply_to; /* the id of the peer's operation that this serves */
             ucp_ext_hdr_t reply_ext;
@@ -160,6 +168,11 @@ struct ucp_op {
     ucs_list_link_t      list;
     ucs_list_link_t      sibling; /* in the endpoint, if it has one */
     const ucp_ext_hdr_t *ext;     /* for its head; NULL unless the caller then sets it */
+
+    /* In AWAIT_DATA: how much has been asked for, and how much of it has been announced so far. */
+    struct {
+        size_t length, received;
+    } pieces;
 };
 
 /* Completes an operation that was never bound. */

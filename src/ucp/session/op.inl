@@ -9,6 +9,7 @@ static UCS_F_ALWAYS_INLINE void ucp_op_bind_inline(ucp_op_t *op, const ucp_proto
                                                    ucp_session_t *session, ucp_ep_t *ep)
 {
     op->state        = UCP_OP_LOOSE;
+    op->queue        = proto->queue;
     op->proto        = proto;
     op->session      = session;
     op->ep           = ep;
@@ -36,11 +37,11 @@ static UCS_F_ALWAYS_INLINE ucs_list_link_t *ucp_op_list_for(const ucp_op_t *op,
     case UCP_OP_STREAM_RECV:
         return &op->ep->stream.recvs;
     case UCP_OP_QUEUED:
-        return op->proto->is_reply ? &session->tx.replies : &session->tx.queue;
-    case UCP_OP_STARVED:
-        return &op->ep->starved;
+        return &session->tx.queues[op->queue];
+    case UCP_OP_DEFERRED:
+        return &op->ep->deferred;
     case UCP_OP_HELD:
-        return &session->tx.held;
+        return &session->lane.tx.held;
     case UCP_OP_AWAIT_MATCH:
     case UCP_OP_AWAIT_ANSWER:
     case UCP_OP_AWAIT_DATA:
@@ -60,12 +61,12 @@ static UCS_F_ALWAYS_INLINE void ucp_op_move_inline(ucp_op_t *op, ucp_op_state_t 
     session->tx.num_unmatched += (state == UCP_OP_AWAIT_MATCH);
     if (ucs_unlikely(op->state == UCP_OP_AWAIT_MATCH)) {
         --session->tx.num_unmatched;
-        if ((op->exposure != NULL) && (session->link != NULL)) {
-            session->link->ops->retract(session->link, op->exposure);
+        if ((op->exposure != NULL) && (session->lane.link != NULL)) {
+            session->lane.link->ops->retract(session->lane.link, op->exposure);
         }
     }
     if ((state == UCP_OP_SENDING) || (op->state == UCP_OP_SENDING)) {
-        session->tx.current = (state == UCP_OP_SENDING) ? op : NULL;
+        session->lane.tx.current = (state == UCP_OP_SENDING) ? op : NULL;
     }
 
     op->state = state;

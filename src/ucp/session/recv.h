@@ -1,35 +1,10 @@
-/* A session's receiving side: the handler of each frame, and the payload under way. */
+/* What all kinds of receive share: their binding to a session, their end, and refusals. */
 #ifndef UCP_RECV_H
 #define UCP_RECV_H
 
 #include "session.h"
 
 BEGIN_C_DECLS
-
-extern const uct_link_handlers_t ucp_link_handlers;
-
-/* Whether a head may announce a payload of `length`, with `present` bytes of it in its own frame.
- */
-static inline int ucp_recv_can_expect(const ucp_session_t *session, uint64_t length, size_t present)
-{
-    return (session->rx.left == 0) && ((present == length) || (present == 0));
-}
-
-/* Has a payload go into `buffer`, starting with the `present` bytes at `data`. `done` follows, from
- * this call if they are all. */
-void ucp_recv_expect(ucp_session_t *session, ucp_buffer_t *buffer, size_t length,
-                     const uint8_t *data, size_t present, ucp_sink_done_t done, void *arg);
-
-/* Sends the rest of the payload under way somewhere else, or nowhere. */
-void ucp_recv_redirect(ucp_session_t *session, ucp_buffer_t *buffer, ucp_sink_done_t done,
-                       void *arg);
-void ucp_recv_discard_rest(ucp_session_t *session);
-
-/* Has a payload of that length, with `present` bytes of it in hand, go nowhere. */
-void ucp_recv_discard(ucp_session_t *session, size_t length, size_t present);
-
-/* Ends the payload under way, if there is one, with an error. */
-void ucp_recv_abort(ucp_session_t *session, ucs_status_t status);
 
 /* Fails the peer's send `id`, which is waiting for an answer, with UCS_ERR_NO_MEMORY or
  * UCS_ERR_EXCEEDS_LIMIT. The session goes on. */
@@ -49,7 +24,17 @@ static inline ucs_status_t ucp_recv_status(const ucp_op_t *op)
 }
 
 /* A ucp_sink_done_t for a bound receive, which also answers the sender if that is waiting. */
-void ucp_recv_finish(ucp_session_t *session, void *op, ucs_status_t status);
+void ucp_recv_finish(ucp_lane_t *lane, void *op, ucs_status_t status);
+
+/* Gives an operation the peer's answer. Returns whether that makes sense. */
+int ucp_recv_on_done(ucp_session_t *session, uint64_t id, ucs_status_t status, uint64_t value);
+
+/* The session is about to close its link. A receive into which the peer may still be copying is
+ * stranded: it outlives the link, and fails only when its buffer is safe to reuse. */
+void ucp_recv_cancel_gets(ucp_session_t *session);
+
+/* For a worker that is being destroyed. Blocks until none is stranded. */
+void ucp_recv_await_stranded(ucp_worker_t *worker);
 
 END_C_DECLS
 

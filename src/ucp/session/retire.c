@@ -1,13 +1,8 @@
-/* Offers and agrees to close a session, and moves what is left of it to another. */
+/* Proposes and agrees to close a session, and moves what is left of it to another. */
 #include "retire.h"
 
 #include "ep.h"
-#include <ucp/proto/flush.h>
 #include "send.h"
-
-#include <ucs/sys/math.h>
-
-#include <stdlib.h>
 
 #define UCP_SESSION_RETIRE_POLL (100 * UCS_NSEC_PER_MSEC)
 
@@ -15,10 +10,10 @@
  * so it does not matter whose it is. */
 static int ucp_session_is_unused(const ucp_session_t *session)
 {
-    return (session->tx.clear != NULL) && ucs_list_is_empty(&session->eps) &&
-           ucs_list_is_empty(&session->waiting) && ucs_list_is_empty(&session->tx.held) &&
-           (session->rx.left == 0) && (session->rx.num_rts == 0) &&
-           ucs_list_is_empty(&session->worker->waiting_ams);
+    return ucp_session_can_step(session, UCP_SESSION_RETIRE) && (session->tx.clear != NULL) &&
+           ucs_list_is_empty(&session->eps) && ucs_list_is_empty(&session->waiting) &&
+           ucs_list_is_empty(&session->lane.tx.held) && (session->lane.rx.left == 0) &&
+           (session->rx.num_rts == 0) && ucs_list_is_empty(&session->worker->waiting_ams);
 }
 
 static void ucp_session_move_work(ucp_session_t *old, ucp_session_t *session)
@@ -26,29 +21,31 @@ static void ucp_session_move_work(ucp_session_t *old, ucp_session_t *session)
     ucp_op_t *op;
 
     /* The old one keeps its name, memory allowing, for the messages that it has stored. */
-    if ((old->name != NULL) && (ucp_session_set_name(session, old->name) != UCS_OK)) {
-        session->name   = old->name;
-        session->source = old->source;
-        old->name       = NULL;
+    if ((old->wireup.name != NULL) && (ucp_session_set_name(session, old->wireup.name) != UCS_OK)) {
+        session->wireup.name = old->wireup.name;
+        session->source      = old->source;
+        old->wireup.name     = NULL;
     }
-    if (session->address == NULL) {
-        session->address = old->address;
-        old->address     = NULL;
+    if (session->wireup.address == NULL) {
+        session->wireup.address = old->wireup.address;
+        old->wireup.address     = NULL;
     }
 
     ucp_ep_move_all(old, session);
     session->rma.has_bare_reads |= old->rma.has_bare_reads;
-    session->closes_late_at = ucs_max(session->closes_late_at, old->closes_late_at);
-    ucs_list_for_each (op, &old->tx.queue, list) {
+    if (old->deadlines[UCP_WAKE_LATE_CLOSE] != 0) {
+        ucp_ep_watch_closes(session);
+    }
+    ucs_list_for_each (op, &old->tx.queues[UCP_QUEUE_MAIN], list) {
         op->session = session;
     }
-    ucs_list_splice_tail(&session->tx.queue, &old->tx.queue);
-    ucs_list_head_init(&old->tx.queue);
+    ucs_list_splice_tail(&session->tx.queues[UCP_QUEUE_MAIN], &old->tx.queues[UCP_QUEUE_MAIN]);
+    ucs_list_head_init(&old->tx.queues[UCP_QUEUE_MAIN]);
 
-    if (old->handles_errors) {
+    if (ucp_session_handles_errors(old)) {
         ucp_session_handle_errors(session);
     }
-    ucp_flush_note(session);
+    ucp_send_note_unflushed(session);
     ucp_send_update(session);
     ucp_session_schedule(session); /* a close may have been waiting for the old one's timer */
 }
@@ -62,6 +59,14 @@ static void ucp_session_hand_over(ucp_session_t *old, ucp_session_t *session)
 
 void ucp_session_succeed(ucp_session_t *interim, ucp_session_t *session)
 {
+    ucp_op_t *op;
+
+    ucs_list_for_each (op, &interim->tx.queues[UCP_QUEUE_MAIN], list) {
+        if (op->proto->is_access) {
+            op->rma.serial = ++session->rma.issued;
+        }
+    }
+    interim->rma.confirmed = interim->rma.issued;
     ucp_session_move_work(interim, session);
     ucp_session_end(interim, UCS_ERR_CANCELED, "another session has taken over");
 }
@@ -73,38 +78,40 @@ void ucp_session_retire(ucp_session_t *session)
     ucs_async_lock(session->worker->uct->async);
     ucp_session_unlist(session);
     if (!ucs_list_is_empty(&session->eps) &&
-        ((session->address != NULL) || (session->name != NULL)) &&
+        ((session->wireup.address != NULL) || (session->wireup.name != NULL)) &&
         ((successor = ucp_session_get(session->worker, &session->peer)) != NULL)) {
         ucp_session_hand_over(session, successor);
     }
     ucs_async_unlock(session->worker->uct->async);
 
-    /* A peer agrees to close only after it has taken in all that came before the offer. */
-    if (session->link->said_goodbye && (session->parting == UCP_PARTING_UNKNOWN)) {
-        session->parting = UCP_PARTING_HAS_ALL;
+    /* A peer agrees to close only after it has taken in all that came before the proposal. */
+    if (session->lane.link->said_goodbye && (session->end.parting == UCP_PARTING_UNKNOWN)) {
+        session->end.parting = UCP_PARTING_HAS_ALL;
     }
-    session->ended_in_order = 1;
+    session->end.is_orderly = 1;
     ucp_session_end(session, UCS_ERR_CONNECTION_RESET, "the connection was no longer in use");
 }
 
 /* No further close will prompt a session that is only finishing its work, so it looks again: soon
- * or, if it waits for the user to take an offer, when the last of those is released. */
+ * or, if it waits for the user to receive a rendezvous message, when the last of those is released.
+ */
 static void ucp_session_retire_later(ucp_session_t *session)
 {
-    session->owes_retire = (session->state == UCP_SESSION_OPEN) && ucs_list_is_empty(&session->eps);
-    if (session->owes_retire && (session->rx.num_rts == 0)) {
-        ucp_session_schedule_in(session, UCP_SESSION_RETIRE_POLL);
+    if ((session->state == UCP_SESSION_OPEN) && ucs_list_is_empty(&session->eps)) {
+        ucp_session_wake_in(session, UCP_WAKE_RETIRE,
+                            (session->rx.num_rts == 0) ? UCP_SESSION_RETIRE_POLL
+                                                       : UCS_TIME_INFINITY);
     }
 }
 
 void ucp_session_on_peer_deserted(ucp_session_t *session)
 {
     if (ucp_session_is_unused(session)) {
-        session->closes_at_offer = session->closes;
+        session->closes_at_proposal = session->closes;
         ucp_send_ctrl(session, UCP_CTRL_RETIRE, session->closes.heard, 0, 0);
-        /* If the link had no room, the offer must not be left to go out later. */
+        /* If the link had no room, the proposal must not be left to go out later. */
         if (session->tx.clear != NULL) {
-            ucp_session_set_state(session, UCP_SESSION_RETIRING);
+            ucp_session_step(session, UCP_SESSION_RETIRE);
         } else {
             ucp_send_drop_ctrl(session);
         }
@@ -112,12 +119,12 @@ void ucp_session_on_peer_deserted(ucp_session_t *session)
     ucp_session_retire_later(session);
 }
 
-/* Offers that cross get no answer, so both sides must come to the same verdict. */
+/* Proposals that cross get no answer, so both sides must come to the same verdict. */
 static int ucp_session_agrees(const ucp_session_t *session, uint64_t closes_heard)
 {
     if (session->state == UCP_SESSION_RETIRING) {
-        return (closes_heard == session->closes_at_offer.told) &&
-               (session->closes_at_offer.heard == session->closes.heard);
+        return (closes_heard == session->closes_at_proposal.told) &&
+               (session->closes_at_proposal.heard == session->closes.heard);
     }
     return (closes_heard == session->closes.told) && ucp_session_is_unused(session);
 }
@@ -125,9 +132,9 @@ static int ucp_session_agrees(const ucp_session_t *session, uint64_t closes_hear
 void ucp_session_on_retire(ucp_session_t *session, uint64_t closes_heard)
 {
     if (ucp_session_agrees(session, closes_heard)) {
-        ucp_session_set_state(session, UCP_SESSION_RETIRING);
-        session->link->said_goodbye = 1;
-        uct_link_lose_peer(session->link);
+        ucp_session_step(session, UCP_SESSION_RETIRE);
+        session->lane.link->said_goodbye = 1;
+        uct_link_lose_peer(session->lane.link);
         return;
     }
 
@@ -141,9 +148,7 @@ void ucp_session_on_retire(ucp_session_t *session, uint64_t closes_heard)
 
 void ucp_session_on_keep(ucp_session_t *session)
 {
-    if (session->state == UCP_SESSION_RETIRING) {
-        ucp_session_set_state(session, UCP_SESSION_OPEN);
-        ucp_ep_watch_closes(session);
+    if (ucp_session_step(session, UCP_SESSION_KEEP)) {
         ucp_send_run(session);
     }
 }

@@ -1,314 +1,69 @@
-/* Runs a session's queues, and cuts payloads into frames. */
+/* Runs a session's queues, and takes operations back from them. */
 #include "send.h"
 
 #include "credit.h"
-#include "ep.h"
-#include <ucp/proto/flush.h>
 #include "loss.h"
 #include "op.inl"
-#include "recv.h"
-#include "reserve.h"
 
-#include <ucp/proto/direct.h>
-#include <ucs/datastruct/mpool.inl>
-#include <ucs/sys/math.h>
+enum {
+    UCP_SEND_RUN_LIMIT = 256, /* steps at a time, as hooks may keep adding operations */
 
-/* Operations at a time, as their hooks may keep adding more. */
-enum { UCP_SEND_RUN_LIMIT = 256 };
+    /* A turn is over after a piece's worth of bytes, to which each step adds this much. */
+    UCP_SEND_STEP_COST = UCP_PIECE_SIZE / UCP_SEND_RUN_LIMIT,
 
-/* Questions that the peer has withdrawn by force are off its own count, hence the margin. */
-enum { UCP_MAX_ANSWERS = 2 * UCP_MAX_QUESTIONS };
+    /* Each queue has a turn, and so have the endpoints in tx.resumed together. */
+    UCP_SEND_TURNS = UCP_QUEUES + 1
+};
+
+typedef enum {
+    UCP_SEND_BLOCKED, /* by the link or by the peer */
+    UCP_SEND_YIELDED, /* it has sent a piece, and has more */
+    UCP_SEND_LEFT     /* it is out of the way, and may be gone */
+} ucp_send_step_t;
 
 void ucp_send_init(ucp_session_t *session)
 {
+    session->lane.session = session;
+    ucs_list_head_init(&session->lane.tx.held);
     ucs_queue_init(&session->tx.ctrl_queue);
-    ucs_list_head_init(&session->tx.replies);
-    ucs_list_head_init(&session->tx.queue);
+    for (ucp_queue_t queue = 0; queue < UCP_QUEUES; ++queue) {
+        ucs_list_head_init(&session->tx.queues[queue]);
+    }
     ucs_list_head_init(&session->tx.starved);
     ucs_list_head_init(&session->tx.resumed);
-    ucs_list_head_init(&session->tx.held);
 }
 
 static int ucp_send_can_run(const ucp_session_t *session)
 {
-    return (session->state == UCP_SESSION_OPEN) && (session->parting == UCP_PARTING_UNKNOWN) &&
+    return (session->state == UCP_SESSION_OPEN) && (session->end.parting == UCP_PARTING_UNKNOWN) &&
            !session->tx.is_running;
 }
 
 void ucp_send_update(ucp_session_t *session)
 {
-    int is_clear = ucp_send_can_run(session) && ucs_list_is_empty(&session->tx.queue) &&
-                   ucs_list_is_empty(&session->tx.replies) &&
-                   ucs_list_is_empty(&session->tx.resumed) &&
+    int is_clear = ucp_send_can_run(session) && ucs_list_is_empty(&session->tx.resumed) &&
                    ucs_queue_is_empty(&session->tx.ctrl_queue);
 
-    session->tx.clear = is_clear ? session->link : NULL;
-}
-
-static void ucp_send_count_answer(ucp_session_t *session)
-{
-    if (ucs_unlikely(++session->tx.num_answers > UCP_MAX_ANSWERS)) {
-        ucp_recv_give_up(session, UCS_ERR_EXCEEDS_LIMIT,
-                         "the peer keeps making remote accesses, and does not read the answers; "
-                         "it has to make progress");
+    for (ucp_queue_t queue = 0; queue < UCP_QUEUES; ++queue) {
+        is_clear &= ucs_list_is_empty(&session->tx.queues[queue]);
     }
+    session->tx.clear = is_clear ? session->lane.link : NULL;
 }
-
-/* The link's frames from the position `start` on are notices, or belong to an operation that waits
- * for an answer. So if only they are lost, no send that has completed is. */
-static void ucp_send_note_tail(ucp_session_t *session, const uct_link_t *link, uint64_t start)
-{
-    if (link->held_until != session->tx.tail_end) {
-        session->tx.tail_start = (start == session->tx.tail_end) ? session->tx.tail_start : start;
-        session->tx.tail_end   = link->held_until;
-    }
-}
-
-/* Notices. */
-
-ucs_status_t ucp_send_try_ctrl(uct_link_t *link, ucp_frame_type_t type, uint64_t a, uint64_t b,
-                               uint64_t c)
-{
-    /* The link's goodbye follows a farewell, and a close need not wait for either. */
-    uct_send_mode_t mode    = (type == UCP_CTRL_FAREWELL) ? UCT_SEND_MORE : UCT_SEND_BURST;
-    ucp_session_t  *session = ucp_session_of(link);
-    uint8_t        *frame   = uct_link_reserve(link, UCP_CTRL_SIZE);
-    uint64_t        start   = link->held_until;
-    ucs_status_t    status;
-
-    if (frame == NULL) {
-        return UCS_ERR_NO_RESOURCE;
-    }
-
-    ucs_store_le64(frame, a);
-    ucs_store_le64(frame + 8, b);
-    ucs_store_le64(frame + 16, c);
-    status = link->ops->commit(link, type, UCP_CTRL_SIZE, mode);
-    ucp_send_note_tail(session, link, start);
-    return status;
-}
-
-/* Returns the notice's place in the queue, if it has had to be queued. */
-static ucp_ctrl_t *ucp_send_post_ctrl(ucp_session_t *session, const ucp_ctrl_t *ctrl)
-{
-    ucp_ctrl_t *copy;
-
-    if ((session->state == UCP_SESSION_ENDED) ||
-        ((session->state == UCP_SESSION_OPEN) && ucs_queue_is_empty(&session->tx.ctrl_queue) &&
-         (ucp_send_try_ctrl(session->link, ctrl->type, ctrl->args[0], ctrl->args[1],
-                            ctrl->args[2]) != UCS_ERR_NO_RESOURCE))) {
-        return NULL;
-    }
-
-    copy = ucp_reserve_pool_get(session->worker, &session->worker->ctrl_pool);
-    if (copy == NULL) {
-        ucp_recv_out_of_memory(session);
-        return NULL;
-    }
-
-    *copy = *ctrl;
-    ucs_queue_push(&session->tx.ctrl_queue, &copy->queue);
-    session->tx.clear = NULL;
-    if (ctrl->is_answer) {
-        ucp_send_count_answer(session);
-    }
-    return copy;
-}
-
-void ucp_send_ctrl(ucp_session_t *session, ucp_frame_type_t type, uint64_t a, uint64_t b,
-                   uint64_t c)
-{
-    ucp_send_post_ctrl(session, &(ucp_ctrl_t){.type = type, .args = {a, b, c}});
-}
-
-void ucp_send_result(ucp_session_t *session, uint64_t id, ucs_status_t status, uint64_t value)
-{
-    ucp_send_post_ctrl(session, &(ucp_ctrl_t){.type      = UCP_CTRL_DONE,
-                                              .is_answer = 1,
-                                              .args = {id, ucp_wire_from_status(status), value}});
-}
-
-/* Nothing limits how many such accesses are sent, but the peer keeps only a channel's first fault.
- * So one that is still queued stands for those after it. */
-void ucp_send_fault(ucp_session_t *session, uint32_t channel, ucs_status_t status)
-{
-    if ((session->tx.queued_fault == NULL) || (session->tx.queued_fault->args[0] != channel)) {
-        session->tx.queued_fault = ucp_send_post_ctrl(
-            session, &(ucp_ctrl_t){.type      = UCP_CTRL_FAULT,
-                                   .is_answer = 1,
-                                   .args      = {channel, ucp_wire_from_status(status)}});
-    }
-}
-
-void ucp_send_receipt(ucp_op_t *receive)
-{
-    const ucp_ctrl_t ctrl = {
-        .type = UCP_CTRL_DONE, .args = {receive->recv.rts_id}, .receive = receive};
-
-    if (ucp_send_post_ctrl(receive->session, &ctrl) == NULL) {
-        ucp_op_complete(receive, ucp_recv_status(receive));
-    }
-}
-
-static void ucp_send_pop_ctrl(ucp_session_t *session)
-{
-    ucp_ctrl_t *ctrl = ucs_container_of(ucs_queue_pull(&session->tx.ctrl_queue), ucp_ctrl_t, queue);
-    ucp_op_t   *receive = ctrl->receive;
-
-    session->tx.num_answers -= ctrl->is_answer;
-    if (session->tx.queued_fault == ctrl) {
-        session->tx.queued_fault = NULL;
-    }
-    ucs_mpool_put_inline(ctrl);
-    if (receive != NULL) {
-        ucp_op_complete(receive, ucp_recv_status(receive));
-    }
-}
-
-void ucp_send_drop_ctrl(ucp_session_t *session)
-{
-    while (!ucs_queue_is_empty(&session->tx.ctrl_queue)) {
-        ucp_send_pop_ctrl(session);
-    }
-    ucp_send_update(session);
-}
-
-/* Returns whether it was sent. */
-static int ucp_send_next_ctrl(ucp_session_t *session)
-{
-    const ucp_ctrl_t *ctrl = ucs_container_of(session->tx.ctrl_queue.head, ucp_ctrl_t, queue);
-
-    if (ucp_send_try_ctrl(session->link, ctrl->type, ctrl->args[0], ctrl->args[1], ctrl->args[2]) ==
-        UCS_ERR_NO_RESOURCE) {
-        return 0;
-    }
-
-    ucp_send_pop_ctrl(session);
-    return 1;
-}
-
-/* Payloads. */
-
-static int ucp_send_fits(const ucp_op_t *op, size_t head_length)
-{
-    const uct_link_t *link = op->session->link;
-
-    /* Other kinds can fail to pack, which only a payload that follows can own up to. */
-    return (op->buffer.kind < UCP_BUFFER_GENERIC) && (op->buffer.length <= link->max_frame) &&
-           (ucp_ext_size(op->ext) + head_length + op->buffer.length <=
-            (op->proto->prefers_one_frame ? link->max_frame : link->best_frame));
-}
-
-uint8_t *ucp_send_reserve(ucp_op_t *op, size_t head_length)
-{
-    return ucp_send_reserve_head(op, head_length +
-                                         (ucp_send_fits(op, head_length) ? op->buffer.length : 0));
-}
-
-/* A link fills a frame once, so it gets the first stretch of memory, mostly the only one. */
-static void ucp_send_fill(uct_link_t *link, uint8_t *to, ucp_buffer_t *buffer)
-{
-    size_t      length;
-    const void *window = ucp_buffer_open_window(buffer, &length);
-
-    if (window != NULL) {
-        uct_link_fill(link, to, window, length);
-        ucp_buffer_close_window(buffer, length);
-        to += length;
-    }
-    ucp_buffer_pack_all(buffer, to);
-}
-
-ucs_status_t ucp_send_commit(ucp_op_t *op, ucp_frame_type_t type, uint8_t *frame,
-                             size_t head_length)
-{
-    if (ucp_send_fits(op, head_length) || (op->buffer.length == 0)) {
-        ucp_send_fill(op->session->link, frame + head_length, &op->buffer);
-        return ucp_send_commit_head(op, type, frame, head_length + op->buffer.length,
-                                    UCT_SEND_BURST);
-    }
-
-    ucp_op_move(op, UCP_OP_SENDING);
-    return ucp_send_commit_head(op, type, frame, head_length, UCT_SEND_MORE);
-}
-
-static ucs_status_t ucp_send_copy_piece(uct_link_t *link, ucp_buffer_t *buffer)
-{
-    size_t length = ucs_min(ucp_buffer_left(buffer),
-                            (size_t)ucs_align_down(link->max_frame - 1, UCT_FRAME_GRAIN));
-    void  *frame  = uct_link_reserve(link, length);
-
-    if (frame == NULL) {
-        return UCS_ERR_NO_RESOURCE;
-    }
-
-    length = ucp_buffer_pack(buffer, frame, length);
-    return link->ops->commit(link, UCT_FRAME_BULK, length,
-                             (ucp_buffer_left(buffer) > 0) ? UCT_SEND_MORE : UCT_SEND_BURST);
-}
-
-/* Whether the memory stays until the link has written it, short of a purge. A peer could complete
- * an operation that has an id sooner, and a region's owner may take it away. */
-static int ucp_send_can_lend(const ucp_op_t *op)
-{
-    return (op->session->link->ops->borrow != NULL) && (op->id == 0) &&
-           (op->buffer.kind < UCP_BUFFER_GENERIC);
-}
-
-static ucs_status_t ucp_send_piece(ucp_op_t *op)
-{
-    uct_link_t   *link   = op->session->link;
-    ucp_buffer_t *buffer = &op->buffer;
-    ucs_status_t  status = UCS_ERR_UNSUPPORTED;
-    const void   *window;
-    size_t        length;
-
-    if ((link->ops->gather != NULL) &&
-        ((window = ucp_buffer_open_window(buffer, &length)) != NULL)) {
-        if (length >= link->min_gather) {
-            status = ucp_send_can_lend(op) ? link->ops->borrow(link, window, &length)
-                                           : link->ops->gather(link, window, &length);
-        }
-        ucp_buffer_close_window(buffer, UCS_STATUS_IS_ERR(status) ? 0 : length);
-    }
-    return (status == UCS_ERR_UNSUPPORTED) ? ucp_send_copy_piece(link, buffer) : status;
-}
-
-static void ucp_send_abort_payload(ucp_session_t *session, ucs_status_t status)
-{
-    ucp_send_ctrl(session, UCP_CTRL_ABORT, ucp_wire_from_status(status), 0, 0);
-}
-
-static ucs_status_t ucp_send_payload(ucp_op_t *op)
-{
-    ucs_status_t status;
-
-    do {
-        status = ucp_send_piece(op);
-        if (op->buffer.status != UCS_OK) {
-            ucp_send_abort_payload(op->session, op->buffer.status);
-            return op->buffer.status;
-        }
-    } while ((status != UCS_ERR_NO_RESOURCE) && (ucp_buffer_left(&op->buffer) > 0));
-    return status;
-}
-
-/* The queues. */
 
 static UCS_F_ALWAYS_INLINE void ucp_send_await_departure(ucp_op_t *op)
 {
     ucp_op_move_inline(op, UCP_OP_HELD);
-    op->held_until = op->session->link->held_until;
+    op->held_until = op->session->lane.link->held_until;
 }
 
 void ucp_send_starve(ucp_op_t *op)
 {
     ucp_ep_t *ep = op->ep;
 
-    if (op->state != UCP_OP_STARVED) {
-        ucp_op_move(op, UCP_OP_STARVED);
+    if (op->state != UCP_OP_DEFERRED) {
+        ucp_op_move(op, UCP_OP_DEFERRED);
     }
-    if (op == ucs_list_head(&ep->starved, ucp_op_t, list)) {
+    if (op == ucs_list_head(&ep->deferred, ucp_op_t, list)) {
         ucs_list_del(&ep->starving);
         ucs_list_add_tail(&op->session->tx.starved, &ep->starving);
     }
@@ -316,7 +71,7 @@ void ucp_send_starve(ucp_op_t *op)
 
 void ucp_send_resume(ucp_ep_t *ep)
 {
-    if (!ucs_list_is_empty(&ep->starved)) {
+    if (!ucs_list_is_empty(&ep->deferred)) {
         ucs_list_del(&ep->starving);
         ucs_list_add_tail(&ep->session->tx.resumed, &ep->starving);
         ep->session->tx.clear = NULL;
@@ -333,7 +88,7 @@ void ucp_send_resume_all(ucp_session_t *session)
 static int ucp_send_is_question(const ucp_op_t *op)
 {
     return ((op->proto->await == UCP_OP_AWAIT_ANSWER) || (op->proto->await == UCP_OP_AWAIT_DATA)) &&
-           !op->proto->is_reply;
+           (op->proto->queue == UCP_QUEUE_MAIN);
 }
 
 static ucs_status_t ucp_send_head(ucp_op_t *op)
@@ -344,25 +99,71 @@ static ucs_status_t ucp_send_head(ucp_op_t *op)
                : op->proto->send(op);
 }
 
-/* Returns whether the operation has left the head of its queue. */
-static int ucp_send_advance(ucp_op_t *op)
+/* Tells the peer that the rest of the operation's payload is not coming, if it expects some. */
+static void ucp_send_abort(ucp_op_t *op, ucs_status_t status)
 {
-    uint64_t     start  = op->session->link->held_until;
+    if (op->state == UCP_OP_SENDING) {
+        ucp_send_ctrl(op->session, UCP_CTRL_ABORT, ucp_wire_from_status(status), 0, 0);
+    } else if (op->proto->queue != UCP_QUEUE_MAIN) {
+        ucp_send_answer(op->session, op->reply_to, status);
+    }
+}
+
+/* Puts an operation that has more pieces where it is in the way of only what must follow it. */
+static void ucp_send_yield(ucp_op_t *op)
+{
+    if ((op->queue == UCP_QUEUE_MAIN) && !op->proto->is_access) {
+        ucp_send_starve(op);
+        ucp_send_resume(op->ep);
+        return;
+    }
+
+    if ((op->queue == UCP_QUEUE_MAIN) && !op->rma.precedes_messages) {
+        op->queue = UCP_QUEUE_ACCESSES;
+    }
+    ucp_op_move(op, UCP_OP_QUEUED);
+    if (op->queue != UCP_QUEUE_PAYLOADS) {
+        ucs_list_del(&op->list);
+        ucs_list_add_head(&op->session->tx.queues[op->queue], &op->list);
+    }
+}
+
+/* Sends the operation's next head and payload, as far as they go. */
+static ucs_status_t ucp_send_frames(ucp_op_t *op)
+{
+    ucp_lane_t  *lane   = &op->session->lane;
+    uint64_t     start  = lane->link->held_until;
+    size_t       offset = op->buffer.offset;
     ucs_status_t status = (op->state == UCP_OP_SENDING) ? UCS_OK : ucp_send_head(op);
 
     if (op->state == UCP_OP_SENDING) {
-        status = ucp_send_payload(op);
+        status = ucp_lane_send_payload(lane);
     }
     if (op->id != 0) {
-        ucp_send_note_tail(op->session, op->session->link, start);
+        ucp_lane_note_tail(lane, start);
     }
+    op->session->tx.turn_cost += op->buffer.offset - offset;
+    return status;
+}
 
-    if (status == UCS_ERR_NO_RESOURCE) {
-        return 0;
-    }
+static ucp_send_step_t ucp_send_advance(ucp_op_t *op)
+{
+    ucs_status_t status = ucp_send_frames(op);
 
-    if (status == UCS_ERR_BUSY) {
+    if (ucs_unlikely(op->buffer.status != UCS_OK)) {
+        ucp_send_abort(op, op->buffer.status);
+        ucp_op_complete(op, op->buffer.status);
+    } else if (status == UCS_ERR_NO_RESOURCE) {
+        return UCP_SEND_BLOCKED;
+    } else if (status == UCP_SEND_BEHIND_STREAM) {
         ucp_send_starve(op);
+    } else if (status == UCP_SEND_BEHIND_ACCESSES) {
+        op->queue = UCP_QUEUE_ACCESSES;
+        ucp_op_move(op, UCP_OP_QUEUED);
+    } else if (op->proto->has_pieces && !UCS_STATUS_IS_ERR(status) &&
+               (op->state != UCP_OP_AWAIT_LINK) && (ucp_buffer_left(&op->buffer) > 0)) {
+        ucp_send_yield(op);
+        return UCP_SEND_YIELDED;
     } else if (!UCS_STATUS_IS_ERR(status) && (op->id != 0)) {
         ucp_op_move(op, op->proto->await);
         if (ucp_send_is_question(op)) {
@@ -379,7 +180,7 @@ static int ucp_send_advance(ucp_op_t *op)
     } else {
         ucp_op_complete(op, status);
     }
-    return 1;
+    return UCP_SEND_LEFT;
 }
 
 static UCS_F_NOINLINE void ucp_send_start_too_late(ucp_op_t *op)
@@ -387,38 +188,44 @@ static UCS_F_NOINLINE void ucp_send_start_too_late(ucp_op_t *op)
     ucp_session_t *session = op->session;
 
     if (op->proto->is_transfer) {
-        ucp_loss_check_handled(session, session->status, session->reason);
-        session->parting = UCP_PARTING_LACKS_SOME; /* so that a flush after it fails too */
+        ucp_loss_check_handled(session, session->end.status, session->end.reason);
+        session->end.parting = UCP_PARTING_LACKS_SOME; /* so that a flush after it fails too */
     }
-    ucp_op_complete(op, session->status);
+    ucp_op_complete(op, session->end.status);
 }
 
 void ucp_send_start(ucp_op_t *op)
 {
-    ucp_session_t *session  = op->session;
-    int            is_first = (session->tx.clear != NULL);
+    ucp_session_t  *session = op->session;
+    ucp_send_step_t step;
+    int             is_first;
 
     if (ucs_unlikely(session->state == UCP_SESSION_ENDED)) {
         ucp_send_start_too_late(op);
         return;
     }
 
-    ucp_op_move(op, UCP_OP_QUEUED);
-    ucp_flush_note(session);
+    /* What waits in the other queues may be waiting for the peer, which may be waiting for this. */
+    is_first =
+        (session->tx.clear != NULL) ||
+        (ucp_send_can_run(session) && ucs_queue_is_empty(&session->tx.ctrl_queue) &&
+         (session->lane.tx.current == NULL) && ucs_list_is_empty(&session->tx.queues[op->queue]));
+    ucp_op_move_inline(op, UCP_OP_QUEUED);
+    ucp_send_note_unflushed(session);
     session->tx.clear = NULL;
-    if (is_first) {
-        int has_left = ucp_send_advance(op);
-
-        ucp_send_update(session);
-        if (has_left && (session->tx.clear == NULL)) {
-            ucp_session_schedule(session); /* its hook has queued more */
-        }
-    } else if (op->proto->is_reply && session->worker->in_progress) {
-        /* What is before it may be waiting for the peer, which is waiting for this. */
-        ucp_send_run(session);
-    } else {
+    if (!is_first) {
         ucp_session_count(session, UCP_SESSION_STAT_QUEUED);
         ucp_session_connect(session);
+        return;
+    }
+
+    session->tx.is_running = 1;
+    while ((step = ucp_send_advance(op)) == UCP_SEND_YIELDED) {
+    }
+    session->tx.is_running = 0;
+    ucp_send_update(session);
+    if ((step == UCP_SEND_LEFT) && (session->tx.clear == NULL)) {
+        ucp_session_schedule(session); /* its hook may have queued more */
     }
 }
 
@@ -426,7 +233,7 @@ void ucp_send_reply(ucp_session_t *session, ucp_op_t *op, const ucp_proto_t *pro
 {
     /* Answers that the peer has read may still be held, as a busy link need never be writable. */
     if (ucs_unlikely(session->tx.num_answers >= UCP_MAX_QUESTIONS)) {
-        ucp_send_complete_departed(session->link);
+        ucp_send_complete_departed(session->lane.link);
     }
 
     ucp_op_bind_inline(op, proto, session, NULL);
@@ -439,7 +246,7 @@ void ucp_send_prepare_retry(ucp_session_t *session)
 {
     ucp_session_connect(session);
     if (session->state == UCP_SESSION_OPEN) {
-        ucp_credit_check(session, ucp_credit_charge(session->link->max_frame));
+        ucp_credit_check(session, ucp_credit_charge(session->lane.link->max_frame));
     }
 }
 
@@ -450,36 +257,54 @@ void ucp_send_hold(ucp_op_t *op, ucp_ep_t *ep)
     ucp_buffer_init(&op->buffer, NULL, 0);
     ucp_op_bind_inline(op, &held, ep->session, ep);
     ucp_send_await_departure(op);
-    ucp_flush_note(ep->session);
+    ucp_send_note_unflushed(ep->session);
 }
 
-/* These two return whether there may be more to do. */
-
-static int ucp_send_next_starved(ucp_ep_t *ep)
+/* The operation that goes next if it is that one's turn, or NULL. */
+static ucp_op_t *ucp_send_first_of(ucp_session_t *session, unsigned turn)
 {
-    if (ucs_list_is_empty(&ep->starved)) {
-        ucs_list_del_init(&ep->starving);
-        return 1;
+    ucs_list_link_t *ops = (turn < UCP_QUEUES) ? &session->tx.queues[turn] : NULL;
+
+    while ((ops == NULL) && !ucs_list_is_empty(&session->tx.resumed)) {
+        ucp_ep_t *ep = ucs_list_head(&session->tx.resumed, ucp_ep_t, starving);
+
+        if (ucs_list_is_empty(&ep->deferred)) {
+            ucs_list_del_init(&ep->starving);
+        } else {
+            ops = &ep->deferred;
+        }
     }
-    return ucp_send_advance(ucs_list_head(&ep->starved, ucp_op_t, list));
+    return ((ops == NULL) || ucs_list_is_empty(ops)) ? NULL : ucs_list_head(ops, ucp_op_t, list);
 }
 
+/* Takes one step. Returns whether there may be more to do. */
 static int ucp_send_next(ucp_session_t *session)
 {
     if (!ucs_queue_is_empty(&session->tx.ctrl_queue)) {
         return ucp_send_next_ctrl(session);
     }
-    if (session->tx.current != NULL) {
-        return ucp_send_advance(session->tx.current);
+    if (session->lane.tx.current != NULL) {
+        return ucp_send_advance(session->lane.tx.current) != UCP_SEND_BLOCKED;
     }
-    if (!ucs_list_is_empty(&session->tx.replies)) {
-        return ucp_send_advance(ucs_list_head(&session->tx.replies, ucp_op_t, list));
+
+    if (session->tx.turn_cost >= UCP_PIECE_SIZE) {
+        session->tx.turn      = (session->tx.turn + 1) % UCP_SEND_TURNS;
+        session->tx.turn_cost = 0;
     }
-    if (!ucs_list_is_empty(&session->tx.resumed)) {
-        return ucp_send_next_starved(ucs_list_head(&session->tx.resumed, ucp_ep_t, starving));
+
+    /* A queue that is blocked may be waiting for the peer, so the others are tried too. */
+    for (unsigned i = 0, turn = session->tx.turn; i < UCP_SEND_TURNS;
+         ++i, turn            = (turn + 1) % UCP_SEND_TURNS) {
+        ucp_op_t *op       = ucp_send_first_of(session, turn);
+        int       has_sent = (op != NULL) && (ucp_send_advance(op) != UCP_SEND_BLOCKED);
+
+        if (has_sent || (session->lane.tx.current != NULL)) {
+            session->tx.turn = turn;
+            session->tx.turn_cost += UCP_SEND_STEP_COST;
+            return has_sent;
+        }
     }
-    return !ucs_list_is_empty(&session->tx.queue) &&
-           ucp_send_advance(ucs_list_head(&session->tx.queue, ucp_op_t, list));
+    return 0;
 }
 
 void ucp_send_run(ucp_session_t *session)
@@ -504,7 +329,7 @@ void ucp_send_run(ucp_session_t *session)
 
 void ucp_send_complete_departed(uct_link_t *link)
 {
-    ucs_list_link_t *held = &ucp_session_of(link)->tx.held;
+    ucs_list_link_t *held = &ucp_session_of(link)->lane.tx.held;
     uint64_t         position;
 
     if (link->ops->tell_left == NULL) {
@@ -524,14 +349,12 @@ void ucp_send_on_writable(uct_link_t *link)
     ucs_list_link_t written;
 
     /* Those that the hooks add have not been written. */
-    ucs_list_move_all(&written, &session->tx.held);
+    ucs_list_move_all(&written, &session->lane.tx.held);
     while (!ucs_list_is_empty(&written)) {
         ucp_op_complete(ucs_list_head(&written, ucp_op_t, list), UCS_OK);
     }
 
-    if (session->tx.clear == NULL) {
-        ucp_send_run(session);
-    }
+    ucp_send_retry(session);
 }
 
 /* Sees that neither side will use the operation's memory again. */
@@ -539,19 +362,18 @@ static void ucp_send_withdraw(ucp_op_t *op)
 {
     ucp_session_t *session = op->session;
 
-    if (op->state == UCP_OP_SENDING) {
-        ucp_send_abort_payload(session, UCS_ERR_CONNECTION_RESET);
+    if ((op->state == UCP_OP_SENDING) || (op->state == UCP_OP_QUEUED)) {
+        ucp_send_abort(op, UCS_ERR_CONNECTION_RESET);
     } else if (op->state == UCP_OP_AWAIT_MATCH) {
         ucp_send_ctrl(session, UCP_CTRL_CANCEL, op->id, 0, 0);
-        if ((session->link != NULL) && (session->link->ops->revoke != NULL)) {
-            session->link->ops->revoke(session->link);
+        if ((session->lane.link != NULL) && (session->lane.link->ops->revoke != NULL)) {
+            session->lane.link->ops->revoke(session->lane.link);
         }
     } else if (op->state == UCP_OP_AWAIT_LINK) {
-        ucp_direct_withdraw(op);
+        session->rma.num_direct -= (op->transfer.length > 0);
+        session->lane.link->ops->drop(session->lane.link, &op->transfer);
     } else if (op->state == UCP_OP_RECEIVING) {
-        ucp_recv_discard_rest(session);
-    } else if ((op->state == UCP_OP_QUEUED) && op->proto->is_reply) {
-        ucp_send_answer(session, op->reply_to, UCS_ERR_CONNECTION_RESET);
+        ucp_lane_redirect(&session->lane, NULL, NULL, NULL);
     }
 }
 
@@ -561,8 +383,8 @@ void ucp_send_purge(ucp_ep_t *ep)
     ucs_list_link_t doomed;
     ucp_op_t       *op;
 
-    if ((session->link != NULL) && (session->link->ops->give_back != NULL)) {
-        session->link->ops->give_back(session->link);
+    if ((session->lane.link != NULL) && (session->lane.link->ops->give_back != NULL)) {
+        session->lane.link->ops->give_back(session->lane.link);
     }
 
     /* No hook runs until the session is in order again. */

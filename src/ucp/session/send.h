@@ -1,6 +1,7 @@
-/* A session's sending side. Notices go first, then the payload under way, then replies, then what
- * had been starved of credit, then the queue in its order. Whatever cannot go now goes when the
- * link is writable or the peer answers. */
+/* A session's sending side. Control frames go first, and then the payload under way. After that the
+ * queues (op.h) and the deferred streams take turns, of about a piece each, so that a long payload
+ * holds up only what must follow it. Whatever cannot go now goes when the link is writable or the
+ * peer answers. */
 #ifndef UCP_SEND_H
 #define UCP_SEND_H
 
@@ -8,9 +9,9 @@
 
 BEGIN_C_DECLS
 
-/* A question is a get, a fetching atomic, a labelled access or a flush: the peer has to answer it,
- * and to keep the answer for as long as this side does not read. So only this many are sent ahead
- * of their answers, and further ones wait in the queue. */
+/* A question is a get, a fetching atomic, an access that asks for a receipt, or a flush: the peer
+ * has to answer it, and to keep the answer for as long as this side does not read. So only this
+ * many are sent ahead of their answers, and further ones wait in the queue. */
 enum { UCP_MAX_QUESTIONS = 16384 };
 
 void ucp_send_init(ucp_session_t *session);
@@ -28,82 +29,66 @@ void ucp_send_prepare_retry(ucp_session_t *session);
 /* For an operation whose only frame the link has just taken, and holds. */
 void ucp_send_hold(ucp_op_t *op, ucp_ep_t *ep);
 
-/* A stream that is starved of credit waits in its endpoint, where it holds up only what must follow
- * it there: the first says whether an operation must, and the second sets it aside. */
-static inline int ucp_send_is_behind_starved(const ucp_op_t *op)
+/* A stream that is starved of credit, or has had its turn, is deferred in its endpoint. There it
+ * holds up only that endpoint's later streams and flushes, for which this is true. */
+static inline int ucp_send_is_behind_stream(const ucp_op_t *op)
 {
-    return (op->state != UCP_OP_STARVED) && !ucs_list_is_empty(&op->ep->starved);
+    return (op->state == UCP_OP_QUEUED) && (op->queue == UCP_QUEUE_MAIN) &&
+           !ucs_list_is_empty(&op->ep->deferred);
 }
 
+/* Whether an access, a flush or a fence has yet to line up behind a put that is sent in pieces. */
+static inline int ucp_send_is_behind_accesses(const ucp_op_t *op)
+{
+    return (op->queue != UCP_QUEUE_ACCESSES) &&
+           !ucs_list_is_empty(&op->session->tx.queues[UCP_QUEUE_ACCESSES]);
+}
+
+/* Defers the operation until its endpoint is resumed. */
 void ucp_send_starve(ucp_op_t *op);
 
-/* Has the next run try the starved operations again, of one endpoint or of all. */
+/* Has the next run try the deferred operations again, of one endpoint or of all. */
 void ucp_send_resume(ucp_ep_t *ep);
 void ucp_send_resume_all(ucp_session_t *session);
 
-/* Whether any operation has yet to send its head, or the rest of a stream. */
+/* Whether any operation that the program has started has yet to send its head, or the rest of a
+ * stream or a put. */
 static inline int ucp_send_has_backlog(const ucp_session_t *session)
 {
-    return !ucs_list_is_empty(&session->tx.queue) || !ucs_list_is_empty(&session->tx.starved) ||
-           !ucs_list_is_empty(&session->tx.resumed);
+    return !ucs_list_is_empty(&session->tx.queues[UCP_QUEUE_MAIN]) ||
+           !ucs_list_is_empty(&session->tx.queues[UCP_QUEUE_ACCESSES]) ||
+           !ucs_list_is_empty(&session->tx.starved) || !ucs_list_is_empty(&session->tx.resumed);
 }
 
 /* Sends what it can. Only from progress. */
 void ucp_send_run(ucp_session_t *session);
 
-static UCS_F_ALWAYS_INLINE size_t ucp_ext_size(const ucp_ext_hdr_t *ext)
+/* Something has happened that a queued operation may have been waiting for. */
+static inline void ucp_send_retry(ucp_session_t *session)
 {
-    return (ext != NULL) ? UCP_EXT_SIZE : 0;
-}
-
-static UCS_F_ALWAYS_INLINE void ucp_ext_pack(uint8_t *frame, ucp_frame_type_t type,
-                                             const ucp_ext_hdr_t *ext)
-{
-    frame[UCP_EXT_TYPE]  = type;
-    frame[UCP_EXT_FLAGS] = ext->flags;
-    ucs_store_le16(frame + UCP_EXT_QUEUE, ext->queue);
-    ucs_store_le64(frame + UCP_EXT_VALUE, ext->immediate);
-}
-
-/* For a protocol's `send`: a frame that has the operation's label, if there is one, and then `size`
- * bytes, which the caller writes at the result. NULL: no room. */
-static inline uint8_t *ucp_send_reserve_head(ucp_op_t *op, size_t size)
-{
-    uint8_t *frame = uct_link_reserve(op->session->link, ucp_ext_size(op->ext) + size);
-
-    return (frame != NULL) ? (frame + ucp_ext_size(op->ext)) : NULL;
-}
-
-static inline ucs_status_t ucp_send_commit_head(ucp_op_t *op, ucp_frame_type_t type, uint8_t *head,
-                                                size_t size, uct_send_mode_t mode)
-{
-    uct_link_t *link = op->session->link;
-
-    if (op->ext == NULL) {
-        return link->ops->commit(link, type, size, mode);
+    if (session->tx.clear == NULL) {
+        ucp_send_run(session);
     }
-    ucp_ext_pack(head - UCP_EXT_SIZE, type, op->ext);
-    return link->ops->commit(link, UCP_FRAME_EXTENDED, UCP_EXT_SIZE + size, mode);
 }
 
-/* The same for an operation with a payload: reserves a frame for a head of that length and, if it
- * fits, all of the operation's payload. NULL: no room. The caller writes the head and calls
- * ucp_send_commit(). */
-uint8_t *ucp_send_reserve(ucp_op_t *op, size_t head_length);
+/* Something has been started on the session that a flush of the worker may have to wait for. */
+static inline void ucp_send_note_unflushed(ucp_session_t *session)
+{
+    if (ucs_list_is_empty(&session->unflushed)) {
+        ucs_list_add_tail(&session->worker->unflushed, &session->unflushed);
+    }
+}
 
-/* Adds the payload, or leaves it to follow. Returns what `send` should. */
-ucs_status_t ucp_send_commit(ucp_op_t *op, ucp_frame_type_t type, uint8_t *frame,
-                             size_t head_length);
-
-/* Writes a notice if there is room. Returns as a link's commit does, or UCS_ERR_NO_RESOURCE. */
+/* Writes a control frame if there is room. Returns as a link's commit does, or UCS_ERR_NO_RESOURCE.
+ */
 ucs_status_t ucp_send_try_ctrl(uct_link_t *link, ucp_frame_type_t type, uint64_t a, uint64_t b,
                                uint64_t c);
 
-/* Sends a notice now or as soon as possible, unless the session has ended. */
+/* Sends a control frame now or as soon as possible, unless the session has ended. */
 void ucp_send_ctrl(ucp_session_t *session, ucp_frame_type_t type, uint64_t a, uint64_t b,
                    uint64_t c);
 
-/* The notice that gives the outcome of the peer's operation `id`. */
+/* The control frame that gives the outcome of the peer's operation `id`. */
 static inline void ucp_send_answer(ucp_session_t *session, uint64_t id, ucs_status_t status)
 {
     ucp_send_ctrl(session, UCP_CTRL_DONE, id, ucp_wire_from_status(status), 0);
@@ -117,8 +102,12 @@ void ucp_send_fault(ucp_session_t *session, uint32_t channel, ucs_status_t statu
 void ucp_send_reply(ucp_session_t *session, ucp_op_t *op, const ucp_proto_t *proto);
 
 /* Tells the sender that a bound receive is over, and only then completes it: its caller might never
- * make the progress call that would send a queued notice. */
+ * make the progress call that would send a queued receipt. */
 void ucp_send_receipt(ucp_op_t *receive);
+
+/* Between send.c and ctrl.c. The second returns whether the oldest queued frame was sent. */
+void ucp_send_count_answer(ucp_session_t *session);
+int  ucp_send_next_ctrl(ucp_session_t *session);
 
 void ucp_send_drop_ctrl(ucp_session_t *session);
 

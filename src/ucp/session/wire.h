@@ -9,39 +9,40 @@
 BEGIN_C_DECLS
 
 typedef enum {
-    /* Messages, which keep their order. A payload follows its head in the same frame, or else
-     * wholly in the bulk frames that come next. */
+    /* A payload follows its head in the same frame, or else wholly in the bulk frames that come
+     * next. These first frames keep their order. */
     UCP_FRAME_TAG_SHORT,
     UCP_FRAME_TAG,
     UCP_FRAME_TAG_RTS,
     UCP_FRAME_AM,
     UCP_FRAME_AM_RTS,
     UCP_FRAME_STREAM,
-    UCP_FRAME_PUT,
+    UCP_FRAME_PUT_SHORT,
     UCP_FRAME_GET,
     UCP_FRAME_ATOMIC,
-    UCP_FRAME_DATA,
+    UCP_FRAME_DATA, /* a piece of a payload that an RTR, a get or an atomic has asked for */
     UCP_FRAME_AM_SHORT,
-    UCP_FRAME_EXTENDED,       /* a label, and then the body of a frame of the type that it gives */
-    UCP_FRAME_NAME,           /* the sender's name, before any message */
+    UCP_FRAME_EXTENDED,       /* an extended header, and then the body of the type that it gives */
+    UCP_FRAME_NAME,           /* the sender's endpoint name, before any message */
     UCP_FRAME_STREAM_ALLOWED, /* as UCP_FRAME_STREAM, but charged to its channel's allowance */
+    UCP_FRAME_PUT,            /* a piece of a put */
 
-    /* Notices: three 64-bit arguments, which may pass queued messages and come between the bulk
-     * frames of a payload. */
+    /* Control frames have three 64-bit arguments. They may pass queued messages, and come between
+     * the bulk frames of a payload. */
     UCP_CTRL_DONE = 16,      /* id, status, value: an operation's outcome */
-    UCP_CTRL_RTR,            /* id, the receiver's id, length: send the payload on offer */
+    UCP_CTRL_RTR,            /* the RTS's id, the receiver's id, length: send that much payload */
     UCP_CTRL_CANCEL,         /* id: withdraw a message unless it has been matched */
     UCP_CTRL_ABORT,          /* status: the payload under way ends here */
     UCP_CTRL_NEED,           /* bytes: a request for credit */
     UCP_CTRL_CREDIT,         /* bytes, a ucp_grant_t */
     UCP_CTRL_FLUSH,          /* id: answer once earlier remote accesses are over */
-    UCP_CTRL_FAULT,          /* channel, status: a put or an atomic was refused */
+    UCP_CTRL_FAULT,          /* channel, status: an access that gets no answer was refused */
     UCP_CTRL_HANDLES_ERRORS, /* an endpoint of this session has asked for error handling */
-    UCP_CTRL_CLOSED,         /* channel, whether it was the sender's last */
-    UCP_CTRL_RETIRE,         /* neither side seems to need this session; closes heard */
-    UCP_CTRL_KEEP,           /* the answer of one that does; the other answer is to close */
+    UCP_CTRL_CLOSED,         /* channel, whether that was the sender's last endpoint */
+    UCP_CTRL_RETIRE,         /* closes heard: the sender proposes to end an unused session */
+    UCP_CTRL_KEEP,           /* declines that proposal; to accept it, a side closes the link */
     UCP_CTRL_RECALL,         /* give back the credit that you have no use for */
-    UCP_CTRL_RETURN,         /* bytes: the answer */
+    UCP_CTRL_RETURN,         /* bytes: the answer to a recall */
     UCP_CTRL_ALLOWANCE,      /* channel, a ucp_allowance_t */
     UCP_CTRL_FAREWELL        /* credit left, uncharged frames taken, a ucp_parting_t */
 } ucp_frame_type_t;
@@ -81,7 +82,7 @@ enum {
     UCP_TAG_HEAD       = 24
 };
 
-/* Follows the tag, or an active message's first word. */
+/* The request to send of a rendezvous. It follows the tag, or an active message's first word. */
 enum {
     UCP_RTS_LENGTH  = 0,
     UCP_RTS_ID      = 8,
@@ -91,7 +92,7 @@ enum {
     UCP_RTS_SIZE    = 32
 };
 
-/* After the first word come the length and an id, or an offer or, in a short one, nothing; then the
+/* After the first word come the length and an id, or an RTS or, in a short one, nothing; then the
  * user's header, padded to 8 bytes. */
 enum {
     UCP_AM_ID            = 0,
@@ -105,38 +106,31 @@ enum {
 
 enum { UCP_STREAM_CHANNEL = 0, UCP_STREAM_HEAD = 4 };
 
-/* Puts, gets and atomics. The last field is an id, or the channel of a put that has no label. */
+/* A piece says where it belongs in its payload. This follows the rest of its head. */
+enum { UCP_PIECE_OFFSET = 0, UCP_PIECE_LENGTH = 8, UCP_PIECE_HEAD = 16 };
+
+enum { UCP_DATA_ID = 0, UCP_DATA_HEAD = 8 };
+
+/* Every remote access starts with three fields, which are all of a short put's head. The source is
+ * the id of an access that is answered, and otherwise the channel to which a fault is reported. A
+ * get and the pieces of a put then give the length of the whole access. */
 enum {
-    UCP_RMA_KEY     = 0,
-    UCP_RMA_ADDRESS = 8,
-    UCP_RMA_LENGTH  = 16,
-    UCP_RMA_SOURCE  = 24,
-    UCP_RMA_HEAD    = 32
+    UCP_RMA_KEY        = 0,
+    UCP_RMA_ADDRESS    = 8,
+    UCP_RMA_SOURCE     = 16,
+    UCP_RMA_SHORT_HEAD = 24,
+    UCP_RMA_LENGTH     = 24,
+    UCP_RMA_HEAD       = 32
 };
 
-static inline void ucp_rma_pack_head(uint8_t *frame, uint64_t key, uint64_t address,
-                                     uint64_t length, uint64_t source)
-{
-    ucs_store_le64(frame + UCP_RMA_KEY, key);
-    ucs_store_le64(frame + UCP_RMA_ADDRESS, address);
-    ucs_store_le64(frame + UCP_RMA_LENGTH, length);
-    ucs_store_le64(frame + UCP_RMA_SOURCE, source);
-}
-
-/* An atomic has these in place of the length, and an id of 0 if it fetches nothing. */
+/* An atomic has these after the three, and then its operands and comparands. */
 enum {
-    UCP_ATOMIC_CHANNEL = 16,
-    UCP_ATOMIC_OPCODE  = 20,
-    UCP_ATOMIC_WIDTH   = 22,
-    UCP_ATOMIC_OPERAND = 32,
-    UCP_ATOMIC_COMPARE = 40,
-    UCP_ATOMIC_HEAD    = 48
+    UCP_ATOMIC_LENGTH  = 24,
+    UCP_ATOMIC_OPCODE  = 28,
+    UCP_ATOMIC_TYPE    = 29,
+    UCP_ATOMIC_FETCHES = 30,
+    UCP_ATOMIC_HEAD    = 32
 };
-
-/* A labelled atomic has these after the same four fields, and then its operands and comparands. */
-enum { UCP_TYPED_OPCODE = 32, UCP_TYPED_TYPE = 33, UCP_TYPED_FETCHES = 34, UCP_TYPED_HEAD = 36 };
-
-enum { UCP_DATA_ID = 0, UCP_DATA_LENGTH = 8, UCP_DATA_HEAD = 16 };
 
 #define UCP_CHANNEL_NONE UINT32_MAX
 

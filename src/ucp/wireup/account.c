@@ -47,10 +47,10 @@ static const char *ucp_account_obstacle(const ucp_session_t    *session,
         return is_local_only ? "UCX_SHM_DEVICES leaves it no device"
                              : "it has no working device that UCX_NET_DEVICES allows";
     }
-    if ((session->dial == NULL) || (session->address == NULL)) {
+    if ((session->wireup.selection == NULL) || (session->wireup.address == NULL)) {
         return "the peer chose the path, and its own line says why";
     }
-    return ucp_address_obstacle(session->address, transport->component);
+    return ucp_address_obstacle(session->wireup.address, transport->component);
 }
 
 static void ucp_account_list_obstacles(const ucp_session_t *session, ucs_string_buffer_t *text)
@@ -86,7 +86,7 @@ void ucp_account_print(const ucp_session_t *session)
     } else {
         ucs_string_buffer_appendf(&text, "eager to %zu, then rendezvous %s",
                                   session->tx.eager_limit - 1,
-                                  uct_link_describe_get(session->link, pull, sizeof(pull)));
+                                  uct_link_describe_get(session->lane.link, pull, sizeof(pull)));
     }
 
     ucp_account_list_obstacles(session, &text);

@@ -26,10 +26,10 @@ static ucp_ep_t *ucp_call_new(ucp_worker_t *worker, const uct_peer_t *peer, cons
         return NULL;
     }
 
-    session->call = calloc(1, sizeof(*session->call));
-    if (session->call != NULL) {
-        session->call->is_server = is_server;
-        ep                       = ucp_ep_open(session, 0);
+    session->wireup.cm = calloc(1, sizeof(*session->wireup.cm));
+    if (session->wireup.cm != NULL) {
+        session->wireup.cm->is_server = is_server;
+        ep                            = ucp_ep_open(session, 0);
     }
     if (ep == NULL) {
         ucp_session_on_deserted(session);
@@ -64,7 +64,7 @@ static void ucp_call_end_quest(ucp_cm_conn_t *call)
 /* The server hangs up first, as only it knows when both ends have the link. */
 void ucp_call_stop(ucp_session_t *session)
 {
-    ucp_cm_conn_t *call = session->call;
+    ucp_cm_conn_t *call = session->wireup.cm;
 
     if (call != NULL) {
         ucp_call_end_quest(call);
@@ -78,7 +78,7 @@ static void ucp_call_on_disconnect(uct_ep_h cm_ep, void *arg)
 {
     ucp_session_t *session = arg;
 
-    session->call->is_hung_up = 1;
+    session->wireup.cm->is_hung_up = 1;
     ucp_session_schedule(session);
 }
 
@@ -116,7 +116,7 @@ ucs_status_t ucp_cm_connect(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
         return UCS_ERR_NO_MEMORY;
     }
 
-    call = ep->session->call;
+    call = ep->session->wireup.cm;
     card = (ucp_conn_header_t){.id        = worker->self.id,
                                .host_id   = worker->self.host_id,
                                .conn_id   = conn_id,
@@ -141,10 +141,11 @@ ucs_status_t ucp_cm_connect(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
 
 ucp_ep_t *ucp_lookup_open_ep(ucp_worker_t *worker, const ucp_name_t *name)
 {
-    const uct_id_t   shown = ucp_name_identity(name);
-    const uct_peer_t peer  = {.id = ucp_secret_mask(&worker->options.auth_key, &shown)};
-    ucp_session_t   *session =
-        uct_id_is_none(&shown) ? ucp_session_new_interim(worker) : ucp_session_get(worker, &peer);
+    const uct_id_t   shown   = ucp_name_identity(name);
+    const uct_peer_t peer    = {.id = ucp_secret_mask(&worker->options.auth_key, &shown)};
+    ucp_session_t   *session = uct_id_is_none(&shown)
+                                   ? ucp_session_new_peerless(worker, UCP_SESSION_INTERIM)
+                                   : ucp_session_get(worker, &peer);
 
     if (session == NULL) {
         return NULL;
@@ -170,7 +171,7 @@ static void ucp_call_dial_self(ucp_session_t *session)
 /* The card goes to addresses at which anyone may listen, so it shows neither side's identity. */
 static ucp_conn_header_t ucp_call_lookup_card(const ucp_session_t *session)
 {
-    const uct_id_t    shown = ucp_name_identity(session->name);
+    const uct_id_t    shown = ucp_name_identity(session->wireup.name);
     ucp_conn_header_t card  = {.secret = session->worker->options.auth_key};
 
     if (!uct_id_is_none(&shown)) {
@@ -186,20 +187,20 @@ static ucs_status_t ucp_call_start_look_up(ucp_session_t *session)
     const ucp_conn_header_t card = ucp_call_lookup_card(session);
     ucp_quest_params_t params = {.card = &card, .remotes = remotes, .server_id = session->peer.id};
 
-    params.num_remotes = ucp_name_addresses(session->name, &session->worker->self, remotes);
+    params.num_remotes = ucp_name_addresses(session->wireup.name, &session->worker->self, remotes);
     if (params.num_remotes == 0) {
         ucs_error("a peer's name has no address but loopback, and the peer is elsewhere; check "
                   "UCX_TLS, UCX_NET_DEVICES and the network interfaces there");
         return UCS_ERR_UNREACHABLE;
     }
 
-    ucp_call_free(session->call);
-    session->call = calloc(1, sizeof(*session->call));
-    if (session->call == NULL) {
+    ucp_call_free(session->wireup.cm);
+    session->wireup.cm = calloc(1, sizeof(*session->wireup.cm));
+    if (session->wireup.cm == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
-    session->call->remote = remotes[0];
-    return ucp_quest_start(session, &params, &session->call->quest);
+    session->wireup.cm->remote = remotes[0];
+    return ucp_quest_start(session, &params, &session->wireup.cm->quest);
 }
 
 static int ucp_call_has_link_coming(ucp_session_t *session)
@@ -217,7 +218,7 @@ void ucp_call_look_up(ucp_session_t *session)
     if (uct_id_compare(&session->peer.id, &session->worker->self.id) == 0) {
         ucp_call_dial_self(session);
     } else if (!ucp_call_has_link_coming(session) &&
-               ((session->status = ucp_call_start_look_up(session)) != UCS_OK)) {
+               ((session->end.status = ucp_call_start_look_up(session)) != UCS_OK)) {
         ucp_session_schedule(session);
     }
 }
@@ -271,7 +272,7 @@ static void ucp_call_move_on(ucp_session_t *interim, ucp_answer_t *answer)
 
     ucp_session_succeed(interim, session);
     if (session->state == UCP_SESSION_IDLE) {
-        ucp_session_set_state(session, UCP_SESSION_CONNECTING);
+        ucp_session_step(session, UCP_SESSION_CONNECT);
         ucp_call_dial_server(session, answer);
     }
 }
@@ -298,7 +299,7 @@ static ucs_status_t ucp_call_keep_answer(ucp_cm_conn_t *call, ucp_answer_t *answ
 
 static void ucp_call_on_answer(ucp_session_t *session, ucp_answer_t *answer)
 {
-    ucs_status_t status = ucp_call_keep_answer(session->call, answer);
+    ucs_status_t status = ucp_call_keep_answer(session->wireup.cm, answer);
 
     if (status != UCS_OK) {
         ucp_session_end(session, status, ucs_status_string(status));
@@ -330,9 +331,9 @@ static void ucp_call_advance_quest(ucp_session_t *session)
     ucs_status_t        status;
 
     ucs_string_buffer_init(&reasons);
-    status = ucp_quest_advance(session->call->quest, &answer, &reasons);
+    status = ucp_quest_advance(session->wireup.cm->quest, &answer, &reasons);
     if (status != UCS_INPROGRESS) {
-        ucp_call_end_quest(session->call);
+        ucp_call_end_quest(session->wireup.cm);
     }
 
     if (status == UCS_OK) {
@@ -351,12 +352,12 @@ static void ucp_call_await_client(ucp_session_t *session)
 {
     ucs_time_t now = ucs_time_now();
 
-    if (session->call->give_up_at == 0) {
-        session->call->give_up_at = now + UCP_CALL_GRACE;
+    if (session->wireup.cm->give_up_at == 0) {
+        session->wireup.cm->give_up_at = now + UCP_CALL_GRACE;
     }
 
-    if (now < session->call->give_up_at) {
-        ucp_session_schedule_in(session, session->call->give_up_at - now);
+    if (now < session->wireup.cm->give_up_at) {
+        ucp_session_wake_in(session, UCP_WAKE_CONNECT, session->wireup.cm->give_up_at - now);
     } else if (!ucp_call_has_link_coming(session)) {
         ucp_session_end_unopened(session);
     }
@@ -364,7 +365,7 @@ static void ucp_call_await_client(ucp_session_t *session)
 
 void ucp_call_advance(ucp_session_t *session)
 {
-    ucp_cm_conn_t *call = session->call;
+    ucp_cm_conn_t *call = session->wireup.cm;
     int            is_hung_up;
 
     if (call == NULL) {
@@ -398,7 +399,7 @@ static void ucp_call_on_ctrl(uct_ep_h cm_ep, void *session,
 /* Even if the client may not choose the socket, its closing tells of the client's end. */
 static void ucp_call_await_on_socket(ucp_session_t *session, const ucp_transport_t *manager)
 {
-    ucp_cm_conn_t    *call   = session->call;
+    ucp_cm_conn_t    *call   = session->wireup.cm;
     ucp_dial_socket_t socket = {.fd = uct_cm_ep_release_socket(call->cm_ep)};
 
     ucp_call_hang_up(call);
@@ -433,7 +434,7 @@ ucs_status_t ucp_call_accept(ucp_worker_t *worker, uct_listener_h listener,
                             UCT_EP_PARAM_FIELD_SOCKADDR_DISCONNECT_CB;
     }
 
-    call   = ep->session->call;
+    call   = ep->session->wireup.cm;
     status = ucp_reply_send(worker, listener, request, client,
                             (has_socket && manager->is_enabled) ? UCP_REPLY_OFFERS_SOCKET : 0,
                             priv_data, params, &call->cm_ep);

@@ -86,22 +86,24 @@ static int ucp_dial_has_doubts(const ucp_dial_t *dial)
 
 static void ucp_dial_try(ucp_session_t *session, ucp_candidate_t *candidate)
 {
-    ucp_dial_socket_t *socket = &session->dial->socket;
+    ucp_dial_socket_t *socket = &session->wireup.selection->socket;
 
     if (candidate->is_socket) {
         candidate->link = uct_link_adopt(socket->iface, socket->fd, socket->is_connector,
                                          &session->peer, &session->conn_id, session);
         socket->fd      = -1;
     } else {
-        candidate->path.is_doubted = (socket->fd >= 0) || ucp_dial_has_doubts(session->dial);
+        candidate->path.is_doubted =
+            (socket->fd >= 0) || ucp_dial_has_doubts(session->wireup.selection);
         candidate->link =
             uct_link_connect(&candidate->path, &session->peer, &session->conn_id, session);
     }
 
     candidate->state = UCP_CANDIDATE_TRYING;
     if (!candidate->is_socket && !candidate->path.is_certain &&
-        (session->dial->spare_at == UCS_TIME_INFINITY)) {
-        session->dial->spare_at = ucs_time_now() + ucp_dial_scatter(UCP_DIAL_SPARE_DELAY);
+        (session->wireup.selection->spare_at == UCS_TIME_INFINITY)) {
+        session->wireup.selection->spare_at =
+            ucs_time_now() + ucp_dial_scatter(UCP_DIAL_SPARE_DELAY);
     }
     if (candidate->link == NULL) {
         ucp_candidate_fail(candidate, "out of memory");
@@ -123,7 +125,7 @@ static void ucp_candidate_drop_silent_spare(ucp_candidate_t *candidate)
  * ever further apart, and fill it again. A second connection, at a random time, finds room. */
 static void ucp_dial_start_spares(ucp_session_t *session, ucs_time_t now)
 {
-    ucp_dial_t *dial = session->dial;
+    ucp_dial_t *dial = session->wireup.selection;
 
     dial->spare_at = UCS_TIME_INFINITY;
     for (ucp_candidate_t *candidate = dial->candidates; candidate < dial->candidates + dial->count;
@@ -212,12 +214,12 @@ static void ucp_dial_give_up(ucp_session_t *session)
     ucs_string_buffer_t text;
 
     ucp_worker_count(session->worker, UCP_WORKER_STAT_UNREACHABLE);
-    ucp_dial_describe(session->dial, 0, &text);
+    ucp_dial_describe(session->wireup.selection, 0, &text);
     ucp_session_name(session, name, sizeof(name));
 
     /* A peer that has just been met through a listener has more likely gone than become
      * unreachable. */
-    if (was_met && (session->dial->socket.iface != NULL)) {
+    if (was_met && (session->wireup.selection->socket.iface != NULL)) {
         ucs_diag("no path to %s is left:%s", name, ucs_string_buffer_cstr(&text));
         ucp_session_end_unopened(session);
     } else {
@@ -234,7 +236,7 @@ static void ucp_dial_warn(const ucp_session_t *session)
     char                name[UCP_SESSION_NAME_MAX];
     ucs_string_buffer_t text;
 
-    ucp_dial_describe(session->dial, 1, &text);
+    ucp_dial_describe(session->wireup.selection, 1, &text);
     ucs_warn("%s has not answered in %g s and may be stopped or busy; still waiting:%s",
              ucp_session_name(session, name, sizeof(name)), ucs_time_to_sec(UCP_DIAL_PATIENCE),
              ucs_string_buffer_cstr(&text));
@@ -258,7 +260,7 @@ static int ucp_dial_awaits_client(const ucp_session_t *session)
 /* Starts a candidate if one is due. Returns whether there is still hope. Under the async lock. */
 static int ucp_dial_step(ucp_session_t *session)
 {
-    ucp_dial_t      *dial = session->dial;
+    ucp_dial_t      *dial = session->wireup.selection;
     ucs_time_t       now  = ucs_time_now();
     int              is_urgent;
     ucp_candidate_t *next = ucp_dial_next(dial, &is_urgent);
@@ -289,7 +291,7 @@ static int ucp_dial_step(ucp_session_t *session)
         wake_at = ucs_min(wake_at, dial->spare_at);
     }
     if ((wake_at > now) && (wake_at != UCS_TIME_INFINITY)) {
-        ucp_session_schedule_in(session, wake_at - now);
+        ucp_session_wake_in(session, UCP_WAKE_CONNECT, wake_at - now);
     }
     return (next != NULL) || (wake_at > now);
 }
@@ -307,18 +309,18 @@ static int ucp_dial_has_hope(ucp_session_t *session)
 
 void ucp_dial_advance(ucp_session_t *session)
 {
-    if (session->dial != NULL) {
+    if (session->wireup.selection != NULL) {
         if (ucp_dial_has_hope(session)) {
             return;
         }
-        if (session->dial->should_look_again) {
+        if (session->wireup.selection->should_look_again) {
             ucp_dial_stop(session);
             ucp_call_look_up(session);
         } else {
             ucp_dial_give_up(session);
         }
-    } else if (session->status != UCS_OK) {
-        ucp_session_end(session, session->status, "it could not start to connect");
+    } else if (session->end.status != UCS_OK) {
+        ucp_session_end(session, session->end.status, "it could not start to connect");
     }
 }
 
@@ -332,7 +334,7 @@ void ucp_dial_start(ucp_session_t *session, const uct_path_t *paths, unsigned nu
         if (socket != NULL) {
             ucs_fd_close(&(int){socket->fd});
         }
-        session->status = UCS_ERR_NO_MEMORY;
+        session->end.status = UCS_ERR_NO_MEMORY;
         ucp_session_schedule(session);
         return;
     }
@@ -358,7 +360,7 @@ void ucp_dial_start(ucp_session_t *session, const uct_path_t *paths, unsigned nu
         }
     }
 
-    session->dial = dial;
+    session->wireup.selection = dial;
     if (!ucp_dial_has_hope(session)) {
         ucp_session_schedule(session);
     }
@@ -370,8 +372,9 @@ void ucp_dial_address(ucp_session_t *session)
     unsigned   count = 0;
 
     /* A session without one was started by the peer, and has its link. */
-    if (session->address != NULL) {
-        count = ucp_address_list_paths(session->worker, &session->peer, session->address, paths);
+    if (session->wireup.address != NULL) {
+        count =
+            ucp_address_list_paths(session->worker, &session->peer, session->wireup.address, paths);
     }
     ucp_dial_start(session, paths, count, NULL);
 }
@@ -379,7 +382,7 @@ void ucp_dial_address(ucp_session_t *session)
 void ucp_dial_on_failed(ucp_session_t *session, uct_link_t *link, ucs_status_t status,
                         const char *reason)
 {
-    ucp_dial_t      *dial      = session->dial;
+    ucp_dial_t      *dial      = session->wireup.selection;
     ucp_candidate_t *candidate = dial->candidates;
 
     while ((candidate->link != link) && (candidate->spare != link)) {
@@ -413,7 +416,7 @@ void ucp_dial_on_failed(ucp_session_t *session, uct_link_t *link, ucs_status_t s
 
 void ucp_dial_report_choice(const ucp_session_t *session)
 {
-    const uct_link_iface_t *iface = session->link->iface;
+    const uct_link_iface_t *iface = session->lane.link->iface;
     char                    name[UCP_SESSION_NAME_MAX];
     ucs_string_buffer_t     text;
 
@@ -422,8 +425,8 @@ void ucp_dial_report_choice(const ucp_session_t *session)
     }
 
     ucs_string_buffer_init(&text);
-    if (session->dial != NULL) {
-        ucp_dial_describe(session->dial, 0, &text);
+    if (session->wireup.selection != NULL) {
+        ucp_dial_describe(session->wireup.selection, 0, &text);
     }
     ucs_log((ucs_string_buffer_length(&text) > 0) ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_INFO,
             "connected to %s over %s/%s%s%s", ucp_session_name(session, name, sizeof(name)),
@@ -435,8 +438,9 @@ void ucp_dial_report_choice(const ucp_session_t *session)
 
 int ucp_dial_has_candidate(const ucp_session_t *session, const uct_component_t *component)
 {
-    for (unsigned i = 0; (session->dial != NULL) && (i < session->dial->count); ++i) {
-        const ucp_candidate_t *candidate = &session->dial->candidates[i];
+    for (unsigned i = 0;
+         (session->wireup.selection != NULL) && (i < session->wireup.selection->count); ++i) {
+        const ucp_candidate_t *candidate = &session->wireup.selection->candidates[i];
 
         if (!candidate->is_socket && (candidate->path.iface->component == component)) {
             return 1;
@@ -448,13 +452,15 @@ int ucp_dial_has_candidate(const ucp_session_t *session, const uct_component_t *
 /* A link that the peer started is no candidate, but has the interface of one. */
 void ucp_dial_list_passed_over(const ucp_session_t *session, ucs_string_buffer_t *text)
 {
-    for (unsigned i = 0; (session->dial != NULL) && (i < session->dial->count); ++i) {
-        const ucp_candidate_t *candidate  = &session->dial->candidates[i];
+    for (unsigned i = 0;
+         (session->wireup.selection != NULL) && (i < session->wireup.selection->count); ++i) {
+        const ucp_candidate_t *candidate  = &session->wireup.selection->candidates[i];
         int                    has_failed = (candidate->state == UCP_CANDIDATE_FAILED);
 
-        if (candidate->is_socket || (candidate->link == session->link) ||
-            (candidate->spare == session->link) ||
-            (!session->link->handshake.is_connector && (candidate->path.iface == session->iface))) {
+        if (candidate->is_socket || (candidate->link == session->lane.link) ||
+            (candidate->spare == session->lane.link) ||
+            (!session->lane.link->handshake.is_connector &&
+             (candidate->path.iface == session->iface))) {
             return;
         }
         ucs_string_buffer_appendf(text, "; not %s: %s", candidate->path.name,
@@ -471,7 +477,7 @@ static void ucp_dial_close_loser(const ucp_session_t *session, uct_link_t *link)
 
 void ucp_dial_stop(ucp_session_t *session)
 {
-    ucp_dial_t *dial = session->dial;
+    ucp_dial_t *dial = session->wireup.selection;
 
     if (dial == NULL) {
         return;
@@ -482,12 +488,11 @@ void ucp_dial_stop(ucp_session_t *session)
         ucp_dial_close_loser(session, dial->candidates[i].link);
         ucp_dial_close_loser(session, dial->candidates[i].spare);
     }
-    ucs_async_timer_stop(&session->timer);
     ucs_async_unlock(session->worker->uct->async);
 
     ucs_fd_close(&dial->socket.fd);
     free(dial);
-    session->dial = NULL;
+    session->wireup.selection = NULL;
 }
 
 const uct_link_iface_t *ucp_select_likely_iface(const ucp_session_t *session)
@@ -497,12 +502,14 @@ const uct_link_iface_t *ucp_select_likely_iface(const ucp_session_t *session)
     if (session->iface != NULL) {
         return session->iface;
     }
-    if ((session->dial != NULL) && (session->dial->count > 0)) {
-        return session->dial->candidates->is_socket ? session->dial->socket.iface
-                                                    : session->dial->candidates->path.iface;
+    if ((session->wireup.selection != NULL) && (session->wireup.selection->count > 0)) {
+        return session->wireup.selection->candidates->is_socket
+                   ? session->wireup.selection->socket.iface
+                   : session->wireup.selection->candidates->path.iface;
     }
-    return ((session->address != NULL) &&
-            (ucp_address_list_paths(session->worker, &session->peer, session->address, paths) > 0))
+    return ((session->wireup.address != NULL) &&
+            (ucp_address_list_paths(session->worker, &session->peer, session->wireup.address,
+                                    paths) > 0))
                ? paths[0].iface
                : NULL;
 }

@@ -116,19 +116,19 @@ void ucp_lookup_stop(ucp_worker_t *worker)
 
 static ucs_status_t ucp_door_send_name(ucp_op_t *op)
 {
-    uint8_t *frame = ucp_send_reserve_head(op, UCP_NAME_SIZE);
+    uint8_t *frame = ucp_lane_reserve_head(op, UCP_NAME_SIZE);
 
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
     memcpy(frame, op->session->worker->lookup->name.bytes, UCP_NAME_SIZE);
-    return ucp_send_commit_head(op, UCP_FRAME_NAME, frame, UCP_NAME_SIZE, UCT_SEND_BURST);
+    return ucp_lane_commit_head(op, UCP_FRAME_NAME, frame, UCP_NAME_SIZE, UCT_SEND_BURST);
 }
 
 void ucp_door_introduce(ucp_session_t *session)
 {
-    static const ucp_proto_t proto = {.send = ucp_door_send_name, .is_reply = 1};
+    static const ucp_proto_t proto = {.send = ucp_door_send_name};
     ucp_op_t                *op;
 
     if (session->worker->lookup == NULL) {
@@ -141,9 +141,11 @@ void ucp_door_introduce(ucp_session_t *session)
         return;
     }
 
-    /* As a reply, it passes the messages that are queued already. */
+    /* It goes before the messages that are queued already. */
     ucp_op_bind(op, &proto, session, NULL);
     ucp_op_move(op, UCP_OP_QUEUED);
+    ucs_list_del(&op->list);
+    ucs_list_add_head(&session->tx.queues[UCP_QUEUE_MAIN], &op->list);
 }
 
 /* The name by which this side has looked the peer up counts for more than the peer's own. */
@@ -158,7 +160,7 @@ void ucp_lookup_on_name(uct_link_t *link, const uint8_t *data, size_t length, ui
 
     if ((length != sizeof(name)) || !ucp_name_is_valid(&name)) {
         uct_link_reject_frame(link, type, length);
-    } else if ((session->name == NULL) && (ucp_session_set_name(session, &name) != UCS_OK)) {
+    } else if ((session->wireup.name == NULL) && (ucp_session_set_name(session, &name) != UCS_OK)) {
         ucp_recv_out_of_memory(session);
     }
 }

@@ -2,7 +2,7 @@
 #ifndef UCP_HOST_H
 #define UCP_HOST_H
 
-#include "name.h"
+#include <ucp/match/name.h>
 
 #include <ucp/session/base_worker.h>
 

@@ -55,8 +55,8 @@ static uint32_t ucp_lazy_ep_channel(const uct_peer_t *peer)
 
 static void ucp_lazy_ep_give_address(ucp_session_t *session, uint8_t *address)
 {
-    if (session->address == NULL) {
-        session->address = address;
+    if (session->wireup.address == NULL) {
+        session->wireup.address = address;
     } else {
         free(address);
     }
@@ -104,7 +104,7 @@ static ucp_ep_t *ucp_lazy_ep_open_lazy(ucp_worker_t *worker, const uct_peer_t *p
     ucp_ep_t *ep;
 
     if (worker->lazy == NULL) {
-        worker->lazy = ucp_session_new_interim(worker);
+        worker->lazy = ucp_session_new_peerless(worker, UCP_SESSION_LAZY);
         if (worker->lazy == NULL) {
             return NULL;
         }

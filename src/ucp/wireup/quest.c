@@ -186,7 +186,7 @@ static ucs_status_t ucp_quest_step(ucp_quest_t *quest)
     }
 
     if (quest->is_race && (quest->num_started < quest->count)) {
-        ucp_session_schedule_in(quest->session, quest->next_start - now);
+        ucp_session_wake_in(quest->session, UCP_WAKE_CONNECT, quest->next_start - now);
     }
     return is_busy ? UCS_INPROGRESS : ucp_quest_failure(quest);
 }

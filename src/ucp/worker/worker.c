@@ -1,6 +1,8 @@
 /* Opens and closes a worker and its interfaces, and prepares it for sleep. */
 #include "worker.h"
 
+#include "handlers.h"
+
 #include <ucp/session/store.h>
 #include <ucp/session/recv.h>
 
@@ -8,7 +10,9 @@
 #include <ucp/proto/tag.h>
 #include <ucp/wireup/door.h>
 #include <ucp/wireup/ifaces.h>
+#include <ucp/wireup/lazy_ep.h>
 #include <ucp/wireup/listener.h>
+#include <ucp/wireup/wireup.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
@@ -109,6 +113,8 @@ ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
                              .regions            = &context->regions,
                              .region_cache.table = &context->regions,
                              .link_handlers      = &ucp_link_handlers,
+                             .ep_handlers        = &ucp_ep_handlers,
+                             .wireup             = &ucp_wireup_ops,
                              .event_fd           = -1,
                              .signal_fd          = -1,
                              .fork_generation    = ucs_fork_generation()};
@@ -154,6 +160,7 @@ void ucp_worker_cleanup(ucp_worker_t *worker)
     ucp_am_cleanup(worker);
     ucp_held_release_all(worker);
     ucp_session_free_all(worker);
+    ucp_lazy_ep_free_all(worker);
 
     ucp_manager_close_all(worker);
     while (worker->num_ifaces > 0) {

@@ -183,11 +183,11 @@ TEST_P(ucp_bad_input, nonsense_frames_end_only_their_own_session)
         rogue.is_paused = true;
         b->errors.clear();
         for (unsigned i = 0; (i < 50) && b->errors.empty(); ++i) {
-            send_nonsense(there->session->link);
+            send_nonsense(there->session->lane.link);
             progress();
         }
         ASSERT_TRUE(progress_until([&] {
-            send_nonsense(there->session->link);
+            send_nonsense(there->session->lane.link);
             return !b->errors.empty();
         }));
         rejected += (take_log().find("invalid frame") != std::string::npos);

@@ -98,7 +98,7 @@ class rdma : public ucp_tag_test
   protected:
     static uct_rc_link_t *link_of(ucp_ep_h of)
     {
-        return uct_rc_link(of->session->link);
+        return uct_rc_link(of->session->lane.link);
     }
 
     static uct_rc_iface_t *iface_of(const ucp_node *node)
@@ -109,7 +109,7 @@ class rdma : public ucp_tag_test
 
     static std::string transport_of(ucp_ep_h of)
     {
-        return of->session->link->iface->component->name;
+        return of->session->lane.link->iface->component->name;
     }
 
     static uint64_t counted(ucp_ep_h of, unsigned counter)

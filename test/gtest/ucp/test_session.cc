@@ -27,7 +27,7 @@ static size_t count_open_sessions(const ucp_node *node)
 
     ucs_async_lock(node->worker->uct->async);
     ucs_list_for_each (session, &node->worker->sessions, list) {
-        count += (session->link != nullptr);
+        count += (session->lane.link != nullptr);
     }
     ucs_async_unlock(node->worker->uct->async);
     return count;
@@ -215,12 +215,11 @@ TEST_P(ucp_close, that_has_waited_long_for_a_match_says_so_and_goes_on_waiting)
     transfer      &closed  = start_close(ep);
     ASSERT_TRUE(arrives(b, 1));
 
-    /* The timer is left to fire sooner than the deadline, as it does for the session's other work.
-     */
-    ASSERT_TRUE(ucs_async_timer_is_running(&session->timer));
-    session->closes_late_at = ucs_time_now() + 5 * UCS_NSEC_PER_MSEC;
-    ucp_session_schedule_in(session, 0);
-    ASSERT_TRUE(progress_until([&] { return session->closes_late_at == 0; }));
+    /* The deadline is brought forward, and the timer first fires for another reason. */
+    ASSERT_NE(0u, session->deadlines[UCP_WAKE_LATE_CLOSE]);
+    ucp_session_wake_in(session, UCP_WAKE_LATE_CLOSE, 5 * UCS_NSEC_PER_MSEC);
+    ucp_session_wake_in(session, UCP_WAKE_DRAIN, 0);
+    ASSERT_TRUE(progress_until([&] { return session->deadlines[UCP_WAKE_LATE_CLOSE] == 0; }));
     EXPECT_TRUE(logged("to receive 1 of its messages; still waiting"));
 
     EXPECT_TRUE(receives(recv(b, LONG, 1), LONG, 1));
@@ -244,8 +243,8 @@ class ucp_burst : public ucp_close
         start_connected({"RNDV_THRESH=inf"}, true);
         ASSERT_TRUE(delivers(b->connect(*a, true), a));
         if (is_narrow && over("tcp")) {
-            ASSERT_EQ(
-                0, setsockopt(ep->session->link->fd, SOL_SOCKET, SO_SNDBUF, &room, sizeof(room)));
+            ASSERT_EQ(0, setsockopt(ep->session->lane.link->fd, SOL_SOCKET, SO_SNDBUF, &room,
+                                    sizeof(room)));
         }
 
         for (ucp_tag_t tag = 0; tag < count; ++tag) {
@@ -397,7 +396,7 @@ TEST_P(ucp_session_life, an_unused_one_gives_up_its_link_and_keeps_its_messages)
 
     for (unsigned round = 0; round < 3; ++round) {
         ASSERT_TRUE(delivers(ep, b, LONG));
-        const uct_link_iface_t *iface       = ep->session->link->iface;
+        const uct_link_iface_t *iface       = ep->session->lane.link->iface;
         auto                    count_links = [&] {
             ucs_async_lock(iface->worker->async);
             size_t count = ucs_list_length(const_cast<ucs_list_link_t *>(&iface->links));

@@ -15,15 +15,15 @@ class ucp_tag : public ucp_tag_test
     {
         const ucp_session_t *session = ep->session;
         std::set<size_t>     lengths = {0, 9 * MiB + 5};
-        std::vector<size_t>  limits  = {session->tx.eager_limit, session->link->best_frame,
+        std::vector<size_t>  limits  = {session->tx.eager_limit, session->lane.link->best_frame,
                                         UCP_STORE_SMALL - UCP_STORE_OVERHEAD,
                                         UCP_STORE_MEDIUM - UCP_STORE_OVERHEAD,
                                         UCP_CREDIT_FLOOR - UCP_STORE_OVERHEAD};
 
         for (size_t head : {+UCP_TAG_SHORT_HEAD, +UCP_DATA_HEAD, +UCP_TAG_HEAD}) {
-            limits.push_back(session->link->best_frame - head);
-            if (session->link->min_gather > head) {
-                limits.push_back(session->link->min_gather - head);
+            limits.push_back(session->lane.link->best_frame - head);
+            if (session->lane.link->min_gather > head) {
+                limits.push_back(session->lane.link->min_gather - head);
             }
         }
         for (size_t power = 2; power <= 512 * KiB; power *= 2) {
