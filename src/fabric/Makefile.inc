@@ -83,7 +83,7 @@ libweft_fi_la_SOURCES  = \
 
 # It loads no add-ons, which would bring the shared libraries in.
 if HAVE_RDMA
-libweft_fi_la_SOURCES += src/uct/verbs/linked.c
+libweft_fi_la_SOURCES += src/uct/addon/rdma_linked.c
 endif
 
 # As for the other libraries, the .la file is not kept.

@@ -33,6 +33,7 @@ libweft_uct_la_SOURCES = \
     src/uct/cm/cm_wire.c \
     src/uct/cm/cm_wire.h \
     src/uct/components.c \
+    src/uct/components.h \
     src/uct/link/acceptor.c \
     src/uct/link/acceptor.h \
     src/uct/link/address.c \
@@ -55,6 +56,7 @@ libweft_uct_la_SOURCES = \
     src/uct/link/worker.c \
     src/uct/link/worker.h \
     src/uct/link/yield_lock.h \
+    src/uct/md/component.c \
     src/uct/md/component.h \
     src/uct/md/config.c \
     src/uct/md/config.h \

@@ -1,9 +1,9 @@
-/* The list of transports, and the device query that those without hardware share. The list is made
- * once, on first use, and then never changes. */
+/* The list of transports. It is made once, on first use, and then never changes. */
+#include "components.h"
+
 #include <uct/cm/cm.h>
 
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 extern uct_component_t uct_self_component, uct_shm_component, uct_tcp_component, uct_udp_component;
@@ -97,26 +97,25 @@ const uct_component_t *uct_component_find(const char *name)
     return *component;
 }
 
-void uct_component_describe(const uct_component_t *component, const char *dev_name,
-                            uct_tl_resource_desc_t *device)
+ucs_status_t uct_query_components(uct_component_h **components_p, unsigned *num_components_p)
 {
-    snprintf(device->tl_name, sizeof(device->tl_name), "%s", component->name);
-    snprintf(device->dev_name, sizeof(device->dev_name), "%s", dev_name);
-    device->dev_type   = component->dev_type;
-    device->sys_device = UCS_SYS_DEVICE_ID_UNKNOWN;
-}
+    unsigned count = 0;
 
-ucs_status_t uct_component_query_memory(const uct_component_t   *component,
-                                        uct_tl_resource_desc_t **devices_p, unsigned *count_p)
-{
-    uct_tl_resource_desc_t *device = calloc(1, sizeof(*device));
+    while (uct_components()[count] != NULL) {
+        ++count;
+    }
 
-    if (device == NULL) {
+    *components_p = calloc(count + 1, sizeof(uct_component_h));
+    if (*components_p == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    uct_component_describe(component, "memory", device);
-    *devices_p = device;
-    *count_p   = 1;
+    memcpy(*components_p, uct_components(), count * sizeof(uct_component_h));
+    *num_components_p = count;
     return UCS_OK;
+}
+
+void uct_release_component_list(uct_component_h *components)
+{
+    free(components);
 }

@@ -5,6 +5,7 @@
 #include <ucs/config/global_config.h>
 #include <ucs/config/parser.h>
 #include <uct/cm/cm.h>
+#include <uct/components.h>
 
 #include <limits.h>
 #include <unistd.h>

@@ -4,6 +4,7 @@
  * address of its own, and claims only pieces that there are. */
 #include "transports.h"
 
+#include <uct/components.h>
 #include <uct/shm/shm.h>
 #include <ucs/memory/memfd.h>
 #include <ucs/sys/fd.h>

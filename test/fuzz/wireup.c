@@ -8,6 +8,7 @@
 #include <ucp/wireup/address.h>
 #include <ucp/wireup/card.h>
 #include <ucp/wireup/door.h>
+#include <uct/components.h>
 #include <uct/link/address.h>
 #include <uct/cm/cm_wire.h>
 #include <ucs/algorithm/crc.h>

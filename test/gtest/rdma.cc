@@ -1,7 +1,7 @@
 /* Adds the RDMA components to the tests' copy of the engine, if they have been given a port. */
 #include "rdma.h"
 
-#include <uct/verbs/components.h>
+#include <uct/addon/rdma.h>
 
 #include <algorithm>
 #include <arpa/inet.h>

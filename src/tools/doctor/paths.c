@@ -5,6 +5,7 @@
 
 #include <ucs/sys/netdev.h>
 #include <ucs/sys/sys.h>
+#include <uct/components.h>
 
 #include <errno.h>
 #include <stdlib.h>

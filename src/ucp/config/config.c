@@ -2,6 +2,7 @@
 #include "config.h"
 
 #include <uct/cm/cm.h>
+#include <uct/components.h>
 #include <uct/md/config.h>
 #include <ucs/config/global_config.h>
 #include <ucs/config/unused.h>

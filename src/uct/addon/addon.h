@@ -4,6 +4,7 @@
 #define UCT_ADDON_H
 
 #include <uct/cm/cm.h>
+#include <uct/components.h>
 #include "simple_transport.h"
 
 #include <elf.h>

@@ -13,29 +13,6 @@ const char *uct_device_type_names[] = {[UCT_DEVICE_TYPE_NET]  = "network",
                                        [UCT_DEVICE_TYPE_SELF] = "loopback",
                                        [UCT_DEVICE_TYPE_LAST] = NULL};
 
-ucs_status_t uct_query_components(uct_component_h **components_p, unsigned *num_components_p)
-{
-    unsigned count = 0;
-
-    while (uct_components()[count] != NULL) {
-        ++count;
-    }
-
-    *components_p = calloc(count + 1, sizeof(uct_component_h));
-    if (*components_p == NULL) {
-        return UCS_ERR_NO_MEMORY;
-    }
-
-    memcpy(*components_p, uct_components(), count * sizeof(uct_component_h));
-    *num_components_p = count;
-    return UCS_OK;
-}
-
-void uct_release_component_list(uct_component_h *components)
-{
-    free(components);
-}
-
 ucs_status_t uct_component_query(uct_component_h component, uct_component_attr_t *attr)
 {
     if (attr->field_mask & UCT_COMPONENT_ATTR_FIELD_NAME) {

@@ -1,7 +1,6 @@
 /* The rdmacm component: its settings, event channels and listener. */
 #include "rdmacm.h"
 
-#include <uct/verbs/components.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/sock.h>

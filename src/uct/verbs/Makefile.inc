@@ -1,12 +1,12 @@
 # An add-on, so that the core loads without libibverbs. A program with a private copy of the engine
-# links libweft_rdma.la instead, and has src/uct/verbs/linked.c among its own sources.
+# links libweft_rdma.la instead, and has src/uct/addon/rdma_linked.c among its own sources.
 if HAVE_RDMA
 noinst_LTLIBRARIES += libweft_rdma.la
 pkglib_LTLIBRARIES += rdma.la
 linked_rdma         = libweft_rdma.la
 endif
 
-rdma_la_SOURCES = src/uct/verbs/addon.c
+rdma_la_SOURCES = src/uct/addon/rdma.c src/uct/addon/rdma.h
 rdma_la_LDFLAGS = $(ADDON_LDFLAGS)
 rdma_la_LIBADD  = libweft_rdma.la libuct.la libucs.la
 
@@ -16,7 +16,6 @@ libweft_rdma_la_SOURCES  = \
     src/uct/rdmacm/rdmacm.c \
     src/uct/rdmacm/rdmacm.h \
     src/uct/rdmacm/rdmacm_ep.c \
-    src/uct/verbs/components.h \
     src/uct/verbs/rc.h \
     src/uct/verbs/rc_connect.c \
     src/uct/verbs/rc_iface.c \

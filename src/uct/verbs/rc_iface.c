@@ -1,6 +1,5 @@
 /* The rc_verbs component and its interface: settings, the sockets to which peers connect, the paths
  * to a peer's, and what closing and exiting wait for. */
-#include "components.h"
 #include "rc.h"
 
 #include <ucs/debug/log.h>

@@ -8,6 +8,7 @@
 #include <uct/cm/cm.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/sock.h>
+#include <uct/components.h>
 
 #include <gtest/gtest.h>
 

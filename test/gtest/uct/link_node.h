@@ -2,6 +2,7 @@
 #ifndef TEST_UCT_LINK_NODE_H
 #define TEST_UCT_LINK_NODE_H
 
+#include <uct/components.h>
 #include <uct/md/config.h>
 #include <uct/link/link_iface.h>
 

@@ -4,6 +4,7 @@
 
 #include "rdma.h"
 
+#include <uct/components.h>
 #include <uct/md/component.h>
 
 #include <gtest/gtest.h>

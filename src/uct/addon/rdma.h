@@ -1,8 +1,8 @@
 /* The components on libibverbs and librdmacm. */
-#ifndef UCT_VERBS_COMPONENTS_H
-#define UCT_VERBS_COMPONENTS_H
+#ifndef UCT_ADDON_RDMA_H
+#define UCT_ADDON_RDMA_H
 
-#include <uct/md/component.h>
+#include <uct/components.h>
 
 BEGIN_C_DECLS
 

@@ -1,6 +1,6 @@
 /* Adds the RDMA components to a program that has a private copy of the engine, on the same
  * condition as the add-on. */
-#include "components.h"
+#include "rdma.h"
 
 #include <glob.h>
 
