@@ -9,7 +9,8 @@
 
 static const ucp_api_context_t *ucp_request_pool_context(ucs_mpool_t *pool)
 {
-    return ucp_api_context(ucs_container_of(pool, ucp_api_worker_t, requests)->super.context);
+    return ucp_api_context(
+        ucp_worker_context(&ucs_container_of(pool, ucp_api_worker_t, requests)->super));
 }
 
 static void ucp_request_pool_init_one(ucs_mpool_t *pool, void *request, void *chunk)

@@ -76,7 +76,7 @@ static ucs_status_t ucp_resources_add(ucp_resources_t *resources, ucp_transport_
 {
     const uct_component_t  *component = transport->component;
     uct_tl_resource_desc_t *devices;
-    ucp_resource_t         *resources;
+    ucp_resource_t         *list;
     unsigned                count;
     ucs_status_t            status = component->query_devices(component, &devices, &count);
 
@@ -89,18 +89,18 @@ static ucs_status_t ucp_resources_add(ucp_resources_t *resources, ucp_transport_
         return status;
     }
 
-    resources = reallocarray(resources->list, resources->count + count + 1, sizeof(*resources));
-    if (resources == NULL) {
+    list = reallocarray(resources->list, resources->count + count + 1, sizeof(*list));
+    if (list == NULL) {
         free(devices);
         return UCS_ERR_NO_MEMORY;
     }
 
-    resources->list = resources;
+    resources->list = list;
     for (unsigned i = 0; i < count; ++i) {
         ucs_string_buffer_appendf(seen, " %s/%s", devices[i].tl_name, devices[i].dev_name);
         if (transport->is_enabled &&
             ucp_resources_allows_device(resources->config.settings, &devices[i])) {
-            resources[resources->count++] = (ucp_resource_t){transport, devices[i]};
+            list[resources->count++] = (ucp_resource_t){transport, devices[i]};
             if ((component->segment_ops != NULL) && (resources->sharer == NULL)) {
                 resources->sharer = transport;
             }

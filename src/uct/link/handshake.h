@@ -12,12 +12,7 @@ BEGIN_C_DECLS
 struct uct_link;
 struct uct_link_iface;
 
-enum {
-    UCT_WIRE_VERSION    = 2,
-    UCT_HELLO_SIZE      = 176,
-    UCT_HELLO_DATA_SIZE = 64,
-    UCT_HELLO_DATA_FDS  = 2
-};
+enum { UCT_HELLO_SIZE = 176, UCT_HELLO_DATA_SIZE = 64, UCT_HELLO_DATA_FDS = 2 };
 
 /* A transport's part of a hello. Descriptors that are sent stay the transport's. Those received
  * are closed after `meet`. */

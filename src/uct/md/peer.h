@@ -9,6 +9,9 @@
 
 BEGIN_C_DECLS
 
+/* Of everything that passes between processes: addresses, keys, hellos and frames. */
+enum { UCT_WIRE_VERSION = 2 };
+
 enum {
     UCT_ID_SIZE          = 16,
     UCT_PEER_HOST_MAX    = 24,

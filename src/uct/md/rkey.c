@@ -2,8 +2,8 @@
  * segments has keys of no bytes. Any thread may call these. */
 #include "config.h"
 #include "md.h"
+#include "peer.h"
 
-#include <uct/link/handshake.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/endian.h>
 
