@@ -76,14 +76,14 @@ libweft_ucs_la_SOURCES = \
     src/ucs/datastruct/mpool.inl \
     src/ucs/datastruct/pgtable.c \
     src/ucs/datastruct/queue.h \
-    src/ucs/datastruct/string_buffer.c \
     src/ucs/debug/assert.h \
     src/ucs/debug/log.c \
     src/ucs/debug/log.h \
-    src/ucs/debug/memtrack.c \
+    src/ucs/debug/output.h \
     src/ucs/memory/memfd.c \
     src/ucs/memory/memfd.h \
     src/ucs/memory/memory_type.c \
+    src/ucs/memory/memtrack.c \
     src/ucs/memory/numa.c \
     src/ucs/memory/numa.h \
     src/ucs/profile/profile.c \
@@ -104,7 +104,6 @@ libweft_ucs_la_SOURCES = \
     src/ucs/sys/netdev.c \
     src/ucs/sys/netdev.h \
     src/ucs/sys/sock.c \
-    src/ucs/sys/string.c \
     src/ucs/sys/sys.c \
     src/ucs/sys/sys.h \
     src/ucs/sys/thread.h \
@@ -112,6 +111,8 @@ libweft_ucs_la_SOURCES = \
     src/ucs/sys/unix_sock.h \
     src/ucs/sys/usage.c \
     src/ucs/sys/usage.h \
+    src/ucs/text/string.c \
+    src/ucs/text/string_buffer.c \
     src/ucs/time/time.h \
     src/ucs/type/class.c \
     src/ucs/type/spinlock.c \

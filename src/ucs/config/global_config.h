@@ -4,6 +4,7 @@
 
 #include <ucs/config/global_opts.h>
 #include <ucs/config/parser.h>
+#include <ucs/debug/output.h>
 
 BEGIN_C_DECLS
 
@@ -16,8 +17,7 @@ typedef struct {
 } ucs_stats_trigger_t;
 
 typedef struct {
-    ucs_log_level_t     log_level;
-    char               *log_file;
+    ucs_log_config_t    log;
     char               *stats_dest;
     ucs_stats_trigger_t stats_trigger;
     int                 warn_unused_env_vars;

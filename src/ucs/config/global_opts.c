@@ -13,12 +13,12 @@ typedef struct ucs_global_version {
 static ucs_config_field_t ucs_global_config_table[] = {
     {"LOG_LEVEL", "warn",
      "The most detailed messages to log. Levels past info slow the program down.",
-     ucs_offsetof(ucs_global_config_t, log_level), UCS_CONFIG_TYPE_ENUM(ucs_log_level_names)},
+     ucs_offsetof(ucs_global_config_t, log.level), UCS_CONFIG_TYPE_ENUM(ucs_log_level_names)},
 
     {"LOG_FILE", "",
      "Where the log goes: stderr (also if empty), stdout, or a file to append to. In a file's\n"
      "name, %p stands for the process id, %h for the host name and %u for the user id.",
-     ucs_offsetof(ucs_global_config_t, log_file),
+     ucs_offsetof(ucs_global_config_t, log.file),
      UCS_CONFIG_TYPE_OF(log_file, string, string, string, generic,
                         "stderr, stdout or a file's name")},
 
@@ -48,11 +48,6 @@ ucs_config_global_list_entry_t ucs_global_config_entry = {
     .size  = sizeof(ucs_global_config_t),
 };
 
-/* Until the options are read, every message gets as far as ucs_log_dispatch(), which reads them. */
-ucs_global_opts_t ucs_global_opts = {
-    .log_component = {.log_level = UCS_LOG_LEVEL_LAST, .name = "Weft", .file_filter = "*"},
-};
-
 static ucs_global_version_t *ucs_global_newest;
 
 static ucs_global_version_t *ucs_global_version_newest(void)
@@ -79,7 +74,7 @@ static int ucs_global_version_publish(ucs_global_version_t *version, ucs_global_
     /* Repeats if this store may have overwritten that of a newer version. */
     do {
         version = ucs_global_version_newest();
-        __atomic_store_n(&ucs_global_opts.log_component.log_level, version->config.log_level,
+        __atomic_store_n(&ucs_global_opts.log_component.log_level, version->config.log.level,
                          __ATOMIC_SEQ_CST);
     } while (version != ucs_global_version_newest());
     return 1;
@@ -110,10 +105,21 @@ static ucs_global_version_t *ucs_global_version_get(void)
 
 const ucs_global_config_t *ucs_global_config(void)
 {
-    static const ucs_global_config_t out_of_memory = {UCS_LOG_LEVEL_WARN, "", "", {0}, 0};
+    static const ucs_global_config_t out_of_memory = {{UCS_LOG_LEVEL_WARN, ""}, "", {0}, 0};
     const ucs_global_version_t      *version       = ucs_global_version_get();
 
     return (version != NULL) ? &version->config : &out_of_memory;
+}
+
+static const ucs_log_config_t *ucs_global_log_config(void)
+{
+    return &ucs_global_config()->log;
+}
+
+/* Before any constructor of default priority, as those may log. */
+static __attribute__((constructor(101))) void ucs_global_opts_serve_log(void)
+{
+    ucs_log_read_config = ucs_global_log_config;
 }
 
 ucs_status_t ucs_global_opts_check(void)

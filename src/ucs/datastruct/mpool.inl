@@ -19,12 +19,6 @@ static inline void *ucs_mpool_get_inline(ucs_mpool_t *mp)
     return elem + 1;
 }
 
-/* The pool of an object that is in use. */
-static inline ucs_mpool_t *ucs_mpool_obj_owner(void *obj)
-{
-    return ((ucs_mpool_elem_t *)obj - 1)->mpool;
-}
-
 static inline void ucs_mpool_put_inline(void *obj)
 {
     ucs_mpool_elem_t *elem = (ucs_mpool_elem_t *)obj - 1;

@@ -2,16 +2,12 @@
  *
  * There is no lock, buffer or open file here for a thread to contend for or a fork to duplicate: a
  * message is composed on the stack and leaves in one write to a file opened just for it. */
-#include <ucs/debug/log.h>
+#include <ucs/debug/output.h>
 
-#include <ucs/config/global_config.h>
-#include <ucs/datastruct/string_buffer.h>
-#include <ucs/sys/fd.h>
 #include <ucs/sys/string.h>
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <stdlib.h>
 #include <time.h>
 #include <unistd.h>
@@ -30,6 +26,13 @@ const char *ucs_log_level_names[] = {
     [UCS_LOG_LEVEL_LAST]  = NULL, /* ends the list of what a user may ask for */
     [UCS_LOG_LEVEL_PRINT] = "PRINT",
 };
+
+/* Until the options are read, every message gets as far as ucs_log_dispatch(), which reads them. */
+ucs_global_opts_t ucs_global_opts = {
+    .log_component = {.log_level = UCS_LOG_LEVEL_LAST, .name = "Weft", .file_filter = "*"},
+};
+
+const ucs_log_config_t *(*ucs_log_read_config)(void);
 
 /* A popped slot keeps its handler, since another thread may be about to call it. */
 static ucs_log_func_t ucs_log_handlers[UCS_LOG_MAX_HANDLERS] = {ucs_log_default_handler};
@@ -66,9 +69,15 @@ void ucs_log_pop_handler(void)
     }
 }
 
+static ucs_log_config_t ucs_log_config(void)
+{
+    return (ucs_log_read_config != NULL) ? *ucs_log_read_config()
+                                         : (ucs_log_config_t){UCS_LOG_LEVEL_WARN, ""};
+}
+
 ucs_log_level_t ucs_log_get_level(void)
 {
-    return ucs_global_config()->log_level;
+    return ucs_log_config().level;
 }
 
 static void ucs_log_compose(ucs_log_record_t record, const char *file, unsigned line,
@@ -97,53 +106,59 @@ static void ucs_log_compose(ucs_log_record_t record, const char *file, unsigned 
     }
 }
 
-/* Returns whether all of the text was written. */
+/* In one call where the kernel allows. Returns 0 or an errno value. */
 static int ucs_log_write(int fd, const char *text)
 {
-    return ucs_fd_write(fd, text, strlen(text)) == 0;
+    for (ssize_t count; *text != '\0'; text += count) {
+        count = TEMP_FAILURE_RETRY(write(fd, text, strlen(text)));
+        if (count <= 0) {
+            return (count < 0) ? errno : EIO;
+        }
+    }
+    return 0;
 }
 
-static void ucs_log_report_file_error(const char *path)
+int ucs_log_append(const char *dest, const char *text, char path[PATH_MAX])
 {
-    static int reported;
+    int fd, err;
 
-    if (!__atomic_exchange_n(&reported, 1, __ATOMIC_RELAXED)) {
-        dprintf(STDERR_FILENO,
-                "Weft cannot write its log to '%s': %m; using stderr; check UCX_LOG_FILE\n", path);
+    ucs_fill_filename_template(dest, path, PATH_MAX);
+    if (strcasecmp(dest, "stdout") == 0) {
+        return ucs_log_write(STDOUT_FILENO, text);
     }
-}
-
-/* Returns whether all of the record was written. */
-static int ucs_log_append_to_file(const char *name_template, const char *record)
-{
-    char path[PATH_MAX];
-    int  fd, written;
-
-    ucs_fill_filename_template(name_template, path, sizeof(path));
-    fd      = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
-    written = (fd >= 0) && ucs_log_write(fd, record);
-    if (!written) {
-        ucs_log_report_file_error(path);
+    if (strcasecmp(dest, "stderr") == 0) {
+        return ucs_log_write(STDERR_FILENO, text);
     }
 
-    if (fd >= 0) {
-        close(fd);
+    fd = open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC | O_NOCTTY, 0666);
+    if (fd < 0) {
+        return errno;
     }
-    return written;
+    err = ucs_log_write(fd, text);
+    close(fd);
+    return err;
 }
 
 /* Returns whether the destination is other than stderr, and took the record. */
 static int ucs_log_write_elsewhere(const char *record)
 {
-    const char *destination = ucs_global_config()->log_file;
+    static int  has_complained;
+    const char *dest = ucs_log_config().file;
+    char        path[PATH_MAX];
+    int         err;
 
-    if ((*destination == '\0') || (strcasecmp(destination, "stderr") == 0)) {
+    if ((*dest == '\0') || (strcasecmp(dest, "stderr") == 0)) {
         return 0;
     }
-    if (strcasecmp(destination, "stdout") == 0) {
-        return ucs_log_write(STDOUT_FILENO, record);
+
+    err = ucs_log_append(dest, record, path);
+    if ((err != 0) && (strcasecmp(dest, "stdout") != 0) &&
+        !__atomic_exchange_n(&has_complained, 1, __ATOMIC_RELAXED)) {
+        errno = err;
+        dprintf(STDERR_FILENO,
+                "Weft cannot write its log to '%s': %m; using stderr; check UCX_LOG_FILE\n", path);
     }
-    return ucs_log_append_to_file(destination, record);
+    return err == 0;
 }
 
 ucs_log_func_rc_t ucs_log_default_handler(const char *file, unsigned line, const char *function,

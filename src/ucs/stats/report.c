@@ -3,20 +3,16 @@
 #include <ucs/stats/report.h>
 
 #include <ucs/config/global_config.h>
-#include <ucs/debug/log.h>
-#include <ucs/sys/fd.h>
+#include <ucs/debug/output.h>
+#include <ucs/sys/error.h>
 #include <ucs/sys/sys.h>
 
-#include <errno.h>
-#include <fcntl.h>
 #include <inttypes.h>
-#include <limits.h>
 #include <strings.h>
 #include <time.h>
 #include <unistd.h>
 
-/* The inside of a double-quoted scalar. Names come from peers and add-ons, and may hold anything.
- */
+/* The inside of a double-quoted scalar. Peers' and add-ons' names may hold anything. */
 static void ucs_stats_append_escaped(ucs_string_buffer_t *report, const char *text)
 {
     for (const unsigned char *p = (const unsigned char *)text; *p != '\0'; ++p) {
@@ -117,57 +113,28 @@ static void ucs_stats_format(ucs_string_buffer_t *report, const char *trigger)
     ucs_stats_unlock_tree();
 }
 
-/* In one write, so that ranks can share a file. A stream is used if there is one, else the path.
- * Returns 0 or an errno value. */
-static int ucs_stats_write_to(FILE *stream, const char *path, const ucs_string_buffer_t *report)
-{
-    const char *text   = ucs_string_buffer_cstr(report);
-    size_t      length = ucs_string_buffer_length(report);
-    int         fd, err;
-
-    if (length == 0) {
-        return 0; /* a forked helper leaves no empty file */
-    }
-
-    if (stream != NULL) {
-        fflush(stream); /* the program's own output comes first */
-        return ucs_fd_write(fileno(stream), text, length);
-    }
-
-    fd  = ucs_fd_own(open(path, O_WRONLY | O_CREAT | O_APPEND | O_CLOEXEC, 0666));
-    err = (fd < 0) ? errno : ucs_fd_write(fd, text, length);
-    ucs_fd_close(&fd);
-    return err;
-}
-
 ucs_status_t ucs_stats_report(const char *dest, const char *trigger)
 {
-    const size_t        prefix_length = strlen(UCS_CONFIG_FILE_PREFIX);
-    ucs_string_buffer_t report        = UCS_STRING_BUFFER_INITIALIZER;
-    FILE               *stream        = NULL;
+    ucs_string_buffer_t report = UCS_STRING_BUFFER_INITIALIZER;
     char                path[PATH_MAX];
-    int                 err;
+    int                 err = 0;
 
-    if (strcasecmp(dest, "stdout") == 0) {
-        stream = stdout;
-    } else if (strcasecmp(dest, "stderr") == 0) {
-        stream = stderr;
-    } else if (strncasecmp(dest, UCS_CONFIG_FILE_PREFIX, prefix_length) == 0) {
-        ucs_fill_filename_template(dest + prefix_length, path, sizeof(path));
-    } else {
-        ucs_warn(
-            "cannot write statistics to '%s'; set UCX_STATS_DEST to stdout, stderr or file:PATH",
-            dest);
-        return UCS_ERR_INVALID_PARAM;
-    }
-
+    /* A forked helper has nothing to report, and leaves no empty file. */
     ucs_stats_format(&report, trigger);
-    err = ucs_stats_write_to(stream, path, &report);
+    if (ucs_string_buffer_length(&report) > 0) {
+        if (strncasecmp(dest, UCS_CONFIG_FILE_PREFIX, strlen(UCS_CONFIG_FILE_PREFIX)) == 0) {
+            dest += strlen(UCS_CONFIG_FILE_PREFIX);
+        } else {
+            /* The program's own output comes first. */
+            fflush((strcasecmp(dest, "stdout") == 0) ? stdout : stderr);
+        }
+        err = ucs_log_append(dest, ucs_string_buffer_cstr(&report), path);
+    }
     ucs_string_buffer_cleanup(&report);
 
     if (err != 0) {
-        ucs_warn("cannot write statistics to '%s': %s; check UCX_STATS_DEST",
-                 (stream != NULL) ? dest : path, ucs_sys_strerror(err));
+        ucs_warn("cannot write statistics to '%s': %s; check UCX_STATS_DEST", path,
+                 ucs_sys_strerror(err));
         return ucs_sys_error(err);
     }
     return UCS_OK;

@@ -11,8 +11,8 @@
 #define UCS_STATS_NAME_MAX    128
 #define UCS_STATS_SHARED_NAME "(others)"
 
-/* A server meets no end of peers. Past so many names, the totals of nodes that are gone share one,
- * and that comes early if no report has been asked for. */
+/* A server sees no end of peers. Past so many names, the totals of destroyed nodes share one name.
+ * The limit is lower if no report has been asked for. */
 enum { UCS_STATS_MAX_KEPT = 32768, UCS_STATS_MAX_KEPT_UNASKED = 16 };
 
 static struct {

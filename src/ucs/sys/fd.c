@@ -123,16 +123,3 @@ unsigned ucs_fork_generation(void)
     pthread_once(&ucs_fds.once, ucs_fds_prepare_for_forks);
     return ucs_fds.generation;
 }
-
-int ucs_fd_write(int fd, const void *bytes, size_t length)
-{
-    for (size_t done = 0; done < length;) {
-        ssize_t count = TEMP_FAILURE_RETRY(write(fd, (const char *)bytes + done, length - done));
-
-        if (count <= 0) {
-            return (count < 0) ? errno : EIO;
-        }
-        done += count;
-    }
-    return 0;
-}

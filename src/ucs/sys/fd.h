@@ -23,9 +23,6 @@ void ucs_fd_close(int *fd_p);
 /* Differs in a forked child, so an object that stores it can tell that it was inherited. */
 unsigned ucs_fork_generation(void);
 
-/* Writes all of the bytes, in one call where the kernel allows. Returns 0 or an errno value. */
-int ucs_fd_write(int fd, const void *bytes, size_t length);
-
 END_C_DECLS
 
 #endif

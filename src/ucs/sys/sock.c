@@ -1,5 +1,5 @@
 /* Socket address helpers. They log nothing, as an address may be a peer's. */
-#include <ucs/sys/sock.h>
+#include <ucs/sys/inet.h>
 
 #include <stdio.h>
 
@@ -48,6 +48,7 @@ ucs_status_t ucs_sockaddr_set_port(struct sockaddr *addr, uint16_t port)
 const char *ucs_sockaddr_str(const struct sockaddr *sock_addr, char *str, size_t max_size)
 {
     char     ip[INET6_ADDRSTRLEN];
+    size_t   ip_size;
     uint16_t port;
 
     if (sock_addr == NULL) {
@@ -60,11 +61,7 @@ const char *ucs_sockaddr_str(const struct sockaddr *sock_addr, char *str, size_t
         return str;
     }
 
-    if (sock_addr->sa_family == AF_INET) {
-        inet_ntop(AF_INET, &((const struct sockaddr_in *)sock_addr)->sin_addr, ip, sizeof(ip));
-    } else {
-        inet_ntop(AF_INET6, &((const struct sockaddr_in6 *)sock_addr)->sin6_addr, ip, sizeof(ip));
-    }
+    inet_ntop(sock_addr->sa_family, ucs_inet_ip(sock_addr, &ip_size), ip, sizeof(ip));
 
     /* No brackets around IPv6: clients split this at the last colon. */
     snprintf(str, max_size, "%s:%u", ip, port);

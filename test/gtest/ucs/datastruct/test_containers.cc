@@ -340,7 +340,6 @@ TEST_F(mpool, gives_aligned_disjoint_objects_up_to_its_limit)
 
     for (size_t i = 0; i < objs.size(); ++i) {
         EXPECT_EQ(std::string(100, i + 1), std::string(objs[i], 100));
-        EXPECT_EQ(&mp, ucs_mpool_obj_owner(objs[i]));
         ucs_mpool_put(objs[i]);
     }
     ucs_mpool_cleanup(&mp, 1);

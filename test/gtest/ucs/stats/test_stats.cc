@@ -143,7 +143,6 @@ TEST_F(stats, a_bad_destination_is_explained)
 {
     ucs_stats_node_t *live = node("a", 1);
 
-    EXPECT_TRUE(logs("stdout, stderr or file:PATH", [] { ucs_stats_report("nowhere", "call"); }));
     EXPECT_TRUE(logs("Not a directory", [] { ucs_stats_report("file:/dev/null/stats", "call"); }));
     ucs_stats_node_destroy(live);
 }
