@@ -8,6 +8,7 @@ weft_SOURCES  = \
     src/tools/bench/batch.c \
     src/tools/bench/batch.h \
     src/tools/bench/bench.c \
+    src/tools/bench/bench.h \
     src/tools/bench/control.c \
     src/tools/bench/control.h \
     src/tools/bench/link.c \
@@ -28,14 +29,17 @@ weft_SOURCES  = \
     src/tools/bench/timer.h \
     src/tools/library.c \
     src/tools/library.h \
-    src/tools/main.c \
-    src/tools/meet.c \
-    src/tools/meet.h \
+    src/tools/oob.c \
+    src/tools/oob.h \
     src/tools/prefix.c \
     src/tools/prefix.h \
-    src/tools/run.c \
+    src/tools/provider_path.c \
+    src/tools/provider_path.h \
     src/tools/tool.c \
-    src/tools/tool.h
+    src/tools/tool.h \
+    src/tools/weft/main.c \
+    src/tools/weft/run.c \
+    src/tools/weft/run.h
 
 install-exec-hook: install-perftest
 uninstall-local: uninstall-perftest

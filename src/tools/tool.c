@@ -89,6 +89,15 @@ void tool_setenv(const char *name, const char *value)
     }
 }
 
+void tool_setenv_list(const char *name, const char *first, const char *second)
+{
+    int   has_both = (first != NULL) && (*first != '\0') && (second != NULL) && (*second != '\0');
+    char *list     = tool_format("%s%s%s", first ?: "", has_both ? ":" : "", second ?: "");
+
+    tool_setenv(name, list);
+    free(list);
+}
+
 void tool_flush(void)
 {
     if ((fflush(stdout) != 0) || ferror(stdout)) {

@@ -14,11 +14,6 @@ enum { TOOL_EXIT_FAILURE = 1, TOOL_EXIT_USAGE = 2 };
 /* Starts every message, for example "weft bench". */
 extern const char *tool_name;
 
-/* Each takes the command line from its own name on, and returns the exit status. */
-int tool_run(int argc, char **argv);
-int tool_bench(int argc, char **argv);
-int tool_perftest(int argc, char **argv);
-
 UCS_F_NORETURN UCS_F_PRINTF(1, 2) void tool_fail(const char *format, ...);
 UCS_F_NORETURN UCS_F_PRINTF(1, 2) void tool_fail_usage(const char *format, ...);
 
@@ -30,6 +25,9 @@ void *tool_alloc(size_t size);
 void *tool_share(size_t size);
 
 void tool_setenv(const char *name, const char *value);
+
+/* Sets a variable to two colon-separated lists, joined. Either may be empty or NULL. */
+void tool_setenv_list(const char *name, const char *first, const char *second);
 
 /* Fails if standard output could not be written, as on a full disk. */
 void tool_flush(void);

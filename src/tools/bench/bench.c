@@ -1,6 +1,7 @@
 /* `weft bench`: works through the plan, starting fresh processes for each session, and sums up the
  * rounds. This process never loads a library itself. */
 
+#include "bench.h"
 #include "process.h"
 #include "progress.h"
 #include "report.h"

@@ -1,8 +1,8 @@
-/* The control socket: meeting the peer, and the messages between the two sides. */
+/* The control socket: connecting to the peer, and the messages between the two sides. */
 
 #include "control.h"
 
-#include <tools/meet.h>
+#include <tools/oob.h>
 #include <tools/tool.h>
 
 #include <endian.h>
@@ -18,7 +18,7 @@
 
 enum {
     BENCH_CONTROL_MAX_BLOB       = 65536,
-    BENCH_CONTROL_CLIENT_SECONDS = 8 /* a client's patience, to connect and again to be greeted */
+    BENCH_CONTROL_CLIENT_SECONDS = 8 /* a client's patience, to connect and again for the hello */
 };
 
 static UCS_F_NORETURN void bench_control_lost(const bench_control_t *control)
@@ -33,14 +33,14 @@ static int bench_control_try_send(int fd, bench_op_t op, uint64_t arg0, uint64_t
 {
     bench_message_t wire = {htole64(op), {htole64(arg0), htole64(arg1)}};
 
-    return tool_meet_write(fd, &wire, sizeof(wire));
+    return tool_oob_write(fd, &wire, sizeof(wire));
 }
 
 static int bench_control_try_receive(int fd, bench_message_t *message)
 {
     bench_message_t wire;
 
-    if (!tool_meet_read(fd, &wire, sizeof(wire))) {
+    if (!tool_oob_read(fd, &wire, sizeof(wire))) {
         return 0;
     }
     *message = (bench_message_t){le64toh(wire.op), {le64toh(wire.args[0]), le64toh(wire.args[1])}};
@@ -87,13 +87,13 @@ void *bench_control_swap(bench_control_t *control, const void *blob, size_t leng
     bench_message_t header;
 
     bench_control_send(control, BENCH_OP_BLOB, length, *address);
-    if (!tool_meet_write(control->fd, blob, length)) {
+    if (!tool_oob_write(control->fd, blob, length)) {
         bench_control_lost(control);
     }
 
     header = bench_control_expect(control, BENCH_OP_BLOB);
     bench_control_require(control, header.args[0] <= BENCH_CONTROL_MAX_BLOB);
-    if (!tool_meet_read(control->fd, theirs, header.args[0])) {
+    if (!tool_oob_read(control->fd, theirs, header.args[0])) {
         bench_control_lost(control);
     }
     *address = header.args[1];
@@ -128,9 +128,8 @@ void bench_control_pair(bench_control_t ends[2])
     ends[1] = (bench_control_t){.fd = fds[1]};
 }
 
-/* Trades this side's number of libraries for the peer's. Returns whether it speaks this protocol.
- */
-static int bench_control_greet(int fd, void *arg)
+/* Trades this side's number of libraries for the peer's. Returns whether the peer's is valid. */
+static int bench_control_hello(int fd, void *arg)
 {
     unsigned       *num_libraries = arg;
     bench_message_t hello;
@@ -148,7 +147,7 @@ static int bench_control_greet(int fd, void *arg)
 unsigned bench_control_connect(bench_control_t *control, const char *host, unsigned port,
                                int family)
 {
-    int      fd            = tool_meet_connect(host, port, family, BENCH_CONTROL_CLIENT_SECONDS);
+    int      fd            = tool_oob_connect(host, port, family, BENCH_CONTROL_CLIENT_SECONDS);
     unsigned num_libraries = 1;
 
     if (fd < 0) {
@@ -156,13 +155,13 @@ unsigned bench_control_connect(bench_control_t *control, const char *host, unsig
                   port, strerror(-fd), port);
     }
 
-    if (!bench_control_greet(fd, &num_libraries)) {
+    if (!bench_control_hello(fd, &num_libraries)) {
         tool_fail("what listens on %s port %u is not this version of 'weft bench'; both sides "
                   "must run it, as UCX's own ucx_perftest speaks another protocol",
                   host, port);
     }
 
-    tool_meet_settle(fd);
+    tool_oob_settle(fd);
     *control = (bench_control_t){.fd = fd, .peer = "the server"};
     return num_libraries;
 }
@@ -170,6 +169,6 @@ unsigned bench_control_connect(bench_control_t *control, const char *host, unsig
 void bench_control_accept(bench_control_t *control, unsigned port, unsigned num_libraries)
 {
     *control =
-        (bench_control_t){.fd = tool_meet_serve(port, stdout, bench_control_greet, &num_libraries),
+        (bench_control_t){.fd   = tool_oob_serve(port, stdout, bench_control_hello, &num_libraries),
                           .peer = "the client"};
 }

@@ -42,7 +42,7 @@ void bench_control_send(bench_control_t *control, bench_op_t op, uint64_t arg0, 
 /* Blocks for a message of the given kind. Returns 0 if BENCH_OP_END came instead. */
 int bench_control_next(bench_control_t *control, bench_op_t op, bench_message_t *message);
 
-/* The same, where BENCH_OP_END is not allowed. */
+/* Like bench_control_next(), where BENCH_OP_END is not allowed. */
 bench_message_t bench_control_expect(bench_control_t *control, bench_op_t op);
 
 /* Trades a blob and *address for the peer's. The caller frees the result. */

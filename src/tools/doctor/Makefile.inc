@@ -15,5 +15,5 @@ weft_doctor_SOURCES  = \
     src/tools/doctor/report.c \
     src/tools/doctor/talk.c \
     src/tools/doctor/trial.c \
-    src/tools/meet.c \
+    src/tools/oob.c \
     src/tools/tool.c

@@ -81,7 +81,7 @@ typedef struct {
 } doctor_talk_t;
 
 /* Returns whether the other side is this version of the command. */
-int doctor_talk_greet(int fd, void *unused);
+int doctor_talk_hello(int fd, void *unused);
 
 /* These take the message over, and give one to free. If the other side is lost, they end the
  * report with that fault. */

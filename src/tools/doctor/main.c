@@ -1,8 +1,8 @@
-/* `weft doctor`: the command line, the meeting of two hosts, and the order of the checks. */
+/* `weft doctor`: the command line, the connection of two hosts, and the order of the checks. */
 
 #include "doctor.h"
 
-#include <tools/meet.h>
+#include <tools/oob.h>
 
 #include <errno.h>
 #include <stdlib.h>
@@ -86,7 +86,7 @@ static void doctor_accept(const doctor_options_t *options, doctor_talk_t *talk)
     json_t *request;
 
     talk->fd =
-        tool_meet_serve(options->port, options->as_json ? stderr : stdout, doctor_talk_greet, NULL);
+        tool_oob_serve(options->port, options->as_json ? stderr : stdout, doctor_talk_hello, NULL);
     talk->peer = "the client";
     request    = doctor_talk_receive(talk);
     doctor_talk_require(talk, (json_unpack(request, "{si}", "timeout", &talk->timeout) == 0) &&
@@ -111,16 +111,16 @@ static void doctor_report_no_server(const doctor_options_t *options, int error)
 /* Leaves talk->peer NULL if there is no server to talk to. */
 static void doctor_connect(const doctor_options_t *options, doctor_talk_t *talk)
 {
-    talk->fd = tool_meet_connect(options->host, options->port, AF_UNSPEC, options->timeout);
+    talk->fd = tool_oob_connect(options->host, options->port, AF_UNSPEC, options->timeout);
     if (talk->fd < 0) {
         doctor_report_no_server(options, -talk->fd);
-    } else if (!doctor_talk_greet(talk->fd, NULL)) {
+    } else if (!doctor_talk_hello(talk->fd, NULL)) {
         doctor_report(DOCTOR_FAULT, "meeting",
                       "run the same version of Weft on both hosts, or choose another port with -p",
                       "what listens on %s port %u is not this version of 'weft doctor'",
                       options->host, options->port);
     } else {
-        tool_meet_settle(talk->fd);
+        tool_oob_settle(talk->fd);
         talk->peer = "the server";
         doctor_talk_send(talk, json_pack("{si}", "timeout", talk->timeout));
     }

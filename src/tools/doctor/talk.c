@@ -2,13 +2,13 @@
 
 #include "doctor.h"
 
-#include <tools/meet.h>
+#include <tools/oob.h>
 #include <ucs/sys/endian.h>
 
 #include <stdlib.h>
 #include <unistd.h>
 
-#define DOCTOR_GREETING "weft doctor 1\n"
+#define DOCTOR_HELLO "weft doctor 1\n"
 
 enum {
     DOCTOR_MAX_MESSAGE = 1 << 20,
@@ -18,13 +18,12 @@ enum {
     DOCTOR_PATIENCE_TIMEOUTS = 20
 };
 
-int doctor_talk_greet(int fd, void *unused)
+int doctor_talk_hello(int fd, void *unused)
 {
-    char theirs[sizeof(DOCTOR_GREETING)] = "";
+    char theirs[sizeof(DOCTOR_HELLO)] = "";
 
-    return tool_meet_write(fd, DOCTOR_GREETING, strlen(DOCTOR_GREETING)) &&
-           tool_meet_read(fd, theirs, strlen(DOCTOR_GREETING)) &&
-           (strcmp(theirs, DOCTOR_GREETING) == 0);
+    return tool_oob_write(fd, DOCTOR_HELLO, strlen(DOCTOR_HELLO)) &&
+           tool_oob_read(fd, theirs, strlen(DOCTOR_HELLO)) && (strcmp(theirs, DOCTOR_HELLO) == 0);
 }
 
 int doctor_talk_patience(const doctor_talk_t *talk)
@@ -70,8 +69,8 @@ void doctor_talk_send(const doctor_talk_t *talk, json_t *message)
     }
 
     ucs_store_le32(length, strlen(text));
-    doctor_talk_check_moved(talk, tool_meet_write(talk->fd, length, sizeof(length)) &&
-                                      tool_meet_write(talk->fd, text, strlen(text)));
+    doctor_talk_check_moved(talk, tool_oob_write(talk->fd, length, sizeof(length)) &&
+                                      tool_oob_write(talk->fd, text, strlen(text)));
     free(text);
     json_decref(message);
 }
@@ -83,13 +82,13 @@ json_t *doctor_talk_receive(const doctor_talk_t *talk)
     size_t  length;
     char   *text;
 
-    tool_meet_set_timeout(talk->fd, doctor_talk_patience(talk));
-    doctor_talk_check_moved(talk, tool_meet_read(talk->fd, head, sizeof(head)));
+    tool_oob_set_timeout(talk->fd, doctor_talk_patience(talk));
+    doctor_talk_check_moved(talk, tool_oob_read(talk->fd, head, sizeof(head)));
     length = ucs_load_le32(head);
     doctor_talk_require(talk, length <= DOCTOR_MAX_MESSAGE);
 
     text = tool_alloc(length + 1);
-    doctor_talk_check_moved(talk, tool_meet_read(talk->fd, text, length));
+    doctor_talk_check_moved(talk, tool_oob_read(talk->fd, text, length));
     message = json_loadb(text, length, 0, NULL);
     doctor_talk_require(talk, json_is_object(message));
     free(text);

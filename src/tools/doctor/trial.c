@@ -49,7 +49,7 @@ static int doctor_trial_check(doctor_trial_t *trial, ucs_status_t status)
 }
 
 /* Whether direct copy is allowed is part of UCX_TLS, so a transport that has it keeps the user's
- * list. Such a one is preferred to any other, and with the network left out nothing hides it. */
+ * list. Such a transport is preferred to others, and with the network left out nothing hides it. */
 static int doctor_trial_open(doctor_trial_t *trial, const uct_component_t *component,
                              const char *device)
 {

@@ -1,10 +1,10 @@
 /* `weft fabric`, which stands in for fi_info: scripts parse its output, so that is fi_info's. It is
  * a program of its own, so that `weft` runs where there is no libfabric. */
 
-#include "path.h"
 #include "query.h"
 
 #include <tools/prefix.h>
+#include <tools/provider_path.h>
 #include <tools/tool.h>
 
 #include <dlfcn.h>
@@ -154,7 +154,7 @@ static void fabric_load_providers(void)
     struct fi_info *info;
 
     tool_setenv("FI_PROVIDER_PATH", others);
-    tool_fabric_add_path(libdir);
+    tool_provider_path_add(libdir);
     if (fi_getinfo(fi_version(), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &info) == 0) {
         fi_freeinfo(info);
     }

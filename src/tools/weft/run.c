@@ -1,10 +1,11 @@
 /* `weft run`: prepares the environment in which a program loads Weft and an MPI chooses it, then
  * becomes the program. With no process in between, signals and the exit status need no relaying. */
 
-#include "fabric/path.h"
-#include "prefix.h"
-#include "tool.h"
+#include "run.h"
 
+#include <tools/prefix.h>
+#include <tools/provider_path.h>
+#include <tools/tool.h>
 #include <ucs/sys/usage.h>
 
 #include <errno.h>
@@ -131,7 +132,7 @@ static void run_choose_provider(const char *libdir, int is_needed)
 #ifdef HAVE_FABRIC
     run_set_default("FI_PROVIDER", "weft");
     if (strcasestr(getenv("FI_PROVIDER") ?: "", "weft") != NULL) {
-        tool_fabric_add_path(libdir);
+        tool_provider_path_add(libdir);
     }
 #else
     if (is_needed) {
@@ -162,16 +163,14 @@ static void run_preload(const char *libdir)
     for (size_t i = 0; i < ucs_static_array_size(libraries); ++i) {
         const char *current = getenv("LD_PRELOAD") ?: "";
         char       *path    = tool_format("%s/lib%s.so.0", libdir, libraries[i]);
-        char       *list    = tool_format("%s%s%s", current, (*current != '\0') ? ":" : "", path);
 
         /* The loader would only warn, and the program would run on UCX. */
         if (access(path, R_OK) != 0) {
             tool_fail("cannot read %s: %m; install Weft again", path);
         }
         if (strstr(current, path) == NULL) {
-            tool_setenv("LD_PRELOAD", list);
+            tool_setenv_list("LD_PRELOAD", current, path);
         }
-        free(list);
         free(path);
     }
 }
@@ -182,12 +181,10 @@ static void run_allow_asan(void)
 {
     static const char option[] = "verify_asan_link_order=0";
     const char       *current  = getenv("ASAN_OPTIONS") ?: "";
-    char *options = tool_format("%s%s%s", option, (*current != '\0') ? ":" : "", current);
 
     if (strstr(current, option) == NULL) {
-        tool_setenv("ASAN_OPTIONS", options);
+        tool_setenv_list("ASAN_OPTIONS", option, current);
     }
-    free(options);
 }
 
 /* Open MPI 4 aborts if its list of variables to forward is combined with the user's -x. Instead,

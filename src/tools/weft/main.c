@@ -1,7 +1,10 @@
 /* The `weft` command: picks a subcommand by the first argument, or by the name it was run under. */
 
-#include "prefix.h"
-#include "tool.h"
+#include "run.h"
+
+#include <tools/bench/bench.h>
+#include <tools/prefix.h>
+#include <tools/tool.h>
 
 #include <errno.h>
 #include <libgen.h>
@@ -19,7 +22,7 @@ static UCS_F_NORETURN void tool_exec_as(const char *command, char **argv)
     char *program = tool_format("%s/" BINDIR_TO_COMMANDDIR "/weft-%s", dirname(self.text), command);
 
     if ((search != NULL) && (*search != '\0')) {
-        tool_setenv("LD_LIBRARY_PATH", tool_format("%s:%s", libdir.text, search));
+        tool_setenv_list("LD_LIBRARY_PATH", libdir.text, search);
     }
     execv(program, argv);
     tool_fail("cannot run %s: %m; move an installation only as a whole", program);

@@ -1,6 +1,6 @@
-/* Makes and tends the socket between a command's client and its server. */
+/* The out-of-band socket between a command's client and its server. */
 
-#include "meet.h"
+#include "oob.h"
 #include "tool.h"
 
 #include <errno.h>
@@ -12,18 +12,18 @@
 #include <unistd.h>
 
 enum {
-    TOOL_MEET_HELLO_SECONDS  = 3,  /* a server's patience with a silent connection */
-    TOOL_MEET_SILENT_SECONDS = 20, /* after which a host that does not answer is gone */
-    TOOL_MEET_RETRIES        = 30,
-    TOOL_MEET_RETRY_USEC     = 100000
+    TOOL_OOB_HELLO_SECONDS  = 3,  /* a server's patience with a silent connection */
+    TOOL_OOB_SILENT_SECONDS = 20, /* after which a host that does not answer is gone */
+    TOOL_OOB_RETRIES        = 30,
+    TOOL_OOB_RETRY_USEC     = 100000
 };
 
-int tool_meet_write(int fd, const void *buffer, size_t length)
+int tool_oob_write(int fd, const void *buffer, size_t length)
 {
     return send(fd, buffer, length, MSG_NOSIGNAL) == (ssize_t)length;
 }
 
-int tool_meet_read(int fd, void *buffer, size_t length)
+int tool_oob_read(int fd, void *buffer, size_t length)
 {
     /* Stopping and continuing the process cuts a read short. */
     for (ssize_t count; length > 0; length -= count, buffer = (char *)buffer + count) {
@@ -35,14 +35,14 @@ int tool_meet_read(int fd, void *buffer, size_t length)
     return 1;
 }
 
-static void tool_meet_set(int fd, int level, int option, int value)
+static void tool_oob_set(int fd, int level, int option, int value)
 {
     if (setsockopt(fd, level, option, &value, sizeof(value)) != 0) {
         tool_fail("cannot set option %d of the control socket: %m", option);
     }
 }
 
-void tool_meet_set_timeout(int fd, int seconds)
+void tool_oob_set_timeout(int fd, int seconds)
 {
     struct timeval timeout = {.tv_sec = seconds};
 
@@ -52,18 +52,18 @@ void tool_meet_set_timeout(int fd, int seconds)
     }
 }
 
-void tool_meet_settle(int fd)
+void tool_oob_settle(int fd)
 {
-    tool_meet_set_timeout(fd, 0);
-    tool_meet_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    tool_meet_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    tool_meet_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, 5);
-    tool_meet_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, 5);
-    tool_meet_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, TOOL_MEET_SILENT_SECONDS * 1000);
+    tool_oob_set_timeout(fd, 0);
+    tool_oob_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    tool_oob_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    tool_oob_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, 5);
+    tool_oob_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, 5);
+    tool_oob_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, TOOL_OOB_SILENT_SECONDS * 1000);
 }
 
 /* Returns a socket connected to one of the addresses, or the most telling error, negated. */
-static int tool_meet_dial(const struct addrinfo *addresses, int seconds)
+static int tool_oob_try_addresses(const struct addrinfo *addresses, int seconds)
 {
     int error = 0;
 
@@ -71,7 +71,7 @@ static int tool_meet_dial(const struct addrinfo *addresses, int seconds)
         int fd = socket(at->ai_family, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
         if (fd >= 0) {
-            tool_meet_set_timeout(fd, seconds);
+            tool_oob_set_timeout(fd, seconds);
             if (connect(fd, at->ai_addr, at->ai_addrlen) == 0) {
                 return fd;
             }
@@ -86,7 +86,7 @@ static int tool_meet_dial(const struct addrinfo *addresses, int seconds)
     return -error;
 }
 
-int tool_meet_connect(const char *host, unsigned port, int family, int seconds)
+int tool_oob_connect(const char *host, unsigned port, int family, int seconds)
 {
     struct addrinfo hints = {.ai_family = family, .ai_socktype = SOCK_STREAM}, *addresses;
     char            service[8];
@@ -98,17 +98,17 @@ int tool_meet_connect(const char *host, unsigned port, int family, int seconds)
         tool_fail("cannot find the host '%s': %s", host, gai_strerror(error));
     }
 
-    fd = tool_meet_dial(addresses, seconds);
-    for (int i = 0; (fd == -ECONNREFUSED) && (i < TOOL_MEET_RETRIES); ++i) {
-        usleep(TOOL_MEET_RETRY_USEC);
-        fd = tool_meet_dial(addresses, seconds);
+    fd = tool_oob_try_addresses(addresses, seconds);
+    for (int i = 0; (fd == -ECONNREFUSED) && (i < TOOL_OOB_RETRIES); ++i) {
+        usleep(TOOL_OOB_RETRY_USEC);
+        fd = tool_oob_try_addresses(addresses, seconds);
     }
     freeaddrinfo(addresses);
     return fd;
 }
 
 /* Listens on every address: of both families, or of IPv4 where the kernel has no IPv6. */
-static int tool_meet_listen(unsigned port)
+static int tool_oob_listen(unsigned port)
 {
     struct sockaddr_in6 any6    = {.sin6_family = AF_INET6, .sin6_port = htons(port)};
     struct sockaddr_in  any4    = {.sin_family = AF_INET, .sin_port = htons(port)};
@@ -117,7 +117,7 @@ static int tool_meet_listen(unsigned port)
     int                 fd      = socket(AF_INET6, SOCK_STREAM | SOCK_CLOEXEC, 0);
 
     if (fd >= 0) {
-        tool_meet_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
+        tool_oob_set(fd, IPPROTO_IPV6, IPV6_V6ONLY, 0);
     } else {
         address = (struct sockaddr *)&any4;
         length  = sizeof(any4);
@@ -127,16 +127,16 @@ static int tool_meet_listen(unsigned port)
         tool_fail("cannot create a socket: %m");
     }
 
-    tool_meet_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
+    tool_oob_set(fd, SOL_SOCKET, SO_REUSEADDR, 1);
     if ((bind(fd, address, length) != 0) || (listen(fd, SOMAXCONN) != 0)) {
         tool_fail("cannot listen on port %u: %m; choose another with -p", port);
     }
     return fd;
 }
 
-int tool_meet_serve(unsigned port, FILE *stream, int (*greet)(int fd, void *arg), void *arg)
+int tool_oob_serve(unsigned port, FILE *stream, int (*hello)(int fd, void *arg), void *arg)
 {
-    int listener = tool_meet_listen(port);
+    int listener = tool_oob_listen(port);
 
     fprintf(stream, "Waiting for a client on port %u\n", port);
     tool_flush();
@@ -147,10 +147,10 @@ int tool_meet_serve(unsigned port, FILE *stream, int (*greet)(int fd, void *arg)
             tool_fail("cannot accept a connection: %m");
         }
 
-        tool_meet_set_timeout(fd, TOOL_MEET_HELLO_SECONDS);
-        if (greet(fd, arg)) {
+        tool_oob_set_timeout(fd, TOOL_OOB_HELLO_SECONDS);
+        if (hello(fd, arg)) {
             close(listener);
-            tool_meet_settle(fd);
+            tool_oob_settle(fd);
             return fd;
         }
 

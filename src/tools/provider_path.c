@@ -1,8 +1,7 @@
 /* libfabric passes over a provider that it cannot find without a word, so that is checked here. */
 
-#include "path.h"
-
-#include <tools/tool.h>
+#include "provider_path.h"
+#include "tool.h"
 
 #include <libgen.h>
 #include <limits.h>
@@ -11,7 +10,7 @@
 #include <unistd.h>
 
 /* libfabric would list the provider twice, if its folder were there under two names. */
-static int tool_fabric_path_has(const char *path, const char *folder)
+static int tool_provider_path_has(const char *path, const char *folder)
 {
     char *entries = tool_format("%s", path + (*path == '@')), *rest, real[PATH_MAX];
     char *entry   = strtok_r(entries, ":", &rest);
@@ -25,7 +24,7 @@ static int tool_fabric_path_has(const char *path, const char *folder)
     return is_there;
 }
 
-void tool_fabric_add_path(const char *libdir)
+void tool_provider_path_add(const char *libdir)
 {
     const char *current  = getenv("FI_PROVIDER_PATH") ?: "";
     char       *provider = tool_format("%s/libfabric/libweft-fi.so", libdir);
@@ -40,11 +39,8 @@ void tool_fabric_add_path(const char *libdir)
                   folder);
     }
 
-    if (!tool_fabric_path_has(current, folder)) {
-        char *path = tool_format("%s%s%s", current, (*current != '\0') ? ":" : "", folder);
-
-        tool_setenv("FI_PROVIDER_PATH", path);
-        free(path);
+    if (!tool_provider_path_has(current, folder)) {
+        tool_setenv_list("FI_PROVIDER_PATH", current, folder);
     }
     free(provider);
 }

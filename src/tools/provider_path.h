@@ -1,9 +1,9 @@
 /* Tells libfabric where Weft's provider is. This needs no libfabric itself. */
 
-#ifndef TOOLS_FABRIC_PATH_H
-#define TOOLS_FABRIC_PATH_H
+#ifndef TOOLS_PROVIDER_PATH_H
+#define TOOLS_PROVIDER_PATH_H
 
 /* Adds the provider's folder to FI_PROVIDER_PATH, after the user's own. Fails if it is missing. */
-void tool_fabric_add_path(const char *libdir);
+void tool_provider_path_add(const char *libdir);
 
 #endif
