@@ -1,4 +1,4 @@
-EXTRA_DIST += test/abi test/layers
+EXTRA_DIST += test/abi test/layers test/links
 
 include test/gtest/Makefile.inc
 include test/net/Makefile.inc
