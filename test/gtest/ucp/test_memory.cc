@@ -2,6 +2,7 @@
 #include "operands.h"
 
 #include <ucp/api/device/ucp_host.h>
+#include <ucp/mem/typed_atomic.h>
 #include <ucs/algorithm/crc.h>
 #include <ucs/sys/endian.h>
 
@@ -335,6 +336,31 @@ TEST_F(ucp_device, every_call_refuses_and_says_why)
     EXPECT_TRUE(logged("GPU"));
     ucp_device_mem_list_release(nullptr);
     EXPECT_TRUE(logged("GPU"));
+}
+
+/* An aligned element may take the CPU's own instruction, and a misaligned one takes the lock. */
+TEST(typed_atomic, gives_one_result_however_its_target_is_aligned)
+{
+    const uint64_t start = 0xc0f0f0f0c0f0f0f0, operand = 0xbff00ff0bff00ff0;
+
+    for (int type = 0; type <= UCP_TYPED_DOUBLE; ++type) {
+        for (int op = 0; op < UCP_TYPED_OPS; ++op) {
+            for (uint64_t comparand : {start, operand}) {
+                alignas(8) uint8_t targets[24];
+                uint64_t           old[2] = {};
+
+                for (int i : {0, 1}) {
+                    memcpy(targets + 9 * i, &start, 8);
+                    ucp_typed_apply((ucp_typed_op_t)op, (ucp_typed_type_t)type,
+                                    ucp_typed_size(op, type), targets + 9 * i,
+                                    (const uint8_t *)&operand, (const uint8_t *)&comparand,
+                                    (uint8_t *)&old[i]);
+                }
+                EXPECT_EQ(0, memcmp(targets, targets + 9, 8)) << type << ", " << op;
+                EXPECT_EQ(old[0], old[1]) << type << ", " << op;
+            }
+        }
+    }
 }
 
 } // namespace

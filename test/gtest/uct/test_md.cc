@@ -1,12 +1,15 @@
 /* Components, configs, memory domains, allocation and keys, through the public API. */
 #include "transport.h"
 
+#include <uct/md/registration.h>
 #include <ucs/datastruct/callbackq_compat.h>
 #include <ucs/sys/sys.h>
 
+#include <atomic>
 #include <filesystem>
 #include <sys/mman.h>
 #include <sys/wait.h>
+#include <thread>
 
 namespace
 {
@@ -247,6 +250,80 @@ TEST(uct_worker, a_one_shot_callback_runs_once_unless_it_is_unregistered)
     uct_worker_progress(worker);
     EXPECT_EQ((std::vector<unsigned>{3, 1, 0}), std::vector<unsigned>(calls, calls + 3));
     uct_worker_destroy(worker);
+}
+
+/* A component whose devices are named by a digit. Device 0 refuses all memory. */
+class uct_registration : public testing::Test
+{
+  protected:
+    static inline std::atomic<int>    num_open, num_registered;
+    static inline uct_reg_domain_t    domains[10];
+    static inline const uct_reg_ops_t ops = {
+        [](const void *, const char *name) {
+            ++num_open;
+            return &domains[name[0] - '0'];
+        },
+        [](uct_reg_domain_t *) { --num_open; },
+        [](uct_registration_t *registration) {
+            std::this_thread::yield();
+            num_registered += (registration->domain != domains);
+            return (registration->domain != domains) ? UCS_OK : UCS_ERR_IO_ERROR;
+        },
+        [](uct_registration_t *) { --num_registered; }};
+
+    void SetUp() override
+    {
+        for (uct_reg_domain_t &domain : domains) {
+            domain.ops = &ops;
+        }
+        component.reg_ops = &ops;
+    }
+
+    void TearDown() override
+    {
+        uct_memh_cleanup(&memh);
+        EXPECT_EQ(0, num_open);
+        EXPECT_EQ(0, num_registered);
+    }
+
+    void register_with(const char *devices)
+    {
+        for (; *devices != '\0'; ++devices) {
+            uct_memh_register(&memh, &component, nullptr, devices);
+        }
+    }
+
+    char            buffer[8] = {};
+    uct_component_t component = {};
+    uct_memh_t      memh      = {nullptr, buffer, sizeof(buffer), UCT_REG_REMOTE_READ};
+};
+
+TEST_F(uct_registration, lasts_until_its_last_reference_is_put)
+{
+    uct_registration_t *first  = uct_registration_get(&domains[1], buffer, sizeof(buffer), 0);
+    uct_registration_t *second = uct_registration_hold(first);
+
+    uct_registration_put(&first);
+    EXPECT_EQ(nullptr, first);
+    EXPECT_EQ(1, num_registered);
+    uct_registration_put(&second);
+    EXPECT_EQ(nullptr, uct_registration_get(&domains[0], buffer, sizeof(buffer), 0));
+}
+
+TEST_F(uct_registration, a_handle_has_one_for_each_domain_however_many_threads_ask)
+{
+    std::thread other([&] { register_with("10213"); });
+
+    register_with("10213");
+    other.join();
+    EXPECT_EQ(3, num_registered);
+    EXPECT_EQ(3, num_open);
+}
+
+TEST_F(uct_registration, a_full_handle_takes_no_more)
+{
+    register_with("123456789");
+    EXPECT_EQ(UCT_MEMH_MAX_DOMAINS, num_registered);
 }
 
 } // namespace
