@@ -35,9 +35,10 @@ int fab_engine_open(ucp_context_t *context, const ucp_worker_options_t *options,
 
     engine->own_context = NULL;
     engine->next        = NULL;
-    engine->driver      = (fab_driver_t){
-             .progress = fab_engine_progress, .arm = fab_engine_arm, .fd = engine->worker.event_fd};
-    *engine_p = engine;
+    engine->driver      = (fab_driver_t){.progress = fab_engine_progress,
+                                         .arm      = fab_engine_arm,
+                                         .fd = options->can_sleep ? engine->worker.uct->wakeup.fd : -1};
+    *engine_p           = engine;
     return 0;
 }
 
@@ -54,9 +55,9 @@ static void fab_engine_free_context(ucp_context_t *context)
  */
 int fab_engine_open_for(const fab_ep_t *ep, ucp_worker_options_t options, fab_engine_t **engine_p)
 {
-    fab_domain_t             *domain = ep->domain;
-    const uct_shared_events_t events = {domain->hub.fd, domain->hub.kick_fd};
-    ucp_context_t            *context;
+    fab_domain_t      *domain = ep->domain;
+    const uct_wakeup_t events = {.fd = domain->hub.fd, .signal_fd = domain->hub.kick_fd};
+    ucp_context_t     *context;
     int result = fab_auth_key_of(domain->fabric, domain, ep->info, &options.auth_key);
 
     if (result != 0) {
@@ -64,7 +65,7 @@ int fab_engine_open_for(const fab_ep_t *ep, ucp_worker_options_t options, fab_en
     }
 
     options.has_no_address = 1;
-    options.shared_events  = &events;
+    options.shared_wakeup  = &events;
     if (fab_auth_admits_to_regions(domain, &options.auth_key)) {
         return fab_engine_open(&domain->context, &options, engine_p);
     }

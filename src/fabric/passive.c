@@ -284,8 +284,8 @@ static int fab_passive_close(struct fid *fid)
 
 static int fab_passive_start(fab_passive_t *passive)
 {
-    const uct_shared_events_t events = {passive->hub.fd, passive->hub.kick_fd};
-    ucp_worker_options_t options = {.can_sleep = 1, .only_listens = 1, .shared_events = &events};
+    const uct_wakeup_t   events  = {.fd = passive->hub.fd, .signal_fd = passive->hub.kick_fd};
+    ucp_worker_options_t options = {.can_sleep = 1, .only_listens = 1, .shared_wakeup = &events};
 
     return fab_auth_key_of(passive->fabric, NULL, passive->info, &options.auth_key)
                ?: fab_engine_open(&passive->context, &options, &passive->engine);

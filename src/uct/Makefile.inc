@@ -53,6 +53,8 @@ libweft_uct_la_SOURCES = \
     src/uct/link/link.h \
     src/uct/link/link_iface.c \
     src/uct/link/link_iface.h \
+    src/uct/link/wakeup.c \
+    src/uct/link/wakeup.h \
     src/uct/link/worker.c \
     src/uct/link/worker.h \
     src/uct/link/yield_lock.h \

@@ -40,27 +40,25 @@ static void check_agent_obey(check_agent_t *self)
     }
 }
 
-/* Returns whether one of the other descriptors is readable. */
-static int check_agent_listen(check_agent_t *self, int fd1, int fd2)
+/* Returns whether `fd`, which may be -1, is readable. */
+static int check_agent_listen(check_agent_t *self, int fd)
 {
-    struct pollfd fds[] = {{self->bell, POLLIN, 0}, {fd1, POLLIN, 0}, {fd2, POLLIN, 0}};
+    struct pollfd fds[] = {{self->bell, POLLIN, 0}, {fd, POLLIN, 0}};
     eventfd_t     rings;
 
     poll(fds, ucs_static_array_size(fds), -1);
     eventfd_read(self->bell, &rings);
     check_agent_obey(self);
-    return (fds[1].revents | fds[2].revents) != 0;
+    return fds[1].revents != 0;
 }
 
 /* An order does not end the sleep: it stands for a call that another thread makes meanwhile. */
 static void check_agent_sleep(check_agent_t *self)
 {
-    struct pollfd fds[] = {{self->node.worker->event_fd, POLLIN, 0},
-                           {self->node.iface->event_fd, POLLIN, 0}};
+    struct pollfd event = {self->node.worker->wakeup.fd, POLLIN, 0};
 
-    self->is_asleep = (poll(fds, ucs_static_array_size(fds), 0) == 0);
-    while (self->is_asleep && (self->mode == CHECK_SLEEP) &&
-           !check_agent_listen(self, fds[0].fd, fds[1].fd)) {
+    self->is_asleep = (poll(&event, 1, 0) == 0);
+    while (self->is_asleep && (self->mode == CHECK_SLEEP) && !check_agent_listen(self, event.fd)) {
     }
     self->is_asleep = 0;
 }
@@ -71,7 +69,7 @@ static UCS_F_NORETURN void check_agent_main(check_agent_t *self)
         check_mode_t mode = self->mode;
 
         if (mode == CHECK_STILL) {
-            check_agent_listen(self, -1, -1);
+            check_agent_listen(self, -1);
         } else if (check_node_progress(self) > 0) {
             idle = 0;
         } else if ((mode == CHECK_SLEEP) && check_node_arm(self)) {

@@ -10,7 +10,6 @@
 #include <inttypes.h>
 #include <poll.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 
 enum { UCP_DEBUG_STRING_MAX = 128, UCP_WAIT_MEM_SPINS = 16 };
 
@@ -52,7 +51,7 @@ static ucs_status_t ucp_api_worker_join_user_set(ucp_api_worker_t          *work
         return UCS_OK;
     }
 
-    if (epoll_ctl(params->event_fd, EPOLL_CTL_ADD, worker->super.event_fd, &event) != 0) {
+    if (epoll_ctl(params->event_fd, EPOLL_CTL_ADD, worker->super.uct->wakeup.fd, &event) != 0) {
         ucs_error("ucp_worker_create: event_fd %d must be an epoll descriptor: %s",
                   params->event_fd, ucs_sys_strerror(errno));
         return UCS_ERR_INVALID_PARAM;
@@ -223,7 +222,7 @@ ucs_status_t ucp_worker_get_efd(ucp_worker_h worker, int *fd)
         return UCS_ERR_UNSUPPORTED;
     }
 
-    *fd = worker->event_fd;
+    *fd = worker->uct->wakeup.fd;
     return UCS_OK;
 }
 
@@ -241,7 +240,7 @@ ucs_status_t ucp_worker_arm(ucp_worker_h worker)
 
 ucs_status_t ucp_worker_wait(ucp_worker_h worker)
 {
-    struct pollfd event  = {.fd = worker->event_fd, .events = POLLIN};
+    struct pollfd event  = {.fd = worker->uct->wakeup.fd, .events = POLLIN};
     ucs_status_t  status = ucp_worker_arm(worker);
 
     if (status != UCS_OK) {
@@ -260,9 +259,9 @@ ucs_status_t ucp_worker_signal(ucp_worker_h worker)
 {
     ucs_status_t status = ucp_api_check_wakeup(worker, __func__);
 
-    /* No lock, so that it is safe from a signal handler. A full counter is signalled enough. */
+    /* No lock, so that it is safe from a signal handler. */
     if (status == UCS_OK) {
-        eventfd_write(worker->signal_fd, 1);
+        uct_wakeup_interrupt(&worker->uct->wakeup);
     }
     return status;
 }

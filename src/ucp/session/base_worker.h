@@ -34,7 +34,7 @@ typedef struct {
     /* It is reached only through a door or a listener, whose socket can carry the link. */
     int          has_no_address;
     ucp_secret_t auth_key; /* that its doors, listeners and clients have in common; or none */
-    const uct_shared_events_t *shared_events; /* or NULL; read only while the worker is set up */
+    const uct_wakeup_t *shared_wakeup; /* or NULL; read only while the worker is set up */
 } ucp_worker_options_t;
 
 typedef struct {
@@ -102,8 +102,6 @@ struct ucp_worker {
     unsigned                  num_ifaces;
     uct_cm_h                  cms[UCP_MAX_TRANSPORTS]; /* by transport; opened on first need */
     struct ucp_lookup_server *lookup;                  /* or NULL */
-    int                       event_fd;                /* these two if it can sleep */
-    int                       signal_fd;
     unsigned                  fork_generation;
 
     /* With has_no_address, the interface that takes every connection manager's socket; or NULL.

@@ -5,24 +5,7 @@
 
 #include <ucs/debug/log.h>
 
-#include <errno.h>
 #include <stdlib.h>
-
-ucs_status_t ucp_worker_watch(ucp_worker_t *worker, int fd)
-{
-    struct epoll_event event = {.events = EPOLLIN};
-    int                error;
-
-    if (!worker->options.can_sleep ||
-        ((fd >= 0) && ((fd == worker->event_fd) ||
-                       (epoll_ctl(worker->event_fd, EPOLL_CTL_ADD, fd, &event) == 0)))) {
-        return UCS_OK;
-    }
-
-    error = errno;
-    ucs_error("cannot set up a worker's event descriptor: %s", ucs_sys_strerror(error));
-    return ucs_sys_error(error);
-}
 
 /* A door reads the list from the service thread, and may add the fallbacks there while the owner
  * reads it. So room for those is made beforehand. */
@@ -68,10 +51,7 @@ static ucs_status_t ucp_worker_open_iface(ucp_worker_t *worker, const ucp_transp
         return status;
     }
 
-    status = ucp_worker_watch(worker, iface->event_fd);
-    if (status == UCS_OK) {
-        status = ucp_worker_add_iface(worker, (ucp_worker_iface_t){iface, transport, is_public});
-    }
+    status = ucp_worker_add_iface(worker, (ucp_worker_iface_t){iface, transport, is_public});
     if (status != UCS_OK) {
         iface->ops->destroy(iface);
     }

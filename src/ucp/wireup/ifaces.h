@@ -8,9 +8,6 @@ BEGIN_C_DECLS
 
 ucs_status_t ucp_worker_open_ifaces(ucp_worker_t *worker);
 
-/* Has a sleeping worker wake when the descriptor is readable. With -1 it only reports errno. */
-ucs_status_t ucp_worker_watch(ucp_worker_t *worker, int fd);
-
 /* For a peer with which the manager's socket cannot carry a link. From any thread. */
 void ucp_worker_open_fallbacks(ucp_worker_t *worker);
 

@@ -20,7 +20,6 @@
 
 #include <errno.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 
 ucs_status_t ucp_context_init(ucp_context_t *context, const ucp_config_t *config)
 {
@@ -39,35 +38,10 @@ void ucp_context_cleanup(ucp_context_t *context)
     ucp_resources_cleanup(&context->resources);
 }
 
-static ucs_status_t ucp_worker_open_events(ucp_worker_t *worker)
-{
-    ucs_status_t status;
-
-    if (worker->uct->shared_set >= 0) {
-        worker->event_fd = worker->uct->shared_set;
-        return UCS_OK;
-    }
-
-    worker->event_fd = ucs_fd_own(epoll_create1(EPOLL_CLOEXEC));
-    if (worker->event_fd >= 0) {
-        worker->signal_fd = ucs_fd_own(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
-    }
-    if (worker->signal_fd < 0) {
-        return ucp_worker_watch(worker, -1);
-    }
-
-    status = ucp_worker_watch(worker, worker->signal_fd);
-    return (status == UCS_OK) ? ucp_worker_watch(worker, worker->uct->event_fd) : status;
-}
-
 ucs_status_t ucp_worker_prepare_sleep(ucp_worker_t *worker)
 {
     ucs_status_t status = uct_worker_arm(worker->uct);
-    eventfd_t    signals;
 
-    if ((worker->signal_fd >= 0) && (eventfd_read(worker->signal_fd, &signals) == 0)) {
-        status = UCS_ERR_BUSY;
-    }
     for (unsigned i = 0; (i < ucp_worker_num_ifaces(worker)) && (status == UCS_OK); ++i) {
         status = worker->ifaces[i].iface->ops->arm(worker->ifaces[i].iface);
     }
@@ -115,12 +89,10 @@ ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
                              .link_handlers      = &ucp_link_handlers,
                              .ep_handlers        = &ucp_ep_handlers,
                              .wireup             = &ucp_wireup_ops,
-                             .event_fd           = -1,
-                             .signal_fd          = -1,
                              .fork_generation    = ucs_fork_generation()};
     ucp_worker_init_members(worker);
-    if (options->shared_events != NULL) {
-        uct_worker_share_events(uct, options->shared_events);
+    if (options->shared_wakeup != NULL) {
+        uct_worker_share_wakeup(uct, options->shared_wakeup);
     }
 
     /* A kept message has a pointer just before its data. */
@@ -135,9 +107,6 @@ ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
     }
     if (status == UCS_OK) {
         status = ucp_store_init(worker);
-    }
-    if ((status == UCS_OK) && options->can_sleep) {
-        status = ucp_worker_open_events(worker);
     }
     if ((status == UCS_OK) && !options->only_listens) {
         ucs_netdev_freeze();
@@ -169,10 +138,6 @@ void ucp_worker_cleanup(ucp_worker_t *worker)
         iface->ops->destroy(iface);
     }
     free(worker->ifaces);
-    ucs_fd_close(&worker->signal_fd);
-    if (worker->event_fd != worker->uct->shared_set) {
-        ucs_fd_close(&worker->event_fd);
-    }
 
     ucp_store_cleanup(worker);
     ucp_pool_cleanup(&worker->ctrl_pool);

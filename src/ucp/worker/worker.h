@@ -47,7 +47,7 @@ static UCS_F_ALWAYS_INLINE unsigned ucp_worker_poll(ucp_worker_t *worker)
     return count;
 }
 
-/* Makes event_fd readable at the next event. UCS_ERR_BUSY: there is one already. */
+/* Makes uct->wakeup.fd readable at the next event. UCS_ERR_BUSY: there is one already. */
 ucs_status_t ucp_worker_prepare_sleep(ucp_worker_t *worker);
 
 END_C_DECLS

@@ -60,7 +60,7 @@ static unsigned uct_simple_iface_list_paths(uct_link_iface_t *iface, const uct_p
     return 1;
 }
 
-static ucs_status_t uct_simple_iface_dial(uct_link_t *link, const uct_path_t *path)
+static ucs_status_t uct_simple_iface_connect(uct_link_t *link, const uct_path_t *path)
 {
     uct_simple_iface_t  *iface  = uct_simple_iface(link->iface);
     uct_simple_socket_t  socket = iface->blank;
@@ -86,7 +86,7 @@ static void uct_simple_iface_find_due(uct_simple_iface_t *iface)
 
     count = ucs_list_is_empty(&iface->open)
                 ? 0
-                : epoll_wait(iface->super.event_fd, events, UCT_SIMPLE_EVENTS, 0);
+                : epoll_wait(iface->super.poll_fd, events, UCT_SIMPLE_EVENTS, 0);
     for (int i = 0; i < count; ++i) {
         uct_simple_link_make_due(events[i].data.ptr);
     }
@@ -127,7 +127,7 @@ static const uct_link_iface_ops_t uct_simple_iface_ops = {.pack_address =
                                                               uct_simple_iface_pack_address,
                                                           .list_paths = uct_simple_iface_list_paths,
                                                           .link_new   = uct_simple_link_new,
-                                                          .dial       = uct_simple_iface_dial,
+                                                          .connect    = uct_simple_iface_connect,
                                                           .progress   = uct_simple_iface_progress,
                                                           .arm        = uct_simple_iface_arm,
                                                           .destroy    = uct_simple_iface_destroy};
@@ -174,7 +174,11 @@ static ucs_status_t uct_simple_iface_listen(uct_simple_iface_t *iface)
 static ucs_status_t uct_simple_iface_acquire(uct_simple_iface_t *iface, const void *config)
 {
     const uct_simple_transport_t *transport = iface->transport;
-    ucs_status_t                  status;
+    ucs_status_t                  status    = uct_link_iface_open_poll_set(&iface->super);
+
+    if (status != UCS_OK) {
+        return status;
+    }
 
     iface->input = malloc(2 * (transport->max_message + 1));
     if (iface->input == NULL) {

@@ -271,7 +271,7 @@ static ucs_status_t uct_am_ep_create(const uct_ep_params_t *params, uct_ep_h *ep
 
     ep->super.iface = &iface->super;
     ep->state       = UCT_EP_CONNECTING;
-    ep->is_loop     = (iface->links->ops->dial == NULL);
+    ep->is_loop     = (iface->links->ops->connect == NULL);
     ucs_queue_init(&ep->pending);
     ucs_queue_init(&ep->flushes);
     uct_task_init(&ep->retry, uct_am_ep_run_retry);

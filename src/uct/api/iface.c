@@ -167,7 +167,7 @@ static void uct_am_iface_progress_disable(uct_iface_h iface, unsigned flags)
 
 static ucs_status_t uct_am_iface_event_fd_get(uct_iface_h iface, int *fd_p)
 {
-    *fd_p = uct_am_iface(iface)->event_fd;
+    *fd_p = uct_am_iface(iface)->links->event_fd;
     return UCS_OK;
 }
 
@@ -330,26 +330,6 @@ static ucs_status_t uct_am_iface_open_links(uct_am_iface_t *iface, const uct_ifa
     return args.component->iface_new(&args, &iface->links);
 }
 
-static ucs_status_t uct_am_iface_open_event_fd(uct_am_iface_t *iface)
-{
-    const uct_link_iface_t *links = iface->links;
-    struct epoll_event      event = {.events = EPOLLIN};
-    ucs_status_t            status;
-
-    iface->event_fd = ucs_fd_own(epoll_create1(EPOLL_CLOEXEC));
-    if ((iface->event_fd >= 0) &&
-        (epoll_ctl(iface->event_fd, EPOLL_CTL_ADD, links->event_fd, &event) == 0) &&
-        (epoll_ctl(iface->event_fd, EPOLL_CTL_ADD, links->worker->event_fd, &event) == 0)) {
-        return UCS_OK;
-    }
-
-    status = ucs_sys_error(errno);
-    ucs_error("cannot create the event descriptor of %s/%s: %s", links->component->name,
-              links->dev_name, ucs_sys_strerror(errno));
-    ucs_fd_close(&iface->event_fd);
-    return status;
-}
-
 UCS_CLASS_INIT_FUNC(uct_am_iface_t, uct_md_h md, uct_worker_h worker,
                     const uct_iface_params_t *params, const uct_iface_config_t *config)
 {
@@ -374,25 +354,13 @@ UCS_CLASS_INIT_FUNC(uct_am_iface_t, uct_md_h md, uct_worker_h worker,
 
     status = uct_am_iface_open_links(self, params, config);
     if (status != UCS_OK) {
-        goto err_destroy_worker;
+        uct_worker_destroy(self->link_worker);
     }
-
-    status = uct_am_iface_open_event_fd(self);
-    if (status != UCS_OK) {
-        goto err_destroy_links;
-    }
-    return UCS_OK;
-
-err_destroy_links:
-    self->links->ops->destroy(self->links);
-err_destroy_worker:
-    uct_worker_destroy(self->link_worker);
     return status;
 }
 
 static UCS_CLASS_CLEANUP_FUNC(uct_am_iface_t)
 {
-    ucs_fd_close(&self->event_fd);
     self->links->ops->destroy(self->links);
     uct_worker_destroy(self->link_worker);
 }

@@ -27,7 +27,6 @@ typedef struct {
     uct_worker_h       program_worker;
     uct_worker_cb_id_t progress_id;
     unsigned           progress_flags;
-    int                event_fd; /* an epoll set of the links' descriptor and their worker's */
 
     ucs_list_link_t     eps; /* also destroyed ones that are not yet freed */
     uct_error_handler_t err_handler;

@@ -220,7 +220,7 @@ int uct_ip_accept_on(uct_acceptor_t *acceptor, uct_link_iface_t *iface, int fd,
                : ENOMEM;
 }
 
-ucs_status_t uct_ip_dial(uct_link_t *link, int fd, const uct_path_t *path)
+ucs_status_t uct_ip_connect(uct_link_t *link, int fd, const uct_path_t *path)
 {
     link->fd = fd;
     if (fd < 0) {

@@ -103,8 +103,8 @@ uct_link_t *uct_link_connect(const uct_path_t *path, const uct_peer_t *peer,
     ucs_async_lock(iface->worker->async);
     link = uct_link_new(iface, peer, conn_id, owner);
     if (link != NULL) {
-        if (iface->ops->dial != NULL) {
-            uct_handshake_start(link, 1, iface->ops->dial(link, path));
+        if (iface->ops->connect != NULL) {
+            uct_handshake_start(link, 1, iface->ops->connect(link, path));
         } else {
             uct_handshake_skip(link);
         }

@@ -1,4 +1,5 @@
-/* What every transport's interface has: its links, counters, event set and place in progress. */
+/* What every transport's interface has: its links, counters, watched sockets and place in progress.
+ */
 #include "link_iface.h"
 
 #include <ucs/debug/log.h>
@@ -14,17 +15,42 @@ static const char *const uct_link_iface_counters[] = {[UCT_IFACE_STAT_TX_BYTES] 
 static const ucs_stats_class_t uct_link_iface_stats = {"iface", UCT_IFACE_STATS,
                                                        uct_link_iface_counters};
 
-static ucs_status_t uct_link_iface_open_events(uct_link_iface_t *iface)
+UCS_CLASS_INIT_FUNC(uct_link_iface_t, const uct_link_iface_ops_t *ops,
+                    const uct_link_iface_args_t *args)
+{
+    self->ops          = ops;
+    self->component    = args->component;
+    self->worker       = args->worker;
+    self->handlers     = args->handlers;
+    self->handlers_arg = args->handlers_arg;
+    self->flags        = args->flags;
+    self->self         = *args->self;
+    self->event_fd     = args->worker->wakeup.fd;
+    self->poll_fd      = -1;
+    self->progress_id  = UCS_CALLBACKQ_ID_NULL;
+    ucs_strncpy_safe(self->dev_name, args->dev_name, sizeof(self->dev_name));
+    ucs_list_head_init(&self->links);
+
+    return ucs_stats_node_create(&uct_link_iface_stats, args->stats_root ?: args->worker->stats,
+                                 &self->stats, "%s/%s", self->component->name, self->dev_name);
+}
+
+static UCS_CLASS_CLEANUP_FUNC(uct_link_iface_t)
+{
+    uct_link_iface_set_polled(self, 0);
+    free(self->spare_carry);
+    ucs_stats_node_destroy(self->stats);
+    ucs_fd_close(&self->poll_fd);
+}
+
+UCS_CLASS_DEFINE(uct_link_iface_t, void)
+
+ucs_status_t uct_link_iface_open_poll_set(uct_link_iface_t *iface)
 {
     int error;
 
-    if ((iface->worker->shared_set >= 0) && iface->component->can_share_events) {
-        iface->event_fd = iface->worker->shared_set;
-        return UCS_OK;
-    }
-
-    iface->event_fd = ucs_fd_own(epoll_create1(EPOLL_CLOEXEC));
-    if (iface->event_fd >= 0) {
+    iface->poll_fd = ucs_fd_own(epoll_create1(EPOLL_CLOEXEC));
+    if (iface->poll_fd >= 0) {
         return UCS_OK;
     }
 
@@ -33,52 +59,6 @@ static ucs_status_t uct_link_iface_open_events(uct_link_iface_t *iface)
               ucs_sys_strerror(error));
     return ucs_sys_error(error);
 }
-
-static void uct_link_iface_close_events(uct_link_iface_t *iface)
-{
-    if (iface->event_fd != iface->worker->shared_set) {
-        ucs_fd_close(&iface->event_fd);
-    }
-}
-
-UCS_CLASS_INIT_FUNC(uct_link_iface_t, const uct_link_iface_ops_t *ops,
-                    const uct_link_iface_args_t *args)
-{
-    ucs_status_t status;
-
-    self->ops          = ops;
-    self->component    = args->component;
-    self->worker       = args->worker;
-    self->handlers     = args->handlers;
-    self->handlers_arg = args->handlers_arg;
-    self->flags        = args->flags;
-    self->self         = *args->self;
-    self->progress_id  = UCS_CALLBACKQ_ID_NULL;
-    ucs_strncpy_safe(self->dev_name, args->dev_name, sizeof(self->dev_name));
-    ucs_list_head_init(&self->links);
-
-    status = uct_link_iface_open_events(self);
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    status = ucs_stats_node_create(&uct_link_iface_stats, args->stats_root ?: args->worker->stats,
-                                   &self->stats, "%s/%s", self->component->name, self->dev_name);
-    if (status != UCS_OK) {
-        uct_link_iface_close_events(self);
-    }
-    return status;
-}
-
-static UCS_CLASS_CLEANUP_FUNC(uct_link_iface_t)
-{
-    uct_link_iface_set_polled(self, 0);
-    free(self->spare_carry);
-    ucs_stats_node_destroy(self->stats);
-    uct_link_iface_close_events(self);
-}
-
-UCS_CLASS_DEFINE(uct_link_iface_t, void)
 
 void uct_link_iface_set_polled(uct_link_iface_t *iface, int is_polled)
 {
@@ -97,7 +77,7 @@ void uct_link_iface_set_polled(uct_link_iface_t *iface, int is_polled)
 void uct_link_iface_want_progress(uct_link_iface_t *iface)
 {
     if (iface->flags & UCT_IFACE_CAN_SLEEP) {
-        uct_worker_wake(iface->worker);
+        uct_wakeup_signal(&iface->worker->wakeup);
     }
 }
 
@@ -108,16 +88,26 @@ void uct_link_iface_watch(uct_link_t *link, uint32_t *events_p, uint32_t events)
 
 void uct_link_iface_watch_fd(uct_link_t *link, int fd, uint32_t *events_p, uint32_t events)
 {
-    struct epoll_event event = {.events = events, .data.ptr = link};
-    int op = (*events_p == 0) ? EPOLL_CTL_ADD : ((events == 0) ? EPOLL_CTL_DEL : EPOLL_CTL_MOD);
+    const uct_link_iface_t *iface = link->iface;
+    struct epoll_event      event = {.events = events, .data.ptr = link};
+    int op     = (*events_p == 0) ? EPOLL_CTL_ADD : ((events == 0) ? EPOLL_CTL_DEL : EPOLL_CTL_MOD);
+    int result = 0;
 
     if (events == *events_p) {
         return;
     }
 
-    if (epoll_ctl(link->iface->event_fd, op, fd, &event) == 0) {
-        *events_p = events;
-    } else {
+    if (iface->poll_fd >= 0) {
+        result         = epoll_ctl(iface->poll_fd, op, fd, &event);
+        event.data.ptr = NULL; /* the worker's set then only has to wake a sleeper */
+    }
+    if ((result == 0) && (iface->flags & UCT_IFACE_CAN_SLEEP)) {
+        result = epoll_ctl(iface->event_fd, op, fd, &event);
+    }
+
+    /* Even if one set has refused, so that stopping the link takes it out of the other. */
+    *events_p = events;
+    if ((result != 0) && (events != 0)) {
         uct_link_fail(link, ucs_sys_error(errno), "cannot watch the socket: %s",
                       ucs_sys_strerror(errno));
     }

@@ -3,9 +3,9 @@
 #ifndef UCT_LINK_IFACE_H
 #define UCT_LINK_IFACE_H
 
-#include <uct/md/component.h>
 #include "link.h"
 
+#include <uct/md/component.h>
 #include <ucs/stats/stats.h>
 #include <ucs/type/class.h>
 
@@ -34,7 +34,7 @@ struct uct_path {
     int               is_certain; /* if it connects, no one but the peer can be there */
     int is_fallback; /* only for want of a better: it does not race one that has connected */
 
-    /* Set by whoever dials. Silence on this path is more likely a fault than a stopped peer, or
+    /* Set by whoever connects. Silence on this path is more likely a fault than a stopped peer, or
      * keeps another path waiting, so a transport that cannot tell them apart gives up soon. */
     int is_doubted;
 
@@ -69,7 +69,7 @@ typedef struct {
     /* Sets link->fd, or what the link's handshake uses instead, to a connection that is made
      * (UCS_OK) or under way (UCS_INPROGRESS). An interface without this has only links that lead
      * back to itself, and no handshake. */
-    ucs_status_t (*dial)(uct_link_t *link, const uct_path_t *path);
+    ucs_status_t (*connect)(uct_link_t *link, const uct_path_t *path);
 
     /* Runs from the worker's progress queue, between uct_link_iface_set_polled(1) and (0). */
     ucs_callback_t progress;
@@ -89,13 +89,14 @@ struct uct_link_iface {
     const uct_link_handlers_t  *handlers;
     void                       *handlers_arg;
     unsigned                    flags;
-    int                         event_fd; /* an epoll set: its own, or the shared_set */
+    int                         event_fd; /* the worker's epoll set, on which it sleeps */
+    int                         poll_fd;  /* an epoll set of this interface's links alone, or -1 */
     int                         progress_id;
-    ucs_time_t                  connect_timeout; /* set by a transport whose dial may take time */
-    ucs_list_link_t             links;           /* under the async lock */
-    uint8_t                    *spare_carry;     /* for framing.c; or NULL */
-    uct_peer_t                  self;
-    char                        dev_name[UCT_DEVICE_NAME_MAX];
+    ucs_time_t      connect_timeout; /* set by a transport whose connect may take time */
+    ucs_list_link_t links;           /* under the async lock */
+    uint8_t        *spare_carry;     /* for framing.c; or NULL */
+    uct_peer_t      self;
+    char            dev_name[UCT_DEVICE_NAME_MAX];
 
     /* Rough figures, for estimates only: seconds, and bytes a second. */
     double latency;
@@ -106,12 +107,15 @@ UCS_CLASS_DECLARE(uct_link_iface_t, const uct_link_iface_ops_t *, const uct_link
 
 /* For transports. */
 
+/* Makes poll_fd, for a transport whose progress asks epoll which links to read. Logs a failure. */
+ucs_status_t uct_link_iface_open_poll_set(uct_link_iface_t *iface);
+
 void uct_link_iface_set_polled(uct_link_iface_t *iface, int is_polled);
 
 /* A call has left work for progress, of which a thread that is already asleep knows nothing. */
 void uct_link_iface_want_progress(uct_link_iface_t *iface);
 
-/* Changes the events for which event_fd watches the link's socket, where 0 means not at all.
+/* Changes the events for which poll_fd and a sleeper watch the link's socket; 0 means none.
  * If that cannot be done, the link fails. */
 void uct_link_iface_watch(uct_link_t *link, uint32_t *events_p, uint32_t events);
 

@@ -2,14 +2,10 @@
 #include "worker.h"
 
 #include <ucs/datastruct/callbackq_compat.h>
-#include <ucs/debug/log.h>
 #include <ucs/sys/atomic.h>
-#include <ucs/sys/fd.h>
 
-#include <errno.h>
 #include <limits.h>
 #include <stdlib.h>
-#include <sys/eventfd.h>
 
 enum { UCT_WORKER_TASK_LIMIT = 64 }; /* in one progress call */
 
@@ -40,24 +36,13 @@ unsigned uct_worker_run_tasks(uct_base_worker_t *worker)
     return count;
 }
 
-void uct_worker_wake(uct_base_worker_t *worker)
-{
-    ucs_async_lock(worker->async);
-    if (worker->is_armed) {
-        worker->is_armed     = 0;
-        worker->is_signalled = 1;
-        eventfd_write(worker->event_fd, 1);
-    }
-    ucs_async_unlock(worker->async);
-}
-
 void uct_worker_post(uct_base_worker_t *worker, uct_task_t *task)
 {
     ucs_async_lock(worker->async);
     if (ucs_list_is_empty(&task->list)) {
         ucs_list_add_tail(&worker->tasks, &task->list);
         ucs_store_relaxed(&worker->has_tasks, 1);
-        uct_worker_wake(worker);
+        uct_wakeup_signal(&worker->wakeup);
     }
     ucs_async_unlock(worker->async);
 }
@@ -71,20 +56,26 @@ void uct_worker_cancel(uct_base_worker_t *worker, uct_task_t *task)
 
 ucs_status_t uct_worker_arm(uct_base_worker_t *worker)
 {
-    ucs_status_t status = UCS_ERR_BUSY;
-    eventfd_t    ignored;
+    ucs_status_t status = UCS_OK;
 
     ucs_async_lock(worker->async);
-    if (ucs_list_is_empty(&worker->tasks)) {
-        if (worker->is_signalled && (worker->shared_set < 0)) {
-            eventfd_read(worker->event_fd, &ignored);
-            worker->is_signalled = 0;
-        }
-        worker->is_armed = 1;
-        status           = UCS_OK;
+    if (!ucs_list_is_empty(&worker->tasks)) {
+        status = UCS_ERR_BUSY;
+    } else if (worker->owns_wakeup) {
+        status = uct_wakeup_arm(&worker->wakeup);
+    } else {
+        /* A signal that is there now may be another worker's. */
+        ucs_store_relaxed(&worker->wakeup.is_armed, 1);
     }
     ucs_async_unlock(worker->async);
     return status;
+}
+
+void uct_worker_share_wakeup(uct_base_worker_t *worker, const uct_wakeup_t *shared)
+{
+    uct_wakeup_close(&worker->wakeup);
+    worker->wakeup      = (uct_wakeup_t){.fd = shared->fd, .signal_fd = shared->signal_fd};
+    worker->owns_wakeup = 0;
 }
 
 ucs_status_t uct_base_worker_create(ucs_async_context_t *async, uct_base_worker_t **worker_p)
@@ -96,16 +87,14 @@ ucs_status_t uct_base_worker_create(ucs_async_context_t *async, uct_base_worker_
         return UCS_ERR_NO_MEMORY;
     }
 
-    worker->event_fd = ucs_fd_own(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC));
-    if (worker->event_fd < 0) {
-        status = ucs_sys_error(errno);
-        ucs_error("cannot create a worker's event descriptor: %s", ucs_sys_strerror(errno));
+    status = uct_wakeup_open(&worker->wakeup);
+    if (status != UCS_OK) {
         goto err_free;
     }
 
     status = ucs_callbackq_init(&worker->super.progress_q);
     if (status != UCS_OK) {
-        goto err_close_fd;
+        goto err_close_wakeup;
     }
 
     worker->async      = async;
@@ -118,15 +107,15 @@ ucs_status_t uct_base_worker_create(ucs_async_context_t *async, uct_base_worker_
     }
 
     ucs_list_head_init(&worker->tasks);
-    worker->tasks_id   = UCS_CALLBACKQ_ID_NULL;
-    worker->shared_set = -1;
-    *worker_p          = worker;
+    worker->tasks_id    = UCS_CALLBACKQ_ID_NULL;
+    worker->owns_wakeup = 1;
+    *worker_p           = worker;
     return UCS_OK;
 
 err_cleanup_queue:
     ucs_callbackq_cleanup(&worker->super.progress_q);
-err_close_fd:
-    ucs_fd_close(&worker->event_fd);
+err_close_wakeup:
+    uct_wakeup_close(&worker->wakeup);
 err_free:
     free(worker);
     return status;
@@ -162,14 +151,14 @@ void uct_worker_destroy(uct_worker_h handle)
         ucs_async_context_destroy(worker->async);
     }
     ucs_callbackq_cleanup(&handle->progress_q);
-    if (worker->shared_set < 0) {
-        ucs_fd_close(&worker->event_fd);
+    if (worker->owns_wakeup) {
+        uct_wakeup_close(&worker->wakeup);
     }
     free(worker);
 }
 
-/* The queue knows a one-shot by a key. That is its id here, from below those that the queue gives.
- */
+/* The queue knows a one-shot callback by a key, not an id. So its key serves as its id, and is
+ * negative to tell it from the ids that the queue gives. */
 static uct_worker_cb_id_t uct_worker_new_oneshot_id(void)
 {
     static unsigned count;

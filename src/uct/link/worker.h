@@ -5,6 +5,8 @@
 #ifndef UCT_WORKER_H
 #define UCT_WORKER_H
 
+#include "wakeup.h"
+
 #include <uct/api/uct.h>
 #include <ucs/async/async.h>
 #include <ucs/datastruct/list.h>
@@ -18,13 +20,6 @@ typedef struct uct_task {
     void (*run)(struct uct_task *task);
 } uct_task_t;
 
-/* The descriptors on which several workers sleep together, in place of their own. Their maker keeps
- * those workers from running at once, and empties `signal_fd` before it arms them all. */
-typedef struct {
-    int set_fd;    /* an epoll set; an entry's data is NULL, or points to a link */
-    int signal_fd; /* an eventfd in that set */
-} uct_shared_events_t;
-
 typedef struct {
     uct_worker_t         super;
     int                  has_tasks;  /* read without the lock by progress */
@@ -33,11 +28,9 @@ typedef struct {
     int                  owns_async;
     int                  tasks_id; /* in the progress queue */
     ucs_list_link_t      tasks;
-    int                  event_fd; /* readable once a task is posted to an armed worker */
-    int                  is_armed;
-    int                  is_signalled; /* event_fd is readable */
-    ucs_stats_node_t    *stats;        /* its maker's, or NULL; the parent of its parts' counters */
-    int shared_set; /* the set_fd of uct_shared_events_t, whose signal_fd is event_fd; or -1 */
+    uct_wakeup_t         wakeup; /* signalled by a task; it has the interfaces' sockets too */
+    int                  owns_wakeup;
+    ucs_stats_node_t    *stats; /* its maker's, or NULL; the parent of its parts' counters */
 } uct_base_worker_t;
 
 static inline uct_base_worker_t *uct_base_worker(uct_worker_h worker)
@@ -54,14 +47,9 @@ static inline void uct_task_init(uct_task_t *task, void (*run)(uct_task_t *))
 /* A worker that is progressed with uct_worker_poll() alone. `async` may be NULL. */
 ucs_status_t uct_base_worker_create(ucs_async_context_t *async, uct_base_worker_t **worker_p);
 
-/* Closes a new worker's own descriptor, and has it use these, which must outlast it. */
-static inline void uct_worker_share_events(uct_base_worker_t         *worker,
-                                           const uct_shared_events_t *events)
-{
-    ucs_fd_close(&worker->event_fd);
-    worker->event_fd   = events->signal_fd;
-    worker->shared_set = events->set_fd;
-}
+/* Has a worker with no interface yet sleep on descriptors that outlast it, in place of its own.
+ * Their owner keeps the workers that share them from running at once, and arms `shared` first. */
+void uct_worker_share_wakeup(uct_base_worker_t *worker, const uct_wakeup_t *shared);
 
 unsigned uct_worker_run_tasks(uct_base_worker_t *worker);
 
@@ -84,11 +72,8 @@ void uct_worker_post(uct_base_worker_t *worker, uct_task_t *task);
 /* From the owner. */
 void uct_worker_cancel(uct_base_worker_t *worker, uct_task_t *task);
 
-/* Makes the next post signal event_fd. UCS_ERR_BUSY: tasks are waiting already. */
+/* Makes the next post wake a sleeper. UCS_ERR_BUSY: a task or an interruption has come already. */
 ucs_status_t uct_worker_arm(uct_base_worker_t *worker);
-
-/* Signals event_fd if the worker is armed. From any thread. */
-void uct_worker_wake(uct_base_worker_t *worker);
 
 END_C_DECLS
 

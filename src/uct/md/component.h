@@ -63,10 +63,6 @@ typedef struct uct_component {
     const uct_cm_class_t    *cm_class;    /* or NULL */
 
     int is_addon; /* set by the loader: if it fails to open, the others carry on */
-
-    /* Its interfaces use their event sets only to wake a sleeper, and leave alone the entries that
-     * are not theirs. So they can do with a set that several workers share. */
-    int can_share_events;
 } uct_component_t;
 
 void uct_component_describe(const uct_component_t *component, const char *dev_name,

@@ -247,10 +247,9 @@ static ucs_config_field_t uct_self_config_table[] = {{0}};
 static ucs_config_global_list_entry_t uct_self_config = {
     .name = "Self transport", .prefix = "SELF_", .table = uct_self_config_table, .size = 1};
 
-uct_component_t uct_self_component = {.name             = "self",
-                                      .wire_id          = 0,
-                                      .dev_type         = UCT_DEVICE_TYPE_SELF,
-                                      .query_devices    = uct_component_query_memory,
-                                      .iface_config     = &uct_self_config,
-                                      .iface_new        = uct_self_iface_new,
-                                      .can_share_events = 1};
+uct_component_t uct_self_component = {.name          = "self",
+                                      .wire_id       = 0,
+                                      .dev_type      = UCT_DEVICE_TYPE_SELF,
+                                      .query_devices = uct_component_query_memory,
+                                      .iface_config  = &uct_self_config,
+                                      .iface_new     = uct_self_iface_new};

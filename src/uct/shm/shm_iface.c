@@ -88,7 +88,7 @@ static void uct_shm_iface_destroy(uct_link_iface_t *iface);
 static const uct_link_iface_ops_t uct_shm_iface_ops = {.pack_address = uct_shm_iface_pack_address,
                                                        .list_paths   = uct_shm_iface_list_paths,
                                                        .link_new     = uct_shm_link_new,
-                                                       .dial         = uct_shm_iface_dial,
+                                                       .connect      = uct_shm_iface_dial,
                                                        .progress     = uct_shm_progress,
                                                        .arm          = uct_shm_arm,
                                                        .destroy      = uct_shm_iface_destroy};
@@ -205,8 +205,7 @@ uct_component_t uct_shm_component = {.name        = "posix",
                                      .substitutes = (const char *const[]){"sysv", "xpmem", NULL},
                                      .direct_names =
                                          (const char *const[]){"cma", "sm", "shm", NULL},
-                                     .query_devices    = uct_component_query_memory,
-                                     .iface_config     = UCS_CONFIG_GET_TABLE(uct_shm_config_table),
-                                     .iface_new        = uct_shm_iface_new,
-                                     .can_share_events = 1,
-                                     .segment_ops      = &uct_shm_segment_ops};
+                                     .query_devices = uct_component_query_memory,
+                                     .iface_config  = UCS_CONFIG_GET_TABLE(uct_shm_config_table),
+                                     .iface_new     = uct_shm_iface_new,
+                                     .segment_ops   = &uct_shm_segment_ops};

@@ -58,9 +58,9 @@ static int uct_tcp_socket(const uct_tcp_iface_t *iface, const struct sockaddr_st
     return fd;
 }
 
-static ucs_status_t uct_tcp_iface_dial(uct_link_t *link, const uct_path_t *path)
+static ucs_status_t uct_tcp_iface_connect(uct_link_t *link, const uct_path_t *path)
 {
-    return uct_ip_dial(link, uct_tcp_socket(uct_tcp_iface(link->iface), &path->address), path);
+    return uct_ip_connect(link, uct_tcp_socket(uct_tcp_iface(link->iface), &path->address), path);
 }
 
 static void uct_tcp_iface_destroy(uct_link_iface_t *iface);
@@ -68,7 +68,7 @@ static void uct_tcp_iface_destroy(uct_link_iface_t *iface);
 static const uct_link_iface_ops_t uct_tcp_iface_ops = {.pack_address = uct_tcp_iface_pack_address,
                                                        .list_paths   = uct_tcp_iface_list_paths,
                                                        .link_new     = uct_tcp_link_new,
-                                                       .dial         = uct_tcp_iface_dial,
+                                                       .connect      = uct_tcp_iface_connect,
                                                        .progress     = uct_tcp_progress,
                                                        .arm          = uct_tcp_arm,
                                                        .destroy      = uct_tcp_iface_destroy};
@@ -102,13 +102,18 @@ static void uct_tcp_iface_wind_down(uct_tcp_iface_t *iface)
 static UCS_CLASS_INIT_FUNC(uct_tcp_iface_t, const uct_link_iface_args_t *args)
 {
     const uct_tcp_config_t *config = args->config;
-    ucs_status_t            status = UCS_OK;
+    ucs_status_t            status;
 
     UCS_CLASS_CALL_SUPER_INIT(uct_link_iface_t, &uct_tcp_iface_ops, args);
     self->config                = *config;
     self->super.connect_timeout = ucs_time_from_sec(config->connect_timeout);
     self->super.latency         = 10e-6;
     self->super.bandwidth       = 1e9;
+
+    status = uct_link_iface_open_poll_set(&self->super);
+    if (status != UCS_OK) {
+        return status;
+    }
 
     self->read_buffer = aligned_alloc(UCT_TCP_ALIGNMENT, UCT_TCP_READ_SIZE);
     if (self->read_buffer == NULL) {

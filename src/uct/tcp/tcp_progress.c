@@ -86,7 +86,7 @@ static UCS_F_NOINLINE void uct_tcp_park(uct_tcp_iface_t *iface)
 
     uct_tcp_set_hot(iface, NULL);
     if (ucs_list_is_empty(&iface->dirty) &&
-        (ucs_async_watch_start(&iface->park_watch, iface->super.event_fd, EPOLLIN) == UCS_OK)) {
+        (ucs_async_watch_start(&iface->park_watch, iface->super.poll_fd, EPOLLIN) == UCS_OK)) {
         iface->is_parked = 1;
         uct_link_iface_set_polled(&iface->super, 0);
     }
@@ -118,7 +118,7 @@ static unsigned uct_tcp_receive_cold(uct_tcp_iface_t *iface, uct_tcp_link_t *lin
 static unsigned uct_tcp_poll_cold(uct_tcp_iface_t *iface)
 {
     struct epoll_event events[UCT_TCP_EVENTS];
-    int                num_events = epoll_wait(iface->super.event_fd, events, UCT_TCP_EVENTS, 0);
+    int                num_events = epoll_wait(iface->super.poll_fd, events, UCT_TCP_EVENTS, 0);
     unsigned           count      = 0;
 
     for (int i = 0; i < num_events; ++i) {
@@ -184,7 +184,7 @@ ucs_status_t uct_tcp_arm(uct_link_iface_t *base)
 
     /* One who waits for edges would miss what is ready already. */
     return (!ucs_list_is_empty(&iface->dirty) ||
-            ((iface->num_links > 0) && (epoll_wait(base->event_fd, &event, 1, 0) > 0)))
+            ((iface->num_links > 0) && (epoll_wait(base->poll_fd, &event, 1, 0) > 0)))
                ? UCS_ERR_BUSY
                : UCS_OK;
 }

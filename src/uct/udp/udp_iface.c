@@ -76,7 +76,7 @@ static void uct_udp_iface_destroy(uct_link_iface_t *iface);
 static const uct_link_iface_ops_t uct_udp_iface_ops = {.pack_address = uct_udp_iface_pack_address,
                                                        .list_paths   = uct_udp_iface_list_paths,
                                                        .link_new     = uct_udp_link_new,
-                                                       .dial         = uct_udp_link_connect,
+                                                       .connect      = uct_udp_link_connect,
                                                        .progress     = uct_udp_progress,
                                                        .arm          = uct_udp_arm,
                                                        .destroy      = uct_udp_iface_destroy};
@@ -200,11 +200,10 @@ static void uct_udp_iface_destroy(uct_link_iface_t *iface)
     uct_orphans_close(iface);
 }
 
-uct_component_t uct_udp_component = {.name             = "udp",
-                                     .wire_id          = 3,
-                                     .dev_type         = UCT_DEVICE_TYPE_NET,
-                                     .query_devices    = uct_ip_query_devices,
-                                     .iface_config     = UCS_CONFIG_GET_TABLE(uct_udp_config_table),
-                                     .iface_new        = uct_udp_iface_new,
-                                     .can_share_events = 1,
-                                     .cm_class         = &uct_udp_cm_class};
+uct_component_t uct_udp_component = {.name          = "udp",
+                                     .wire_id       = 3,
+                                     .dev_type      = UCT_DEVICE_TYPE_NET,
+                                     .query_devices = uct_ip_query_devices,
+                                     .iface_config  = UCS_CONFIG_GET_TABLE(uct_udp_config_table),
+                                     .iface_new     = uct_udp_iface_new,
+                                     .cm_class      = &uct_udp_cm_class};

@@ -163,7 +163,7 @@ static ucs_status_t uct_rc_iface_dial(uct_link_t *link, const uct_path_t *path)
             ucs_fd_close(&fd);
         }
     }
-    return uct_ip_dial(link, fd, path);
+    return uct_ip_connect(link, fd, path);
 }
 
 static void uct_rc_iface_destroy(uct_link_iface_t *iface);
@@ -171,7 +171,7 @@ static void uct_rc_iface_destroy(uct_link_iface_t *iface);
 static const uct_link_iface_ops_t uct_rc_iface_ops = {.pack_address = uct_rc_iface_pack_address,
                                                       .list_paths   = uct_rc_iface_list_paths,
                                                       .link_new     = uct_rc_link_new,
-                                                      .dial         = uct_rc_iface_dial,
+                                                      .connect      = uct_rc_iface_dial,
                                                       .progress     = uct_rc_progress,
                                                       .arm          = uct_rc_arm,
                                                       .destroy      = uct_rc_iface_destroy};

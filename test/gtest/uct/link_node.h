@@ -108,9 +108,9 @@ struct node {
 
     bool wakes()
     {
-        pollfd events[] = {{worker->event_fd, POLLIN, 0}, {iface->event_fd, POLLIN, 0}};
+        pollfd event = {worker->wakeup.fd, POLLIN, 0};
 
-        return poll(events, 2, 5000) > 0;
+        return poll(&event, 1, 5000) > 0;
     }
 
     uct_link_handlers_t       handlers = {};

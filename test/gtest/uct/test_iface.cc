@@ -403,10 +403,10 @@ TEST_P(uct_peer_loss, a_busy_peer_is_dialled_again_and_a_bad_path_gives_way_to_t
         paths[1].rank = 1;
         return 2u;
     };
-    ops.dial = [](uct_link_t *link, const uct_path_t *path) {
+    ops.connect = [](uct_link_t *link, const uct_path_t *path) {
         dialled.push_back(path->rank);
         return (path->rank == 2)
-                   ? real->dial(link, path)
+                   ? real->connect(link, path)
                    : uct_link_explain(link, (dialled.size() < 3) ? UCS_ERR_BUSY : UCS_ERR_TIMED_OUT,
                                       "refused by the test");
     };

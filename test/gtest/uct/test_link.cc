@@ -53,7 +53,7 @@ TEST(uct_shm_link, too_many_descriptors_in_flight_is_a_reason_to_try_again)
 
         node a("posix", "memory"), b("posix", "memory");
 
-        std::fill(std::begin(fds), std::end(fds), a.worker->event_fd);
+        std::fill(std::begin(fds), std::end(fds), a.worker->wakeup.signal_fd);
         while (ucs_unix_send(ends[0], "", 1, fds, UCS_UNIX_MAX_FDS) == UCS_OK) {
         }
         ASSERT_EQ(ETOOMANYREFS, errno);
