@@ -180,7 +180,9 @@ SCENARIO(death, without_error_handling_ends_the_process_only_if_a_transfer_is_lo
     blob    address = victim.run([](node &n) { return n.address(); });
 
     for (process *peer : {&idle, &sender}) {
+        victim.start([](node &n) { n.finish(n.recv(1, 8)); });
         peer->run([=](node &n) { n.connect(address, false), n.finish(n.send(0, 1, 8)); });
+        victim.join();
     }
     sender.run([](node &n) { n.send(0, 2, 4 * MiB); });
     std::string name = "server:" + std::to_string(victim.pid);

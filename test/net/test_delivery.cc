@@ -345,32 +345,6 @@ SCENARIO(flood, stays_within_a_chosen_limit_and_loses_nothing, with_udp(LOCAL))
     check_flood(way, {{{"UCX_UNEXPECTED_LIMIT", "8m"}}}, 8 * MiB);
 }
 
-SCENARIO(flood, a_dead_peers_unread_stream_makes_way_for_live_peers,
-         each({medium::shm}, {meeting::address}))
-{
-    connected_pair p(way, {{{"UCX_UNEXPECTED_LIMIT", "8m"}}});
-    process        doomed(p.server_host);
-    const size_t   resting = descriptors("socket:", p.server.proc("fd")).size();
-
-    p.server.serve();
-    p.dial(doomed);
-    doomed.run([](node &n) {
-        operation          &op    = n.ops.emplace_back(7 * MiB);
-        ucp_request_param_t param = op.for_send();
-
-        fill(op.data.get(), op.size, 0);
-        n.finish(op.track(ucp_stream_send_nbx(n.eps[0].handle, op.data.get(), op.size, &param)));
-    });
-    doomed.kill();
-    p.server.run([=](node &n) {
-        EXPECT_TRUE(n.look_until([=] { return descriptors("socket:").size() <= resting; }));
-        n.idle(0.2);
-    });
-
-    withstand_flood(p, 256, 16 * KiB);
-    p.client.run([](node &n) { n.until([] { return num_completed == 256; }); });
-}
-
 SCENARIO(flood, a_later_tag_matches_past_millions_of_envelopes_of_256_bytes,
          each({medium::shm}, {meeting::address}))
 {

@@ -1,6 +1,7 @@
 /* Sends a long message between two workers or, with WITH_FABRIC, two libfabric endpoints, into
  * memory that was never written, and looks at every byte. Calls are made in an order that lets the
  * sender take part in a direct copy. */
+#include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
@@ -48,6 +49,7 @@ static void transfer(const char *from, char *to)
     NEED(fi_send(eps[0], from, SIZE, NULL, peer, NULL) == 0);
     for (int turn = 0, done = 0; done < 2; ++turn) {
         NEED(turn < MAX_TURNS);
+        sched_yield(); /* to the service thread, which connects */
         done += (fi_cq_read(cq, &entry, 1) == 1);
     }
 }
@@ -80,6 +82,7 @@ static void transfer(const char *from, char *to)
     NEED(!UCS_PTR_IS_ERR(ucp_tag_send_nbx(ep, from, SIZE, 0, &(ucp_request_param_t){0})));
     for (int turn = 0; ucp_request_check_status(request) != UCS_OK; ++turn) {
         NEED(turn < MAX_TURNS);
+        sched_yield(); /* to the service thread, which connects */
         ucp_worker_progress(workers[turn % 2]);
     }
 }
