@@ -3,7 +3,7 @@
 #include "account.h"
 
 #include "address.h"
-#include "dial.h"
+#include "select.h"
 
 #include <ucs/debug/log.h>
 

@@ -3,7 +3,7 @@
 #ifndef UCP_LISTENER_H
 #define UCP_LISTENER_H
 
-#include "call.h"
+#include "cm.h"
 
 BEGIN_C_DECLS
 

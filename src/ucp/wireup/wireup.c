@@ -2,9 +2,9 @@
 #include "wireup.h"
 
 #include "account.h"
-#include "call.h"
-#include "dial.h"
-#include "door.h"
+#include "cm.h"
+#include "select.h"
+#include "lookup.h"
 #include "lazy_ep.h"
 
 static void ucp_wireup_connect(ucp_session_t *session)

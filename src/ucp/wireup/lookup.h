@@ -5,7 +5,8 @@
 #ifndef UCP_DOOR_H
 #define UCP_DOOR_H
 
-#include "manager.h"
+#include "cm.h"
+#include "host.h"
 
 #include <ucp/session/session.h>
 
@@ -24,6 +25,12 @@ ucs_status_t ucp_lookup_listen(ucp_worker_t *worker, const ucs_sock_addr_t *addr
 
 /* Does nothing to a worker that has none. */
 void ucp_lookup_stop(ucp_worker_t *worker);
+
+/* The endpoint name of a session's peer, or NULL if that is not known. */
+static inline const ucp_name_t *ucp_lookup_peer_name(const ucp_session_t *session)
+{
+    return session->wireup.name;
+}
 
 /* For a session that is about to open. */
 void ucp_door_introduce(ucp_session_t *session);

@@ -10,17 +10,33 @@
 
 BEGIN_C_DECLS
 
+/* What a front end may know of a connection. */
+typedef struct {
+    struct sockaddr_storage local;     /* a client's has no family until the server has replied */
+    struct sockaddr_storage remote;
+    ucp_priv_data_t         priv_data; /* at the client, what the server sent with its reply */
+    int                     is_server;
+} ucp_cm_info_t;
+
 typedef struct ucp_cm_conn {
-    struct sockaddr_storage local, remote;
-    ucp_priv_data_t         priv_data; /* the server's; a copy */
+    union { /* until the front ends use ucp_cm_info() */
+        ucp_cm_info_t info;
+        struct {
+            struct sockaddr_storage local, remote;
+            ucp_priv_data_t         priv_data;
+            int                     is_server;
+        };
+    };
     ucp_quest_t            *quest;     /* a client's, until it is answered */
 
     /* Where the manager has no socket, its connection stands in for one until there is a link. */
     uct_ep_h   cm_ep;
-    int        is_server;
     int        is_hung_up; /* by the peer; under the async lock */
     ucs_time_t give_up_at; /* or 0 */
 } ucp_cm_conn_t;
+
+/* NULL unless the session came through a listener or an address lookup. */
+const ucp_cm_info_t *ucp_cm_info(const ucp_session_t *session);
 
 /* `local` may be NULL. */
 ucs_status_t ucp_cm_connect(ucp_worker_t *worker, const ucs_sock_addr_t *remote,

@@ -1,8 +1,8 @@
 /* Both sides of a call. */
-#include "call.h"
+#include "cm.h"
 
 #include "address.h"
-#include "dial.h"
+#include "select.h"
 
 #include <ucp/session/ep.h>
 #include <ucp/session/retire.h>
@@ -35,6 +35,11 @@ static ucp_ep_t *ucp_call_new(ucp_worker_t *worker, const uct_peer_t *peer, cons
         ucp_session_on_deserted(session);
     }
     return ep;
+}
+
+const ucp_cm_info_t *ucp_cm_info(const ucp_session_t *session)
+{
+    return (session->wireup.cm != NULL) ? &session->wireup.cm->info : NULL;
 }
 
 void ucp_call_free(ucp_cm_conn_t *call)

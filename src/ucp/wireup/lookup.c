@@ -1,5 +1,5 @@
 /* Opens a door, and answers those who look it up. */
-#include "door.h"
+#include "lookup.h"
 
 #include "card.h"
 #include "host.h"

@@ -1,8 +1,8 @@
 /* Races a session's candidate paths, and explains the result. */
-#include "dial.h"
+#include "select.h"
 
 #include "address.h"
-#include "call.h"
+#include "cm.h"
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
