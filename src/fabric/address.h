@@ -4,7 +4,7 @@
 
 #include "fabric.h"
 
-#include <ucp/wireup/host.h>
+#include <ucp/wireup/lookup.h>
 
 #include <netinet/in.h>
 

@@ -4,7 +4,7 @@
 #include "address.h"
 #include "auth.h"
 
-#include <ucp/wireup/door.h>
+#include <ucp/wireup/lookup.h>
 
 static fab_connectionless_t *fab_connectionless_of(const fab_ep_t *ep)
 {

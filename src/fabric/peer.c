@@ -4,7 +4,7 @@
 #include "flow.h"
 #include "provider.h"
 
-#include <ucp/wireup/call.h>
+#include <ucp/wireup/lookup.h>
 #include <ucs/sys/math.h>
 
 #include <stdlib.h>

@@ -3,7 +3,7 @@
 
 #include <ucp/proto/flush.h>
 #include <ucp/proto/tag.h>
-#include <ucp/wireup/call.h>
+#include <ucp/wireup/cm.h>
 
 /* An atomic's operands are always copied. */
 static int fab_call_copies(const fab_call_t *call)

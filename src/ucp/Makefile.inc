@@ -93,14 +93,10 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/account.h \
     src/ucp/wireup/address.c \
     src/ucp/wireup/address.h \
-    src/ucp/wireup/call.c \
-    src/ucp/wireup/call.h \
     src/ucp/wireup/card.c \
     src/ucp/wireup/card.h \
-    src/ucp/wireup/dial.c \
-    src/ucp/wireup/dial.h \
-    src/ucp/wireup/door.c \
-    src/ucp/wireup/door.h \
+    src/ucp/wireup/cm.c \
+    src/ucp/wireup/cm.h \
     src/ucp/wireup/host.c \
     src/ucp/wireup/host.h \
     src/ucp/wireup/ifaces.c \
@@ -109,10 +105,14 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/lazy_ep.h \
     src/ucp/wireup/listener.c \
     src/ucp/wireup/listener.h \
+    src/ucp/wireup/lookup.c \
+    src/ucp/wireup/lookup.h \
     src/ucp/wireup/manager.c \
     src/ucp/wireup/manager.h \
     src/ucp/wireup/quest.c \
     src/ucp/wireup/quest.h \
+    src/ucp/wireup/select.c \
+    src/ucp/wireup/select.h \
     src/ucp/wireup/wireup.c \
     src/ucp/wireup/wireup.h \
     src/ucp/worker/handlers.c \

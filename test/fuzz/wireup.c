@@ -7,7 +7,7 @@
 #include <ucp/proto/rma.h>
 #include <ucp/wireup/address.h>
 #include <ucp/wireup/card.h>
-#include <ucp/wireup/door.h>
+#include <ucp/wireup/lookup.h>
 #include <uct/components.h>
 #include <uct/link/address.h>
 #include <uct/cm/cm_wire.h>

@@ -2,7 +2,7 @@
 #include "request.h"
 
 #include <ucp/wireup/lazy_ep.h>
-#include <ucp/wireup/dial.h>
+#include <ucp/wireup/select.h>
 #include <ucp/wireup/listener.h>
 #include <ucs/debug/log.h>
 

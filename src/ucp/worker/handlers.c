@@ -12,7 +12,7 @@
 #include <ucp/session/loss.h>
 #include <ucp/session/recv.h>
 #include <ucp/session/retire.h>
-#include <ucp/wireup/door.h>
+#include <ucp/wireup/lookup.h>
 #include <ucs/debug/log.h>
 
 /* Returns whether the control frame makes sense. */

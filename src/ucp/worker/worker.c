@@ -8,7 +8,7 @@
 
 #include <ucp/proto/am.h>
 #include <ucp/proto/tag.h>
-#include <ucp/wireup/door.h>
+#include <ucp/wireup/lookup.h>
 #include <ucp/wireup/ifaces.h>
 #include <ucp/wireup/lazy_ep.h>
 #include <ucp/wireup/listener.h>
