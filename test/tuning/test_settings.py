@@ -25,6 +25,8 @@ SHOWN_ELSEWHERE = {
         "UDP_OFFLOAD": "runs_are_sent_only_with_offload",
         **dict.fromkeys(["UDP_CONNECT_TIMEOUT", "UDP_KEEPALIVE_INTERVAL", "UDP_SILENCE_TIMEOUT",
                          "UDP_DRAIN_TIMEOUT"], "each_timeout_is_as_long_as_its_setting")},
+    "gtest/ucp/test_am.cc": {
+        "AM_ASSEMBLY_LIMIT": "a_message_too_long_to_put_together_fails_alone"},
     "gtest/uct/test_tcp_cm.cc": {
         "TCP_CM_REUSEADDR": "a_restarted_server_listens_at_once",
         "TCP_CM_CONNECT_TIMEOUT": "dropped_packets_end_at_the_deadline"},
