@@ -1,8 +1,7 @@
 /* A domain: one context of the engine, with its regions, and one hub for all of its endpoints. */
-#include "auth.h"
-#include "call.h"
-#include "info.h"
-
+#include <fabric/ep/transfer/call.h>
+#include <fabric/info/auth.h>
+#include <fabric/info/info.h>
 #include <ucp/session/store.h>
 
 #include <stdlib.h>

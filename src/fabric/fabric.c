@@ -1,5 +1,5 @@
 /* The fabric, which only opens other objects. */
-#include "passive.h"
+#include <fabric/ep/types/passive.h>
 
 #include <stdlib.h>
 

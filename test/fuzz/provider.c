@@ -2,7 +2,7 @@
  * that comes with a connection. An address is only ever stored or printed. */
 #include "provider.h"
 
-#include <fabric/address.h>
+#include <fabric/base/address.h>
 #include <ucp/wireup/card.h>
 #include <ucs/sys/math.h>
 

@@ -3,7 +3,7 @@
 #include "peer.h"
 #include "provider.h"
 
-#include <fabric/station.h>
+#include <fabric/ep/station.h>
 
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_tagged.h>

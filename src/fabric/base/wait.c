@@ -1,0 +1,274 @@
+/* Sleeping on one queue or counter. */
+#include "objects.h"
+#include "wait.h"
+
+#include <ucs/sys/fd.h>
+#include <ucs/sys/math.h>
+#include <ucs/time/time.h>
+
+#include <poll.h>
+#include <stdlib.h>
+#include <sys/epoll.h>
+#include <sys/eventfd.h>
+
+/* Going to sleep and waking cost about this much, so an answer is first awaited for as long. */
+#define FAB_WAIT_SPIN (50 * UCS_NSEC_PER_USEC)
+
+int fab_waiter_init(fab_waiter_t *waiter, enum fi_wait_obj kind, struct fid_wait *set,
+                    int (*is_ready)(fab_waiter_t *))
+{
+    *waiter = (fab_waiter_t){.is_ready  = is_ready,
+                             .kind      = (kind == FI_WAIT_UNSPEC) ? FI_WAIT_FD : kind,
+                             .fd        = -1,
+                             .signal_fd = -1,
+                             .lock      = PTHREAD_MUTEX_INITIALIZER};
+    switch (waiter->kind) {
+    case FI_WAIT_NONE:
+    case FI_WAIT_YIELD:
+    case FI_WAIT_FD:
+    case FI_WAIT_POLLFD:
+        return 0;
+    case FI_WAIT_SET:
+        return fab_wait_set_join(set, waiter);
+    default:
+        return -FI_ENOSYS;
+    }
+}
+
+void fab_waiter_cleanup(fab_waiter_t *waiter)
+{
+    fab_wait_set_leave(waiter);
+    ucs_fd_close(&waiter->signal_fd);
+    ucs_fd_close(&waiter->fd);
+    free(waiter->feeds);
+    pthread_mutex_destroy(&waiter->lock);
+}
+
+int fab_waiter_fd(fab_waiter_t *waiter)
+{
+    int result = 0;
+
+    pthread_mutex_lock(&waiter->lock);
+    if ((waiter->fd < 0) && ((result = fab_events_open(&waiter->fd, &waiter->signal_fd)) == 0)) {
+        for (unsigned i = 0; (i < waiter->num_feeds) && (result == 0); ++i) {
+            result = fab_events_add(waiter->fd, waiter->feeds[i].hub->fd);
+        }
+        if (result != 0) {
+            ucs_fd_close(&waiter->signal_fd);
+            ucs_fd_close(&waiter->fd);
+        }
+    }
+    result = (result == 0) ? waiter->fd : result;
+    pthread_mutex_unlock(&waiter->lock);
+    return result;
+}
+
+static fab_feed_t *fab_waiter_find_feed(const fab_waiter_t *waiter, const fab_hub_t *hub)
+{
+    for (unsigned i = 0; i < waiter->num_feeds; ++i) {
+        if (waiter->feeds[i].hub == hub) {
+            return &waiter->feeds[i];
+        }
+    }
+    return NULL;
+}
+
+static int fab_waiter_add_feed(fab_waiter_t *waiter, fab_hub_t *hub)
+{
+    fab_feed_t *feeds = reallocarray(waiter->feeds, waiter->num_feeds + 1, sizeof(*feeds));
+    int         result;
+
+    if (feeds == NULL) {
+        return -FI_ENOMEM;
+    }
+
+    waiter->feeds = feeds;
+    result        = (waiter->fd >= 0) ? fab_events_add(waiter->fd, hub->fd) : 0;
+    if (result == 0) {
+        feeds[waiter->num_feeds++] = (fab_feed_t){hub, 1};
+        fab_waiter_notify(waiter); /* a sleeper has not armed this one */
+    }
+    return result;
+}
+
+int fab_waiter_attach(fab_waiter_t *waiter, fab_hub_t *hub)
+{
+    fab_feed_t *feed;
+    int         result = 0;
+
+    pthread_mutex_lock(&waiter->lock);
+    feed = fab_waiter_find_feed(waiter, hub);
+    if (feed != NULL) {
+        ++feed->count;
+    } else {
+        result = fab_waiter_add_feed(waiter, hub);
+    }
+    pthread_mutex_unlock(&waiter->lock);
+    return result;
+}
+
+void fab_waiter_detach(fab_waiter_t *waiter, fab_hub_t *hub)
+{
+    fab_feed_t *feed;
+
+    pthread_mutex_lock(&waiter->lock);
+    feed = fab_waiter_find_feed(waiter, hub);
+    if (--feed->count == 0) {
+        if (waiter->fd >= 0) {
+            epoll_ctl(waiter->fd, EPOLL_CTL_DEL, hub->fd, NULL);
+        }
+        *feed = waiter->feeds[--waiter->num_feeds];
+    }
+    pthread_mutex_unlock(&waiter->lock);
+}
+
+void fab_waiter_signal(fab_waiter_t *waiter)
+{
+    if (__atomic_exchange_n(&waiter->is_armed, 0, __ATOMIC_SEQ_CST)) {
+        eventfd_write(waiter->signal_fd, 1);
+    }
+}
+
+void fab_waiter_progress(fab_waiter_t *waiter)
+{
+    pthread_mutex_lock(&waiter->lock);
+    for (unsigned i = 0; i < waiter->num_feeds; ++i) {
+        fab_hub_enter(waiter->feeds[i].hub);
+        fab_hub_progress(waiter->feeds[i].hub);
+        fab_hub_leave(waiter->feeds[i].hub);
+    }
+    pthread_mutex_unlock(&waiter->lock);
+}
+
+fab_rest_t fab_waiter_rest(fab_waiter_t *waiter)
+{
+    fab_rest_t rest = FAB_REST_SLEEP;
+    eventfd_t  signals;
+
+    pthread_mutex_lock(&waiter->lock);
+    for (unsigned i = 0; i < waiter->num_feeds; ++i) {
+        fab_hub_t *hub = waiter->feeds[i].hub;
+        fab_rest_t own;
+
+        fab_hub_enter(hub);
+        own = fab_hub_rest(hub);
+        fab_hub_leave(hub);
+        rest = ucs_max(rest, own);
+    }
+
+    /* The caller's look at the object comes after this, under the lock that a notice holds. */
+    eventfd_read(waiter->signal_fd, &signals);
+    __atomic_store_n(&waiter->is_armed, 1, __ATOMIC_SEQ_CST);
+    pthread_mutex_unlock(&waiter->lock);
+    return rest;
+}
+
+fab_deadline_t fab_deadline_in(int timeout_ms)
+{
+    return (fab_deadline_t){(timeout_ms < 0) ? UCS_TIME_INFINITY
+                                             : (ucs_time_now() + timeout_ms * UCS_NSEC_PER_MSEC)};
+}
+
+int fab_deadline_left(fab_deadline_t deadline)
+{
+    ucs_time_t now = ucs_time_now();
+
+    if (deadline.time == UCS_TIME_INFINITY) {
+        return -1;
+    }
+    return (now < deadline.time) ? (int)((deadline.time - now - 1) / UCS_NSEC_PER_MSEC + 1) : 0;
+}
+
+/* Only one thread at a time sleeps on the descriptor, as a second could take its signal. */
+static int fab_waiter_sleep(fab_waiter_t *waiter, int (*is_over)(void *), void *arg,
+                            fab_deadline_t deadline)
+{
+    int only_spins = !fab_wait_kind_sleeps(waiter->kind);
+    int fd         = -1, result, left;
+
+    do {
+        fab_rest_t rest = only_spins ? FAB_REST_NONE : FAB_REST_NAP;
+
+        if (!only_spins && (fd < 0) &&
+            !__atomic_exchange_n(&waiter->is_taken, 1, __ATOMIC_ACQUIRE) &&
+            ((fd = fab_waiter_fd(waiter)) < 0)) {
+            only_spins = 1;
+            __atomic_store_n(&waiter->is_taken, 0, __ATOMIC_RELEASE);
+        }
+
+        if (fd >= 0) {
+            rest = fab_waiter_rest(waiter);
+        } else {
+            fab_waiter_progress(waiter);
+        }
+        result = is_over(arg);
+        left   = fab_deadline_left(deadline);
+        if (!result && (left != 0)) {
+            fab_rest_on(fd, rest, left);
+        }
+    } while (!result && (left != 0));
+
+    if (fd >= 0) {
+        __atomic_store_n(&waiter->is_taken, 0, __ATOMIC_RELEASE);
+    }
+    return result;
+}
+
+int fab_waiter_wait(fab_waiter_t *waiter, int (*is_over)(void *), void *arg,
+                    fab_deadline_t deadline)
+{
+    ucs_time_t spin_end = ucs_min(ucs_time_now() + FAB_WAIT_SPIN, deadline.time);
+
+    do {
+        fab_waiter_progress(waiter);
+        if (is_over(arg)) {
+            return 1;
+        }
+    } while (ucs_time_now() < spin_end);
+
+    return (fab_deadline_left(deadline) != 0) && fab_waiter_sleep(waiter, is_over, arg, deadline);
+}
+
+int fab_wait_object(enum fi_wait_obj kind, int fd, void *arg)
+{
+    struct fi_wait_pollfd *list = arg;
+    size_t                 room;
+
+    if (fd < 0) {
+        return fd;
+    }
+    if (kind == FI_WAIT_FD) {
+        *(int *)arg = fd;
+        return 0;
+    }
+
+    room               = list->nfds;
+    list->nfds         = 1;
+    list->change_index = 1;
+    if (room == 0) {
+        return -FI_ETOOSMALL;
+    }
+    list->fd[0] = (struct pollfd){.fd = fd, .events = POLLIN};
+    return 0;
+}
+
+int fab_waiter_control(fab_waiter_t *waiter, int command, void *arg)
+{
+    if ((command != FI_GETWAIT) && (command != FI_GETWAITOBJ)) {
+        return -FI_ENOSYS;
+    }
+    if (arg == NULL) {
+        return -FI_EINVAL;
+    }
+
+    if (command == FI_GETWAITOBJ) {
+        *(enum fi_wait_obj *)arg = waiter->kind;
+        return 0;
+    }
+    if (waiter->set != NULL) {
+        return fi_control((fid_t)waiter->set, command, arg);
+    }
+    return fab_wait_kind_sleeps(waiter->kind)
+               ? fab_wait_object(waiter->kind, fab_waiter_fd(waiter), arg)
+               : -FI_ENODATA;
+}

@@ -1,0 +1,330 @@
+/* Sends raw datagrams. The first of a burst leaves at once. Later ones are held and share a system
+ * call, in which a run of one size to one peer passes through the kernel as a single buffer. They
+ * leave at the next progress, sleep, close or exit or, failing those, by a timer.
+ *
+ * Every payload is copied. That is cheap beside the system call, and programs written for the stock
+ * provider, which sends within the call, may not keep a buffer until its completion. */
+#include "datagram.h"
+
+#include <fabric/base/provider.h>
+#include <ucs/sys/fd.h>
+
+#include <inttypes.h>
+#include <netinet/udp.h>
+#include <string.h>
+#include <unistd.h>
+
+#define FAB_DATAGRAM_SEND_FLAGS \
+    (FI_COMPLETION | FI_INJECT | FI_INJECT_COMPLETE | FI_TRANSMIT_COMPLETE | FI_MORE | FI_MULTICAST)
+
+/* The longest pause within a burst, the longest that a send is held, and the longest that a close
+ * or an exit waits for room in the socket. */
+#define FAB_DATAGRAM_BURST_SEC  20e-6
+#define FAB_DATAGRAM_HOLD_SEC   1e-3
+#define FAB_DATAGRAM_LINGER_SEC 0.1
+
+/* A run is one UDP payload until the kernel cuts it. */
+enum { FAB_DATAGRAM_RUN_MAX = 65000 };
+
+/* What the description of a run points to. */
+typedef struct {
+    struct iovec iov;
+    union {
+        struct cmsghdr header;
+        char           bytes[CMSG_SPACE(sizeof(uint16_t))];
+    } option;
+} fab_run_t;
+
+/* The number of parcels, from `first` on, that can go as one buffer. */
+static unsigned fab_outbox_run_length(const fab_outbox_t *outbox, const fab_parcel_t *first)
+{
+    const fab_parcel_t *next = first + 1, *end = &outbox->parcels[outbox->tail];
+
+    while (outbox->can_segment && (first->length > 0) && (next < end) &&
+           (next->length == first->length) &&
+           ((size_t)(next + 1 - first) * first->length <= FAB_DATAGRAM_RUN_MAX) &&
+           (memcmp(&next->dest, &first->dest, fab_sockaddr_size(&first->dest)) == 0)) {
+        ++next;
+    }
+    return next - first;
+}
+
+static void fab_outbox_describe(fab_outbox_t *outbox, fab_parcel_t *first, unsigned count,
+                                struct msghdr *message, fab_run_t *run)
+{
+    uint16_t segment = first->length;
+
+    run->iov = (struct iovec){outbox->bytes + first->offset, count * first->length};
+    *message = (struct msghdr){.msg_name    = &first->dest,
+                               .msg_namelen = fab_sockaddr_size(&first->dest),
+                               .msg_iov     = &run->iov,
+                               .msg_iovlen  = 1};
+    if (count > 1) {
+        run->option.header = (struct cmsghdr){
+            .cmsg_len = CMSG_LEN(sizeof(segment)), .cmsg_level = SOL_UDP, .cmsg_type = UDP_SEGMENT};
+        memcpy(CMSG_DATA(&run->option.header), &segment, sizeof(segment));
+        message->msg_control    = &run->option;
+        message->msg_controllen = sizeof(run->option);
+    }
+}
+
+/* One system call. Returns how many parcels it took, or -1 with errno and the length of the run
+ * that failed. */
+static int fab_outbox_write_some(fab_outbox_t *outbox, unsigned *failed_p)
+{
+    struct mmsghdr      messages[FAB_DATAGRAM_BATCH];
+    fab_run_t           runs[FAB_DATAGRAM_BATCH];
+    unsigned            ends[FAB_DATAGRAM_BATCH], count = 0, next = outbox->head;
+    const fab_parcel_t *first = &outbox->parcels[next];
+    int                 sent;
+
+    /* The plain call is the cheapest. */
+    if (next + 1 == outbox->tail) {
+        *failed_p = 1;
+        return (sendto(outbox->fd, outbox->bytes + first->offset, first->length, 0,
+                       &first->dest.any, fab_sockaddr_size(&first->dest)) < 0)
+                   ? -1
+                   : 1;
+    }
+
+    do {
+        unsigned run = fab_outbox_run_length(outbox, &outbox->parcels[next]);
+
+        fab_outbox_describe(outbox, &outbox->parcels[next], run, &messages[count].msg_hdr,
+                            &runs[count]);
+        next += run;
+        ends[count++] = next - outbox->head;
+    } while (next < outbox->tail);
+
+    sent      = sendmmsg(outbox->fd, messages, count, 0);
+    *failed_p = ends[0];
+    return (sent > 0) ? (int)ends[sent - 1] : -1;
+}
+
+/* Goes on until all have left or failed, or the socket is full. */
+static void fab_outbox_write(fab_outbox_t *outbox)
+{
+    int can_segment = outbox->can_segment;
+
+    while (outbox->head < outbox->tail) {
+        unsigned failed;
+        int      count = fab_outbox_write_some(outbox, &failed);
+
+        if (count < 0) {
+            if ((errno == EAGAIN) || (errno == ENOBUFS)) {
+                break;
+            }
+            if (failed > 1) {
+                /* Some routes cannot segment. One by one, each gets its own result. */
+                outbox->can_segment = 0;
+                continue;
+            }
+            fab_request_fail(outbox->parcels[outbox->head].request, errno, ucs_sys_error(errno));
+            count = 1;
+        }
+        outbox->head += count;
+        outbox->num_written += count;
+    }
+
+    outbox->can_segment = can_segment;
+    if (outbox->head == outbox->tail) {
+        outbox->head = outbox->tail = 0;
+    }
+}
+
+static void fab_outbox_remind(fab_outbox_t *outbox)
+{
+    if ((outbox->tail > 0) && !ucs_async_timer_is_running(&outbox->timer)) {
+        ucs_async_timer_start(&outbox->timer, ucs_time_from_sec(FAB_DATAGRAM_HOLD_SEC));
+    }
+}
+
+static void fab_outbox_on_timer(ucs_async_timer_t *timer)
+{
+    fab_outbox_t *outbox = ucs_container_of(timer, fab_outbox_t, timer);
+
+    fab_outbox_write(outbox);
+    fab_outbox_remind(outbox);
+}
+
+/* Datagrams may be lost, so those that are late deserve no warning. */
+static int fab_outbox_check(uct_linger_t *linger, int is_late)
+{
+    fab_outbox_t *outbox = ucs_container_of(linger, fab_outbox_t, linger);
+    int           is_empty;
+
+    if (!ucs_async_try_lock(outbox->async)) {
+        return UCT_LINGER_LOCKED;
+    }
+
+    fab_outbox_write(outbox);
+    is_empty = outbox->tail == 0;
+    ucs_async_unlock(outbox->async);
+    return is_empty ? UCT_LINGER_SETTLED : UCT_LINGER_WAITING;
+}
+
+int fab_outbox_init(fab_outbox_t *outbox, int fd)
+{
+    int       segment;
+    socklen_t length = sizeof(segment);
+
+    if (ucs_async_context_create(UCS_ASYNC_MODE_THREAD_MUTEX, &outbox->async) != UCS_OK) {
+        return -FI_ENOMEM;
+    }
+
+    /* A kernel that does not know the option would ignore it in a send, and merge the datagrams. */
+    outbox->can_segment = getsockopt(fd, SOL_UDP, UDP_SEGMENT, &segment, &length) == 0;
+    outbox->fd          = fd;
+    ucs_async_timer_init(&outbox->timer, outbox->async, fab_outbox_on_timer);
+    uct_linger_add(&outbox->linger, fab_outbox_check, FAB_DATAGRAM_LINGER_SEC);
+    return 0;
+}
+
+void fab_outbox_cleanup(fab_outbox_t *outbox)
+{
+    ucs_time_t deadline = ucs_time_now() + ucs_time_from_sec(FAB_DATAGRAM_LINGER_SEC);
+
+    if (outbox->async == NULL) {
+        return;
+    }
+
+    while ((fab_outbox_check(&outbox->linger, 0) != UCT_LINGER_SETTLED) &&
+           (ucs_time_now() < deadline)) {
+        usleep(UCT_LINGER_POLL_USEC);
+    }
+    uct_linger_remove(&outbox->linger);
+    ucs_async_timer_stop(&outbox->timer);
+    ucs_async_context_destroy(outbox->async);
+    outbox->async = NULL;
+}
+
+/* Called with the outbox's lock, which it releases. */
+static unsigned fab_datagram_report_written(fab_datagram_t *ep)
+{
+    fab_side_t *tx    = &ep->super.tx;
+    unsigned    count = ep->outbox.num_written;
+
+    ep->outbox.num_written = 0;
+    fab_outbox_remind(&ep->outbox);
+    ucs_async_unlock(ep->outbox.async);
+
+    for (unsigned i = 0; i < count; ++i) {
+        fab_request_t *request = ucs_list_head(&tx->requests, fab_request_t, list);
+
+        fab_side_remove(tx, request);
+        fab_request_report(request, tx->cq, ep->super.counters[FAB_COUNT_SEND]);
+    }
+    return count;
+}
+
+unsigned fab_datagram_flush(fab_datagram_t *ep)
+{
+    ucs_async_lock(ep->outbox.async);
+    fab_outbox_write(&ep->outbox);
+    return fab_datagram_report_written(ep);
+}
+
+static int fab_datagram_measure(const struct iovec *iov, size_t count, fab_parcel_t *parcel)
+{
+    parcel->length = 0;
+    for (size_t i = 0; i < count; ++i) {
+        if (ucs_unlikely(iov[i].iov_len > FAB_RAW_SIZE - parcel->length)) {
+            fab_warn(FI_LOG_EP_DATA, "a raw datagram holds at most %d bytes", FAB_RAW_SIZE);
+            return -FI_EMSGSIZE;
+        }
+        parcel->length += iov[i].iov_len;
+    }
+    return 0;
+}
+
+static int fab_datagram_address(const fab_datagram_t *ep, fi_addr_t dest, fab_parcel_t *parcel)
+{
+    const ucp_name_t     *name  = fab_table_get(&ep->super.av->table, dest);
+    const fab_sockaddr_t *group = (name == NULL) ? fab_group_address(ep, dest) : NULL;
+
+    if (group != NULL) {
+        parcel->dest = *group;
+    } else if ((name == NULL) || !fab_sockaddr_of(name, ep->address.any.sa_family, &parcel->dest)) {
+        fab_warn(FI_LOG_EP_DATA, "cannot send to 0x%" PRIx64 ", which is %s", dest,
+                 (name == NULL) ? "neither in the address vector nor a group joined for sending"
+                                : "of another address family than the endpoint");
+        return -FI_EINVAL;
+    }
+    return 0;
+}
+
+static void fab_outbox_append(fab_outbox_t *outbox, const fab_parcel_t *parcel,
+                              const struct iovec *iov, size_t count)
+{
+    fab_parcel_t *added = &outbox->parcels[outbox->tail];
+    size_t        end   = (outbox->tail > 0) ? (added[-1].offset + added[-1].length) : 0;
+
+    *added        = *parcel;
+    added->offset = end;
+    for (size_t i = 0; i < count; ++i) {
+        if (iov[i].iov_len > 0) {
+            memcpy(outbox->bytes + end, iov[i].iov_base, iov[i].iov_len);
+            end += iov[i].iov_len;
+        }
+    }
+    ++outbox->tail;
+}
+
+/* Returns whether it was taken. With the outbox's lock. */
+static int fab_outbox_put(fab_outbox_t *outbox, const fab_parcel_t *parcel, const struct iovec *iov,
+                          size_t count, int may_hold)
+{
+    /* Only a full socket leaves the outbox full. */
+    if (outbox->tail == FAB_DATAGRAM_BATCH) {
+        fab_outbox_write(outbox);
+        if (outbox->tail > 0) {
+            return 0;
+        }
+    }
+
+    fab_outbox_append(outbox, parcel, iov, count);
+    if (!may_hold || (outbox->tail == FAB_DATAGRAM_BATCH)) {
+        fab_outbox_write(outbox);
+    }
+    return 1;
+}
+
+ssize_t fab_datagram_send(fab_datagram_t *ep, const struct iovec *iov, size_t count, fi_addr_t dest,
+                          void *context, uint64_t flags)
+{
+    fab_hub_t   *hub = &ep->super.domain->hub;
+    fab_parcel_t parcel;
+    int          is_taken;
+    int          result = fab_datagram_check(ep, FI_SEND, iov, count) ?:
+                          fab_datagram_measure(iov, count, &parcel) ?:
+                          fab_datagram_address(ep, dest, &parcel);
+
+    if (ucs_unlikely((result != 0) || (flags & ~FAB_DATAGRAM_SEND_FLAGS))) {
+        return result ?: -FI_EBADFLAGS;
+    }
+    if ((flags & FI_COMPLETION) && fab_cq_is_full(ep->super.tx.cq)) {
+        return -FI_EAGAIN;
+    }
+
+    parcel.request = fab_request_new(ep->super.domain, context, FI_MSG | FI_SEND);
+    if (ucs_unlikely(parcel.request == NULL)) {
+        return -FI_ENOMEM;
+    }
+    parcel.request->flags = flags;
+
+    ucs_async_lock(ep->outbox.async);
+    is_taken = fab_outbox_put(&ep->outbox, &parcel, iov, count,
+                              (flags & FI_MORE) || (ucs_time_now() < ep->burst_end));
+    if (is_taken) {
+        fab_side_add(&ep->super.tx, parcel.request);
+    } else {
+        fab_request_free(parcel.request);
+    }
+    fab_datagram_report_written(ep);
+
+    ep->burst_end = ucs_time_now() + ucs_time_from_sec(FAB_DATAGRAM_BURST_SEC);
+    if (hub->is_armed && (ep->super.tx.count > 0)) {
+        fab_hub_kick(hub);
+    }
+    return is_taken ? 0 : -FI_EAGAIN;
+}

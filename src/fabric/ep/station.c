@@ -1,0 +1,152 @@
+/* A station's queues, and what it makes of its peers' accesses. */
+#include "station.h"
+
+#include <fabric/base/provider.h>
+#include <ucp/session/recv.h>
+
+#include <stdlib.h>
+
+void fab_inbox_init(fab_inbox_t *inbox)
+{
+    for (unsigned i = 0; i < FAB_QUEUES; ++i) {
+        ucp_match_init(&inbox->queues[i]);
+    }
+}
+
+void fab_inbox_cleanup(fab_inbox_t *inbox)
+{
+    for (unsigned i = 0; i < FAB_QUEUES; ++i) {
+        ucp_match_cleanup(&inbox->queues[i]);
+    }
+}
+
+fab_ep_t *fab_station_receiver(const ucp_session_t *session, unsigned queue)
+{
+    /* A connection's session goes back to its worker's mailbox when the endpoint closes. */
+    return (session->mailbox == &session->worker->own_mailbox)
+               ? NULL
+               : ucs_container_of(session->mailbox, fab_station_t, mailbox)
+                     ->receivers[queue / FAB_QUEUES];
+}
+
+fab_av_t *fab_ep_av(const fab_ep_t *ep)
+{
+    if (ep->station != NULL) {
+        return ep->station->owner->av;
+    }
+    return ucs_list_is_empty(&ep->sharers) ? NULL
+                                           : ucs_list_head(&ep->sharers, fab_ep_t, sharing)->av;
+}
+
+void fab_request_name_source(fab_request_t *request, const fab_ep_t *ep,
+                             const ucp_session_t *sender)
+{
+    fab_av_t *av = fab_ep_av(ep);
+
+    if ((av == NULL) || (sender->wireup.name == NULL)) {
+        return;
+    }
+
+    request->source = fab_alias_find(av, sender->source);
+    if ((request->source == FI_ADDR_NOTAVAIL) && (ep->caps & FI_SOURCE_ERR) &&
+        (request->error == 0)) {
+        fab_request_fail(request, FI_EADDRNOTAVAIL, UCS_OK);
+        request->has_peer = 1;
+        request->peer     = *sender->wireup.name;
+    }
+}
+
+static void fab_station_report_data(ucp_session_t *session, fab_ep_t *ep,
+                                    const ucp_access_t *access)
+{
+    fab_request_t *request = fab_request_new(
+        ep->domain, NULL,
+        (access->is_atomic ? FI_ATOMIC : FI_RMA) |
+            (access->is_write ? FI_REMOTE_WRITE : FI_REMOTE_READ) | FI_REMOTE_CQ_DATA);
+
+    if (request == NULL) {
+        ucp_recv_out_of_memory(session);
+        return;
+    }
+
+    request->entry.len  = access->length;
+    request->entry.data = access->ext.immediate;
+    if (ep->caps & FI_SOURCE) {
+        fab_request_name_source(request, ep, session);
+    }
+    fab_cq_push(ep->rx.cq, request);
+}
+
+static void fab_station_on_access(ucp_session_t *session, const ucp_access_t *access)
+{
+    const fab_station_t *station = ucs_container_of(session->mailbox, fab_station_t, mailbox);
+    fab_ep_t            *ep   = fab_station_receiver(session, access->ext.queue) ?: station->owner;
+    fab_count_t          kind = access->is_write ? FAB_COUNT_REMOTE_WRITE : FAB_COUNT_REMOTE_READ;
+    fab_counter_t       *counter = ep->counters[kind] ?: station->owner->counters[kind];
+
+    if ((access->ext.flags & UCP_EXT_IMMEDIATE) && (ep->rx.cq != NULL)) {
+        fab_station_report_data(session, ep, access);
+    }
+    if (counter != NULL) {
+        fab_counter_count(counter, 0);
+    }
+    fab_mr_count(access);
+}
+
+static void fab_station_on_open(ucp_session_t *session)
+{
+    fab_note_usage();
+}
+
+void fab_station_seat(fab_station_t *station, unsigned context, fab_ep_t *ep, fab_inbox_t *shared)
+{
+    fab_inbox_t *inbox = (shared != NULL) ? shared : &station->inboxes[context];
+
+    station->receivers[context] = ep;
+    for (unsigned i = 0; i < FAB_QUEUES; ++i) {
+        station->mailbox.queues[context * FAB_QUEUES + i] = &inbox->queues[i];
+    }
+    if (ep != NULL) {
+        ep->inbox = inbox;
+    }
+}
+
+static void fab_station_free(fab_station_t *station)
+{
+    free(station->mailbox.queues);
+    free(station->receivers);
+    free(station->inboxes);
+}
+
+int fab_station_init(fab_station_t *station, fab_ep_t *owner, unsigned num_contexts)
+{
+    *station = (fab_station_t){.mailbox   = {.queues     = calloc((size_t)num_contexts * FAB_QUEUES,
+                                                                  sizeof(ucp_match_queue_t *)),
+                                             .num_queues = num_contexts * FAB_QUEUES,
+                                             .on_access  = fab_station_on_access,
+                                             .on_open    = fab_station_on_open,
+                                             .on_name    = fab_alias_on_name},
+                               .owner     = owner,
+                               .receivers = calloc(num_contexts, sizeof(fab_ep_t *)),
+                               .inboxes   = calloc(num_contexts, sizeof(fab_inbox_t))};
+    if ((station->mailbox.queues == NULL) || (station->receivers == NULL) ||
+        (station->inboxes == NULL)) {
+        fab_station_free(station);
+        return -FI_ENOMEM;
+    }
+
+    for (unsigned i = 0; i < num_contexts; ++i) {
+        fab_inbox_init(&station->inboxes[i]);
+        fab_station_seat(station, i, NULL, NULL);
+    }
+    owner->station = station;
+    return 0;
+}
+
+void fab_station_cleanup(fab_station_t *station)
+{
+    for (unsigned i = 0; i < station->mailbox.num_queues / FAB_QUEUES; ++i) {
+        fab_inbox_cleanup(&station->inboxes[i]);
+    }
+    fab_station_free(station);
+}

@@ -1,0 +1,164 @@
+/* Endpoints that reach their peers by name: FI_EP_RDM, and the full kind of FI_EP_DGRAM. */
+#include <fabric/base/address.h>
+#include <fabric/ep/transfer/call.h>
+#include <fabric/info/auth.h>
+#include <ucp/wireup/lookup.h>
+
+static fab_connectionless_t *fab_connectionless_of(const fab_ep_t *ep)
+{
+    return ucs_container_of(ep->base->station, fab_connectionless_t, station);
+}
+
+/* Where the format is Weft's own and no place was asked for, the name has every address. */
+static ucs_status_t fab_connectionless_open_door(fab_connectionless_t *ep, ucp_worker_t *worker)
+{
+    const uct_id_t id = ucp_name_identity(&ep->source);
+    fab_sockaddr_t address;
+
+    if (!uct_id_is_none(&id) || !fab_sockaddr_of(&ep->source, AF_UNSPEC, &address) ||
+        ((ep->super.info->addr_format == FI_FORMAT_UNSPEC) &&
+         ucp_sockaddr_is_wildcard(&address.any) && (fab_sockaddr_port(&address) == 0))) {
+        return ucp_lookup_listen(worker, NULL);
+    }
+    return ucp_lookup_listen(worker, &(ucs_sock_addr_t){&address.any, fab_sockaddr_size(&address)});
+}
+
+/* It starts when it is enabled, or earlier if its name is asked for. Then there is no telling
+ * whether someone will sleep on it. */
+static int fab_connectionless_start(fab_connectionless_t *ep, int can_sleep)
+{
+    const ucp_worker_options_t options = {.can_sleep = can_sleep, .mailbox = &ep->station.mailbox};
+    fab_engine_t              *engine;
+    ucs_status_t               status;
+    int                        result;
+
+    if (ep->station.engine != NULL) {
+        return 0;
+    }
+
+    result = fab_engine_open_for(&ep->super, options, &engine);
+    if (result != 0) {
+        return result;
+    }
+
+    status = fab_connectionless_open_door(ep, &engine->worker);
+    if (status != UCS_OK) {
+        fab_engine_close(engine);
+        return (status == UCS_ERR_IO_ERROR) ? -FI_EADDRNOTAVAIL : -fab_error(status);
+    }
+    ep->station.engine = engine;
+    return 0;
+}
+
+int fab_connectionless_enable(fab_ep_t *base)
+{
+    fab_connectionless_t *ep = fab_connectionless_of(base);
+
+    return fab_connectionless_start(ep, base->domain->has_sleepers)
+               ?: fab_hub_add(&base->domain->hub, &ep->station.engine->driver);
+}
+
+void fab_connectionless_close(fab_ep_t *base)
+{
+    fab_station_t *station = base->station;
+
+    fab_send_stop(base);
+    fab_peer_forget_all(base);
+    if (base->is_enabled) {
+        fab_hub_remove(&base->domain->hub, &station->engine->driver);
+    }
+    if (station->engine != NULL) {
+        if (base->shared_rx != NULL) {
+            fab_recv_void_claims(base->shared_rx, &station->engine->worker);
+        }
+        fab_engine_close(station->engine);
+    }
+    if (base->inbox != NULL) {
+        fab_recv_flush(base, UCS_ERR_CANCELED);
+    }
+    fab_station_cleanup(station);
+}
+
+static int fab_connectionless_setname(fid_t fid, void *address, size_t length)
+{
+    fab_connectionless_t *ep = fab_connectionless_of((fab_ep_t *)fid);
+    ucp_name_t            name;
+    int result = fab_address_read(ep->super.info->addr_format, address, length, &name);
+
+    fab_hub_enter(&ep->super.domain->hub);
+    if ((result == 0) && ep->super.is_enabled) {
+        result = -FI_EOPBADSTATE;
+    } else if (result == 0) {
+        if (ep->station.engine != NULL) {
+            fab_engine_close(ep->station.engine);
+            ep->station.engine = NULL;
+        }
+        ep->source = name;
+    }
+    fab_hub_leave(&ep->super.domain->hub);
+    return result;
+}
+
+static int fab_connectionless_getname(fid_t fid, void *address, size_t *length_p)
+{
+    fab_connectionless_t *ep = fab_connectionless_of((fab_ep_t *)fid);
+    int                   result;
+
+    if (length_p == NULL) {
+        return -FI_EINVAL;
+    }
+
+    fab_hub_enter(&ep->super.domain->hub);
+    result = fab_connectionless_start(ep, 1)
+                 ?: fab_address_write(ep->super.info->addr_format,
+                                      &ep->station.engine->worker.lookup->name, address, length_p);
+    fab_hub_leave(&ep->super.domain->hub);
+    return result;
+}
+
+int fab_connectionless_init(fab_connectionless_t *ep, unsigned num_contexts)
+{
+    static struct fi_ops_cm ops    = {.size     = sizeof(ops),
+                                      .setname  = fab_connectionless_setname,
+                                      .getname  = fab_connectionless_getname,
+                                      .getpeer  = FAB_UNSUPPORTED,
+                                      .connect  = FAB_UNSUPPORTED,
+                                      .listen   = FAB_UNSUPPORTED,
+                                      .accept   = FAB_UNSUPPORTED,
+                                      .reject   = FAB_UNSUPPORTED,
+                                      .shutdown = FAB_UNSUPPORTED,
+                                      .join     = FAB_UNSUPPORTED};
+    const fab_domain_t     *domain = ep->super.domain;
+    ucp_secret_t            key;
+
+    ep->super.fid.cm = &ops;
+    return fab_auth_key_of(domain->fabric, domain, ep->super.info, &key) ?: fab_source_of(ep->super.info, &ep->source)
+               ?: fab_station_init(&ep->station, &ep->super, num_contexts);
+}
+
+int fab_connectionless_open(fab_domain_t *domain, const struct fi_info *info, struct fid_ep **ep_p,
+                            void *context)
+{
+    static const fab_ep_class_t cls = {.enable      = fab_connectionless_enable,
+                                       .cancel      = fab_call_cancel,
+                                       .forget_peer = fab_peer_forget,
+                                       .close       = fab_connectionless_close,
+                                       .needs_av    = 1};
+    fab_ep_t *ep = fab_ep_new(domain, info, &cls, sizeof(fab_connectionless_t), context);
+    int       result;
+
+    if (ep == NULL) {
+        return -FI_ENOMEM;
+    }
+
+    result = fab_connectionless_init((fab_connectionless_t *)ep, 1);
+    if (result != 0) {
+        fab_ep_free(ep);
+        return result;
+    }
+
+    fab_station_seat(ep->station, 0, ep, NULL);
+    fab_ep_set_transfers(ep);
+    *ep_p = &ep->fid;
+    return 0;
+}

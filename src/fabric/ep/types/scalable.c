@@ -1,0 +1,224 @@
+/* Scalable endpoints and their contexts. The contexts share the endpoint's worker and sessions;
+ * each has its own queues, counters and flags. */
+#include <fabric/base/provider.h>
+#include <fabric/ep/transfer/call.h>
+#include <fabric/info/info.h>
+#include <ucp/session/loss.h>
+#include <ucs/debug/log.h>
+
+typedef struct {
+    fab_connectionless_t super;
+    unsigned             num_senders;
+    fab_ep_t            *senders[FAB_MAX_CONTEXTS];
+} fab_scalable_t;
+
+typedef struct {
+    fab_ep_t super;
+    unsigned index;
+} fab_context_t;
+
+static fab_scalable_t *fab_scalable_of(const fab_ep_t *ep)
+{
+    return (fab_scalable_t *)ep->station->owner;
+}
+
+static unsigned fab_scalable_num_receivers(const fab_scalable_t *scalable)
+{
+    return scalable->super.station.mailbox.num_queues / FAB_QUEUES;
+}
+
+static void fab_scalable_forget_peer(fab_ep_t *ep, size_t index)
+{
+    const fab_scalable_t *scalable = fab_scalable_of(ep);
+
+    for (unsigned i = 0; i < scalable->num_senders; ++i) {
+        if (scalable->senders[i] != NULL) {
+            fab_peer_forget(scalable->senders[i], index);
+        }
+    }
+    for (unsigned i = 0; i < fab_scalable_num_receivers(scalable); ++i) {
+        if (ep->station->receivers[i] != NULL) {
+            fab_peer_forget(ep->station->receivers[i], index);
+        }
+    }
+}
+
+static void fab_tx_context_close(fab_ep_t *ep)
+{
+    fab_send_stop(ep);
+    fab_peer_forget_all(ep);
+    fab_scalable_of(ep)->senders[((fab_context_t *)ep)->index] = NULL;
+    fab_users_add(&ep->station->owner->users, -1);
+}
+
+static size_t fab_rx_context_count_busy(const fab_ep_t *ep)
+{
+    return ep->rx.count;
+}
+
+static fab_request_t *fab_rx_context_find_busy(const fab_ep_t *ep)
+{
+    fab_request_t *request;
+
+    ucs_list_for_each (request, &ep->rx.requests, list) {
+        if (request->op.state != UCP_OP_LOOSE) {
+            return request;
+        }
+    }
+    return NULL;
+}
+
+/* Nothing but the end of its session stops a message that is on its way into a buffer. The sender
+ * is told that this side gave up, as its sends to other contexts may be lost with it. */
+static void fab_rx_context_close(fab_ep_t *ep)
+{
+    fab_request_t *request;
+
+    fab_recv_flush(ep, UCS_ERR_CANCELED);
+    fab_linger(ep, fab_rx_context_count_busy);
+    while ((request = fab_rx_context_find_busy(ep)) != NULL) {
+        ucs_warn("a receive context closes while a message is arriving, which ends the connection "
+                 "to its sender; close it only once its receives are complete");
+        ucp_loss_send_farewell(request->op.session, 1);
+        ucp_session_end(request->op.session, UCS_ERR_CANCELED,
+                        "a receive context was closed in mid-message");
+    }
+
+    fab_peer_forget_all(ep);
+    fab_station_seat(ep->station, ((fab_context_t *)ep)->index, NULL, NULL);
+    fab_users_add(&ep->station->owner->users, -1);
+}
+
+static int fab_context_check(struct fid_ep *fid, int index, size_t fclass)
+{
+    const fab_scalable_t *scalable = (fab_scalable_t *)fab_ep_of(fid)->base;
+    unsigned              count;
+
+    if (fid->fid.fclass != FI_CLASS_SEP) {
+        return -FI_ENOSYS;
+    }
+
+    count =
+        (fclass == FI_CLASS_TX_CTX) ? scalable->num_senders : fab_scalable_num_receivers(scalable);
+    if ((index < 0) || ((unsigned)index >= count)) {
+        fab_warn(FI_LOG_EP_CTRL, "there is no context %d; the endpoint was opened with %u", index,
+                 count);
+        return -FI_EINVAL;
+    }
+    return 0;
+}
+
+/* `info` is the endpoint's, with the context's own attributes. */
+static int fab_context_open(fab_scalable_t *scalable, const struct fi_info *info, size_t fclass,
+                            unsigned index, struct fid_ep **ep_p, void *context)
+{
+    static const fab_ep_class_t sender = {.cancel = fab_call_cancel, .close = fab_tx_context_close};
+    static const fab_ep_class_t receiver = {.cancel = fab_call_cancel,
+                                            .close  = fab_rx_context_close};
+    fab_ep_t                   *owner    = &scalable->super.super;
+    fab_station_t              *station  = owner->station;
+    int                         sends    = (fclass == FI_CLASS_TX_CTX);
+    fab_ep_t                   *ep = fab_ep_new(owner->domain, info, sends ? &sender : &receiver,
+                                                sizeof(fab_context_t), context);
+    int                         is_taken;
+
+    if (ep == NULL) {
+        return -FI_ENOMEM;
+    }
+
+    ((fab_context_t *)ep)->index = index;
+    ep->fid.fid.fclass           = fclass;
+    ep->fid.cm                   = owner->fid.cm;
+    ep->station                  = station;
+
+    fab_hub_enter(&owner->domain->hub);
+    ep->min_multi_recv = owner->min_multi_recv;
+    is_taken           = (sends ? scalable->senders[index] : station->receivers[index]) != NULL;
+    if (!is_taken) {
+        sends ? (void)(scalable->senders[index] = ep) : fab_station_seat(station, index, ep, NULL);
+        fab_ep_set_transfers(ep);
+        fab_users_add(&owner->users, 1);
+        *ep_p = &ep->fid;
+    }
+    fab_hub_leave(&owner->domain->hub);
+
+    if (is_taken) {
+        fab_ep_free(ep);
+    }
+    return is_taken ? -FI_EBUSY : 0;
+}
+
+int fab_tx_context_open(struct fid_ep *fid, int index, struct fi_tx_attr *attr,
+                        struct fid_ep **ep_p, void *context)
+{
+    fab_ep_t      *owner = fab_ep_of(fid)->base;
+    struct fi_info info  = *owner->info;
+
+    info.tx_attr = attr ?: info.tx_attr;
+    return fab_context_check(fid, index, FI_CLASS_TX_CTX)
+               ?: fab_context_open((fab_scalable_t *)owner, &info, FI_CLASS_TX_CTX, index, ep_p,
+                                   context);
+}
+
+int fab_rx_context_open(struct fid_ep *fid, int index, struct fi_rx_attr *attr,
+                        struct fid_ep **ep_p, void *context)
+{
+    fab_ep_t      *owner = fab_ep_of(fid)->base;
+    struct fi_info info  = *owner->info;
+
+    info.rx_attr = attr ?: info.rx_attr;
+    return fab_context_check(fid, index, FI_CLASS_RX_CTX)
+               ?: fab_context_open((fab_scalable_t *)owner, &info, FI_CLASS_RX_CTX, index, ep_p,
+                                   context);
+}
+
+static int fab_scalable_check(const fab_domain_t *domain, const struct fi_info *info)
+{
+    int result = ((info != NULL) && (info->ep_attr != NULL))
+                     ? fab_info_check(domain->fabric->fid.api_version, info)
+                     : -FI_EINVAL;
+
+    if (result != 0) {
+        return result;
+    }
+    if ((info->ep_attr->type == FI_EP_MSG) || fab_info_is_raw(info)) {
+        return -FI_EOPNOTSUPP;
+    }
+    return ((info->ep_attr->tx_ctx_cnt > FAB_MAX_CONTEXTS) ||
+            (info->ep_attr->rx_ctx_cnt > FAB_MAX_CONTEXTS))
+               ? -FI_EINVAL
+               : 0;
+}
+
+int fab_scalable_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep_p,
+                      void *context)
+{
+    static const fab_ep_class_t cls    = {.enable      = fab_connectionless_enable,
+                                          .cancel      = fab_call_cancel,
+                                          .forget_peer = fab_scalable_forget_peer,
+                                          .close       = fab_connectionless_close,
+                                          .needs_av    = 1};
+    fab_domain_t               *domain = (fab_domain_t *)fid;
+    int                         result = fab_scalable_check(domain, info);
+    fab_scalable_t             *scalable;
+
+    if (result != 0) {
+        return result;
+    }
+
+    scalable = (fab_scalable_t *)fab_ep_new(domain, info, &cls, sizeof(*scalable), context);
+    if (scalable == NULL) {
+        return -FI_ENOMEM;
+    }
+
+    result = fab_connectionless_init(&scalable->super, info->ep_attr->rx_ctx_cnt ?: 1);
+    if (result != 0) {
+        fab_ep_free(&scalable->super.super);
+        return result;
+    }
+
+    scalable->num_senders = info->ep_attr->tx_ctx_cnt ?: 1;
+    *ep_p                 = &scalable->super.super.fid;
+    (*ep_p)->fid.fclass   = FI_CLASS_SEP;
+    return 0;
+}
