@@ -64,7 +64,6 @@ static void fuzz_link_start(uct_link_t *link)
 {
     link->max_frame = link->best_frame = UCT_FRAME_MIN_LIMIT;
     link->eager_limit                  = (size_t)2 * UCT_FRAME_MIN_LIMIT;
-    link->can_get                      = 1;
 }
 
 static void fuzz_link_stop(uct_link_t *link)
@@ -86,14 +85,17 @@ static void fuzz_link_destroy(uct_link_t *base)
 
 void fuzz_link_new(ucp_worker_h worker, fuzz_link_t **handle)
 {
-    static const uct_link_ops_t ops  = {.reserve  = fuzz_link_reserve,
-                                        .commit   = fuzz_link_commit,
-                                        .rndv_get = fuzz_link_pull,
-                                        .greet    = fuzz_link_greet,
-                                        .meet     = fuzz_link_greet,
-                                        .start    = fuzz_link_start,
-                                        .stop     = fuzz_link_stop,
-                                        .destroy  = fuzz_link_destroy};
+    static const uct_one_sided_ops_t one_sided_ops = {.rndv_get = fuzz_link_pull};
+
+    static const uct_link_ops_t ops  = {.flags        = UCT_LINK_CAN_RNDV_GET,
+                                        .one_sided    = &one_sided_ops,
+                                        .reserve      = fuzz_link_reserve,
+                                        .commit       = fuzz_link_commit,
+                                        .pack_hello   = fuzz_link_greet,
+                                        .unpack_hello = fuzz_link_greet,
+                                        .start        = fuzz_link_start,
+                                        .stop         = fuzz_link_stop,
+                                        .destroy      = fuzz_link_destroy};
     fuzz_link_t                *link = calloc(1, sizeof(*link));
 
     FUZZ_CHECK(link != NULL);

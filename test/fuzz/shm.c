@@ -213,9 +213,9 @@ static void fuzz_get(fuzz_input_t *input, unsigned detail)
 
     fuzz_shm_link()->direct.feeding.way = !!(detail & 2);
     for (uct_transfer_t *get = shm.gets; get < shm.gets + FUZZ_GETS; ++get) {
-        if ((get->local == NULL) && fuzz_side.link->can_get) {
+        if ((get->local == NULL) && (fuzz_side.link->flags & UCT_LINK_CAN_RNDV_GET)) {
             *get = (uct_transfer_t){malloc(length), UINT32_MAX, length, .done = fuzz_on_get_done};
-            fuzz_side.link->ops->rndv_get(fuzz_side.link, get);
+            fuzz_side.link->one_sided->rndv_get(fuzz_side.link, get);
             if (!(detail & 4)) {
                 return;
             }
@@ -247,7 +247,7 @@ static void fuzz_happen(fuzz_input_t *input, unsigned detail)
     } else if ((detail == 5) && (fuzz_side.iface->flags & UCT_IFACE_CAN_SLEEP)) {
         fuzz_side.iface->ops->arm(fuzz_side.iface);
     } else if (detail == 6) {
-        link->super.ops->revoke(&link->super);
+        link->super.one_sided->revoke(&link->super);
     } else if (detail == 7) {
         fuzz_side_hang_up();
         link->hangup_watch.cb(&link->hangup_watch, EPOLLRDHUP);

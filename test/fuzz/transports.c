@@ -99,8 +99,9 @@ static void fuzz_add_probe(uct_link_t *link, unsigned choice)
     static const ucs_status_t results[] = {UCS_OK, UCS_INPROGRESS, UCS_ERR_UNREACHABLE};
     static uct_link_ops_t     ops;
 
-    ops               = *link->ops;
-    ops.probe         = fuzz_probe;
+    ops       = *link->ops;
+    ops.probe = fuzz_probe;
+    link->flags |= UCT_LINK_CAN_PROBE;
     link->ops         = &ops;
     fuzz_probe_result = results[choice];
 }
@@ -154,7 +155,7 @@ void fuzz_side_send(fuzz_input_t *input)
         size_t   size = ucs_min(length, (size_t)link->max_frame);
         uint8_t *room;
 
-        if ((choice & 1) && (link->ops->gather != NULL)) {
+        if ((choice & 1) && (link->flags & UCT_LINK_CAN_GATHER)) {
             link->ops->gather(link, payload, &size);
         } else if ((room = uct_link_reserve(link, size)) != NULL) {
             memset(room, 0xff, size);

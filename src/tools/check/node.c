@@ -174,6 +174,25 @@ static void *check_node_admit(void *arg, uct_link_t *link)
     return self;
 }
 
+/* The abilities for which the link has every operation. It has to state each, except that it may
+ * find at run time that it cannot get. */
+static unsigned check_node_provided(const uct_link_t *link)
+{
+    const uct_link_ops_t     *ops = link->ops;
+    const uct_one_sided_ops_t rma =
+        (link->one_sided != NULL) ? *link->one_sided : (uct_one_sided_ops_t){0};
+
+    return (ops->fill ? UCT_LINK_CAN_FILL : 0) | (ops->gather ? UCT_LINK_CAN_GATHER : 0) |
+           ((ops->gather && ops->borrow && ops->give_back) ? UCT_LINK_CAN_BORROW : 0) |
+           (ops->tell_left ? UCT_LINK_CAN_TELL_LEFT : 0) |
+           (ops->check_delivery ? UCT_LINK_CAN_CHECK_DELIVERY : 0) |
+           (ops->has_ended ? UCT_LINK_CAN_TELL_END : 0) | (ops->probe ? UCT_LINK_CAN_PROBE : 0) |
+           (rma.rndv_get ? UCT_LINK_CAN_RNDV_GET : 0) |
+           (rma.cancel_get ? UCT_LINK_CAN_CANCEL_GET : 0) | (rma.revoke ? UCT_LINK_CAN_REVOKE : 0) |
+           ((rma.expose && rma.retract) ? UCT_LINK_CAN_EXPOSE : 0) |
+           ((rma.put && rma.get && rma.put_short && rma.drop) ? UCT_LINK_CAN_PUT_GET : 0);
+}
+
 static void check_node_on_opened(uct_link_t *link)
 {
     check_agent_t *self = check_node_handle(link);
@@ -186,18 +205,17 @@ static void check_node_on_opened(uct_link_t *link)
         check_fault(self, "connect", "the link's max_frame is %u, but must be at least %d",
                     link->max_frame, UCT_FRAME_MIN_LIMIT);
     }
-    if ((link->ops->borrow != NULL) &&
-        ((link->ops->give_back == NULL) || (link->ops->gather == NULL))) {
-        check_fault(self, "connect", "a link that has borrow needs give_back and gather too");
+    if ((link->flags ^ check_node_provided(link)) & (link->flags | ~UCT_LINK_CAN_RNDV_GET)) {
+        check_fault(self, "connect",
+                    "the link states the abilities 0x%x, but its operations are those of 0x%x; see "
+                    "UCT_LINK_CAN_* in link.h",
+                    link->flags, check_node_provided(link));
     }
 
-    node->link       = link;
-    node->max_frame  = link->max_frame;
-    node->can_gather = (link->ops->gather != NULL);
-    node->can_borrow = (link->ops->borrow != NULL);
-    node->can_get    = link->can_get;
-    node->can_revoke = (link->ops->revoke != NULL);
-    node->is_open    = 1;
+    node->link      = link;
+    node->max_frame = link->max_frame;
+    node->flags     = link->flags;
+    node->is_open   = 1;
     ++self->events;
 }
 
@@ -289,7 +307,7 @@ void check_node_confirm(check_agent_t *self, long unused)
 static void check_node_ask_delivery(check_agent_t *self)
 {
     check_node_t *node   = &self->node;
-    ucs_status_t  status = (node->link->ops->check_delivery != NULL)
+    ucs_status_t  status = (node->link->flags & UCT_LINK_CAN_CHECK_DELIVERY)
                                ? node->link->ops->check_delivery(node->link, &node->mark)
                                : UCS_OK;
 

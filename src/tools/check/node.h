@@ -35,7 +35,7 @@ typedef struct {
     atomic_uint  received; /* with none missing */
     atomic_int   is_refused, is_holding;
     atomic_int   is_confirmed; /* what has left is at the peer's host */
-    int          can_gather, can_borrow, can_get, can_revoke;
+    unsigned     flags;        /* the link's */
 
     /* Bulk payload and direct copies, for rules_fast.c. */
     uint8_t       *memory;

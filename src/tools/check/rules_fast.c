@@ -138,7 +138,7 @@ static void check_gather_expect(check_agent_t *self, long is_placing)
 static const char *check_bulk(check_agent_t *a, check_agent_t *b, int is_borrowed)
 {
     check_fast_connect(a, b);
-    if (!(is_borrowed ? a->node.can_borrow : a->node.can_gather)) {
+    if (!(a->node.flags & (is_borrowed ? UCT_LINK_CAN_BORROW : UCT_LINK_CAN_GATHER))) {
         return is_borrowed ? "it does not borrow" : "it has no gather";
     }
 
@@ -190,10 +190,10 @@ static void check_get_expose(check_agent_t *self, long unused)
     const char     *outer = check_node_enter(self, "expose");
     uct_exposure_t *exposure;
 
-    if (link->ops->expose != NULL) {
-        exposure           = link->ops->expose(link, self->node.memory, CHECK_PAYLOAD);
-        self->node.key     = (exposure != NULL) ? exposure->key : 0;
-        self->node.can_get = (exposure != NULL);
+    if (link->flags & UCT_LINK_CAN_EXPOSE) {
+        exposure       = link->one_sided->expose(link, self->node.memory, CHECK_PAYLOAD);
+        self->node.key = (exposure != NULL) ? exposure->key : 0;
+        self->node.flags &= (exposure != NULL) ? ~0 : ~UCT_LINK_CAN_RNDV_GET;
     }
     check_node_leave(self, outer);
 }
@@ -213,7 +213,7 @@ static void check_get_start(check_agent_t *self, long unused)
                                          .epoch  = self->peer->node.epoch,
                                          .key    = self->peer->node.key,
                                          .done   = check_get_done};
-        node->link->ops->rndv_get(node->link, &node->gets[i]);
+        node->link->one_sided->rndv_get(node->link, &node->gets[i]);
     }
     check_node_leave(self, outer);
 }
@@ -222,7 +222,7 @@ static void check_get_revoke(check_agent_t *self, long unused)
 {
     const char *outer = check_node_enter(self, "revoke");
 
-    self->node.link->ops->revoke(self->node.link);
+    self->node.link->one_sided->revoke(self->node.link);
     self->node.is_revoked = 1;
     check_node_leave(self, outer);
 }
@@ -231,13 +231,13 @@ const char *check_rule_get(check_agent_t *a, check_agent_t *b)
 {
     check_fast_connect(a, b);
     check_order(a, check_get_expose, 0);
-    if (!a->node.can_get || !b->node.can_get) {
+    if (!(a->node.flags & UCT_LINK_CAN_RNDV_GET) || !(b->node.flags & UCT_LINK_CAN_RNDV_GET)) {
         return "it has no direct copy here";
     }
 
     check_order(b, check_get_start, 0);
     CHECK_AWAIT(b->node.gets_done == CHECK_GETS, NULL, "a get never finished");
-    if (a->node.can_revoke) {
+    if (a->node.flags & UCT_LINK_CAN_REVOKE) {
         check_order(a, check_get_revoke, 0);
         check_order(b, check_get_start, 0);
         CHECK_AWAIT(b->node.gets_done == CHECK_GETS, NULL,

@@ -64,7 +64,8 @@ static ucs_status_t ucp_flush_ask(ucp_op_t *op)
         return ucs_list_is_empty(&op->session->lane.tx.held) ? UCS_OK : UCS_INPROGRESS;
     }
 
-    if ((op->session->lane.link->peer_domain != 0) && ucp_rma_is_all_direct(op->session)) {
+    if ((op->session->lane.link->flags & UCT_LINK_CAN_PUT_GET) &&
+        ucp_rma_is_all_direct(op->session)) {
         return ucp_rma_barrier(op);
     }
     if (op->session->rma.num_direct > 0) {

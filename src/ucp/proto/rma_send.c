@@ -78,7 +78,7 @@ static ucs_status_t ucp_rma_start_direct(ucp_op_t *op, int is_put)
     op->session->rma.num_direct += (op->transfer.length > 0);
     ucp_op_drop_id(op);
     ucp_op_move(op, UCP_OP_AWAIT_LINK);
-    (is_put ? link->ops->write : link->ops->read)(link, &op->transfer);
+    (is_put ? link->one_sided->put : link->one_sided->get)(link, &op->transfer);
     return UCS_INPROGRESS;
 }
 
@@ -120,7 +120,7 @@ static UCS_F_NOINLINE ucs_status_t ucp_rma_put_short_direct(ucp_ep_t *ep, uint32
                                                             size_t length)
 {
     uct_link_t  *link   = ep->session->lane.link;
-    ucs_status_t status = link->ops->write_short(link, address, key, data, length);
+    ucs_status_t status = link->one_sided->put_short(link, address, key, data, length);
 
     if (status == UCS_OK) {
         ep->last_access = ++ep->session->rma.issued;

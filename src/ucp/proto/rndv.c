@@ -24,11 +24,12 @@ ucs_status_t ucp_rndv_prepare(ucp_op_t *op)
 
 void ucp_rndv_pack_rts(ucp_op_t *op, uint8_t bytes[UCP_RTS_SIZE])
 {
-    uct_link_t *link    = op->session->lane.link;
-    int         can_get = link->can_get && (op->buffer.kind == UCP_BUFFER_CONTIGUOUS);
+    uct_link_t *link = op->session->lane.link;
+    int         can_get =
+        (link->flags & UCT_LINK_CAN_RNDV_GET) && (op->buffer.kind == UCP_BUFFER_CONTIGUOUS);
 
-    if (can_get && (link->ops->expose != NULL)) {
-        op->exposure = link->ops->expose(link, op->buffer.base, op->buffer.length);
+    if (can_get && (link->flags & UCT_LINK_CAN_EXPOSE)) {
+        op->exposure = link->one_sided->expose(link, op->buffer.base, op->buffer.length);
         can_get      = (op->exposure != NULL);
     }
 
@@ -101,7 +102,7 @@ void ucp_rndv_accept(ucp_session_t *session, const ucp_rts_t *rts, ucp_op_t *op)
         ucp_recv_finish(&session->lane, op, session->end.status);
     } else if (ucp_rndv_wanted(op) == 0) {
         ucp_send_receipt(op);
-    } else if (session->lane.link->can_get && (rts->address != 0) &&
+    } else if ((session->lane.link->flags & UCT_LINK_CAN_RNDV_GET) && (rts->address != 0) &&
                (op->buffer.kind == UCP_BUFFER_CONTIGUOUS) &&
                (ucp_rndv_wanted(op) >= UCP_RNDV_MIN_GET)) {
         op->recv.get = (uct_transfer_t){.local  = op->buffer.base,
@@ -111,7 +112,7 @@ void ucp_rndv_accept(ucp_session_t *session, const ucp_rts_t *rts, ucp_op_t *op)
                                         .key    = rts->key,
                                         .done   = ucp_rndv_get_done};
         ucp_op_move(op, UCP_OP_GETTING);
-        session->lane.link->ops->rndv_get(session->lane.link, &op->recv.get);
+        session->lane.link->one_sided->rndv_get(session->lane.link, &op->recv.get);
     } else {
         ucp_rndv_send_rtr(op);
     }

@@ -14,7 +14,7 @@ static void ucp_session_drop_link(ucp_session_t *session)
     if ((session->state == UCP_SESSION_OPEN) && (link->state == UCT_LINK_OPEN)) {
         ucp_loss_send_farewell(session, 0);
     }
-    if ((link != NULL) && (link->ops->cancel_get != NULL)) {
+    if ((link != NULL) && (link->flags & UCT_LINK_CAN_CANCEL_GET)) {
         ucp_recv_cancel_gets(session);
     }
 

@@ -222,8 +222,9 @@ static ucs_status_t ucp_ep_check_delivery(ucp_ep_t *ep)
     if (ucp_session_is_ending(ep->session)) {
         return UCS_INPROGRESS;
     }
-    return (link->ops->check_delivery != NULL) ? link->ops->check_delivery(link, &ep->delivery)
-                                               : UCS_OK;
+    return (link->flags & UCT_LINK_CAN_CHECK_DELIVERY)
+               ? link->ops->check_delivery(link, &ep->delivery)
+               : UCS_OK;
 }
 
 int ucp_ep_try_close(ucp_ep_t *ep)

@@ -142,7 +142,8 @@ static ucs_status_t ucp_lane_copy_bulk(uct_link_t *link, ucp_buffer_t *buffer, s
  * an operation that has an id sooner, and a region's owner may take it away. */
 static int ucp_lane_can_lend(const uct_link_t *link, const ucp_op_t *op)
 {
-    return (link->ops->borrow != NULL) && (op->id == 0) && (op->buffer.kind < UCP_BUFFER_GENERIC);
+    return (link->flags & UCT_LINK_CAN_BORROW) && (op->id == 0) &&
+           (op->buffer.kind < UCP_BUFFER_GENERIC);
 }
 
 static ucs_status_t ucp_lane_send_bulk(uct_link_t *link, ucp_op_t *op, size_t left)
@@ -151,7 +152,7 @@ static ucs_status_t ucp_lane_send_bulk(uct_link_t *link, ucp_op_t *op, size_t le
     const void  *window;
     size_t       length;
 
-    if ((link->ops->gather != NULL) &&
+    if ((link->flags & UCT_LINK_CAN_GATHER) &&
         ((window = ucp_buffer_open_window(&op->buffer, &length)) != NULL)) {
         length = ucs_min(length, left);
         if (length >= link->min_gather) {

@@ -61,7 +61,7 @@ void ucp_loss_find_gap(ucp_session_t *session)
 
     if (!link->is_broken) {
         session->end.has_gap = (session->end.parting == UCP_PARTING_GAVE_UP);
-    } else if (link->ops->tell_left == NULL) {
+    } else if (!(link->flags & UCT_LINK_CAN_TELL_LEFT)) {
         session->end.has_gap = 1;
     } else {
         /* Notices at the very end carry nothing of the program's, and operations that wait for an

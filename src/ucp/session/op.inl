@@ -62,7 +62,7 @@ static UCS_F_ALWAYS_INLINE void ucp_op_move_inline(ucp_op_t *op, ucp_op_state_t 
     if (ucs_unlikely(op->state == UCP_OP_AWAIT_MATCH)) {
         --session->tx.num_unmatched;
         if ((op->exposure != NULL) && (session->lane.link != NULL)) {
-            session->lane.link->ops->retract(session->lane.link, op->exposure);
+            session->lane.link->one_sided->retract(session->lane.link, op->exposure);
         }
     }
     if ((state == UCP_OP_SENDING) || (op->state == UCP_OP_SENDING)) {

@@ -109,7 +109,7 @@ void ucp_recv_cancel_gets(ucp_session_t *session)
 
     ucs_list_for_each_safe (op, next, &session->waiting, list) {
         if ((op->state == UCP_OP_GETTING) &&
-            (link->ops->cancel_get(link, &op->recv.get) == UCS_INPROGRESS)) {
+            (link->one_sided->cancel_get(link, &op->recv.get) == UCS_INPROGRESS)) {
             op->recv.get.done = ucp_recv_end_stranded;
             ucs_list_del(&op->list);
             ucs_list_add_tail(&session->worker->stranded, &op->list);

@@ -332,7 +332,7 @@ void ucp_send_complete_departed(uct_link_t *link)
     ucs_list_link_t *held = &ucp_session_of(link)->lane.tx.held;
     uint64_t         position;
 
-    if (link->ops->tell_left == NULL) {
+    if (!(link->flags & UCT_LINK_CAN_TELL_LEFT)) {
         return;
     }
 
@@ -366,12 +366,12 @@ static void ucp_send_withdraw(ucp_op_t *op)
         ucp_send_abort(op, UCS_ERR_CONNECTION_RESET);
     } else if (op->state == UCP_OP_AWAIT_MATCH) {
         ucp_send_ctrl(session, UCP_CTRL_CANCEL, op->id, 0, 0);
-        if ((session->lane.link != NULL) && (session->lane.link->ops->revoke != NULL)) {
-            session->lane.link->ops->revoke(session->lane.link);
+        if ((session->lane.link != NULL) && (session->lane.link->flags & UCT_LINK_CAN_REVOKE)) {
+            session->lane.link->one_sided->revoke(session->lane.link);
         }
     } else if (op->state == UCP_OP_AWAIT_LINK) {
         session->rma.num_direct -= (op->transfer.length > 0);
-        session->lane.link->ops->drop(session->lane.link, &op->transfer);
+        session->lane.link->one_sided->drop(session->lane.link, &op->transfer);
     } else if (op->state == UCP_OP_RECEIVING) {
         ucp_lane_redirect(&session->lane, NULL, NULL, NULL);
     }
@@ -383,7 +383,7 @@ void ucp_send_purge(ucp_ep_t *ep)
     ucs_list_link_t doomed;
     ucp_op_t       *op;
 
-    if ((session->lane.link != NULL) && (session->lane.link->ops->give_back != NULL)) {
+    if ((session->lane.link != NULL) && (session->lane.link->flags & UCT_LINK_CAN_BORROW)) {
         session->lane.link->ops->give_back(session->lane.link);
     }
 

@@ -249,7 +249,7 @@ static inline int ucp_session_is_ending(const ucp_session_t *session)
     uct_link_t *link = session->lane.link;
 
     return (link->state != UCT_LINK_OPEN) ||
-           ((link->ops->has_ended != NULL) && link->ops->has_ended(link));
+           ((link->flags & UCT_LINK_CAN_TELL_END) && link->ops->has_ended(link));
 }
 
 static UCS_F_ALWAYS_INLINE void ucp_session_count(const ucp_session_t *session,

@@ -20,7 +20,8 @@ BEGIN_C_DECLS
                 17 * sizeof(uct_link_handlers_t) + 37 * sizeof(uct_link_iface_t) +              \
                 79 * sizeof(uct_link_iface_ops_t) + 163 * sizeof(uct_path_t) +                  \
                 331 * sizeof(uct_cm_class_t) + 673 * sizeof(uct_cm_ep_t) +                      \
-                1361 * sizeof(ucs_config_field_t) + 2729 * sizeof(uct_simple_transport_t)))
+                1361 * sizeof(ucs_config_field_t) + 2729 * sizeof(uct_simple_transport_t) +     \
+                5471 * sizeof(uct_one_sided_ops_t) + 10949 * sizeof(uct_registration_t)))
 
 #define UCT_ADDON_NOTE_OWNER "Weft"
 

@@ -446,7 +446,8 @@ static void uct_simple_link_destroy(uct_link_t *base)
     free(base);
 }
 
-static const uct_link_ops_t uct_simple_link_ops = {.reserve      = uct_simple_link_reserve,
+static const uct_link_ops_t uct_simple_link_ops = {.flags        = UCT_LINK_CAN_TELL_LEFT,
+                                                   .reserve      = uct_simple_link_reserve,
                                                    .commit       = uct_simple_link_commit,
                                                    .tell_left    = uct_simple_link_tell_left,
                                                    .pack_hello   = uct_simple_link_pack_hello,

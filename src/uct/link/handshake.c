@@ -148,7 +148,7 @@ static ucs_status_t uct_handshake_probe(uct_link_t *link)
 /* Both hellos have passed. */
 static ucs_status_t uct_handshake_prove(uct_link_t *link)
 {
-    if (link->ops->probe == NULL) {
+    if (!(link->flags & UCT_LINK_CAN_PROBE)) {
         return uct_handshake_decide(link);
     }
     if (!link->handshake.is_connector) {
@@ -358,8 +358,8 @@ static ucs_status_t uct_handshake_finish_connect(uct_link_t *link)
 static void uct_handshake_conclude(uct_link_t *link, ucs_status_t status)
 {
     /* The peer may have opened the link, and sent frames by a way that only the owner can clear. */
-    int may_hold_frames =
-        (link->ops->probe != NULL) && (link->handshake.state == UCT_HANDSHAKE_AWAIT_VERDICT);
+    int may_hold_frames = (link->flags & UCT_LINK_CAN_PROBE) &&
+                          (link->handshake.state == UCT_HANDSHAKE_AWAIT_VERDICT);
 
     if ((status == UCS_OK) && (link->handshake.state != UCT_HANDSHAKE_CHOSEN)) {
         return;

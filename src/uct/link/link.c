@@ -61,8 +61,13 @@ static void uct_link_run(uct_task_t *task)
 
 void uct_link_init(uct_link_t *link, uct_link_iface_t *iface, const uct_link_ops_t *ops)
 {
-    *link = (uct_link_t){
-        .ops = ops, .handlers = iface->handlers, .iface = iface, .stats = iface->stats, .fd = -1};
+    *link = (uct_link_t){.ops       = ops,
+                         .flags     = ops->flags,
+                         .one_sided = ops->one_sided,
+                         .handlers  = iface->handlers,
+                         .iface     = iface,
+                         .stats     = iface->stats,
+                         .fd        = -1};
     uct_task_init(&link->task, uct_link_run);
     uct_handshake_init(link);
     ucs_list_add_tail(&iface->links, &link->list);
@@ -221,11 +226,16 @@ const char *uct_link_describe_get(const uct_link_t *link, char *buffer, size_t m
 {
     UCS_STRING_BUFFER_FIXED(text, buffer, max);
 
-    ucs_string_buffer_appendf(&text, "%s", link->can_get ? "by direct copy" : "over the link");
-    if (!link->can_get && (link->get_obstacle != NULL)) {
+    if (link->flags & UCT_LINK_CAN_RNDV_GET) {
+        ucs_string_buffer_appendf(&text, "by direct copy");
+        return buffer;
+    }
+
+    ucs_string_buffer_appendf(&text, "over the link");
+    if (link->get_obstacle != NULL) {
         ucs_string_buffer_appendf(&text, ", as %s", link->get_obstacle);
     }
-    if (!link->can_get && (link->get_error != 0)) {
+    if (link->get_error != 0) {
         ucs_string_buffer_appendf(&text, ": %s", ucs_sys_strerror(link->get_error));
     }
     return buffer;

@@ -39,16 +39,35 @@ typedef enum {
     UCT_SEND_NOW    /* held only if the path is full */
 } uct_send_mode_t;
 
-/* One direct copy out of the peer's memory or, for `write`, into it. */
+/* A link's abilities, in `flags`. Each promises the operations that are named beside it, and no
+ * caller uses such an operation on a link that lacks the flag. */
+enum {
+    UCT_LINK_CAN_FILL           = UCS_BIT(0), /* fill */
+    UCT_LINK_CAN_GATHER         = UCS_BIT(1), /* gather */
+    UCT_LINK_CAN_BORROW         = UCS_BIT(2), /* borrow, give_back; needs CAN_GATHER too */
+    UCT_LINK_CAN_TELL_LEFT      = UCS_BIT(3), /* tell_left */
+    UCT_LINK_CAN_CHECK_DELIVERY = UCS_BIT(4), /* check_delivery */
+    UCT_LINK_CAN_TELL_END       = UCS_BIT(5), /* has_ended */
+    UCT_LINK_CAN_PROBE          = UCS_BIT(6), /* probe */
+
+    /* In `one_sided`. Only the first may be lost while the link is open. */
+    UCT_LINK_CAN_RNDV_GET   = UCS_BIT(7),  /* rndv_get */
+    UCT_LINK_CAN_CANCEL_GET = UCS_BIT(8),  /* cancel_get */
+    UCT_LINK_CAN_REVOKE     = UCS_BIT(9),  /* revoke */
+    UCT_LINK_CAN_EXPOSE     = UCS_BIT(10), /* expose, retract */
+    UCT_LINK_CAN_PUT_GET    = UCS_BIT(11)  /* put, get, put_short, drop */
+};
+
+/* One direct copy out of the peer's memory or, for a put, into it. */
 typedef struct uct_transfer {
     void    *local;
     uint64_t remote;
     size_t   length;
-    uint32_t epoch; /* the peer's link->lease when it offered the memory */
-    uint32_t key;   /* of the peer's offer or grant */
+    uint32_t epoch; /* the peer's link->epoch when it sent the RTS */
+    uint32_t key;   /* of the peer's exposure or registration */
 
     /* After an error some of the bytes may be missing or wrong: move them all another way. */
-    void (*done)(struct uct_transfer *pull, ucs_status_t status);
+    void (*done)(struct uct_transfer *transfer, ucs_status_t status);
 
     /* The transport's. */
     ucs_list_link_t list;
@@ -56,7 +75,7 @@ typedef struct uct_transfer {
     ucs_status_t    status;
 } uct_transfer_t;
 
-/* Memory that has been made ready for the peer to pull. */
+/* Memory that has been made ready for the peer's rendezvous get. */
 typedef struct {
     uint32_t key;
 } uct_exposure_t;
@@ -66,9 +85,49 @@ typedef struct {
     ucs_time_t deadline;
 } uct_delivery_mark_t;
 
+/* Access to the peer's memory that does not go in frames. */
 typedef struct {
+    /* Reads the payload of a rendezvous, whose length is above 0. Closing the link drops the get
+     * without calling `done`, unless `cancel_get` has said otherwise. */
+    void (*rndv_get)(uct_link_t *link, uct_transfer_t *get);
+
+    /* For a link whose peer helps with a rendezvous get. The owner calls it for each such get that
+     * is under way, just before it closes the link. It never waits. UCS_OK: the local memory is
+     * free, and `done` is not called. UCS_INPROGRESS: the peer may still write there. `done`
+     * follows from progress, with UCS_ERR_CANCELED, once the peer has finished or died. */
+    ucs_status_t (*cancel_get)(uct_link_t *link, uct_transfer_t *get);
+
+    /* Takes back the memory of every RTS sent so far: the peer's rendezvous gets that overlap this
+     * call fail. */
+    void (*revoke)(uct_link_t *link);
+
+    /* For a link whose peer can get only memory that has been exposed; NULL: not this memory. The
+     * exposure is retracted once the peer has done with it, or after `revoke`, or by closing the
+     * link. */
+    uct_exposure_t *(*expose)(uct_link_t *link, const void *address, size_t length);
+    void (*retract)(uct_link_t *link, uct_exposure_t *exposure);
+
+    /* Accesses to memory that the peer has registered in link->peer_domain. They complete in order,
+     * once they are applied, and only with UCS_OK: a refusal fails the link. A put of no bytes
+     * needs no key. A put or a frame may pass a get that has not completed. */
+    void (*put)(uct_link_t *link, uct_transfer_t *transfer);
+    void (*get)(uct_link_t *link, uct_transfer_t *transfer);
+
+    /* A put of up to best_frame bytes, which are free on return; or UCS_ERR_NO_RESOURCE. */
+    ucs_status_t (*put_short)(uct_link_t *link, uint64_t remote, uint32_t key, const void *data,
+                              size_t length);
+
+    /* Gives up a put or a get. Its memory is free on return, and `done` is not called. */
+    void (*drop)(uct_link_t *link, uct_transfer_t *transfer);
+} uct_one_sided_ops_t;
+
+typedef struct {
+    /* What every link of this kind starts with. */
+    unsigned                   flags;
+    const uct_one_sided_ops_t *one_sided;
+
     /* Room for a frame of up to `size` bytes, or NULL: try again after `writable`.
-     * A commit must follow before any other call on the link but `fill` and `offer`. */
+     * A commit must follow before any other call on the link but `fill` and `expose`. */
     void *(*reserve)(uct_link_t *link, size_t size);
 
     /* Optional. Copies a long payload into the reserved frame, by a faster way than memcpy if the
@@ -84,7 +143,7 @@ typedef struct {
      * reserve gives NULL. */
     ucs_status_t (*gather)(uct_link_t *link, const void *data, size_t *length_p);
 
-    /* Optional, both or neither, with `gather`. The same, but the link may go on reading the bytes,
+    /* Optional. As `gather`, but the link may go on reading the bytes,
      * on any thread, until their frame has left. After `give_back` or `stop` it reads none that it
      * has borrowed, and their frames still arrive. */
     ucs_status_t (*borrow)(uct_link_t *link, const void *data, size_t *length_p);
@@ -103,48 +162,17 @@ typedef struct {
      * to say so. Progress then leads to `closed`. */
     int (*has_ended)(uct_link_t *link);
 
-    /* For links with can_get, and a length above 0. Closing the link drops a pull without calling
-     * `done`, unless `cancel_get` has said otherwise. */
-    void (*rndv_get)(uct_link_t *link, uct_transfer_t *pull);
-
-    /* Optional, for a link whose peer helps with a pull. The owner calls it for each pull that is
-     * under way, just before it closes the link. It never waits.
-     * UCS_OK: the local memory is free, and `done` is not called.
-     * UCS_INPROGRESS: the peer may still write there. `done` follows from progress, with
-     * UCS_ERR_CANCELED, once the peer has finished or died. */
-    ucs_status_t (*cancel_get)(uct_link_t *link, uct_transfer_t *pull);
-
-    /* Optional. Takes back all memory offered so far: pulls that overlap this call fail. */
-    void (*revoke)(uct_link_t *link);
-
-    /* Optional. The peer can pull only memory that has been offered; NULL: not this memory. It is
-     * retracted once the peer has done with it, or after `revoke`, or by closing the link. */
-    uct_exposure_t *(*expose)(uct_link_t *link, const void *address, size_t length);
-    void (*retract)(uct_link_t *link, uct_exposure_t *offer);
-
-    /* For links with a peer_domain: accesses to memory that the peer has granted. They complete in
-     * order, once they are applied, and only with UCS_OK: a refusal fails the link. A write of no
-     * bytes needs no key. A write or a frame may pass a read that has not completed. */
-    void (*read)(uct_link_t *link, uct_transfer_t *transfer);
-    void (*write)(uct_link_t *link, uct_transfer_t *transfer);
-
-    /* A write of up to best_frame bytes, which are free on return; or UCS_ERR_NO_RESOURCE. */
-    ucs_status_t (*write_short)(uct_link_t *link, uint64_t remote, uint32_t key, const void *data,
-                                size_t length);
-
-    /* Gives up a read or a write. Its memory is free on return, and `done` is not called. */
-    void (*drop)(uct_link_t *link, uct_transfer_t *transfer);
-
     /* The rest is called by the base class only. */
 
     /* For links with a handshake. Fills in, and takes in, the transport's part of a hello. The side
-     * that accepted meets before it greets. On an error, they leave the cause with
+     * that accepted unpacks before it packs. On an error, they leave the cause with
      * uct_link_explain(). */
     ucs_status_t (*pack_hello)(uct_link_t *link, uct_hello_data_t *hello_data);
     ucs_status_t (*unpack_hello)(uct_link_t *link, uct_hello_data_t *hello_data);
 
     /* Optional, for frames that take another way than the handshake. Whether that way works, which
-     * the side that connected asks after `meet`, and again for as long as it is UCS_INPROGRESS. */
+     * the side that connected asks after `unpack_hello`, and again for as long as it is
+     * UCS_INPROGRESS. */
     ucs_status_t (*probe)(uct_link_t *link);
 
     /* The link has been chosen: start to carry frames. */
@@ -182,7 +210,7 @@ typedef struct {
      * life then asks more often. */
     int (*is_awaited)(uct_link_t *link);
 
-    /* These two run on any thread under the async lock, with link->peer and link->ticket known.
+    /* These two run on any thread under the async lock, with link->peer and link->conn_id known.
      * Whether a link has been chosen for that peer already; and the choice of this one, which
      * returns its owner, or NULL to refuse it. */
     int (*is_taken)(void *arg, const uct_link_t *link);
@@ -228,18 +256,21 @@ struct uct_link {
     int      is_broken;
     uint64_t acknowledged;
 
+    /* Copied from `ops`. The transport may add a flag until the link opens. */
+    unsigned                   flags;
+    const uct_one_sided_ops_t *one_sided;
+
     /* Set by the transport before the link opens. */
     uint32_t max_frame;
     uint32_t best_frame;  /* a longer payload is better sent apart from its head */
     uint32_t min_gather;  /* shorter stretches of memory are better copied together */
-    uint32_t epoch;       /* goes with memory offered for a pull; revoke changes it */
+    uint32_t epoch;       /* goes with each RTS; `revoke` changes it */
     size_t   eager_limit; /* longer payloads are better kept until the receiver asks for them */
-    int      can_get;
 
-    /* Optional: why a link of a kind that can pull does not, and an errno value or 0. */
+    /* Optional: why this link lacks the rendezvous get of its kind, and an errno value or 0. */
     const char *get_obstacle;
     int         get_error;
-    uint16_t    peer_domain; /* that of the peer's grants which this link can use, or 0 */
+    uint16_t    peer_domain; /* the id of the peer's domain whose keys this link can use, or 0 */
 
     int             said_goodbye; /* the peer closed its end on purpose */
     int             fd;
@@ -253,13 +284,13 @@ struct uct_link {
     char            reason[UCT_LINK_REASON_MAX];
 };
 
-/* Starts a candidate toward `peer`. Both ends of a link without a ticket agree on one link for the
- * pair, however many either starts; with a ticket, the caller's `admit` alone decides. Every
- * outcome comes through the handlers. Returns NULL only for lack of memory. */
+/* Starts a candidate toward `peer`. Both ends of a link without a connection id agree on one link
+ * for the pair, however many either starts; with a connection id, the caller's `admit` alone
+ * decides. Every outcome comes through the handlers. Returns NULL only for lack of memory. */
 uct_link_t *uct_link_connect(const uct_path_t *path, const uct_peer_t *peer,
                              const uct_id_t *conn_id, void *owner);
 
-/* The same on a connected socket, which the link takes over in any case. */
+/* Starts a candidate on a connected socket, which the link takes over in any case. */
 uct_link_t *uct_link_adopt(uct_link_iface_t *iface, int fd, int is_connector,
                            const uct_peer_t *peer, const uct_id_t *conn_id, void *owner);
 
@@ -282,7 +313,7 @@ static UCS_F_ALWAYS_INLINE uint8_t *uct_link_reserve(uct_link_t *link, size_t si
 static UCS_F_ALWAYS_INLINE void uct_link_fill(uct_link_t *link, void *to, const void *from,
                                               size_t length)
 {
-    if ((length <= UCS_COPY_LONG) || (link->ops->fill == NULL)) {
+    if ((length <= UCS_COPY_LONG) || !(link->flags & UCT_LINK_CAN_FILL)) {
         ucs_copy(to, from, length);
     } else {
         link->ops->fill(link, to, from, length);

@@ -129,7 +129,6 @@ static void uct_self_link_start(uct_link_t *link)
     link->max_frame   = UCT_SELF_MAX_FRAME;
     link->best_frame  = UCT_SELF_MAX_FRAME;
     link->eager_limit = UCT_SELF_MAX_FRAME;
-    link->can_get     = 1;
 }
 
 static void uct_self_link_stop(uct_link_t *base)
@@ -147,13 +146,17 @@ static void uct_self_link_destroy(uct_link_t *link)
     free(link);
 }
 
-static const uct_link_ops_t uct_self_link_ops = {.reserve  = uct_self_link_reserve,
-                                                 .commit   = uct_self_link_commit,
-                                                 .rndv_get = uct_self_link_pull,
-                                                 .revoke   = uct_self_link_revoke,
-                                                 .start    = uct_self_link_start,
-                                                 .stop     = uct_self_link_stop,
-                                                 .destroy  = uct_self_link_destroy};
+static const uct_one_sided_ops_t uct_self_one_sided_ops = {.rndv_get = uct_self_link_pull,
+                                                           .revoke   = uct_self_link_revoke};
+
+static const uct_link_ops_t uct_self_link_ops = {.flags =
+                                                     UCT_LINK_CAN_RNDV_GET | UCT_LINK_CAN_REVOKE,
+                                                 .one_sided = &uct_self_one_sided_ops,
+                                                 .reserve   = uct_self_link_reserve,
+                                                 .commit    = uct_self_link_commit,
+                                                 .start     = uct_self_link_start,
+                                                 .stop      = uct_self_link_stop,
+                                                 .destroy   = uct_self_link_destroy};
 
 static uct_link_t *uct_self_link_new(uct_link_iface_t *iface)
 {

@@ -36,7 +36,7 @@ int uct_shm_move(pid_t pid, int is_write, uint64_t local, uint64_t remote, size_
 
 void uct_shm_give_up_direct(uct_shm_link_t *link, const char *obstacle, int error)
 {
-    link->super.can_get      = 0;
+    link->super.flags &= ~UCT_LINK_CAN_RNDV_GET;
     link->super.get_obstacle = obstacle;
     link->super.get_error    = error;
     ucs_diag("long messages to and from %s are copied twice, as %s: %s",
@@ -70,7 +70,7 @@ static int uct_shm_read_identity(const uct_shm_link_t *link)
 static void uct_shm_conclude_trial(uct_shm_link_t *link, int error)
 {
     if (error == 0) {
-        link->super.can_get   = 1;
+        link->super.flags |= UCT_LINK_CAN_RNDV_GET;
         link->direct.can_help = uct_shm_iface_of(link)->shares_copies;
     } else {
         uct_shm_give_up_direct(link, "a trial of process_vm_readv failed", error);
@@ -102,7 +102,8 @@ void uct_shm_access_try(uct_shm_link_t *link, uint64_t id_address, int peer_asks
     link->direct.id_address = id_address;
     error                   = uct_shm_read_identity(link);
     if ((error == EPERM) && !link->super.handshake.is_connector && !uct_shm_is_filtered()) {
-        link->super.can_get = link->direct.is_asking = link->direct.is_unconfirmed = 1;
+        link->super.flags |= UCT_LINK_CAN_RNDV_GET;
+        link->direct.is_asking = link->direct.is_unconfirmed = 1;
     } else {
         uct_shm_conclude_trial(link, error);
     }

@@ -54,7 +54,8 @@ static int uct_shm_move_pieces(const uct_shm_link_t *link, int is_write, const u
     uint64_t offset = index * job->piece;
 
     /* The number of a process that has ended, or has failed the trial, may be someone else's. */
-    if (ucs_load_relaxed(&link->has_hung_up) || (!is_write && !link->super.can_get)) {
+    if (ucs_load_relaxed(&link->has_hung_up) ||
+        (!is_write && !(link->super.flags & UCT_LINK_CAN_RNDV_GET))) {
         return ESRCH;
     }
     return uct_shm_move(link->direct.pid, is_write, job->local + offset, job->remote + offset,
@@ -360,7 +361,7 @@ static int uct_shm_read_pieces(uct_shm_link_t *link, uct_transfer_t *get)
     if (error != 0) {
         get->status = UCS_ERR_IO_ERROR;
         uct_shm_claim_rest(link, get);
-        if ((error != EFAULT) && link->super.can_get) {
+        if ((error != EFAULT) && (link->super.flags & UCT_LINK_CAN_RNDV_GET)) {
             uct_shm_give_up_direct(link, "process_vm_readv failed", error);
         }
     }

@@ -250,19 +250,23 @@ static void uct_shm_link_destroy(uct_link_t *base)
     free(link);
 }
 
-static const uct_link_ops_t uct_shm_link_ops = {.reserve      = uct_shm_reserve,
-                                                .fill         = uct_shm_fill,
-                                                .commit       = uct_shm_commit,
-                                                .gather       = uct_shm_gather,
-                                                .has_ended    = uct_shm_link_has_ended,
-                                                .rndv_get     = uct_shm_rndv_get,
-                                                .cancel_get   = uct_shm_cancel_get,
-                                                .revoke       = uct_shm_revoke,
-                                                .pack_hello   = uct_shm_link_pack_hello,
-                                                .unpack_hello = uct_shm_link_unpack_hello,
-                                                .start        = uct_shm_link_start,
-                                                .stop         = uct_shm_link_stop,
-                                                .destroy      = uct_shm_link_destroy};
+static const uct_one_sided_ops_t uct_shm_one_sided_ops = {
+    .rndv_get = uct_shm_rndv_get, .cancel_get = uct_shm_cancel_get, .revoke = uct_shm_revoke};
+
+static const uct_link_ops_t uct_shm_link_ops = {
+    .flags = UCT_LINK_CAN_FILL | UCT_LINK_CAN_GATHER | UCT_LINK_CAN_TELL_END |
+             UCT_LINK_CAN_CANCEL_GET | UCT_LINK_CAN_REVOKE,
+    .one_sided    = &uct_shm_one_sided_ops,
+    .reserve      = uct_shm_reserve,
+    .fill         = uct_shm_fill,
+    .commit       = uct_shm_commit,
+    .gather       = uct_shm_gather,
+    .has_ended    = uct_shm_link_has_ended,
+    .pack_hello   = uct_shm_link_pack_hello,
+    .unpack_hello = uct_shm_link_unpack_hello,
+    .start        = uct_shm_link_start,
+    .stop         = uct_shm_link_stop,
+    .destroy      = uct_shm_link_destroy};
 
 uct_link_t *uct_shm_link_new(uct_link_iface_t *iface)
 {

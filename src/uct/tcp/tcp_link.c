@@ -73,19 +73,22 @@ static void uct_tcp_link_destroy(uct_link_t *base)
     }
 }
 
-static const uct_link_ops_t uct_tcp_link_ops = {.reserve        = uct_tcp_reserve,
-                                                .commit         = uct_tcp_commit,
-                                                .gather         = uct_tcp_gather,
-                                                .borrow         = uct_tcp_borrow,
-                                                .give_back      = uct_tcp_give_back,
-                                                .tell_left      = uct_tcp_tell_left,
-                                                .check_delivery = uct_tcp_check_delivery,
-                                                .has_ended      = uct_tcp_has_ended,
-                                                .pack_hello     = uct_tcp_link_pack_hello,
-                                                .unpack_hello   = uct_tcp_link_unpack_hello,
-                                                .start          = uct_tcp_link_start,
-                                                .stop           = uct_tcp_link_stop,
-                                                .destroy        = uct_tcp_link_destroy};
+static const uct_link_ops_t uct_tcp_link_ops = {
+    .flags = UCT_LINK_CAN_GATHER | UCT_LINK_CAN_BORROW | UCT_LINK_CAN_TELL_LEFT |
+             UCT_LINK_CAN_CHECK_DELIVERY | UCT_LINK_CAN_TELL_END,
+    .reserve        = uct_tcp_reserve,
+    .commit         = uct_tcp_commit,
+    .gather         = uct_tcp_gather,
+    .borrow         = uct_tcp_borrow,
+    .give_back      = uct_tcp_give_back,
+    .tell_left      = uct_tcp_tell_left,
+    .check_delivery = uct_tcp_check_delivery,
+    .has_ended      = uct_tcp_has_ended,
+    .pack_hello     = uct_tcp_link_pack_hello,
+    .unpack_hello   = uct_tcp_link_unpack_hello,
+    .start          = uct_tcp_link_start,
+    .stop           = uct_tcp_link_stop,
+    .destroy        = uct_tcp_link_destroy};
 
 uct_link_t *uct_tcp_link_new(uct_link_iface_t *iface)
 {

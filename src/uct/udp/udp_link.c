@@ -213,17 +213,20 @@ static void uct_udp_link_destroy(uct_link_t *link)
     free(link);
 }
 
-static const uct_link_ops_t uct_udp_link_ops = {.reserve        = uct_udp_reserve,
-                                                .commit         = uct_udp_commit,
-                                                .gather         = uct_udp_gather,
-                                                .tell_left      = uct_udp_tell_left,
-                                                .check_delivery = uct_udp_check_delivery,
-                                                .has_ended      = uct_udp_link_has_ended,
-                                                .pack_hello     = uct_udp_link_pack_hello,
-                                                .unpack_hello   = uct_udp_link_pack_hello,
-                                                .start          = uct_udp_link_start,
-                                                .stop           = uct_udp_link_stop,
-                                                .destroy        = uct_udp_link_destroy};
+static const uct_link_ops_t uct_udp_link_ops = {
+    .flags = UCT_LINK_CAN_GATHER | UCT_LINK_CAN_TELL_LEFT | UCT_LINK_CAN_CHECK_DELIVERY |
+             UCT_LINK_CAN_TELL_END,
+    .reserve        = uct_udp_reserve,
+    .commit         = uct_udp_commit,
+    .gather         = uct_udp_gather,
+    .tell_left      = uct_udp_tell_left,
+    .check_delivery = uct_udp_check_delivery,
+    .has_ended      = uct_udp_link_has_ended,
+    .pack_hello     = uct_udp_link_pack_hello,
+    .unpack_hello   = uct_udp_link_pack_hello,
+    .start          = uct_udp_link_start,
+    .stop           = uct_udp_link_stop,
+    .destroy        = uct_udp_link_destroy};
 
 uct_link_t *uct_udp_link_new(uct_link_iface_t *iface)
 {

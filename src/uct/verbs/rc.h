@@ -321,12 +321,12 @@ ucs_time_t        uct_rc_drain_deadline(const uct_rc_link_t *link);
 int uct_rc_may_wait(uct_rc_link_t *link, ucs_time_t deadline);
 
 /* rc_rma.c */
-void         uct_rc_rndv_get(uct_link_t *link, uct_transfer_t *get);
-void         uct_rc_read(uct_link_t *link, uct_transfer_t *transfer);
-void         uct_rc_write(uct_link_t *link, uct_transfer_t *transfer);
-ucs_status_t uct_rc_write_short(uct_link_t *link, uint64_t remote, uint32_t key, const void *data,
-                                size_t length);
-void         uct_rc_drop(uct_link_t *link, uct_transfer_t *transfer);
+void            uct_rc_rndv_get(uct_link_t *link, uct_transfer_t *get);
+void            uct_rc_get(uct_link_t *link, uct_transfer_t *transfer);
+void            uct_rc_put(uct_link_t *link, uct_transfer_t *transfer);
+ucs_status_t    uct_rc_put_short(uct_link_t *link, uint64_t remote, uint32_t key, const void *data,
+                                 size_t length);
+void            uct_rc_drop(uct_link_t *link, uct_transfer_t *transfer);
 uct_exposure_t *uct_rc_expose(uct_link_t *link, const void *address, size_t length);
 void            uct_rc_retract(uct_link_t *link, uct_exposure_t *exposure);
 void            uct_rc_revoke(uct_link_t *link);

@@ -248,7 +248,6 @@ static void uct_rc_link_start(uct_link_t *base)
 
     base->max_frame = base->best_frame = UCT_RC_BUFFER_SIZE;
     base->eager_limit                  = ucs_min(iface->config.zcopy_thresh - 1, UCT_RC_MAX_EAGER);
-    base->can_get                      = 1;
 
     ucs_async_lock(base->iface->worker->async);
     ucs_hash_remove(&iface->candidates, &link->elem);
@@ -342,24 +341,29 @@ static void uct_rc_link_destroy(uct_link_t *base)
     free(link);
 }
 
-static const uct_link_ops_t uct_rc_link_ops = {.reserve        = uct_rc_reserve,
-                                               .commit         = uct_rc_commit,
-                                               .check_delivery = uct_rc_check_delivery,
-                                               .has_ended      = uct_rc_link_has_ended,
-                                               .rndv_get       = uct_rc_rndv_get,
-                                               .revoke         = uct_rc_revoke,
-                                               .expose         = uct_rc_expose,
-                                               .retract        = uct_rc_retract,
-                                               .read           = uct_rc_read,
-                                               .write          = uct_rc_write,
-                                               .write_short    = uct_rc_write_short,
-                                               .drop           = uct_rc_drop,
-                                               .pack_hello     = uct_rc_pack_hello,
-                                               .unpack_hello   = uct_rc_unpack_hello,
-                                               .probe          = uct_rc_probe,
-                                               .start          = uct_rc_link_start,
-                                               .stop           = uct_rc_link_stop,
-                                               .destroy        = uct_rc_link_destroy};
+static const uct_one_sided_ops_t uct_rc_one_sided_ops = {.rndv_get  = uct_rc_rndv_get,
+                                                         .revoke    = uct_rc_revoke,
+                                                         .expose    = uct_rc_expose,
+                                                         .retract   = uct_rc_retract,
+                                                         .put       = uct_rc_put,
+                                                         .get       = uct_rc_get,
+                                                         .put_short = uct_rc_put_short,
+                                                         .drop      = uct_rc_drop};
+
+static const uct_link_ops_t uct_rc_link_ops = {
+    .flags = UCT_LINK_CAN_CHECK_DELIVERY | UCT_LINK_CAN_TELL_END | UCT_LINK_CAN_RNDV_GET |
+             UCT_LINK_CAN_REVOKE | UCT_LINK_CAN_EXPOSE | UCT_LINK_CAN_PUT_GET | UCT_LINK_CAN_PROBE,
+    .one_sided      = &uct_rc_one_sided_ops,
+    .reserve        = uct_rc_reserve,
+    .commit         = uct_rc_commit,
+    .check_delivery = uct_rc_check_delivery,
+    .has_ended      = uct_rc_link_has_ended,
+    .pack_hello     = uct_rc_pack_hello,
+    .unpack_hello   = uct_rc_unpack_hello,
+    .probe          = uct_rc_probe,
+    .start          = uct_rc_link_start,
+    .stop           = uct_rc_link_stop,
+    .destroy        = uct_rc_link_destroy};
 
 uct_link_t *uct_rc_link_new(uct_link_iface_t *iface)
 {

@@ -204,18 +204,18 @@ void uct_rc_rndv_get(uct_link_t *link, uct_transfer_t *get)
     uct_rc_enqueue(link, get, UCT_RC_RNDV_GET);
 }
 
-void uct_rc_read(uct_link_t *link, uct_transfer_t *transfer)
+void uct_rc_get(uct_link_t *link, uct_transfer_t *transfer)
 {
     uct_rc_enqueue(link, transfer, UCT_RC_READ);
 }
 
-void uct_rc_write(uct_link_t *link, uct_transfer_t *transfer)
+void uct_rc_put(uct_link_t *link, uct_transfer_t *transfer)
 {
     uct_rc_enqueue(link, transfer, UCT_RC_WRITE);
 }
 
-ucs_status_t uct_rc_write_short(uct_link_t *base, uint64_t remote, uint32_t key, const void *data,
-                                size_t length)
+ucs_status_t uct_rc_put_short(uct_link_t *base, uint64_t remote, uint32_t key, const void *data,
+                              size_t length)
 {
     uct_rc_link_t     *link = uct_rc_link(base);
     struct ibv_send_wr wr   = {.opcode = IBV_WR_RDMA_WRITE, .wr.rdma = {remote, key}};

@@ -120,7 +120,7 @@ static int fab_send_needs_receipt(uint64_t flags, const uct_link_t *link)
     return !(flags & FI_MATCH_COMPLETE) &&
            ((flags & (FI_DELIVERY_COMPLETE | FI_COMMIT_COMPLETE)) ||
             ((flags & FI_TRANSMIT_COMPLETE) &&
-             ((link == NULL) || (link->ops->check_delivery != NULL))));
+             ((link == NULL) || (link->flags & UCT_LINK_CAN_CHECK_DELIVERY))));
 }
 
 void fab_send_launch(ucp_ep_t *route, fab_request_t *request)
