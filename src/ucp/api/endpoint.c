@@ -143,7 +143,7 @@ static void ucp_api_ep_list_transports(ucp_ep_t *ep, ucp_transports_t *transport
 
 static ucs_status_t ucp_api_ep_query(ucp_ep_t *ep, ucp_ep_attr_t *attr)
 {
-    const ucp_cm_conn_t *call = ep->session->wireup.cm;
+    const ucp_cm_info_t *cm = ucp_cm_info(ep->session);
 
     if (attr->field_mask & UCP_EP_ATTR_FIELD_NAME) {
         (ep->name[0] != '\0') ? (void)ucs_strncpy_safe(attr->name, ep->name, sizeof(attr->name))
@@ -157,16 +157,16 @@ static ucs_status_t ucp_api_ep_query(ucp_ep_t *ep, ucp_ep_attr_t *attr)
     }
 
     if (attr->field_mask & UCP_EP_ATTR_FIELD_REMOTE_SOCKADDR) {
-        if (call == NULL) {
+        if (cm == NULL) {
             return UCS_ERR_NOT_CONNECTED;
         }
-        attr->remote_sockaddr = call->remote;
+        attr->remote_sockaddr = cm->remote;
     }
     if (attr->field_mask & UCP_EP_ATTR_FIELD_LOCAL_SOCKADDR) {
-        if ((call == NULL) || (call->local.ss_family == AF_UNSPEC)) {
+        if ((cm == NULL) || (cm->local.ss_family == AF_UNSPEC)) {
             return UCS_ERR_NOT_CONNECTED;
         }
-        attr->local_sockaddr = call->local;
+        attr->local_sockaddr = cm->local;
     }
     return UCS_OK;
 }

@@ -120,6 +120,7 @@ static void ucp_flush_start(ucp_op_t *op, const ucp_proto_t *proto, ucp_session_
                             ucp_ep_t *ep)
 {
     op->flush.covers = session->rma.issued;
+    ucp_buffer_init(&op->buffer, NULL, 0);
     ucp_op_bind(op, proto, session, ep);
     ucp_send_start(op);
 }

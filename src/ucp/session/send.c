@@ -150,21 +150,23 @@ static ucp_send_step_t ucp_send_advance(ucp_op_t *op)
 {
     ucs_status_t status = ucp_send_frames(op);
 
-    if (ucs_unlikely(op->buffer.status != UCS_OK)) {
-        ucp_send_abort(op, op->buffer.status);
-        ucp_op_complete(op, op->buffer.status);
-    } else if (status == UCS_ERR_NO_RESOURCE) {
+    if (status == UCS_ERR_NO_RESOURCE) {
         return UCP_SEND_BLOCKED;
-    } else if (status == UCP_SEND_BEHIND_STREAM) {
+    }
+
+    if (status == UCP_SEND_BEHIND_STREAM) {
         ucp_send_starve(op);
     } else if (status == UCP_SEND_BEHIND_ACCESSES) {
         op->queue = UCP_QUEUE_ACCESSES;
         ucp_op_move(op, UCP_OP_QUEUED);
-    } else if (op->proto->has_pieces && !UCS_STATUS_IS_ERR(status) &&
-               (op->state != UCP_OP_AWAIT_LINK) && (ucp_buffer_left(&op->buffer) > 0)) {
+    } else if (UCS_STATUS_IS_ERR(status)) {
+        ucp_send_abort(op, status);
+        ucp_op_complete(op, status);
+    } else if (op->proto->has_pieces && (op->state != UCP_OP_AWAIT_LINK) &&
+               (ucp_buffer_left(&op->buffer) > 0)) {
         ucp_send_yield(op);
         return UCP_SEND_YIELDED;
-    } else if (!UCS_STATUS_IS_ERR(status) && (op->id != 0)) {
+    } else if (op->id != 0) {
         ucp_op_move(op, op->proto->await);
         if (ucp_send_is_question(op)) {
             op->counts_as = UCP_OP_QUESTION;
