@@ -75,6 +75,7 @@ libweft_ucp_la_SOURCES = \
     src/ucp/session/op.c \
     src/ucp/session/op.h \
     src/ucp/session/op.inl \
+    src/ucp/session/query.h \
     src/ucp/session/recv.c \
     src/ucp/session/recv.h \
     src/ucp/session/reserve.c \

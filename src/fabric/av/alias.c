@@ -98,8 +98,9 @@ void fab_alias_rekey(fab_chore_t *chore)
  * give the same one. Without memory any name is. */
 uint64_t fab_alias_on_name(ucp_session_t *session, uint64_t key)
 {
-    fab_av_t    *av     = ucs_container_of(session->mailbox, fab_station_t, mailbox)->owner->av;
-    uint64_t     source = session->source;
+    fab_av_t *av =
+        ucs_container_of(ucp_session_mailbox(session), fab_station_t, mailbox)->owner->av;
+    uint64_t     source = ucp_session_source(session);
     fab_alias_t *alias, *other;
 
     if (av == NULL) {

@@ -3,6 +3,7 @@
 
 #include <fabric/base/provider.h>
 #include <ucp/session/recv.h>
+#include <ucp/wireup/lookup.h>
 
 #include <stdlib.h>
 
@@ -20,13 +21,19 @@ void fab_inbox_cleanup(fab_inbox_t *inbox)
     }
 }
 
+/* NULL once a connected endpoint has closed, which takes its mailbox back. */
+static const fab_station_t *fab_station_of(const ucp_session_t *session)
+{
+    const ucp_mailbox_t *mailbox = ucp_session_mailbox(session);
+
+    return (mailbox != NULL) ? ucs_container_of(mailbox, fab_station_t, mailbox) : NULL;
+}
+
 fab_ep_t *fab_station_receiver(const ucp_session_t *session, unsigned queue)
 {
-    /* A connection's session goes back to its worker's mailbox when the endpoint closes. */
-    return (session->mailbox == &session->worker->own_mailbox)
-               ? NULL
-               : ucs_container_of(session->mailbox, fab_station_t, mailbox)
-                     ->receivers[queue / FAB_QUEUES];
+    const fab_station_t *station = fab_station_of(session);
+
+    return (station != NULL) ? station->receivers[queue / FAB_QUEUES] : NULL;
 }
 
 fab_av_t *fab_ep_av(const fab_ep_t *ep)
@@ -43,16 +50,16 @@ void fab_request_name_source(fab_request_t *request, const fab_ep_t *ep,
 {
     fab_av_t *av = fab_ep_av(ep);
 
-    if ((av == NULL) || (sender->wireup.name == NULL)) {
+    if ((av == NULL) || (ucp_lookup_peer_name(sender) == NULL)) {
         return;
     }
 
-    request->source = fab_alias_find(av, sender->source);
+    request->source = fab_alias_find(av, ucp_session_source(sender));
     if ((request->source == FI_ADDR_NOTAVAIL) && (ep->caps & FI_SOURCE_ERR) &&
         (request->error == 0)) {
         fab_request_fail(request, FI_EADDRNOTAVAIL, UCS_OK);
         request->has_peer = 1;
-        request->peer     = *sender->wireup.name;
+        request->peer     = *ucp_lookup_peer_name(sender);
     }
 }
 
@@ -79,7 +86,7 @@ static void fab_station_report_data(ucp_session_t *session, fab_ep_t *ep,
 
 static void fab_station_on_access(ucp_session_t *session, const ucp_access_t *access)
 {
-    const fab_station_t *station = ucs_container_of(session->mailbox, fab_station_t, mailbox);
+    const fab_station_t *station = fab_station_of(session);
     fab_ep_t            *ep   = fab_station_receiver(session, access->ext.queue) ?: station->owner;
     fab_count_t          kind = access->is_write ? FAB_COUNT_REMOTE_WRITE : FAB_COUNT_REMOTE_READ;
     fab_counter_t       *counter = ep->counters[kind] ?: station->owner->counters[kind];

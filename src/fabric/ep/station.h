@@ -10,6 +10,7 @@
 #include "endpoint.h"
 
 #include <ucp/session/ep.h>
+#include <ucp/session/query.h>
 
 typedef struct fab_engine {
     fab_driver_t       driver;

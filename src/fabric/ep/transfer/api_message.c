@@ -119,8 +119,7 @@ static UCS_F_NOINLINE ssize_t fab_inject_soon(struct fid_ep *fid, const fab_simp
 
     fab_hub_enter(hub);
     while (((route = fab_short_route(ep, call->address)) != NULL) &&
-           (route->session->tx.clear != NULL) && (call->length < route->session->tx.short_limit) &&
-           (route->session->tx.credit_state == UCP_CREDIT_FLOWING) &&
+           ucp_session_can_send_soon(route->session, call->length) &&
            !(is_sent = fab_inject_short(ep, route, *call)) && (ucs_time_now() < deadline)) {
         fab_hub_progress(hub);
     }

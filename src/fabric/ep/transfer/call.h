@@ -100,7 +100,7 @@ void fab_request_abandon(fab_request_t *request);
 /* Whether a read may be under way that the endpoint has promised not to let anything pass. */
 static UCS_F_ALWAYS_INLINE int fab_send_must_follow_reads(const fab_ep_t *ep, const ucp_ep_t *route)
 {
-    return ucs_unlikely(route->session->rma.has_bare_reads) &&
+    return ucs_unlikely(ucp_session_has_unfenced_gets(route->session)) &&
            (ep->tx_order & (FI_ORDER_WAR | FI_ORDER_SAR | FI_ORDER_RMA_WAR | FI_ORDER_ATOMIC_WAR));
 }
 

@@ -36,15 +36,12 @@ static int fab_drain_is_unsent(const fab_request_t *request)
  */
 static int fab_drain_needs_match(const fab_request_t *request, const ucp_session_t *session)
 {
-    size_t unmatched = session->tx.num_unmatched;
-
-    return (unmatched > 0) &&
+    return ucp_session_awaits_match(session) &&
            (fab_request_is_in_backlog(request) || (request->op.state == UCP_OP_AWAIT_MATCH) ||
-            (unmatched >= session->worker->resources->config.settings->envelope_limit));
+            ucp_session_is_at_envelope_limit(session));
 }
 
-/* What is for this process does not count when that ends. A server learns its client's process only
- * with the link. */
+/* Injects for this process do not count while it exits. */
 static fab_unsent_t fab_drain_survey(const fab_ep_t *ep)
 {
     fab_unsent_t         unsent = {0};
@@ -52,23 +49,20 @@ static fab_unsent_t fab_drain_survey(const fab_ep_t *ep)
 
     ucs_list_for_each (request, &ep->tx.requests, list) {
         const ucp_session_t *session;
-        int                  is_local, is_here;
 
         if (!fab_drain_is_unsent(request)) {
             continue;
         }
 
-        session  = request->flow->route->session;
-        is_local = ucp_session_is_local(session);
-        is_here  = is_local && (session->peer.pid == session->worker->self.pid);
-        if (is_here && ep->drain.is_exiting) {
+        session = request->flow->route->session;
+        if (ucp_session_is_in_process(session) && ep->drain.is_exiting) {
             continue;
         }
 
         ++unsent.count;
         if (!fab_drain_needs_match(request, session)) {
-            *((is_here || (is_local && (session->peer.pid == 0))) ? &unsent.nearby
-                                                                  : &unsent.elsewhere) = session;
+            *(ucp_session_may_be_in_process(session) ? &unsent.nearby : &unsent.elsewhere) =
+                session;
         }
     }
     return unsent;

@@ -33,7 +33,7 @@ static size_t fab_session_copied(const ucp_session_t *session)
     const ucp_ep_t *route;
     size_t          copied = 0;
 
-    ucs_list_for_each (route, &session->eps, list) {
+    ucs_list_for_each (route, ucp_session_eps(session), list) {
         const fab_flow_t *flow = route->user_data;
 
         copied += (flow != NULL) ? flow->copied : 0;
@@ -54,8 +54,8 @@ int fab_flow_can_copy(const fab_flow_t *flow, size_t length, int is_message)
                                             (flow->copied + charge > FAB_COPY_FLOOR))) {
         return 0;
     }
-    return !is_message || (copied <= session->tx.overdraft) ||
-           ((copied == charge) && (session->tx.clear != NULL) && (charge <= session->tx.credit) &&
+    return !is_message || ucp_session_has_overdraft(session, copied) ||
+           ((copied == charge) && ucp_session_has_credit(session, charge) &&
             (flow->num_active == 0));
 }
 
@@ -70,7 +70,7 @@ void fab_flow_finish(fab_flow_t *flow, fab_request_t *request)
 {
     flow->copied -= request->charge;
     flow->ep->copied -= request->charge;
-    if ((request->error != 0) && (flow->route->session->state == UCP_SESSION_ENDED)) {
+    if ((request->error != 0) && ucp_session_is_ended(flow->route->session)) {
         fab_loss_note(flow, request);
     }
     fab_request_finish(request, flow->ep->tx.cq);
@@ -136,9 +136,9 @@ void fab_flow_on_end(void *arg, ucp_ep_t *route, ucs_status_t status)
     fab_flow_t          *flow    = arg;
     const ucp_session_t *session = route->session;
 
-    if (!session->end.is_orderly && (flow->index != FAB_FLOW_DETACHED)) {
+    if (!ucp_session_ended_in_order(session) && (flow->index != FAB_FLOW_DETACHED)) {
         fab_warn(FI_LOG_EP_DATA, "lost the peer at fi_addr %zu: %s", flow->index,
-                 session->end.reason ?: ucs_status_string(status));
+                 ucp_session_end_reason(session));
     }
     fab_loss_report_gap(flow->ep, flow, session);
     fab_flow_drop_route(flow);

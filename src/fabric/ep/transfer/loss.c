@@ -52,8 +52,8 @@ void fab_loss_post_gap(fab_ep_t *ep, fab_flow_t *flow, ucs_status_t status)
 
 void fab_loss_report_gap(fab_ep_t *ep, fab_flow_t *flow, const ucp_session_t *session)
 {
-    if (session->end.has_gap) {
-        fab_loss_post_gap(ep, flow, session->end.status);
+    if (ucp_session_gap(session) != UCS_OK) {
+        fab_loss_post_gap(ep, flow, ucp_session_gap(session));
     }
 }
 
@@ -64,8 +64,8 @@ static fab_flow_t *fab_loss_find_successor(const fab_flow_t *lost)
     fab_flow_t *flow;
 
     ucs_list_for_each (flow, &lost->ep->flows, list) {
-        if ((flow->closing_in == NULL) && uct_id_is_none(&flow->route->session->peer.id) &&
-            (flow->route->session->state != UCP_SESSION_ENDED) &&
+        if ((flow->closing_in == NULL) && !ucp_session_knows_peer(flow->route->session) &&
+            !ucp_session_is_ended(flow->route->session) &&
             (memcmp(&flow->name, &lost->name, sizeof(flow->name)) == 0)) {
             return flow;
         }
@@ -85,10 +85,11 @@ void fab_loss_keep(fab_flow_t *flow, const ucp_session_t *session)
     }
 
     /* A closing endpoint makes no entries. A peer that has left in order wanted no more. */
-    if (flow->ep->is_closing && (flow->num_lost_injects > 0) && !session->end.is_orderly) {
+    if (flow->ep->is_closing && (flow->num_lost_injects > 0) &&
+        !ucp_session_ended_in_order(session)) {
         ucs_warn("%zu injected operations of a closing endpoint have not reached %s: %s",
                  flow->num_lost_injects, ucp_session_name(session, name, sizeof(name)),
-                 session->end.reason ?: ucs_status_string(session->end.status));
+                 ucp_session_end_reason(session));
     }
 
     ucs_list_add_tail(&flow->ep->losses, &flow->list);

@@ -247,7 +247,7 @@ void fab_recv_flush(fab_ep_t *ep, ucs_status_t status)
 
 static int fab_recv_discard(ucp_message_t *message)
 {
-    ucp_op_t *op = ucp_op_new(message->session->worker);
+    ucp_op_t *op = ucp_op_new(ucp_session_worker(message->session));
 
     if (op == NULL) {
         return -FI_ENOMEM;
@@ -293,7 +293,7 @@ void fab_recv_void_claims(fab_ep_t *ep, const ucp_worker_t *worker)
     fab_claim_t *claim;
 
     ucs_list_for_each (claim, &ep->claims, list) {
-        if ((claim->message != NULL) && (claim->message->session->worker == worker)) {
+        if ((claim->message != NULL) && (ucp_session_worker(claim->message->session) == worker)) {
             claim->message = NULL;
         }
     }

@@ -19,8 +19,8 @@ static size_t fab_call_copy_length(const fab_call_t *call)
 /* A close could not wait for an inject to a server that may never accept. */
 static int fab_send_is_unaccepted(const ucp_session_t *session)
 {
-    return (session->lane.link == NULL) && ucp_session_is_private(session) &&
-           !session->wireup.cm->is_server;
+    return !ucp_session_has_link(session) && ucp_session_is_private(session) &&
+           !ucp_cm_info(session)->is_server;
 }
 
 /* Only what is waiting here counts against the size. Sends that wait for their match do not stop
@@ -31,7 +31,7 @@ static int fab_send_has_room(const fab_ep_t *ep, const fab_flow_t *flow, const f
 
     if (fab_cq_is_full(ep->tx.cq) ||
         ((ep->tx.count >= ep->tx.size) &&
-         ((session->tx.clear == NULL) || !ucs_list_is_empty(&flow->backlog))) ||
+         (!ucp_session_is_clear(session) || !ucs_list_is_empty(&flow->backlog))) ||
         ((call->flags & FI_INJECT) && (ep->drain.is_exiting || fab_send_is_unaccepted(session)))) {
         return 0;
     }
@@ -98,8 +98,7 @@ void fab_send_on_departure(ucp_op_t *op, ucs_status_t status)
 {
     fab_request_t *request = fab_send_take_out(op, status);
 
-    if ((status != UCS_OK) && (op->session->state == UCP_SESSION_ENDED) &&
-        (op->ep->user_data != NULL)) {
+    if ((status != UCS_OK) && ucp_session_is_ended(op->session) && (op->ep->user_data != NULL)) {
         fab_loss_note(op->ep->user_data, request);
     }
     fab_request_finish(request, request->ep->tx.cq);
@@ -114,8 +113,8 @@ static void fab_send_done(ucp_op_t *op, ucs_status_t status)
     fab_flow_advance(flow);
 }
 
-/* Whether the peer has to say that it has the message. What has left on some links is there. */
-static int fab_send_needs_receipt(uint64_t flags, const uct_link_t *link)
+/* Whether the peer has to say that it has the message. */
+static int fab_send_needs_receipt(uint64_t flags, const ucp_session_t *session)
 {
     return !(flags & FI_MATCH_COMPLETE) &&
            ((flags & (FI_DELIVERY_COMPLETE | FI_COMMIT_COMPLETE)) ||
@@ -151,7 +150,7 @@ int fab_send_start(fab_ep_t *ep, const fab_call_t *call)
     }
 
     request->ext.queue += fab_queue_of(call->kind);
-    if (fab_send_needs_receipt(call->flags, request->flow->route->session->lane.link)) {
+    if (fab_send_needs_receipt(call->flags, request->flow->route->session)) {
         request->ext.flags |= UCP_EXT_RECEIPT;
     }
     request->op.hook = fab_send_done;

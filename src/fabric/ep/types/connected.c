@@ -7,6 +7,7 @@
 #include <fabric/ep/transfer/call.h>
 #include <fabric/info/auth.h>
 #include <ucp/proto/tag.h>
+#include <ucp/wireup/cm.h>
 
 typedef enum { FAB_UNCONNECTED, FAB_CONNECTING, FAB_CONNECTED, FAB_ENDED } fab_connection_state_t;
 
@@ -36,10 +37,11 @@ static void fab_connected_post(fab_connected_t *ep, fab_connection_state_t state
 
 static void fab_connected_on_open(ucp_session_t *session)
 {
-    fab_connected_t *ep = ucs_container_of(session->mailbox, fab_connected_t, station.mailbox);
+    fab_connected_t *ep =
+        ucs_container_of(ucp_session_mailbox(session), fab_connected_t, station.mailbox);
 
     if (ep->state == FAB_CONNECTING) {
-        fab_connected_post(ep, FAB_CONNECTED, session->wireup.cm->priv_data);
+        fab_connected_post(ep, FAB_CONNECTED, ucp_cm_info(session)->priv_data);
     }
 }
 
@@ -76,22 +78,22 @@ static void fab_connected_end_receives(fab_connected_t *ep, ucs_status_t status)
 
 static void fab_connected_on_end(void *arg, ucp_ep_t *route, ucs_status_t status)
 {
-    fab_connected_t     *ep   = arg;
-    const ucp_cm_conn_t *call = ep->session->wireup.cm;
+    fab_connected_t     *ep = arg;
+    const ucp_cm_info_t *cm = ucp_cm_info(ep->session);
 
     /* A server that has accepted may close before the link is there. */
     if ((ep->state == FAB_CONNECTING) && (status == UCS_ERR_CONNECTION_RESET) &&
-        (call->local.ss_family != AF_UNSPEC)) {
-        fab_connected_post(ep, FAB_CONNECTED, call->priv_data);
+        (cm->local.ss_family != AF_UNSPEC)) {
+        fab_connected_post(ep, FAB_CONNECTED, cm->priv_data);
     }
 
     if (ep->state == FAB_CONNECTING) {
-        fab_connected_report_failure(ep, status, call->priv_data);
+        fab_connected_report_failure(ep, status, cm->priv_data);
     } else {
         fab_loss_report_gap(&ep->super, NULL, ep->session);
 
         /* A peer that closes in good order has sent all that it meant to. */
-        if (!ep->session->end.is_orderly && (ep->session->iface != NULL)) {
+        if (!ucp_session_ended_in_order(ep->session) && ucp_session_was_opened(ep->session)) {
             fab_connected_end_receives(ep, status);
         }
         fab_connected_post(ep, FAB_ENDED, (ucp_priv_data_t){0});
@@ -102,10 +104,10 @@ static void fab_connected_on_end(void *arg, ucp_ep_t *route, ucs_status_t status
 static void fab_connected_adopt(fab_connected_t *ep, ucp_ep_t *route)
 {
     fab_note_usage();
-    ep->peer.route       = route;
-    ep->session          = route->session;
-    ep->session->mailbox = &ep->station.mailbox;
-    route->on_error      = (ucp_err_handler_t){fab_connected_on_end, ep};
+    ep->peer.route  = route;
+    ep->session     = route->session;
+    route->on_error = (ucp_err_handler_t){fab_connected_on_end, ep};
+    ucp_session_set_mailbox(ep->session, &ep->station.mailbox);
     ucp_session_hold(ep->session);
 }
 
@@ -238,7 +240,7 @@ static int fab_connected_getname(fid_t fid, void *address, size_t *length_p)
     name = ep->name;
     if ((ep->session != NULL) && fab_sockaddr_of(&name, AF_UNSPEC, &given) &&
         (fab_sockaddr_port(&given) == 0)) {
-        ucp_name_init_plain(&name, (const struct sockaddr *)&ep->session->wireup.cm->local);
+        ucp_name_init_plain(&name, (const struct sockaddr *)&ucp_cm_info(ep->session)->local);
     }
     fab_hub_leave(&ep->super.domain->hub);
     return (length_p != NULL)
@@ -253,8 +255,9 @@ static int fab_connected_getpeer(struct fid_ep *fid, void *address, size_t *leng
     int              is_known;
 
     fab_hub_enter(&ep->super.domain->hub);
-    is_known = (ep->session != NULL) &&
-               ucp_name_init_plain(&name, (const struct sockaddr *)&ep->session->wireup.cm->remote);
+    is_known =
+        (ep->session != NULL) &&
+        ucp_name_init_plain(&name, (const struct sockaddr *)&ucp_cm_info(ep->session)->remote);
     fab_hub_leave(&ep->super.domain->hub);
 
     if (!is_known || (length_p == NULL)) {
@@ -304,8 +307,8 @@ static void fab_connected_close(fab_ep_t *base)
     fab_send_stop(base);
     fab_connected_drop_route(ep);
     if (ep->session != NULL) {
-        ucp_tag_drop(&ep->station.mailbox, ep->session->worker, ep->session);
-        ep->session->mailbox = ep->session->worker->mailbox;
+        ucp_tag_drop(&ep->station.mailbox, ucp_session_worker(ep->session), ep->session);
+        ucp_session_set_mailbox(ep->session, NULL);
         ucp_session_release(ep->session);
     }
     fab_recv_flush(base, UCS_ERR_CANCELED);
