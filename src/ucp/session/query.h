@@ -90,7 +90,8 @@ static inline int ucp_session_has_overdraft(const ucp_session_t *session, size_t
 /* Whether a frame that has left is at the peer, as in shared memory. */
 static inline int ucp_session_delivers_at_once(const ucp_session_t *session)
 {
-    return ucp_session_has_link(session) && (session->lane.link->ops->check_delivery == NULL);
+    return ucp_session_has_link(session) &&
+           !(session->lane.link->flags & UCT_LINK_CAN_CHECK_DELIVERY);
 }
 
 /* Whether what is sent next could pass a get, unless ucp_fence_reads() comes between. */

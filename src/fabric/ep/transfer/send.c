@@ -118,8 +118,7 @@ static int fab_send_needs_receipt(uint64_t flags, const ucp_session_t *session)
 {
     return !(flags & FI_MATCH_COMPLETE) &&
            ((flags & (FI_DELIVERY_COMPLETE | FI_COMMIT_COMPLETE)) ||
-            ((flags & FI_TRANSMIT_COMPLETE) &&
-             ((link == NULL) || (link->flags & UCT_LINK_CAN_CHECK_DELIVERY))));
+            ((flags & FI_TRANSMIT_COMPLETE) && !ucp_session_delivers_at_once(session)));
 }
 
 void fab_send_launch(ucp_ep_t *route, fab_request_t *request)
