@@ -91,7 +91,7 @@ typedef struct {
         uct_shm_job_t gets[UCT_SHM_NUM_COPIES], helps[UCT_SHM_NUM_COPIES];
     } direct;
 
-    /* Pulls that outlive the link's close, as the peer may still write a piece of them. The service
+    /* Gets that outlive the link's close, as the peer may still write a piece of them. The service
      * thread reads the list while the timer runs. */
     struct {
         ucs_list_link_t   gets;

@@ -283,7 +283,7 @@ static void uct_rc_leave_iface(uct_rc_link_t *link)
 {
     uct_rc_iface_t *iface = uct_rc_iface_of(link);
 
-    /* Only the owner frees a link that has started or dialled, and only those have posted. */
+    /* Only the owner frees a link that has started or connected, and only those have posted. */
     if ((link->stage != UCT_RC_UNSTARTED) || link->super.handshake.is_connector) {
         uct_rc_reap_all(iface);
         uct_rc_abandon_posted(link);

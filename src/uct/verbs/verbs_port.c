@@ -143,10 +143,10 @@ static int uct_verbs_port_is_slow(const uct_verbs_port_t *port)
 
 static int uct_verbs_port_is_far(const uct_verbs_port_t *port)
 {
-    int      home = (int)uct_verbs_port_read(port, "../../device/numa_node", -1);
+    int      nearest = (int)uct_verbs_port_read(port, "../../device/numa_node", -1);
     unsigned cpu, node;
 
-    return (home >= 0) && (getcpu(&cpu, &node) == 0) && (node != (unsigned)home);
+    return (nearest >= 0) && (getcpu(&cpu, &node) == 0) && (node != (unsigned)home);
 }
 
 unsigned uct_verbs_port_handicap(const uct_verbs_port_t *port)
