@@ -146,7 +146,7 @@ static int uct_verbs_port_is_far(const uct_verbs_port_t *port)
     int      nearest = (int)uct_verbs_port_read(port, "../../device/numa_node", -1);
     unsigned cpu, node;
 
-    return (nearest >= 0) && (getcpu(&cpu, &node) == 0) && (node != (unsigned)home);
+    return (nearest >= 0) && (getcpu(&cpu, &node) == 0) && (node != (unsigned)nearest);
 }
 
 unsigned uct_verbs_port_handicap(const uct_verbs_port_t *port)
