@@ -27,15 +27,17 @@ libweft_fi_la_SOURCES  = \
     src/fabric/base/hub.h \
     src/fabric/base/hub_thread.c \
     src/fabric/base/objects.h \
+    src/fabric/base/provider.c \
     src/fabric/base/provider.h \
     src/fabric/base/refusals.c \
-    src/fabric/base/wait.c \
-    src/fabric/base/wait.h \
     src/fabric/cq/completion.h \
     src/fabric/cq/counter.c \
     src/fabric/cq/cq.c \
     src/fabric/cq/eq.c \
+    src/fabric/cq/eq.h \
     src/fabric/cq/poll_set.c \
+    src/fabric/cq/wait.c \
+    src/fabric/cq/wait.h \
     src/fabric/cq/wait_set.c \
     src/fabric/datagram/api_datagram.c \
     src/fabric/datagram/datagram.c \
@@ -44,6 +46,7 @@ libweft_fi_la_SOURCES  = \
     src/fabric/datagram/datagram_recv.c \
     src/fabric/datagram/datagram_send.c \
     src/fabric/domain.c \
+    src/fabric/domain.h \
     src/fabric/entry.c \
     src/fabric/ep/endpoint.c \
     src/fabric/ep/endpoint.h \
@@ -72,14 +75,15 @@ libweft_fi_la_SOURCES  = \
     src/fabric/ep/types/passive.h \
     src/fabric/ep/types/scalable.c \
     src/fabric/ep/types/shared.c \
-    src/fabric/fabric.c \
+    src/fabric/ep/types/types.h \
     src/fabric/info/auth.c \
     src/fabric/info/auth.h \
     src/fabric/info/info.c \
     src/fabric/info/info.h \
     src/fabric/info/offer.c \
     src/fabric/info/offer.h \
-    src/fabric/mr/mr.c
+    src/fabric/mr/mr.c \
+    src/fabric/mr/mr.h
 
 # It loads no add-ons, which would bring the shared libraries in.
 if HAVE_RDMA

@@ -1,7 +1,11 @@
 /* A domain: one context of the engine, with its regions, and one hub for all of its endpoints. */
-#include <fabric/ep/transfer/call.h>
+#include "domain.h"
+
+#include <fabric/datagram/datagram.h>
+#include <fabric/ep/types/types.h>
 #include <fabric/info/auth.h>
 #include <fabric/info/info.h>
+#include <fabric/mr/mr.h>
 #include <ucp/session/store.h>
 
 #include <stdlib.h>
@@ -42,22 +46,21 @@ static int fab_domain_control(struct fid *fid, int command, void *arg)
     }
 }
 
-int fab_domain_add_waiter(fab_domain_t *domain, fab_waiter_t *waiter, enum fi_wait_obj kind,
-                          struct fid_wait *set, int (*is_ready)(fab_waiter_t *))
+static int fab_ep_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep_p,
+                       void *context)
 {
-    int result = fab_waiter_init(waiter, kind, set, is_ready);
+    fab_domain_t *domain = (fab_domain_t *)fid;
+    int           result = fab_info_check(domain->fabric->fid.api_version, info);
 
-    result = (result == 0) ? fab_waiter_attach(waiter, &domain->hub) : result;
     if (result != 0) {
-        fab_waiter_cleanup(waiter);
         return result;
     }
-
-    fab_hub_enter(&domain->hub);
-    domain->has_sleepers |= fab_wait_kind_sleeps(kind);
-    fab_hub_leave(&domain->hub);
-    fab_users_add(&domain->users, 1);
-    return 0;
+    if ((info->ep_attr != NULL) && (info->ep_attr->type == FI_EP_MSG)) {
+        return fab_connected_open(domain, info, ep_p, context);
+    }
+    return fab_info_is_raw(info)
+               ? (fab_auth_check_raw(domain) ?: fab_datagram_open(domain, info, ep_p, context))
+               : fab_connectionless_open(domain, info, ep_p, context);
 }
 
 static void fab_domain_free(fab_domain_t *domain)
@@ -106,9 +109,10 @@ static int fab_domain_init(fab_domain_t *domain, const struct fi_info *info)
     }
 
     ucs_list_head_init(&domain->work);
-    domain->has_sleepers = is_auto;
-    domain->mr_mode      = (attr != NULL) ? attr->mr_mode : 0;
-    domain->info         = fi_dupinfo(info);
+    domain->retry_blocked.run = fab_trigger_retry_blocked;
+    domain->has_sleepers      = is_auto;
+    domain->mr_mode           = (attr != NULL) ? attr->mr_mode : 0;
+    domain->info              = fi_dupinfo(info);
     if ((domain->info == NULL) ||
         (ucp_pool_init(&domain->requests, "requests", sizeof(fab_request_t)) != UCS_OK)) {
         return -FI_ENOMEM;

@@ -1,91 +1,49 @@
-/* The entry point that libfabric looks for. The library holds a private copy of the engine, so
- * whatever is global here is shared with no UCX, and no other Weft, in the process. */
+/* The entry point that libfabric looks for, and the fabric, which only opens other objects. The
+ * library holds a private copy of the engine, so whatever is global here is shared with no UCX, and
+ * no other Weft, in the process. */
+#include "domain.h"
+
 #include <fabric/base/provider.h>
+#include <fabric/ep/types/passive.h>
 #include <fabric/info/info.h>
-#include <ucs/debug/log.h>
 #include <ucs/sys/usage.h>
 
-#include <dlfcn.h>
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 
-static int fab_is_unloaded;
-
-static enum fi_log_level fab_log_level_of(ucs_log_level_t level)
+static int fab_fabric_close(struct fid *fid)
 {
-    if (level <= UCS_LOG_LEVEL_WARN) {
-        return FI_LOG_WARN;
+    if (fab_users_exist(&((fab_fabric_t *)fid)->users)) {
+        return -FI_EBUSY;
     }
-    return (level <= UCS_LOG_LEVEL_INFO) ? FI_LOG_INFO : FI_LOG_DEBUG;
+    fab_conn_request_free_stale((fab_fabric_t *)fid);
+    free(fid);
+    return 0;
 }
 
-/* What libfabric's log does not want goes on to the engine's own, so that an error is explained
- * with no variable set. */
-static ucs_log_func_rc_t fab_log_forward(const char *file, unsigned line, const char *function,
-                                         ucs_log_level_t                   level,
-                                         const ucs_log_component_config_t *comp_conf,
-                                         const char *format, va_list ap)
+static int fab_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fabric_p, void *context)
 {
-    char text[1024];
-
-    if (__atomic_load_n(&fab_is_unloaded, __ATOMIC_RELAXED) ||
-        !fi_log_enabled(&fab_provider, fab_log_level_of(level), FI_LOG_CORE)) {
-        return UCS_LOG_FUNC_RC_CONTINUE;
-    }
-
-    vsnprintf(text, sizeof(text), format, ap);
-    fi_log(&fab_provider, fab_log_level_of(level), FI_LOG_CORE, function, (int)line, "%s\n", text);
-    return UCS_LOG_FUNC_RC_STOP;
-}
-
-static void fab_log_start(void)
-{
-    if (fi_log_enabled(&fab_provider, FI_LOG_INFO, FI_LOG_CORE) &&
-        (ucs_log_get_level() < UCS_LOG_LEVEL_INFO)) {
-        ucs_global_opts_set_value("LOG_LEVEL", "info");
-    }
-    ucs_log_push_handler(fab_log_forward);
-}
-
-/* `weft run` preloads a libucs, which would report at exit that the program never opened Weft. */
-static void fab_tell_preloaded(void)
-{
-    void (*note)(void) = (void (*)(void))dlsym(RTLD_DEFAULT, "ucs_usage_note");
-
-    if (note != NULL) {
-        note();
-    }
-}
-
-void fab_note_usage(void)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
-
-    pthread_once(&once, fab_tell_preloaded);
-}
-
-static int fab_provider_open(struct fi_fabric_attr *attr, struct fid_fabric **fabric, void *context)
-{
-    static pthread_once_t once = PTHREAD_ONCE_INIT;
+    static pthread_once_t once    = PTHREAD_ONCE_INIT;
+    static struct fi_ops  fid_ops = FAB_FID_OPS(fab_fabric_close, FAB_UNSUPPORTED, FAB_UNSUPPORTED);
+    static struct fi_ops_fabric ops    = {.size       = sizeof(ops),
+                                          .domain     = fab_domain_open,
+                                          .passive_ep = fab_passive_open,
+                                          .eq_open    = fab_eq_open,
+                                          .wait_open  = fab_wait_set_open,
+                                          .trywait    = fab_trywait,
+                                          .domain2    = FAB_UNSUPPORTED};
+    fab_fabric_t               *fabric = malloc(sizeof(*fabric));
 
     pthread_once(&once, fab_log_start);
-    return fab_fabric_open(attr, fabric, context);
-}
+    if (fabric == NULL) {
+        return -FI_ENOMEM;
+    }
 
-/* Objects that the program left open stay alive, and so may the service thread. The library is
- * linked never to be unmapped, but libfabric's log is about to go. */
-static void fab_provider_cleanup(void)
-{
-    __atomic_store_n(&fab_is_unloaded, 1, __ATOMIC_RELAXED);
+    *fabric =
+        (fab_fabric_t){.fid = {{FI_CLASS_FABRIC, context, &fid_ops}, &ops, attr->api_version}};
+    *fabric_p = &fabric->fid;
+    return 0;
 }
-
-struct fi_provider fab_provider = {
-    .name    = FAB_NAME,
-    .getinfo = fab_getinfo,
-    .fabric  = fab_provider_open,
-    .cleanup = fab_provider_cleanup,
-};
 
 FI_EXT_INI;
 
@@ -94,6 +52,8 @@ FI_EXT_INI
     char         *rest;
     unsigned long major = strtoul(PACKAGE_VERSION, &rest, 10);
 
+    fab_provider.getinfo = fab_getinfo;
+    fab_provider.fabric  = fab_fabric_open;
     fab_provider.version = FI_VERSION(major, strtoul(rest + 1, NULL, 10));
 
     /* libfabric passes over a provider that is older than the caller's request, and MPICH asks for

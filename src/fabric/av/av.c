@@ -33,7 +33,9 @@ static int fab_av_remove_one(fab_av_t *av, fi_addr_t address)
     }
 
     ucs_list_for_each (watch, &av->watches, list) {
-        watch->removed(watch, index);
+        if (watch->removed != NULL) {
+            watch->removed(watch, index);
+        }
     }
     fab_table_remove(&av->table, index);
     return 0;
@@ -197,13 +199,11 @@ int fab_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_a
         return result;
     }
 
-    av->fid          = (struct fid_av){{FI_CLASS_AV, context, &fab_av_fid_ops}, &fab_av_ops};
-    av->domain       = ucs_container_of(domain, fab_domain_t, fid);
-    av->rx_ctx_bits  = attr->rx_ctx_bits;
-    av->flags        = attr->flags;
-    av->format       = av->domain->info->addr_format;
-    av->rekeying.run = fab_alias_rekey;
-    ucs_list_head_init(&av->rekeying.list);
+    av->fid         = (struct fid_av){{FI_CLASS_AV, context, &fab_av_fid_ops}, &fab_av_ops};
+    av->domain      = ucs_container_of(domain, fab_domain_t, fid);
+    av->rx_ctx_bits = attr->rx_ctx_bits;
+    av->flags       = attr->flags;
+    av->format      = av->domain->info->addr_format;
     ucs_list_head_init(&av->aliases);
     ucs_list_head_init(&av->watches);
     fab_users_add(&av->domain->users, 1);

@@ -5,13 +5,19 @@
 
 #include "av_table.h"
 
-/* An endpoint's interest in the entries. */
+#include <fabric/cq/eq.h>
+
+typedef struct fab_av fab_av_t;
+
+/* How an endpoint hears that an entry has gone, or that a name has become an alias. Either function
+ * may be NULL. */
 typedef struct fab_av_watch {
     ucs_list_link_t list;
     void (*removed)(struct fab_av_watch *watch, size_t index);
+    void (*aliased)(struct fab_av_watch *watch, const fab_av_t *av);
 } fab_av_watch_t;
 
-typedef struct {
+struct fab_av {
     struct fid_av   fid;
     fab_domain_t   *domain;
     int             rx_ctx_bits;
@@ -22,7 +28,7 @@ typedef struct {
     fab_table_t     table;
     ucs_list_link_t aliases;
     fab_chore_t     rekeying; /* applies a new alias to what is posted and stored */
-} fab_av_t;
+};
 
 /* Leaves out the bits that name a receive context. */
 static inline size_t fab_av_index(const fab_av_t *av, fi_addr_t address)
@@ -46,10 +52,9 @@ fi_addr_t fab_alias_find(fab_av_t *av, uint64_t source);
 /* Drops the aliases whose names have been removed, or all. */
 void fab_alias_prune(fab_av_t *av, int drops_all);
 
-void fab_alias_rekey(fab_chore_t *chore);
-
-/* A mailbox's `on_name`. */
-uint64_t fab_alias_on_name(ucp_session_t *session, uint64_t key);
+/* The name with `key` has led to a peer that is matched as `source`, or as nothing yet if that is
+ * 0. Returns the source by which to match the peer from now on. */
+uint64_t fab_alias_add(fab_av_t *av, uint64_t key, uint64_t source);
 
 /* av_insert.c */
 

@@ -151,7 +151,8 @@ void fab_hub_remove(fab_hub_t *hub, fab_driver_t *driver)
 
 void fab_hub_defer(fab_hub_t *hub, fab_chore_t *chore)
 {
-    if (ucs_list_is_empty(&chore->list)) {
+    if (!chore->is_due) {
+        chore->is_due = 1;
         ucs_list_add_tail(&hub->chores, &chore->list);
     }
 }
@@ -161,7 +162,8 @@ void fab_hub_run_chores(fab_hub_t *hub)
     while (!ucs_list_is_empty(&hub->chores)) {
         fab_chore_t *chore = ucs_list_head(&hub->chores, fab_chore_t, list);
 
-        ucs_list_del_init(&chore->list);
+        ucs_list_del(&chore->list);
+        chore->is_due = 0;
         chore->run(chore);
     }
 }

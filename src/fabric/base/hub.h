@@ -30,7 +30,8 @@ typedef struct fab_driver {
 
 /* Work that a completion hook puts off until the engine has returned. */
 typedef struct fab_chore {
-    ucs_list_link_t list; /* points to itself unless it is due */
+    ucs_list_link_t list;
+    int             is_due;
     void (*run)(struct fab_chore *chore);
 } fab_chore_t;
 

@@ -5,7 +5,7 @@
 #ifndef FAB_OBJECTS_H
 #define FAB_OBJECTS_H
 
-#include "wait.h"
+#include "hub.h"
 
 #include <ucp/match/name.h>
 #include <ucp/worker/worker.h>
@@ -46,16 +46,6 @@ typedef struct {
     struct fab_conn_request *stale_requests; /* atomic; see passive.h */
 } fab_fabric_t;
 
-typedef struct fab_eq {
-    struct fid_eq   fid;
-    fab_fabric_t   *fabric;
-    fab_users_t     users;
-    fab_waiter_t    waiter;
-    pthread_mutex_t lock; /* of the rest; taken last */
-    ucs_list_link_t events;
-    void           *lent; /* the last error's data */
-} fab_eq_t;
-
 typedef struct fab_domain {
     struct fid_domain  fid;
     fab_hub_t          hub;
@@ -63,44 +53,16 @@ typedef struct fab_domain {
     fab_fabric_t      *fabric;
     fab_users_t        users;
     struct fi_info    *info;
-    fab_eq_t          *eq; /* or NULL */
+    struct fab_eq     *eq; /* or NULL */
     int                mr_mode;
     int                reports_mrs;  /* to the event queue */
     int                has_sleepers; /* a wait object or a progress thread */
     struct fab_engine *connections;  /* the list of workers that connected endpoints share */
     ucs_list_link_t    work;         /* deferred, and not yet begun */
     size_t             num_blocked;  /* of those, due but waiting for a loss to be read */
+    fab_chore_t        retry_blocked;
     ucp_context_t      context;
 } fab_domain_t;
-
-/* eq.c. These may be called with any lock held. Without memory they log what is lost. */
-
-int fab_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq_p,
-                void *context);
-
-void fab_eq_post(fab_eq_t *eq, uint32_t event, const struct fi_eq_entry *entry);
-
-/* Takes over `info`, which may be NULL. */
-void fab_eq_post_cm(fab_eq_t *eq, uint32_t event, fid_t fid, struct fi_info *info, const void *data,
-                    size_t length);
-
-/* Copies the entry's err_data. */
-void fab_eq_post_error(fab_eq_t *eq, const struct fi_eq_err_entry *entry);
-
-/* Drops the unread events of an object that is being closed. */
-void fab_eq_forget(fab_eq_t *eq, fid_t fid);
-
-/* fabric.c, domain.c and region.c */
-
-int fab_fabric_open(struct fi_fabric_attr *attr, struct fid_fabric **fabric_p, void *context);
-int fab_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain_p,
-                    void *context);
-
-/* Sets up the waiter of a new queue or counter, which then counts as a user of the domain. */
-int fab_domain_add_waiter(fab_domain_t *domain, fab_waiter_t *waiter, enum fi_wait_obj kind,
-                          struct fid_wait *set, int (*is_ready)(fab_waiter_t *));
-
-extern struct fi_ops_mr fab_mr_ops;
 
 /* error.c */
 

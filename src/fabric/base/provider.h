@@ -12,6 +12,9 @@
 
 extern struct fi_provider fab_provider;
 
+/* Sends the engine's messages to libfabric's log from now on. Call it once. */
+void fab_log_start(void);
+
 /* Data is about to move. To be opened says less, as Open MPI opens endpoints that it never uses. */
 void fab_note_usage(void);
 

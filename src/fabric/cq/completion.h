@@ -5,7 +5,8 @@
 #ifndef FAB_COMPLETION_H
 #define FAB_COMPLETION_H
 
-#include <fabric/base/objects.h>
+#include "eq.h"
+
 #include <ucp/session/op.h>
 #include <ucs/datastruct/mpool.inl>
 
@@ -148,11 +149,13 @@ void fab_counter_put(fab_counter_t *counter, uint64_t *field, uint64_t value);
 /* Stores a counter, or NULL, in a place that keeps it open. */
 void fab_counter_assign(fab_counter_t **slot, fab_counter_t *counter);
 
-/* The program has read of a loss, which due triggers may have been waiting for (trigger.c). */
-void fab_trigger_retry_blocked(fab_domain_t *domain);
-
-/* Counts an access on the counter of its region, if that has one. */
-void fab_mr_count(const ucp_access_t *access);
+/* The program has read an error, which may be the loss that due triggers are waiting for. */
+static inline void fab_domain_retry_blocked(fab_domain_t *domain)
+{
+    if (domain->num_blocked > 0) {
+        fab_hub_defer(&domain->hub, &domain->retry_blocked);
+    }
+}
 
 int fab_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq_p,
                 void *context);

@@ -1,5 +1,6 @@
 /* Counters. Any read or wait makes progress on the whole domain. */
-#include <fabric/ep/transfer/call.h>
+
+#include "completion.h"
 
 #include <stdlib.h>
 
@@ -38,7 +39,7 @@ void fab_counter_assign(fab_counter_t **slot, fab_counter_t *counter)
 static void fab_counter_show_errors(fab_counter_t *counter)
 {
     ++counter->num_error_reads;
-    fab_trigger_retry_blocked(counter->domain);
+    fab_domain_retry_blocked(counter->domain);
 }
 
 static UCS_F_ALWAYS_INLINE uint64_t fab_counter_get(fab_counter_t *counter, int is_error)
@@ -194,10 +195,8 @@ int fab_counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
         return -FI_ENOMEM;
     }
 
-    counter->fid       = (struct fid_cntr){{FI_CLASS_CNTR, context, &fid_ops}, &ops};
-    counter->domain    = (fab_domain_t *)domain;
-    counter->chore.run = fab_trigger_fire_due;
-    ucs_list_head_init(&counter->chore.list);
+    counter->fid    = (struct fid_cntr){{FI_CLASS_CNTR, context, &fid_ops}, &ops};
+    counter->domain = (fab_domain_t *)domain;
     ucs_list_head_init(&counter->triggers);
 
     result = fab_domain_add_waiter(counter->domain, &counter->waiter, given.wait_obj,

@@ -114,7 +114,7 @@ static ssize_t fab_cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *err
         cq->num_losses_read += fab_cq_head(cq)->is_loss;
         fab_cq_describe_error(cq, fab_cq_head(cq), error);
         fab_cq_pop(cq, fab_cq_head(cq));
-        fab_trigger_retry_blocked(cq->domain);
+        fab_domain_retry_blocked(cq->domain);
     }
     fab_hub_leave(&cq->domain->hub);
     return has_error ? 1 : -FI_EAGAIN;

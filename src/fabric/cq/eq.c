@@ -1,5 +1,6 @@
 /* Event queues. A read makes progress on the connected and passive endpoints that are bound. */
-#include <fabric/base/objects.h>
+#include "eq.h"
+
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 

@@ -63,6 +63,9 @@ static inline fab_datagram_t *fab_datagram_of(const struct fid_ep *fid)
 
 /* datagram.c */
 
+int fab_datagram_open(fab_domain_t *domain, const struct fi_info *info, struct fid_ep **ep_p,
+                      void *context);
+
 /* Binds a new socket, and adds it to those that are read. Logs nothing. */
 int  fab_datagram_add_socket(fab_datagram_t *ep, fab_socket_t *socket,
                              const fab_sockaddr_t *address);

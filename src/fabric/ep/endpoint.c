@@ -1,8 +1,7 @@
 /* The base class of endpoints: binding, enabling, flags, aliases and closing. */
+#include "station.h"
+
 #include <fabric/base/provider.h>
-#include <fabric/ep/transfer/call.h>
-#include <fabric/info/auth.h>
-#include <fabric/info/info.h>
 #include <ucs/sys/fd.h>
 
 #include <stdlib.h>
@@ -62,23 +61,13 @@ static int fab_ep_bind_counter(fab_ep_t *ep, fab_counter_t *counter, uint64_t fl
     return 0;
 }
 
-static void fab_ep_on_removal(fab_av_watch_t *watch, size_t index)
-{
-    fab_ep_t *ep = ucs_container_of(watch, fab_ep_t, av_watch);
-
-    if (ep->cls->forget_peer != NULL) {
-        ep->cls->forget_peer(ep, index);
-    }
-}
-
 static int fab_ep_bind_av(fab_ep_t *ep, fab_av_t *av)
 {
     if ((av->domain != ep->domain) || (ep->av != NULL)) {
         return -FI_EINVAL;
     }
 
-    ep->av               = av;
-    ep->av_watch.removed = fab_ep_on_removal;
+    ep->av = av;
     ucs_list_add_tail(&av->watches, &ep->av_watch.list);
     return 0;
 }
@@ -362,13 +351,13 @@ static int fab_ep_close(struct fid *fid)
 
     fab_hub_enter(&ep->domain->hub);
     ep->is_closing = 1;
-    fab_trigger_drop_all(ep);
-    fab_recv_drop_claims(ep);
     ep->cls->close(ep);
     fab_ep_unbind(ep);
     fab_hub_leave(&ep->domain->hub);
 
-    fab_drain_cleanup(ep);
+    if (ep->drain.holds_exit) {
+        uct_linger_remove(&ep->drain.linger);
+    }
     if (ep->eq != NULL) {
         if (ep->cls->needs_eq) {
             fab_waiter_detach(&ep->eq->waiter, &ep->domain->hub);
@@ -412,8 +401,8 @@ fab_ep_t *fab_ep_new(fab_domain_t *domain, const struct fi_info *info, const fab
                                        .cancel       = fab_ep_cancel,
                                        .getopt       = fab_option_get,
                                        .setopt       = fab_option_set,
-                                       .tx_ctx       = fab_tx_context_open,
-                                       .rx_ctx       = fab_rx_context_open,
+                                       .tx_ctx       = FAB_UNSUPPORTED,
+                                       .rx_ctx       = FAB_UNSUPPORTED,
                                        .rx_size_left = fab_ep_rx_room,
                                        .tx_size_left = fab_ep_tx_room};
     fab_ep_t               *ep      = calloc(1, size);
@@ -442,20 +431,4 @@ fab_ep_t *fab_ep_new(fab_domain_t *domain, const struct fi_info *info, const fab
     fab_ep_take_attributes(ep, info);
     fab_users_add(&domain->users, 1);
     return ep;
-}
-
-int fab_ep_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep_p, void *context)
-{
-    fab_domain_t *domain = (fab_domain_t *)fid;
-    int           result = fab_info_check(domain->fabric->fid.api_version, info);
-
-    if (result != 0) {
-        return result;
-    }
-    if ((info->ep_attr != NULL) && (info->ep_attr->type == FI_EP_MSG)) {
-        return fab_connected_open(domain, info, ep_p, context);
-    }
-    return fab_info_is_raw(info)
-               ? (fab_auth_check_raw(domain) ?: fab_datagram_open(domain, info, ep_p, context))
-               : fab_connectionless_open(domain, info, ep_p, context);
 }

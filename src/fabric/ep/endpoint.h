@@ -9,6 +9,12 @@
 
 #include <rdma/fi_cm.h>
 
+/* In a call's flags, where libfabric leaves room for a provider's. */
+#define FAB_SILENT    (UINT64_C(1) << 60) /* an inject whose success has no entry */
+#define FAB_DEFERRED  (UINT64_C(1) << 61) /* it counts on its own counter, not the endpoint's */
+#define FAB_DUE       (UINT64_C(1) << 62) /* it has been accepted, so no queue is too full for it */
+#define FAB_OWN_FLAGS (FAB_SILENT | FAB_DEFERRED | FAB_DUE)
+
 typedef struct fab_ep fab_ep_t;
 
 typedef enum {
@@ -28,9 +34,6 @@ typedef struct {
 
     /* Ends the operation with that context by an FI_ECANCELED entry, if it still can. */
     void (*cancel)(fab_ep_t *ep, void *context);
-
-    /* Optional. It has been given an address vector, whose entry is now gone. */
-    void (*forget_peer)(fab_ep_t *ep, size_t index);
 
     /* Drops what is pending, silently. The base then unbinds it and frees it. */
     void (*close)(fab_ep_t *ep);
@@ -127,27 +130,5 @@ int fab_ep_enable(fab_ep_t *ep);
 
 int fab_option_get(fid_t fid, int level, int name, void *value, size_t *length_p);
 int fab_option_set(fid_t fid, int level, int name, const void *value, size_t length);
-
-int fab_scalable_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep_p,
-                      void *context);
-int fab_tx_context_open(struct fid_ep *scalable, int index, struct fi_tx_attr *attr,
-                        struct fid_ep **ep_p, void *context);
-int fab_rx_context_open(struct fid_ep *scalable, int index, struct fi_rx_attr *attr,
-                        struct fid_ep **ep_p, void *context);
-int fab_shared_tx_open(struct fid_domain *domain, struct fi_tx_attr *attr,
-                       struct fid_stx **shared_p, void *context);
-int fab_shared_rx_open(struct fid_domain *domain, struct fi_rx_attr *attr, struct fid_ep **ep_p,
-                       void *context);
-
-int fab_ep_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep_p,
-                void *context);
-
-/* The constructors that fab_ep_open() chooses among, for an `info` that it has checked. */
-int fab_connectionless_open(fab_domain_t *domain, const struct fi_info *info, struct fid_ep **ep_p,
-                            void *context);
-int fab_connected_open(fab_domain_t *domain, const struct fi_info *info, struct fid_ep **ep_p,
-                       void *context);
-int fab_datagram_open(fab_domain_t *domain, const struct fi_info *info, struct fid_ep **ep_p,
-                      void *context);
 
 #endif

@@ -2,6 +2,7 @@
 #include "station.h"
 
 #include <fabric/base/provider.h>
+#include <fabric/mr/mr.h>
 #include <ucp/session/recv.h>
 #include <ucp/wireup/lookup.h>
 
@@ -100,6 +101,13 @@ static void fab_station_on_access(ucp_session_t *session, const ucp_access_t *ac
     fab_mr_count(access);
 }
 
+static uint64_t fab_station_on_name(ucp_session_t *session, uint64_t key)
+{
+    fab_av_t *av = fab_station_of(session)->owner->av;
+
+    return (av != NULL) ? fab_alias_add(av, key, ucp_session_source(session)) : key;
+}
+
 static void fab_station_on_open(ucp_session_t *session)
 {
     fab_note_usage();
@@ -132,7 +140,7 @@ int fab_station_init(fab_station_t *station, fab_ep_t *owner, unsigned num_conte
                                              .num_queues = num_contexts * FAB_QUEUES,
                                              .on_access  = fab_station_on_access,
                                              .on_open    = fab_station_on_open,
-                                             .on_name    = fab_alias_on_name},
+                                             .on_name    = fab_station_on_name},
                                .owner     = owner,
                                .receivers = calloc(num_contexts, sizeof(fab_ep_t *)),
                                .inboxes   = calloc(num_contexts, sizeof(fab_inbox_t))};

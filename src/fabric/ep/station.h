@@ -72,29 +72,4 @@ fab_av_t *fab_ep_av(const fab_ep_t *ep);
 void fab_request_name_source(fab_request_t *request, const fab_ep_t *ep,
                              const ucp_session_t *sender);
 
-/* peer.c */
-
-/* The flow to an address, made on first use, and the context that the address names. */
-int fab_peer_flow(fab_ep_t *ep, fi_addr_t address, struct fab_flow **flow_p, unsigned *context_p);
-
-/* The key by which to match a source, or 0 if the address is not in the vector. */
-uint64_t fab_peer_key(fab_ep_t *ep, fi_addr_t address);
-
-void fab_peer_forget(fab_ep_t *ep, size_t index);
-
-/* After fab_send_stop(), if it has sent. */
-void fab_peer_forget_all(fab_ep_t *ep);
-
-/* connectionless.c. For an endpoint that owns its station, scalable or not. */
-
-typedef struct {
-    fab_ep_t      super;
-    fab_station_t station;
-    ucp_name_t    source; /* where it is to listen */
-} fab_connectionless_t;
-
-int  fab_connectionless_init(fab_connectionless_t *ep, unsigned num_contexts);
-int  fab_connectionless_enable(fab_ep_t *ep);
-void fab_connectionless_close(fab_ep_t *ep);
-
 #endif

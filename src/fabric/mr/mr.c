@@ -1,5 +1,7 @@
 /* Memory regions. Local use needs no registration, so only those with remote rights reach the
  * engine, and only their keys have to differ. */
+#include "mr.h"
+
 #include <fabric/cq/completion.h>
 #include <fabric/info/auth.h>
 #include <ucs/sys/sys.h>

@@ -174,3 +174,9 @@ void fab_request_finish(fab_request_t *request, fab_cq_t *cq)
         fab_request_report(request, cq, counter);
     }
 }
+
+void fab_call_drop_unstarted(fab_ep_t *ep)
+{
+    fab_trigger_drop_all(ep);
+    fab_recv_drop_claims(ep);
+}

@@ -10,12 +10,6 @@
 #include <rdma/fi_rma.h>
 #include <rdma/fi_tagged.h>
 
-/* In a call's flags, where libfabric leaves room for a provider's. */
-#define FAB_SILENT    (UINT64_C(1) << 60) /* an inject whose success has no entry */
-#define FAB_DEFERRED  (UINT64_C(1) << 61) /* it counts on its own counter, not the endpoint's */
-#define FAB_DUE       (UINT64_C(1) << 62) /* it has been accepted, so no queue is too full for it */
-#define FAB_OWN_FLAGS (FAB_SILENT | FAB_DEFERRED | FAB_DUE)
-
 #define FAB_INJECT (FI_INJECT | FAB_SILENT)
 
 /* For the calls that take no flags. The mask tells the compiler which cannot be among them. */
@@ -76,6 +70,12 @@ ssize_t fab_call_post(struct fid_ep *fid, const fab_call_t *call, int described)
 
 int fab_call_check(const fab_ep_t *ep, const fab_call_t *call);
 int fab_call_start(fab_ep_t *ep, const fab_call_t *call);
+
+/* A class's `cancel`, for any operation. */
+void fab_call_cancel(fab_ep_t *ep, void *context);
+
+/* The first step of a class's `close`: drops the endpoint's triggers and claimed messages. */
+void fab_call_drop_unstarted(fab_ep_t *ep);
 
 /* A request for a call, with its flags and counter. NULL without memory. */
 fab_request_t *fab_call_request(fab_ep_t *ep, const fab_call_t *call);
@@ -149,14 +149,13 @@ void fab_recv_void_claims(fab_ep_t *ep, const ucp_worker_t *worker);
 /* Discards the messages that it has claimed and not received. */
 void fab_recv_drop_claims(fab_ep_t *ep);
 
-/* A class's `cancel`, for any operation. */
-void fab_call_cancel(fab_ep_t *ep, void *context);
-int  fab_recv_cancel(fab_ep_t *ep, void *context);
+/* Returns whether a posted receive had that context. */
+int fab_recv_cancel(fab_ep_t *ep, void *context);
 
 /* trigger.c */
 
 int  fab_trigger_add(fab_ep_t *ep, const fab_call_t *call);
-void fab_trigger_fire_due(fab_chore_t *chore);
+void fab_trigger_retry_blocked(fab_chore_t *chore);
 int  fab_trigger_cancel(fab_ep_t *ep, void *context);
 void fab_trigger_drop_all(fab_ep_t *ep);
 

@@ -177,10 +177,3 @@ void fab_drain_watch(fab_ep_t *ep)
                                 INFINITY);
     }
 }
-
-void fab_drain_cleanup(fab_ep_t *ep)
-{
-    if (ep->drain.holds_exit) {
-        uct_linger_remove(&ep->drain.linger);
-    }
-}

@@ -72,6 +72,19 @@ void fab_flow_on_end(void *flow, ucp_ep_t *route, ucs_status_t status);
 /* Cancels all that an endpoint is sending, and ends its flows. A connection keeps its route. */
 void fab_flow_close_all(fab_ep_t *ep);
 
+/* peer.c */
+
+/* The flow to an address, made on first use, and the context that the address names. */
+int fab_peer_flow(fab_ep_t *ep, fi_addr_t address, fab_flow_t **flow_p, unsigned *context_p);
+
+/* The key by which to match a source, or 0 if the address is not in the vector. */
+uint64_t fab_peer_key(fab_ep_t *ep, fi_addr_t address);
+
+void fab_peer_forget(fab_ep_t *ep, size_t index);
+
+/* After fab_send_stop(), if it has sent. */
+void fab_peer_forget_all(fab_ep_t *ep);
+
 /* loss.c */
 
 /* A request that is about to be reported has failed because its flow's session has ended. */
@@ -99,8 +112,5 @@ void fab_drain_watch(fab_ep_t *ep);
 
 /* Waits until what was injected has left. Other threads may enter the hub meanwhile. */
 void fab_drain_wait(fab_ep_t *ep);
-
-/* Outside the hub, before the endpoint is freed. */
-void fab_drain_cleanup(fab_ep_t *ep);
 
 #endif

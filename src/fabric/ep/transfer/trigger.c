@@ -31,65 +31,6 @@ static void fab_trigger_free(fab_trigger_t *trigger)
     free(trigger);
 }
 
-/* `model` has all but the lists and the references. */
-static int fab_trigger_queue(fab_domain_t *domain, const fab_trigger_t *model)
-{
-    fab_counter_t *counter = model->counter;
-    int            injects =
-        (model->ep != NULL) && (model->call.flags & FI_INJECT) && !(model->call.kind & FI_RECV);
-    ucs_list_link_t *before;
-    fab_trigger_t   *trigger;
-
-    if ((counter == NULL) || (counter->domain != domain) ||
-        ((model->call.counter != NULL) && (model->call.counter->domain != domain))) {
-        return -FI_EINVAL;
-    }
-
-    trigger = malloc(sizeof(*trigger) + (injects ? model->call.iov.length : 0));
-    if (trigger == NULL) {
-        return -FI_ENOMEM;
-    }
-
-    *trigger         = *model;
-    trigger->counter = trigger->call.counter = NULL;
-    fab_counter_assign(&trigger->counter, counter);
-    fab_counter_assign(&trigger->call.counter, model->call.counter);
-    trigger->call.flags |= FAB_DUE;
-    if (injects) {
-        fab_iov_gather(trigger->injected, &model->call.iov);
-        trigger->call.iov.count      = 1;
-        trigger->call.iov.entries[0] = (ucp_dt_iov_t){trigger->injected, model->call.iov.length};
-    }
-
-    /* They mostly come in order, so the search starts at the end. */
-    before = counter->triggers.prev;
-    while ((before != &counter->triggers) &&
-           (ucs_container_of(before, fab_trigger_t, list)->threshold > trigger->threshold)) {
-        before = before->prev;
-    }
-    ucs_list_add_head(before, &trigger->list);
-    ucs_list_add_tail(&domain->work, &trigger->in_domain);
-    fab_hub_defer(&domain->hub, &counter->chore);
-    return 0;
-}
-
-int fab_trigger_add(fab_ep_t *ep, const fab_call_t *call)
-{
-    const struct fi_triggered_context *context = call->context;
-
-    if (context == NULL) {
-        return -FI_EINVAL;
-    }
-    if (context->event_type != FI_TRIGGER_THRESHOLD) {
-        return -FI_ENOSYS;
-    }
-    return fab_trigger_queue(
-        ep->domain, &(fab_trigger_t){.counter   = (fab_counter_t *)context->trigger.threshold.cntr,
-                                     .threshold = context->trigger.threshold.threshold,
-                                     .ep        = ep,
-                                     .call      = *call});
-}
-
 static void fab_trigger_report(fab_trigger_t *trigger, int error)
 {
     fab_ep_t      *ep      = trigger->ep;
@@ -138,13 +79,10 @@ static void fab_trigger_fire(fab_trigger_t *trigger)
     fab_trigger_free(trigger);
 }
 
-void fab_trigger_retry_blocked(fab_domain_t *domain)
+void fab_trigger_retry_blocked(fab_chore_t *chore)
 {
+    fab_domain_t  *domain = ucs_container_of(chore, fab_domain_t, retry_blocked);
     fab_trigger_t *trigger, *next;
-
-    if (domain->num_blocked == 0) {
-        return;
-    }
 
     ucs_list_for_each_safe (trigger, next, &domain->work, in_domain) {
         if (trigger->is_blocked) {
@@ -155,7 +93,7 @@ void fab_trigger_retry_blocked(fab_domain_t *domain)
 
 /* Failures count toward the threshold of deferred work only. If firing moves the counter, that has
  * this run again. */
-void fab_trigger_fire_due(fab_chore_t *chore)
+static void fab_trigger_fire_due(fab_chore_t *chore)
 {
     fab_counter_t *counter = ucs_container_of(chore, fab_counter_t, chore);
     const uint64_t value = counter->value, total = counter->value + counter->errors;
@@ -169,6 +107,66 @@ void fab_trigger_fire_due(fab_chore_t *chore)
             fab_trigger_fire(trigger);
         }
     }
+}
+
+/* `model` has all but the lists and the references. */
+static int fab_trigger_queue(fab_domain_t *domain, const fab_trigger_t *model)
+{
+    fab_counter_t *counter = model->counter;
+    int            injects =
+        (model->ep != NULL) && (model->call.flags & FI_INJECT) && !(model->call.kind & FI_RECV);
+    ucs_list_link_t *before;
+    fab_trigger_t   *trigger;
+
+    if ((counter == NULL) || (counter->domain != domain) ||
+        ((model->call.counter != NULL) && (model->call.counter->domain != domain))) {
+        return -FI_EINVAL;
+    }
+
+    trigger = malloc(sizeof(*trigger) + (injects ? model->call.iov.length : 0));
+    if (trigger == NULL) {
+        return -FI_ENOMEM;
+    }
+
+    *trigger         = *model;
+    trigger->counter = trigger->call.counter = NULL;
+    fab_counter_assign(&trigger->counter, counter);
+    fab_counter_assign(&trigger->call.counter, model->call.counter);
+    trigger->call.flags |= FAB_DUE;
+    if (injects) {
+        fab_iov_gather(trigger->injected, &model->call.iov);
+        trigger->call.iov.count      = 1;
+        trigger->call.iov.entries[0] = (ucp_dt_iov_t){trigger->injected, model->call.iov.length};
+    }
+
+    /* They mostly come in order, so the search starts at the end. */
+    before = counter->triggers.prev;
+    while ((before != &counter->triggers) &&
+           (ucs_container_of(before, fab_trigger_t, list)->threshold > trigger->threshold)) {
+        before = before->prev;
+    }
+    ucs_list_add_head(before, &trigger->list);
+    ucs_list_add_tail(&domain->work, &trigger->in_domain);
+    counter->chore.run = fab_trigger_fire_due;
+    fab_hub_defer(&domain->hub, &counter->chore);
+    return 0;
+}
+
+int fab_trigger_add(fab_ep_t *ep, const fab_call_t *call)
+{
+    const struct fi_triggered_context *context = call->context;
+
+    if (context == NULL) {
+        return -FI_EINVAL;
+    }
+    if (context->event_type != FI_TRIGGER_THRESHOLD) {
+        return -FI_ENOSYS;
+    }
+    return fab_trigger_queue(
+        ep->domain, &(fab_trigger_t){.counter   = (fab_counter_t *)context->trigger.threshold.cntr,
+                                     .threshold = context->trigger.threshold.threshold,
+                                     .ep        = ep,
+                                     .call      = *call});
 }
 
 int fab_trigger_cancel(fab_ep_t *ep, void *context)

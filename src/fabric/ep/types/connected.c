@@ -1,10 +1,10 @@
 /* Connected endpoints (FI_EP_MSG). Each has a private session on the worker that the domain's
  * connections with its authorization key share, and is that session's station. */
 #include "passive.h"
+#include "types.h"
 
 #include <fabric/base/address.h>
 #include <fabric/base/provider.h>
-#include <fabric/ep/transfer/call.h>
 #include <fabric/info/auth.h>
 #include <ucp/proto/tag.h>
 #include <ucp/wireup/cm.h>
@@ -300,6 +300,7 @@ static void fab_connected_close(fab_ep_t *base)
 {
     fab_connected_t *ep = (fab_connected_t *)base;
 
+    fab_call_drop_unstarted(base);
     if (ep->request != NULL) {
         fab_conn_request_refuse(ep->request, (ucp_priv_data_t){0});
     }

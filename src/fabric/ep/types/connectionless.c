@@ -1,7 +1,9 @@
 /* Endpoints that reach their peers by name: FI_EP_RDM, and the full kind of FI_EP_DGRAM. */
+#include "types.h"
+
 #include <fabric/base/address.h>
-#include <fabric/ep/transfer/call.h>
 #include <fabric/info/auth.h>
+#include <ucp/proto/tag.h>
 #include <ucp/wireup/lookup.h>
 
 static fab_connectionless_t *fab_connectionless_of(const fab_ep_t *ep)
@@ -62,6 +64,7 @@ void fab_connectionless_close(fab_ep_t *base)
 {
     fab_station_t *station = base->station;
 
+    fab_call_drop_unstarted(base);
     fab_send_stop(base);
     fab_peer_forget_all(base);
     if (base->is_enabled) {
@@ -116,6 +119,44 @@ static int fab_connectionless_getname(fid_t fid, void *address, size_t *length_p
     return result;
 }
 
+/* Each message goes to the back in turn, which keeps their order. */
+static void fab_rekey_messages(const fab_av_t *av, ucp_match_queue_t *queue)
+{
+    for (size_t left = ucs_list_length(&queue->messages); left > 0; --left) {
+        ucp_match_message_t *message = ucs_list_head(&queue->messages, ucp_match_message_t, list);
+        ucp_match_bits_t     bits    = message->bits;
+
+        bits.source = fab_alias_resolve(av, bits.source);
+        ucp_match_remove_message(queue, message);
+        ucp_match_add_message(queue, message, bits);
+    }
+}
+
+static void fab_connectionless_on_alias(fab_av_watch_t *watch, const fab_av_t *av)
+{
+    const fab_station_t *station = ucs_container_of(watch, fab_ep_t, av_watch)->station;
+
+    for (unsigned i = 0; i < station->mailbox.num_queues; ++i) {
+        fab_rekey_messages(av, station->mailbox.queues[i]);
+    }
+
+    for (unsigned i = 0; i < station->mailbox.num_queues / FAB_QUEUES; ++i) {
+        fab_ep_t *ep = station->receivers[i];
+
+        if (ep != NULL) {
+            for (size_t index = 0; index < ep->num_peers; ++index) {
+                ep->peers[index].key = 0;
+            }
+            fab_recv_rekey(ep->shared_rx ?: ep, av);
+        }
+    }
+}
+
+static void fab_connectionless_on_removal(fab_av_watch_t *watch, size_t index)
+{
+    fab_peer_forget(ucs_container_of(watch, fab_ep_t, av_watch), index);
+}
+
 int fab_connectionless_init(fab_connectionless_t *ep, unsigned num_contexts)
 {
     static struct fi_ops_cm ops    = {.size     = sizeof(ops),
@@ -131,7 +172,9 @@ int fab_connectionless_init(fab_connectionless_t *ep, unsigned num_contexts)
     const fab_domain_t     *domain = ep->super.domain;
     ucp_secret_t            key;
 
-    ep->super.fid.cm = &ops;
+    ep->super.fid.cm           = &ops;
+    ep->super.av_watch.removed = fab_connectionless_on_removal;
+    ep->super.av_watch.aliased = fab_connectionless_on_alias;
     return fab_auth_key_of(domain->fabric, domain, ep->super.info, &key) ?: fab_source_of(ep->super.info, &ep->source)
                ?: fab_station_init(&ep->station, &ep->super, num_contexts);
 }
@@ -139,11 +182,10 @@ int fab_connectionless_init(fab_connectionless_t *ep, unsigned num_contexts)
 int fab_connectionless_open(fab_domain_t *domain, const struct fi_info *info, struct fid_ep **ep_p,
                             void *context)
 {
-    static const fab_ep_class_t cls = {.enable      = fab_connectionless_enable,
-                                       .cancel      = fab_call_cancel,
-                                       .forget_peer = fab_peer_forget,
-                                       .close       = fab_connectionless_close,
-                                       .needs_av    = 1};
+    static const fab_ep_class_t cls = {.enable   = fab_connectionless_enable,
+                                       .cancel   = fab_call_cancel,
+                                       .close    = fab_connectionless_close,
+                                       .needs_av = 1};
     fab_ep_t *ep = fab_ep_new(domain, info, &cls, sizeof(fab_connectionless_t), context);
     int       result;
 

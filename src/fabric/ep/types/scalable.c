@@ -1,13 +1,15 @@
 /* Scalable endpoints and their contexts. The contexts share the endpoint's worker and sessions;
  * each has its own queues, counters and flags. */
+#include "types.h"
+
 #include <fabric/base/provider.h>
-#include <fabric/ep/transfer/call.h>
 #include <fabric/info/info.h>
 #include <ucp/session/loss.h>
 #include <ucs/debug/log.h>
 
 typedef struct {
     fab_connectionless_t super;
+    struct fi_ops_ep     ops; /* the base class's, and the two that open contexts */
     unsigned             num_senders;
     fab_ep_t            *senders[FAB_MAX_CONTEXTS];
 } fab_scalable_t;
@@ -27,8 +29,9 @@ static unsigned fab_scalable_num_receivers(const fab_scalable_t *scalable)
     return scalable->super.station.mailbox.num_queues / FAB_QUEUES;
 }
 
-static void fab_scalable_forget_peer(fab_ep_t *ep, size_t index)
+static void fab_scalable_on_removal(fab_av_watch_t *watch, size_t index)
 {
+    const fab_ep_t       *ep       = ucs_container_of(watch, fab_ep_t, av_watch);
     const fab_scalable_t *scalable = fab_scalable_of(ep);
 
     for (unsigned i = 0; i < scalable->num_senders; ++i) {
@@ -45,6 +48,7 @@ static void fab_scalable_forget_peer(fab_ep_t *ep, size_t index)
 
 static void fab_tx_context_close(fab_ep_t *ep)
 {
+    fab_call_drop_unstarted(ep);
     fab_send_stop(ep);
     fab_peer_forget_all(ep);
     fab_scalable_of(ep)->senders[((fab_context_t *)ep)->index] = NULL;
@@ -74,6 +78,7 @@ static void fab_rx_context_close(fab_ep_t *ep)
 {
     fab_request_t *request;
 
+    fab_call_drop_unstarted(ep);
     fab_recv_flush(ep, UCS_ERR_CANCELED);
     fab_linger(ep, fab_rx_context_count_busy);
     while ((request = fab_rx_context_find_busy(ep)) != NULL) {
@@ -89,28 +94,9 @@ static void fab_rx_context_close(fab_ep_t *ep)
     fab_users_add(&ep->station->owner->users, -1);
 }
 
-static int fab_context_check(struct fid_ep *fid, int index, size_t fclass)
-{
-    const fab_scalable_t *scalable = (fab_scalable_t *)fab_ep_of(fid)->base;
-    unsigned              count;
-
-    if (fid->fid.fclass != FI_CLASS_SEP) {
-        return -FI_ENOSYS;
-    }
-
-    count =
-        (fclass == FI_CLASS_TX_CTX) ? scalable->num_senders : fab_scalable_num_receivers(scalable);
-    if ((index < 0) || ((unsigned)index >= count)) {
-        fab_warn(FI_LOG_EP_CTRL, "there is no context %d; the endpoint was opened with %u", index,
-                 count);
-        return -FI_EINVAL;
-    }
-    return 0;
-}
-
 /* `info` is the endpoint's, with the context's own attributes. */
 static int fab_context_open(fab_scalable_t *scalable, const struct fi_info *info, size_t fclass,
-                            unsigned index, struct fid_ep **ep_p, void *context)
+                            int index, struct fid_ep **ep_p, void *context)
 {
     static const fab_ep_class_t sender = {.cancel = fab_call_cancel, .close = fab_tx_context_close};
     static const fab_ep_class_t receiver = {.cancel = fab_call_cancel,
@@ -118,10 +104,18 @@ static int fab_context_open(fab_scalable_t *scalable, const struct fi_info *info
     fab_ep_t                   *owner    = &scalable->super.super;
     fab_station_t              *station  = owner->station;
     int                         sends    = (fclass == FI_CLASS_TX_CTX);
-    fab_ep_t                   *ep = fab_ep_new(owner->domain, info, sends ? &sender : &receiver,
-                                                sizeof(fab_context_t), context);
-    int                         is_taken;
+    unsigned  count = sends ? scalable->num_senders : fab_scalable_num_receivers(scalable);
+    fab_ep_t *ep;
+    int       is_taken;
 
+    if ((index < 0) || ((unsigned)index >= count)) {
+        fab_warn(FI_LOG_EP_CTRL, "there is no context %d; the endpoint was opened with %u", index,
+                 count);
+        return -FI_EINVAL;
+    }
+
+    ep = fab_ep_new(owner->domain, info, sends ? &sender : &receiver, sizeof(fab_context_t),
+                    context);
     if (ep == NULL) {
         return -FI_ENOMEM;
     }
@@ -148,28 +142,24 @@ static int fab_context_open(fab_scalable_t *scalable, const struct fi_info *info
     return is_taken ? -FI_EBUSY : 0;
 }
 
-int fab_tx_context_open(struct fid_ep *fid, int index, struct fi_tx_attr *attr,
-                        struct fid_ep **ep_p, void *context)
+static int fab_tx_context_open(struct fid_ep *fid, int index, struct fi_tx_attr *attr,
+                               struct fid_ep **ep_p, void *context)
 {
     fab_ep_t      *owner = fab_ep_of(fid)->base;
     struct fi_info info  = *owner->info;
 
     info.tx_attr = attr ?: info.tx_attr;
-    return fab_context_check(fid, index, FI_CLASS_TX_CTX)
-               ?: fab_context_open((fab_scalable_t *)owner, &info, FI_CLASS_TX_CTX, index, ep_p,
-                                   context);
+    return fab_context_open((fab_scalable_t *)owner, &info, FI_CLASS_TX_CTX, index, ep_p, context);
 }
 
-int fab_rx_context_open(struct fid_ep *fid, int index, struct fi_rx_attr *attr,
-                        struct fid_ep **ep_p, void *context)
+static int fab_rx_context_open(struct fid_ep *fid, int index, struct fi_rx_attr *attr,
+                               struct fid_ep **ep_p, void *context)
 {
     fab_ep_t      *owner = fab_ep_of(fid)->base;
     struct fi_info info  = *owner->info;
 
     info.rx_attr = attr ?: info.rx_attr;
-    return fab_context_check(fid, index, FI_CLASS_RX_CTX)
-               ?: fab_context_open((fab_scalable_t *)owner, &info, FI_CLASS_RX_CTX, index, ep_p,
-                                   context);
+    return fab_context_open((fab_scalable_t *)owner, &info, FI_CLASS_RX_CTX, index, ep_p, context);
 }
 
 static int fab_scalable_check(const fab_domain_t *domain, const struct fi_info *info)
@@ -193,14 +183,14 @@ static int fab_scalable_check(const fab_domain_t *domain, const struct fi_info *
 int fab_scalable_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep_p,
                       void *context)
 {
-    static const fab_ep_class_t cls    = {.enable      = fab_connectionless_enable,
-                                          .cancel      = fab_call_cancel,
-                                          .forget_peer = fab_scalable_forget_peer,
-                                          .close       = fab_connectionless_close,
-                                          .needs_av    = 1};
+    static const fab_ep_class_t cls    = {.enable   = fab_connectionless_enable,
+                                          .cancel   = fab_call_cancel,
+                                          .close    = fab_connectionless_close,
+                                          .needs_av = 1};
     fab_domain_t               *domain = (fab_domain_t *)fid;
     int                         result = fab_scalable_check(domain, info);
     fab_scalable_t             *scalable;
+    fab_ep_t                   *ep;
 
     if (result != 0) {
         return result;
@@ -217,8 +207,14 @@ int fab_scalable_open(struct fid_domain *fid, struct fi_info *info, struct fid_e
         return result;
     }
 
+    ep                    = &scalable->super.super;
     scalable->num_senders = info->ep_attr->tx_ctx_cnt ?: 1;
-    *ep_p                 = &scalable->super.super.fid;
-    (*ep_p)->fid.fclass   = FI_CLASS_SEP;
+    scalable->ops         = *ep->fid.ops;
+    scalable->ops.tx_ctx  = fab_tx_context_open;
+    scalable->ops.rx_ctx  = fab_rx_context_open;
+    ep->fid.ops           = &scalable->ops;
+    ep->fid.fid.fclass    = FI_CLASS_SEP;
+    ep->av_watch.removed  = fab_scalable_on_removal;
+    *ep_p                 = &ep->fid;
     return 0;
 }

@@ -1,6 +1,7 @@
 /* Contexts that endpoints share. A receive context is an inbox that they all deliver to. A transmit
  * context has nothing to hold, as a send takes nothing from a queue that could be shared. */
-#include <fabric/ep/transfer/call.h>
+
+#include "types.h"
 
 #include <stdlib.h>
 
@@ -11,6 +12,7 @@ typedef struct {
 
 static void fab_shared_rx_close(fab_ep_t *ep)
 {
+    fab_call_drop_unstarted(ep);
     fab_recv_flush(ep, UCS_ERR_CANCELED);
     fab_inbox_cleanup(ep->inbox);
 }

@@ -1,5 +1,4 @@
 /* Sleeping on one queue or counter. */
-#include "objects.h"
 #include "wait.h"
 
 #include <ucs/sys/fd.h>
@@ -120,6 +119,24 @@ void fab_waiter_detach(fab_waiter_t *waiter, fab_hub_t *hub)
         *feed = waiter->feeds[--waiter->num_feeds];
     }
     pthread_mutex_unlock(&waiter->lock);
+}
+
+int fab_domain_add_waiter(fab_domain_t *domain, fab_waiter_t *waiter, enum fi_wait_obj kind,
+                          struct fid_wait *set, int (*is_ready)(fab_waiter_t *))
+{
+    int result = fab_waiter_init(waiter, kind, set, is_ready);
+
+    result = (result == 0) ? fab_waiter_attach(waiter, &domain->hub) : result;
+    if (result != 0) {
+        fab_waiter_cleanup(waiter);
+        return result;
+    }
+
+    fab_hub_enter(&domain->hub);
+    domain->has_sleepers |= fab_wait_kind_sleeps(kind);
+    fab_hub_leave(&domain->hub);
+    fab_users_add(&domain->users, 1);
+    return 0;
 }
 
 void fab_waiter_signal(fab_waiter_t *waiter)

@@ -2,8 +2,7 @@
 #ifndef FAB_WAIT_H
 #define FAB_WAIT_H
 
-#include "hub.h"
-
+#include <fabric/base/objects.h>
 #include <ucs/time/time.h>
 
 typedef struct {
@@ -46,6 +45,10 @@ static inline int fab_wait_kind_sleeps(enum fi_wait_obj kind)
 int  fab_waiter_init(fab_waiter_t *waiter, enum fi_wait_obj kind, struct fid_wait *set,
                      int (*is_ready)(fab_waiter_t *));
 void fab_waiter_cleanup(fab_waiter_t *waiter); /* also after a failure */
+
+/* Sets up the waiter of a new queue or counter, which then counts as a user of the domain. */
+int fab_domain_add_waiter(fab_domain_t *domain, fab_waiter_t *waiter, enum fi_wait_obj kind,
+                          struct fid_wait *set, int (*is_ready)(fab_waiter_t *));
 
 /* The descriptor, or a negative error. */
 int fab_waiter_fd(fab_waiter_t *waiter);
