@@ -443,8 +443,11 @@ static size_t descriptors_under_flood(uint16_t port, const bytes &message, size_
         client.connect(port, message);
     }
     usleep(100000);
+
+    /* With the usual limit back, the listener takes more. */
+    const size_t taken = count_descriptors() - before;
     ok(setrlimit(RLIMIT_NOFILE, &usual));
-    return count_descriptors() - before;
+    return taken;
 }
 
 using flood = access_fixture;
