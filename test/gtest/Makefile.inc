@@ -58,6 +58,7 @@ test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_datatype.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_match.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_pairing.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_parting.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_pieces.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_request.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_session.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_tag.cc

@@ -117,7 +117,7 @@ ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void *data_desc, void
 
     result = ucp_request_begin_data(worker, param, UCP_REQUEST_AM_RECV, buffer, count, UCP_DATA_IN);
     if (!UCS_PTR_IS_ERR(result)) {
-        /* MPICH counts on a request whenever the data had only been offered. */
+        /* MPICH counts on a request for every rendezvous. */
         param = ucp_am_is_rndv(data_desc) ? &deferring : param;
         ucp_am_recv_data(data_desc, &((ucp_request_t *)result)->op);
         result = ucp_request_end(result, param);

@@ -1,8 +1,8 @@
 /* The deprecated calls, each a thin wrapper around the current one. */
 #include "request.h"
 
-#include <ucp/session/ep.h>
 #include <ucp/mem/atomic.h>
+#include <ucp/session/ep.h>
 #include <ucs/debug/log.h>
 
 static const ucp_request_param_t ucp_plain_param;

@@ -2,8 +2,8 @@
 #include "request.h"
 
 #include <ucp/wireup/lazy_ep.h>
-#include <ucp/wireup/select.h>
 #include <ucp/wireup/listener.h>
+#include <ucp/wireup/select.h>
 #include <ucs/debug/log.h>
 
 static ucs_status_t ucp_api_ep_open(ucp_worker_h worker, const ucp_ep_params_t *params,

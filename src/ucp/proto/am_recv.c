@@ -1,10 +1,10 @@
 /* Hands active messages to their callbacks, and keeps what the user holds on to. */
 #include "am.h"
+#include "rndv.h"
 
 #include <ucp/session/recv.h>
 #include <ucp/session/send.h>
 #include <ucp/session/store.h>
-#include "rndv.h"
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 
@@ -33,7 +33,7 @@ typedef struct {
     ucp_session_t   *session;
     size_t           block_length;
     ucp_am_message_t message;
-    ucp_rts_t        rts; /* its id is 0 once the data is here or the offer is answered */
+    ucp_rts_t        rts; /* its id is 0 once the data is here or the RTS is answered */
     ucp_am_state_t   state;
 } ucp_am_record_t;
 
@@ -89,7 +89,7 @@ static UCS_F_ALWAYS_INLINE int ucp_am_must_wait(const ucp_session_t    *session,
     return (handler == NULL) || !ucs_list_is_empty(&session->worker->waiting_ams);
 }
 
-/* `kind` is 0, or the attribute that marks kept or offered data. */
+/* `kind` is 0, or the attribute that marks data that may be kept, or a rendezvous. */
 static UCS_F_ALWAYS_INLINE ucs_status_t ucp_am_invoke(ucp_session_t          *session,
                                                       const ucp_am_handler_t *handler,
                                                       const ucp_am_message_t *message,
@@ -122,7 +122,7 @@ static ucp_am_record_t *ucp_am_record_of(void *data)
     return ((ucp_am_record_t **)data)[-1];
 }
 
-/* An offer that is still open is answered with `status`. */
+/* An RTS that has had no answer is answered with `status`. */
 static void ucp_am_record_free(ucp_am_record_t *record, ucs_status_t status)
 {
     ucp_session_t *session = record->session;
@@ -190,7 +190,7 @@ static void ucp_am_received_data(ucp_op_t *op, ucs_status_t status)
                                                                    : status);
 }
 
-/* An old-style callback knows nothing of offers, so the data is fetched for it, to a new record. */
+/* An old-style callback knows no rendezvous, so the data is first received into a new record. */
 static void ucp_am_recv_data_first(ucp_am_record_t *exposure)
 {
     ucp_session_t   *session = exposure->session;

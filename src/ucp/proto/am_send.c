@@ -1,8 +1,8 @@
-/* Sends an active message with its payload, or with an offer of it. */
+/* Sends an active message with its payload, or with an RTS for it. */
 #include "am.h"
+#include "rndv.h"
 
 #include <ucp/session/send.h>
-#include "rndv.h"
 
 #include <stdlib.h>
 

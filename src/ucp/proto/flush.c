@@ -7,7 +7,6 @@
 #include <ucp/session/ep.h>
 #include <ucp/session/loss.h>
 #include <ucp/session/send.h>
-
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 

@@ -1,6 +1,5 @@
 /* The initiator's side of the remote accesses that do not go to mapped memory. */
 #include "rma.h"
-
 #include "rndv.h"
 
 #include <ucp/session/send.h>

@@ -1,7 +1,6 @@
 /* The target's side of remote accesses. Each is checked against its region before a byte moves; one
  * that fails the check is reported to its initiator, and the session goes on. */
 #include "rma.h"
-
 #include "rndv.h"
 
 #include <ucp/session/send.h>

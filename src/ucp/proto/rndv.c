@@ -150,7 +150,7 @@ int ucp_rndv_on_rtr(ucp_session_t *session, uint64_t id, uint64_t reply_to, uint
         return 0;
     }
 
-    /* The offer's part is over. */
+    /* The RTS's part is over. */
     if (op->proto->finish != NULL) {
         op->proto->finish(op, UCS_OK, 0);
     }

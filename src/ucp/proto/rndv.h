@@ -1,6 +1,7 @@
-/* Rendezvous: a sender offers a payload and keeps it until the receiver has a place for it. The
- * receiver then pulls it by direct copy where the link can, and otherwise, or if that fails, asks
- * for it to be sent. Tagged and active messages both use this; gets share its second half. */
+/* Rendezvous: a sender sends a request to send (RTS), and keeps the payload until the receiver has a
+ * place for it. The receiver then gets it by a one-sided copy where the link can. Otherwise, or if
+ * that fails, it answers that it is ready to receive (RTR), and the payload is sent in pieces.
+ * Tagged and active messages both use this, and the replies to gets are the same pieces. */
 #ifndef UCP_RNDV_H
 #define UCP_RNDV_H
 
@@ -11,9 +12,9 @@ BEGIN_C_DECLS
 typedef struct {
     uint64_t length;
     uint64_t id;
-    uint64_t address; /* 0 if it cannot be pulled */
+    uint64_t address; /* 0 if the receiver cannot get it itself */
     uint32_t epoch, key;
-    int      wants_receipt; /* even if the payload is sent; by its label */
+    int      wants_receipt; /* even if the payload is sent; by its extended header */
 } ucp_rts_t;
 
 /* The sender, from a protocol's `send`. Whether another message may wait to be matched. On UCS_OK
@@ -22,7 +23,7 @@ ucs_status_t ucp_rndv_prepare(ucp_op_t *op);
 
 void ucp_rndv_pack_rts(ucp_op_t *op, uint8_t bytes[UCP_RTS_SIZE]);
 
-/* The receiver. Returns whether the bytes are an offer that the peer may make. */
+/* The receiver. Returns whether the bytes are an RTS that the peer may send. */
 int ucp_rndv_unpack_rts(const ucp_session_t *session, const uint8_t bytes[UCP_RTS_SIZE],
                         ucp_rts_t *rts);
 

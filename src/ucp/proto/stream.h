@@ -38,7 +38,7 @@ ucp_ep_t *ucp_stream_next_ready(ucp_worker_t *worker);
 
 void ucp_stream_on_data(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 
-/* Returns whether the notice makes sense. */
+/* Returns whether the control frame makes sense. */
 int ucp_stream_on_allowance(ucp_session_t *session, uint64_t channel, uint64_t kind);
 
 END_C_DECLS

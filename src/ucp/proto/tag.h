@@ -1,12 +1,13 @@
 /* Tagged messages. A short one is a single frame. A longer one follows its head at once if the
- * receiver has agreed to store it, and is otherwise only offered. */
+ * receiver has agreed to store it, and otherwise goes by rendezvous. */
 #ifndef UCP_TAG_H
 #define UCP_TAG_H
+
+#include "rndv.h"
 
 #include <ucp/session/ep.h>
 #include <ucp/session/send.h>
 #include <ucp/session/store.h>
-#include "rndv.h"
 
 BEGIN_C_DECLS
 
@@ -27,10 +28,10 @@ typedef struct ucp_recv_desc {
     ucp_session_t      *session;
     size_t              length;
     uint64_t            id;        /* 0 if the sender waits for nothing */
-    uint64_t            immediate; /* these three are its label, taken apart to fit the record */
+    uint64_t            immediate; /* these three are its extended header, packed to fit */
     uint16_t            queue;
     uint8_t             flags;
-    ucp_message_state_t state;  /* an offer is kept where the payload would be */
+    ucp_message_state_t state;  /* an RTS is kept where the payload would be */
     ucs_status_t        status; /* if broken */
     uint8_t             is_queued;
 } ucp_message_t;
@@ -76,7 +77,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_tag_send_short(ucp_session_t *sessio
     return ucp_tag_commit_short(session, link, frame, tag, length, mode);
 }
 
-/* The same with a label, which must not ask for a receipt. */
+/* The same with an extended header, which must not ask for a receipt. */
 static UCS_F_ALWAYS_INLINE ucs_status_t ucp_tag_send_short_extended(ucp_session_t       *session,
                                                                     const ucp_ext_hdr_t *ext,
                                                                     uint64_t tag, const void *data,
@@ -116,12 +117,12 @@ static UCS_F_ALWAYS_INLINE void ucp_tag_send_tiny(ucp_session_t *session, uint64
     ucp_tag_commit_short(session, link, frame, tag, length, UCT_SEND_NOW);
 }
 
-/* Sends the operation's buffer as op->tag says. The label, which may be NULL, must last as long as
+/* Sends the operation's buffer as op->tag says. The extended header, which may be NULL, must last as long as
  * the operation. */
 void ucp_tag_send(ucp_ep_t *ep, ucp_op_t *op, const ucp_ext_hdr_t *ext);
 
 /* The same for a short message that should not wait for its receive. If the peer refuses credit, it
- * is charged to the session's overdraft, and is only offered if that is spent too. */
+ * is charged to the session's overdraft, and goes by rendezvous if that is spent too. */
 void ucp_tag_inject(ucp_ep_t *ep, ucp_op_t *op, const ucp_ext_hdr_t *ext);
 
 /* Keeps a message from every receive but the one that takes it by name. */
@@ -161,7 +162,7 @@ static UCS_F_ALWAYS_INLINE void ucp_tag_post(ucp_match_queue_t *queue, ucp_op_t 
 void ucp_tag_drop(const ucp_mailbox_t *mailbox, const ucp_worker_t *worker,
                   const ucp_session_t *session);
 
-/* Fails the send of a labelled frame whose queue is not here. Returns 0 unless the frame is a
+/* Fails the send of an extended frame whose queue is not here. Returns 0 unless the frame is a
  * message whose sender waits for an answer; only the session's end can report any other. */
 int ucp_tag_refuse_misaddressed(ucp_session_t *session, uint8_t type, const uint8_t *data,
                                 size_t length);

@@ -70,7 +70,7 @@ static UCS_F_ALWAYS_INLINE void ucp_message_dequeue(ucp_message_t *message)
     ucp_match_remove_message(session->mailbox->queues[message->queue], &message->match);
 }
 
-/* `flags` are those of the message's label. */
+/* `flags` are those of the message's extended header. */
 static UCS_F_ALWAYS_INLINE void ucp_tag_refund(ucp_session_t *session, unsigned flags,
                                                size_t length)
 {
@@ -203,7 +203,7 @@ static UCS_F_ALWAYS_INLINE void ucp_tag_take_in_short(uct_link_t *link, const ui
     }
 }
 
-/* One copy for each type, so that a plain message pays nothing for labels. */
+/* One copy for each type, so that a plain message pays nothing for extended headers. */
 static UCS_F_NOINLINE void ucp_tag_on_any_short(uct_link_t *link, const uint8_t *data,
                                                 size_t length)
 {

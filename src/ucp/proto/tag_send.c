@@ -38,7 +38,7 @@ static ucs_status_t ucp_tag_send_eager(ucp_op_t *op, size_t charge)
             return status;
         }
     } else {
-        ucp_op_drop_id(op); /* from an offer that found no room */
+        ucp_op_drop_id(op); /* from an RTS that found no room */
     }
 
     frame = ucp_lane_reserve(op, head_length);

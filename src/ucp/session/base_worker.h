@@ -5,11 +5,11 @@
 #ifndef UCP_BASE_WORKER_H
 #define UCP_BASE_WORKER_H
 
-#include <ucp/mem/region.h>
 #include "counters.h"
-#include <ucp/match/mailbox.h>
 
 #include <ucp/config/secret.h>
+#include <ucp/match/mailbox.h>
+#include <ucp/mem/region.h>
 #include <uct/link/link_iface.h>
 #include <ucs/datastruct/id_table.h>
 #include <ucs/datastruct/mpool.h>
@@ -31,9 +31,9 @@ typedef struct {
     int    only_listens;    /* it opens no interface, and others accept its listeners' requests */
     ucp_mailbox_t *mailbox; /* NULL: one that has just the worker's own queue */
 
-    /* It is reached only through a door or a listener, whose socket can carry the link. */
+    /* It is reached only through an address lookup or a listener, whose socket can carry the link. */
     int          has_no_address;
-    ucp_secret_t auth_key; /* that its doors, listeners and clients have in common; or none */
+    ucp_secret_t auth_key; /* that its lookups, listeners and clients have in common; or none */
     const uct_wakeup_t *shared_wakeup; /* or NULL; read only while the worker is set up */
 } ucp_worker_options_t;
 
@@ -72,7 +72,7 @@ struct ucp_worker {
     ucs_list_link_t    unflushed;   /* the sessions for which a flush may have to wait */
     ucs_list_link_t    borrowers;   /* those that were lent credit, least recently first */
     ucs_hash_t         open_eps;    /* by session and channel */
-    ucs_hash_t         ep_counts;   /* see contact.h */
+    ucs_hash_t         ep_counts;   /* see lazy_ep.h */
     ucp_session_t     *lazy;        /* holds the unused endpoints, local ones first; or NULL */
     ucs_list_link_t    ready_streams;
     ucs_list_link_t    orphans;   /* see ep.h */

@@ -6,7 +6,7 @@
 
 #include <ucs/sys/math.h>
 
-/* A busy session's window grows to this unasked, so that notices are rare. It is no more than a
+/* A busy session's window grows to this unasked, so that grants are rare. It is no more than a
  * socket can hold, so that what a sender may complete can reach a peer that makes no call. */
 #define UCP_CREDIT_STEADY_WINDOW ((size_t)6 << 20)
 #define UCP_CREDIT_DEFAULT_POOL  ((size_t)256 << 20)

@@ -1,5 +1,5 @@
 /* An endpoint: one channel of a session. The n-th endpoint that each of two workers makes to the
- * other are the two ends of one channel (contact.h), which matters to streams and to replies. If
+ * other are the two ends of one channel (lazy_ep.h), which matters to streams and to replies. If
  * the peer uses a channel first, its endpoint is made then, and a later ucp_ep_open() claims it. */
 #ifndef UCP_EP_H
 #define UCP_EP_H
@@ -61,7 +61,7 @@ struct ucp_ep {
         uint8_t  has_asked, peer_has_asked;
     } stream;
 
-    uint8_t *address; /* the peer's, while this is dormant (contact.h); or NULL */
+    uint8_t *address; /* the peer's, while this is lazy (lazy_ep.h); or NULL */
 
     ucp_op_t           *close_op;
     ucs_status_t        close_status;

@@ -16,7 +16,7 @@ BEGIN_C_DECLS
  */
 void ucp_loss_send_farewell(ucp_session_t *session, int gives_up);
 
-/* Returns whether the notice makes sense. */
+/* Returns whether the control frame makes sense. */
 int ucp_loss_on_farewell(ucp_session_t *session, uint64_t credit, uint64_t num_uncharged,
                          uint64_t parting);
 

@@ -270,7 +270,7 @@ ucp_session_t *ucp_session_get(ucp_worker_t *worker, const uct_peer_t *peer);
 int            ucp_session_exists(ucp_worker_t *worker, const uct_peer_t *peer);
 
 /* A session of its own for one connection, in the state CONNECTING. Peers can connect to it by the
- * connection id if it `is_listed`. NULL without memory, or if the ticket is in use. */
+ * connection id if it `is_listed`. NULL without memory, or if that id is in use. */
 ucp_session_t *ucp_session_new_private(ucp_worker_t *worker, const uct_peer_t *peer,
                                        const uct_id_t *conn_id, int is_listed);
 

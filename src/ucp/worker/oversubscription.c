@@ -3,7 +3,6 @@
 #include "worker.h"
 
 #include <ucp/session/ep.h>
-
 #include <ucp/wireup/address.h>
 
 #include <sched.h>

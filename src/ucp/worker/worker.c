@@ -3,15 +3,14 @@
 
 #include "handlers.h"
 
-#include <ucp/session/store.h>
-#include <ucp/session/recv.h>
-
 #include <ucp/proto/am.h>
 #include <ucp/proto/tag.h>
-#include <ucp/wireup/lookup.h>
+#include <ucp/session/recv.h>
+#include <ucp/session/store.h>
 #include <ucp/wireup/ifaces.h>
 #include <ucp/wireup/lazy_ep.h>
 #include <ucp/wireup/listener.h>
+#include <ucp/wireup/lookup.h>
 #include <ucp/wireup/wireup.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
@@ -103,7 +102,7 @@ ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
         status = ucp_pool_init(&worker->op_pool, "operations", sizeof(ucp_op_t));
     }
     if (status == UCS_OK) {
-        status = ucp_pool_init(&worker->ctrl_pool, "notices", sizeof(ucp_ctrl_t));
+        status = ucp_pool_init(&worker->ctrl_pool, "control frames", sizeof(ucp_ctrl_t));
     }
     if (status == UCS_OK) {
         status = ucp_store_init(worker);
