@@ -38,6 +38,8 @@ libweft_uct_la_SOURCES = \
     src/uct/link/acceptor.h \
     src/uct/link/address.c \
     src/uct/link/address.h \
+    src/uct/link/batch.c \
+    src/uct/link/batch.h \
     src/uct/link/drain.c \
     src/uct/link/drain.h \
     src/uct/link/framing.c \

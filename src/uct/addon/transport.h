@@ -11,9 +11,10 @@
 #include "simple_transport.h"    /* one that only moves messages */
 
 /* What Weft's own transports are built from. */
-#include <uct/link/address.h>
 #include <uct/cm/cm_ip.h>
 #include <uct/cm/cm_wire.h>
+#include <uct/link/address.h>
+#include <uct/link/batch.h>
 #include <uct/link/drain.h>
 #include <uct/link/framing.h>
 #include <uct/link/ip.h>

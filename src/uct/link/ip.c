@@ -6,6 +6,7 @@
 #include <ucs/sys/fd.h>
 
 #include <errno.h>
+#include <netinet/tcp.h>
 #include <stdlib.h>
 
 /* An address is a run of entries: these flags, a port, and 4 or 16 bytes of IP address. */
@@ -19,6 +20,12 @@ enum {
     UCT_IP_ROUTED,
     UCT_IP_BRIDGE_NEIGHBOUR,
     UCT_IP_BRIDGE_ROUTED
+};
+
+enum {
+    UCT_IP_KEEPALIVE_PROBES = 4,
+    UCT_IP_KEEPALIVE_MAX    = 32767, /* the kernel's limit, in seconds */
+    UCT_IP_RTO_MAX_MS       = 44     /* TCP_RTO_MAX_MS, from Linux 6.15 */
 };
 
 ucs_status_t uct_ip_query_devices(const uct_component_t   *component,
@@ -234,4 +241,25 @@ ucs_status_t uct_ip_connect(uct_link_t *link, int fd, const uct_path_t *path)
     return ((errno == EINPROGRESS) || (errno == EINTR))
                ? UCS_INPROGRESS
                : uct_link_explain(link, UCS_ERR_UNREACHABLE, "%s", ucs_sys_strerror(errno));
+}
+
+static int uct_ip_clamp(double value, int low, int high)
+{
+    return (value < low) ? low : ((value > high) ? high : (int)value);
+}
+
+void uct_ip_configure_stream(int fd, double silence_timeout)
+{
+    /* A third of the time passes before the first probe. */
+    int interval = uct_ip_clamp(silence_timeout / 6, 1, UCT_IP_KEEPALIVE_MAX / 2);
+
+    ucs_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
+    ucs_socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
+    ucs_socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, 2 * interval);
+    ucs_socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
+    ucs_socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, UCT_IP_KEEPALIVE_PROBES);
+
+    /* Probes of a closed window otherwise back off to two minutes apart. */
+    ucs_socket_set(fd, IPPROTO_TCP, UCT_IP_RTO_MAX_MS,
+                   uct_ip_clamp(silence_timeout * 1000 / 3, 1000, 120000));
 }

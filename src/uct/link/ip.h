@@ -25,11 +25,6 @@ typedef struct {
 typedef int (*uct_ip_open_t)(uct_link_iface_t *iface, unsigned index,
                              struct sockaddr_storage *address);
 
-static inline socklen_t uct_ip_socklen(const struct sockaddr_storage *address)
-{
-    return ucs_inet_length(address);
-}
-
 /* A query_devices that lists the network interfaces. */
 ucs_status_t uct_ip_query_devices(const uct_component_t   *component,
                                   uct_tl_resource_desc_t **devices_p, unsigned *count_p);
@@ -55,8 +50,12 @@ int uct_ip_choose_port(const uct_ip_ports_t *ports, const struct sockaddr_storag
 int uct_ip_accept_on(uct_acceptor_t *acceptor, uct_link_iface_t *iface, int fd,
                      struct sockaddr_storage *address);
 
-/* The rest of a `dial`: makes `fd` the link's, and starts to connect it. */
+/* The rest of an interface's `connect`: makes `fd` the link's, and starts to connect it. */
 ucs_status_t uct_ip_connect(uct_link_t *link, int fd, const uct_path_t *path);
+
+/* Turns off Nagle's delay, and has the kernel end an idle connection whose peer's host has been
+ * silent for that many seconds. */
+void uct_ip_configure_stream(int fd, double silence_timeout);
 
 END_C_DECLS
 

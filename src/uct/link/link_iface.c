@@ -15,6 +15,19 @@ static const char *const uct_link_iface_counters[] = {[UCT_IFACE_STAT_TX_BYTES] 
 static const ucs_stats_class_t uct_link_iface_stats = {"iface", UCT_IFACE_STATS,
                                                        uct_link_iface_counters};
 
+static void uct_link_iface_run_unpark(uct_task_t *task)
+{
+    uct_link_iface_unpark(ucs_container_of(task, uct_link_iface_t, unpark_task));
+}
+
+static void uct_link_iface_on_parked_event(ucs_async_watch_t *watch, uint32_t events)
+{
+    uct_link_iface_t *iface = ucs_container_of(watch, uct_link_iface_t, park_watch);
+
+    ucs_async_watch_stop(watch);
+    uct_worker_post(iface->worker, &iface->unpark_task);
+}
+
 UCS_CLASS_INIT_FUNC(uct_link_iface_t, const uct_link_iface_ops_t *ops,
                     const uct_link_iface_args_t *args)
 {
@@ -30,6 +43,8 @@ UCS_CLASS_INIT_FUNC(uct_link_iface_t, const uct_link_iface_ops_t *ops,
     self->progress_id  = UCS_CALLBACKQ_ID_NULL;
     ucs_strncpy_safe(self->dev_name, args->dev_name, sizeof(self->dev_name));
     ucs_list_head_init(&self->links);
+    ucs_async_watch_init(&self->park_watch, self->worker->async, uct_link_iface_on_parked_event);
+    uct_task_init(&self->unpark_task, uct_link_iface_run_unpark);
 
     return ucs_stats_node_create(&uct_link_iface_stats, args->stats_root ?: args->worker->stats,
                                  &self->stats, "%s/%s", self->component->name, self->dev_name);
@@ -37,6 +52,8 @@ UCS_CLASS_INIT_FUNC(uct_link_iface_t, const uct_link_iface_ops_t *ops,
 
 static UCS_CLASS_CLEANUP_FUNC(uct_link_iface_t)
 {
+    ucs_async_watch_stop(&self->park_watch);
+    uct_worker_cancel(self->worker, &self->unpark_task);
     uct_link_iface_set_polled(self, 0);
     free(self->spare_carry);
     ucs_stats_node_destroy(self->stats);
@@ -72,6 +89,37 @@ void uct_link_iface_set_polled(uct_link_iface_t *iface, int is_polled)
         iface->progress_id = UCS_CALLBACKQ_ID_NULL;
         --iface->worker->num_polled;
     }
+}
+
+void uct_link_iface_count_open(uct_link_iface_t *iface, int change)
+{
+    iface->num_open += change;
+    uct_link_iface_unpark(iface);
+}
+
+int uct_link_iface_try_park(uct_link_iface_t *iface)
+{
+    /* Waking through the service thread is slow, so this pays only if something else is polled. */
+    iface->idle_polls = 0;
+    iface->is_parked =
+        (iface->worker->num_polled > 1) &&
+        ((iface->poll_fd < 0) ||
+         (ucs_async_watch_start(&iface->park_watch, iface->poll_fd, EPOLLIN) == UCS_OK));
+    if (iface->is_parked) {
+        uct_link_iface_set_polled(iface, 0);
+    }
+    return iface->is_parked;
+}
+
+void uct_link_iface_unpark(uct_link_iface_t *iface)
+{
+    if (iface->is_parked) {
+        ucs_async_watch_stop(&iface->park_watch);
+        uct_worker_cancel(iface->worker, &iface->unpark_task);
+        iface->is_parked = 0;
+    }
+    iface->idle_polls = 0;
+    uct_link_iface_set_polled(iface, iface->num_open > 0);
 }
 
 void uct_link_iface_want_progress(uct_link_iface_t *iface)

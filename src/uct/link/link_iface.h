@@ -25,6 +25,8 @@ enum {
     UCT_IFACE_NO_DIRECT = UCS_BIT(2)  /* it neither reads nor writes a peer's memory */
 };
 
+enum { UCT_IFACE_IDLE_POLLS = 16384 }; /* before parking */
+
 enum { UCT_IFACE_STAT_TX_BYTES, UCT_IFACE_STAT_RX_BYTES, UCT_IFACE_STAT_LINKS, UCT_IFACE_STATS };
 
 /* One way in which a peer might be reached. */
@@ -98,6 +100,14 @@ struct uct_link_iface {
     uct_peer_t      self;
     char            dev_name[UCT_DEVICE_NAME_MAX];
 
+    /* For parking: an idle interface leaves the progress queue, and so makes no system call while
+     * another transport is busy. The service thread watches for its next event. */
+    unsigned          num_open; /* links */
+    unsigned          idle_polls;
+    int               is_parked;
+    ucs_async_watch_t park_watch;
+    uct_task_t        unpark_task; /* may be posted from any thread */
+
     /* Rough figures, for estimates only: seconds, and bytes a second. */
     double latency;
     double bandwidth;
@@ -112,6 +122,29 @@ ucs_status_t uct_link_iface_open_poll_set(uct_link_iface_t *iface);
 
 void uct_link_iface_set_polled(uct_link_iface_t *iface, int is_polled);
 
+/* For a transport that parks. A link has started (1) or stopped (-1). */
+void uct_link_iface_count_open(uct_link_iface_t *iface, int change);
+
+/* For progress that has found nothing. Returns whether it is time to try to park. */
+static UCS_F_ALWAYS_INLINE int uct_link_iface_note_idle(uct_link_iface_t *iface)
+{
+    return ++iface->idle_polls >= UCT_IFACE_IDLE_POLLS;
+}
+
+/* Parks the interface if that pays, and returns whether it has. It is unparked when poll_fd is
+ * readable; a transport without poll_fd posts unpark_task itself. */
+int  uct_link_iface_try_park(uct_link_iface_t *iface);
+void uct_link_iface_unpark(uct_link_iface_t *iface);
+
+/* For a send, which is likely to be answered. */
+static UCS_F_ALWAYS_INLINE void uct_link_iface_note_busy(uct_link_iface_t *iface)
+{
+    iface->idle_polls = 0;
+    if (ucs_unlikely(iface->is_parked)) {
+        uct_link_iface_unpark(iface);
+    }
+}
+
 /* A call has left work for progress, of which a thread that is already asleep knows nothing. */
 void uct_link_iface_want_progress(uct_link_iface_t *iface);
 
@@ -119,7 +152,7 @@ void uct_link_iface_want_progress(uct_link_iface_t *iface);
  * If that cannot be done, the link fails. */
 void uct_link_iface_watch(uct_link_t *link, uint32_t *events_p, uint32_t events);
 
-/* The same for another descriptor of the link's. */
+/* As uct_link_iface_watch(), for a descriptor other than the link's socket. */
 void uct_link_iface_watch_fd(uct_link_t *link, int fd, uint32_t *events_p, uint32_t events);
 
 /* The two halves of a destructor: lets go of every link, and frees them, stopped or not. */

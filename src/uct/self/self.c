@@ -29,7 +29,6 @@ typedef struct {
 typedef struct {
     uct_link_iface_t super;
     ucs_list_link_t  active;
-    unsigned         idle_polls;
 } uct_self_iface_t;
 
 static size_t uct_self_frame_size(size_t length)
@@ -179,13 +178,13 @@ static unsigned uct_self_iface_progress(void *arg)
     uct_self_iface_t *iface = arg;
 
     if (ucs_list_is_empty(&iface->active)) {
-        if (++iface->idle_polls > UCT_SELF_IDLE_POLLS) {
+        if (++iface->super.idle_polls > UCT_SELF_IDLE_POLLS) {
             uct_link_iface_set_polled(&iface->super, 0);
         }
         return 0;
     }
 
-    iface->idle_polls = 0;
+    iface->super.idle_polls = 0;
     uct_self_link_progress(ucs_list_head(&iface->active, uct_self_link_t, active));
     return 1;
 }

@@ -6,6 +6,7 @@
 
 #include "tcp_socket.h"
 
+#include <uct/link/batch.h>
 #include <uct/link/drain.h>
 #include <uct/link/framing.h>
 #include <uct/link/ip.h>
@@ -21,7 +22,7 @@ enum {
     UCT_TCP_MAX_GATHER      = 1024 * 1024,
     UCT_TCP_MAX_HELD_GATHER = 128 * 1024, /* in a burst, this much is worth holding */
     UCT_TCP_MAX_BURST       = 528 * 1024, /* bytes that may be held for one write */
-    UCT_TCP_MAX_LOANS       = 32,         /* and payloads that may be borrowed for it */
+    UCT_TCP_MAX_BORROWED    = 32,         /* and payloads that may be borrowed for it */
     UCT_TCP_READ_SIZE       = 128 * 1024,
 
     /* A burst, all of a padded gather that the kernel would not take, and a goodbye. */
@@ -35,35 +36,36 @@ typedef struct {
     double           drain_timeout;
 } uct_tcp_config_t;
 
-/* What the service thread does for a link, for as long as the link needs it. */
+/* An interface's two timers. Each has a list of the links that need it, and runs only while that
+ * list is not empty. */
 typedef enum {
-    UCT_TCP_DUTY_FLUSH, /* write held frames; drain a closed link */
-    UCT_TCP_DUTY_WATCH, /* see that what was written is acknowledged */
-    UCT_TCP_DUTIES
-} uct_tcp_duty_t;
+    UCT_TCP_TIMER_FLUSH, /* write held frames; drain a closed link */
+    UCT_TCP_TIMER_WATCH, /* see that what was written is acknowledged */
+    UCT_TCP_TIMERS
+} uct_tcp_timer_t;
 
 /* Held bytes that are still in the caller's memory. Their place in the link's buffer is blank. */
 typedef struct {
     const uint8_t *data;
     uint32_t       start, end;
-} uct_tcp_loan_t;
+} uct_tcp_borrowed_t;
 
 typedef struct {
     uct_link_t super;
 
-    /* Under its lock. */
+    /* The sending side, under tx.lock. */
     struct {
-        uct_yield_lock_t lock;
-        uint8_t         *buffer;
-        size_t           head, tail; /* of the bytes that are held */
-        uint64_t         written;
-        uint64_t         backlog_end; /* of what was held when the kernel last had no room */
-        int              error;       /* an errno value; nothing more is written */
-        unsigned         duties;      /* a bit for each that is scheduled */
-        unsigned         wanted;      /* a bit for each that was needed since it last ran */
-        int              has_shut_down;
-        unsigned         num_loans;
-        uct_tcp_loan_t   loans[UCT_TCP_MAX_LOANS];
+        uct_yield_lock_t   lock;
+        uint8_t           *buffer;
+        size_t             head, tail; /* of the bytes that are held */
+        uint64_t           written;
+        uint64_t           backlog_end; /* of what was held when the kernel last had no room */
+        int                error;       /* an errno value; nothing more is written */
+        unsigned           listed;      /* a bit for each timer that lists the link */
+        unsigned           wanted;      /* and for each that was needed since its last tick */
+        int                has_shut_down;
+        unsigned           num_borrowed;
+        uct_tcp_borrowed_t borrowed[UCT_TCP_MAX_BORROWED];
     } tx;
 
     /* Under the lock too. A link drains once it is stopped, or the process exits. */
@@ -78,7 +80,7 @@ typedef struct {
 
     /* The owner's. */
     uint64_t        more_start, more_end; /* of the last frame that came with UCT_SEND_MORE */
-    uint64_t        epoch;      /* the interface's, at the last write that a send made at once */
+    uct_burst_t     burst;
     int             is_blocked; /* the kernel's buffer was full */
     size_t          gather_size;
     ucs_list_link_t dirty; /* in the interface if progress should write and call `writable` */
@@ -86,45 +88,32 @@ typedef struct {
     uct_framing_t   rx;
 
     /* Under the async lock. */
-    ucs_list_link_t rosters[UCT_TCP_DUTIES];
+    ucs_list_link_t timer_lists[UCT_TCP_TIMERS];
     int             is_started, is_stopped;
     uct_orphan_t    orphan;
 } uct_tcp_link_t;
 
-/* The links that need one duty, and the timer that runs while there are any. */
-typedef struct {
-    ucs_async_timer_t timer;
-    ucs_list_link_t   links;
-    uct_tcp_duty_t    duty;
-    ucs_time_t        period;
-} uct_tcp_roster_t;
-
 typedef struct {
     uct_link_iface_t super;
-    uint64_t         epoch; /* changes with every progress call */
+    uct_batcher_t    batcher; /* has the timer UCT_TCP_TIMER_FLUSH */
     int              in_progress;
     int              is_exiting; /* the exiting thread discards input, so none may be delivered */
     ucs_list_link_t  dirty;
-    unsigned         num_links; /* those that are open */
 
-    /* One link is read directly. It is kept out of the event set, which would slow its sender. */
+    /* One link is read directly. It is kept out of epoll, which would slow its sender. */
     uct_tcp_link_t *hot;
-    uct_tcp_link_t *rival; /* the link that was last read through the event set */
+    uct_tcp_link_t *rival; /* the link that was last read through epoll */
     unsigned        rival_streak;
     unsigned        busy_polls;
 
-    /* An idle interface leaves its event set to the service thread. */
-    unsigned          idle_polls;
-    int               is_parked;
-    ucs_async_watch_t park_watch;
-    uct_task_t        unpark_task;
+    /* Under the async lock. */
+    ucs_list_link_t   timer_lists[UCT_TCP_TIMERS];
+    ucs_async_timer_t watch_timer;
 
     uint8_t         *read_buffer;
-    uct_tcp_roster_t rosters[UCT_TCP_DUTIES];
     uct_tcp_config_t config;
     uct_ip_ports_t   ports;
     uct_acceptor_t   acceptors[UCT_IFACE_PATHS_MAX];
-    uct_linger_t     linger;
 } uct_tcp_iface_t;
 
 static inline uct_tcp_link_t *uct_tcp_link(uct_link_t *link)
@@ -153,13 +142,13 @@ static inline void uct_tcp_unlock(uct_tcp_link_t *link)
     uct_yield_unlock(&link->tx.lock);
 }
 
-/* Under the lock. The caller passes the result to uct_tcp_duties_schedule() once it has unlocked.
- */
-static inline unsigned uct_tcp_take_missing_duties(uct_tcp_link_t *link)
+/* Under the lock. The timers that the link needs and that do not list it yet. The caller passes
+ * them to uct_tcp_timers_schedule() once it has unlocked. */
+static inline unsigned uct_tcp_take_missing_timers(uct_tcp_link_t *link)
 {
-    unsigned missing = link->tx.wanted & ~link->tx.duties;
+    unsigned missing = link->tx.wanted & ~link->tx.listed;
 
-    link->tx.duties |= missing;
+    link->tx.listed |= missing;
     return missing;
 }
 
@@ -184,7 +173,7 @@ ucs_status_t uct_tcp_borrow(uct_link_t *link, const void *data, size_t *length_p
 void         uct_tcp_give_back(uct_link_t *link);
 uint64_t     uct_tcp_tell_left(uct_link_t *link);
 
-/* Both write what is held and return whether all of it went. The second then calls `writable`. */
+/* Both write what is held and return whether all of it went. A flush then calls `writable`. */
 int      uct_tcp_push(uct_tcp_link_t *link);
 unsigned uct_tcp_flush(uct_tcp_link_t *link);
 
@@ -204,27 +193,22 @@ int      uct_tcp_has_ended(uct_link_t *link);
 /* tcp_progress.c */
 unsigned     uct_tcp_progress(void *arg);
 ucs_status_t uct_tcp_arm(uct_link_iface_t *iface);
-void         uct_tcp_progress_init(uct_tcp_iface_t *iface);
 void         uct_tcp_progress_add(uct_tcp_link_t *link);
 void         uct_tcp_progress_remove(uct_tcp_link_t *link);
 void         uct_tcp_set_blocked(uct_tcp_link_t *link, int is_blocked);
-void         uct_tcp_unpark(uct_tcp_iface_t *iface);
 
-/* tcp_duty.c */
-void uct_tcp_duties_init(uct_tcp_iface_t *iface);
-void uct_tcp_duties_schedule(uct_tcp_link_t *link, unsigned duties);
+/* tcp_timers.c */
+void uct_tcp_timers_init(uct_tcp_iface_t *iface);
+void uct_tcp_timers_schedule(uct_tcp_link_t *link, unsigned timers);
 
 /* Says goodbye, and releases the link once it has drained. */
-void uct_tcp_duties_drain(uct_tcp_link_t *link);
-
-/* Ends the duties of every link, drained or not. Under the async lock. */
-void uct_tcp_duties_cleanup(uct_tcp_iface_t *iface);
+void uct_tcp_timers_drain(uct_tcp_link_t *link);
 
 /* tcp_drain.c */
 void         uct_tcp_drain_init(uct_tcp_link_t *link);
 ucs_status_t uct_tcp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark);
 
-/* Under the link's lock. The second returns whether to go on. */
+/* Under the link's lock. uct_tcp_drain() takes one step, and returns whether more are needed. */
 void uct_tcp_drain_start(uct_tcp_link_t *link, uint64_t owed);
 int  uct_tcp_drain(uct_tcp_link_t *link);
 

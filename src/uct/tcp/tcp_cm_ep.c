@@ -6,6 +6,8 @@
 #include "tcp_cm.h"
 #include "tcp_socket.h"
 
+#include <uct/link/ip.h>
+
 #include <uct/cm/cm_ip.h>
 #include <uct/cm/cm_wire.h>
 #include <ucs/sys/fd.h>
@@ -148,7 +150,7 @@ static int uct_tcp_cm_ep_establish(uct_tcp_cm_ep_t *ep)
         return 0;
     }
 
-    uct_tcp_socket_configure(ep->fd, cm->silence_timeout);
+    uct_ip_configure_stream(ep->fd, cm->silence_timeout);
     uct_tcp_cm_limit_unacked(ep->fd, cm->silence_timeout);
     return 1;
 }

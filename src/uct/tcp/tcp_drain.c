@@ -173,7 +173,7 @@ static int uct_tcp_check_link_at_exit(uct_tcp_link_t *link)
  * may hold a lock that it needs. */
 int uct_tcp_check_at_exit(uct_linger_t *linger, int is_late)
 {
-    uct_tcp_iface_t *iface  = ucs_container_of(linger, uct_tcp_iface_t, linger);
+    uct_tcp_iface_t *iface  = ucs_container_of(linger, uct_tcp_iface_t, batcher.linger);
     int              answer = UCT_LINGER_SETTLED;
     uct_link_t      *link;
 

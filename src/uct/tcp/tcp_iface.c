@@ -3,7 +3,6 @@
 #include "tcp.h"
 #include "tcp_cm.h"
 
-#include <math.h>
 #include <stdlib.h>
 
 static ucs_config_field_t uct_tcp_config_table[] = {
@@ -88,10 +87,10 @@ static void uct_tcp_iface_wind_down(uct_tcp_iface_t *iface)
         uct_acceptor_stop(&iface->acceptors[--iface->ports.count]);
     }
     uct_link_iface_close_links(&iface->super);
-    uct_linger_remove(&iface->linger);
+    uct_batcher_cleanup(&iface->batcher);
 
     ucs_async_lock(iface->super.worker->async);
-    uct_tcp_duties_cleanup(iface);
+    ucs_async_timer_stop(&iface->watch_timer);
     uct_link_iface_destroy_links(&iface->super);
     ucs_async_unlock(iface->super.worker->async);
 
@@ -120,10 +119,9 @@ static UCS_CLASS_INIT_FUNC(uct_tcp_iface_t, const uct_link_iface_args_t *args)
         return UCS_ERR_NO_MEMORY;
     }
 
-    uct_tcp_progress_init(self);
-    uct_tcp_duties_init(self);
+    ucs_list_head_init(&self->dirty);
+    uct_tcp_timers_init(self);
     uct_orphans_open();
-    uct_linger_add(&self->linger, uct_tcp_check_at_exit, INFINITY);
 
     /* Last, because peers are answered from here on. */
     if (!(args->flags & UCT_IFACE_NO_LISTEN)) {

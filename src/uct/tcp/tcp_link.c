@@ -3,6 +3,7 @@
 
 #include <ucs/sys/fd.h>
 
+#include <netinet/tcp.h>
 #include <stdlib.h>
 
 enum {
@@ -11,14 +12,18 @@ enum {
 
     /* The peer's kernel takes this much while the peer makes no call, so that a sender can close
      * after a run of completed sends without waiting for it. */
-    UCT_TCP_INPUT_RESERVE = 8 * 1024 * 1024
+    UCT_TCP_INPUT_RESERVE = 8 * 1024 * 1024,
+
+    /* A short frame waits behind all that is unsent. However large tcp_wmem is, the kernel takes no
+     * more than this, which lasts 34 ms at 1 Gb/s. It is the default limit of tcp_wmem. */
+    UCT_TCP_MAX_UNSENT = 4 * 1024 * 1024
 };
 
 static ucs_status_t uct_tcp_link_pack_hello(uct_link_t *link, uct_hello_data_t *hello_data)
 {
-    uct_tcp_socket_configure(link->fd,
-                             uct_tcp_iface_of(uct_tcp_link(link))->config.silence_timeout);
+    uct_ip_configure_stream(link->fd, uct_tcp_iface_of(uct_tcp_link(link))->config.silence_timeout);
     uct_tcp_socket_reserve_input(link->fd, UCT_TCP_INPUT_RESERVE);
+    ucs_socket_set(link->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UCT_TCP_MAX_UNSENT);
     return UCS_OK;
 }
 
@@ -50,7 +55,7 @@ static void uct_tcp_link_start(uct_link_t *link)
 static void uct_tcp_link_stop(uct_link_t *link)
 {
     uct_tcp_progress_remove(uct_tcp_link(link));
-    uct_tcp_duties_drain(uct_tcp_link(link));
+    uct_tcp_timers_drain(uct_tcp_link(link));
 }
 
 void uct_tcp_link_free(uct_tcp_link_t *link)
@@ -100,8 +105,7 @@ uct_link_t *uct_tcp_link_new(uct_link_iface_t *iface)
 
     uct_link_init(&link->super, iface, &uct_tcp_link_ops);
     ucs_list_head_init(&link->dirty);
-    for (uct_tcp_duty_t duty = 0; duty < UCT_TCP_DUTIES; ++duty) {
-        ucs_list_head_init(&link->rosters[duty]);
-    }
+    ucs_list_head_init(&link->timer_lists[UCT_TCP_TIMER_FLUSH]);
+    ucs_list_head_init(&link->timer_lists[UCT_TCP_TIMER_WATCH]);
     return &link->super;
 }

@@ -1,13 +1,12 @@
-/* Which sockets a TCP interface looks at, and when. The busiest link is read directly, the others
- * through epoll, and an interface that stays idle beside a busy transport stops making system
- * calls: the service thread watches its event set until something happens. */
+/* Which sockets a TCP interface looks at, and when. The busiest link ("hot") is read directly,
+ * the others through epoll, and an interface that stays idle beside another transport parks. */
 #include "tcp.h"
 
 enum {
-    UCT_TCP_EVENTS       = 32,
-    UCT_TCP_HOT_STREAK   = 8,    /* reads in a row that make a link the hot one */
-    UCT_TCP_EPOLL_PERIOD = 8,    /* progress calls between looks at the rest while it is busy */
-    UCT_TCP_IDLE_POLLS   = 16384 /* before parking */
+    UCT_TCP_EVENTS     = 32,
+    UCT_TCP_HOT_STREAK = 8, /* reads in a row that make a link the hot one */
+    UCT_TCP_EPOLL_PERIOD =
+        8 /* progress calls between looks at the other links while the hot one is busy */
 };
 
 static void uct_tcp_update_events(uct_tcp_link_t *link)
@@ -49,46 +48,16 @@ static void uct_tcp_set_hot(uct_tcp_iface_t *iface, uct_tcp_link_t *link)
     }
 }
 
-void uct_tcp_unpark(uct_tcp_iface_t *iface)
+static UCS_F_NOINLINE void uct_tcp_consider_parking(uct_tcp_iface_t *iface)
 {
-    if (iface->is_parked) {
-        ucs_async_watch_stop(&iface->park_watch);
-        uct_worker_cancel(iface->super.worker, &iface->unpark_task);
-        iface->is_parked = 0;
-    }
-    iface->idle_polls = 0;
-    uct_link_iface_set_polled(&iface->super, iface->num_links > 0);
-}
-
-static void uct_tcp_unpark_task(uct_task_t *task)
-{
-    uct_tcp_unpark(ucs_container_of(task, uct_tcp_iface_t, unpark_task));
-}
-
-static void uct_tcp_notice_event(ucs_async_watch_t *watch, uint32_t events)
-{
-    uct_tcp_iface_t *iface = ucs_container_of(watch, uct_tcp_iface_t, park_watch);
-
-    ucs_async_watch_stop(watch);
-    uct_worker_post(iface->super.worker, &iface->unpark_task);
-}
-
-/* Waking through the service thread is slow, so this pays only if something else is polled. */
-static UCS_F_NOINLINE void uct_tcp_park(uct_tcp_iface_t *iface)
-{
-    iface->idle_polls = 0;
-    if (iface->super.worker->num_polled < 2) {
-        if (iface->num_links > 1) {
-            uct_tcp_set_hot(iface, NULL); /* one system call then looks at them all */
-        }
-        return;
+    /* With every link in epoll, one system call, or the service thread, can look at them all. */
+    if ((iface->super.num_open > 1) || (iface->super.worker->num_polled > 1)) {
+        uct_tcp_set_hot(iface, NULL);
     }
 
-    uct_tcp_set_hot(iface, NULL);
-    if (ucs_list_is_empty(&iface->dirty) &&
-        (ucs_async_watch_start(&iface->park_watch, iface->super.poll_fd, EPOLLIN) == UCS_OK)) {
-        iface->is_parked = 1;
-        uct_link_iface_set_polled(&iface->super, 0);
+    iface->super.idle_polls = 0;
+    if (ucs_list_is_empty(&iface->dirty)) {
+        uct_link_iface_try_park(&iface->super);
     }
 }
 
@@ -139,7 +108,7 @@ unsigned uct_tcp_progress(void *arg)
     uct_tcp_iface_t *iface = arg;
     unsigned         count = 0;
 
-    ++iface->epoch;
+    uct_batcher_end_bursts(&iface->batcher);
     iface->in_progress = 1;
     if (!ucs_list_is_empty(&iface->dirty)) {
         count += uct_tcp_flush_dirty(iface);
@@ -149,20 +118,20 @@ unsigned uct_tcp_progress(void *arg)
         iface->rival_streak = 0;
         ++count;
     }
-    if ((iface->num_links > (iface->hot != NULL)) &&
+    if ((iface->super.num_open > (iface->hot != NULL)) &&
         ((count == 0) || (iface->hot == NULL) ||
          (++iface->busy_polls % UCT_TCP_EPOLL_PERIOD == 0))) {
         count += uct_tcp_poll_cold(iface);
     }
 
-    /* What handlers have sent goes now. What is sent in turn from here on has the timer. */
+    /* What handlers have sent goes now. Whatever is held after that is left to the timer. */
     iface->in_progress = 0;
     if (count > 0) {
         uct_tcp_flush_dirty(iface);
-        ++iface->epoch;
-        iface->idle_polls = 0;
-    } else if (++iface->idle_polls >= UCT_TCP_IDLE_POLLS) {
-        uct_tcp_park(iface);
+        uct_batcher_end_bursts(&iface->batcher);
+        iface->super.idle_polls = 0;
+    } else if (uct_link_iface_note_idle(&iface->super)) {
+        uct_tcp_consider_parking(iface);
     }
     return count;
 }
@@ -173,30 +142,26 @@ ucs_status_t uct_tcp_arm(uct_link_iface_t *base)
     uct_tcp_link_t    *link;
     struct epoll_event event;
 
-    uct_tcp_unpark(iface);
+    uct_link_iface_unpark(base);
     uct_tcp_set_hot(iface, NULL);
-    ++iface->epoch;
+    uct_batcher_end_bursts(&iface->batcher);
 
     /* Held frames go now, though only progress may report that. */
     ucs_list_for_each (link, &iface->dirty, dirty) {
         uct_tcp_push(link);
     }
 
-    /* One who waits for edges would miss what is ready already. */
+    /* A program that waits edge-triggered would miss what is ready already. */
     return (!ucs_list_is_empty(&iface->dirty) ||
-            ((iface->num_links > 0) && (epoll_wait(base->poll_fd, &event, 1, 0) > 0)))
+            ((iface->super.num_open > 0) && (epoll_wait(base->poll_fd, &event, 1, 0) > 0)))
                ? UCS_ERR_BUSY
                : UCS_OK;
 }
 
 void uct_tcp_progress_add(uct_tcp_link_t *link)
 {
-    uct_tcp_iface_t *iface = uct_tcp_iface_of(link);
-
-    ++iface->num_links;
-    link->epoch = iface->epoch - 1;
     uct_tcp_update_events(link);
-    uct_tcp_unpark(iface);
+    uct_link_iface_count_open(link->super.iface, 1);
 }
 
 void uct_tcp_progress_remove(uct_tcp_link_t *link)
@@ -207,14 +172,5 @@ void uct_tcp_progress_remove(uct_tcp_link_t *link)
     iface->rival = NULL;
     ucs_list_del_init(&link->dirty);
     uct_link_iface_watch(&link->super, &link->events, 0);
-    if (--iface->num_links == 0) {
-        uct_tcp_unpark(iface);
-    }
-}
-
-void uct_tcp_progress_init(uct_tcp_iface_t *iface)
-{
-    ucs_list_head_init(&iface->dirty);
-    ucs_async_watch_init(&iface->park_watch, iface->super.worker->async, uct_tcp_notice_event);
-    uct_task_init(&iface->unpark_task, uct_tcp_unpark_task);
+    uct_link_iface_count_open(&iface->super, -1);
 }

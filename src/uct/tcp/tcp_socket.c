@@ -2,6 +2,7 @@
 #include "tcp_socket.h"
 
 #include <ucs/sys/inet.h>
+#include <ucs/sys/math.h>
 
 #include <errno.h>
 #include <linux/sockios.h>
@@ -9,33 +10,7 @@
 #include <poll.h>
 #include <sys/ioctl.h>
 
-enum {
-    UCT_TCP_DISCARD_READS    = 256,
-    UCT_TCP_KEEPALIVE_PROBES = 4,
-    UCT_TCP_KEEPALIVE_MAX    = 32767, /* the kernel's limit, in seconds */
-    UCT_TCP_RTO_MAX_MS       = 44     /* TCP_RTO_MAX_MS, from Linux 6.15 */
-};
-
-static int uct_tcp_clamp(double value, int low, int high)
-{
-    return (value < low) ? low : ((value > high) ? high : (int)value);
-}
-
-void uct_tcp_socket_configure(int fd, double silence_timeout)
-{
-    /* A third of the time passes before the first probe. */
-    int interval = uct_tcp_clamp(silence_timeout / 6, 1, UCT_TCP_KEEPALIVE_MAX / 2);
-
-    ucs_socket_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
-    ucs_socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
-    ucs_socket_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, 2 * interval);
-    ucs_socket_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, interval);
-    ucs_socket_set(fd, IPPROTO_TCP, TCP_KEEPCNT, UCT_TCP_KEEPALIVE_PROBES);
-
-    /* Probes of a closed window otherwise back off to two minutes apart. */
-    ucs_socket_set(fd, IPPROTO_TCP, UCT_TCP_RTO_MAX_MS,
-                   uct_tcp_clamp(silence_timeout * 1000 / 3, 1000, 120000));
-}
+enum { UCT_TCP_DISCARD_READS = 256 };
 
 void uct_tcp_socket_set_unpaced(int fd)
 {
@@ -79,7 +54,7 @@ int uct_tcp_socket_has_ended(int fd)
 
 int uct_tcp_socket_is_unanswered(int fd, double silence_timeout)
 {
-    const unsigned  answer_ms = uct_tcp_clamp(silence_timeout * 1000 / 4, 1, 1000);
+    const unsigned  answer_ms = ucs_max(ucs_min(silence_timeout * 1000 / 4, 1000.0), 1.0);
     struct tcp_info info;
     socklen_t       size = sizeof(info);
 

@@ -1,14 +1,10 @@
-/* Socket options that the TCP transport and its connection manager share. */
+/* The kernel's view of a TCP connection. */
 #ifndef UCT_TCP_SOCKET_H
 #define UCT_TCP_SOCKET_H
 
 #include <ucs/sys/compiler_def.h>
 
 BEGIN_C_DECLS
-
-/* Turns off Nagle's delay, and has the kernel end an idle connection whose peer's host has been
- * silent for that many seconds. */
-void uct_tcp_socket_configure(int fd, double silence_timeout);
 
 /* For a socket on loopback, before it connects or listens. There is no congestion to control, and
  * some algorithms would pace it. */

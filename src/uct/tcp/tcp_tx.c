@@ -7,14 +7,14 @@
 
 enum { UCT_TCP_TINY_FRAME = 128, UCT_TCP_MIN_BURST = 32 * 1024, UCT_TCP_BURST_FRAMES = 36 };
 
-/* Unlocks, and schedules the duties that the link has come to need. */
+/* Unlocks, and joins the timers that the link has come to need. */
 static UCS_F_ALWAYS_INLINE void uct_tcp_leave(uct_tcp_link_t *link)
 {
-    unsigned missing = uct_tcp_take_missing_duties(link);
+    unsigned missing = uct_tcp_take_missing_timers(link);
 
     uct_tcp_unlock(link);
     if (ucs_unlikely(missing != 0)) {
-        uct_tcp_duties_schedule(link, missing);
+        uct_tcp_timers_schedule(link, missing);
     }
 }
 
@@ -25,14 +25,11 @@ static ucs_status_t uct_tcp_leave_written(uct_tcp_link_t *link, int is_all_writt
 
     link->super.held_until = uct_tcp_tell_taken(link);
     if (ucs_unlikely(!is_all_written)) {
-        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
+        link->tx.wanted |= UCS_BIT(UCT_TCP_TIMER_FLUSH);
     }
     uct_tcp_leave(link);
-    link->epoch       = iface->epoch;
-    iface->idle_polls = 0;
-    if (ucs_unlikely(iface->is_parked)) {
-        uct_tcp_unpark(iface);
-    }
+    uct_burst_begin(&link->burst, &iface->batcher);
+    uct_link_iface_note_busy(&iface->super);
     if (ucs_likely(is_all_written)) {
         return UCS_OK;
     }
@@ -54,21 +51,22 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_tcp_leave_held(uct_tcp_link_t *link,
     }
     link->super.held_until = uct_tcp_tell_taken(link);
     if (ucs_unlikely(link->is_blocked)) {
-        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
+        link->tx.wanted |= UCS_BIT(UCT_TCP_TIMER_FLUSH);
         uct_tcp_leave(link);
         return UCS_INPROGRESS;
     }
 
-    /* Progress writes before it returns, and the caller comes back with what it says follows. */
+    /* No timer is needed inside progress, which writes before it returns, nor if the caller has
+     * promised another frame. */
     if (!iface->in_progress && (mode != UCT_SEND_MORE)) {
-        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
+        link->tx.wanted |= UCS_BIT(UCT_TCP_TIMER_FLUSH);
     }
     uct_tcp_leave(link);
 
     if (ucs_list_is_empty(&link->dirty)) {
         ucs_list_add_tail(&iface->dirty, &link->dirty);
         if (!iface->in_progress) {
-            uct_tcp_unpark(iface);
+            uct_link_iface_note_busy(&iface->super);
             uct_link_iface_want_progress(&iface->super);
         }
     }
@@ -77,8 +75,8 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_tcp_leave_held(uct_tcp_link_t *link,
 
 static UCS_F_ALWAYS_INLINE int uct_tcp_may_hold(const uct_tcp_link_t *link, uct_send_mode_t mode)
 {
-    return (mode == UCT_SEND_MORE) || link->is_blocked ||
-           ((mode == UCT_SEND_BURST) && (link->epoch == uct_tcp_iface_of(link)->epoch));
+    return link->is_blocked ||
+           uct_burst_may_hold(&link->burst, &uct_tcp_iface_of(link)->batcher, mode);
 }
 
 static int uct_tcp_burst_fits(const uct_tcp_link_t *link, size_t size)
@@ -95,7 +93,7 @@ static int uct_tcp_should_write_first(const uct_tcp_link_t *link, size_t size)
             (link->tx.tail > UCT_TCP_BURST_FRAMES * size));
 }
 
-/* Empties the buffer, or else ends the call. */
+/* Empties the buffer and returns 1, or else unlocks and returns 0. */
 static UCS_F_NOINLINE int uct_tcp_make_room(uct_tcp_link_t *link)
 {
     if (!link->is_blocked && uct_tcp_write_held(link)) {
@@ -173,14 +171,15 @@ static ucs_status_t uct_tcp_send_bulk(uct_tcp_link_t *link, const void *data, si
     uct_tcp_hold_header(link, UCT_FRAME_BULK, length);
     uct_link_count(&link->super, UCT_IFACE_STAT_TX_BYTES, length);
 
-    /* The last loan is kept for a payload that is written at once. */
+    /* The last entry of `borrowed` is kept for a payload that is written at once. */
     should_hold = (length <= UCT_TCP_MAX_HELD_GATHER) && uct_tcp_may_hold(link, UCT_SEND_BURST) &&
-                  uct_tcp_burst_fits(link, length) && (link->tx.num_loans + 1 < UCT_TCP_MAX_LOANS);
+                  uct_tcp_burst_fits(link, length) &&
+                  (link->tx.num_borrowed + 1 < UCT_TCP_MAX_BORROWED);
     if (should_hold && !may_borrow) {
         ucs_copy(link->tx.buffer + link->tx.tail, data, length);
     } else {
-        link->tx.loans[link->tx.num_loans++] =
-            (uct_tcp_loan_t){data, link->tx.tail, link->tx.tail + length};
+        link->tx.borrowed[link->tx.num_borrowed++] =
+            (uct_tcp_borrowed_t){data, link->tx.tail, link->tx.tail + length};
     }
     link->tx.tail += length;
     return should_hold ? uct_tcp_leave_held(link, UCT_SEND_BURST) : uct_tcp_write_bulk(link);
@@ -201,8 +200,8 @@ void uct_tcp_give_back(uct_link_t *base)
     uct_tcp_link_t *link = uct_tcp_link(base);
 
     uct_tcp_lock(link);
-    if ((link->tx.num_loans > 0) && !uct_tcp_write_held(link)) {
-        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
+    if ((link->tx.num_borrowed > 0) && !uct_tcp_write_held(link)) {
+        link->tx.wanted |= UCS_BIT(UCT_TCP_TIMER_FLUSH);
     }
     uct_tcp_leave(link);
 }
@@ -214,7 +213,7 @@ int uct_tcp_push(uct_tcp_link_t *link)
     uct_tcp_lock(link);
     is_all_written = uct_tcp_write_held(link);
     if (!is_all_written) {
-        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_FLUSH);
+        link->tx.wanted |= UCS_BIT(UCT_TCP_TIMER_FLUSH);
     }
     uct_tcp_leave(link);
     return is_all_written;

@@ -1,5 +1,5 @@
-/* Hands a TCP link's held bytes to the kernel. A loan lasts until the next write, which copies what
- * the kernel will not take of it. So the caller's memory never waits for the peer. */
+/* Hands a TCP link's held bytes to the kernel. A payload is borrowed until the next write, which
+ * copies what the kernel will not take of it. So the caller's memory never waits for the peer. */
 #include "tcp.h"
 
 #include <ucs/sys/copy.h>
@@ -32,7 +32,7 @@ static size_t uct_tcp_account(uct_tcp_link_t *link, ssize_t result)
 {
     if (ucs_likely(result >= 0)) {
         link->tx.written += result;
-        link->tx.wanted |= UCS_BIT(UCT_TCP_DUTY_WATCH);
+        link->tx.wanted |= UCS_BIT(UCT_TCP_TIMER_WATCH);
         return result;
     }
 
@@ -44,34 +44,34 @@ static size_t uct_tcp_account(uct_tcp_link_t *link, ssize_t result)
     return 0;
 }
 
-static ssize_t uct_tcp_send_with_loans(uct_tcp_link_t *link)
+static ssize_t uct_tcp_send_with_borrowed(uct_tcp_link_t *link)
 {
-    struct iovec  iov[2 * UCT_TCP_MAX_LOANS + 1];
+    struct iovec  iov[2 * UCT_TCP_MAX_BORROWED + 1];
     struct msghdr message = {.msg_iov = iov};
     size_t        start   = link->tx.head;
 
-    for (unsigned i = 0; i < link->tx.num_loans; ++i) {
-        const uct_tcp_loan_t *loan = &link->tx.loans[i];
+    for (unsigned i = 0; i < link->tx.num_borrowed; ++i) {
+        const uct_tcp_borrowed_t *part = &link->tx.borrowed[i];
 
-        iov[message.msg_iovlen++] = (struct iovec){link->tx.buffer + start, loan->start - start};
+        iov[message.msg_iovlen++] = (struct iovec){link->tx.buffer + start, part->start - start};
         iov[message.msg_iovlen++] =
-            (struct iovec){ucs_const_cast(uint8_t *, loan->data), loan->end - loan->start};
-        start = loan->end;
+            (struct iovec){ucs_const_cast(uint8_t *, part->data), part->end - part->start};
+        start = part->end;
     }
     iov[message.msg_iovlen++] = (struct iovec){link->tx.buffer + start, link->tx.tail - start};
     return sendmsg(link->super.fd, &message, UCT_TCP_SEND_FLAGS);
 }
 
 /* The sender has to wait for the network now, so this copy takes no time from it. */
-static void uct_tcp_copy_unwritten_loans(uct_tcp_link_t *link)
+static void uct_tcp_copy_unwritten_borrowed(uct_tcp_link_t *link)
 {
-    for (unsigned i = 0; i < link->tx.num_loans; ++i) {
-        const uct_tcp_loan_t *loan  = &link->tx.loans[i];
-        size_t                start = ucs_max((size_t)loan->start, link->tx.head);
+    for (unsigned i = 0; i < link->tx.num_borrowed; ++i) {
+        const uct_tcp_borrowed_t *part  = &link->tx.borrowed[i];
+        size_t                    start = ucs_max((size_t)part->start, link->tx.head);
 
-        if (start < loan->end) {
-            ucs_copy(link->tx.buffer + start, loan->data + (start - loan->start),
-                     loan->end - start);
+        if (start < part->end) {
+            ucs_copy(link->tx.buffer + start, part->data + (start - part->start),
+                     part->end - start);
         }
     }
 }
@@ -80,8 +80,8 @@ int uct_tcp_write_held(uct_tcp_link_t *link)
 {
     if ((link->tx.head < link->tx.tail) && (link->tx.error == 0)) {
         link->tx.head +=
-            uct_tcp_account(link, (link->tx.num_loans > 0)
-                                      ? uct_tcp_send_with_loans(link)
+            uct_tcp_account(link, (link->tx.num_borrowed > 0)
+                                      ? uct_tcp_send_with_borrowed(link)
                                       : send(link->super.fd, link->tx.buffer + link->tx.head,
                                              link->tx.tail - link->tx.head, UCT_TCP_SEND_FLAGS));
     }
@@ -89,9 +89,9 @@ int uct_tcp_write_held(uct_tcp_link_t *link)
     if (ucs_likely(link->tx.head == link->tx.tail)) {
         link->tx.head = link->tx.tail = 0;
     } else if (link->tx.error == 0) {
-        uct_tcp_copy_unwritten_loans(link);
+        uct_tcp_copy_unwritten_borrowed(link);
         link->tx.backlog_end = uct_tcp_tell_taken(link);
     }
-    link->tx.num_loans = 0;
+    link->tx.num_borrowed = 0;
     return link->tx.tail == 0;
 }

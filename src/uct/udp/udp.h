@@ -22,9 +22,9 @@ typedef struct {
 
 typedef struct {
     uct_link_t        super;
-    uct_udp_stream_t *stream; /* from dialling or arrival until the link is destroyed */
+    uct_udp_stream_t *stream; /* from connecting or arrival until the link is destroyed */
     uct_framing_t     framing;
-    uint64_t          epoch; /* the interface's, at the last send that left at once */
+    uct_burst_t       burst;
     double            connect_timeout;
 } uct_udp_link_t;
 
@@ -32,15 +32,11 @@ typedef struct {
     uct_link_iface_t super;
     uct_udp_stack_t  stack;
     uct_udp_inbox_t  inbox;
-    uint64_t         epoch;     /* changes with every progress call */
-    int              has_held;  /* a link has, since progress last looked */
-    unsigned         num_links; /* those that are open */
-    unsigned         idle_polls;
+    int              has_held; /* a link has held frames since progress last looked */
     unsigned         hot_port; /* the last that had input; the others are read less often */
     unsigned         batch;    /* slots to ask for */
-    uct_task_t       unpark_task;
 
-    /* The sockets are in event_fd. It changes under the async lock. */
+    /* Whether the sockets are in the worker's epoll set. It changes under the async lock. */
     int      is_armed;
     unsigned busy_polls; /* since the last arming */
 
@@ -49,7 +45,7 @@ typedef struct {
     uct_task_t        survey_task;
     int               may_be_waiting; /* the service thread reads it */
 
-    uct_acceptor_t   strangers; /* under the async lock */
+    uct_acceptor_t   acceptor; /* the pending accepts; under the async lock */
     uct_udp_config_t config;
     uct_ip_ports_t   ports;
     uct_orphan_t     orphan; /* the stack outlasts the rest */
@@ -87,16 +83,14 @@ void uct_udp_survey_adjust(uct_udp_iface_t *iface);
 /* Something was sent or has arrived, after which an operation may be waiting. */
 static inline void uct_udp_note_traffic(uct_udp_iface_t *iface)
 {
-    iface->idle_polls = 0;
+    uct_link_iface_note_busy(&iface->super);
     ucs_store_relaxed(&iface->may_be_waiting, 1);
 }
 
 /* udp_progress.c */
-void         uct_udp_progress_init(uct_udp_iface_t *iface);
 unsigned     uct_udp_progress(void *arg);
 ucs_status_t uct_udp_arm(uct_link_iface_t *iface);
 void         uct_udp_count_links(uct_udp_iface_t *iface, int change);
-void         uct_udp_unpark(uct_udp_iface_t *iface);
 void         uct_udp_on_ready(uct_udp_stack_t *stack);
 void         uct_udp_disarm(uct_udp_stack_t *stack);
 

@@ -59,7 +59,7 @@ static int uct_udp_stream_holds_up_exit(const uct_udp_stream_t *stream, ucs_time
 
 int uct_udp_stack_check_at_exit(uct_linger_t *linger, int is_late)
 {
-    uct_udp_stack_t *stack  = ucs_container_of(linger, uct_udp_stack_t, linger);
+    uct_udp_stack_t *stack  = ucs_container_of(linger, uct_udp_stack_t, batcher.linger);
     int              answer = UCT_LINGER_SETTLED;
     ucs_time_t       now    = ucs_time_now();
     ucs_hash_elem_t *elem;

@@ -120,14 +120,13 @@ static void uct_udp_iface_wind_down(uct_udp_iface_t *iface)
 {
     ucs_async_lock(iface->super.worker->async);
     uct_udp_stack_listen(&iface->stack, 0);
-    uct_acceptor_stop(&iface->strangers);
+    uct_acceptor_stop(&iface->acceptor);
     uct_link_iface_close_links(&iface->super);
     uct_link_iface_destroy_links(&iface->super);
     ucs_async_unlock(iface->super.worker->async);
 
     uct_udp_survey_cleanup(iface);
     uct_udp_stack_detach(&iface->stack);
-    uct_worker_cancel(iface->super.worker, &iface->unpark_task);
     uct_udp_iface_free_inbox(iface);
 }
 
@@ -137,12 +136,12 @@ static UCS_CLASS_INIT_FUNC(uct_udp_iface_t, const uct_link_iface_args_t *args)
 
     UCS_CLASS_CALL_SUPER_INIT(uct_link_iface_t, &uct_udp_iface_ops, args);
     self->config                = *(const uct_udp_config_t *)args->config;
-    self->super.connect_timeout = UCS_TIME_INFINITY; /* each knock has its own */
+    self->super.connect_timeout = UCS_TIME_INFINITY; /* each stream has its own */
     self->super.latency         = 10e-6;
     self->super.bandwidth       = 1e9;
-    uct_udp_progress_init(self);
+    self->batch                 = 1;
     uct_udp_survey_init(self);
-    uct_acceptor_init(&self->strangers, args->worker->async);
+    uct_acceptor_init(&self->acceptor, args->worker->async);
 
     self->inbox.spans = malloc(UCT_UDP_MAX_SPANS * sizeof(*self->inbox.spans));
     status = (self->inbox.spans != NULL) ? uct_udp_inbox_init(&self->inbox) : UCS_ERR_NO_MEMORY;

@@ -137,7 +137,7 @@ static void uct_udp_link_accept(uct_udp_stream_t *stream)
     uct_udp_stack_unlock(&iface->stack);
 
     if (link != NULL) {
-        uct_handshake_receive(link, &iface->strangers);
+        uct_handshake_receive(link, &iface->acceptor);
     }
 }
 
@@ -162,11 +162,10 @@ static void uct_udp_link_start(uct_link_t *link)
     uct_udp_iface_t  *iface = uct_udp_iface(link->iface);
     uct_udp_stream_t *stream;
 
-    link->max_frame           = UCT_FRAMING_MAX_FRAME;
-    link->best_frame          = UCT_FRAME_MIN_LIMIT;
-    link->min_gather          = UCT_UDP_MIN_GATHER;
-    link->eager_limit         = UCT_UDP_EAGER_LIMIT;
-    uct_udp_link(link)->epoch = iface->epoch - 1;
+    link->max_frame   = UCT_FRAMING_MAX_FRAME;
+    link->best_frame  = UCT_FRAME_MIN_LIMIT;
+    link->min_gather  = UCT_UDP_MIN_GATHER;
+    link->eager_limit = UCT_UDP_EAGER_LIMIT;
 
     /* Frames may have followed the verdict. */
     ucs_async_lock(link->iface->worker->async);

@@ -1,6 +1,6 @@
 /* The owner's side of a UDP interface: it reads the sockets, hands frames on, and prepares for
- * sleep. One with no link, or that stays idle beside another transport, is parked: progress makes
- * no call to it until the service thread has stored something. */
+ * sleep. An interface with no link, or that stays idle beside another transport, is parked:
+ * progress makes no call to it until the service thread has stored something. */
 #include "udp.h"
 
 #include <ucs/sys/fd.h>
@@ -9,8 +9,7 @@
 
 enum {
     UCT_UDP_COLD_PERIOD = 16, /* polls between looks at a socket other than the hot one */
-    UCT_UDP_HOT_STREAK  = 16, /* busy polls with no arming, after which no one is likely to sleep */
-    UCT_UDP_IDLE_POLLS  = 16384 /* before parking */
+    UCT_UDP_HOT_STREAK  = 16  /* busy polls with no arming, after which no one is likely to sleep */
 };
 
 static uct_udp_iface_t *uct_udp_iface_of_stack(uct_udp_stack_t *stack)
@@ -18,44 +17,19 @@ static uct_udp_iface_t *uct_udp_iface_of_stack(uct_udp_stack_t *stack)
     return ucs_container_of(stack, uct_udp_iface_t, stack);
 }
 
-static void uct_udp_park(uct_udp_iface_t *iface)
-{
-    uct_link_iface_set_polled(&iface->super, 0);
-    uct_udp_stack_hand_over(&iface->stack);
-}
-
-void uct_udp_unpark(uct_udp_iface_t *iface)
-{
-    iface->idle_polls = 0;
-    uct_link_iface_set_polled(&iface->super, iface->num_links > 0);
-}
-
-static void uct_udp_unpark_task(uct_task_t *task)
-{
-    uct_udp_unpark(ucs_container_of(task, uct_udp_iface_t, unpark_task));
-}
-
 void uct_udp_on_ready(uct_udp_stack_t *stack)
 {
     uct_udp_iface_t *iface = uct_udp_iface_of_stack(stack);
 
-    uct_worker_post(iface->super.worker, &iface->unpark_task);
-}
-
-void uct_udp_progress_init(uct_udp_iface_t *iface)
-{
-    iface->batch = 1;
-    uct_task_init(&iface->unpark_task, uct_udp_unpark_task);
+    uct_worker_post(iface->super.worker, &iface->super.unpark_task);
 }
 
 void uct_udp_count_links(uct_udp_iface_t *iface, int change)
 {
-    iface->num_links += change;
+    uct_link_iface_count_open(&iface->super, change);
     uct_udp_survey_adjust(iface);
-    if (iface->num_links > 0) {
-        uct_udp_unpark(iface);
-    } else {
-        uct_udp_park(iface);
+    if (iface->super.num_open == 0) {
+        uct_udp_stack_hand_over(&iface->stack);
     }
 }
 
@@ -95,11 +69,11 @@ ucs_status_t uct_udp_arm(uct_link_iface_t *base)
     uct_udp_stack_t *stack = &iface->stack;
     int              is_ready;
 
-    if (iface->num_links == 0) {
+    if (base->num_open == 0) {
         return UCS_OK;
     }
 
-    ++iface->epoch;
+    uct_batcher_end_bursts(&stack->batcher);
     iface->busy_polls = 0;
     ucs_async_lock(base->worker->async);
     if (!stack->is_served && !uct_udp_set_armed(iface, 1)) {
@@ -107,7 +81,7 @@ ucs_status_t uct_udp_arm(uct_link_iface_t *base)
     }
     ucs_async_unlock(base->worker->async);
 
-    /* Held frames go now, and one who waits for edges would miss what has arrived already. */
+    /* Held frames go now, and a program that waits edge-triggered would miss what has come. */
     uct_udp_stack_serve(stack);
     uct_udp_stack_lock(stack);
     is_ready = !ucs_list_is_empty(&stack->ready);
@@ -134,7 +108,8 @@ static void uct_udp_report_end(uct_link_t *link, const uct_udp_stream_t *stream)
     }
 }
 
-/* Acts on a stream's notice. It is called with the lock, which it drops around each handler. */
+/* Delivers a ready stream's bytes, end or room. It is called with the lock, which it drops around
+ * each handler. */
 static void uct_udp_attend(uct_udp_stack_t *stack, uct_udp_stream_t *stream)
 {
     uct_udp_link_t *link = stream->user;
@@ -168,7 +143,7 @@ static void uct_udp_attend(uct_udp_stack_t *stack, uct_udp_stream_t *stream)
     }
 }
 
-/* Notices that come meanwhile wait for the next call, so that none can keep this one going. */
+/* Streams that become ready meanwhile wait for the next call, so that this one ends. */
 static UCS_F_NOINLINE unsigned uct_udp_attend_all(uct_udp_iface_t *iface)
 {
     uct_udp_stack_t *stack = &iface->stack;
@@ -206,17 +181,8 @@ static UCS_F_ALWAYS_INLINE unsigned uct_udp_receive(uct_udp_iface_t *iface, ucs_
     if (count > 0) {
         iface->hot_port = index;
     }
-    iface->batch = ((count > 0) && (iface->idle_polls == 0)) ? UCT_UDP_BATCH : 1;
+    iface->batch = ((count > 0) && (iface->super.idle_polls == 0)) ? UCT_UDP_BATCH : 1;
     return count;
-}
-
-static UCS_F_NOINLINE void uct_udp_consider_parking(uct_udp_iface_t *iface)
-{
-    /* Waking through the service thread is slow, so this pays only if something else is polled. */
-    iface->idle_polls = 0;
-    if (iface->super.worker->num_polled > 1) {
-        uct_udp_park(iface);
-    }
 }
 
 unsigned uct_udp_progress(void *arg)
@@ -231,7 +197,7 @@ unsigned uct_udp_progress(void *arg)
         uct_udp_stack_reclaim(stack);
     }
 
-    ++iface->epoch;
+    uct_batcher_end_bursts(&stack->batcher);
     iface->inbox.num_spans = 0;
     uct_udp_stack_lock(stack);
     ++stack->num_polls;
@@ -245,16 +211,16 @@ unsigned uct_udp_progress(void *arg)
 
     iface->has_held = 0;
     for (unsigned i = 0; i < iface->inbox.num_spans; ++i) {
-        const uct_udp_span_t *piece = &iface->inbox.spans[i];
-        uct_udp_link_t       *link  = piece->user;
+        const uct_udp_span_t *span = &iface->inbox.spans[i];
+        uct_udp_link_t       *link = span->user;
 
-        uct_framing_read(&link->framing, &link->super, piece->bytes, piece->length);
+        uct_framing_read(&link->framing, &link->super, span->bytes, span->length);
     }
     if (ucs_unlikely(has_news)) {
         uct_udp_stack_report_news(stack);
     }
 
-    /* What handlers have sent goes now. What is sent in turn from here on has the timer. */
+    /* What handlers have sent goes now. Whatever is held after that is left to the timer. */
     if (is_ready || iface->has_held) {
         count += uct_udp_attend_all(iface);
         if (iface->has_held) {
@@ -263,14 +229,14 @@ unsigned uct_udp_progress(void *arg)
     }
 
     if (count > 0) {
-        ++iface->epoch;
+        uct_batcher_end_bursts(&stack->batcher);
         uct_udp_note_traffic(iface);
         if (ucs_unlikely(ucs_load_relaxed(&iface->is_armed)) &&
             (++iface->busy_polls >= UCT_UDP_HOT_STREAK)) {
             uct_udp_turn_hot(iface);
         }
-    } else if (++iface->idle_polls >= UCT_UDP_IDLE_POLLS) {
-        uct_udp_consider_parking(iface);
+    } else if (uct_link_iface_note_idle(&iface->super) && uct_link_iface_try_park(&iface->super)) {
+        uct_udp_stack_hand_over(stack);
     }
     return count;
 }

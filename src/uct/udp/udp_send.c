@@ -1,6 +1,6 @@
 /* Sending over UDP. Frames are built in the stream's ring, where they stay until they are
- * acknowledged. One has left once it has been sent for the first time: the peer then has room for
- * it, and the service thread repeats it if the owner makes no call. */
+ * acknowledged. A frame has left once it has been sent for the first time: the peer then has room
+ * for it, and the service thread repeats it if the owner makes no call. */
 #include "udp.h"
 
 enum {
@@ -21,9 +21,6 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_udp_leave(uct_udp_link_t *link, ucs_
     uct_udp_stack_unlock(&iface->stack);
 
     uct_udp_note_traffic(iface);
-    if (ucs_unlikely(iface->super.progress_id == UCS_CALLBACKQ_ID_NULL)) {
-        uct_udp_unpark(iface);
-    }
     if (is_new) {
         uct_link_iface_want_progress(&iface->super);
     }
@@ -66,14 +63,15 @@ void *uct_udp_reserve(uct_link_t *base, size_t size)
 /* Sends or holds what has just been written, and unlocks. */
 static UCS_F_ALWAYS_INLINE ucs_status_t uct_udp_finish(uct_udp_link_t *link, uct_send_mode_t mode)
 {
-    uct_udp_iface_t  *iface  = uct_udp_iface(link->super.iface);
-    uct_udp_stream_t *stream = link->stream;
-    int               may_hold =
-        (mode == UCT_SEND_MORE) || ((mode == UCT_SEND_BURST) && (link->epoch == iface->epoch));
+    uct_udp_iface_t  *iface    = uct_udp_iface(link->super.iface);
+    uct_udp_stream_t *stream   = link->stream;
+    int               may_hold = uct_burst_may_hold(&link->burst, &iface->stack.batcher, mode);
 
     if (!may_hold || (uct_udp_conn_backlog(stream->conn) >= UCT_UDP_MIN_BURST)) {
         uct_udp_stream_transmit(stream, ucs_time_now());
-        link->epoch = (mode == UCT_SEND_MORE) ? link->epoch : iface->epoch;
+        if (mode != UCT_SEND_MORE) {
+            uct_burst_begin(&link->burst, &iface->stack.batcher);
+        }
     } else if (mode == UCT_SEND_BURST) {
         uct_udp_stream_defer(stream);
         iface->has_held = 1;

@@ -11,11 +11,6 @@
 #include <math.h>
 #include <stdlib.h>
 
-/* Each tick takes the core from the owner for a while, so they grow rarer while none finds data to
- * send. */
-#define UCT_UDP_MIN_TICK (500 * UCS_NSEC_PER_USEC)
-#define UCT_UDP_MAX_TICK (8 * UCS_NSEC_PER_MSEC)
-
 /* What is due is left this long to an owner, which may be in the middle of a burst. */
 #define UCT_UDP_OVERDUE (200 * UCS_NSEC_PER_USEC)
 
@@ -76,7 +71,7 @@ void uct_udp_stack_set_alarm(uct_udp_stack_t *stack)
     uct_yield_unlock(&stack->lock);
 
     if (stack->is_served && (alarm != UCS_TIME_INFINITY)) {
-        ucs_async_timer_start(&stack->timer, ucs_max(alarm, now + UCT_UDP_OVERDUE) - now);
+        ucs_async_timer_start(&stack->alarm_timer, ucs_max(alarm, now + UCT_UDP_OVERDUE) - now);
     }
     ucs_async_unlock(stack->params.async);
 }
@@ -137,6 +132,7 @@ static void uct_udp_stack_stop_watching(uct_udp_stack_t *stack)
     for (unsigned i = 0; i < stack->num_ports; ++i) {
         ucs_async_watch_stop(&stack->ports[i].watch);
     }
+    ucs_async_timer_stop(&stack->alarm_timer);
 }
 
 void uct_udp_stack_reclaim(uct_udp_stack_t *stack)
@@ -144,7 +140,7 @@ void uct_udp_stack_reclaim(uct_udp_stack_t *stack)
     ucs_async_lock(stack->params.async);
     uct_udp_stack_stop_watching(stack);
     uct_udp_stack_set_served(stack, 0);
-    ucs_async_timer_start(&stack->timer, stack->period);
+    uct_batcher_start_timer(&stack->batcher);
     ucs_async_unlock(stack->params.async);
 }
 
@@ -158,7 +154,7 @@ void uct_udp_stack_hand_over(uct_udp_stack_t *stack)
     }
 
     if (status == UCS_OK) {
-        ucs_async_timer_stop(&stack->timer);
+        ucs_async_timer_stop(&stack->batcher.timer);
         uct_udp_stack_set_served(stack, 1);
         uct_udp_stack_set_alarm(stack);
         stack->params.ops->on_takeover(stack);
@@ -178,10 +174,11 @@ static uint64_t uct_udp_stack_count_runs(uct_udp_stack_t *stack)
     return count;
 }
 
-static void uct_udp_stack_look_in(uct_udp_stack_t *stack)
+static int uct_udp_stack_look_in(uct_batcher_t *batcher)
 {
-    int      is_away = 0, is_overdue = 0;
-    uint64_t num_runs = 0;
+    uct_udp_stack_t *stack   = ucs_container_of(batcher, uct_udp_stack_t, batcher);
+    int              is_away = 0, is_overdue = 0;
+    uint64_t         num_runs = 0;
 
     /* An owner that holds the lock is at work. */
     if (uct_yield_try_lock(&stack->lock)) {
@@ -192,36 +189,34 @@ static void uct_udp_stack_look_in(uct_udp_stack_t *stack)
         uct_yield_unlock(&stack->lock);
     }
 
-    stack->period = ucs_min(2 * stack->period, UCT_UDP_MAX_TICK);
     if (is_away || is_overdue) {
         uct_udp_stack_serve(stack);
         if (uct_udp_stack_count_runs(stack) != num_runs) {
-            stack->period = UCT_UDP_MIN_TICK;
+            uct_batcher_hurry(batcher);
         }
     }
 
     if (is_away) {
         uct_udp_stack_hand_over(stack);
-    } else {
-        ucs_async_timer_start(&stack->timer, stack->period);
     }
+    return !is_away;
 }
 
-static void uct_udp_stack_tick(ucs_async_timer_t *timer)
+static void uct_udp_stack_on_alarm(ucs_async_timer_t *timer)
 {
-    uct_udp_stack_t *stack = ucs_container_of(timer, uct_udp_stack_t, timer);
+    uct_udp_stack_t *stack = ucs_container_of(timer, uct_udp_stack_t, alarm_timer);
 
-    if (stack->is_served) {
-        uct_udp_stack_serve(stack);
-        uct_udp_stack_set_alarm(stack);
-    } else {
-        uct_udp_stack_look_in(stack);
-    }
+    uct_udp_stack_serve(stack);
+    uct_udp_stack_set_alarm(stack);
 }
 
 ucs_status_t uct_udp_stack_init(uct_udp_stack_t *stack, const uct_udp_stack_params_t *params)
 {
-    ucs_status_t status;
+    static const uct_batcher_class_t cls = {.flush         = uct_udp_stack_look_in,
+                                            .max_period    = UCT_BATCH_MAX_PERIOD,
+                                            .check_at_exit = uct_udp_stack_check_at_exit,
+                                            .exit_timeout  = INFINITY};
+    ucs_status_t                     status;
 
     *stack = (uct_udp_stack_t){.params = *params,
                                .limits = {.quota     = params->ring_size,
@@ -229,8 +224,7 @@ ucs_status_t uct_udp_stack_init(uct_udp_stack_t *stack, const uct_udp_stack_para
                                           .silence   = ucs_time_from_sec(params->silence)},
                                .terms  = {"udp", "UCX_UDP_DRAIN_TIMEOUT", "bytes", params->drain},
                                .is_served = 1,
-                               .alarm     = UCS_TIME_INFINITY,
-                               .period    = UCT_UDP_MIN_TICK};
+                               .alarm     = UCS_TIME_INFINITY};
 
     status = uct_udp_inbox_init(&stack->inbox);
     if (status != UCS_OK) {
@@ -250,8 +244,8 @@ ucs_status_t uct_udp_stack_init(uct_udp_stack_t *stack, const uct_udp_stack_para
     ucs_list_head_init(&stack->news);
     ucs_list_head_init(&stack->ready);
     ucs_list_head_init(&stack->half_open);
-    ucs_async_timer_init(&stack->timer, params->async, uct_udp_stack_tick);
-    uct_linger_add(&stack->linger, uct_udp_stack_check_at_exit, INFINITY);
+    ucs_async_timer_init(&stack->alarm_timer, params->async, uct_udp_stack_on_alarm);
+    uct_batcher_init(&stack->batcher, params->async, &cls);
     return UCS_OK;
 }
 
@@ -290,10 +284,9 @@ void uct_udp_stack_listen(uct_udp_stack_t *stack, int is_listening)
 
 void uct_udp_stack_detach(uct_udp_stack_t *stack)
 {
-    uct_linger_remove(&stack->linger);
+    uct_batcher_cleanup(&stack->batcher);
     ucs_async_lock(stack->params.async);
     uct_udp_stack_stop_watching(stack);
-    ucs_async_timer_stop(&stack->timer);
     ucs_async_unlock(stack->params.async);
     stack->params.async = NULL;
 }

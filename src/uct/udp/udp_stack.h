@@ -10,6 +10,7 @@
 
 #include "udp_socket.h"
 
+#include <uct/link/batch.h>
 #include <uct/link/drain.h>
 #include <uct/link/link_iface.h>
 #include <uct/link/yield_lock.h>
@@ -166,13 +167,12 @@ struct uct_udp_stack {
 
     /* The service thread's part, changed under both locks. */
     int               is_served;
-    ucs_time_t        alarm; /* the time that its timer is set for; 0 while the owner polls */
-    ucs_async_timer_t timer;
-    ucs_time_t        period;
+    ucs_time_t        alarm; /* the time that alarm_timer is set for; 0 while the owner polls */
+    ucs_async_timer_t alarm_timer;
     unsigned          num_polls, seen_polls;
 
-    uct_linger_t linger;
-    ucs_time_t   exit_at; /* when the process began to exit, or 0 */
+    uct_batcher_t batcher; /* its timer runs while the owner polls */
+    ucs_time_t    exit_at; /* when the process began to exit, or 0 */
 };
 
 /* udp_stack.c. These take the locks that they need. */

@@ -46,7 +46,7 @@ static void uct_udp_survey_tick(ucs_async_timer_t *timer)
 
 void uct_udp_survey_adjust(uct_udp_iface_t *iface)
 {
-    int is_needed = (iface->num_links > UCT_UDP_PROBES_PER_SECOND) &&
+    int is_needed = (iface->super.num_open > UCT_UDP_PROBES_PER_SECOND) &&
                     (iface->super.handlers->is_awaited != NULL);
 
     ucs_async_lock(iface->super.worker->async);

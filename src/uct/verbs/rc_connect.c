@@ -2,7 +2,7 @@
  * of it is part of the handshake, and runs under the async lock. */
 #include "rc.h"
 
-#include <uct/tcp/tcp_socket.h>
+#include <uct/link/ip.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/endian.h>
 #include <ucs/sys/fd.h>
@@ -171,7 +171,7 @@ static ucs_status_t uct_rc_prepare(uct_rc_link_t *link)
 
     local = uct_rc_local_address(link);
     uct_verbs_port_describe(&iface->port, &local, &link->end);
-    uct_tcp_socket_configure(link->super.fd, UCT_RC_SILENCE);
+    uct_ip_configure_stream(link->super.fd, UCT_RC_SILENCE);
     return UCS_OK;
 }
 

@@ -159,7 +159,7 @@ static ucs_status_t uct_rc_iface_dial(uct_link_t *link, const uct_path_t *path)
         local = ports->locals[index].addr;
         ucs_sockaddr_set_port((struct sockaddr *)&local, 0);
         setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){1}, sizeof(int));
-        if (bind(fd, (struct sockaddr *)&local, uct_ip_socklen(&local)) != 0) {
+        if (bind(fd, (struct sockaddr *)&local, ucs_inet_length(&local)) != 0) {
             ucs_fd_close(&fd);
         }
     }
