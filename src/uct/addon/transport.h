@@ -4,11 +4,11 @@
 #ifndef WEFT_TRANSPORT_H
 #define WEFT_TRANSPORT_H
 
-#include "addon.h"               /* UCT_ADDON() */
-#include <uct/cm/cm.h>           /* a connection manager */
-#include <uct/md/config.h>       /* settings */
-#include <uct/link/link_iface.h> /* a transport with fast paths of its own */
-#include "simple_transport.h"    /* one that only moves messages */
+#include <uct/addon/addon.h>            /* UCT_ADDON() */
+#include <uct/cm/cm.h>                  /* a connection manager */
+#include <uct/md/config.h>              /* settings */
+#include <uct/link/link_iface.h>        /* a transport with fast paths of its own */
+#include <uct/addon/simple_transport.h> /* one that only moves messages */
 
 /* What Weft's own transports are built from. */
 #include <uct/cm/cm_ip.h>
