@@ -1,4 +1,4 @@
-/* The datagrams of UDP: knocks, answers, data and acknowledgements, with their timers.
+/* The datagrams of UDP: requests, answers, data and acknowledgements, with their timers.
  *
  * A stack dials itself over a socket that is only a queue, and a script loses, reorders, repeats,
  * damages and forges what is in it. Until it has altered a byte, every stream must arrive intact.

@@ -3,8 +3,9 @@
 #ifndef UCT_ADDON_SIMPLE_H
 #define UCT_ADDON_SIMPLE_H
 
-#include <uct/link/drain.h>
 #include "simple_transport.h"
+
+#include <uct/link/drain.h>
 
 typedef struct {
     uct_link_iface_t              super;

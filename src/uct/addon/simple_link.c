@@ -1,5 +1,5 @@
-/* The link of a simple transport. It holds one frame at most: the one that found the path full.
- * The owner's progress sends that, or failing that the service thread. */
+/* The link of a simple transport. It holds one frame at most: the frame that found the path full.
+ * The owner's progress sends it, or failing that the service thread. */
 #include "simple.h"
 
 #include <ucs/sys/endian.h>

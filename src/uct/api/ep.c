@@ -5,7 +5,7 @@
 
 #include <stdlib.h>
 
-enum { UCT_EP_REDIAL_MSEC = 20 };
+enum { UCT_EP_RECONNECT_MSEC = 20 };
 
 /* A completion that waits until `mark` messages have settled. */
 typedef struct {
@@ -64,7 +64,7 @@ static void uct_am_ep_end(uct_am_ep_t *ep, ucs_status_t status)
         uct_link_close(ep->link);
         ep->link = NULL;
     }
-    ucs_async_timer_stop(&ep->redial);
+    ucs_async_timer_stop(&ep->reconnect);
     uct_worker_cancel(uct_am_ep_worker(ep), &ep->retry);
     ep->state       = UCT_EP_ENDED;
     ep->status      = status;
@@ -186,7 +186,7 @@ static void uct_am_ep_reconnect(uct_am_ep_t *ep)
 
 static void uct_am_ep_post_retry(ucs_async_timer_t *timer)
 {
-    uct_am_ep_t *ep = ucs_container_of(timer, uct_am_ep_t, redial);
+    uct_am_ep_t *ep = ucs_container_of(timer, uct_am_ep_t, reconnect);
 
     uct_worker_post(uct_am_ep_worker(ep), &ep->retry);
 }
@@ -216,7 +216,7 @@ void uct_am_ep_closed(uct_am_ep_t *ep, ucs_status_t status, const char *reason)
         uct_am_ep_fail(ep, status, is_orderly);
     } else if (status == UCS_ERR_BUSY) {
         /* A busy peer is alive, however long it takes. */
-        ucs_async_timer_start(&ep->redial, UCT_EP_REDIAL_MSEC * UCS_NSEC_PER_MSEC);
+        ucs_async_timer_start(&ep->reconnect, UCT_EP_RECONNECT_MSEC * UCS_NSEC_PER_MSEC);
     } else {
         uct_am_ep_add_reason(ep, reason);
         if ((ep->path_index + 1) == ep->route.num_paths) {
@@ -275,7 +275,7 @@ static ucs_status_t uct_am_ep_create(const uct_ep_params_t *params, uct_ep_h *ep
     ucs_queue_init(&ep->pending);
     ucs_queue_init(&ep->flushes);
     uct_task_init(&ep->retry, uct_am_ep_run_retry);
-    ucs_async_timer_init(&ep->redial, iface->links->worker->async, uct_am_ep_post_retry);
+    ucs_async_timer_init(&ep->reconnect, iface->links->worker->async, uct_am_ep_post_retry);
 
     status = uct_am_ep_find_route(iface->links, params, &ep->route);
     if (status == UCS_OK) {

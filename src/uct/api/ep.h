@@ -3,9 +3,9 @@
 #ifndef UCT_EP_H
 #define UCT_EP_H
 
-#include <uct/link/address.h>
 #include "iface.h"
 
+#include <uct/link/address.h>
 #include <ucs/datastruct/queue.h>
 
 BEGIN_C_DECLS
@@ -39,7 +39,7 @@ typedef struct {
     int             is_destroyed;
     ucs_list_link_t list;
 
-    ucs_async_timer_t redial; /* posts `retry` */
+    ucs_async_timer_t reconnect; /* posts `retry` */
     uct_route_t       route;
     unsigned          path_index;
     char              reasons[UCT_IFACE_PATHS_MAX * (UCT_PATH_NAME_MAX + UCT_LINK_REASON_MAX + 4)];

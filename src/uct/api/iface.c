@@ -1,15 +1,13 @@
 /* Opens, describes, polls and closes the API's interface, and hands it what its links receive. */
 #include "iface.h"
 
-#include <uct/md/config.h>
 #include "ep.h"
-#include <uct/md/md.h>
 #include "ops.h"
 
-#include <ucs/sys/fd.h>
+#include <uct/md/config.h>
+#include <uct/md/md.h>
 #include <ucs/sys/math.h>
 
-#include <errno.h>
 #include <stdlib.h>
 
 /* Not a real limit, but callers size arrays by it. */
@@ -85,7 +83,7 @@ static void uct_am_iface_receive(uct_link_t *link, const uint8_t *data, size_t l
     }
 }
 
-/* Every endpoint has a link to itself, so none stands in another's way. */
+/* Each endpoint has a link of its own, so no link stands in another's way. */
 static int uct_am_iface_is_taken(void *arg, const uct_link_t *link)
 {
     return 0;

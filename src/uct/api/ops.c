@@ -3,8 +3,9 @@
 #include "ops.h"
 
 #include <uct/cm/cm.h>
-
 #include <ucs/debug/log.h>
+
+#include <string.h>
 
 static ucs_status_t uct_refuse(void)
 {
@@ -36,55 +37,23 @@ static void uct_ignore(void)
 
 void uct_iface_ops_init(uct_iface_ops_t *ops)
 {
-    UCT_SET_OP(ep_put_short, uct_refuse);
+    ucs_status_t (*const refuse)(void) = uct_refuse;
+
+    /* Every member is a function, and all but those below return a status. */
+    for (size_t offset = 0; offset < sizeof(*ops); offset += sizeof(refuse)) {
+        memcpy(UCS_PTR_BYTE_OFFSET(ops, offset), &refuse, sizeof(refuse));
+    }
+
     UCT_SET_OP(ep_put_bcopy, uct_refuse_size);
-    UCT_SET_OP(ep_put_zcopy, uct_refuse);
-    UCT_SET_OP(ep_get_short, uct_refuse);
-    UCT_SET_OP(ep_get_bcopy, uct_refuse);
-    UCT_SET_OP(ep_get_zcopy, uct_refuse);
-    UCT_SET_OP(ep_am_short, uct_refuse);
-    UCT_SET_OP(ep_am_short_iov, uct_refuse);
     UCT_SET_OP(ep_am_bcopy, uct_refuse_size);
-    UCT_SET_OP(ep_am_zcopy, uct_refuse);
-    UCT_SET_OP(ep_atomic_cswap64, uct_refuse);
-    UCT_SET_OP(ep_atomic_cswap32, uct_refuse);
-    UCT_SET_OP(ep_atomic32_post, uct_refuse);
-    UCT_SET_OP(ep_atomic64_post, uct_refuse);
-    UCT_SET_OP(ep_atomic32_fetch, uct_refuse);
-    UCT_SET_OP(ep_atomic64_fetch, uct_refuse);
-    UCT_SET_OP(ep_tag_eager_short, uct_refuse);
     UCT_SET_OP(ep_tag_eager_bcopy, uct_refuse_size);
-    UCT_SET_OP(ep_tag_eager_zcopy, uct_refuse);
     UCT_SET_OP(ep_tag_rndv_zcopy, uct_refuse_ptr);
-    UCT_SET_OP(ep_tag_rndv_cancel, uct_refuse);
-    UCT_SET_OP(ep_tag_rndv_request, uct_refuse);
-    UCT_SET_OP(iface_tag_recv_zcopy, uct_refuse);
-    UCT_SET_OP(iface_tag_recv_cancel, uct_refuse);
-    UCT_SET_OP(ep_pending_add, uct_refuse);
     UCT_SET_OP(ep_pending_purge, uct_ignore);
-    UCT_SET_OP(ep_flush, uct_refuse);
-    UCT_SET_OP(ep_fence, uct_refuse);
-    UCT_SET_OP(ep_check, uct_refuse);
-    UCT_SET_OP(ep_create, uct_refuse);
-    UCT_SET_OP(ep_connect, uct_refuse);
-    UCT_SET_OP(ep_disconnect, uct_refuse);
-    UCT_SET_OP(cm_ep_conn_notify, uct_refuse);
     UCT_SET_OP(ep_destroy, uct_ignore);
-    UCT_SET_OP(ep_get_address, uct_refuse);
-    UCT_SET_OP(ep_connect_to_ep, uct_refuse);
-    UCT_SET_OP(iface_accept, uct_refuse);
-    UCT_SET_OP(iface_reject, uct_refuse);
-    UCT_SET_OP(iface_flush, uct_refuse);
-    UCT_SET_OP(iface_fence, uct_refuse);
     UCT_SET_OP(iface_progress_enable, uct_ignore);
     UCT_SET_OP(iface_progress_disable, uct_ignore);
     UCT_SET_OP(iface_progress, uct_zero);
-    UCT_SET_OP(iface_event_fd_get, uct_refuse);
-    UCT_SET_OP(iface_event_arm, uct_refuse);
     UCT_SET_OP(iface_close, uct_ignore);
-    UCT_SET_OP(iface_query, uct_refuse);
-    UCT_SET_OP(iface_get_device_address, uct_refuse);
-    UCT_SET_OP(iface_get_address, uct_refuse);
     UCT_SET_OP(iface_is_reachable, uct_zero);
 }
 

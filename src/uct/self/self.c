@@ -20,7 +20,7 @@ typedef struct {
 typedef struct {
     uct_link_t      super;
     ucs_list_link_t active; /* in the interface while there is work; else points to itself */
-    ucs_list_link_t pulls;
+    ucs_list_link_t gets;
     int             was_full;
     size_t          head, tail;
     uint8_t         buffer[UCT_SELF_BUFFER_SIZE] UCS_V_ALIGNED(8);
@@ -69,11 +69,11 @@ static ucs_status_t uct_self_link_commit(uct_link_t *base, uint8_t type, size_t 
     return UCS_OK;
 }
 
-static void uct_self_link_pull(uct_link_t *base, uct_transfer_t *pull)
+static void uct_self_link_get(uct_link_t *base, uct_transfer_t *get)
 {
     uct_self_link_t *link = ucs_derived_of(base, uct_self_link_t);
 
-    ucs_list_add_tail(&link->pulls, &pull->list);
+    ucs_list_add_tail(&link->gets, &get->list);
     uct_self_link_activate(link);
 }
 
@@ -82,17 +82,17 @@ static void uct_self_link_revoke(uct_link_t *link)
     ++link->epoch;
 }
 
-static void uct_self_link_copy(uct_self_link_t *link, uct_transfer_t *pull)
+static void uct_self_link_copy(uct_self_link_t *link, uct_transfer_t *get)
 {
-    if (pull->epoch != link->super.epoch) {
-        pull->done(pull, UCS_ERR_CANCELED);
+    if (get->epoch != link->super.epoch) {
+        get->done(get, UCS_ERR_CANCELED);
         return;
     }
 
-    memcpy(pull->local, (const void *)(uintptr_t)pull->remote, pull->length);
-    uct_link_count(&link->super, UCT_IFACE_STAT_TX_BYTES, pull->length);
-    uct_link_count(&link->super, UCT_IFACE_STAT_RX_BYTES, pull->length);
-    pull->done(pull, UCS_OK);
+    memcpy(get->local, (const void *)(uintptr_t)get->remote, get->length);
+    uct_link_count(&link->super, UCT_IFACE_STAT_TX_BYTES, get->length);
+    uct_link_count(&link->super, UCT_IFACE_STAT_RX_BYTES, get->length);
+    get->done(get, UCS_OK);
 }
 
 /* What handlers send meanwhile is delivered too; the buffer's size bounds that. */
@@ -109,8 +109,8 @@ static void uct_self_link_progress(uct_self_link_t *link)
     }
 
     link->head = link->tail = 0;
-    if (!ucs_list_is_empty(&link->pulls) && (base->state == UCT_LINK_OPEN)) {
-        uct_self_link_copy(link, ucs_list_extract_head(&link->pulls, uct_transfer_t, list));
+    if (!ucs_list_is_empty(&link->gets) && (base->state == UCT_LINK_OPEN)) {
+        uct_self_link_copy(link, ucs_list_extract_head(&link->gets, uct_transfer_t, list));
     }
     if (link->was_full && (base->state == UCT_LINK_OPEN)) {
         link->was_full = 0;
@@ -118,7 +118,7 @@ static void uct_self_link_progress(uct_self_link_t *link)
     }
 
     ucs_list_del_init(&link->active);
-    if ((base->state == UCT_LINK_OPEN) && ((link->tail > 0) || !ucs_list_is_empty(&link->pulls))) {
+    if ((base->state == UCT_LINK_OPEN) && ((link->tail > 0) || !ucs_list_is_empty(&link->gets))) {
         uct_self_link_activate(link);
     }
 }
@@ -135,7 +135,7 @@ static void uct_self_link_stop(uct_link_t *base)
     uct_self_link_t *link = ucs_derived_of(base, uct_self_link_t);
 
     /* Only the owner could have received what is left, and it has let go. */
-    ucs_list_head_init(&link->pulls);
+    ucs_list_head_init(&link->gets);
     ucs_list_del_init(&link->active);
     uct_link_release(base);
 }
@@ -145,7 +145,7 @@ static void uct_self_link_destroy(uct_link_t *link)
     free(link);
 }
 
-static const uct_one_sided_ops_t uct_self_one_sided_ops = {.rndv_get = uct_self_link_pull,
+static const uct_one_sided_ops_t uct_self_one_sided_ops = {.rndv_get = uct_self_link_get,
                                                            .revoke   = uct_self_link_revoke};
 
 static const uct_link_ops_t uct_self_link_ops = {.flags =
@@ -167,7 +167,7 @@ static uct_link_t *uct_self_link_new(uct_link_iface_t *iface)
 
     uct_link_init(&link->super, iface, &uct_self_link_ops);
     ucs_list_head_init(&link->active);
-    ucs_list_head_init(&link->pulls);
+    ucs_list_head_init(&link->gets);
     link->was_full = 0;
     link->head = link->tail = 0;
     return &link->super;

@@ -9,6 +9,7 @@ libweft_uct_la_SOURCES += \
     src/uct/udp/udp_exchange.c \
     src/uct/udp/udp_iface.c \
     src/uct/udp/udp_input.c \
+    src/uct/udp/udp_keepalive.c \
     src/uct/udp/udp_link.c \
     src/uct/udp/udp_path.c \
     src/uct/udp/udp_path.h \
@@ -21,5 +22,4 @@ libweft_uct_la_SOURCES += \
     src/uct/udp/udp_stack.c \
     src/uct/udp/udp_stack.h \
     src/uct/udp/udp_stream.c \
-    src/uct/udp/udp_survey.c \
     src/uct/udp/udp_wire.h

@@ -41,8 +41,8 @@ typedef struct {
     unsigned busy_polls; /* since the last arming */
 
     /* With many links, probes are rare, so those that are awaited get more. */
-    ucs_async_timer_t survey_timer;
-    uct_task_t        survey_task;
+    ucs_async_timer_t keepalive_timer;
+    uct_task_t        keepalive_task;
     int               may_be_waiting; /* the service thread reads it */
 
     uct_acceptor_t   acceptor; /* the pending accepts; under the async lock */
@@ -73,12 +73,12 @@ ucs_status_t uct_udp_gather(uct_link_t *link, const void *data, size_t *length_p
 uint64_t     uct_udp_tell_left(uct_link_t *link);
 ucs_status_t uct_udp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark);
 
-/* udp_survey.c */
-void uct_udp_survey_init(uct_udp_iface_t *iface);
-void uct_udp_survey_cleanup(uct_udp_iface_t *iface);
+/* udp_keepalive.c */
+void uct_udp_keepalive_init(uct_udp_iface_t *iface);
+void uct_udp_keepalive_cleanup(uct_udp_iface_t *iface);
 
 /* The number of links has changed. */
-void uct_udp_survey_adjust(uct_udp_iface_t *iface);
+void uct_udp_keepalive_adjust(uct_udp_iface_t *iface);
 
 /* Something was sent or has arrived, after which an operation may be waiting. */
 static inline void uct_udp_note_traffic(uct_udp_iface_t *iface)

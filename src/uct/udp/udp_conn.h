@@ -51,7 +51,7 @@ typedef struct {
     uint8_t          ranges[UCT_UDP_MAX_RANGES * UCT_UDP_RANGE_SIZE]; /* an ACK's body */
 } uct_udp_run_t;
 
-/* What is left of a run whose fate is not known. */
+/* The part of a sent run that is neither acknowledged nor known to be lost. */
 typedef struct {
     uint64_t   start;
     ucs_time_t sent_at;
@@ -63,7 +63,7 @@ typedef enum {
     UCT_UDP_REDUNDANT, /* its bytes were here already */
     UCT_UDP_NO_ROOM,   /* they must come again */
     UCT_UDP_TAKEN,
-    UCT_UDP_LENT /* they are the next in the stream, and the caller is to pass them on */
+    UCT_UDP_IN_PLACE /* they are the next in the stream, and the caller is to pass them on */
 } uct_udp_fate_t;
 
 typedef struct {
@@ -78,8 +78,8 @@ typedef struct {
         size_t         in_flight;
         unsigned       first_flight, num_flights;
         ucs_time_t     sent_at;  /* of the last datagram that calls for an answer */
-        ucs_time_t     judge_at; /* when one that was overtaken counts as lost */
-        ucs_time_t     asked_at; /* of the first since the peer was last heard */
+        ucs_time_t     judge_at; /* when an overtaken datagram counts as lost */
+        ucs_time_t     asked_at; /* of the first such since the peer was last heard */
         unsigned       num_asked;
         unsigned       backoff;
         int            was_urgent, owes_probe;
@@ -102,8 +102,7 @@ typedef struct {
     uct_udp_flight_t flights[UCT_UDP_MAX_FLIGHTS];
 } uct_udp_conn_t;
 
-/* Where both streams and both serials start: just short of the wrap, which is thus no rare event.
- */
+/* Positions and serials start just short of their wrap, so that every connection tests it. */
 #define UCT_UDP_FIRST_POSITION UINT64_C(0xffff0000)
 #define UCT_UDP_FIRST_SERIAL   UINT32_C(0xffffffe0)
 
@@ -209,9 +208,10 @@ static UCS_F_ALWAYS_INLINE size_t uct_udp_run_pack(const uct_udp_run_t *run, uns
 
 /* Receiving. */
 
-/* Takes in a DATA or ACK datagram. Bytes that are not lent are stored. */
+/* Takes in a DATA or ACK datagram. Its bytes are stored, unless they are next in the stream and
+ * `may_pass` lets the caller pass them on in place. */
 uct_udp_fate_t uct_udp_conn_input(uct_udp_conn_t *conn, const uct_udp_header_t *header,
-                                  const uint8_t *body, int may_lend, ucs_time_t now);
+                                  const uint8_t *body, int may_pass, ucs_time_t now);
 
 /* The next stored bytes, which stay where they are until they are consumed. */
 static inline size_t uct_udp_conn_peek(const uct_udp_conn_t *conn, const uint8_t **bytes_p)

@@ -92,7 +92,7 @@ static void uct_udp_conn_close_gaps(uct_udp_conn_t *conn)
 }
 
 static uct_udp_fate_t uct_udp_conn_take_data(uct_udp_conn_t *conn, const uct_udp_header_t *header,
-                                             const uint8_t *body, int may_lend, ucs_time_t now)
+                                             const uint8_t *body, int may_pass, ucs_time_t now)
 {
     uint64_t       start       = uct_udp_widen(header->offset, conn->rx.next);
     int            is_in_order = (start == conn->rx.next) && (conn->early.count == 0);
@@ -100,9 +100,9 @@ static uct_udp_fate_t uct_udp_conn_take_data(uct_udp_conn_t *conn, const uct_udp
 
     if (header->length == 0) {
         /* A probe. */
-    } else if (ucs_likely(may_lend && (start == conn->rx.next) && (start == conn->rx.read))) {
+    } else if (ucs_likely(may_pass && (start == conn->rx.next) && (start == conn->rx.read))) {
         conn->rx.read = conn->rx.next = start + header->length;
-        fate                          = UCT_UDP_LENT;
+        fate                          = UCT_UDP_IN_PLACE;
     } else {
         fate = uct_udp_conn_store(conn, start, start + header->length, body);
     }
@@ -119,7 +119,7 @@ static uct_udp_fate_t uct_udp_conn_take_data(uct_udp_conn_t *conn, const uct_udp
 }
 
 uct_udp_fate_t uct_udp_conn_input(uct_udp_conn_t *conn, const uct_udp_header_t *header,
-                                  const uint8_t *body, int may_lend, ucs_time_t now)
+                                  const uint8_t *body, int may_pass, ucs_time_t now)
 {
     if (ucs_unlikely(!uct_udp_conn_check(conn, header, body))) {
         return UCT_UDP_INVALID;
@@ -131,7 +131,7 @@ uct_udp_fate_t uct_udp_conn_input(uct_udp_conn_t *conn, const uct_udp_header_t *
         uct_udp_conn_take_report(conn, header, body, now);
     }
     return (header->kind == UCT_UDP_DATA)
-               ? uct_udp_conn_take_data(conn, header, body, may_lend, now)
+               ? uct_udp_conn_take_data(conn, header, body, may_pass, now)
                : UCT_UDP_TAKEN;
 }
 

@@ -125,7 +125,7 @@ static void uct_udp_iface_wind_down(uct_udp_iface_t *iface)
     uct_link_iface_destroy_links(&iface->super);
     ucs_async_unlock(iface->super.worker->async);
 
-    uct_udp_survey_cleanup(iface);
+    uct_udp_keepalive_cleanup(iface);
     uct_udp_stack_detach(&iface->stack);
     uct_udp_iface_free_inbox(iface);
 }
@@ -140,7 +140,7 @@ static UCS_CLASS_INIT_FUNC(uct_udp_iface_t, const uct_link_iface_args_t *args)
     self->super.latency         = 10e-6;
     self->super.bandwidth       = 1e9;
     self->batch                 = 1;
-    uct_udp_survey_init(self);
+    uct_udp_keepalive_init(self);
     uct_acceptor_init(&self->acceptor, args->worker->async);
 
     self->inbox.spans = malloc(UCT_UDP_MAX_SPANS * sizeof(*self->inbox.spans));

@@ -1,19 +1,20 @@
-/* Finds the stream that a datagram belongs to. Only one that names a stream's random key can touch
- * it. Any other is counted, and gets at most one answer that is no longer than itself. */
+/* Finds the stream that a datagram belongs to. Only a datagram with a stream's random key can
+ * touch that stream. Any other is counted, and gets at most one answer that is no longer than
+ * itself. */
 #include "udp_stack.h"
 
 #include <errno.h>
 
 #define UCT_UDP_CENSUS_PERIOD (64 * UCS_NSEC_PER_MSEC)
 
-/* A real peer follows up well within this, so a crowd of them is never cut short. */
-#define UCT_UDP_WELCOME_GRACE (1 * UCS_NSEC_PER_SEC)
+/* A half-open stream is kept at least this long. A real peer follows up well within that. */
+#define UCT_UDP_HALF_OPEN_GRACE (1 * UCS_NSEC_PER_SEC)
 
 enum {
-    UCT_UDP_MAX_WELCOMED = 4096,
-    UCT_UDP_BULK_BODY    = 512,
-    UCT_UDP_MIN_QUOTA    = 16 * 1024,
-    UCT_UDP_MAX_BUSY     = 1024 /* reads for which errors wait while the socket is never empty */
+    UCT_UDP_MAX_HALF_OPEN = 4096,
+    UCT_UDP_BULK_BODY     = 512,
+    UCT_UDP_MIN_QUOTA     = 16 * 1024,
+    UCT_UDP_MAX_BUSY      = 1024 /* reads for which errors wait while the socket is never empty */
 };
 
 /* One datagram, and where it came in. */
@@ -39,26 +40,26 @@ static uct_udp_stream_t *uct_udp_find_by_peer(const uct_udp_stack_t *stack, uint
     return (elem != NULL) ? ucs_container_of(elem, uct_udp_stream_t, by_peer_key) : NULL;
 }
 
-/* An answer goes by the key that it was asked with, which for a knock is the asker's own. */
+/* An answer has the key of the datagram that it answers. For a CONNECT that is its sender's. */
 static void uct_udp_answer(const uct_udp_input_t *input, uct_udp_kind_t kind,
-                           const uct_udp_request_t *knock)
+                           const uct_udp_request_t *request)
 {
     uct_udp_send_control(input->port->stack, &input->port->socket, input->route, kind,
-                         input->header.key, knock);
+                         input->header.key, request);
 }
 
 /* Each of these returns whether the datagram was of any use. */
 
-static int uct_udp_can_welcome(uct_udp_stack_t *stack, ucs_time_t now)
+static int uct_udp_can_accept(uct_udp_stack_t *stack, ucs_time_t now)
 {
     uct_udp_stream_t *oldest;
 
-    if (stack->num_half_open < UCT_UDP_MAX_WELCOMED) {
+    if (stack->num_half_open < UCT_UDP_MAX_HALF_OPEN) {
         return 1;
     }
 
     oldest = ucs_list_head(&stack->half_open, uct_udp_stream_t, queue);
-    if (now < oldest->seen_at + UCT_UDP_WELCOME_GRACE) {
+    if (now < oldest->seen_at + UCT_UDP_HALF_OPEN_GRACE) {
         return 0;
     }
 
@@ -66,23 +67,24 @@ static int uct_udp_can_welcome(uct_udp_stack_t *stack, ucs_time_t now)
     return 1;
 }
 
-static int uct_udp_take_knock(const uct_udp_input_t *input)
+static int uct_udp_take_connect(const uct_udp_input_t *input)
 {
     uct_udp_stack_t  *stack  = input->port->stack;
-    uct_udp_request_t answer = {.version = UCT_WIRE_VERSION}, knock;
+    uct_udp_request_t answer = {.version = UCT_WIRE_VERSION}, request;
     uct_udp_stream_t *stream;
 
-    if (!uct_udp_request_parse(&knock, input->body, input->header.length)) {
+    if (!uct_udp_request_parse(&request, input->body, input->header.length)) {
         return 0;
     }
-    if (!stack->is_listening || (knock.version != UCT_WIRE_VERSION) ||
-        !uct_secret_bytes_match(knock.addressee.bytes, stack->params.identity.bytes, UCT_ID_SIZE)) {
+    if (!stack->is_listening || (request.version != UCT_WIRE_VERSION) ||
+        !uct_secret_bytes_match(request.addressee.bytes, stack->params.identity.bytes,
+                                UCT_ID_SIZE)) {
         uct_udp_answer(input, UCT_UDP_REFUSE, &answer);
         return 0;
     }
 
     stream = uct_udp_find_by_peer(stack, input->header.key);
-    if ((stream == NULL) && uct_udp_can_welcome(stack, input->now)) {
+    if ((stream == NULL) && uct_udp_can_accept(stack, input->now)) {
         stream = uct_udp_stream_accept(input->port, input->route, input->header.key, input->now);
     }
     if ((stream == NULL) || (stream->state != UCT_UDP_HALF_OPEN)) {
@@ -136,8 +138,8 @@ static int uct_udp_take_reset(const uct_udp_input_t *input)
     return stream != NULL;
 }
 
-/* Divides the kernel's buffer among those who have lately sent in bulk, so that together they do
- * not overflow it, and none is crowded out. */
+/* Divides the kernel's buffer among the peers that have lately sent in bulk, so that together they
+ * do not overflow it, and none is crowded out. */
 static UCS_F_NOINLINE void uct_udp_count_sender(uct_udp_stream_t *stream, uint64_t period)
 {
     uct_udp_stack_t *stack = stream->stack;
@@ -185,7 +187,7 @@ static UCS_F_ALWAYS_INLINE int uct_udp_take_data(const uct_udp_input_t *input,
                               stream->is_polled && (stream->state == UCT_UDP_OPEN) &&
                                   (inbox->spans != NULL) && (inbox->num_spans < UCT_UDP_MAX_SPANS),
                               input->now);
-    if (ucs_likely(fate == UCT_UDP_LENT)) {
+    if (ucs_likely(fate == UCT_UDP_IN_PLACE)) {
         inbox->spans[inbox->num_spans++] =
             (uct_udp_span_t){stream->user, input->body, input->header.length};
     } else if (fate == UCT_UDP_REDUNDANT) {
@@ -208,7 +210,7 @@ static UCS_F_NOINLINE int uct_udp_take_control(const uct_udp_input_t *input)
 {
     switch (input->header.kind) {
     case UCT_UDP_CONNECT:
-        return uct_udp_take_knock(input);
+        return uct_udp_take_connect(input);
     case UCT_UDP_ACCEPT:
     case UCT_UDP_REFUSE:
         return uct_udp_take_answer(input);

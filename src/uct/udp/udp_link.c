@@ -180,7 +180,7 @@ static void uct_udp_link_start(uct_link_t *link)
     uct_udp_count_links(iface, 1);
 }
 
-/* The word of the peer's end may still be in the socket. What else is there is stored. */
+/* The peer's CLOSE or RESET may still be in the socket. Other datagrams there are stored. */
 static int uct_udp_link_has_ended(uct_link_t *link)
 {
     int has_ended;

@@ -27,7 +27,7 @@ void uct_udp_on_ready(uct_udp_stack_t *stack)
 void uct_udp_count_links(uct_udp_iface_t *iface, int change)
 {
     uct_link_iface_count_open(&iface->super, change);
-    uct_udp_survey_adjust(iface);
+    uct_udp_keepalive_adjust(iface);
     if (iface->super.num_open == 0) {
         uct_udp_stack_hand_over(&iface->stack);
     }
@@ -55,7 +55,7 @@ void uct_udp_disarm(uct_udp_stack_t *stack)
     uct_udp_set_armed(uct_udp_iface_of_stack(stack), 0);
 }
 
-static UCS_F_NOINLINE void uct_udp_turn_hot(uct_udp_iface_t *iface)
+static UCS_F_NOINLINE void uct_udp_leave_epoll(uct_udp_iface_t *iface)
 {
     ucs_async_lock(iface->super.worker->async);
     uct_udp_set_armed(iface, 0);
@@ -110,7 +110,7 @@ static void uct_udp_report_end(uct_link_t *link, const uct_udp_stream_t *stream)
 
 /* Delivers a ready stream's bytes, end or room. It is called with the lock, which it drops around
  * each handler. */
-static void uct_udp_attend(uct_udp_stack_t *stack, uct_udp_stream_t *stream)
+static void uct_udp_dispatch(uct_udp_stack_t *stack, uct_udp_stream_t *stream)
 {
     uct_udp_link_t *link = stream->user;
     const uint8_t  *bytes;
@@ -144,7 +144,7 @@ static void uct_udp_attend(uct_udp_stack_t *stack, uct_udp_stream_t *stream)
 }
 
 /* Streams that become ready meanwhile wait for the next call, so that this one ends. */
-static UCS_F_NOINLINE unsigned uct_udp_attend_all(uct_udp_iface_t *iface)
+static UCS_F_NOINLINE unsigned uct_udp_dispatch_all(uct_udp_iface_t *iface)
 {
     uct_udp_stack_t *stack = &iface->stack;
     unsigned         count = 0;
@@ -161,7 +161,7 @@ static UCS_F_NOINLINE unsigned uct_udp_attend_all(uct_udp_iface_t *iface)
         uct_udp_stream_t *stream = ucs_list_head(&batch, uct_udp_stream_t, queue);
 
         ucs_list_del_init(&stream->queue);
-        uct_udp_attend(stack, stream);
+        uct_udp_dispatch(stack, stream);
     }
     uct_udp_stack_unlock(stack);
     return count;
@@ -222,9 +222,9 @@ unsigned uct_udp_progress(void *arg)
 
     /* What handlers have sent goes now. Whatever is held after that is left to the timer. */
     if (is_ready || iface->has_held) {
-        count += uct_udp_attend_all(iface);
+        count += uct_udp_dispatch_all(iface);
         if (iface->has_held) {
-            count += uct_udp_attend_all(iface);
+            count += uct_udp_dispatch_all(iface);
         }
     }
 
@@ -233,7 +233,7 @@ unsigned uct_udp_progress(void *arg)
         uct_udp_note_traffic(iface);
         if (ucs_unlikely(ucs_load_relaxed(&iface->is_armed)) &&
             (++iface->busy_polls >= UCT_UDP_HOT_STREAK)) {
-            uct_udp_turn_hot(iface);
+            uct_udp_leave_epoll(iface);
         }
     } else if (uct_link_iface_note_idle(&iface->super) && uct_link_iface_try_park(&iface->super)) {
         uct_udp_stack_hand_over(stack);

@@ -1,6 +1,6 @@
 /* Setting a stack up, and what the service thread does for it.
  *
- * While the owner polls, the sockets are in no event set, which would slow every sender. A timer
+ * While the owner polls, the sockets are in no epoll set, which would slow every sender. A timer
  * looks in on the owner instead: it does what is overdue, and takes the sockets over if there has
  * been no poll since its last tick. */
 #include "udp_stack.h"
@@ -107,7 +107,7 @@ int uct_udp_stack_serve(uct_udp_stack_t *stack)
     return is_closing;
 }
 
-static void uct_udp_stack_notice_input(ucs_async_watch_t *watch, uint32_t events)
+static void uct_udp_stack_on_input(ucs_async_watch_t *watch, uint32_t events)
 {
     uct_udp_port_t *port = ucs_container_of(watch, uct_udp_port_t, watch);
 
@@ -260,7 +260,7 @@ int uct_udp_stack_bind(uct_udp_stack_t *stack, struct sockaddr_storage *address)
 
     port->stack = stack;
     ucs_async_lock(stack->params.async);
-    ucs_async_watch_init(&port->watch, stack->params.async, uct_udp_stack_notice_input);
+    ucs_async_watch_init(&port->watch, stack->params.async, uct_udp_stack_on_input);
     if (ucs_async_watch_start(&port->watch, port->socket.fd, EPOLLIN) == UCS_OK) {
         stack->limits.quota = ucs_min(stack->limits.quota, port->socket.capacity);
         ++stack->num_ports;

@@ -1,6 +1,6 @@
-/* A stack carries any number of streams on a few UDP sockets. It is to links and to the connection
- * manager what the kernel's TCP is to theirs: it opens streams, keeps them reliable whether or not
- * their users make calls, and drains them when they are closed.
+/* A UDP stack carries any number of streams on a few sockets. It does for links and for the
+ * connection manager what the kernel does for TCP's: it opens streams, keeps them reliable whether
+ * or not their users make calls, and drains them when they are closed.
  *
  * An owner that polls does all of that itself. Once it stops, the service thread takes the sockets,
  * and stores what arrives. The stack's lock guards everything unless a comment says otherwise. It
@@ -28,7 +28,7 @@ enum {
 /* To idle peers, unless the keepalive interval calls for more. */
 enum { UCT_UDP_PROBES_PER_SECOND = 256 };
 
-/* Seconds for which a knock may go unanswered if there is cause to doubt that the peer is there. */
+/* Seconds for which a CONNECT may go unanswered if there is cause to doubt the path. */
 enum { UCT_UDP_DOUBTED_TIMEOUT = 8 };
 
 /* How long bytes that do not matter are waited for. */
@@ -46,7 +46,7 @@ typedef enum {
 
 typedef enum {
     UCT_UDP_CONNECTING,
-    UCT_UDP_HALF_OPEN, /* a knock was answered, but it may have been an old or a forged one */
+    UCT_UDP_HALF_OPEN, /* a CONNECT was accepted, but it may have been stale or forged */
     UCT_UDP_OPEN,
     UCT_UDP_DRAINING, /* closed, with bytes that the peer has not acknowledged */
     UCT_UDP_PARTING,  /* tells the peer that it is closed */
@@ -63,11 +63,11 @@ typedef struct {
     ucs_heap_elem_t   timer;   /* never later than the next thing to do, but often earlier */
     ucs_list_link_t   touched; /* in the stack, until what has arrived is answered */
     ucs_list_link_t   queue;   /* in the stack's `news`, `ready` or `half_open` */
-    uint64_t          census;  /* the last in which it was counted as a sender */
+    uint64_t          census;  /* the last period in which the peer was counted as a bulk sender */
 
-    /* Its user's. */
+    /* Set by the stream's user: a link, or a connection of the manager. */
     void *user;
-    int   is_polled;   /* its notices go to the owner, and not to the stack's `on_news` */
+    int   is_polled;   /* its events go to the owner, and not to the stack's `on_news` */
     int   wants_room;  /* notify once all has been sent and there is room for more */
     int   is_reserved; /* bytes are being written in place */
     int   is_released;
@@ -80,7 +80,7 @@ typedef struct {
     /* For the states other than OPEN. */
     uct_id_t   addressee;
     ucs_time_t retry_at, retry_gap;
-    ucs_time_t give_up_at; /* a knock's is set by its user, or is 0 */
+    ucs_time_t give_up_at; /* while CONNECTING, set by the user; 0 for never */
 
     /* From a close that matters, or an exit: the position that the peer must acknowledge. Else 0.
      */
@@ -103,15 +103,17 @@ typedef struct {
      * arrived, and is to be given one or released. */
     void (*on_news)(uct_udp_stream_t *stream);
 
-    /* For a stack with an owner. A polled stream has a notice; the owner has lost the sockets. */
+    /* For a stack with an owner. A polled stream has an event, and is in the list `ready`. */
     void (*on_ready)(uct_udp_stack_t *stack);
+
+    /* For a stack with an owner. The service thread has taken the sockets over. */
     void (*on_takeover)(uct_udp_stack_t *stack);
 } uct_udp_stack_ops_t;
 
 typedef struct {
     const uct_udp_stack_ops_t *ops;
     ucs_async_context_t       *async;
-    uct_id_t                   identity;  /* which a knock must name */
+    uct_id_t                   identity;  /* which a CONNECT must name */
     size_t                     ring_size; /* a power of two */
     size_t                     max_reserve;
     double                     keepalive, silence, drain; /* seconds, at most */
@@ -250,7 +252,7 @@ void uct_udp_stack_expire(uct_udp_stack_t *stack, ucs_time_t now);
 uct_udp_stream_t *uct_udp_stream_connect(uct_udp_port_t *port, const struct sockaddr *remote,
                                          const uct_id_t *addressee, void *user);
 
-/* Makes the stream for a knock that is to be welcomed. NULL for lack of memory. */
+/* Makes the stream for a CONNECT that is to be accepted. NULL for lack of memory. */
 uct_udp_stream_t *uct_udp_stream_accept(uct_udp_port_t *port, const uct_udp_route_t *route,
                                         uint64_t peer_key, ucs_time_t now);
 
@@ -258,8 +260,7 @@ uct_udp_stream_t *uct_udp_stream_accept(uct_udp_port_t *port, const uct_udp_rout
 int uct_udp_stream_open(uct_udp_stream_t *stream, uint64_t peer_key, size_t peer_window,
                         ucs_time_t now);
 
-/* Sends what can go. A stream that was closed and released may be gone afterwards, as after `end`.
- */
+/* Sends what can go. Either of these two may free a stream that has been released. */
 void uct_udp_stream_transmit(uct_udp_stream_t *stream, ucs_time_t now);
 void uct_udp_stream_end(uct_udp_stream_t *stream, int error);
 
@@ -275,8 +276,8 @@ int uct_udp_stream_send(uct_udp_stream_t *stream, const void *bytes, size_t leng
 size_t uct_udp_stream_copy(const uct_udp_stream_t *stream, void *bytes, size_t max);
 void   uct_udp_stream_consume(uct_udp_stream_t *stream, size_t length);
 
-/* Ends the notices. What was written still arrives, but is waited for only briefly unless it
- * matters. Stored bytes stay readable in place until the stream is released. Idempotent. */
+/* Ends the stream's events. What was written still arrives, but is waited for only briefly unless
+ * it matters. Stored bytes stay readable in place until the stream is released. Idempotent. */
 void uct_udp_stream_close(uct_udp_stream_t *stream, int matters);
 
 /* Closes the stream, which is freed once it has ended. */
@@ -285,11 +286,11 @@ void uct_udp_stream_release(uct_udp_stream_t *stream);
 /* As uct_drain_may_wait(), for the bytes up to `position`. */
 int uct_udp_stream_may_wait(uct_udp_stream_t *stream, ucs_time_t deadline, uint64_t position);
 
-/* Sends a datagram that belongs to no open stream. `knock` may be NULL. Returns as a socket does.
- */
+/* Sends a datagram that belongs to no open stream. `request` may be NULL. Returns as
+ * uct_udp_socket_send() does. */
 int uct_udp_send_control(uct_udp_stack_t *stack, uct_udp_socket_t *sock,
                          const uct_udp_route_t *route, uct_udp_kind_t kind, uint64_t key,
-                         const uct_udp_request_t *knock);
+                         const uct_udp_request_t *request);
 
 /* Describes a stream's `error`. */
 const char *uct_udp_strerror(int error);

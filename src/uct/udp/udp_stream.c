@@ -1,4 +1,4 @@
-/* The life of a stream, from the knock to the last word, and all that it sends. */
+/* The life of a stream, from CONNECT to CLOSE, and all that it sends. */
 #include "udp_stack.h"
 
 #include <ucs/sys/fd.h>
@@ -37,8 +37,7 @@ const char *uct_udp_strerror(int error)
     }
 }
 
-/* Memory. A connection and its rings are one mapping, of which only what is used is ever touched.
- */
+/* Memory. A connection and its rings are one mapping, whose pages are touched only when used. */
 
 static size_t uct_udp_stream_head_size(void)
 {
@@ -306,31 +305,31 @@ int uct_udp_stream_may_wait(uct_udp_stream_t *stream, ucs_time_t deadline, uint6
 
 int uct_udp_send_control(uct_udp_stack_t *stack, uct_udp_socket_t *sock,
                          const uct_udp_route_t *route, uct_udp_kind_t kind, uint64_t key,
-                         const uct_udp_request_t *knock)
+                         const uct_udp_request_t *request)
 {
     uct_udp_run_t run = {.header = {.kind = kind, .key = key}, .body = run.ranges, .count = 1};
 
     if ((kind == UCT_UDP_RESET) && stack->has_given_up) {
         run.header.flags = UCT_UDP_GAVE_UP;
     }
-    if (knock != NULL) {
+    if (request != NULL) {
         run.header.window = ucs_min(stack->params.ring_size, stack->limits.quota);
         run.length = run.segment = UCT_UDP_REQUEST_SIZE;
-        uct_udp_request_pack(knock, run.ranges);
+        uct_udp_request_pack(request, run.ranges);
     }
     ucs_stats_add(stack->stats, UCT_UDP_STAT_TX_DATAGRAMS, 1);
     return uct_udp_socket_send(sock, route, &run);
 }
 
-/* Sends a KNOCK or a CLOSE again if it is time. Returns as a socket does. */
+/* Sends a CONNECT or a CLOSE again if it is time. Returns as a socket does. */
 static int uct_udp_stream_repeat(uct_udp_stream_t *stream, uct_udp_kind_t kind, uint64_t key,
-                                 const uct_udp_request_t *knock, ucs_time_t now)
+                                 const uct_udp_request_t *request, ucs_time_t now)
 {
     int result = 0;
 
     if (now >= stream->retry_at) {
         result =
-            uct_udp_send_control(stream->stack, stream->socket, &stream->route, kind, key, knock);
+            uct_udp_send_control(stream->stack, stream->socket, &stream->route, kind, key, request);
         stream->retry_at  = now + stream->retry_gap;
         stream->retry_gap = ucs_min(2 * stream->retry_gap, UCT_UDP_MAX_PROBE_GAP);
     }
@@ -340,8 +339,8 @@ static int uct_udp_stream_repeat(uct_udp_stream_t *stream, uct_udp_kind_t kind, 
 
 static void uct_udp_stream_send_request(uct_udp_stream_t *stream, ucs_time_t now)
 {
-    const uct_udp_request_t knock = {UCT_WIRE_VERSION, stream->by_key.key, stream->addressee};
-    int result = uct_udp_stream_repeat(stream, UCT_UDP_CONNECT, knock.key, &knock, now);
+    const uct_udp_request_t request = {UCT_WIRE_VERSION, stream->by_key.key, stream->addressee};
+    int result = uct_udp_stream_repeat(stream, UCT_UDP_CONNECT, request.key, &request, now);
 
     /* The rest are losses like any other, or belong to some other datagram. */
     if ((result == -ENETUNREACH) || (result == -EADDRNOTAVAIL) || (result == -EACCES) ||
@@ -411,8 +410,7 @@ static ucs_time_t uct_udp_stream_send_runs(uct_udp_stream_t *stream, ucs_time_t 
     return uct_udp_conn_deadline(stream->conn);
 }
 
-/* The peer has every byte that matters, so its answer to the last word is worth only a short wait.
- */
+/* The peer has every byte that matters, so its answer to CLOSE is worth only a short wait. */
 static void uct_udp_stream_part(uct_udp_stream_t *stream, ucs_time_t now)
 {
     if (stream->state == UCT_UDP_DRAINING) {

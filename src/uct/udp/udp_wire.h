@@ -50,7 +50,7 @@ typedef struct {
     uint32_t window; /* how far beyond `ack` the addressee may send */
 } uct_udp_header_t;
 
-/* The body of a knock, and of either answer. */
+/* The body of CONNECT, ACCEPT and REFUSE. */
 typedef struct {
     unsigned version;
     uint64_t key;       /* the sender's */
@@ -98,25 +98,25 @@ static UCS_F_ALWAYS_INLINE int uct_udp_header_parse(uct_udp_header_t *header, co
     return header->length == size - UCT_UDP_HEADER_SIZE;
 }
 
-static inline void uct_udp_request_pack(const uct_udp_request_t *knock, uint8_t *body)
+static inline void uct_udp_request_pack(const uct_udp_request_t *request, uint8_t *body)
 {
     memcpy(body, "WFUD", 4);
-    ucs_store_le32(body + 4, knock->version);
-    ucs_store_le64(body + 8, knock->key);
-    memcpy(body + 16, knock->addressee.bytes, UCT_ID_SIZE);
+    ucs_store_le32(body + 4, request->version);
+    ucs_store_le64(body + 8, request->key);
+    memcpy(body + 16, request->addressee.bytes, UCT_ID_SIZE);
 }
 
 /* Returns whether the body is one. */
-static inline int uct_udp_request_parse(uct_udp_request_t *knock, const uint8_t *body,
+static inline int uct_udp_request_parse(uct_udp_request_t *request, const uint8_t *body,
                                         size_t length)
 {
     if ((length != UCT_UDP_REQUEST_SIZE) || (memcmp(body, "WFUD", 4) != 0)) {
         return 0;
     }
 
-    knock->version = ucs_load_le32(body + 4);
-    knock->key     = ucs_load_le64(body + 8);
-    memcpy(knock->addressee.bytes, body + 16, UCT_ID_SIZE);
+    request->version = ucs_load_le32(body + 4);
+    request->key     = ucs_load_le64(body + 8);
+    memcpy(request->addressee.bytes, body + 16, UCT_ID_SIZE);
     return 1;
 }
 

@@ -46,8 +46,8 @@ class udp_link : public testing::Test
         return bytes + body;
     }
 
-    static std::string knock(uint64_t key, const uct_id_t &addressee,
-                             unsigned version = UCT_WIRE_VERSION)
+    static std::string request(uint64_t key, const uct_id_t &addressee,
+                               unsigned version = UCT_WIRE_VERSION)
     {
         const uct_udp_request_t fields = {version, key, addressee};
         std::string             body(UCT_UDP_REQUEST_SIZE, 0);
@@ -114,14 +114,14 @@ TEST_F(udp_link, strays_are_counted_draw_nothing_longer_and_leave_a_connection_a
     ASSERT_TRUE(a.connect(b));
     const uint64_t           key    = stream(b).by_key.key;
     std::vector<std::string> strays = {
-        knock(1, {}), knock(1, b.iface->self.id, 99),
+        request(1, {}), request(1, b.iface->self.id, 99),
         datagram({.kind = UCT_UDP_DATA, .key = key}, "cut").substr(0, 34),
         datagram({.kind = UCT_UDP_DATA, .key = key, .echo = 1u << 30}, "x"),
         datagram({.kind = UCT_UDP_RESET, .key = key})};
 
     for (uint8_t kind = 0; kind < 16; ++kind) {
         strays.push_back(datagram({.kind = kind, .key = key + 1}));
-        strays.push_back(datagram({.kind = kind, .key = key + 1}, knock(1, {}).substr(32)));
+        strays.push_back(datagram({.kind = kind, .key = key + 1}, request(1, {}).substr(32)));
     }
     for (size_t size = 0; size < 100; ++size) {
         std::generate_n(std::back_inserter(strays.emplace_back()), size, std::ref(random));
@@ -139,19 +139,19 @@ TEST_F(udp_link, strays_are_counted_draw_nothing_longer_and_leave_a_connection_a
     EXPECT_EQ(UCS_OK, b.ending);
 }
 
-TEST_F(udp_link, knocks_that_are_not_followed_up_take_bounded_room_and_make_no_link)
+TEST_F(udp_link, requests_that_are_not_followed_up_take_bounded_room_and_make_no_link)
 {
     node a("udp", "lo"), b("udp", "lo");
 
     ASSERT_TRUE(a.connect(b));
 
-    /* No knock is forgotten for its age, however long all this takes. */
+    /* No request is forgotten for its age, however long all this takes. */
     uct_udp_stack_lock(&stack(b));
     stack(b).limits.silence = ucs_time_from_sec(3600);
     uct_udp_stack_unlock(&stack(b));
 
     for (uint64_t key = 1; key <= 5000; ++key) {
-        ASSERT_LE(ask(b, knock(key, b.iface->self.id)).size(), knock(0, {}).size());
+        ASSERT_LE(ask(b, request(key, b.iface->self.id)).size(), request(0, {}).size());
     }
 
     uct_udp_stack_lock(&stack(b));

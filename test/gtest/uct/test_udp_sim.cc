@@ -248,7 +248,7 @@ class network
             ASSERT_TRUE(uct_udp_header_parse(&header, bytes, entry.mapped().bytes.size()));
             bytes += UCT_UDP_HEADER_SIZE;
             if (uct_udp_conn_input(&s.conn, &header, bytes, (now >= s.busy_until) && chance(0.9),
-                                   now) == UCT_UDP_LENT) {
+                                   now) == UCT_UDP_IN_PLACE) {
                 s.take(bytes, header.length);
             }
         }
