@@ -12,6 +12,7 @@ public_headers += \
     src/uct/api/version.h
 
 libweft_uct_la_SOURCES = \
+    src/uct/api/cm.c \
     src/uct/api/ep.c \
     src/uct/api/ep.h \
     src/uct/api/ep_send.c \
@@ -30,6 +31,8 @@ libweft_uct_la_SOURCES = \
     src/uct/cm/cm_listener.c \
     src/uct/cm/cm_state.c \
     src/uct/cm/cm_state.h \
+    src/uct/cm/cm_stream.c \
+    src/uct/cm/cm_stream.h \
     src/uct/cm/cm_wire.c \
     src/uct/cm/cm_wire.h \
     src/uct/components.c \

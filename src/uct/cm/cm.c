@@ -1,10 +1,10 @@
-/* The base class of a connection manager, with its public calls, which any thread may make. */
+/* The base class of a connection manager. Any thread may make its public calls. */
 #include "cm_ep.h"
-#include <uct/md/config.h>
-#include <uct/link/worker.h>
 
 #include <ucs/debug/log.h>
+#include <uct/link/worker.h>
 
+#include <stdlib.h>
 #include <string.h>
 
 ucs_config_field_t uct_cm_config_table[] = {
@@ -30,73 +30,41 @@ static const char *const uct_cm_stat_names[UCT_CM_NUM_STATS] = {
 
 static const ucs_stats_class_t uct_cm_stats_class = {"cm", UCT_CM_NUM_STATS, uct_cm_stat_names};
 
-UCS_CLASS_INIT_FUNC(uct_cm_t, const uct_component_t *component, uct_worker_h worker,
-                    const uct_cm_config_t *config)
+static void uct_cm_free(uct_cm_t *cm)
 {
-    const uct_cm_class_t *cls = component->cm_class;
-
-    uct_cm_ep_ops_init(&self->iface.ops);
-    self->component = component;
-    self->cls       = cls;
-    self->async     = uct_base_worker(worker)->async;
-    self->config    = *config;
-    ucs_list_head_init(&self->listeners);
-    ucs_list_head_init(&self->eps);
-    return ucs_stats_node_create(&uct_cm_stats_class, uct_base_worker(worker)->stats, &self->stats,
-                                 "%s", cls->name);
+    ucs_stats_node_destroy(cm->stats);
+    free(cm);
 }
 
-static UCS_CLASS_CLEANUP_FUNC(uct_cm_t)
+ucs_status_t uct_cm_new(const uct_component_t *component, uct_worker_h worker,
+                        const uct_cm_config_t *config, uct_cm_t **cm_p)
 {
-    ucs_stats_node_destroy(self->stats);
-}
-
-UCS_CLASS_DEFINE(uct_cm_t, void);
-
-static ucs_status_t uct_cm_check_component(const uct_component_t *component)
-{
-    if (component->cm_class == NULL) {
-        ucs_error("component %s has no connection manager; use one with UCT_COMPONENT_FLAG_CM",
-                  component->name);
-        return UCS_ERR_UNSUPPORTED;
-    }
-    return UCS_OK;
-}
-
-ucs_status_t uct_cm_config_read(uct_component_h component, const char *env_prefix,
-                                const char *filename, uct_cm_config_t **config_p)
-{
+    uct_cm_t    *cm = calloc(1, sizeof(*cm));
     ucs_status_t status;
-    void        *config;
 
-    status = uct_cm_check_component(component);
-    if (status != UCS_OK) {
-        return status;
+    if (cm == NULL) {
+        return UCS_ERR_NO_MEMORY;
     }
 
-    status = uct_config_read(component->cm_class->config, env_prefix, &config);
+    cm->component = component;
+    cm->cls       = component->cm_class;
+    cm->async     = uct_base_worker(worker)->async;
+    cm->config    = *config;
+    ucs_list_head_init(&cm->listeners);
+    ucs_list_head_init(&cm->eps);
+
+    status = ucs_stats_node_create(&uct_cm_stats_class, uct_base_worker(worker)->stats, &cm->stats,
+                                   "%s", cm->cls->name);
+    if ((status == UCS_OK) && (cm->cls->cm_open != NULL)) {
+        status = cm->cls->cm_open(cm);
+    }
+
     if (status == UCS_OK) {
-        *config_p = config;
+        *cm_p = cm;
+    } else {
+        uct_cm_free(cm);
     }
     return status;
-}
-
-ucs_status_t uct_cm_open(uct_component_h component, uct_worker_h worker,
-                         const uct_cm_config_t *config, uct_cm_h *cm_p)
-{
-    ucs_status_t status = uct_cm_check_component(component);
-
-    if (status != UCS_OK) {
-        return status;
-    }
-
-    if ((config == NULL) || !uct_config_is_of(config, component->cm_class->config)) {
-        ucs_error("the %s connection manager needs a config from uct_cm_config_read() on the same "
-                  "component",
-                  component->name);
-        return UCS_ERR_INVALID_PARAM;
-    }
-    return component->cm_class->cm_new(component, worker, config, cm_p);
 }
 
 void uct_cm_close(uct_cm_h cm)
@@ -113,12 +81,15 @@ void uct_cm_close(uct_cm_h cm)
         uct_listener_destroy(&ucs_list_head(&cm->listeners, uct_cm_listener_t, list)->super);
     }
     while (!ucs_list_is_empty(&cm->eps)) {
-        cm->iface.ops.ep_destroy(&ucs_list_head(&cm->eps, uct_cm_ep_t, list)->super);
+        uct_cm_ep_free(ucs_list_head(&cm->eps, uct_cm_ep_t, list));
     }
     ucs_async_unlock(cm->async);
 
     /* This may wait, and with the lock would hold up the service thread, and so every worker. */
-    cm->cls->cm_delete(cm);
+    if (cm->cls->cm_close != NULL) {
+        cm->cls->cm_close(cm);
+    }
+    uct_cm_free(cm);
 }
 
 ucs_status_t uct_cm_query(uct_cm_h cm, uct_cm_attr_t *cm_attr)

@@ -1,19 +1,19 @@
 /* The base classes of connection managers: manager, listener and endpoint. They check parameters,
- * keep the state and call the user, so a derived manager only carries messages.
+ * allocate, keep the state and the connect timeout, and call the user, so a derived manager only
+ * carries messages. For a manager on a byte stream, cm_stream.h also packs and parses those.
  *
  * The worker's async lock guards everything, and is held around each operation of a derived class
- * but cm_new and cm_delete. Callbacks run under it on the service thread, and may destroy any of
- * these objects. */
+ * but cm_open and cm_close. Callbacks run under that lock on the service thread, and may destroy
+ * any of these objects. */
 #ifndef UCT_CM_H
 #define UCT_CM_H
 
 #include "cm_state.h"
-#include <uct/md/component.h>
 
 #include <ucs/async/async.h>
 #include <ucs/stats/stats.h>
 #include <ucs/sys/inet.h>
-#include <ucs/type/class.h>
+#include <uct/md/component.h>
 
 BEGIN_C_DECLS
 
@@ -56,6 +56,7 @@ struct uct_cm_config {
     int      reuse_addr;
     double   connect_timeout;
     unsigned failure_level;
+    double   silence_timeout; /* set only by a derived manager's own table */
 };
 
 extern ucs_config_field_t uct_cm_config_table[];
@@ -68,23 +69,28 @@ struct uct_cm_class {
     size_t                          max_private_data;
     size_t                          max_accept_data; /* where a server's may be longer; or 0 */
 
-    ucs_status_t (*cm_new)(const uct_component_t *component, uct_worker_h worker,
-                           const uct_cm_config_t *config, uct_cm_t **cm_p);
+    /* Of the derived structures, which the base class allocates, zeroes and frees. */
+    size_t listener_size, ep_size;
 
-    /* Its listeners and endpoints are gone. It may wait briefly for what they sent to arrive. */
-    void (*cm_delete)(uct_cm_t *cm);
+    /* For a manager on a byte stream; or NULL. */
+    const struct uct_cm_stream_io *stream_io;
 
-    ucs_status_t (*listener_new)(uct_cm_t *cm, const struct sockaddr_storage *address,
-                                 const uct_listener_params_t *params,
-                                 uct_cm_listener_t          **listener_p);
-    void (*listener_delete)(uct_cm_listener_t *listener);
+    /* Both optional. When cm_close runs, the listeners and endpoints are gone, and it may wait
+     * briefly for what they sent to arrive. */
+    ucs_status_t (*cm_open)(uct_cm_t *cm);
+    void (*cm_close)(uct_cm_t *cm);
 
-    /* Starts to look for a server, for at most connect_timeout. `local` may be NULL. */
-    ucs_status_t (*client_new)(uct_cm_t *cm, const struct sockaddr_storage *local,
-                               const struct sockaddr_storage *remote, uct_cm_ep_t **ep_p);
+    /* Starts to listen on listener->address, and completes its port. Logs a failure. */
+    ucs_status_t (*listener_open)(uct_cm_listener_t *listener);
+    void (*listener_close)(uct_cm_listener_t *listener);
 
-    /* Follows ep_close, and perhaps the closing of the manager. */
-    void (*ep_delete)(uct_cm_ep_t *ep);
+    /* Starts to look for the server at ep->remote. `local` may be NULL. Logs a failure, after which
+     * the endpoint is freed without ep_close. */
+    ucs_status_t (*ep_connect)(uct_cm_ep_t *ep, const struct sockaddr_storage *local);
+
+    /* Optional. A client has found no server in connect_timeout, and fails unless this returns
+     * nonzero: because its event is already due, say, or because this has restarted ep->timer. */
+    int (*ep_on_timeout)(uct_cm_ep_t *ep);
 
     /* Sends the whole message, or fails; the loss is then also reported as an event. */
     ucs_status_t (*ep_send)(uct_cm_ep_t *ep, const uct_cm_msg_t *msg);
@@ -111,6 +117,7 @@ struct uct_cm {
     ucs_async_context_t   *async;
     uct_cm_config_t        config;
     ucs_stats_node_t      *stats;
+    void                  *priv; /* the derived class's */
     ucs_list_link_t        listeners;
     ucs_list_link_t        eps; /* those that the user owns */
 
@@ -126,7 +133,7 @@ struct uct_cm_listener {
     uct_cm_listener_conn_request_callback_t request_cb;
     void                                   *user_data;
     ucs_list_link_t                         requests; /* reported and not yet answered */
-    struct uct_acceptor *acceptor; /* where the manager has ep_release: bounds its sockets */
+    struct uct_acceptor *acceptor; /* on a byte stream: bounds the pending accepts */
 };
 
 /* A uct_conn_request_h is one of these, which the user does not own yet. */
@@ -137,7 +144,7 @@ struct uct_cm_ep {
     int                   is_client;
     uct_cm_listener_t    *listener; /* until the request is answered */
     ucs_list_link_t       list;     /* in the listener's requests or the manager's endpoints */
-    ucs_async_timer_t     patience; /* a client's, with a server that is slow to answer */
+    ucs_async_timer_t     timer; /* a client's: to reach the server, then to warn if it is slow */
 
     /* The derived class completes these before it reports a route or a request. */
     struct sockaddr_storage local;
@@ -159,13 +166,6 @@ struct uct_cm_ep {
     char   reason[UCT_CM_REASON_MAX];
 };
 
-UCS_CLASS_DECLARE(uct_cm_t, const uct_component_t *, uct_worker_h, const uct_cm_config_t *);
-UCS_CLASS_DECLARE(uct_cm_listener_t, uct_cm_t *, const struct sockaddr_storage *,
-                  const uct_listener_params_t *);
-
-/* The listener is NULL for a client. The address is the peer's. */
-UCS_CLASS_DECLARE(uct_cm_ep_t, uct_cm_t *, uct_cm_listener_t *, const struct sockaddr_storage *);
-
 static inline uct_cm_t *uct_cm_of(const uct_cm_ep_t *ep)
 {
     return ucs_container_of(ep->super.iface, uct_cm_t, iface);
@@ -183,12 +183,18 @@ const char *uct_cm_ep_reason(uct_ep_h ep);
 
 /* Hands over the socket, non-blocking and registered with ucs_fd_own(), or returns -1 if the peer
  * has gone. No callback follows, and the endpoint can only be destroyed. A server calls this after
- * uct_ep_create(), and a client in its connect callback, in place of the notice. */
+ * uct_ep_create(), and a client in its connect callback, in place of the notify message. */
 int uct_cm_ep_release_socket(uct_ep_h ep);
 
 /* Either may be NULL. A client's local address is AF_UNSPEC until it has found the server. */
 void uct_cm_ep_addresses(uct_ep_h ep, struct sockaddr_storage *local,
                          struct sockaddr_storage *remote);
+
+/* For a derived class. */
+
+/* An endpoint for a connection that has arrived at a listener, or NULL for lack of memory. It lives
+ * until its loss is reported, or its request is answered. This needs no lock. */
+uct_cm_ep_t *uct_cm_ep_new_arrival(uct_cm_listener_t *listener);
 
 /* Events, which a derived class reports from the service thread. Each may free the endpoint, its
  * listener and its manager. */

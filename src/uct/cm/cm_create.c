@@ -1,7 +1,5 @@
-/* Turns a user's parameters into a client or a server endpoint, and gives it its table of
- * operations. Any thread or callback may call. */
+/* Turns a user's parameters into a client or a server endpoint. Any thread or callback may call. */
 #include "cm_ep.h"
-#include <uct/api/ops.h>
 
 #include <ucs/debug/log.h>
 
@@ -101,9 +99,8 @@ static ucs_status_t uct_cm_copy_ends(const uct_ep_params_t *params, struct socka
 
 static ucs_status_t uct_cm_client_create(const uct_ep_params_t *params, uct_ep_h *ep_p)
 {
-    uct_cm_t               *cm   = params->cm;
-    uct_cm_msg_t            msg  = uct_cm_params_message(params, UCT_CM_MSG_REQUEST);
-    void                   *copy = NULL;
+    uct_cm_t               *cm  = params->cm;
+    uct_cm_msg_t            msg = uct_cm_params_message(params, UCT_CM_MSG_REQUEST);
     struct sockaddr_storage local, remote;
     uct_cm_ep_t            *ep;
     ucs_status_t            status;
@@ -118,25 +115,27 @@ static ucs_status_t uct_cm_client_create(const uct_ep_params_t *params, uct_ep_h
         return status;
     }
 
+    ep = uct_cm_ep_new_client(cm, &remote);
+    if ((ep == NULL) || ((msg.length > 0) && ((ep->early_data = malloc(msg.length)) == NULL))) {
+        free(ep);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    ep->early_length = msg.length;
     if (msg.length > 0) {
-        copy = malloc(msg.length);
-        if (copy == NULL) {
-            return UCS_ERR_NO_MEMORY;
-        }
-        memcpy(copy, msg.data, msg.length);
+        memcpy(ep->early_data, msg.data, msg.length);
     }
 
     /* The handle is stored under the lock, so that the first callback finds it there. */
     ucs_async_lock(cm->async);
-    status = cm->cls->client_new(cm, (local.ss_family != AF_UNSPEC) ? &local : NULL, &remote, &ep);
+    status = cm->cls->ep_connect(ep, (local.ss_family != AF_UNSPEC) ? &local : NULL);
     if (status == UCS_OK) {
         uct_cm_ep_adopt(ep, params, &msg);
-        ep->early_data   = copy;
-        ep->early_length = msg.length;
-        *ep_p            = &ep->super;
+        ucs_async_timer_start(&ep->timer, ucs_time_from_sec(cm->config.connect_timeout));
         ucs_stats_add(cm->stats, UCT_CM_STAT_DIALED, 1);
+        *ep_p = &ep->super;
     } else {
-        free(copy);
+        uct_cm_ep_delete(ep);
     }
     ucs_async_unlock(cm->async);
     return status;
@@ -156,7 +155,7 @@ static ucs_status_t uct_cm_request_take(uct_cm_ep_t *ep, const uct_ep_params_t *
     }
 
     ucs_async_lock(async);
-    if ((status == UCS_OK) && (ep->state != UCT_CM_OFFERED)) {
+    if ((status == UCS_OK) && (ep->state != UCT_CM_REQUESTED)) {
         status = UCS_ERR_CONNECTION_RESET;
     }
 
@@ -174,8 +173,12 @@ static ucs_status_t uct_cm_request_take(uct_cm_ep_t *ep, const uct_ep_params_t *
 static ucs_status_t uct_cm_request_accept(uct_cm_ep_t *ep, uct_cm_msg_t msg)
 {
     uint8_t      buffer[UCT_CM_PRIVATE_DATA_MAX];
-    ucs_status_t status;
+    ucs_status_t status = ep->cls->ep_resume(ep);
     ssize_t      length;
+
+    if (status != UCS_OK) {
+        return status;
+    }
 
     if (ep->user.pack != NULL) {
         length = uct_cm_ep_call_pack(ep, buffer);
@@ -189,9 +192,7 @@ static ucs_status_t uct_cm_request_accept(uct_cm_ep_t *ep, uct_cm_msg_t msg)
             return UCS_ERR_EXCEEDS_LIMIT;
         }
     }
-
-    status = ep->cls->ep_resume(ep);
-    return (status == UCS_OK) ? ep->cls->ep_send(ep, &msg) : status;
+    return ep->cls->ep_send(ep, &msg);
 }
 
 /* The request may move to a manager of another worker. The two locks are never held together here,
@@ -244,7 +245,7 @@ ucs_status_t uct_cm_ep_create(const uct_ep_params_t *params, uct_ep_h *ep_p)
     return UCS_ERR_INVALID_PARAM;
 }
 
-static void uct_cm_ep_destroy(uct_ep_h tl_ep)
+void uct_cm_ep_destroy(uct_ep_h tl_ep)
 {
     uct_cm_ep_t         *ep    = ucs_derived_of(tl_ep, uct_cm_ep_t);
     ucs_async_context_t *async = uct_cm_of(ep)->async;
@@ -252,25 +253,4 @@ static void uct_cm_ep_destroy(uct_ep_h tl_ep)
     ucs_async_lock(async);
     uct_cm_ep_free(ep);
     ucs_async_unlock(async);
-}
-
-/* A message has left by the time its call returns, so nothing is ever waiting. */
-static ucs_status_t uct_cm_ep_flush(uct_ep_h ep, unsigned flags, uct_completion_t *comp)
-{
-    return UCS_OK;
-}
-
-void uct_cm_ep_ops_init(uct_iface_ops_t *ops)
-{
-    uct_iface_ops_init(ops);
-    ops->ep_connect        = uct_cm_ep_connect;
-    ops->cm_ep_conn_notify = uct_cm_ep_notify;
-    ops->ep_disconnect     = uct_cm_ep_disconnect;
-    ops->ep_destroy        = uct_cm_ep_destroy;
-    ops->ep_flush          = uct_cm_ep_flush;
-}
-
-ucs_status_t uct_cm_client_ep_conn_notify(uct_ep_h ep)
-{
-    return ep->iface->ops.cm_ep_conn_notify(ep);
 }

@@ -20,42 +20,62 @@ static const struct {
                        [UCT_CM_MSG_NOTIFY]     = {UCT_CM_ON_NOTIFY, "a notice"},
                        [UCT_CM_MSG_DISCONNECT] = {UCT_CM_ON_DISCONNECT, "a disconnect"}};
 
-static void uct_cm_ep_warn_of_delay(ucs_async_timer_t *timer)
+static void uct_cm_ep_on_timer(ucs_async_timer_t *timer)
 {
-    uct_cm_ep_t *ep = ucs_container_of(timer, uct_cm_ep_t, patience);
+    uct_cm_ep_t *ep     = ucs_container_of(timer, uct_cm_ep_t, timer);
+    double       waited = uct_cm_of(ep)->config.connect_timeout;
 
-    ucs_warn("the server at %s took the connection but has not answered for %g s; it may be "
-             "stopped, busy or not a Weft listener; still waiting",
-             ucs_inet_name(&ep->remote).text, uct_cm_of(ep)->config.connect_timeout);
-}
-
-UCS_CLASS_INIT_FUNC(uct_cm_ep_t, uct_cm_t *cm, uct_cm_listener_t *listener,
-                    const struct sockaddr_storage *remote)
-{
-    self->super.iface = &cm->iface;
-    self->cls         = cm->cls;
-    self->is_client   = (listener == NULL);
-    self->state       = self->is_client ? UCT_CM_DIALING : UCT_CM_ARRIVING;
-    self->listener    = listener;
-    self->remote      = *remote;
-    ucs_list_head_init(&self->list);
-    if (self->is_client) {
-        ucs_async_timer_init(&self->patience, cm->async, uct_cm_ep_warn_of_delay);
+    if (ep->state == UCT_CM_CONNECTING) {
+        ucs_warn("the server at %s took the connection but has not answered for %g s; it may be "
+                 "stopped, busy or not a Weft listener; still waiting",
+                 ucs_inet_name(&ep->remote).text, waited);
+    } else if ((ep->cls->ep_on_timeout == NULL) || !ep->cls->ep_on_timeout(ep)) {
+        uct_cm_ep_on_loss(ep, UCS_ERR_UNREACHABLE,
+                          "timed out after %g s; check the address and any firewall, or raise "
+                          "UCX_%sCONNECT_TIMEOUT",
+                          waited, ep->cls->config->prefix);
     }
-    return UCS_OK;
 }
 
-static UCS_CLASS_CLEANUP_FUNC(uct_cm_ep_t)
+static uct_cm_ep_t *uct_cm_ep_new(uct_cm_t *cm, uct_cm_listener_t *listener,
+                                  const struct sockaddr_storage *remote)
 {
-    free(self->early_data);
+    uct_cm_ep_t *ep = calloc(1, cm->cls->ep_size);
+
+    if (ep != NULL) {
+        ep->super.iface = &cm->iface;
+        ep->cls         = cm->cls;
+        ep->is_client   = (listener == NULL);
+        ep->state       = ep->is_client ? UCT_CM_RESOLVING : UCT_CM_ARRIVING;
+        ep->listener    = listener;
+        ep->remote      = *remote;
+        ucs_list_head_init(&ep->list);
+        ucs_async_timer_init(&ep->timer, cm->async, uct_cm_ep_on_timer);
+    }
+    return ep;
 }
 
-UCS_CLASS_DEFINE(uct_cm_ep_t, void);
+uct_cm_ep_t *uct_cm_ep_new_client(uct_cm_t *cm, const struct sockaddr_storage *remote)
+{
+    return uct_cm_ep_new(cm, NULL, remote);
+}
+
+uct_cm_ep_t *uct_cm_ep_new_arrival(uct_cm_listener_t *listener)
+{
+    return uct_cm_ep_new(listener->super.cm, listener,
+                         &(struct sockaddr_storage){.ss_family = listener->address.ss_family});
+}
+
+void uct_cm_ep_delete(uct_cm_ep_t *ep)
+{
+    free(ep->early_data);
+    free(ep);
+}
 
 static void uct_cm_ep_close(uct_cm_ep_t *ep)
 {
     if (ep->is_client) {
-        ucs_async_timer_stop(&ep->patience);
+        ucs_async_timer_stop(&ep->timer);
     }
     ep->cls->ep_close(ep);
 }
@@ -66,7 +86,7 @@ void uct_cm_ep_free(uct_cm_ep_t *ep)
     ucs_list_del(&ep->list);
     ep->is_destroyed = 1;
     if (!ep->is_pinned) {
-        ep->cls->ep_delete(ep);
+        uct_cm_ep_delete(ep);
     }
 }
 
@@ -75,7 +95,7 @@ static int uct_cm_ep_unpin(uct_cm_ep_t *ep)
 {
     ep->is_pinned = 0;
     if (ep->is_destroyed) {
-        ep->cls->ep_delete(ep);
+        uct_cm_ep_delete(ep);
         return 0;
     }
     return 1;
@@ -91,11 +111,10 @@ uct_cm_tell_t uct_cm_ep_step(uct_cm_ep_t *ep, uct_cm_event_t event)
     uct_cm_step_t step = uct_cm_transition(ep->state, event);
 
     ucs_assert(step.next != UCT_CM_NO_STATE);
-    if (step.next == UCT_CM_ASKING) {
-        ucs_async_timer_start(&ep->patience,
-                              ucs_time_from_sec(uct_cm_of(ep)->config.connect_timeout));
-    } else if (ep->state == UCT_CM_ASKING) {
-        ucs_async_timer_stop(&ep->patience);
+    if (step.next == UCT_CM_CONNECTING) {
+        ucs_async_timer_start(&ep->timer, ucs_time_from_sec(uct_cm_of(ep)->config.connect_timeout));
+    } else if (ucs_async_timer_is_running(&ep->timer)) {
+        ucs_async_timer_stop(&ep->timer);
     }
 
     ep->state = step.next;
@@ -257,16 +276,16 @@ static ucs_status_t uct_cm_ep_refusal(const uct_cm_ep_t *ep, uct_cm_event_t even
     }
 
     switch (ep->state) {
-    case UCT_CM_DIALING:
+    case UCT_CM_RESOLVING:
     case UCT_CM_RESOLVED:
     case UCT_CM_ACCEPTED:
         return UCS_ERR_BUSY;
-    case UCT_CM_ASKING:
+    case UCT_CM_CONNECTING:
         return (event == UCT_CM_DO_CONNECT) ? UCS_ERR_ALREADY_EXISTS : UCS_ERR_BUSY;
     case UCT_CM_ANSWERED:
     case UCT_CM_CONNECTED:
         return UCS_ERR_ALREADY_EXISTS;
-    case UCT_CM_LEAVING:
+    case UCT_CM_DISCONNECTING:
         return (event == UCT_CM_DO_DISCONNECT) ? UCS_INPROGRESS : UCS_ERR_NOT_CONNECTED;
     default:
         return UCS_ERR_NOT_CONNECTED;
@@ -319,7 +338,7 @@ ucs_status_t uct_cm_ep_disconnect(uct_ep_h ep, unsigned flags)
 
 ucs_status_t uct_cm_ep_reject(uct_cm_ep_t *ep)
 {
-    int is_told = (ep->state == UCT_CM_OFFERED) &&
+    int is_told = (ep->state == UCT_CM_REQUESTED) &&
                   (ep->cls->ep_send(ep, &(uct_cm_msg_t){.type = UCT_CM_MSG_REJECT}) == UCS_OK);
 
     ucs_stats_add(uct_cm_of(ep)->stats, UCT_CM_STAT_REJECTED, is_told);
@@ -439,7 +458,7 @@ void uct_cm_ep_on_loss(uct_cm_ep_t *ep, ucs_status_t status, const char *format,
     va_end(args);
 
     /* A peer may answer a disconnect by destroying its endpoint. */
-    uct_cm_ep_explain(ep, ep->state != UCT_CM_LEAVING, cause);
+    uct_cm_ep_explain(ep, ep->state != UCT_CM_DISCONNECTING, cause);
     if (ep->state == UCT_CM_ARRIVING) {
         uct_cm_ep_free(ep);
     } else {

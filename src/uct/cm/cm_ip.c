@@ -1,10 +1,9 @@
 /* Turns the errors of IP sockets into a connection manager's statuses and words. */
 #include "cm_ip.h"
 
-#include <uct/link/address.h>
-
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
+#include <uct/link/address.h>
 
 #include <errno.h>
 
@@ -24,6 +23,8 @@ ucs_status_t uct_cm_ip_status(int error)
     case EADDRNOTAVAIL:
     case ETIMEDOUT:
         return UCS_ERR_UNREACHABLE;
+    case EPROTONOSUPPORT:
+        return UCS_ERR_UNSUPPORTED;
     default:
         return UCS_ERR_IO_ERROR;
     }
@@ -38,6 +39,9 @@ static const char *uct_cm_ip_cause(int error)
         return "nothing listens there; check the port, and that the server has started";
     case ETIMEDOUT:
         return "timed out, as the peer's host does not answer";
+    case EPROTONOSUPPORT:
+        return "the peer speaks another version of Weft's wire format; use one release on both "
+               "sides";
     default:
         return ucs_sys_strerror(error);
     }
@@ -46,14 +50,6 @@ static const char *uct_cm_ip_cause(int error)
 void uct_cm_ip_lose(uct_cm_ep_t *ep, int error)
 {
     uct_cm_ep_on_loss(ep, uct_cm_ip_status(error), "%s", uct_cm_ip_cause(error));
-}
-
-void uct_cm_ip_give_up_dialing(uct_cm_ep_t *ep)
-{
-    uct_cm_ep_on_loss(ep, UCS_ERR_UNREACHABLE,
-                      "timed out after %g s; check the address and any firewall, or raise "
-                      "UCX_%sCONNECT_TIMEOUT",
-                      uct_cm_of(ep)->config.connect_timeout, ep->cls->config->prefix);
 }
 
 ucs_status_t uct_cm_ip_refuse_address(const struct sockaddr_storage *address, int error)

@@ -6,12 +6,12 @@
 
 BEGIN_C_DECLS
 
-/* The status for the errno value that ended a connection, where 0 is the peer's close. */
+/* The status for the errno value that ended a connection, where 0 is the peer's close, and
+ * EPROTONOSUPPORT a peer with another version of the wire format. */
 ucs_status_t uct_cm_ip_status(int error);
 
-/* These two report the loss of the connection, as uct_cm_ep_on_loss() does. */
+/* Reports the loss of the connection, as uct_cm_ep_on_loss() does. */
 void uct_cm_ip_lose(uct_cm_ep_t *ep, int error);
-void uct_cm_ip_give_up_dialing(uct_cm_ep_t *ep);
 
 /* Logs why a local address could not be bound, and returns the status for that. */
 ucs_status_t uct_cm_ip_refuse_address(const struct sockaddr_storage *address, int error);

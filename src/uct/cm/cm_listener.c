@@ -4,9 +4,10 @@
 #include <ucs/debug/log.h>
 
 #include <limits.h>
+#include <stdlib.h>
 
-UCS_CLASS_INIT_FUNC(uct_cm_listener_t, uct_cm_t *cm, const struct sockaddr_storage *address,
-                    const uct_listener_params_t *params)
+static ucs_status_t uct_cm_listener_init(uct_cm_listener_t *listener, uct_cm_t *cm,
+                                         const uct_listener_params_t *params)
 {
     uint64_t fields = params->field_mask;
 
@@ -17,60 +18,57 @@ UCS_CLASS_INIT_FUNC(uct_cm_listener_t, uct_cm_t *cm, const struct sockaddr_stora
     }
 
     /* The kernel lowers a backlog to its own limit. */
-    self->backlog = (fields & UCT_LISTENER_PARAM_FIELD_BACKLOG) ? params->backlog : INT_MAX;
-    if (self->backlog <= 0) {
-        ucs_error("a listener's backlog is %d; it must be at least 1", self->backlog);
+    listener->backlog = (fields & UCT_LISTENER_PARAM_FIELD_BACKLOG) ? params->backlog : INT_MAX;
+    if (listener->backlog <= 0) {
+        ucs_error("a listener's backlog is %d; it must be at least 1", listener->backlog);
         return UCS_ERR_INVALID_PARAM;
     }
 
-    self->super.cm   = cm;
-    self->address    = *address;
-    self->request_cb = params->conn_request_cb;
-    self->user_data  = (fields & UCT_LISTENER_PARAM_FIELD_USER_DATA) ? params->user_data : NULL;
-    ucs_list_head_init(&self->requests);
-    ucs_list_add_tail(&cm->listeners, &self->list);
-    return UCS_OK;
+    listener->super.cm   = cm;
+    listener->request_cb = params->conn_request_cb;
+    listener->user_data  = (fields & UCT_LISTENER_PARAM_FIELD_USER_DATA) ? params->user_data : NULL;
+    ucs_list_head_init(&listener->requests);
+    return cm->cls->listener_open(listener);
 }
-
-static UCS_CLASS_CLEANUP_FUNC(uct_cm_listener_t)
-{
-    while (!ucs_list_is_empty(&self->requests)) {
-        uct_cm_ep_reject(ucs_list_head(&self->requests, uct_cm_ep_t, list));
-    }
-    ucs_list_del(&self->list);
-}
-
-UCS_CLASS_DEFINE(uct_cm_listener_t, void);
 
 ucs_status_t uct_listener_create(uct_cm_h cm, const struct sockaddr *saddr, socklen_t socklen,
                                  const uct_listener_params_t *params, uct_listener_h *listener_p)
 {
-    struct sockaddr_storage address;
-    uct_cm_listener_t      *listener;
-    ucs_status_t            status;
+    uct_cm_listener_t *listener = calloc(1, cm->cls->listener_size);
+    ucs_status_t       status;
 
-    status = uct_cm_copy_address(&address, saddr, socklen, "address to listen on");
-    if (status != UCS_OK) {
-        return status;
+    if (listener == NULL) {
+        return UCS_ERR_NO_MEMORY;
     }
 
     /* The handle is stored under the lock, so that the first callback finds it there. */
     ucs_async_lock(cm->async);
-    status = cm->cls->listener_new(cm, &address, params, &listener);
+    status = uct_cm_copy_address(&listener->address, saddr, socklen, "address to listen on");
     if (status == UCS_OK) {
+        status = uct_cm_listener_init(listener, cm, params);
+    }
+    if (status == UCS_OK) {
+        ucs_list_add_tail(&cm->listeners, &listener->list);
         *listener_p = &listener->super;
+    } else {
+        free(listener);
     }
     ucs_async_unlock(cm->async);
     return status;
 }
 
-void uct_listener_destroy(uct_listener_h listener)
+void uct_listener_destroy(uct_listener_h handle)
 {
-    uct_cm_t *cm = listener->cm;
+    uct_cm_listener_t *listener = ucs_derived_of(handle, uct_cm_listener_t);
 
-    ucs_async_lock(cm->async);
-    cm->cls->listener_delete(ucs_derived_of(listener, uct_cm_listener_t));
-    ucs_async_unlock(cm->async);
+    ucs_async_lock(handle->cm->async);
+    handle->cm->cls->listener_close(listener);
+    while (!ucs_list_is_empty(&listener->requests)) {
+        uct_cm_ep_reject(ucs_list_head(&listener->requests, uct_cm_ep_t, list));
+    }
+    ucs_list_del(&listener->list);
+    ucs_async_unlock(handle->cm->async);
+    free(listener);
 }
 
 ucs_status_t uct_listener_query(uct_listener_h listener, uct_listener_attr_t *listener_attr)

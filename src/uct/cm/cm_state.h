@@ -10,20 +10,20 @@ typedef enum {
     UCT_CM_NO_STATE, /* as a next state: the event is not allowed */
 
     /* A client. */
-    UCT_CM_DIALING,  /* looks for the server */
-    UCT_CM_RESOLVED, /* has found it, and needs the user's private data */
-    UCT_CM_ASKING,   /* has sent its request */
-    UCT_CM_ANSWERED, /* was accepted, and has not notified the server */
+    UCT_CM_RESOLVING,  /* looks for the server */
+    UCT_CM_RESOLVED,   /* has found the server, and needs the user's private data */
+    UCT_CM_CONNECTING, /* has sent its request */
+    UCT_CM_ANSWERED,   /* was accepted, and has not notified the server */
 
     /* A server. */
-    UCT_CM_ARRIVING, /* something has connected, and may yet be a client */
-    UCT_CM_OFFERED,  /* the user holds the request */
-    UCT_CM_ACCEPTED, /* awaits the client's notice */
+    UCT_CM_ARRIVING,  /* something has connected, and may yet be a client */
+    UCT_CM_REQUESTED, /* the user holds the request */
+    UCT_CM_ACCEPTED,  /* awaits the client's notify message */
 
     /* Either. */
     UCT_CM_CONNECTED,
-    UCT_CM_LEAVING,   /* has disconnected, and the peer has not */
-    UCT_CM_PEER_LEFT, /* the reverse */
+    UCT_CM_DISCONNECTING, /* has disconnected, and the peer has not */
+    UCT_CM_PEER_LEFT,     /* the peer has disconnected, and this side has not */
     UCT_CM_DISCONNECTED,
     UCT_CM_FAILED,   /* ended before it was connected */
     UCT_CM_RELEASED, /* its socket has another owner */

@@ -3,7 +3,7 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
-#include <ucs/sys/sock.h>
+#include <uct/cm/cm_ip.h>
 
 #include <errno.h>
 #include <fcntl.h>
@@ -16,10 +16,6 @@ typedef struct {
     struct rdma_cm_id *id;
     ucs_async_watch_t  watch;
 } uct_rdmacm_listener_t;
-
-typedef struct {
-    uct_cm_t super;
-} uct_rdmacm_t;
 
 static ucs_config_field_t uct_rdmacm_config_table[] = {
     {"CM_", "", NULL, 0, UCS_CONFIG_TYPE_TABLE(uct_cm_config_table)},
@@ -80,24 +76,15 @@ void uct_rdmacm_id_close(struct rdma_cm_id *id)
 static ucs_status_t uct_rdmacm_fail_address(const struct sockaddr_storage *address,
                                             struct rdma_cm_id             *id)
 {
-    int         error = errno;
-    const char *cause = ucs_sys_strerror(error);
-    char        text[UCS_SOCKADDR_STRING_LEN];
+    int error = errno;
 
     uct_rdmacm_id_close(id);
-    ucs_sockaddr_str((const struct sockaddr *)address, text, sizeof(text));
     if (error == ENODEV) {
-        ucs_diag("rdmacm cannot use the local address %s, which is not on an RDMA adapter", text);
+        ucs_diag("rdmacm cannot use the local address %s, which is not on an RDMA adapter",
+                 ucs_inet_name(address).text);
         return UCS_ERR_NO_DEVICE;
     }
-
-    if (error == EADDRINUSE) {
-        cause = "the port is in use; choose another, or 0 for any";
-    } else if (error == EADDRNOTAVAIL) {
-        cause = "no interface of this host has that address";
-    }
-    ucs_error("rdmacm cannot use the local address %s: %s", text, cause);
-    return (error == EADDRINUSE) ? UCS_ERR_BUSY : UCS_ERR_IO_ERROR;
+    return uct_cm_ip_refuse_address(address, error);
 }
 
 ucs_status_t uct_rdmacm_id_open(const uct_cm_t *cm, const struct sockaddr_storage *local,
@@ -129,7 +116,6 @@ ucs_status_t uct_rdmacm_id_open(const uct_cm_t *cm, const struct sockaddr_storag
 static void uct_rdmacm_listener_on_events(ucs_async_watch_t *watch, uint32_t events)
 {
     uct_rdmacm_listener_t *listener = ucs_container_of(watch, uct_rdmacm_listener_t, watch);
-    char                   text[UCS_SOCKADDR_STRING_LEN];
     uct_rdmacm_event_t     event;
 
     if (!uct_rdmacm_next_event(listener->id->channel, &event)) {
@@ -140,62 +126,50 @@ static void uct_rdmacm_listener_on_events(ucs_async_watch_t *watch, uint32_t eve
         uct_rdmacm_ep_arrive(&listener->super, &event);
     } else if (event.type == RDMA_CM_EVENT_DEVICE_REMOVAL) {
         ucs_warn("the rdmacm listener at %s takes no more requests, as its adapter was removed",
-                 ucs_sockaddr_str((struct sockaddr *)&listener->super.address, text, sizeof(text)));
+                 ucs_inet_name(&listener->super.address).text);
         ucs_async_watch_stop(watch);
         uct_rdmacm_id_close(listener->id);
         listener->id = NULL;
     }
 }
 
-static UCS_CLASS_INIT_FUNC(uct_rdmacm_listener_t, uct_cm_t *cm,
-                           const struct sockaddr_storage *address,
-                           const uct_listener_params_t   *params)
+static ucs_status_t uct_rdmacm_listener_open(uct_cm_listener_t *base)
 {
-    ucs_status_t status;
+    uct_rdmacm_listener_t *listener = ucs_derived_of(base, uct_rdmacm_listener_t);
+    ucs_status_t status = uct_rdmacm_id_open(base->super.cm, &base->address, &listener->id);
 
-    UCS_CLASS_CALL_SUPER_INIT(uct_cm_listener_t, cm, address, params);
-
-    status = uct_rdmacm_id_open(cm, address, &self->id);
     if (status != UCS_OK) {
         return status;
     }
 
-    if (rdma_listen(self->id, self->super.backlog) != 0) {
-        return uct_rdmacm_fail_address(address, self->id);
+    if (rdma_listen(listener->id, base->backlog) != 0) {
+        return uct_rdmacm_fail_address(&base->address, listener->id);
     }
 
-    ucs_sockaddr_set_port((struct sockaddr *)&self->super.address,
-                          ntohs(rdma_get_src_port(self->id)));
-    ucs_async_watch_init(&self->watch, cm->async, uct_rdmacm_listener_on_events);
-    status = ucs_async_watch_start(&self->watch, self->id->channel->fd, EPOLLIN);
+    ucs_inet_set_port(&base->address, ntohs(rdma_get_src_port(listener->id)));
+    ucs_async_watch_init(&listener->watch, base->super.cm->async, uct_rdmacm_listener_on_events);
+    status = ucs_async_watch_start(&listener->watch, listener->id->channel->fd, EPOLLIN);
     if (status != UCS_OK) {
-        uct_rdmacm_id_close(self->id);
+        uct_rdmacm_id_close(listener->id);
     }
     return status;
 }
 
-static UCS_CLASS_CLEANUP_FUNC(uct_rdmacm_listener_t)
+static void uct_rdmacm_listener_close(uct_cm_listener_t *base)
 {
-    ucs_async_watch_stop(&self->watch);
-    if (self->id != NULL) {
-        uct_rdmacm_id_close(self->id);
+    uct_rdmacm_listener_t *listener = ucs_derived_of(base, uct_rdmacm_listener_t);
+
+    ucs_async_watch_stop(&listener->watch);
+    if (listener->id != NULL) {
+        uct_rdmacm_id_close(listener->id);
     }
 }
 
-UCS_CLASS_DEFINE(uct_rdmacm_listener_t, uct_cm_listener_t);
-static UCS_CLASS_DEFINE_NEW_FUNC(uct_rdmacm_listener_t, uct_cm_listener_t, uct_cm_t *,
-                                 const struct sockaddr_storage *, const uct_listener_params_t *);
-static UCS_CLASS_DEFINE_DELETE_FUNC(uct_rdmacm_listener_t, uct_cm_listener_t);
-
-static UCS_CLASS_INIT_FUNC(uct_rdmacm_t, const uct_component_t *component, uct_worker_h worker,
-                           const uct_cm_config_t *config)
+/* Refuses at once on a host without rdmacm, so that the caller can turn to another manager. */
+static ucs_status_t uct_rdmacm_open(uct_cm_t *cm)
 {
-    struct rdma_event_channel *channel;
+    struct rdma_event_channel *channel = uct_rdmacm_channel_open();
 
-    UCS_CLASS_CALL_SUPER_INIT(uct_cm_t, component, worker, config);
-
-    /* Refuses now, so that the caller can turn to another manager. */
-    channel = uct_rdmacm_channel_open();
     if (channel == NULL) {
         ucs_diag("doing without rdmacm, which needs an adapter and the rdma_ucm module: %s",
                  ucs_sys_strerror(errno));
@@ -206,33 +180,24 @@ static UCS_CLASS_INIT_FUNC(uct_rdmacm_t, const uct_component_t *component, uct_w
     return UCS_OK;
 }
 
-static UCS_CLASS_CLEANUP_FUNC(uct_rdmacm_t)
-{
-}
-
-UCS_CLASS_DEFINE(uct_rdmacm_t, uct_cm_t);
-static UCS_CLASS_DEFINE_NEW_FUNC(uct_rdmacm_t, uct_cm_t, const uct_component_t *, uct_worker_h,
-                                 const uct_cm_config_t *);
-static UCS_CLASS_DEFINE_DELETE_FUNC(uct_rdmacm_t, uct_cm_t);
-
 static const uct_cm_class_t uct_rdmacm_class = {
     .name             = "rdmacm",
     .config           = UCS_CONFIG_GET_TABLE(uct_rdmacm_config_table),
     .max_private_data = UCT_RDMACM_MAX_REQUEST - UCT_RDMACM_HEADER_SIZE,
     .max_accept_data  = UCT_RDMACM_MAX_ACCEPT - UCT_RDMACM_HEADER_SIZE,
-    .cm_new           = UCS_CLASS_NEW_FUNC_NAME(uct_rdmacm_t),
-    .cm_delete        = UCS_CLASS_DELETE_FUNC_NAME(uct_rdmacm_t),
-    .listener_new     = UCS_CLASS_NEW_FUNC_NAME(uct_rdmacm_listener_t),
-    .listener_delete  = UCS_CLASS_DELETE_FUNC_NAME(uct_rdmacm_listener_t),
-    .client_new       = uct_rdmacm_client_new,
-    .ep_delete        = uct_rdmacm_ep_delete,
+    .listener_size    = sizeof(uct_rdmacm_listener_t),
+    .ep_size          = sizeof(uct_rdmacm_ep_t),
+    .cm_open          = uct_rdmacm_open,
+    .listener_open    = uct_rdmacm_listener_open,
+    .listener_close   = uct_rdmacm_listener_close,
+    .ep_connect       = uct_rdmacm_ep_connect,
     .ep_send          = uct_rdmacm_ep_send,
     .ep_close         = uct_rdmacm_ep_close,
     .ep_suspend       = uct_rdmacm_ep_suspend,
     .ep_resume        = uct_rdmacm_ep_resume,
 };
 
-/* It makes no links, so it has no devices and no settings for them. */
+/* The component makes no links, so it has no devices and no settings for them. */
 static ucs_status_t uct_rdmacm_query_devices(const uct_component_t   *component,
                                              uct_tl_resource_desc_t **devices_p, unsigned *count_p)
 {

@@ -23,11 +23,21 @@ typedef struct {
     uint8_t                 data[UINT8_MAX];
 } uct_rdmacm_event_t;
 
+typedef struct {
+    uct_cm_ep_t        super;
+    struct rdma_cm_id *id; /* NULL once it is closed */
+    struct ibv_cq     *cq;
+    struct ibv_qp     *qp;
+    int                error; /* of a call that has failed, which `failure` then reports */
+    ucs_async_watch_t  watch;
+    ucs_async_timer_t  failure;
+} uct_rdmacm_ep_t;
+
 /* A non-blocking channel; or NULL, with errno set. */
 struct rdma_event_channel *uct_rdmacm_channel_open(void);
 void                       uct_rdmacm_channel_close(struct rdma_event_channel *channel);
 
-/* Returns 0 if there is none. */
+/* Returns 0 if no event is waiting. */
 int uct_rdmacm_next_event(struct rdma_event_channel *channel, uct_rdmacm_event_t *event);
 
 /* An id on a channel of its own, bound to `local` unless that is NULL. Logs a failure. */
@@ -39,9 +49,7 @@ void         uct_rdmacm_id_close(struct rdma_cm_id *id);
 void uct_rdmacm_ep_arrive(uct_cm_listener_t *listener, const uct_rdmacm_event_t *request);
 
 /* The endpoint's share of uct_cm_class_t. */
-ucs_status_t uct_rdmacm_client_new(uct_cm_t *cm, const struct sockaddr_storage *local,
-                                   const struct sockaddr_storage *remote, uct_cm_ep_t **ep_p);
-void         uct_rdmacm_ep_delete(uct_cm_ep_t *ep);
+ucs_status_t uct_rdmacm_ep_connect(uct_cm_ep_t *ep, const struct sockaddr_storage *local);
 ucs_status_t uct_rdmacm_ep_send(uct_cm_ep_t *ep, const uct_cm_msg_t *msg);
 void         uct_rdmacm_ep_close(uct_cm_ep_t *ep);
 void         uct_rdmacm_ep_suspend(uct_cm_ep_t *ep);

@@ -2,10 +2,11 @@
  * Each has an event channel to itself, so that it can move to another worker's manager. */
 #include "rdmacm.h"
 
-#include <uct/link/handshake.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
+#include <uct/cm/cm_ip.h>
+#include <uct/md/peer.h>
 
 #include <errno.h>
 #include <limits.h>
@@ -15,16 +16,6 @@ enum {
     UCT_RDMACM_NO_SUCH_SERVICE = 8, /* InfiniBand's reason for a rejection where nothing listens */
     UCT_RDMACM_RETRIES         = 7
 };
-
-typedef struct {
-    uct_cm_ep_t        super;
-    struct rdma_cm_id *id; /* NULL once it is closed */
-    struct ibv_cq     *cq;
-    struct ibv_qp     *qp;
-    int                error; /* of a call that has failed, for the timer to report */
-    ucs_async_watch_t  watch;
-    ucs_async_timer_t  timer; /* also a client's deadline for a route */
-} uct_rdmacm_ep_t;
 
 static const uint8_t uct_rdmacm_magic[] = {'W', 'f', UCT_WIRE_VERSION};
 
@@ -87,15 +78,14 @@ static int uct_rdmacm_timeout_ms(const uct_cm_t *cm)
 
 static void uct_rdmacm_ep_on_rejected(uct_rdmacm_ep_t *ep, const uct_rdmacm_event_t *event)
 {
-    int is_asking = (ep->super.state == UCT_CM_ASKING);
+    int is_connecting = (ep->super.state == UCT_CM_CONNECTING);
 
     /* The kernel rejects too, with no data, for a process that lets go of its id. */
-    if (is_asking && (event->data[0] != 0)) {
+    if (is_connecting && (event->data[0] != 0)) {
         uct_rdmacm_ep_deliver(ep, UCT_CM_MSG_REJECT, event);
-    } else if (is_asking && ((event->status == UCT_RDMACM_NO_SUCH_SERVICE) ||
-                             (event->status == -ECONNREFUSED))) {
-        uct_cm_ep_on_loss(&ep->super, UCS_ERR_NOT_CONNECTED,
-                          "nothing listens there; check the port, and that the server has started");
+    } else if (is_connecting && ((event->status == UCT_RDMACM_NO_SUCH_SERVICE) ||
+                                 (event->status == -ECONNREFUSED))) {
+        uct_cm_ip_lose(&ep->super, ECONNREFUSED);
     } else {
         uct_cm_ep_on_loss(&ep->super, UCS_ERR_CONNECTION_RESET,
                           "the peer closed it or exited, or its kernel refused it (reason %d)",
@@ -116,7 +106,6 @@ static void uct_rdmacm_ep_take_event(uct_rdmacm_ep_t *ep, const uct_rdmacm_event
         }
         break;
     case RDMA_CM_EVENT_ROUTE_RESOLVED:
-        ucs_async_timer_stop(&ep->timer);
         ep->super.local = ep->id->route.addr.src_storage;
         uct_cm_ep_on_route(&ep->super);
         break;
@@ -161,20 +150,15 @@ static void uct_rdmacm_ep_on_events(ucs_async_watch_t *watch, uint32_t events)
     }
 }
 
-static void uct_rdmacm_ep_on_timer(ucs_async_timer_t *timer)
+static void uct_rdmacm_ep_report_failure(ucs_async_timer_t *timer)
 {
-    uct_rdmacm_ep_t *ep = ucs_container_of(timer, uct_rdmacm_ep_t, timer);
+    uct_rdmacm_ep_t *ep = ucs_container_of(timer, uct_rdmacm_ep_t, failure);
 
-    if (ep->super.state != UCT_CM_DIALING) {
+    if (ep->super.state != UCT_CM_RESOLVING) {
         uct_cm_ep_on_loss(&ep->super, UCS_ERR_CONNECTION_RESET, "it cannot go on: %s",
                           ucs_sys_strerror(ep->error));
-    } else if (ep->error != 0) {
-        uct_rdmacm_ep_lose_route(ep, ep->error);
     } else {
-        uct_cm_ep_on_loss(&ep->super, UCS_ERR_UNREACHABLE,
-                          "timed out after %g s; check the address, or raise "
-                          "UCX_RDMA_CM_CONNECT_TIMEOUT",
-                          uct_cm_of(&ep->super)->config.connect_timeout);
+        uct_rdmacm_ep_lose_route(ep, ep->error);
     }
 }
 
@@ -182,91 +166,72 @@ static void uct_rdmacm_ep_on_timer(ucs_async_timer_t *timer)
 static ucs_status_t uct_rdmacm_ep_fail_soon(uct_rdmacm_ep_t *ep, int error)
 {
     ep->error = error;
-    ucs_async_timer_start(&ep->timer, 0);
+    ucs_async_timer_start(&ep->failure, 0);
     return UCS_ERR_CONNECTION_RESET;
 }
 
 void uct_rdmacm_ep_suspend(uct_cm_ep_t *base)
 {
     ucs_async_watch_stop(&uct_rdmacm_ep(base)->watch);
-    ucs_async_timer_stop(&uct_rdmacm_ep(base)->timer);
+    ucs_async_timer_stop(&uct_rdmacm_ep(base)->failure);
 }
 
 ucs_status_t uct_rdmacm_ep_resume(uct_cm_ep_t *base)
 {
     uct_rdmacm_ep_t *ep = uct_rdmacm_ep(base);
 
-    ucs_async_timer_init(&ep->timer, uct_cm_of(base)->async, uct_rdmacm_ep_on_timer);
+    ucs_async_timer_init(&ep->failure, uct_cm_of(base)->async, uct_rdmacm_ep_report_failure);
     ucs_async_watch_init(&ep->watch, uct_cm_of(base)->async, uct_rdmacm_ep_on_events);
     return ucs_async_watch_start(&ep->watch, ep->id->channel->fd, EPOLLIN);
 }
 
-/* Takes over the id and its channel if it succeeds. */
-static UCS_CLASS_INIT_FUNC(uct_rdmacm_ep_t, uct_cm_t *cm, uct_cm_listener_t *listener,
-                           const struct sockaddr_storage *remote, struct rdma_cm_id *id)
+ucs_status_t uct_rdmacm_ep_connect(uct_cm_ep_t *base, const struct sockaddr_storage *local)
 {
-    UCS_CLASS_CALL_SUPER_INIT(uct_cm_ep_t, cm, listener, remote);
-
-    self->id = id;
-    return uct_rdmacm_ep_resume(&self->super);
-}
-
-static UCS_CLASS_CLEANUP_FUNC(uct_rdmacm_ep_t)
-{
-}
-
-UCS_CLASS_DEFINE(uct_rdmacm_ep_t, uct_cm_ep_t);
-UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_rdmacm_ep_delete, uct_rdmacm_ep_t, uct_cm_ep_t);
-
-ucs_status_t uct_rdmacm_client_new(uct_cm_t *cm, const struct sockaddr_storage *local,
-                                   const struct sockaddr_storage *remote, uct_cm_ep_t **ep_p)
-{
-    struct rdma_cm_id *id;
-    uct_rdmacm_ep_t   *ep;
-    ucs_status_t       status = uct_rdmacm_id_open(cm, local, &id);
+    uct_rdmacm_ep_t *ep     = uct_rdmacm_ep(base);
+    ucs_status_t     status = uct_rdmacm_id_open(uct_cm_of(base), local, &ep->id);
 
     if (status != UCS_OK) {
         return status;
     }
 
-    status = UCS_CLASS_NEW(uct_rdmacm_ep_t, &ep, cm, NULL, remote, id);
+    status = uct_rdmacm_ep_resume(base);
     if (status != UCS_OK) {
-        uct_rdmacm_id_close(id);
-        return status;
-    }
-
-    if (rdma_resolve_addr(id, NULL, (struct sockaddr *)remote, uct_rdmacm_timeout_ms(cm)) == 0) {
-        ucs_async_timer_start(&ep->timer, ucs_time_from_sec(cm->config.connect_timeout));
-    } else {
+        uct_rdmacm_id_close(ep->id);
+    } else if (rdma_resolve_addr(ep->id, NULL, (struct sockaddr *)&base->remote,
+                                 uct_rdmacm_timeout_ms(uct_cm_of(base))) != 0) {
         uct_rdmacm_ep_fail_soon(ep, errno);
     }
-    *ep_p = &ep->super;
-    return UCS_OK;
+    return status;
 }
 
 void uct_rdmacm_ep_arrive(uct_cm_listener_t *listener, const uct_rdmacm_event_t *request)
 {
     struct rdma_event_channel *channel = uct_rdmacm_channel_open();
     struct rdma_cm_id         *id      = request->id;
-    uct_rdmacm_ep_t           *ep;
+    uct_cm_ep_t               *ep;
 
-    if ((channel != NULL) && (rdma_migrate_id(id, channel) == 0) &&
-        (UCS_CLASS_NEW(uct_rdmacm_ep_t, &ep, listener->super.cm, listener,
-                       &id->route.addr.dst_storage, id) == UCS_OK)) {
-        ep->super.local = id->route.addr.src_storage;
-        uct_rdmacm_ep_deliver(ep, UCT_CM_MSG_REQUEST, request);
+    if ((channel == NULL) || (rdma_migrate_id(id, channel) != 0) ||
+        ((ep = uct_cm_ep_new_arrival(listener)) == NULL)) {
+        ucs_warn("an rdmacm listener turns a client away: %s", ucs_sys_strerror(errno));
+        rdma_destroy_id(id);
+        if (channel != NULL) {
+            uct_rdmacm_channel_close(channel);
+        }
         return;
     }
 
-    ucs_warn("an rdmacm listener turns a client away: %s", ucs_sys_strerror(errno));
-    rdma_destroy_id(id);
-    if (channel != NULL) {
-        uct_rdmacm_channel_close(channel);
+    uct_rdmacm_ep(ep)->id = id;
+    ep->local             = id->route.addr.src_storage;
+    ep->remote            = id->route.addr.dst_storage;
+    if (uct_rdmacm_ep_resume(ep) == UCS_OK) {
+        uct_rdmacm_ep_deliver(uct_rdmacm_ep(ep), UCT_CM_MSG_REQUEST, request);
+    } else {
+        uct_cm_ip_lose(ep, EIO);
     }
 }
 
 /* The kernel tells connections apart by their queue pairs, and refuses a number that is in use.
- * This one only reserves a number. It is kept from the id, which would otherwise answer the
+ * This queue pair only reserves a number. It is kept from the id, which would otherwise answer the
  * server's acceptance by itself. */
 static int uct_rdmacm_ep_reserve_qp(uct_rdmacm_ep_t *ep)
 {
@@ -281,7 +246,7 @@ static int uct_rdmacm_ep_reserve_qp(uct_rdmacm_ep_t *ep)
 
 /* These two return as librdmacm does. */
 
-static int uct_rdmacm_ep_introduce(uct_rdmacm_ep_t *ep, const uct_cm_msg_t *msg)
+static int uct_rdmacm_ep_send_private_data(uct_rdmacm_ep_t *ep, const uct_cm_msg_t *msg)
 {
     uint8_t                bytes[UCT_RDMACM_MAX_ACCEPT];
     struct rdma_conn_param param = {.private_data     = bytes,
@@ -297,7 +262,7 @@ static int uct_rdmacm_ep_introduce(uct_rdmacm_ep_t *ep, const uct_cm_msg_t *msg)
     return ep->super.is_client ? rdma_connect(ep->id, &param) : rdma_accept(ep->id, &param);
 }
 
-static int uct_rdmacm_ep_leave(uct_rdmacm_ep_t *ep)
+static int uct_rdmacm_ep_disconnect(uct_rdmacm_ep_t *ep)
 {
     if (ep->super.state != UCT_CM_ANSWERED) {
         return rdma_disconnect(ep->id);
@@ -322,7 +287,7 @@ ucs_status_t uct_rdmacm_ep_send(uct_cm_ep_t *base, const uct_cm_msg_t *msg)
     switch (msg->type) {
     case UCT_CM_MSG_REQUEST:
     case UCT_CM_MSG_ACCEPT:
-        result = uct_rdmacm_ep_introduce(ep, msg);
+        result = uct_rdmacm_ep_send_private_data(ep, msg);
         break;
     case UCT_CM_MSG_REJECT:
         result = rdma_reject(ep->id, bytes, uct_rdmacm_pack(msg, bytes));
@@ -331,7 +296,7 @@ ucs_status_t uct_rdmacm_ep_send(uct_cm_ep_t *base, const uct_cm_msg_t *msg)
         result = rdma_establish(ep->id);
         break;
     case UCT_CM_MSG_DISCONNECT:
-        result = uct_rdmacm_ep_leave(ep);
+        result = uct_rdmacm_ep_disconnect(ep);
         break;
     }
     return (result == 0) ? UCS_OK : uct_rdmacm_ep_fail_soon(ep, errno);

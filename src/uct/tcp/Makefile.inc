@@ -2,7 +2,6 @@ libweft_uct_la_SOURCES += \
     src/uct/tcp/tcp.h \
     src/uct/tcp/tcp_cm.c \
     src/uct/tcp/tcp_cm.h \
-    src/uct/tcp/tcp_cm_ep.c \
     src/uct/tcp/tcp_drain.c \
     src/uct/tcp/tcp_iface.c \
     src/uct/tcp/tcp_link.c \

@@ -2,11 +2,11 @@ libweft_uct_la_SOURCES += \
     src/uct/udp/udp.h \
     src/uct/udp/udp_cm.c \
     src/uct/udp/udp_cm.h \
+    src/uct/udp/udp_cm_socket.c \
     src/uct/udp/udp_conn.h \
     src/uct/udp/udp_conn_rx.c \
     src/uct/udp/udp_conn_tx.c \
     src/uct/udp/udp_drain.c \
-    src/uct/udp/udp_exchange.c \
     src/uct/udp/udp_iface.c \
     src/uct/udp/udp_input.c \
     src/uct/udp/udp_keepalive.c \

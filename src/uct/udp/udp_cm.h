@@ -1,9 +1,9 @@
 /* The UDP connection manager: each connection is a stream on a socket that many share.
  *
  * An accepted connection may move to another worker and outlive its listener's, yet it must keep to
- * the listener's socket. So the sockets belong to the process's one *exchange*, which has an async
- * context of its own. A manager's lock is taken before the exchange's, and never after: the
- * exchange only leaves word in a manager's mailbox. */
+ * the listener's socket. So the sockets belong to no worker, but to the process's one pool, whose
+ * async context serves them. A worker's async lock is taken before the pool's, and never after: the
+ * pool reaches an endpoint only by posting that endpoint's timer. */
 #ifndef UCT_UDP_CM_H
 #define UCT_UDP_CM_H
 
@@ -13,73 +13,42 @@
 
 BEGIN_C_DECLS
 
-typedef struct uct_udp_exchange uct_udp_exchange_t;
-typedef struct uct_udp_desk     uct_udp_desk_t; /* one socket of the exchange */
-
-/* Zeroed until it is opened. */
+/* A manager's `priv`. */
 typedef struct {
-    uct_udp_exchange_t *exchange;
-    int                 fd;    /* readable while there are lines */
-    ucs_list_link_t     lines; /* those with news; under the exchange's lock */
-    double              silence_timeout;
-} uct_udp_mailbox_t;
-
-/* One connection. */
-typedef struct {
-    uct_udp_desk_t    *desk;
-    uct_udp_stream_t  *stream;
-    uct_udp_mailbox_t *mailbox; /* NULL while it moves between two */
-    ucs_list_link_t    list;    /* in the mailbox */
-    void              *listener;
-    void              *ep; /* NULL for one that has just arrived at `listener` */
-} uct_udp_line_t;
+    ucs_async_context_t *async; /* its lock guards the sockets */
+    ucs_list_link_t      sockets;
+    unsigned             num_managers;
+} uct_udp_cm_pool_t;
 
 typedef struct {
-    int    is_open; /* or was */
-    int    has_ended;
-    int    error; /* the stream's */
-    size_t length;
-} uct_udp_line_state_t;
+    uct_udp_stack_t    stack;
+    ucs_list_link_t    list; /* in the pool */
+    ucs_async_timer_t  reaper;
+    unsigned           num_users; /* endpoints, and the listener */
+    uint64_t           net_id;
+    int                is_for_clients;
+    uct_cm_listener_t *listener; /* or NULL */
+} uct_udp_cm_socket_t;
 
 extern const uct_cm_class_t uct_udp_cm_class;
 
-/* udp_exchange.c. Each takes the locks that it needs. Those that give an int give 0 or an errno
- * value. */
+/* udp_cm_socket.c */
 
-ucs_status_t uct_udp_mailbox_open(uct_udp_mailbox_t *mailbox, double silence_timeout);
+/* The class's cm_open and cm_close. The last manager to leave waits briefly for the peers to take
+ * what was sent. */
+ucs_status_t uct_udp_cm_pool_join(uct_cm_t *cm);
+void         uct_udp_cm_pool_leave(uct_cm_t *cm);
 
-/* The last to close waits briefly for the peers to take what was sent. */
-void uct_udp_mailbox_close(uct_udp_mailbox_t *mailbox);
+/* These two run under the pool's lock. */
 
-/* The next line that has news, or NULL. */
-uct_udp_line_t *uct_udp_mailbox_take(uct_udp_mailbox_t *mailbox);
+/* Finds or opens a socket at `address`, whose port of 0 stands for any and is completed, and counts
+ * a user of it. Returns 0 or an errno value. */
+int uct_udp_cm_socket_get(const uct_cm_t *cm, const uct_udp_stack_ops_t *ops,
+                          struct sockaddr_storage *address, int is_client,
+                          uct_udp_cm_socket_t **socket_p);
 
-/* Completes the port. `may_reuse`: it may be one that an earlier listener's connections still use.
- */
-int uct_udp_desk_listen(uct_udp_mailbox_t *mailbox, struct sockaddr_storage *address, int may_reuse,
-                        void *listener, uct_udp_desk_t **desk_p);
-void uct_udp_desk_stop_listening(uct_udp_desk_t *desk);
-
-/* A port of 0 in `local` stands for any, and is completed. */
-int uct_udp_line_dial(uct_udp_mailbox_t *mailbox, struct sockaddr_storage *local,
-                      const struct sockaddr_storage *remote, void *ep, uct_udp_line_t **line_p);
-
-void uct_udp_line_addresses(const uct_udp_line_t *line, struct sockaddr_storage *local,
-                            struct sockaddr_storage *remote);
-
-int uct_udp_line_send(uct_udp_line_t *line, const void *bytes, size_t length);
-
-/* Copies up to `max` bytes of input, which stay there. */
-uct_udp_line_state_t uct_udp_line_peek(uct_udp_line_t *line, void *bytes, size_t max);
-
-/* Also puts the line back in its mailbox, as more may be waiting. */
-void uct_udp_line_consume(uct_udp_line_t *line, size_t length);
-
-/* To another mailbox, by way of NULL. */
-void uct_udp_line_move(uct_udp_line_t *line, uct_udp_mailbox_t *mailbox);
-
-/* What was sent still arrives. */
-void uct_udp_line_close(uct_udp_line_t *line);
+/* A socket that has lost its last user is closed once it has nothing left to send. */
+void uct_udp_cm_socket_put(uct_udp_cm_socket_t *sock);
 
 END_C_DECLS
 

@@ -2,6 +2,7 @@
  * UDP adds. All traffic is between sockets that the tests open on loopback. */
 #include "cm_fixture.h"
 
+#include <atomic>
 #include <net/if.h>
 #include <sys/ioctl.h>
 #include <thread>
@@ -152,11 +153,24 @@ TEST_P(closing_cm, waits_for_the_network_without_holding_up_the_service_thread)
         set_loopback(false);
         EXPECT_EQ(UCS_OK, uct_ep_disconnect(client.ep, 0));
 
-        /* The mailbox's descriptor is closed before the wait, and the sockets by its end. */
-        ucs_async_context_t *async    = cm->async;
-        const long           with_all = count_fds();
+        static std::atomic<bool> is_waiting;
+        static void (*real_close)(uct_cm_t *);
+        uct_cm_class_t cls = *cm->cls;
+
+        is_waiting   = false;
+        real_close   = cls.cm_close;
+        cls.cm_close = [](uct_cm_t *self) {
+            is_waiting = true;
+            real_close(self);
+        };
+        ucs_async_lock(cm->async);
+        cm->cls = &cls;
+        ucs_async_unlock(cm->async);
+
+        /* The sockets are closed by the end of the wait. */
+        ucs_async_context_t *async = cm->async;
         std::thread          meanwhile([&] {
-            for (int i = 0; (i < 10000) && (count_fds() == with_all); ++i) {
+            for (int i = 0; (i < 10000) && !is_waiting; ++i) {
                 usleep(1000);
             }
             ucs_async_lock(async);
