@@ -12,8 +12,9 @@ fuzz_blob_t fuzz_hello(const uct_link_iface_t *iface)
     fuzz_resize(&hello, UCT_HELLO_SIZE);
     ucs_store_le16(hello.bytes + 4, UCT_WIRE_VERSION);
     hello.bytes[7] = iface->component->wire_id;
-    uct_peer_pack(&fuzz_peer, hello.bytes + 8);
-    memcpy(hello.bytes + 8 + UCT_PEER_PACKED_SIZE, iface->self.id.bytes, UCT_ID_SIZE);
+    ucs_store_le16(hello.bytes + 8, UCT_HELLO_SIZE);
+    uct_peer_pack(&fuzz_peer, hello.bytes + 24);
+    memcpy(hello.bytes + 24 + UCT_PEER_PACKED_SIZE, iface->self.id.bytes, UCT_ID_SIZE);
     return hello;
 }
 

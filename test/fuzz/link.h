@@ -21,7 +21,7 @@ typedef struct fuzz_link {
 
 extern const uct_peer_t fuzz_peer;
 
-/* That peer's hello to an interface, with a greeting of zeros. */
+/* That peer's hello to an interface, with no features and hello data of zeros. */
 fuzz_blob_t fuzz_hello(const uct_link_iface_t *iface);
 
 /* A candidate in the worker's first interface. *handle is cleared when it is destroyed. */

@@ -25,6 +25,7 @@ test_gtest_weft_gtest_SOURCES += \
     test/gtest/uct/iface_pair.h \
     test/gtest/uct/link_node.h \
     test/gtest/uct/test_config.cc \
+    test/gtest/uct/test_hello.cc \
     test/gtest/uct/test_iface.cc \
     test/gtest/uct/test_linger.cc \
     test/gtest/uct/test_link.cc \

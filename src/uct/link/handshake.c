@@ -1,9 +1,11 @@
 /* Proves who is at the other end of a connection, and has both ends agree on whether to use it.
  *
  * The connector says hello and the acceptor answers in kind. One side then gives the verdict: the
- * connector if the link has a ticket, otherwise the lower identity, which thus sees every
+ * connector if the link has a connection id, otherwise the lower identity, which thus sees every
  * candidate of the pair and can choose exactly one. Where frames take another way than these bytes,
- * the connector first probes that way, and tells the acceptor that it works. */
+ * the connector first probes that way, and tells the acceptor that it works.
+ *
+ * A hello states its length, so a later release may append fields: this one skips them. */
 #include "link_iface.h"
 
 #include <ucs/debug/log.h>
@@ -20,7 +22,9 @@ enum {
     UCT_HELLO_VERSION   = 4,
     UCT_HELLO_ANSWER    = 6,
     UCT_HELLO_COMPONENT = 7,
-    UCT_HELLO_SENDER    = 8,
+    UCT_HELLO_LENGTH    = 8,
+    UCT_HELLO_FEATURES  = 16,
+    UCT_HELLO_SENDER    = 24,
     UCT_HELLO_ADDRESSEE = UCT_HELLO_SENDER + UCT_PEER_PACKED_SIZE,
     UCT_HELLO_CONN_ID   = UCT_HELLO_ADDRESSEE + UCT_ID_SIZE,
     UCT_HELLO_DATA      = UCT_HELLO_CONN_ID + UCT_ID_SIZE
@@ -28,7 +32,7 @@ enum {
 
 UCS_STATIC_ASSERT(UCT_HELLO_DATA + UCT_HELLO_DATA_SIZE == UCT_HELLO_SIZE)
 
-/* In the acceptor's hello. With any but the first, the rest of the hello is zero. */
+/* In the acceptor's hello. In a refusal, all that follows the length is zero. */
 typedef enum {
     UCT_ANSWER_WELCOME,
     UCT_ANSWER_TAKEN,
@@ -63,9 +67,15 @@ static void uct_hello_begin(const uct_link_t *link, uct_answer_t answer, uint8_t
     ucs_store_le16(hello + UCT_HELLO_VERSION, UCT_WIRE_VERSION);
     hello[UCT_HELLO_ANSWER]    = answer;
     hello[UCT_HELLO_COMPONENT] = link->iface->component->wire_id;
+    ucs_store_le16(hello + UCT_HELLO_LENGTH, UCT_HELLO_SIZE);
 }
 
-/* Tells a stranger no more than why it is turned away: an identity is also a password. */
+static size_t uct_hello_length(const uct_link_t *link)
+{
+    return ucs_load_le16(link->handshake.hello + UCT_HELLO_LENGTH);
+}
+
+/* Tells an unknown peer no more than why it is turned away: an identity is also a password. */
 static ucs_status_t uct_handshake_refuse(uct_link_t *link, uct_answer_t answer, ucs_status_t status)
 {
     uint8_t hello[UCT_HELLO_SIZE] = {0};
@@ -77,8 +87,8 @@ static ucs_status_t uct_handshake_refuse(uct_link_t *link, uct_answer_t answer, 
 
 static ucs_status_t uct_handshake_send_hello(uct_link_t *link)
 {
-    uint8_t          hello[UCT_HELLO_SIZE];
-    uct_hello_data_t hello_data = {0};
+    uint8_t          hello[UCT_HELLO_SIZE] = {0};
+    uct_hello_data_t hello_data            = {0};
     ucs_status_t     status;
 
     status = link->ops->pack_hello(link, &hello_data);
@@ -87,6 +97,7 @@ static ucs_status_t uct_handshake_send_hello(uct_link_t *link)
     }
 
     uct_hello_begin(link, UCT_ANSWER_WELCOME, hello);
+    ucs_store_le64(hello + UCT_HELLO_FEATURES, link->handlers->features);
     uct_peer_pack(&link->iface->self, hello + UCT_HELLO_SENDER);
     memcpy(hello + UCT_HELLO_ADDRESSEE, link->peer.id.bytes, UCT_ID_SIZE);
     memcpy(hello + UCT_HELLO_CONN_ID, link->conn_id.bytes, UCT_ID_SIZE);
@@ -145,9 +156,13 @@ static ucs_status_t uct_handshake_probe(uct_link_t *link)
     return (status == UCS_OK) ? uct_handshake_decide(link) : status;
 }
 
-/* Both hellos have passed. */
+/* Both hellos have passed, but perhaps for the tail of the peer's. */
 static ucs_status_t uct_handshake_prove(uct_link_t *link)
 {
+    if (link->handshake.received < uct_hello_length(link)) {
+        link->handshake.state = UCT_HANDSHAKE_AWAIT_TAIL;
+        return UCS_OK;
+    }
     if (!(link->flags & UCT_LINK_CAN_PROBE)) {
         return uct_handshake_decide(link);
     }
@@ -164,6 +179,7 @@ static ucs_status_t uct_handshake_prove(uct_link_t *link)
 static ucs_status_t uct_hello_check_start(uct_link_t *link)
 {
     const uct_handshake_t *handshake = &link->handshake;
+    size_t                 length    = uct_hello_length(link);
     unsigned               version;
 
     if (memcmp(handshake->hello, uct_hello_magic,
@@ -177,6 +193,15 @@ static ucs_status_t uct_hello_check_start(uct_link_t *link)
                          "the peer speaks version %u of Weft's wire format, not %u; use one "
                          "release on both sides",
                          version, UCT_WIRE_VERSION);
+        return uct_handshake_refuse(link, UCT_ANSWER_UNABLE, UCS_ERR_UNREACHABLE);
+    }
+
+    if ((handshake->received >= UCT_HELLO_FEATURES) &&
+        ((length < UCT_HELLO_SIZE) || (length > UCT_HELLO_MAX))) {
+        uct_link_explain(link, UCS_ERR_UNREACHABLE,
+                         "the peer's hello has %zu bytes, and not %d to %d; use one release on "
+                         "both sides",
+                         length, UCT_HELLO_SIZE, UCT_HELLO_MAX);
         return uct_handshake_refuse(link, UCT_ANSWER_UNABLE, UCS_ERR_UNREACHABLE);
     }
     return UCS_OK;
@@ -283,6 +308,8 @@ static ucs_status_t uct_handshake_read_hello(uct_link_t *link)
     handshake->received += length;
     status = uct_hello_check_start(link);
     if ((status == UCS_OK) && (handshake->received == UCT_HELLO_SIZE)) {
+        link->features =
+            link->handlers->features & ucs_load_le64(handshake->hello + UCT_HELLO_FEATURES);
         hello_data.num_fds = ucs_min(num_fds, (unsigned)UCT_HELLO_DATA_FDS);
         memcpy(hello_data.fds, fds, hello_data.num_fds * sizeof(*fds));
         memcpy(hello_data.bytes, handshake->hello + UCT_HELLO_DATA, UCT_HELLO_DATA_SIZE);
@@ -294,6 +321,21 @@ static ucs_status_t uct_handshake_read_hello(uct_link_t *link)
         ucs_fd_close(&fds[--num_fds]);
     }
     return status;
+}
+
+/* On a socket that keeps the bounds of messages, the tail is a message of its own. */
+static ucs_status_t uct_handshake_skip_tail(uct_link_t *link)
+{
+    uint8_t      tail[UCT_HELLO_MAX - UCT_HELLO_SIZE];
+    size_t       length = uct_hello_length(link) - link->handshake.received;
+    ucs_status_t status = uct_handshake_recv(link, tail, &length, NULL, NULL);
+
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    link->handshake.received += length;
+    return uct_handshake_prove(link);
 }
 
 static ucs_status_t uct_handshake_read_verdict(uct_link_t *link)
@@ -392,6 +434,9 @@ void uct_handshake_step(uct_link_t *link)
     case UCT_HANDSHAKE_AWAIT_HELLO:
         uct_handshake_conclude(link, uct_handshake_read_hello(link));
         break;
+    case UCT_HANDSHAKE_AWAIT_TAIL:
+        uct_handshake_conclude(link, uct_handshake_skip_tail(link));
+        break;
     case UCT_HANDSHAKE_PROBING:
     case UCT_HANDSHAKE_AWAIT_PROOF:
         uct_handshake_conclude(link, uct_handshake_read_proof(link));
@@ -469,7 +514,8 @@ int uct_handshake_awaits_choice(const uct_link_iface_t *iface, const uct_id_t *c
     const uct_link_t *link;
 
     ucs_list_for_each (link, &iface->links, list) {
-        if (((link->handshake.state == UCT_HANDSHAKE_AWAIT_PROOF) ||
+        if (((link->handshake.state == UCT_HANDSHAKE_AWAIT_TAIL) ||
+             (link->handshake.state == UCT_HANDSHAKE_AWAIT_PROOF) ||
              (link->handshake.state == UCT_HANDSHAKE_AWAIT_VERDICT)) &&
             (link->state == UCT_LINK_CANDIDATE) && (uct_id_compare(&link->conn_id, conn_id) == 0)) {
             return 1;

@@ -5,6 +5,7 @@
 #define UCT_HANDSHAKE_H
 
 #include "acceptor.h"
+
 #include <uct/md/peer.h>
 
 BEGIN_C_DECLS
@@ -12,10 +13,15 @@ BEGIN_C_DECLS
 struct uct_link;
 struct uct_link_iface;
 
-enum { UCT_HELLO_SIZE = 176, UCT_HELLO_DATA_SIZE = 64, UCT_HELLO_DATA_FDS = 2 };
+enum {
+    UCT_HELLO_SIZE      = 192,  /* the part that this release sends and understands */
+    UCT_HELLO_MAX       = 1024, /* with the tail that a newer peer may add */
+    UCT_HELLO_DATA_SIZE = 64,
+    UCT_HELLO_DATA_FDS  = 2
+};
 
 /* A transport's part of a hello. Descriptors that are sent stay the transport's. Those received
- * are closed after `meet`. */
+ * are closed after `unpack_hello`. */
 typedef struct {
     uint8_t  bytes[UCT_HELLO_DATA_SIZE];
     int      fds[UCT_HELLO_DATA_FDS];
@@ -25,6 +31,7 @@ typedef struct {
 typedef enum {
     UCT_HANDSHAKE_CONNECTING,
     UCT_HANDSHAKE_AWAIT_HELLO,
+    UCT_HANDSHAKE_AWAIT_TAIL,  /* of a hello that is longer than this release knows */
     UCT_HANDSHAKE_PROBING,     /* the connector, if the link has a probe */
     UCT_HANDSHAKE_AWAIT_PROOF, /* the acceptor, meanwhile */
     UCT_HANDSHAKE_AWAIT_VERDICT,
@@ -32,13 +39,14 @@ typedef enum {
     UCT_HANDSHAKE_FAILED
 } uct_handshake_state_t;
 
-/* How a handshake's bytes travel. Unless a transport's link_new puts another in its place, that is
- * the link's socket. */
+/* How a handshake's bytes travel. Unless a transport's link_new puts another table in its
+ * place, they travel on the link's socket. */
 typedef struct {
-    /* Optional. Has uct_handshake_step() called once dialling is over or, if it is, for input. */
+    /* Optional. Has uct_handshake_step() called once connecting is over or, with
+     * `is_connected`, for input. */
     ucs_status_t (*await)(struct uct_link *link, int is_connected);
 
-    /* The outcome of dialling, or UCS_INPROGRESS. These two explain a failure. */
+    /* The outcome of connecting, or UCS_INPROGRESS. These two explain a failure. */
     ucs_status_t (*check)(struct uct_link *link);
 
     /* Sends all the bytes, or sets errno. UCS_ERR_BUSY: a later connection may do better. */
@@ -61,7 +69,7 @@ typedef struct {
     const uct_handshake_io_t *io;
     uct_handshake_state_t     state;
     int                       is_connector;
-    unsigned                  received;
+    unsigned                  received; /* bytes of the peer's hello, its tail included */
     uint8_t                   hello[UCT_HELLO_SIZE];
     ucs_async_watch_t         watch;
     ucs_async_timer_t         deadline; /* for the kernel to connect; an answer may take any time */
@@ -71,13 +79,14 @@ typedef struct {
 
 void uct_handshake_init(struct uct_link *link);
 
-/* `status` is the result of dialling, or UCS_OK for a socket that is connected. */
+/* `status` is the result of connecting, or UCS_OK for a socket that is connected. */
 void uct_handshake_start(struct uct_link *link, int is_connector, ucs_status_t status);
 
 /* For a link that leads back to its own interface. */
 void uct_handshake_skip(struct uct_link *link);
 
-/* Starts on a connection that has arrived, and is a stranger at `acceptor` until it says hello. */
+/* Starts on a connection that has arrived, and is a pending accept at `acceptor` until its hello.
+ */
 void uct_handshake_receive(struct uct_link *link, uct_acceptor_t *acceptor);
 
 /* Acts on what has happened to the connection. The link may be gone afterwards. */
@@ -86,7 +95,8 @@ void uct_handshake_step(struct uct_link *link);
 /* Whether the connection may be waiting for room in a listen queue. */
 int uct_handshake_is_stalled(const struct uct_link *link);
 
-/* Whether a peer with this ticket has been answered, and may have chosen that link by now. */
+/* Whether a peer with this connection id has been answered, and may have chosen that link by now.
+ */
 int uct_handshake_awaits_choice(const struct uct_link_iface *iface, const uct_id_t *conn_id);
 
 void uct_handshake_stop(struct uct_link *link);
