@@ -9,7 +9,7 @@ static uct_cm_stream_ep_t *uct_cm_stream_ep(uct_cm_ep_t *ep)
     return ucs_derived_of(ep, uct_cm_stream_ep_t);
 }
 
-static void uct_cm_stream_drop(uct_stranger_t *pending)
+static void uct_cm_stream_drop(uct_pending_accept_t *pending)
 {
     uct_cm_ep_on_loss(&ucs_container_of(pending, uct_cm_stream_ep_t, pending)->super,
                       UCS_ERR_CANCELED, "the listener stopped waiting for it");
@@ -17,14 +17,15 @@ static void uct_cm_stream_drop(uct_stranger_t *pending)
 
 void uct_cm_stream_accept(uct_cm_ep_t *ep)
 {
-    uct_stranger_add(&uct_cm_stream_ep(ep)->pending, ep->listener->acceptor, uct_cm_stream_drop);
+    uct_pending_accept_add(&uct_cm_stream_ep(ep)->pending, ep->listener->acceptor,
+                           uct_cm_stream_drop);
 }
 
 void uct_cm_stream_detach(uct_cm_ep_t *base)
 {
     uct_cm_stream_ep_t *ep = uct_cm_stream_ep(base);
 
-    uct_stranger_remove(&ep->pending);
+    uct_pending_accept_remove(&ep->pending);
     if (ep->waits_at != NULL) {
         --ep->waits_at->num_waiting;
         ep->waits_at = NULL;
@@ -67,7 +68,7 @@ static void uct_cm_stream_deliver(uct_cm_stream_ep_t *ep, const uct_cm_msg_t *ms
     if (ep->pending.acceptor != NULL) {
         ep->waits_at = ep->pending.acceptor;
         ++ep->waits_at->num_waiting;
-        uct_stranger_remove(&ep->pending);
+        uct_pending_accept_remove(&ep->pending);
     }
     uct_cm_ep_on_message(&ep->super, msg);
 }

@@ -37,9 +37,9 @@ typedef struct uct_cm_stream_io {
 } uct_cm_stream_io_t;
 
 typedef struct {
-    uct_cm_ep_t     super;
-    uct_stranger_t  pending;  /* at the listener's acceptor, until the request has arrived */
-    uct_acceptor_t *waits_at; /* from then until the request is answered; or NULL */
+    uct_cm_ep_t          super;
+    uct_pending_accept_t pending;  /* at the listener's acceptor, until the request has arrived */
+    uct_acceptor_t      *waits_at; /* from then until the request is answered; or NULL */
 } uct_cm_stream_ep_t;
 
 /* Starts to wait for the request of an endpoint from uct_cm_ep_new_arrival(). */

@@ -12,18 +12,19 @@
 #include <sys/socket.h>
 
 enum {
-    UCT_ACCEPTOR_MAX_STRANGERS  = 128,  /* past this, those that have had their grace make way */
+    UCT_ACCEPTOR_MAX_PENDING    = 128,  /* past this, those that have had their grace make way */
     UCT_ACCEPTOR_MAX_SOCKETLESS = 4096, /* and past this the rest, where they cannot be held back */
 
-    /* Parts of the limit on descriptors: for a process's strangers, and a listener's requests. */
-    UCT_ACCEPTOR_STRANGERS_DIVISOR = 4,
-    UCT_ACCEPTOR_WAITING_DIVISOR   = 2
+    /* Parts of the limit on descriptors: for a process's pending accepts, and for a listener's
+     * requests. */
+    UCT_ACCEPTOR_PENDING_DIVISOR = 4,
+    UCT_ACCEPTOR_WAITING_DIVISOR = 2
 };
 
-/* Atomic. The strangers of all acceptors that hold a socket. */
-static unsigned uct_acceptor_all_strangers;
+/* Atomic. The pending accepts that hold a socket, over all acceptors. */
+static unsigned uct_acceptor_all_pending;
 
-/* A real peer speaks well within this, so a crowd of them is never cut short. */
+/* A real peer speaks well within this, so a burst of real peers is never cut short. */
 #define UCT_ACCEPTOR_GRACE (1 * UCS_NSEC_PER_SEC)
 #define UCT_ACCEPTOR_PAUSE (100 * UCS_NSEC_PER_MSEC)
 
@@ -40,18 +41,18 @@ const char *uct_socket_strerror(int error)
 
 static int uct_acceptor_drop_oldest(uct_acceptor_t *acceptor, ucs_time_t min_age)
 {
-    uct_stranger_t *oldest;
+    uct_pending_accept_t *oldest;
 
-    if (acceptor->num_strangers == 0) {
+    if (acceptor->num_pending == 0) {
         return 0;
     }
 
-    oldest = ucs_list_head(&acceptor->strangers, uct_stranger_t, list);
+    oldest = ucs_list_head(&acceptor->pending, uct_pending_accept_t, list);
     if (ucs_time_now() - oldest->since < min_age) {
         return 0;
     }
 
-    uct_stranger_remove(oldest);
+    uct_pending_accept_remove(oldest);
     oldest->drop(oldest);
     return 1;
 }
@@ -74,25 +75,25 @@ static void uct_acceptor_resume(ucs_async_timer_t *timer)
 
 static void uct_acceptor_complain(uct_acceptor_t *acceptor, int error)
 {
-    if (!acceptor->has_complained && (acceptor->num_strangers == 0)) {
+    if (!acceptor->has_complained && (acceptor->num_pending == 0)) {
         ucs_error("cannot accept a peer's connection, which waits meanwhile: %s",
                   uct_socket_strerror(error));
         acceptor->has_complained = 1;
     }
 }
 
-/* An acceptor with no stranger may always take one, so a flood at one port closes no other. */
+/* An acceptor with nothing pending may always accept, so a flood at one port closes no other. */
 static int uct_acceptor_make_room(uct_acceptor_t *acceptor)
 {
     struct rlimit limit;
 
-    if ((acceptor->num_strangers + acceptor->num_waiting == 0) ||
+    if ((acceptor->num_pending + acceptor->num_waiting == 0) ||
         (getrlimit(RLIMIT_NOFILE, &limit) != 0)) {
         return 1;
     }
 
-    /* Each stranger may be about to make a request. */
-    if ((acceptor->num_waiting + acceptor->num_strangers >=
+    /* Each pending accept may be about to make a request. */
+    if ((acceptor->num_waiting + acceptor->num_pending >=
          limit.rlim_cur / UCT_ACCEPTOR_WAITING_DIVISOR) &&
         !uct_acceptor_drop_oldest(acceptor, UCT_ACCEPTOR_GRACE)) {
         if (!acceptor->has_complained_of_waiting && (acceptor->num_waiting > 0)) {
@@ -103,9 +104,9 @@ static int uct_acceptor_make_room(uct_acceptor_t *acceptor)
         }
         return 0;
     }
-    return (acceptor->num_strangers == 0) ||
-           (ucs_load_relaxed(&uct_acceptor_all_strangers) <
-            limit.rlim_cur / UCT_ACCEPTOR_STRANGERS_DIVISOR) ||
+    return (acceptor->num_pending == 0) ||
+           (ucs_load_relaxed(&uct_acceptor_all_pending) <
+            limit.rlim_cur / UCT_ACCEPTOR_PENDING_DIVISOR) ||
            uct_acceptor_drop_oldest(acceptor, UCT_ACCEPTOR_GRACE);
 }
 
@@ -119,7 +120,7 @@ static void uct_acceptor_accept(ucs_async_watch_t *watch, uint32_t events)
         return;
     }
 
-    /* One a call, as the callback may end in the acceptor's destruction. */
+    /* One connection for each call, as the callback may end in the acceptor's destruction. */
     fd    = ucs_fd_own(accept4(acceptor->fd, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC));
     error = errno;
     if (fd >= 0) {
@@ -136,7 +137,7 @@ static void uct_acceptor_accept(ucs_async_watch_t *watch, uint32_t events)
 void uct_acceptor_init(uct_acceptor_t *acceptor, ucs_async_context_t *async)
 {
     *acceptor = (uct_acceptor_t){.fd = -1, .async = async};
-    ucs_list_head_init(&acceptor->strangers);
+    ucs_list_head_init(&acceptor->pending);
     ucs_async_timer_init(&acceptor->pause, async, uct_acceptor_resume);
     ucs_async_watch_init(&acceptor->watch, async, uct_acceptor_accept);
 }
@@ -169,34 +170,34 @@ void uct_acceptor_stop(uct_acceptor_t *acceptor)
     ucs_async_unlock(acceptor->async);
 }
 
-void uct_stranger_add(uct_stranger_t *stranger, uct_acceptor_t *acceptor,
-                      void (*drop)(uct_stranger_t *))
+void uct_pending_accept_add(uct_pending_accept_t *pending, uct_acceptor_t *acceptor,
+                            void (*drop)(uct_pending_accept_t *))
 {
-    while ((acceptor->num_strangers > UCT_ACCEPTOR_MAX_STRANGERS) &&
+    while ((acceptor->num_pending > UCT_ACCEPTOR_MAX_PENDING) &&
            uct_acceptor_drop_oldest(acceptor, UCT_ACCEPTOR_GRACE)) {
     }
 
     if (acceptor->accepted != NULL) {
-        __atomic_fetch_add(&uct_acceptor_all_strangers, 1, __ATOMIC_RELAXED);
-    } else if (acceptor->num_strangers >= UCT_ACCEPTOR_MAX_SOCKETLESS) {
+        __atomic_fetch_add(&uct_acceptor_all_pending, 1, __ATOMIC_RELAXED);
+    } else if (acceptor->num_pending >= UCT_ACCEPTOR_MAX_SOCKETLESS) {
         uct_acceptor_drop_oldest(acceptor, 0);
     }
 
-    stranger->acceptor = acceptor;
-    stranger->since    = ucs_time_now();
-    stranger->drop     = drop;
-    ucs_list_add_tail(&acceptor->strangers, &stranger->list);
-    ++acceptor->num_strangers;
+    pending->acceptor = acceptor;
+    pending->since    = ucs_time_now();
+    pending->drop     = drop;
+    ucs_list_add_tail(&acceptor->pending, &pending->list);
+    ++acceptor->num_pending;
 }
 
-void uct_stranger_remove(uct_stranger_t *stranger)
+void uct_pending_accept_remove(uct_pending_accept_t *pending)
 {
-    if (stranger->acceptor != NULL) {
-        if (stranger->acceptor->accepted != NULL) {
-            __atomic_fetch_sub(&uct_acceptor_all_strangers, 1, __ATOMIC_RELAXED);
+    if (pending->acceptor != NULL) {
+        if (pending->acceptor->accepted != NULL) {
+            __atomic_fetch_sub(&uct_acceptor_all_pending, 1, __ATOMIC_RELAXED);
         }
-        ucs_list_del(&stranger->list);
-        --stranger->acceptor->num_strangers;
-        stranger->acceptor = NULL;
+        ucs_list_del(&pending->list);
+        --pending->acceptor->num_pending;
+        pending->acceptor = NULL;
     }
 }

@@ -47,7 +47,7 @@ enum { UCT_VERDICT_USE = 'Y', UCT_VERDICT_DROP = 'N', UCT_PROOF = 'P' };
 
 static const uint8_t uct_hello_magic[] = {'W', 'E', 'F', 'T'};
 
-static ucs_status_t uct_handshake_lose(uct_link_t *link)
+static ucs_status_t uct_handshake_lose_race(uct_link_t *link)
 {
     return uct_link_explain(link, UCS_ERR_BUSY, "the peer has another connection to this worker");
 }
@@ -110,7 +110,7 @@ static ucs_status_t uct_handshake_admit(uct_link_t *link)
     void *owner = link->handlers->admit(link->iface->handlers_arg, link);
 
     if (owner == NULL) {
-        return uct_handshake_lose(link);
+        return uct_handshake_lose_race(link);
     }
 
     link->owner           = owner;
@@ -224,7 +224,7 @@ static ucs_status_t uct_handshake_take_answer(uct_link_t *link, uct_hello_data_t
     ucs_status_t   status;
 
     if (hello[UCT_HELLO_ANSWER] == UCT_ANSWER_TAKEN) {
-        return uct_handshake_lose(link);
+        return uct_handshake_lose_race(link);
     }
     if (hello[UCT_HELLO_ANSWER] == UCT_ANSWER_UNABLE) {
         return uct_link_explain(link, UCS_ERR_UNREACHABLE,
@@ -250,11 +250,11 @@ static ucs_status_t uct_handshake_answer(uct_link_t *link, uct_hello_data_t *hel
         return uct_handshake_refuse(link, UCT_ANSWER_WRONG_PEER, status);
     }
 
-    uct_stranger_remove(&link->handshake.stranger);
+    uct_pending_accept_remove(&link->handshake.pending);
     uct_peer_unpack(&link->peer, hello + UCT_HELLO_SENDER);
     memcpy(link->conn_id.bytes, hello + UCT_HELLO_CONN_ID, UCT_ID_SIZE);
     if (link->handlers->is_taken(link->iface->handlers_arg, link)) {
-        return uct_handshake_refuse(link, UCT_ANSWER_TAKEN, uct_handshake_lose(link));
+        return uct_handshake_refuse(link, UCT_ANSWER_TAKEN, uct_handshake_lose_race(link));
     }
 
     status = link->ops->unpack_hello(link, hello_data);
@@ -347,7 +347,7 @@ static ucs_status_t uct_handshake_read_verdict(uct_link_t *link)
     if ((status != UCS_OK) || (length == 0)) {
         return status;
     }
-    return (verdict == UCT_VERDICT_USE) ? uct_handshake_admit(link) : uct_handshake_lose(link);
+    return (verdict == UCT_VERDICT_USE) ? uct_handshake_admit(link) : uct_handshake_lose_race(link);
 }
 
 /* A connector that is probing expects nothing, and reads only to see the acceptor hang up. */
@@ -490,14 +490,14 @@ void uct_handshake_skip(uct_link_t *link)
     uct_handshake_conclude(link, uct_handshake_admit(link));
 }
 
-static void uct_handshake_drop(uct_stranger_t *stranger)
+static void uct_handshake_drop(uct_pending_accept_t *pending)
 {
-    uct_link_destroy(ucs_container_of(stranger, uct_link_t, handshake.stranger));
+    uct_link_destroy(ucs_container_of(pending, uct_link_t, handshake.pending));
 }
 
 void uct_handshake_receive(uct_link_t *link, uct_acceptor_t *acceptor)
 {
-    uct_stranger_add(&link->handshake.stranger, acceptor, uct_handshake_drop);
+    uct_pending_accept_add(&link->handshake.pending, acceptor, uct_handshake_drop);
     uct_handshake_start(link, 0, UCS_OK);
 }
 
@@ -528,5 +528,5 @@ void uct_handshake_stop(uct_link_t *link)
 {
     ucs_async_watch_stop(&link->handshake.watch);
     ucs_async_timer_stop(&link->handshake.deadline);
-    uct_stranger_remove(&link->handshake.stranger);
+    uct_pending_accept_remove(&link->handshake.pending);
 }

@@ -74,7 +74,7 @@ typedef struct {
     ucs_async_watch_t         watch;
     ucs_async_timer_t         deadline; /* for the kernel to connect; an answer may take any time */
     ucs_time_t                probe_delay; /* `deadline` also paces a probe */
-    uct_stranger_t            stranger;
+    uct_pending_accept_t      pending;
 } uct_handshake_t;
 
 void uct_handshake_init(struct uct_link *link);

@@ -8,7 +8,7 @@
 #include <linux/sockios.h>
 #include <sys/ioctl.h>
 
-static void uct_handshake_socket_notice(ucs_async_watch_t *watch, uint32_t events)
+static void uct_handshake_socket_on_events(ucs_async_watch_t *watch, uint32_t events)
 {
     uct_handshake_step(ucs_container_of(watch, uct_link_t, handshake.watch));
 }
@@ -75,7 +75,7 @@ void uct_handshake_use_socket(uct_link_t *link)
 
     link->handshake.io = &io;
     ucs_async_watch_init(&link->handshake.watch, link->iface->worker->async,
-                         uct_handshake_socket_notice);
+                         uct_handshake_socket_on_events);
 }
 
 void uct_handshake_receive_socket(uct_link_iface_t *iface, uct_acceptor_t *acceptor, int fd)

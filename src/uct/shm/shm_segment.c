@@ -36,9 +36,9 @@ typedef struct {
 } uct_shm_segment_t;
 
 typedef struct {
-    uct_stranger_t    stranger;
-    ucs_async_watch_t watch;
-    int               fd;
+    uct_pending_accept_t pending;
+    ucs_async_watch_t    watch;
+    int                  fd;
 } uct_shm_visitor_t;
 
 static pthread_mutex_t     uct_shm_exporter_lock = PTHREAD_MUTEX_INITIALIZER;
@@ -52,11 +52,11 @@ uct_shm_exporter_name_t uct_shm_exporter_name(uint64_t id)
     return name;
 }
 
-static void uct_shm_visitor_drop(uct_stranger_t *stranger)
+static void uct_shm_visitor_drop(uct_pending_accept_t *pending)
 {
-    uct_shm_visitor_t *visitor = ucs_container_of(stranger, uct_shm_visitor_t, stranger);
+    uct_shm_visitor_t *visitor = ucs_container_of(pending, uct_shm_visitor_t, pending);
 
-    uct_stranger_remove(stranger);
+    uct_pending_accept_remove(pending);
     ucs_async_watch_stop(&visitor->watch);
     ucs_fd_close(&visitor->fd);
     free(visitor);
@@ -65,7 +65,7 @@ static void uct_shm_visitor_drop(uct_stranger_t *stranger)
 static void uct_shm_visitor_serve(ucs_async_watch_t *watch, uint32_t events)
 {
     uct_shm_visitor_t  *visitor  = ucs_container_of(watch, uct_shm_visitor_t, watch);
-    uct_shm_exporter_t *exporter = visitor->stranger.acceptor->arg;
+    uct_shm_exporter_t *exporter = visitor->pending.acceptor->arg;
     ucs_hash_elem_t    *elem     = NULL;
     uint8_t             token[8];
     size_t              length;
@@ -85,7 +85,7 @@ static void uct_shm_visitor_serve(ucs_async_watch_t *watch, uint32_t events)
         ucs_unix_send(visitor->fd, "", 1,
                       &ucs_container_of(elem, uct_shm_segment_t, elem)->extent.fd, 1);
     }
-    uct_shm_visitor_drop(&visitor->stranger);
+    uct_shm_visitor_drop(&visitor->pending);
 }
 
 static void uct_shm_visitor_accept(uct_acceptor_t *acceptor, int fd)
@@ -98,10 +98,10 @@ static void uct_shm_visitor_accept(uct_acceptor_t *acceptor, int fd)
     }
 
     visitor->fd = fd;
-    uct_stranger_add(&visitor->stranger, acceptor, uct_shm_visitor_drop);
+    uct_pending_accept_add(&visitor->pending, acceptor, uct_shm_visitor_drop);
     ucs_async_watch_init(&visitor->watch, acceptor->async, uct_shm_visitor_serve);
     if (ucs_async_watch_start(&visitor->watch, fd, EPOLLIN) != UCS_OK) {
-        uct_shm_visitor_drop(&visitor->stranger);
+        uct_shm_visitor_drop(&visitor->pending);
     }
 }
 
