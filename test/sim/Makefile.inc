@@ -1,0 +1,24 @@
+check_PROGRAMS += test/sim/weft_sim
+TESTS          += test/sim/weft_sim
+
+test_sim_weft_sim_SOURCES = \
+    test/sim/access.c \
+    test/sim/endpoint.c \
+    test/sim/inspect.c \
+    test/sim/main.c \
+    test/sim/message.c \
+    test/sim/network.c \
+    test/sim/network.h \
+    test/sim/op.c \
+    test/sim/program.c \
+    test/sim/program.h \
+    test/sim/stream.c \
+    test/sim/transport.c \
+    test/sim/world.c \
+    test/sim/world.h
+
+test_sim_weft_sim_LDADD = libweft_ucp.la libweft_uct.la libweft_ucs.la
+
+# The simulator supplies the time, the timers, the random numbers and the only transport.
+test_sim_weft_sim_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=clock_gettime,--wrap=ucs_random_bytes \
+    -Wl,--wrap=ucs_async_timer_start,--wrap=ucs_async_timer_stop,--wrap=uct_components
