@@ -78,6 +78,7 @@ void ucp_session_end(ucp_session_t *session, ucs_status_t status, const char *re
     ucp_session_drop_link(session);
     ucp_credit_close(session);
     ucp_loss_assess(session);
+    ucp_ep_list_orphans(session); /* before any hook, which may make an orphan's endpoint */
 
     ucp_send_drop_ctrl(session);
     ucp_lane_abort(&session->lane, status);

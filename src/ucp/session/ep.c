@@ -349,10 +349,6 @@ static void ucp_ep_fail(ucp_ep_t *ep)
 
     ep->knows_end = ep->is_claimed || (ep->stream.backlog_length == 0);
     ep->worker->ep_handlers->peer_done(ep, session->end.status);
-    if (!ep->is_claimed && (ep->stream.backlog_length > 0) &&
-        ucs_list_is_empty(&ep->stream.ready)) {
-        ucs_list_add_tail(&ep->worker->orphans, &ep->stream.ready);
-    }
 
     if ((ep->state == UCP_EP_OPEN) && (ep->on_error.cb != NULL) && !ep->worker->is_closing) {
         ep->on_error.cb(ep->on_error.arg, ep, session->end.status);
@@ -365,6 +361,17 @@ static void ucp_ep_fail(ucp_ep_t *ep)
 void ucp_ep_fail_all(ucp_session_t *session)
 {
     ucp_ep_visit_all(session, ucp_ep_fail);
+}
+
+void ucp_ep_list_orphans(ucp_session_t *session)
+{
+    ucp_ep_t *ep;
+
+    ucs_list_for_each (ep, &session->eps, list) {
+        if (!ep->is_claimed && (ep->stream.backlog_length > 0)) {
+            ucs_list_add_tail(&ep->worker->orphans, &ep->stream.ready);
+        }
+    }
 }
 
 ucp_session_t *ucp_ep_find_orphaned(ucp_worker_t *worker, const uct_peer_t *peer, uint32_t channel)

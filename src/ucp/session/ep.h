@@ -134,6 +134,7 @@ void ucp_ep_advance_closes(ucp_session_t *session);
 void ucp_ep_watch_closes(ucp_session_t *session);
 void ucp_ep_on_closes_late(ucp_session_t *session);
 void ucp_ep_on_peer_closed(ucp_session_t *session, uint64_t channel);
+void ucp_ep_list_orphans(ucp_session_t *session);
 void ucp_ep_fail_all(ucp_session_t *session);
 void ucp_ep_destroy_all(ucp_session_t *session);
 
