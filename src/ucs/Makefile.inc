@@ -100,6 +100,7 @@ libweft_ucs_la_SOURCES = \
     src/ucs/sys/error.h \
     src/ucs/sys/fd.c \
     src/ucs/sys/fd.h \
+    src/ucs/sys/file.h \
     src/ucs/sys/inet.h \
     src/ucs/sys/netdev.c \
     src/ucs/sys/netdev.h \

@@ -1,7 +1,7 @@
 /* Names this host's CPU and product as ucx.conf files written for UCX do. Keeps no state. */
 #include <ucs/config/host.h>
 
-#include <ucs/sys/string.h>
+#include <ucs/sys/file.h>
 
 #include <stdio.h>
 #include <stdlib.h>
@@ -110,19 +110,6 @@ static const char *ucs_host_cpu_model(const ucs_host_cpu_t *cpu)
     return UCS_HOST_UNKNOWN;
 }
 
-static void ucs_host_product_name(char *buf, size_t max)
-{
-    FILE *stream = fopen("/sys/class/dmi/id/product_name", "re");
-
-    if ((stream == NULL) || (fgets(buf, max, stream) == NULL)) {
-        ucs_strncpy_safe(buf, UCS_HOST_UNKNOWN, max);
-    }
-    if (stream != NULL) {
-        fclose(stream);
-    }
-    ucs_strtrim(buf);
-}
-
 int ucs_config_host_property(const char *name, char *buf, size_t max)
 {
     ucs_host_cpu_t cpu;
@@ -134,7 +121,10 @@ int ucs_config_host_property(const char *name, char *buf, size_t max)
         cpu = ucs_host_read_cpu();
         ucs_strncpy_safe(buf, ucs_host_cpu_model(&cpu), max);
     } else if (strcasecmp(name, "Product name") == 0) {
-        ucs_host_product_name(buf, max);
+        if (*ucs_file_read_line("/sys/class/dmi/id/product_name", buf, max) == '\0') {
+            ucs_strncpy_safe(buf, UCS_HOST_UNKNOWN, max);
+        }
+        ucs_strtrim(buf);
     } else {
         return 0;
     }

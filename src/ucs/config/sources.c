@@ -6,9 +6,9 @@
 #include <ucs/config/host.h>
 #include <ucs/config/parser.h>
 #include <ucs/config/trust.h>
+#include <ucs/sys/file.h>
 
 #include <ctype.h>
-#include <dlfcn.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -52,33 +52,24 @@ static UCS_F_PRINTF(2, 3) void ucs_config_file_fail(ucs_config_file_t *file, con
     va_end(ap);
 }
 
-static void ucs_config_setting_destroy(ucs_config_setting_t *setting)
-{
-    free(setting->name);
-    free(setting->value);
-    free(setting->origin);
-    free(setting);
-}
-
 static void ucs_config_file_add(ucs_config_file_t *file, const char *name, const char *value)
 {
-    ucs_config_setting_t *setting = malloc(sizeof(*setting));
     char                  origin[PATH_MAX + 32];
+    ucs_config_setting_t *setting;
 
+    /* The three strings follow the structure, in one block. */
+    ucs_snprintf_safe(origin, sizeof(origin), "set in %s, line %u", file->path, file->line);
+    setting = malloc(sizeof(*setting) + strlen(name) + 1 + strlen(value) + 1 + strlen(origin) + 1);
     if (setting == NULL) {
         ucs_config_file_fail(file, "out of memory");
         return;
     }
 
-    ucs_snprintf_safe(origin, sizeof(origin), "set in %s, line %u", file->path, file->line);
-    *setting = (ucs_config_setting_t){file->sources->settings, strdup(name), strdup(value),
-                                      strdup(origin)};
-    if ((setting->name == NULL) || (setting->value == NULL) || (setting->origin == NULL)) {
-        ucs_config_setting_destroy(setting);
-        ucs_config_file_fail(file, "out of memory");
-        return;
-    }
-
+    setting->next   = file->sources->settings;
+    setting->name   = (char *)(setting + 1);
+    setting->value  = stpcpy(setting->name, name) + 1;
+    setting->origin = stpcpy(setting->value, value) + 1;
+    strcpy(setting->origin, origin);
     for (char *p = setting->name; *p != '\0'; ++p) {
         *p = toupper((unsigned char)*p);
     }
@@ -319,25 +310,10 @@ static int ucs_config_is_same_directory(const char *directory, const char *other
            (first.st_ino == second.st_ino);
 }
 
-/* "../etc/ucx" from the library, which holds wherever the installation is moved to; or NULL. */
-static const char *ucs_config_directory_by_library(char *buf, size_t max)
-{
-    static const char inside_this_library;
-    Dl_info           library;
-
-    if ((dladdr(&inside_this_library, &library) == 0) || (library.dli_fname == NULL) ||
-        (strchr(library.dli_fname, '/') == NULL)) {
-        return NULL;
-    }
-
-    ucs_snprintf_safe(buf, max, "%.*s../etc/ucx",
-                      (int)(ucs_basename(library.dli_fname) - library.dli_fname),
-                      library.dli_fname);
-    return buf;
-}
-
 ucs_status_t ucs_config_sources_load(ucs_config_sources_t *sources)
 {
+    static const char in_this_library;
+
     const char *home = getenv("HOME"), *named = getenv("UCX_CONFIG_DIR");
     char        buf[PATH_MAX];
 
@@ -349,8 +325,8 @@ ucs_status_t ucs_config_sources_load(ucs_config_sources_t *sources)
 
     *sources = (ucs_config_sources_t){0};
     ucs_config_sources_load_directory(sources, UCS_SYSCONFDIR "/ucx", 0);
-    ucs_config_sources_load_directory(sources, ucs_config_directory_by_library(buf, sizeof(buf)),
-                                      0);
+    ucs_config_sources_load_directory(
+        sources, ucs_file_by_library(&in_this_library, "../etc/ucx", buf, sizeof(buf)), 0);
     ucs_config_sources_load_directory(sources, home, is_home_shared);
     ucs_config_sources_load_directory(sources, named, 0);
     ucs_config_sources_load_directory(sources, (getcwd(buf, sizeof(buf)) != NULL) ? buf : ".",
@@ -365,7 +341,7 @@ void ucs_config_sources_cleanup(ucs_config_sources_t *sources)
         ucs_config_setting_t *setting = sources->settings;
 
         sources->settings = setting->next;
-        ucs_config_setting_destroy(setting);
+        free(setting);
     }
     ucs_string_buffer_cleanup(&sources->skipped);
     ucs_string_buffer_cleanup(&sources->error);

@@ -2,12 +2,12 @@
 #include <ucs/sys/sys.h>
 
 #include <ucs/debug/log.h>
-#include <ucs/sys/fd.h>
+#include <ucs/sys/error.h>
+#include <ucs/sys/file.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/uid.h>
 
 #include <errno.h>
-#include <fcntl.h>
 #include <limits.h>
 #include <pthread.h>
 #include <string.h>
@@ -67,16 +67,15 @@ const char *ucs_get_host_name(void)
 
 static uint64_t ucs_sys_read_host_id(void)
 {
-    int     fd = ucs_fd_own(open("/proc/sys/kernel/random/boot_id", O_RDONLY | O_CLOEXEC));
-    char    boot_id[64];
-    ssize_t length = (fd >= 0) ? read(fd, boot_id, sizeof(boot_id)) : 0;
+    char        boot_id[64];
+    const char *text =
+        ucs_file_read_line("/proc/sys/kernel/random/boot_id", boot_id, sizeof(boot_id));
 
-    ucs_fd_close(&fd);
-    if (length <= 0) {
+    if (*text == '\0') {
         /* Without /proc, the name is the best that every local process agrees on. */
-        return ucs_sys_mix(UCS_FNV_BASIS, ucs_get_host_name(), strlen(ucs_get_host_name()));
+        text = ucs_get_host_name();
     }
-    return ucs_sys_mix(UCS_FNV_BASIS, boot_id, length);
+    return ucs_sys_mix(UCS_FNV_BASIS, text, strlen(text));
 }
 
 static void ucs_sys_renew_process_id(void)

@@ -4,7 +4,8 @@
 #include "note.h"
 
 #include <ucs/debug/log.h>
-#include <ucs/sys/fd.h>
+#include <ucs/sys/error.h>
+#include <ucs/sys/file.h>
 
 #include <dirent.h>
 #include <dlfcn.h>
@@ -227,17 +228,10 @@ static void uct_addon_load_users(void)
 
 static void uct_addon_load_installed(void)
 {
-    char    folder[PATH_MAX], tidy[PATH_MAX];
-    Dl_info library;
+    char folder[PATH_MAX], tidy[PATH_MAX];
 
-    if (dladdr(&uct_addon_first, &library) == 0) {
-        return;
-    }
-
-    ucs_snprintf_safe(folder, sizeof(folder), "%.*sweft",
-                      (int)(ucs_basename(library.dli_fname) - library.dli_fname),
-                      library.dli_fname);
-    if ((strchr(folder, '/') != NULL) && (realpath(folder, tidy) != NULL)) {
+    if ((ucs_file_by_library(&uct_addon_first, "weft", folder, sizeof(folder)) != NULL) &&
+        (realpath(folder, tidy) != NULL)) {
         uct_addon_load_folder(tidy);
     }
 }

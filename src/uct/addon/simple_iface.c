@@ -25,7 +25,7 @@ static int uct_simple_adopt(uct_simple_socket_t *socket, int result)
     }
 
     socket->fd = ucs_fd_own(socket->fd);
-    if ((socket->fd < 0) || (fcntl(socket->fd, F_SETFD, FD_CLOEXEC) != 0) ||
+    if ((socket->fd < 0) ||
         (fcntl(socket->fd, F_SETFL, fcntl(socket->fd, F_GETFL) | O_NONBLOCK) != 0)) {
         return errno;
     }

@@ -7,6 +7,7 @@
 #include <ucs/sys/copy.h>
 #include <ucs/sys/endian.h>
 #include <ucs/sys/fd.h>
+#include <ucs/sys/file.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/netdev.h>
 #include <ucs/sys/sock.h>
@@ -19,6 +20,7 @@
 #include <sys/resource.h>
 
 #include <cmath>
+#include <fstream>
 
 TEST(math, rounds_at_the_edges)
 {
@@ -350,4 +352,19 @@ TEST_F(unix_sock, names_live_in_a_folder_or_the_abstract_namespace)
     ucs_fd_close(&fd);
     ucs_fd_close(&listener);
     EXPECT_EQ(UCS_ERR_UNREACHABLE, ucs_unix_connect(nullptr, name.c_str(), &peer));
+}
+
+TEST(file, gives_as_much_of_its_first_line_as_fits_or_nothing)
+{
+    std::string path = testing::TempDir() + "weft-line-" + std::to_string(getpid());
+    char        line[16];
+
+    std::ofstream(path) << "first\nsecond\n";
+    EXPECT_STREQ("first\n", ucs_file_read_line(path.c_str(), line, sizeof(line)));
+    EXPECT_STREQ("fir", ucs_file_read_line(path.c_str(), line, 4));
+    EXPECT_STREQ("", ucs_file_read_line(testing::TempDir().c_str(), line, sizeof(line)));
+
+    strcpy(line, "stale");
+    unlink(path.c_str());
+    EXPECT_STREQ("", ucs_file_read_line(path.c_str(), line, sizeof(line)));
 }
