@@ -58,7 +58,6 @@ libweft_fi_la_SOURCES  = \
     src/fabric/ep/transfer/api_atomic.c \
     src/fabric/ep/transfer/api_message.c \
     src/fabric/ep/transfer/api_rma.c \
-    src/fabric/ep/transfer/call.c \
     src/fabric/ep/transfer/call.h \
     src/fabric/ep/transfer/describe.c \
     src/fabric/ep/transfer/drain.c \
@@ -66,7 +65,9 @@ libweft_fi_la_SOURCES  = \
     src/fabric/ep/transfer/flow.h \
     src/fabric/ep/transfer/loss.c \
     src/fabric/ep/transfer/peer.c \
+    src/fabric/ep/transfer/post.c \
     src/fabric/ep/transfer/recv.c \
+    src/fabric/ep/transfer/request.c \
     src/fabric/ep/transfer/send.c \
     src/fabric/ep/transfer/trigger.c \
     src/fabric/ep/types/connected.c \

@@ -13,15 +13,12 @@
 static int fab_domain_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
     fab_domain_t *domain = (fab_domain_t *)fid;
+    int           result = fab_eq_bind(&domain->eq, other, NULL);
 
-    if ((other->fclass != FI_CLASS_EQ) || (domain->eq != NULL)) {
-        return -FI_EINVAL;
+    if (result == 0) {
+        domain->reports_mrs = !!(flags & FI_REG_MR);
     }
-
-    domain->eq          = (fab_eq_t *)other;
-    domain->reports_mrs = !!(flags & FI_REG_MR);
-    fab_users_add(&domain->eq->users, 1);
-    return 0;
+    return result;
 }
 
 static int fab_domain_control(struct fid *fid, int command, void *arg)
@@ -85,13 +82,11 @@ static int fab_domain_close(struct fid *fid)
 
         fab_hub_enter(&domain->hub);
         domain->connections = engine->next;
-        fab_hub_remove(&domain->hub, &engine->driver);
+        ucs_list_del(&engine->driver.list);
         fab_engine_close(engine);
         fab_hub_leave(&domain->hub);
     }
-    if (domain->eq != NULL) {
-        fab_users_add(&domain->eq->users, -1);
-    }
+    fab_eq_unbind(domain->eq, fid, NULL);
     fab_users_add(&domain->fabric->users, -1);
     fab_domain_free(domain);
     return 0;

@@ -92,18 +92,7 @@ static const char *fab_av_straddr(struct fid_av *fid, const void *address, char 
 
 static int fab_av_bind(struct fid *fid, struct fid *eq, uint64_t flags)
 {
-    fab_av_t *av = (fab_av_t *)fid;
-
-    if (flags != 0) {
-        return -FI_EBADFLAGS;
-    }
-    if ((eq == NULL) || (eq->fclass != FI_CLASS_EQ) || (av->eq != NULL)) {
-        return -FI_EINVAL;
-    }
-
-    av->eq = ucs_container_of(eq, fab_eq_t, fid.fid);
-    fab_users_add(&av->eq->users, 1);
-    return 0;
+    return (flags != 0) ? -FI_EBADFLAGS : fab_eq_bind(&((fab_av_t *)fid)->eq, eq, NULL);
 }
 
 static int fab_av_close(struct fid *fid)
@@ -119,10 +108,7 @@ static int fab_av_close(struct fid *fid)
         return -FI_EBUSY;
     }
 
-    if (av->eq != NULL) {
-        fab_eq_forget(av->eq, fid);
-        fab_users_add(&av->eq->users, -1);
-    }
+    fab_eq_unbind(av->eq, fid, NULL);
     fab_alias_prune(av, 1);
     fab_table_cleanup(&av->table);
     free(av);

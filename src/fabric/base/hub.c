@@ -1,41 +1,14 @@
-/* Sleepers rely on one rule: either every driver is armed, or kick_fd is readable. Polling may
+/* Sleepers rely on one rule: either every driver is armed, or the wake-up is signalled. Polling may
  * disarm a driver, so whoever polls without arming again kicks. */
 #include "hub.h"
-#include "objects.h"
 
-#include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 
-#include <errno.h>
 #include <poll.h>
 #include <sched.h>
-#include <sys/epoll.h>
-#include <sys/eventfd.h>
 
 static pthread_mutex_t fab_hubs_lock = PTHREAD_MUTEX_INITIALIZER;
 static UCS_LIST_HEAD(fab_hubs);
-
-int fab_events_add(int set, int fd)
-{
-    struct epoll_event event = {.events = EPOLLIN};
-
-    return (epoll_ctl(set, EPOLL_CTL_ADD, fd, &event) == 0) ? 0 : -errno;
-}
-
-int fab_events_open(int *set_p, int *signal_p)
-{
-    int result;
-
-    *set_p    = ucs_fd_own(epoll_create1(EPOLL_CLOEXEC));
-    *signal_p = (*set_p >= 0) ? ucs_fd_own(eventfd(0, EFD_NONBLOCK | EFD_CLOEXEC)) : -1;
-    result    = (*signal_p >= 0) ? fab_events_add(*set_p, *signal_p) : -errno;
-    if (result != 0) {
-        ucs_error("cannot make a wait object: %s", ucs_sys_strerror(-result));
-        ucs_fd_close(signal_p);
-        ucs_fd_close(set_p);
-    }
-    return result;
-}
 
 /* The thread that held the lock is not in the child. */
 static void fab_hubs_on_fork(void)
@@ -70,7 +43,7 @@ int fab_hub_init(fab_hub_t *hub, int is_shared)
     ucs_list_head_init(&hub->chores);
     ucs_list_head_init(&hub->drivers);
     ucs_list_head_init(&hub->list);
-    result = fab_events_open(&hub->fd, &hub->kick_fd);
+    result = fab_wakeup_open(&hub->wakeup);
     if (result == 0) {
         fab_hubs_add(hub);
     }
@@ -84,8 +57,7 @@ void fab_hub_cleanup(fab_hub_t *hub)
     pthread_mutex_unlock(&fab_hubs_lock);
 
     fab_hub_stop_thread(hub);
-    ucs_fd_close(&hub->kick_fd);
-    ucs_fd_close(&hub->fd);
+    uct_wakeup_close(&hub->wakeup);
     pthread_mutex_destroy(&hub->lock);
 }
 
@@ -117,36 +89,10 @@ int fab_hub_help_others(const fab_hub_t *own)
     return can_help;
 }
 
-void fab_hub_kick(fab_hub_t *hub)
+void fab_hub_add(fab_hub_t *hub, fab_driver_t *driver)
 {
-    if (hub->is_armed) {
-        hub->is_armed = 0;
-        eventfd_write(hub->kick_fd, 1);
-    }
-}
-
-static int fab_driver_has_own_fd(const fab_hub_t *hub, const fab_driver_t *driver)
-{
-    return (driver->fd >= 0) && (driver->fd != hub->fd);
-}
-
-int fab_hub_add(fab_hub_t *hub, fab_driver_t *driver)
-{
-    int result = fab_driver_has_own_fd(hub, driver) ? fab_events_add(hub->fd, driver->fd) : 0;
-
-    if (result == 0) {
-        ucs_list_add_tail(&hub->drivers, &driver->list);
-        fab_hub_kick(hub);
-    }
-    return result;
-}
-
-void fab_hub_remove(fab_hub_t *hub, fab_driver_t *driver)
-{
-    if (fab_driver_has_own_fd(hub, driver)) {
-        epoll_ctl(hub->fd, EPOLL_CTL_DEL, driver->fd, NULL);
-    }
-    ucs_list_del(&driver->list);
+    ucs_list_add_tail(&hub->drivers, &driver->list);
+    fab_hub_kick(hub);
 }
 
 void fab_hub_defer(fab_hub_t *hub, fab_chore_t *chore)
@@ -172,12 +118,10 @@ static fab_rest_t fab_hub_arm(fab_hub_t *hub)
 {
     fab_rest_t    rest = FAB_REST_SLEEP;
     fab_driver_t *driver;
-    eventfd_t     kicks;
 
-    /* A sleeper may not have seen these yet, so they are taken back only for good. */
-    hub->is_armed |= (eventfd_read(hub->kick_fd, &kicks) == 0);
+    uct_wakeup_arm(&hub->wakeup);
     ucs_list_for_each (driver, &hub->drivers, list) {
-        if (driver->fd < 0) {
+        if (!driver->can_sleep) {
             rest = FAB_REST_NAP;
         } else if (driver->arm(driver) != UCS_OK) {
             return FAB_REST_NONE;
@@ -196,7 +140,6 @@ fab_rest_t fab_hub_rest(fab_hub_t *hub)
         fab_hub_run_chores(hub);
         rest = fab_hub_arm(hub);
         if (rest != FAB_REST_NONE) {
-            hub->is_armed = 1;
             return rest;
         }
     }

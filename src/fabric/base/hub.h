@@ -13,18 +13,21 @@
 
 #include <ucs/datastruct/list.h>
 #include <ucs/type/status.h>
+#include <uct/link/wakeup.h>
 
 #include <rdma/fi_eq.h>
 
+#include <errno.h>
 #include <pthread.h>
 
 typedef struct fab_driver {
     unsigned (*progress)(struct fab_driver *driver);
 
-    /* Makes `fd` readable at the next event. UCS_ERR_BUSY: there is one already. */
+    /* Has the hub's descriptor become readable at the next event. UCS_ERR_BUSY: there is one
+     * already. */
     ucs_status_t (*arm)(struct fab_driver *driver);
 
-    int             fd; /* -1 if it cannot sleep; then it is never armed, and sleepers only nap */
+    int             can_sleep; /* otherwise it is never armed, and sleepers only nap */
     ucs_list_link_t list;
 } fab_driver_t;
 
@@ -38,13 +41,11 @@ typedef struct fab_chore {
 typedef struct {
     int             is_shared;        /* the lock is in use */
     int             is_always_shared; /* else only while the thread has work */
-    int             is_armed;         /* someone may be asleep on `fd` */
     unsigned        num_polls;        /* by the program; the thread stands back while it grows */
     ucs_list_link_t chores;
     ucs_list_link_t drivers;
     pthread_mutex_t lock;
-    int             fd;      /* an epoll set of the drivers and of kick_fd */
-    int             kick_fd; /* has sleepers arm again */
+    uct_wakeup_t wakeup; /* has the descriptors of every driver; a signal has sleepers arm again */
 
     ucs_list_link_t list; /* of the process's hubs */
     unsigned        fork_generation;
@@ -64,9 +65,10 @@ typedef struct {
 
 /* Functions that return an int give 0 or a negative libfabric error. */
 
-/* An epoll set with an eventfd in it; and one more descriptor in such a set. */
-int fab_events_open(int *set_p, int *signal_p);
-int fab_events_add(int set, int fd);
+static inline int fab_wakeup_open(uct_wakeup_t *wakeup)
+{
+    return (uct_wakeup_open(wakeup) == UCS_OK) ? 0 : -errno;
+}
 
 int  fab_hub_init(fab_hub_t *hub, int is_shared);
 void fab_hub_cleanup(fab_hub_t *hub);
@@ -116,13 +118,18 @@ static inline void fab_hub_end_inject(fab_hub_t *hub)
     }
 }
 
-int  fab_hub_add(fab_hub_t *hub, fab_driver_t *driver);
-void fab_hub_remove(fab_hub_t *hub, fab_driver_t *driver);
+/* A driver leaves by being taken out of the list. */
+void fab_hub_add(fab_hub_t *hub, fab_driver_t *driver);
 
 void fab_hub_defer(fab_hub_t *hub, fab_chore_t *chore);
 
 /* Wakes the sleepers, as the drivers are armed no longer or a call has left work for progress. */
-void fab_hub_kick(fab_hub_t *hub);
+static UCS_F_ALWAYS_INLINE void fab_hub_kick(fab_hub_t *hub)
+{
+    if (ucs_unlikely(hub->wakeup.is_armed)) {
+        uct_wakeup_signal(&hub->wakeup);
+    }
+}
 
 /* For a caller that arms or kicks. */
 static UCS_F_ALWAYS_INLINE unsigned fab_hub_poll(fab_hub_t *hub)
@@ -139,9 +146,7 @@ static UCS_F_ALWAYS_INLINE unsigned fab_hub_poll(fab_hub_t *hub)
 static UCS_F_ALWAYS_INLINE void fab_hub_progress(fab_hub_t *hub)
 {
     ++hub->num_polls;
-    if (ucs_unlikely(hub->is_armed)) {
-        fab_hub_kick(hub);
-    }
+    fab_hub_kick(hub);
     fab_hub_poll(hub);
 }
 

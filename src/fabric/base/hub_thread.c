@@ -4,11 +4,11 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
+#include <ucs/sys/thread.h>
 
 #include <errno.h>
 #include <poll.h>
 #include <sched.h>
-#include <signal.h>
 #include <sys/eventfd.h>
 
 /* With no work it naps this often before it parks, so that a stream of injects need not wake it. */
@@ -43,7 +43,7 @@ static void *fab_thread_run(void *arg)
 {
     fab_hub_t    *hub      = arg;
     struct pollfd events[] = {{.fd = hub->thread.wake_fd, .events = POLLIN},
-                              {.fd = hub->fd, .events = POLLIN}};
+                              {.fd = hub->wakeup.fd, .events = POLLIN}};
     fab_watch_t   watch    = {0};
     eventfd_t     wakes;
 
@@ -72,19 +72,11 @@ static void *fab_thread_run(void *arg)
 
 static int fab_thread_start(fab_hub_t *hub)
 {
-    sigset_t all, before;
-    int      error;
+    int error;
 
     hub->thread.wake_fd = ucs_fd_own(eventfd(0, EFD_CLOEXEC));
-    error               = (hub->thread.wake_fd < 0) ? errno : 0;
-    if (error == 0) {
-        /* The program's signals are not for this thread. */
-        sigfillset(&all);
-        pthread_sigmask(SIG_SETMASK, &all, &before);
-        error = pthread_create(&hub->thread.id, NULL, fab_thread_run, hub);
-        pthread_sigmask(SIG_SETMASK, &before, NULL);
-    }
-
+    error =
+        (hub->thread.wake_fd < 0) ? errno : ucs_thread_start(&hub->thread.id, fab_thread_run, hub);
     if (error != 0) {
         ucs_fd_close(&hub->thread.wake_fd);
     }

@@ -19,8 +19,7 @@ typedef struct {
     size_t          entry_size;
     int             has_skipped; /* the last read made no progress */
     fab_waiter_t    waiter;
-    int             is_signalled; /* atomic */
-    fab_users_t     users;
+    int             is_signalled;                /* atomic */
     uint64_t        num_losses, num_losses_read; /* entries that are marked as such */
     char            lent[128];                   /* room for the last error's data */
 } fab_cq_t;
@@ -32,7 +31,6 @@ typedef struct fab_counter {
     uint64_t        num_error_reads; /* calls that have shown the program its errors */
     int             has_news;        /* it has changed since it was last read */
     fab_waiter_t    waiter;
-    fab_users_t     users;
     ucs_list_link_t triggers; /* by threshold */
     fab_chore_t     chore;    /* fires those that are due */
 } fab_counter_t;

@@ -28,10 +28,10 @@ void fab_counter_put(fab_counter_t *counter, uint64_t *field, uint64_t value)
 void fab_counter_assign(fab_counter_t **slot, fab_counter_t *counter)
 {
     if (counter != NULL) {
-        fab_users_add(&counter->users, 1);
+        fab_users_add(&counter->waiter.users, 1);
     }
     if (*slot != NULL) {
-        fab_users_add(&(*slot)->users, -1);
+        fab_users_add(&(*slot)->waiter.users, -1);
     }
     *slot = counter;
 }
@@ -147,16 +147,11 @@ static int fab_counter_is_ready(fab_waiter_t *waiter)
     return has_news;
 }
 
-static int fab_counter_control(struct fid *fid, int command, void *arg)
-{
-    return fab_waiter_control(&((fab_counter_t *)fid)->waiter, command, arg);
-}
-
 static int fab_counter_close(struct fid *fid)
 {
     fab_counter_t *counter = (fab_counter_t *)fid;
 
-    if (fab_users_exist(&counter->users)) {
+    if (fab_users_exist(&counter->waiter.users)) {
         return -FI_EBUSY;
     }
 
@@ -173,7 +168,7 @@ int fab_counter_open(struct fid_domain *domain, struct fi_cntr_attr *attr,
                      struct fid_cntr **counter_p, void *context)
 {
     static struct fi_ops fid_ops =
-        FAB_FID_OPS(fab_counter_close, FAB_UNSUPPORTED, fab_counter_control);
+        FAB_FID_OPS(fab_counter_close, FAB_UNSUPPORTED, fab_waiter_control);
     static struct fi_ops_cntr ops   = {.size    = sizeof(ops),
                                        .read    = fab_counter_read,
                                        .readerr = fab_counter_read_errors,

@@ -163,7 +163,7 @@ static int fab_cq_signal(struct fid_cq *fid)
     fab_cq_t *cq = (fab_cq_t *)fid;
 
     __atomic_store_n(&cq->is_signalled, 1, __ATOMIC_SEQ_CST);
-    fab_waiter_signal(&cq->waiter);
+    uct_wakeup_signal(&cq->waiter.wakeup);
     return 0;
 }
 
@@ -184,16 +184,11 @@ static int fab_cq_is_ready(fab_waiter_t *waiter)
     return is_ready;
 }
 
-static int fab_cq_control(struct fid *fid, int command, void *arg)
-{
-    return fab_waiter_control(&((fab_cq_t *)fid)->waiter, command, arg);
-}
-
 static int fab_cq_close(struct fid *fid)
 {
     fab_cq_t *cq = (fab_cq_t *)fid;
 
-    if (fab_users_exist(&cq->users)) {
+    if (fab_users_exist(&cq->waiter.users)) {
         return -FI_EBUSY;
     }
 
@@ -234,7 +229,7 @@ static struct {
 int fab_cq_open(struct fid_domain *domain, struct fi_cq_attr *attr, struct fid_cq **cq_p,
                 void *context)
 {
-    static struct fi_ops ops = FAB_FID_OPS(fab_cq_close, FAB_UNSUPPORTED, fab_cq_control);
+    static struct fi_ops ops = FAB_FID_OPS(fab_cq_close, FAB_UNSUPPORTED, fab_waiter_control);
     fab_cq_t            *cq;
     unsigned             format;
     int                  result;

@@ -110,6 +110,34 @@ void fab_eq_forget(fab_eq_t *eq, fid_t fid)
     pthread_mutex_unlock(&eq->lock);
 }
 
+int fab_eq_bind(fab_eq_t **slot, struct fid *other, fab_hub_t *hub)
+{
+    fab_eq_t *eq = (fab_eq_t *)other;
+    int       result;
+
+    if ((other == NULL) || (other->fclass != FI_CLASS_EQ) || (*slot != NULL)) {
+        return -FI_EINVAL;
+    }
+
+    result = (hub != NULL) ? fab_waiter_attach(&eq->waiter, hub) : 0;
+    if (result == 0) {
+        *slot = eq;
+        fab_users_add(&eq->waiter.users, 1);
+    }
+    return result;
+}
+
+void fab_eq_unbind(fab_eq_t *eq, fid_t fid, fab_hub_t *hub)
+{
+    if (eq != NULL) {
+        if (hub != NULL) {
+            fab_waiter_detach(&eq->waiter, hub);
+        }
+        fab_eq_forget(eq, fid);
+        fab_users_add(&eq->waiter.users, -1);
+    }
+}
+
 static fab_event_t *fab_eq_head(fab_eq_t *eq)
 {
     return ucs_list_is_empty(&eq->events) ? NULL : ucs_list_head(&eq->events, fab_event_t, list);
@@ -221,16 +249,11 @@ static int fab_eq_is_ready(fab_waiter_t *waiter)
     return is_ready;
 }
 
-static int fab_eq_control(struct fid *fid, int command, void *arg)
-{
-    return fab_waiter_control(&((fab_eq_t *)fid)->waiter, command, arg);
-}
-
 static int fab_eq_close(struct fid *fid)
 {
     fab_eq_t *eq = (fab_eq_t *)fid;
 
-    if (fab_users_exist(&eq->users)) {
+    if (fab_users_exist(&eq->waiter.users)) {
         return -FI_EBUSY;
     }
 
@@ -246,9 +269,9 @@ static int fab_eq_close(struct fid *fid)
 int fab_eq_open(struct fid_fabric *fabric, struct fi_eq_attr *attr, struct fid_eq **eq_p,
                 void *context)
 {
-    static struct fi_ops    fid_ops = FAB_FID_OPS(fab_eq_close, FAB_UNSUPPORTED, fab_eq_control);
-    static struct fi_ops_eq ops     = {sizeof(ops),  fab_eq_read, fab_eq_read_error,
-                                       fab_eq_write, fab_eq_wait, fab_eq_describe};
+    static struct fi_ops fid_ops = FAB_FID_OPS(fab_eq_close, FAB_UNSUPPORTED, fab_waiter_control);
+    static struct fi_ops_eq ops  = {sizeof(ops),  fab_eq_read, fab_eq_read_error,
+                                    fab_eq_write, fab_eq_wait, fab_eq_describe};
     fab_eq_t               *eq;
     int                     result;
 

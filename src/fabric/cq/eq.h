@@ -7,7 +7,6 @@
 typedef struct fab_eq {
     struct fid_eq   fid;
     fab_fabric_t   *fabric;
-    fab_users_t     users;
     fab_waiter_t    waiter;
     pthread_mutex_t lock; /* of the rest; taken last */
     ucs_list_link_t events;
@@ -30,5 +29,12 @@ void fab_eq_post_error(fab_eq_t *eq, const struct fi_eq_err_entry *entry);
 
 /* Drops the unread events of an object that is being closed. */
 void fab_eq_forget(fab_eq_t *eq, fid_t fid);
+
+/* fi_bind(): stores `other` in *slot, if it is an event queue and the slot is empty. Reading the
+ * queue then makes progress on `hub`, unless that is NULL. Outside any hub. */
+int fab_eq_bind(fab_eq_t **slot, struct fid *other, fab_hub_t *hub);
+
+/* Undoes that for an object that is being closed, and drops its events. `eq` may be NULL. */
+void fab_eq_unbind(fab_eq_t *eq, fid_t fid, fab_hub_t *hub);
 
 #endif

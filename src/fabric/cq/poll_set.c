@@ -11,20 +11,6 @@ typedef struct {
     size_t          count;
 } fab_poll_set_t;
 
-static fab_users_t *fab_users_of(struct fid *fid)
-{
-    switch (fid->fclass) {
-    case FI_CLASS_CQ:
-        return &((fab_cq_t *)fid)->users;
-    case FI_CLASS_CNTR:
-        return &((fab_counter_t *)fid)->users;
-    case FI_CLASS_EQ:
-        return &((fab_eq_t *)fid)->users;
-    default:
-        return NULL;
-    }
-}
-
 static int fab_poll_set_poll(struct fid_poll *fid, void **contexts, int max)
 {
     fab_poll_set_t *set   = (fab_poll_set_t *)fid;
@@ -65,7 +51,7 @@ static int fab_poll_set_add(struct fid_poll *fid, struct fid *member, uint64_t f
     int             result = 0;
     struct fid    **members;
 
-    if (fab_users_of(member) == NULL) {
+    if (fab_waiter_of(member) == NULL) {
         return -FI_EINVAL;
     }
 
@@ -75,7 +61,7 @@ static int fab_poll_set_add(struct fid_poll *fid, struct fid *member, uint64_t f
         if (members != NULL) {
             set->members          = members;
             members[set->count++] = member;
-            fab_users_add(fab_users_of(member), 1);
+            fab_users_add(&fab_waiter_of(member)->users, 1);
         }
         result = (members != NULL) ? 0 : -FI_ENOMEM;
     }
@@ -94,7 +80,7 @@ static int fab_poll_set_remove(struct fid_poll *fid, struct fid *member, uint64_
     is_member = (index < set->count);
     if (is_member) {
         set->members[index] = set->members[--set->count];
-        fab_users_add(fab_users_of(member), -1);
+        fab_users_add(&fab_waiter_of(member)->users, -1);
     }
     pthread_mutex_unlock(&set->lock);
     return is_member ? 0 : -FI_ENOENT;
@@ -105,7 +91,7 @@ static int fab_poll_set_close(struct fid *fid)
     fab_poll_set_t *set = (fab_poll_set_t *)fid;
 
     for (size_t i = 0; i < set->count; ++i) {
-        fab_users_add(fab_users_of(set->members[i]), -1);
+        fab_users_add(&fab_waiter_of(set->members[i])->users, -1);
     }
     fab_users_add(&set->domain->users, -1);
     pthread_mutex_destroy(&set->lock);

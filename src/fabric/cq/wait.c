@@ -1,14 +1,13 @@
 /* Sleeping on one queue or counter. */
-#include "wait.h"
 
-#include <ucs/sys/fd.h>
+#include "completion.h"
+
 #include <ucs/sys/math.h>
 #include <ucs/time/time.h>
 
 #include <poll.h>
 #include <stdlib.h>
 #include <sys/epoll.h>
-#include <sys/eventfd.h>
 
 /* Going to sleep and waking cost about this much, so an answer is first awaited for as long. */
 #define FAB_WAIT_SPIN (50 * UCS_NSEC_PER_USEC)
@@ -16,11 +15,10 @@
 int fab_waiter_init(fab_waiter_t *waiter, enum fi_wait_obj kind, struct fid_wait *set,
                     int (*is_ready)(fab_waiter_t *))
 {
-    *waiter = (fab_waiter_t){.is_ready  = is_ready,
-                             .kind      = (kind == FI_WAIT_UNSPEC) ? FI_WAIT_FD : kind,
-                             .fd        = -1,
-                             .signal_fd = -1,
-                             .lock      = PTHREAD_MUTEX_INITIALIZER};
+    *waiter = (fab_waiter_t){.is_ready = is_ready,
+                             .kind     = (kind == FI_WAIT_UNSPEC) ? FI_WAIT_FD : kind,
+                             .wakeup   = {.fd = -1, .signal_fd = -1},
+                             .lock     = PTHREAD_MUTEX_INITIALIZER};
     switch (waiter->kind) {
     case FI_WAIT_NONE:
     case FI_WAIT_YIELD:
@@ -37,8 +35,7 @@ int fab_waiter_init(fab_waiter_t *waiter, enum fi_wait_obj kind, struct fid_wait
 void fab_waiter_cleanup(fab_waiter_t *waiter)
 {
     fab_wait_set_leave(waiter);
-    ucs_fd_close(&waiter->signal_fd);
-    ucs_fd_close(&waiter->fd);
+    uct_wakeup_close(&waiter->wakeup);
     free(waiter->feeds);
     pthread_mutex_destroy(&waiter->lock);
 }
@@ -48,16 +45,15 @@ int fab_waiter_fd(fab_waiter_t *waiter)
     int result = 0;
 
     pthread_mutex_lock(&waiter->lock);
-    if ((waiter->fd < 0) && ((result = fab_events_open(&waiter->fd, &waiter->signal_fd)) == 0)) {
+    if ((waiter->wakeup.fd < 0) && ((result = fab_wakeup_open(&waiter->wakeup)) == 0)) {
         for (unsigned i = 0; (i < waiter->num_feeds) && (result == 0); ++i) {
-            result = fab_events_add(waiter->fd, waiter->feeds[i].hub->fd);
+            result = -uct_wakeup_add(&waiter->wakeup, waiter->feeds[i].hub->wakeup.fd);
         }
         if (result != 0) {
-            ucs_fd_close(&waiter->signal_fd);
-            ucs_fd_close(&waiter->fd);
+            uct_wakeup_close(&waiter->wakeup);
         }
     }
-    result = (result == 0) ? waiter->fd : result;
+    result = (result == 0) ? waiter->wakeup.fd : result;
     pthread_mutex_unlock(&waiter->lock);
     return result;
 }
@@ -82,7 +78,7 @@ static int fab_waiter_add_feed(fab_waiter_t *waiter, fab_hub_t *hub)
     }
 
     waiter->feeds = feeds;
-    result        = (waiter->fd >= 0) ? fab_events_add(waiter->fd, hub->fd) : 0;
+    result        = (waiter->wakeup.fd >= 0) ? -uct_wakeup_add(&waiter->wakeup, hub->wakeup.fd) : 0;
     if (result == 0) {
         feeds[waiter->num_feeds++] = (fab_feed_t){hub, 1};
         fab_waiter_notify(waiter); /* a sleeper has not armed this one */
@@ -113,8 +109,8 @@ void fab_waiter_detach(fab_waiter_t *waiter, fab_hub_t *hub)
     pthread_mutex_lock(&waiter->lock);
     feed = fab_waiter_find_feed(waiter, hub);
     if (--feed->count == 0) {
-        if (waiter->fd >= 0) {
-            epoll_ctl(waiter->fd, EPOLL_CTL_DEL, hub->fd, NULL);
+        if (waiter->wakeup.fd >= 0) {
+            epoll_ctl(waiter->wakeup.fd, EPOLL_CTL_DEL, hub->wakeup.fd, NULL);
         }
         *feed = waiter->feeds[--waiter->num_feeds];
     }
@@ -139,13 +135,6 @@ int fab_domain_add_waiter(fab_domain_t *domain, fab_waiter_t *waiter, enum fi_wa
     return 0;
 }
 
-void fab_waiter_signal(fab_waiter_t *waiter)
-{
-    if (__atomic_exchange_n(&waiter->is_armed, 0, __ATOMIC_SEQ_CST)) {
-        eventfd_write(waiter->signal_fd, 1);
-    }
-}
-
 void fab_waiter_progress(fab_waiter_t *waiter)
 {
     pthread_mutex_lock(&waiter->lock);
@@ -160,7 +149,6 @@ void fab_waiter_progress(fab_waiter_t *waiter)
 fab_rest_t fab_waiter_rest(fab_waiter_t *waiter)
 {
     fab_rest_t rest = FAB_REST_SLEEP;
-    eventfd_t  signals;
 
     pthread_mutex_lock(&waiter->lock);
     for (unsigned i = 0; i < waiter->num_feeds; ++i) {
@@ -174,31 +162,29 @@ fab_rest_t fab_waiter_rest(fab_waiter_t *waiter)
     }
 
     /* The caller's look at the object comes after this, under the lock that a notice holds. */
-    eventfd_read(waiter->signal_fd, &signals);
-    __atomic_store_n(&waiter->is_armed, 1, __ATOMIC_SEQ_CST);
+    uct_wakeup_arm(&waiter->wakeup);
     pthread_mutex_unlock(&waiter->lock);
     return rest;
 }
 
-fab_deadline_t fab_deadline_in(int timeout_ms)
+ucs_time_t fab_deadline_in(int timeout_ms)
 {
-    return (fab_deadline_t){(timeout_ms < 0) ? UCS_TIME_INFINITY
-                                             : (ucs_time_now() + timeout_ms * UCS_NSEC_PER_MSEC)};
+    return (timeout_ms < 0) ? UCS_TIME_INFINITY : (ucs_time_now() + timeout_ms * UCS_NSEC_PER_MSEC);
 }
 
-int fab_deadline_left(fab_deadline_t deadline)
+int fab_deadline_left(ucs_time_t deadline)
 {
     ucs_time_t now = ucs_time_now();
 
-    if (deadline.time == UCS_TIME_INFINITY) {
+    if (deadline == UCS_TIME_INFINITY) {
         return -1;
     }
-    return (now < deadline.time) ? (int)((deadline.time - now - 1) / UCS_NSEC_PER_MSEC + 1) : 0;
+    return (now < deadline) ? (int)((deadline - now - 1) / UCS_NSEC_PER_MSEC + 1) : 0;
 }
 
 /* Only one thread at a time sleeps on the descriptor, as a second could take its signal. */
 static int fab_waiter_sleep(fab_waiter_t *waiter, int (*is_over)(void *), void *arg,
-                            fab_deadline_t deadline)
+                            ucs_time_t deadline)
 {
     int only_spins = !fab_wait_kind_sleeps(waiter->kind);
     int fd         = -1, result, left;
@@ -231,10 +217,9 @@ static int fab_waiter_sleep(fab_waiter_t *waiter, int (*is_over)(void *), void *
     return result;
 }
 
-int fab_waiter_wait(fab_waiter_t *waiter, int (*is_over)(void *), void *arg,
-                    fab_deadline_t deadline)
+int fab_waiter_wait(fab_waiter_t *waiter, int (*is_over)(void *), void *arg, ucs_time_t deadline)
 {
-    ucs_time_t spin_end = ucs_min(ucs_time_now() + FAB_WAIT_SPIN, deadline.time);
+    ucs_time_t spin_end = ucs_min(ucs_time_now() + FAB_WAIT_SPIN, deadline);
 
     do {
         fab_waiter_progress(waiter);
@@ -269,8 +254,24 @@ int fab_wait_object(enum fi_wait_obj kind, int fd, void *arg)
     return 0;
 }
 
-int fab_waiter_control(fab_waiter_t *waiter, int command, void *arg)
+fab_waiter_t *fab_waiter_of(struct fid *fid)
 {
+    switch (fid->fclass) {
+    case FI_CLASS_CQ:
+        return &((fab_cq_t *)fid)->waiter;
+    case FI_CLASS_CNTR:
+        return &((fab_counter_t *)fid)->waiter;
+    case FI_CLASS_EQ:
+        return &((fab_eq_t *)fid)->waiter;
+    default:
+        return NULL;
+    }
+}
+
+int fab_waiter_control(struct fid *fid, int command, void *arg)
+{
+    fab_waiter_t *waiter = fab_waiter_of(fid);
+
     if ((command != FI_GETWAIT) && (command != FI_GETWAITOBJ)) {
         return -FI_ENOSYS;
     }

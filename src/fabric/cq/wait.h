@@ -15,24 +15,19 @@ typedef struct fab_waiter {
     int (*is_ready)(struct fab_waiter *waiter);
 
     enum fi_wait_obj     kind;
-    int                  fd;        /* an epoll set of the hubs and signal_fd; made on first need */
-    int                  signal_fd; /* readable from a notice until the next arming */
-    int                  is_armed;  /* atomic */
-    int                  is_taken;  /* atomic: a thread is sleeping on `fd` */
-    struct fab_wait_set *set;       /* or NULL */
-    ucs_list_link_t      list;      /* in the set */
-    pthread_mutex_t      lock;      /* of the feeds; taken before a hub's */
+    uct_wakeup_t         wakeup;   /* has the hubs' descriptors; opened on first need */
+    fab_users_t          users;    /* of the queue or counter */
+    int                  is_taken; /* atomic: a thread is sleeping on the wake-up */
+    struct fab_wait_set *set;      /* or NULL */
+    ucs_list_link_t      list;     /* in the set */
+    pthread_mutex_t      lock;     /* of the feeds; taken before a hub's */
     fab_feed_t          *feeds;
     unsigned             num_feeds;
 } fab_waiter_t;
 
-typedef struct {
-    ucs_time_t time;
-} fab_deadline_t;
-
 /* In milliseconds, where a negative number is for ever. */
-fab_deadline_t fab_deadline_in(int timeout_ms);
-int            fab_deadline_left(fab_deadline_t deadline);
+ucs_time_t fab_deadline_in(int timeout_ms);
+int        fab_deadline_left(ucs_time_t deadline);
 
 /* With any other kind, a wait spins and yields. */
 static inline int fab_wait_kind_sleeps(enum fi_wait_obj kind)
@@ -56,13 +51,11 @@ int fab_waiter_fd(fab_waiter_t *waiter);
 int  fab_waiter_attach(fab_waiter_t *waiter, fab_hub_t *hub);
 void fab_waiter_detach(fab_waiter_t *waiter, fab_hub_t *hub);
 
-void fab_waiter_signal(fab_waiter_t *waiter);
-
 /* It has become ready. Called under the lock that is_ready takes. */
 static UCS_F_ALWAYS_INLINE void fab_waiter_notify(fab_waiter_t *waiter)
 {
-    if (ucs_unlikely(__atomic_load_n(&waiter->is_armed, __ATOMIC_RELAXED))) {
-        fab_waiter_signal(waiter);
+    if (ucs_unlikely(__atomic_load_n(&waiter->wakeup.is_armed, __ATOMIC_RELAXED))) {
+        uct_wakeup_signal(&waiter->wakeup);
     }
 }
 
@@ -73,17 +66,16 @@ void fab_waiter_progress(fab_waiter_t *waiter);
 fab_rest_t fab_waiter_rest(fab_waiter_t *waiter);
 
 /* Makes progress until `is_over(arg)`, which a notice must precede. Returns whether it is. */
-int fab_waiter_wait(fab_waiter_t *waiter, int (*is_over)(void *), void *arg,
-                    fab_deadline_t deadline);
-
-/* fi_control() for FI_GETWAIT and FI_GETWAITOBJ; and the first of those, given a descriptor. */
-int fab_waiter_control(fab_waiter_t *waiter, int command, void *arg);
-int fab_wait_object(enum fi_wait_obj kind, int fd, void *arg);
-
-/* wait_set.c and poll_set.c */
+int fab_waiter_wait(fab_waiter_t *waiter, int (*is_over)(void *), void *arg, ucs_time_t deadline);
 
 /* NULL unless it is a queue or a counter. */
 fab_waiter_t *fab_waiter_of(struct fid *fid);
+
+/* fi_control() for FI_GETWAIT and FI_GETWAITOBJ; and the first of those, given a descriptor. */
+int fab_waiter_control(struct fid *fid, int command, void *arg);
+int fab_wait_object(enum fi_wait_obj kind, int fd, void *arg);
+
+/* wait_set.c and poll_set.c */
 
 int  fab_wait_set_join(struct fid_wait *set, fab_waiter_t *waiter);
 void fab_wait_set_leave(fab_waiter_t *waiter);

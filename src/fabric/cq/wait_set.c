@@ -1,19 +1,16 @@
 /* Waiting for any of several objects: wait sets, and fi_trywait(). */
 #include "completion.h"
 
-#include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
 
 #include <stdlib.h>
-#include <sys/eventfd.h>
 
 typedef struct fab_wait_set {
     struct fid_wait  fid;
     fab_fabric_t    *fabric;
     enum fi_wait_obj kind;
-    int              fd;        /* an epoll set of the members' */
-    int              joined_fd; /* readable when there is one that has not been armed */
-    pthread_mutex_t  lock;      /* of the members; taken first */
+    uct_wakeup_t     wakeup; /* has the members' descriptors; interrupted when one joins */
+    pthread_mutex_t  lock;   /* of the members; taken first */
     ucs_list_link_t  members;
 } fab_wait_set_t;
 
@@ -27,12 +24,12 @@ int fab_wait_set_join(struct fid_wait *fid, fab_waiter_t *waiter)
     }
 
     result = fab_waiter_fd(waiter);
-    result = (result >= 0) ? fab_events_add(set->fd, result) : result;
+    result = (result >= 0) ? -uct_wakeup_add(&set->wakeup, result) : result;
     if (result == 0) {
         pthread_mutex_lock(&set->lock);
         waiter->set = set;
         ucs_list_add_tail(&set->members, &waiter->list);
-        eventfd_write(set->joined_fd, 1);
+        uct_wakeup_interrupt(&set->wakeup);
         pthread_mutex_unlock(&set->lock);
     }
     return result;
@@ -60,10 +57,9 @@ static fab_rest_t fab_wait_set_rest(fab_wait_set_t *set)
 {
     fab_rest_t    rest = FAB_REST_SLEEP;
     fab_waiter_t *waiter;
-    eventfd_t     joined;
 
     pthread_mutex_lock(&set->lock);
-    eventfd_read(set->joined_fd, &joined);
+    uct_wakeup_arm(&set->wakeup);
     ucs_list_for_each (waiter, &set->members, list) {
         fab_rest_t own = fab_rest_until_ready(waiter);
 
@@ -76,7 +72,7 @@ static fab_rest_t fab_wait_set_rest(fab_wait_set_t *set)
 static int fab_wait_set_wait(struct fid_wait *fid, int timeout_ms)
 {
     fab_wait_set_t *set      = (fab_wait_set_t *)fid;
-    fab_deadline_t  deadline = fab_deadline_in(timeout_ms);
+    ucs_time_t      deadline = fab_deadline_in(timeout_ms);
     fab_rest_t      rest;
 
     while ((rest = fab_wait_set_rest(set)) != FAB_REST_READY) {
@@ -85,7 +81,7 @@ static int fab_wait_set_wait(struct fid_wait *fid, int timeout_ms)
         if (left == 0) {
             return -FI_ETIMEDOUT;
         }
-        fab_rest_on(set->fd, rest, left);
+        fab_rest_on(set->wakeup.fd, rest, left);
     }
     return 0;
 }
@@ -99,7 +95,7 @@ static int fab_wait_set_control(struct fid *fid, int command, void *arg)
         *(enum fi_wait_obj *)arg = set->kind;
         return 0;
     case FI_GETWAIT:
-        return (set->kind != FI_WAIT_YIELD) ? fab_wait_object(set->kind, set->fd, arg)
+        return (set->kind != FI_WAIT_YIELD) ? fab_wait_object(set->kind, set->wakeup.fd, arg)
                                             : -FI_ENODATA;
     default:
         return -FI_ENOSYS;
@@ -115,8 +111,7 @@ static int fab_wait_set_close(struct fid *fid)
     }
 
     fab_users_add(&set->fabric->users, -1);
-    ucs_fd_close(&set->joined_fd);
-    ucs_fd_close(&set->fd);
+    uct_wakeup_close(&set->wakeup);
     pthread_mutex_destroy(&set->lock);
     free(set);
     return 0;
@@ -145,7 +140,7 @@ int fab_wait_set_open(struct fid_fabric *fabric, struct fi_wait_attr *attr, stru
                               .fabric = (fab_fabric_t *)fabric,
                               .kind   = kind,
                               .lock   = PTHREAD_MUTEX_INITIALIZER};
-    result = fab_events_open(&set->fd, &set->joined_fd);
+    result = fab_wakeup_open(&set->wakeup);
     if (result != 0) {
         free(set);
         return result;
@@ -155,20 +150,6 @@ int fab_wait_set_open(struct fid_fabric *fabric, struct fi_wait_attr *attr, stru
     fab_users_add(&set->fabric->users, 1);
     *set_p = &set->fid;
     return 0;
-}
-
-fab_waiter_t *fab_waiter_of(struct fid *fid)
-{
-    switch (fid->fclass) {
-    case FI_CLASS_CQ:
-        return &((fab_cq_t *)fid)->waiter;
-    case FI_CLASS_CNTR:
-        return &((fab_counter_t *)fid)->waiter;
-    case FI_CLASS_EQ:
-        return &((fab_eq_t *)fid)->waiter;
-    default:
-        return NULL;
-    }
 }
 
 static int fab_try_one(struct fid *fid)

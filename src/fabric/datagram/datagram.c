@@ -145,7 +145,7 @@ static ucs_status_t fab_datagram_arm(fab_driver_t *driver)
         uint32_t events = ((ep->super.rx.count > 0) ? EPOLLIN : 0) |
                           (((socket == &ep->socket) && (ep->super.tx.count > 0)) ? EPOLLOUT : 0);
 
-        if (!fab_socket_watch(socket, driver->fd, events)) {
+        if (!fab_socket_watch(socket, ep->super.domain->hub.wakeup.fd, events)) {
             return UCS_ERR_BUSY;
         }
     }
@@ -162,19 +162,13 @@ static int fab_datagram_enable(fab_ep_t *base)
     }
 
     fab_note_usage();
-    ep->driver.fd = ucs_fd_own(epoll_create1(EPOLL_CLOEXEC));
-    if (ep->driver.fd < 0) {
-        return -errno;
-    }
-
-    result =
-        fab_outbox_init(&ep->outbox, ep->socket.fd) ?: fab_hub_add(&base->domain->hub, &ep->driver);
+    result = fab_outbox_init(&ep->outbox, ep->socket.fd);
     if (result != 0) {
         fab_outbox_cleanup(&ep->outbox);
-        ucs_fd_close(&ep->driver.fd);
         return result;
     }
 
+    fab_hub_add(&base->domain->hub, &ep->driver);
     return 0;
 }
 
@@ -193,13 +187,12 @@ static void fab_datagram_close(fab_ep_t *base)
     fab_datagram_t *ep = fab_datagram_of(&base->fid);
 
     if (base->is_enabled) {
-        fab_hub_remove(&base->domain->hub, &ep->driver);
+        ucs_list_del(&ep->driver.list);
         fab_outbox_cleanup(&ep->outbox);
     }
     fab_datagram_drop(&base->tx);
     fab_datagram_drop(&base->rx);
     fab_datagram_remove_socket(&ep->socket);
-    ucs_fd_close(&ep->driver.fd);
 }
 
 static const fab_ep_class_t fab_datagram_class = {
@@ -259,18 +252,8 @@ static int fab_datagram_getname(fid_t fid, void *address, size_t *length_p)
     return fab_address_write(fab_datagram_format(ep->super.info), &name, address, length_p);
 }
 
-static struct fi_ops_cm fab_datagram_cm_ops = {
-    .size     = sizeof(struct fi_ops_cm),
-    .setname  = fab_datagram_setname,
-    .getname  = fab_datagram_getname,
-    .getpeer  = FAB_UNSUPPORTED,
-    .connect  = FAB_UNSUPPORTED,
-    .listen   = FAB_UNSUPPORTED,
-    .accept   = FAB_UNSUPPORTED,
-    .reject   = FAB_UNSUPPORTED,
-    .shutdown = FAB_UNSUPPORTED,
-    .join     = fab_datagram_join,
-};
+static struct fi_ops_cm fab_datagram_cm_ops =
+    FAB_NAMING_OPS(fab_datagram_setname, fab_datagram_getname, fab_datagram_join);
 
 int fab_datagram_open(fab_domain_t *domain, const struct fi_info *info, struct fid_ep **ep_p,
                       void *context)
@@ -288,13 +271,13 @@ int fab_datagram_open(fab_domain_t *domain, const struct fi_info *info, struct f
         return -FI_ENOMEM;
     }
 
-    ep->super.fid.msg   = &fab_datagram_msg_ops;
-    ep->super.fid.cm    = &fab_datagram_cm_ops;
-    ep->driver.progress = fab_datagram_progress;
-    ep->driver.arm      = fab_datagram_arm;
-    ep->driver.fd       = -1;
-    ep->socket.fd       = -1;
-    ep->address         = address;
+    ep->super.fid.msg    = &fab_datagram_msg_ops;
+    ep->super.fid.cm     = &fab_datagram_cm_ops;
+    ep->driver.progress  = fab_datagram_progress;
+    ep->driver.arm       = fab_datagram_arm;
+    ep->driver.can_sleep = 1;
+    ep->socket.fd        = -1;
+    ep->address          = address;
     ucs_list_head_init(&ep->sockets);
     ucs_list_head_init(&ep->groups);
 

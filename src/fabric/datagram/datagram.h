@@ -19,7 +19,7 @@ enum { FAB_DATAGRAM_BATCH = 64 };
 
 typedef struct {
     int             fd;     /* or -1 */
-    uint32_t        events; /* that the endpoint's epoll set watches it for */
+    uint32_t        events; /* that the hub's epoll set watches it for */
     unsigned        batch;  /* how many datagrams to ask it for next */
     ucs_list_link_t list;
 } fab_socket_t;

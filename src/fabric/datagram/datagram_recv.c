@@ -13,7 +13,6 @@ UCS_STATIC_ASSERT(sizeof(ucp_dt_iov_t) == sizeof(struct iovec))
 ssize_t fab_datagram_recv(fab_datagram_t *ep, const struct iovec *iov, size_t count, void *context,
                           uint64_t flags)
 {
-    fab_hub_t     *hub    = &ep->super.domain->hub;
     fab_side_t    *rx     = &ep->super.rx;
     int            result = fab_datagram_check(ep, FI_RECV, iov, count);
     fab_request_t *request;
@@ -38,8 +37,8 @@ ssize_t fab_datagram_recv(fab_datagram_t *ep, const struct iovec *iov, size_t co
     fab_side_add(rx, request);
 
     /* With no receive posted, sleepers were not watching the sockets. */
-    if (hub->is_armed && (rx->count == 1)) {
-        fab_hub_kick(hub);
+    if (rx->count == 1) {
+        fab_hub_kick(&ep->super.domain->hub);
     }
     return 0;
 }

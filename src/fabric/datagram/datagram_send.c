@@ -323,7 +323,7 @@ ssize_t fab_datagram_send(fab_datagram_t *ep, const struct iovec *iov, size_t co
     fab_datagram_report_written(ep);
 
     ep->burst_end = ucs_time_now() + ucs_time_from_sec(FAB_DATAGRAM_BURST_SEC);
-    if (hub->is_armed && (ep->super.tx.count > 0)) {
+    if (ep->super.tx.count > 0) {
         fab_hub_kick(hub);
     }
     return is_taken ? 0 : -FI_EAGAIN;

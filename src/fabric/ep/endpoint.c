@@ -14,7 +14,7 @@ static void fab_side_bind(fab_side_t *side, fab_cq_t *cq, uint64_t flags)
 {
     side->cq        = cq;
     side->reporting = (flags & FI_SELECTIVE_COMPLETION) ? 0 : FI_COMPLETION;
-    fab_users_add(&cq->users, 1);
+    fab_users_add(&cq->waiter.users, 1);
 }
 
 static int fab_ep_bind_cq(fab_ep_t *ep, fab_cq_t *cq, uint64_t flags)
@@ -124,18 +124,10 @@ static int fab_ep_bind_inside(fab_ep_t *ep, struct fid *other, uint64_t flags)
     }
 }
 
-/* Outside the hub, whose lock comes after the waiter's. */
-static int fab_ep_bind_eq(fab_ep_t *ep, fab_eq_t *eq)
+/* Only a connection's events need progress, which a read of the event queue then makes. */
+static fab_hub_t *fab_ep_event_hub(const fab_ep_t *ep)
 {
-    int result = (ep->eq != NULL)    ? -FI_EINVAL
-                 : ep->cls->needs_eq ? fab_waiter_attach(&eq->waiter, &ep->domain->hub)
-                                     : 0;
-
-    if (result == 0) {
-        ep->eq = eq;
-        fab_users_add(&eq->users, 1);
-    }
-    return result;
+    return ep->cls->needs_eq ? &ep->domain->hub : NULL;
 }
 
 static int fab_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
@@ -147,7 +139,7 @@ static int fab_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
         return -FI_EINVAL;
     }
     if (other->fclass == FI_CLASS_EQ) {
-        return fab_ep_bind_eq(ep, (fab_eq_t *)other);
+        return fab_eq_bind(&ep->eq, other, fab_ep_event_hub(ep));
     }
 
     fab_hub_enter(&ep->domain->hub);
@@ -188,7 +180,7 @@ int fab_ep_enable(fab_ep_t *ep)
 
     /* The domain's event queue serves an endpoint that has none. */
     if ((ep->eq == NULL) && (ep->domain->eq != NULL)) {
-        result = fab_ep_bind_eq(ep, ep->domain->eq);
+        result = fab_eq_bind(&ep->eq, &ep->domain->eq->fid.fid, fab_ep_event_hub(ep));
     }
 
     fab_hub_enter(&ep->domain->hub);
@@ -306,7 +298,7 @@ static void fab_ep_unbind(fab_ep_t *ep)
 
     for (unsigned i = 0; i < ucs_static_array_size(cqs); ++i) {
         if (cqs[i] != NULL) {
-            fab_users_add(&cqs[i]->users, -1);
+            fab_users_add(&cqs[i]->waiter.users, -1);
         }
     }
     for (unsigned i = 0; i < FAB_COUNT_KINDS; ++i) {
@@ -358,13 +350,7 @@ static int fab_ep_close(struct fid *fid)
     if (ep->drain.holds_exit) {
         uct_linger_remove(&ep->drain.linger);
     }
-    if (ep->eq != NULL) {
-        if (ep->cls->needs_eq) {
-            fab_waiter_detach(&ep->eq->waiter, &ep->domain->hub);
-        }
-        fab_eq_forget(ep->eq, fid);
-        fab_users_add(&ep->eq->users, -1);
-    }
+    fab_eq_unbind(ep->eq, fid, fab_ep_event_hub(ep));
     fab_ep_free(ep);
     return 0;
 }

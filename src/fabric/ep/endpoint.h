@@ -128,6 +128,13 @@ void fab_ep_free(fab_ep_t *ep);
 /* Does nothing to one that is enabled. Outside the hub. */
 int fab_ep_enable(fab_ep_t *ep);
 
+/* The fi_ops_cm of an endpoint that makes no connections. */
+#define FAB_NAMING_OPS(_setname, _getname, _join)                                       \
+    {                                                                                   \
+        sizeof(struct fi_ops_cm), _setname, _getname, FAB_UNSUPPORTED, FAB_UNSUPPORTED, \
+            FAB_UNSUPPORTED, FAB_UNSUPPORTED, FAB_UNSUPPORTED, FAB_UNSUPPORTED, _join   \
+    }
+
 int fab_option_get(fid_t fid, int level, int name, void *value, size_t *length_p);
 int fab_option_set(fid_t fid, int level, int name, const void *value, size_t length);
 

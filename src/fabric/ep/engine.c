@@ -4,12 +4,6 @@
 #include <fabric/info/auth.h>
 
 #include <stdlib.h>
-#include <unistd.h>
-
-/* Longer than the search for a path may stall. */
-#define FAB_LINGER_PATIENCE (3 * UCS_NSEC_PER_SEC)
-
-enum { FAB_LINGER_PAUSE_USEC = 50 };
 
 static unsigned fab_engine_progress(fab_driver_t *driver)
 {
@@ -35,10 +29,9 @@ int fab_engine_open(ucp_context_t *context, const ucp_worker_options_t *options,
 
     engine->own_context = NULL;
     engine->next        = NULL;
-    engine->driver      = (fab_driver_t){.progress = fab_engine_progress,
-                                         .arm      = fab_engine_arm,
-                                         .fd = options->can_sleep ? engine->worker.uct->wakeup.fd : -1};
-    *engine_p           = engine;
+    engine->driver      = (fab_driver_t){
+             .progress = fab_engine_progress, .arm = fab_engine_arm, .can_sleep = options->can_sleep};
+    *engine_p = engine;
     return 0;
 }
 
@@ -55,17 +48,16 @@ static void fab_engine_free_context(ucp_context_t *context)
  */
 int fab_engine_open_for(const fab_ep_t *ep, ucp_worker_options_t options, fab_engine_t **engine_p)
 {
-    fab_domain_t      *domain = ep->domain;
-    const uct_wakeup_t events = {.fd = domain->hub.fd, .signal_fd = domain->hub.kick_fd};
-    ucp_context_t     *context;
-    int result = fab_auth_key_of(domain->fabric, domain, ep->info, &options.auth_key);
+    fab_domain_t  *domain = ep->domain;
+    ucp_context_t *context;
+    int            result = fab_auth_key_of(domain->fabric, domain, ep->info, &options.auth_key);
 
     if (result != 0) {
         return result;
     }
 
     options.has_no_address = 1;
-    options.shared_wakeup  = &events;
+    options.shared_wakeup  = &domain->hub.wakeup;
     if (fab_auth_admits_to_regions(domain, &options.auth_key)) {
         return fab_engine_open(&domain->context, &options, engine_p);
     }
@@ -95,28 +87,4 @@ void fab_engine_close(fab_engine_t *engine)
         fab_engine_free_context(engine->own_context);
         free(engine);
     }
-}
-
-size_t fab_linger(fab_ep_t *ep, size_t (*count_left)(const fab_ep_t *))
-{
-    fab_hub_t *hub      = &ep->domain->hub;
-    ucs_time_t deadline = 0;
-    size_t     before   = SIZE_MAX, left;
-
-    while ((left = count_left(ep)) > 0) {
-        if (left < before) {
-            before   = left;
-            deadline = ucs_time_now() + FAB_LINGER_PATIENCE;
-        } else if (ucs_time_now() >= deadline) {
-            break;
-        }
-
-        fab_hub_kick(hub);
-        if (fab_hub_poll(hub) == 0) {
-            fab_hub_leave(hub);
-            usleep(FAB_LINGER_PAUSE_USEC);
-            fab_hub_enter(hub);
-        }
-    }
-    return left;
 }

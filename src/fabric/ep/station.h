@@ -47,10 +47,6 @@ int  fab_engine_open(ucp_context_t *context, const ucp_worker_options_t *options
 int  fab_engine_open_for(const fab_ep_t *ep, ucp_worker_options_t options, fab_engine_t **engine_p);
 void fab_engine_close(fab_engine_t *engine);
 
-/* Makes progress until `count_left` gives 0, for as long as that keeps falling. Returns the last.
- * It leaves the hub while it pauses, as the peer may be waiting for another thread. */
-size_t fab_linger(fab_ep_t *ep, size_t (*count_left)(const fab_ep_t *));
-
 /* station.c */
 
 void fab_inbox_init(fab_inbox_t *inbox);

@@ -3,8 +3,6 @@
  * right is always an error of the operation itself. */
 #include "call.h"
 
-#include <ucp/proto/rma.h>
-
 static void fab_access_done(ucp_op_t *op, ucs_status_t status)
 {
     fab_request_t *part  = ucs_container_of(op, fab_request_t, op);
@@ -86,17 +84,6 @@ static void fab_access_aim(const fab_call_t *call, fab_request_t *part,
         op->rma.type       = call->datatype;
     } else {
         op->rma.rkey = NULL;
-    }
-}
-
-void fab_access_launch(ucp_ep_t *route, fab_request_t *part)
-{
-    if (part->entry.flags & FI_ATOMIC) {
-        ucp_rma_atomic(route, &part->op, &part->ext);
-    } else if (part->entry.flags & FI_WRITE) {
-        ucp_rma_put(route, &part->op, &part->ext);
-    } else {
-        ucp_rma_get(route, &part->op, &part->ext);
     }
 }
 

@@ -25,10 +25,8 @@ static UCS_F_NOINLINE ssize_t fab_post_general(struct fid_ep *fid, uint64_t kind
                                                const struct fi_msg_tagged *msg, uint64_t flags)
 {
     fab_call_t call;
-    int        described = fab_call_of_tagged(&call, kind & (FI_SEND | FI_RECV), msg, flags);
 
-    call.kind = kind;
-    return fab_call_post(fid, &call, described);
+    return fab_call_post(fid, &call, fab_call_of_message(&call, kind, msg, flags));
 }
 
 static UCS_F_ALWAYS_INLINE ssize_t fab_post_simple(struct fid_ep *fid, fab_simple_t call)
@@ -105,7 +103,7 @@ static UCS_F_ALWAYS_INLINE ucp_ep_t *fab_short_route(const fab_ep_t *ep, fi_addr
     size_t    index = address & ep->address_mask;
     ucp_ep_t *route = ucs_likely(index < ep->num_peers) ? ep->peers[index].route : NULL;
 
-    return ucs_likely((route != NULL) && !fab_send_must_follow_reads(ep, route)) ? route : NULL;
+    return ucs_likely((route != NULL) && !fab_flow_must_follow_reads(ep, route)) ? route : NULL;
 }
 
 /* A peer that is reading makes room in less time than it takes to copy and queue an inject. */
@@ -330,16 +328,7 @@ struct fi_ops_tagged fab_tagged_ops = {.size       = sizeof(fab_tagged_ops),
                                        .senddata   = fab_tsenddata,
                                        .injectdata = fab_tinjectdata};
 
-/* Untagged messages are those of tag 0, in a queue of their own. */
-
-static ssize_t fab_post_untagged(struct fid_ep *fid, uint64_t direction, const struct fi_msg *msg,
-                                 uint64_t flags)
-{
-    return fab_post_list(fid, FI_MSG | direction,
-                         &(struct fi_msg_tagged){msg->msg_iov, NULL, msg->iov_count, msg->addr, 0,
-                                                 0, msg->context, msg->data},
-                         flags);
-}
+/* Untagged messages. */
 
 static ssize_t fab_mrecv(struct fid_ep *fid, void *buffer, size_t length, void *desc,
                          fi_addr_t source, void *context)
@@ -350,7 +339,7 @@ static ssize_t fab_mrecv(struct fid_ep *fid, void *buffer, size_t length, void *
 
 static ssize_t fab_mrecvmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flags)
 {
-    return fab_post_untagged(fid, FI_RECV, msg, flags);
+    return fab_post_list(fid, FI_MSG | FI_RECV, FAB_AS_TAGGED(msg), flags);
 }
 
 static ssize_t fab_mrecvv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,
@@ -376,7 +365,7 @@ static ssize_t fab_msenddata(struct fid_ep *fid, const void *buffer, size_t leng
 
 static ssize_t fab_msendmsg(struct fid_ep *fid, const struct fi_msg *msg, uint64_t flags)
 {
-    return fab_post_untagged(fid, FI_SEND, msg, flags);
+    return fab_post_list(fid, FI_MSG | FI_SEND, FAB_AS_TAGGED(msg), flags);
 }
 
 static ssize_t fab_msendv(struct fid_ep *fid, const struct iovec *iov, void **desc, size_t count,

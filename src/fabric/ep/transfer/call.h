@@ -42,11 +42,15 @@ typedef struct {
     fab_iov_t compare, result;
 } fab_call_t;
 
+/* An untagged message is one of tag 0, in a queue of its own. */
+#define FAB_AS_TAGGED(_msg)                                                                \
+    (&(struct fi_msg_tagged){(_msg)->msg_iov, NULL, (_msg)->iov_count, (_msg)->addr, 0, 0, \
+                             (_msg)->context, (_msg)->data})
+
 /* describe.c. The descriptions fail with -FI_EINVAL, -FI_EMSGSIZE or -FI_EOPNOTSUPP. */
 
-int fab_call_of_msg(fab_call_t *call, uint64_t direction, const struct fi_msg *msg, uint64_t flags);
-int fab_call_of_tagged(fab_call_t *call, uint64_t direction, const struct fi_msg_tagged *msg,
-                       uint64_t flags);
+int fab_call_of_message(fab_call_t *call, uint64_t kind, const struct fi_msg_tagged *msg,
+                        uint64_t flags);
 int fab_call_of_rma(fab_call_t *call, uint64_t direction, const struct fi_msg_rma *msg,
                     uint64_t flags);
 
@@ -61,21 +65,11 @@ size_t fab_atomic_size(unsigned datatype, unsigned op, int fetches, int compares
 /* Returns the end of what it has written. */
 void *fab_iov_gather(void *to, const fab_iov_t *iov);
 
-/* call.c */
-
-/* Enters the hub itself. `described` is the description's result, which is returned unless 0. */
-ssize_t fab_call_post(struct fid_ep *fid, const fab_call_t *call, int described);
-
-/* The rest is called inside the hub. */
+/* The rest is called inside the hub, unless it says otherwise. */
 
 int fab_call_check(const fab_ep_t *ep, const fab_call_t *call);
-int fab_call_start(fab_ep_t *ep, const fab_call_t *call);
 
-/* A class's `cancel`, for any operation. */
-void fab_call_cancel(fab_ep_t *ep, void *context);
-
-/* The first step of a class's `close`: drops the endpoint's triggers and claimed messages. */
-void fab_call_drop_unstarted(fab_ep_t *ep);
+/* request.c */
 
 /* A request for a call, with its flags and counter. NULL without memory. */
 fab_request_t *fab_call_request(fab_ep_t *ep, const fab_call_t *call);
@@ -97,17 +91,6 @@ void fab_request_abandon(fab_request_t *request);
 
 /* send.c */
 
-/* Whether a read may be under way that the endpoint has promised not to let anything pass. */
-static UCS_F_ALWAYS_INLINE int fab_send_must_follow_reads(const fab_ep_t *ep, const ucp_ep_t *route)
-{
-    return ucs_unlikely(ucp_session_has_unfenced_gets(route->session)) &&
-           (ep->tx_order & (FI_ORDER_WAR | FI_ORDER_SAR | FI_ORDER_RMA_WAR | FI_ORDER_ATOMIC_WAR));
-}
-
-/* Has what is started next on the route wait for such reads, unless it is a read itself. That wait
- * needs only the peer's progress, so it may hold up the whole session. */
-ucs_status_t fab_send_follow_reads(const fab_ep_t *ep, uint64_t kind, ucp_ep_t *route);
-
 /* Finds the flow of an outgoing call and, if that has room, makes its request with the label that
  * all kinds share. */
 int fab_send_prepare(fab_ep_t *ep, const fab_call_t *call, fab_request_t **request_p);
@@ -115,8 +98,7 @@ int fab_send_prepare(fab_ep_t *ep, const fab_call_t *call, fab_request_t **reque
 /* For a request from there that is sure to be submitted. */
 void fab_send_charge(fab_request_t *request, const fab_call_t *call);
 
-int  fab_send_start(fab_ep_t *ep, const fab_call_t *call);
-void fab_send_launch(ucp_ep_t *route, fab_request_t *request);
+int fab_send_start(fab_ep_t *ep, const fab_call_t *call);
 
 /* The hook of a short send that the link has taken and holds. No flow counts such a send. */
 void fab_send_on_departure(ucp_op_t *op, ucs_status_t status);
@@ -126,8 +108,7 @@ void fab_send_stop(fab_ep_t *ep);
 
 /* access.c */
 
-int  fab_access_start(fab_ep_t *ep, const fab_call_t *call);
-void fab_access_launch(ucp_ep_t *route, fab_request_t *part);
+int fab_access_start(fab_ep_t *ep, const fab_call_t *call);
 
 /* recv.c */
 
@@ -152,6 +133,20 @@ void fab_recv_drop_claims(fab_ep_t *ep);
 /* Returns whether a posted receive had that context. */
 int fab_recv_cancel(fab_ep_t *ep, void *context);
 
+/* A receive in a shared queue may take any sharer's message, and so cannot belong to one. */
+static inline fab_ep_t *fab_ep_receiver(fab_ep_t *ep)
+{
+    return ep->shared_rx ?: ep;
+}
+
+static inline int fab_call_start(fab_ep_t *ep, const fab_call_t *call)
+{
+    if (call->kind & FI_RECV) {
+        return fab_recv_start(fab_ep_receiver(ep), call);
+    }
+    return (call->kind & FI_SEND) ? fab_send_start(ep, call) : fab_access_start(ep, call);
+}
+
 /* trigger.c */
 
 int  fab_trigger_add(fab_ep_t *ep, const fab_call_t *call);
@@ -161,6 +156,17 @@ void fab_trigger_drop_all(fab_ep_t *ep);
 
 /* Enters the hub itself. */
 int fab_work_control(fab_domain_t *domain, int command, void *arg);
+
+/* post.c */
+
+/* Enters the hub itself. `described` is the description's result, which is returned unless 0. */
+ssize_t fab_call_post(struct fid_ep *fid, const fab_call_t *call, int described);
+
+/* A class's `cancel`, for any operation. */
+void fab_call_cancel(fab_ep_t *ep, void *context);
+
+/* The first step of a class's `close`: drops the endpoint's triggers and claimed messages. */
+void fab_call_drop_unstarted(fab_ep_t *ep);
 
 /* The tables of api_*.c */
 

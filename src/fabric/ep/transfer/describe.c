@@ -79,34 +79,19 @@ static void fab_call_init(fab_call_t *call, uint64_t kind, uint64_t flags, fi_ad
     call->counter = NULL;
 }
 
-/* Programs that expect only empty messages receive into NULL with any length. That is no room, so
- * a message that does have data is reported as truncated. */
-static size_t fab_count_buffers(uint64_t direction, const struct iovec *entries, size_t count)
+int fab_call_of_message(fab_call_t *call, uint64_t kind, const struct fi_msg_tagged *msg,
+                        uint64_t flags)
 {
-    return ((direction == FI_RECV) && (count == 1) && (entries != NULL) &&
-            (entries->iov_base == NULL))
-               ? 0
-               : count;
-}
+    /* Programs that expect only empty messages receive into NULL with any length. That is no room,
+     * so a message that does have data is reported as truncated. */
+    int is_null =
+        (msg->iov_count == 1) && (msg->msg_iov != NULL) && (msg->msg_iov->iov_base == NULL);
+    int has_no_data = (kind & FI_RECV) && (is_null || (flags & (FI_PEEK | FI_DISCARD)));
 
-int fab_call_of_msg(fab_call_t *call, uint64_t direction, const struct fi_msg *msg, uint64_t flags)
-{
-    fab_call_init(call, FI_MSG | direction, flags, msg->addr, msg->data, msg->context);
-    return fab_iov_set(&call->iov, msg->msg_iov,
-                       fab_count_buffers(direction, msg->msg_iov, msg->iov_count));
-}
-
-int fab_call_of_tagged(fab_call_t *call, uint64_t direction, const struct fi_msg_tagged *msg,
-                       uint64_t flags)
-{
-    int has_no_data = (direction == FI_RECV) && (flags & (FI_PEEK | FI_DISCARD));
-
-    fab_call_init(call, FI_TAGGED | direction, flags, msg->addr, msg->data, msg->context);
+    fab_call_init(call, kind, flags, msg->addr, msg->data, msg->context);
     call->tag    = msg->tag;
     call->ignore = msg->ignore;
-    return fab_iov_set(&call->iov, msg->msg_iov,
-                       has_no_data ? 0
-                                   : fab_count_buffers(direction, msg->msg_iov, msg->iov_count));
+    return fab_iov_set(&call->iov, msg->msg_iov, has_no_data ? 0 : msg->iov_count);
 }
 
 /* Cuts the targets to `length` in all, which they must have. */
@@ -210,4 +195,23 @@ int fab_call_of_atomic(fab_call_t *call, const struct fi_msg_atomic *msg,
             target->key};
     }
     return fab_call_set_arrays(call, msg, fetch, compare, size);
+}
+
+int fab_call_check(const fab_ep_t *ep, const fab_call_t *call)
+{
+    if (call->kind & FI_RECV) {
+        return (ep->inbox != NULL) ? 0 : -FI_EOPNOTSUPP;
+    }
+    if ((ep->fid.fid.fclass != FI_CLASS_EP) && (ep->fid.fid.fclass != FI_CLASS_TX_CTX)) {
+        return -FI_EOPNOTSUPP;
+    }
+    if (!ep->is_enabled) {
+        return -FI_EOPBADSTATE;
+    }
+    if ((call->flags & FI_INJECT) && (call->iov.length > FAB_INJECT_SIZE)) {
+        fab_warn(FI_LOG_EP_DATA, "cannot inject %zu bytes; the limit is %d", call->iov.length,
+                 FAB_INJECT_SIZE);
+        return -FI_EMSGSIZE;
+    }
+    return 0;
 }

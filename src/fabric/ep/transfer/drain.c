@@ -10,11 +10,6 @@
 #include <math.h>
 #include <unistd.h>
 
-/* How long a wait goes on with nothing leaving, before it warns or gives up. */
-#define FAB_DRAIN_PATIENCE (3 * UCS_NSEC_PER_SEC)
-
-enum { FAB_DRAIN_PAUSE_USEC = 50 };
-
 /* An endpoint's unsent injects. */
 typedef struct {
     size_t               count;
@@ -77,7 +72,7 @@ static int fab_drain_goes_on(fab_drain_wait_t *wait, const fab_unsent_t *unsent,
 
     if (unsent->count != wait->count) {
         wait->count    = unsent->count;
-        wait->deadline = ucs_time_now() + FAB_DRAIN_PATIENCE;
+        wait->deadline = ucs_time_now() + FAB_CLOSE_PATIENCE;
     }
     if ((unsent->count == 0) || (ucs_time_now() < wait->deadline)) {
         return unsent->count > 0;
@@ -117,7 +112,7 @@ void fab_drain_wait(fab_ep_t *ep)
         fab_hub_leave(hub);
         can_help = (unsent.nearby == NULL) || fab_hub_help_others(hub);
         if (is_idle) {
-            usleep(FAB_DRAIN_PAUSE_USEC);
+            usleep(FAB_CLOSE_PAUSE_USEC);
         }
         fab_hub_enter(hub);
     }

@@ -2,6 +2,9 @@
 #include "call.h"
 
 #include <fabric/base/provider.h>
+#include <ucp/proto/flush.h>
+#include <ucp/proto/rma.h>
+#include <ucp/proto/tag.h>
 #include <ucp/session/credit.h>
 #include <ucp/session/send.h>
 
@@ -155,13 +158,30 @@ static void fab_flow_show_route(fab_flow_t *flow)
     }
 }
 
+ucs_status_t fab_flow_follow_reads(const fab_ep_t *ep, uint64_t kind, ucp_ep_t *route)
+{
+    return ((kind != (FI_RMA | FI_READ)) && fab_flow_must_follow_reads(ep, route))
+               ? ucp_fence_reads(route)
+               : UCS_OK;
+}
+
 static void fab_flow_launch(fab_flow_t *flow, fab_request_t *request)
 {
+    const ucp_ext_hdr_t *ext =
+        ((request->ext.queue | request->ext.flags) != 0) ? &request->ext : NULL;
+    uint64_t kind = request->entry.flags;
+
     ++flow->num_active;
-    if (request->entry.flags & FI_SEND) {
-        fab_send_launch(flow->route, request);
+    if ((kind & FI_SEND) && (request->flags & FI_INJECT)) {
+        ucp_tag_inject(flow->route, &request->op, ext);
+    } else if (kind & FI_SEND) {
+        ucp_tag_send(flow->route, &request->op, ext);
+    } else if (kind & FI_ATOMIC) {
+        ucp_rma_atomic(flow->route, &request->op, ext);
+    } else if (kind & FI_WRITE) {
+        ucp_rma_put(flow->route, &request->op, ext);
     } else {
-        fab_access_launch(flow->route, request);
+        ucp_rma_get(flow->route, &request->op, ext);
     }
 }
 
@@ -198,7 +218,7 @@ static void fab_flow_run_backlog(fab_flow_t *flow)
         }
 
         ucs_list_del(&request->op.list);
-        status = fab_send_follow_reads(flow->ep, request->entry.flags, flow->route);
+        status = fab_flow_follow_reads(flow->ep, request->entry.flags, flow->route);
         (status == UCS_OK) ? fab_flow_launch(flow, request) : fab_flow_fail(flow, request, status);
     }
 }

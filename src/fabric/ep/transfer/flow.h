@@ -9,6 +9,11 @@
 /* In a flow's `index`: it has left the endpoint's table of peers. */
 #define FAB_FLOW_DETACHED SIZE_MAX
 
+/* How long a close waits with nothing moving before it warns or gives up, and how long it pauses
+ * when idle. The first is longer than the selection of a path may stall. */
+#define FAB_CLOSE_PATIENCE (3 * UCS_NSEC_PER_SEC)
+enum { FAB_CLOSE_PAUSE_USEC = 50 };
+
 /* What the program has to read before it knows that a flow has lost something (loss.c). */
 typedef struct {
     ucs_status_t   status;  /* UCS_OK if nothing is lost */
@@ -44,6 +49,17 @@ fab_flow_t *fab_flow_new(fab_ep_t *ep, size_t index);
 /* Whether there is room for a copy of `length` bytes; `is_message` unless it is for an access. */
 int  fab_flow_can_copy(const fab_flow_t *flow, size_t length, int is_message);
 void fab_flow_charge(fab_flow_t *flow, fab_request_t *request, size_t length);
+
+/* Whether a read may be under way that the endpoint has promised not to let anything pass. */
+static UCS_F_ALWAYS_INLINE int fab_flow_must_follow_reads(const fab_ep_t *ep, const ucp_ep_t *route)
+{
+    return ucs_unlikely(ucp_session_has_unfenced_gets(route->session)) &&
+           (ep->tx_order & (FI_ORDER_WAR | FI_ORDER_SAR | FI_ORDER_RMA_WAR | FI_ORDER_ATOMIC_WAR));
+}
+
+/* Has what is started next on the route wait for such reads, unless it is a read itself. That wait
+ * needs only the peer's progress, so it may hold up the whole session. */
+ucs_status_t fab_flow_follow_reads(const fab_ep_t *ep, uint64_t kind, ucp_ep_t *route);
 
 /* Gives a request to the engine, now or once the fences before it allow. Its hook must end with
  * fab_flow_advance(). */

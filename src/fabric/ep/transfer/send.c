@@ -1,8 +1,7 @@
 /* Sends of any size and completion level, and what all outgoing operations share. */
 #include "call.h"
 
-#include <ucp/proto/flush.h>
-#include <ucp/proto/tag.h>
+#include <ucp/session/send.h>
 #include <ucp/wireup/cm.h>
 
 /* An atomic's operands are always copied. */
@@ -39,13 +38,6 @@ static int fab_send_has_room(const fab_ep_t *ep, const fab_flow_t *flow, const f
            fab_flow_can_copy(flow, fab_call_copy_length(call), !!(call->kind & FI_SEND));
 }
 
-ucs_status_t fab_send_follow_reads(const fab_ep_t *ep, uint64_t kind, ucp_ep_t *route)
-{
-    return ((kind != (FI_RMA | FI_READ)) && fab_send_must_follow_reads(ep, route))
-               ? ucp_fence_reads(route)
-               : UCS_OK;
-}
-
 int fab_send_prepare(fab_ep_t *ep, const fab_call_t *call, fab_request_t **request_p)
 {
     fab_request_t *request;
@@ -62,7 +54,7 @@ int fab_send_prepare(fab_ep_t *ep, const fab_call_t *call, fab_request_t **reque
         return -FI_EAGAIN;
     }
 
-    if ((fab_send_follow_reads(ep, call->kind, flow->route) != UCS_OK) ||
+    if ((fab_flow_follow_reads(ep, call->kind, flow->route) != UCS_OK) ||
         ((request = fab_call_request(ep, call)) == NULL)) {
         return -FI_ENOMEM;
     }
@@ -119,18 +111,6 @@ static int fab_send_needs_receipt(uint64_t flags, const ucp_session_t *session)
     return !(flags & FI_MATCH_COMPLETE) &&
            ((flags & (FI_DELIVERY_COMPLETE | FI_COMMIT_COMPLETE)) ||
             ((flags & FI_TRANSMIT_COMPLETE) && !ucp_session_delivers_at_once(session)));
-}
-
-void fab_send_launch(ucp_ep_t *route, fab_request_t *request)
-{
-    const ucp_ext_hdr_t *ext =
-        ((request->ext.queue | request->ext.flags) != 0) ? &request->ext : NULL;
-
-    if (request->flags & FI_INJECT) {
-        ucp_tag_inject(route, &request->op, ext);
-    } else {
-        ucp_tag_send(route, &request->op, ext);
-    }
 }
 
 int fab_send_start(fab_ep_t *ep, const fab_call_t *call)

@@ -205,13 +205,13 @@ static int fab_work_describe(const struct fi_deferred_work *work, fab_call_t *ca
     case FI_OP_RECV:
     case FI_OP_SEND:
         *ep_p = work->op.msg->ep;
-        return fab_call_of_msg(call, (type == FI_OP_RECV) ? FI_RECV : FI_SEND, &work->op.msg->msg,
-                               work->op.msg->flags);
+        return fab_call_of_message(call, FI_MSG | ((type == FI_OP_RECV) ? FI_RECV : FI_SEND),
+                                   FAB_AS_TAGGED(&work->op.msg->msg), work->op.msg->flags);
     case FI_OP_TRECV:
     case FI_OP_TSEND:
         *ep_p = work->op.tagged->ep;
-        return fab_call_of_tagged(call, (type == FI_OP_TRECV) ? FI_RECV : FI_SEND,
-                                  &work->op.tagged->msg, work->op.tagged->flags);
+        return fab_call_of_message(call, FI_TAGGED | ((type == FI_OP_TRECV) ? FI_RECV : FI_SEND),
+                                   &work->op.tagged->msg, work->op.tagged->flags);
     case FI_OP_READ:
     case FI_OP_WRITE:
         *ep_p = work->op.rma->ep;

@@ -283,11 +283,7 @@ static int fab_connected_enable(fab_ep_t *base)
             return result;
         }
 
-        result = fab_hub_add(&domain->hub, &engine->driver);
-        if (result != 0) {
-            fab_engine_close(engine);
-            return result;
-        }
+        fab_hub_add(&domain->hub, &engine->driver);
         engine->next        = domain->connections;
         domain->connections = engine;
     }

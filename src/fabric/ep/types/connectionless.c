@@ -52,15 +52,18 @@ static int fab_connectionless_start(fab_connectionless_t *ep, int can_sleep)
     return 0;
 }
 
-int fab_connectionless_enable(fab_ep_t *base)
+static int fab_connectionless_enable(fab_ep_t *base)
 {
-    fab_connectionless_t *ep = fab_connectionless_of(base);
+    fab_connectionless_t *ep     = fab_connectionless_of(base);
+    int                   result = fab_connectionless_start(ep, base->domain->has_sleepers);
 
-    return fab_connectionless_start(ep, base->domain->has_sleepers)
-               ?: fab_hub_add(&base->domain->hub, &ep->station.engine->driver);
+    if (result == 0) {
+        fab_hub_add(&base->domain->hub, &ep->station.engine->driver);
+    }
+    return result;
 }
 
-void fab_connectionless_close(fab_ep_t *base)
+static void fab_connectionless_close(fab_ep_t *base)
 {
     fab_station_t *station = base->station;
 
@@ -68,7 +71,7 @@ void fab_connectionless_close(fab_ep_t *base)
     fab_send_stop(base);
     fab_peer_forget_all(base);
     if (base->is_enabled) {
-        fab_hub_remove(&base->domain->hub, &station->engine->driver);
+        ucs_list_del(&station->engine->driver.list);
     }
     if (station->engine != NULL) {
         if (base->shared_rx != NULL) {
@@ -147,7 +150,7 @@ static void fab_connectionless_on_alias(fab_av_watch_t *watch, const fab_av_t *a
             for (size_t index = 0; index < ep->num_peers; ++index) {
                 ep->peers[index].key = 0;
             }
-            fab_recv_rekey(ep->shared_rx ?: ep, av);
+            fab_recv_rekey(fab_ep_receiver(ep), av);
         }
     }
 }
@@ -157,50 +160,50 @@ static void fab_connectionless_on_removal(fab_av_watch_t *watch, size_t index)
     fab_peer_forget(ucs_container_of(watch, fab_ep_t, av_watch), index);
 }
 
-int fab_connectionless_init(fab_connectionless_t *ep, unsigned num_contexts)
-{
-    static struct fi_ops_cm ops    = {.size     = sizeof(ops),
-                                      .setname  = fab_connectionless_setname,
-                                      .getname  = fab_connectionless_getname,
-                                      .getpeer  = FAB_UNSUPPORTED,
-                                      .connect  = FAB_UNSUPPORTED,
-                                      .listen   = FAB_UNSUPPORTED,
-                                      .accept   = FAB_UNSUPPORTED,
-                                      .reject   = FAB_UNSUPPORTED,
-                                      .shutdown = FAB_UNSUPPORTED,
-                                      .join     = FAB_UNSUPPORTED};
-    const fab_domain_t     *domain = ep->super.domain;
-    ucp_secret_t            key;
-
-    ep->super.fid.cm           = &ops;
-    ep->super.av_watch.removed = fab_connectionless_on_removal;
-    ep->super.av_watch.aliased = fab_connectionless_on_alias;
-    return fab_auth_key_of(domain->fabric, domain, ep->super.info, &key) ?: fab_source_of(ep->super.info, &ep->source)
-               ?: fab_station_init(&ep->station, &ep->super, num_contexts);
-}
-
-int fab_connectionless_open(fab_domain_t *domain, const struct fi_info *info, struct fid_ep **ep_p,
-                            void *context)
+int fab_connectionless_new(fab_domain_t *domain, const struct fi_info *info, size_t size,
+                           unsigned num_contexts, void *context, fab_ep_t **ep_p)
 {
     static const fab_ep_class_t cls = {.enable   = fab_connectionless_enable,
                                        .cancel   = fab_call_cancel,
                                        .close    = fab_connectionless_close,
                                        .needs_av = 1};
-    fab_ep_t *ep = fab_ep_new(domain, info, &cls, sizeof(fab_connectionless_t), context);
-    int       result;
+    static struct fi_ops_cm     ops =
+        FAB_NAMING_OPS(fab_connectionless_setname, fab_connectionless_getname, FAB_UNSUPPORTED);
+    fab_connectionless_t *ep =
+        (fab_connectionless_t *)fab_ep_new(domain, info, &cls, size, context);
+    ucp_secret_t key;
+    int          result;
 
     if (ep == NULL) {
         return -FI_ENOMEM;
     }
 
-    result = fab_connectionless_init((fab_connectionless_t *)ep, 1);
+    result =
+        fab_auth_key_of(domain->fabric, domain, info, &key) ?: fab_source_of(info, &ep->source);
+    result = result ?: fab_station_init(&ep->station, &ep->super, num_contexts);
     if (result != 0) {
-        fab_ep_free(ep);
+        fab_ep_free(&ep->super);
         return result;
     }
 
-    fab_station_seat(ep->station, 0, ep, NULL);
-    fab_ep_set_transfers(ep);
-    *ep_p = &ep->fid;
+    ep->super.fid.cm           = &ops;
+    ep->super.av_watch.removed = fab_connectionless_on_removal;
+    ep->super.av_watch.aliased = fab_connectionless_on_alias;
+    *ep_p                      = &ep->super;
     return 0;
+}
+
+int fab_connectionless_open(fab_domain_t *domain, const struct fi_info *info, struct fid_ep **ep_p,
+                            void *context)
+{
+    fab_ep_t *ep;
+    int       result =
+        fab_connectionless_new(domain, info, sizeof(fab_connectionless_t), 1, context, &ep);
+
+    if (result == 0) {
+        fab_station_seat(ep->station, 0, ep, NULL);
+        fab_ep_set_transfers(ep);
+        *ep_p = &ep->fid;
+    }
+    return result;
 }

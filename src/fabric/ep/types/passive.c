@@ -220,10 +220,10 @@ static int fab_passive_listen(struct fid_pep *fid)
     int            result  = (passive->eq != NULL) ? 0 : -FI_ENOEQ;
 
     fab_hub_enter(&passive->hub);
-    if ((result == 0) && !passive->is_listening) {
-        result                = fab_passive_bind_address(passive)
-                                    ?: fab_hub_add(&passive->hub, &passive->engine->driver);
-        passive->is_listening = (result == 0);
+    if ((result == 0) && !passive->is_listening &&
+        ((result = fab_passive_bind_address(passive)) == 0)) {
+        fab_hub_add(&passive->hub, &passive->engine->driver);
+        passive->is_listening = 1;
     }
     fab_hub_leave(&passive->hub);
     return result;
@@ -234,16 +234,8 @@ static int fab_passive_listen(struct fid_pep *fid)
 static int fab_passive_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
     fab_passive_t *passive = (fab_passive_t *)fid;
-    fab_eq_t      *eq      = (fab_eq_t *)other;
-    int result = ((other == NULL) || (other->fclass != FI_CLASS_EQ) || (passive->eq != NULL))
-                     ? -FI_EINVAL
-                     : fab_waiter_attach(&eq->waiter, &passive->hub);
 
-    if (result == 0) {
-        passive->eq = eq;
-        fab_users_add(&eq->users, 1);
-    }
-    return result;
+    return fab_eq_bind(&passive->eq, other, &passive->hub);
 }
 
 /* Connections are taken off the kernel's queue at once, so any backlog is met. */
@@ -268,11 +260,7 @@ static int fab_passive_close(struct fid *fid)
     fab_passive_t      *passive = (fab_passive_t *)fid;
     fab_conn_request_t *request, *next;
 
-    if (passive->eq != NULL) {
-        fab_waiter_detach(&passive->eq->waiter, &passive->hub);
-        fab_eq_forget(passive->eq, fid);
-        fab_users_add(&passive->eq->users, -1);
-    }
+    fab_eq_unbind(passive->eq, fid, &passive->hub);
     ucs_list_for_each_safe (request, next, &passive->requests, list) {
         (request->claim != NULL) ? fab_conn_request_free(request)
                                  : fab_conn_request_make_stale(request);
@@ -284,8 +272,8 @@ static int fab_passive_close(struct fid *fid)
 
 static int fab_passive_start(fab_passive_t *passive)
 {
-    const uct_wakeup_t   events  = {.fd = passive->hub.fd, .signal_fd = passive->hub.kick_fd};
-    ucp_worker_options_t options = {.can_sleep = 1, .only_listens = 1, .shared_wakeup = &events};
+    ucp_worker_options_t options = {
+        .can_sleep = 1, .only_listens = 1, .shared_wakeup = &passive->hub.wakeup};
 
     return fab_auth_key_of(passive->fabric, NULL, passive->info, &options.auth_key)
                ?: fab_engine_open(&passive->context, &options, &passive->engine);

@@ -7,6 +7,8 @@
 #include <ucp/session/loss.h>
 #include <ucs/debug/log.h>
 
+#include <unistd.h>
+
 typedef struct {
     fab_connectionless_t super;
     struct fi_ops_ep     ops; /* the base class's, and the two that open contexts */
@@ -55,9 +57,27 @@ static void fab_tx_context_close(fab_ep_t *ep)
     fab_users_add(&ep->station->owner->users, -1);
 }
 
-static size_t fab_rx_context_count_busy(const fab_ep_t *ep)
+/* Makes progress for as long as the context's receives keep completing. It leaves the hub while it
+ * pauses, as the sender may be waiting for another thread. */
+static void fab_rx_context_linger(const fab_ep_t *ep)
 {
-    return ep->rx.count;
+    fab_hub_t *hub      = &ep->domain->hub;
+    ucs_time_t deadline = 0;
+    size_t     before   = SIZE_MAX;
+
+    while ((ep->rx.count > 0) && ((ep->rx.count < before) || (ucs_time_now() < deadline))) {
+        if (ep->rx.count < before) {
+            before   = ep->rx.count;
+            deadline = ucs_time_now() + FAB_CLOSE_PATIENCE;
+        }
+
+        fab_hub_kick(hub);
+        if (fab_hub_poll(hub) == 0) {
+            fab_hub_leave(hub);
+            usleep(FAB_CLOSE_PAUSE_USEC);
+            fab_hub_enter(hub);
+        }
+    }
 }
 
 static fab_request_t *fab_rx_context_find_busy(const fab_ep_t *ep)
@@ -80,7 +100,7 @@ static void fab_rx_context_close(fab_ep_t *ep)
 
     fab_call_drop_unstarted(ep);
     fab_recv_flush(ep, UCS_ERR_CANCELED);
-    fab_linger(ep, fab_rx_context_count_busy);
+    fab_rx_context_linger(ep);
     while ((request = fab_rx_context_find_busy(ep)) != NULL) {
         ucs_warn("a receive context closes while a message is arriving, which ends the connection "
                  "to its sender; close it only once its receives are complete");
@@ -183,31 +203,19 @@ static int fab_scalable_check(const fab_domain_t *domain, const struct fi_info *
 int fab_scalable_open(struct fid_domain *fid, struct fi_info *info, struct fid_ep **ep_p,
                       void *context)
 {
-    static const fab_ep_class_t cls    = {.enable   = fab_connectionless_enable,
-                                          .cancel   = fab_call_cancel,
-                                          .close    = fab_connectionless_close,
-                                          .needs_av = 1};
-    fab_domain_t               *domain = (fab_domain_t *)fid;
-    int                         result = fab_scalable_check(domain, info);
-    fab_scalable_t             *scalable;
-    fab_ep_t                   *ep;
+    fab_domain_t   *domain = (fab_domain_t *)fid;
+    int             result = fab_scalable_check(domain, info);
+    fab_scalable_t *scalable;
+    fab_ep_t       *ep;
 
+    result = result
+                 ?: fab_connectionless_new(domain, info, sizeof(*scalable),
+                                           info->ep_attr->rx_ctx_cnt ?: 1, context, &ep);
     if (result != 0) {
         return result;
     }
 
-    scalable = (fab_scalable_t *)fab_ep_new(domain, info, &cls, sizeof(*scalable), context);
-    if (scalable == NULL) {
-        return -FI_ENOMEM;
-    }
-
-    result = fab_connectionless_init(&scalable->super, info->ep_attr->rx_ctx_cnt ?: 1);
-    if (result != 0) {
-        fab_ep_free(&scalable->super.super);
-        return result;
-    }
-
-    ep                    = &scalable->super.super;
+    scalable              = (fab_scalable_t *)ep;
     scalable->num_senders = info->ep_attr->tx_ctx_cnt ?: 1;
     scalable->ops         = *ep->fid.ops;
     scalable->ops.tx_ctx  = fab_tx_context_open;

@@ -25,8 +25,8 @@ typedef struct {
     ucp_name_t    source; /* where it is to listen */
 } fab_connectionless_t;
 
-int  fab_connectionless_init(fab_connectionless_t *ep, unsigned num_contexts);
-int  fab_connectionless_enable(fab_ep_t *ep);
-void fab_connectionless_close(fab_ep_t *ep);
+/* Makes an object of `size` bytes that starts with such an endpoint. */
+int fab_connectionless_new(fab_domain_t *domain, const struct fi_info *info, size_t size,
+                           unsigned num_contexts, void *context, fab_ep_t **ep_p);
 
 #endif

@@ -1,76 +1,7 @@
-/* Dispatches calls that have been described, and makes their requests. */
+/* The request of a described transfer: its flags, its counter and its copy of the data. */
 #include "call.h"
 
-#include <fabric/base/provider.h>
-
 #include <stdlib.h>
-
-int fab_call_check(const fab_ep_t *ep, const fab_call_t *call)
-{
-    if (call->kind & FI_RECV) {
-        return (ep->inbox != NULL) ? 0 : -FI_EOPNOTSUPP;
-    }
-    if ((ep->fid.fid.fclass != FI_CLASS_EP) && (ep->fid.fid.fclass != FI_CLASS_TX_CTX)) {
-        return -FI_EOPNOTSUPP;
-    }
-    if (!ep->is_enabled) {
-        return -FI_EOPBADSTATE;
-    }
-    if ((call->flags & FI_INJECT) && (call->iov.length > FAB_INJECT_SIZE)) {
-        fab_warn(FI_LOG_EP_DATA, "cannot inject %zu bytes; the limit is %d", call->iov.length,
-                 FAB_INJECT_SIZE);
-        return -FI_EMSGSIZE;
-    }
-    return 0;
-}
-
-/* A receive in a shared queue may take any sharer's message, and so cannot belong to one. */
-static fab_ep_t *fab_ep_receiver(fab_ep_t *ep)
-{
-    return ep->shared_rx ?: ep;
-}
-
-int fab_call_start(fab_ep_t *ep, const fab_call_t *call)
-{
-    if (call->kind & FI_RECV) {
-        return fab_recv_start(fab_ep_receiver(ep), call);
-    }
-    return (call->kind & FI_SEND) ? fab_send_start(ep, call) : fab_access_start(ep, call);
-}
-
-ssize_t fab_call_post(struct fid_ep *fid, const fab_call_t *call, int described)
-{
-    fab_ep_t *ep = fab_ep_of(fid)->base;
-    int       result;
-
-    if (described != 0) {
-        return described;
-    }
-
-    fab_hub_enter(&ep->domain->hub);
-    result =
-        fab_call_check(ep, call)
-            ?: ((call->flags & FI_TRIGGER) ? fab_trigger_add(ep, call) : fab_call_start(ep, call));
-    fab_hub_leave(&ep->domain->hub);
-    return result;
-}
-
-void fab_call_cancel(fab_ep_t *ep, void *context)
-{
-    fab_request_t *request;
-
-    if (fab_recv_cancel(fab_ep_receiver(ep), context) || fab_trigger_cancel(ep, context)) {
-        return;
-    }
-
-    ucs_list_for_each (request, &ep->tx.requests, list) {
-        if ((request->entry.op_context == context) && (request->entry.flags & FI_SEND) &&
-            !(request->flags & FAB_SILENT)) {
-            fab_flow_cancel(request);
-            return;
-        }
-    }
-}
 
 fab_request_t *fab_call_request(fab_ep_t *ep, const fab_call_t *call)
 {
@@ -173,10 +104,4 @@ void fab_request_finish(fab_request_t *request, fab_cq_t *cq)
         fab_request_let_go(request);
         fab_request_report(request, cq, counter);
     }
-}
-
-void fab_call_drop_unstarted(fab_ep_t *ep)
-{
-    fab_trigger_drop_all(ep);
-    fab_recv_drop_claims(ep);
 }
