@@ -112,7 +112,7 @@ static unsigned fab_datagram_progress(fab_driver_t *driver)
     unsigned        count = (ep->super.tx.count > 0) ? fab_datagram_flush(ep) : 0;
     fab_socket_t   *socket;
 
-    ep->burst_end = 0;
+    uct_batcher_end_bursts(&ep->outbox.batcher);
     ucs_list_for_each (socket, &ep->sockets, list) {
         count += (ep->super.rx.count > 0) ? fab_datagram_read(ep, socket) : 0;
     }

@@ -8,8 +8,7 @@
 #include <fabric/base/address.h>
 #include <fabric/ep/endpoint.h>
 #include <fabric/info/offer.h>
-#include <ucs/async/async.h>
-#include <uct/link/linger.h>
+#include <uct/link/batch.h>
 
 /* Datagrams in one system call; the kernel cuts a buffer into no more segments. */
 enum { FAB_DATAGRAM_BATCH = 64 };
@@ -24,23 +23,25 @@ typedef struct {
     ucs_list_link_t list;
 } fab_socket_t;
 
+/* A datagram that waits in the outbox. */
 typedef struct {
     fab_request_t *request;
     fab_sockaddr_t dest;
     size_t         offset, length; /* in the outbox's bytes */
-} fab_parcel_t;
+} fab_queued_t;
 
 /* Sends that wait to share a system call. The lock of `async` guards it, as a timer writes those
  * that the program leaves there. */
 typedef struct {
     ucs_async_context_t *async;
-    ucs_async_timer_t    timer;
-    uct_linger_t         linger;
-    int                  fd; /* the endpoint's socket */
+    uct_batcher_t        batcher;
+    uct_burst_t          burst;     /* one for all peers */
+    ucs_time_t           burst_end; /* a pause until then ends the burst too */
+    int                  fd;        /* the endpoint's socket */
     int                  can_segment;
     size_t               num_written; /* and not yet reported */
     unsigned             head, tail;
-    fab_parcel_t         parcels[FAB_DATAGRAM_BATCH];
+    fab_queued_t         queue[FAB_DATAGRAM_BATCH];
     uint8_t              bytes[FAB_DATAGRAM_BATCH * FAB_RAW_SIZE];
 } fab_outbox_t;
 
@@ -52,7 +53,6 @@ typedef struct {
     ucs_list_link_t sockets; /* that one, and those of groups on other ports */
     ucs_list_link_t groups;
     uint64_t        num_joins;
-    ucs_time_t      burst_end; /* a send before then is part of a burst */
     fab_outbox_t    outbox;
 } fab_datagram_t;
 

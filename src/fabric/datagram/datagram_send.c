@@ -1,6 +1,5 @@
-/* Sends raw datagrams. The first of a burst leaves at once. Later ones are held and share a system
- * call, in which a run of one size to one peer passes through the kernel as a single buffer. They
- * leave at the next progress, sleep, close or exit or, failing those, by a timer.
+/* Sends raw datagrams, in bursts as uct/link/batch.h describes. Those that are held share a system
+ * call, in which a run of one size to one peer passes through the kernel as a single buffer.
  *
  * Every payload is copied. That is cheap beside the system call, and programs written for the stock
  * provider, which sends within the call, may not keep a buffer until its completion. */
@@ -19,8 +18,8 @@
 
 /* The longest pause within a burst, the longest that a send is held, and the longest that a close
  * or an exit waits for room in the socket. */
-#define FAB_DATAGRAM_BURST_SEC  20e-6
-#define FAB_DATAGRAM_HOLD_SEC   1e-3
+#define FAB_DATAGRAM_PAUSE      (20 * UCS_NSEC_PER_USEC)
+#define FAB_DATAGRAM_HOLD       (1 * UCS_NSEC_PER_MSEC)
 #define FAB_DATAGRAM_LINGER_SEC 0.1
 
 /* A run is one UDP payload until the kernel cuts it. */
@@ -35,10 +34,10 @@ typedef struct {
     } option;
 } fab_run_t;
 
-/* The number of parcels, from `first` on, that can go as one buffer. */
-static unsigned fab_outbox_run_length(const fab_outbox_t *outbox, const fab_parcel_t *first)
+/* The number of datagrams, from `first` on, that can go as one buffer. */
+static unsigned fab_outbox_run_length(const fab_outbox_t *outbox, const fab_queued_t *first)
 {
-    const fab_parcel_t *next = first + 1, *end = &outbox->parcels[outbox->tail];
+    const fab_queued_t *next = first + 1, *end = &outbox->queue[outbox->tail];
 
     while (outbox->can_segment && (first->length > 0) && (next < end) &&
            (next->length == first->length) &&
@@ -49,7 +48,7 @@ static unsigned fab_outbox_run_length(const fab_outbox_t *outbox, const fab_parc
     return next - first;
 }
 
-static void fab_outbox_describe(fab_outbox_t *outbox, fab_parcel_t *first, unsigned count,
+static void fab_outbox_describe(fab_outbox_t *outbox, fab_queued_t *first, unsigned count,
                                 struct msghdr *message, fab_run_t *run)
 {
     uint16_t segment = first->length;
@@ -68,14 +67,14 @@ static void fab_outbox_describe(fab_outbox_t *outbox, fab_parcel_t *first, unsig
     }
 }
 
-/* One system call. Returns how many parcels it took, or -1 with errno and the length of the run
+/* One system call. Returns how many datagrams it took, or -1 with errno and the length of the run
  * that failed. */
 static int fab_outbox_write_some(fab_outbox_t *outbox, unsigned *failed_p)
 {
     struct mmsghdr      messages[FAB_DATAGRAM_BATCH];
     fab_run_t           runs[FAB_DATAGRAM_BATCH];
     unsigned            ends[FAB_DATAGRAM_BATCH], count = 0, next = outbox->head;
-    const fab_parcel_t *first = &outbox->parcels[next];
+    const fab_queued_t *first = &outbox->queue[next];
     int                 sent;
 
     /* The plain call is the cheapest. */
@@ -88,9 +87,9 @@ static int fab_outbox_write_some(fab_outbox_t *outbox, unsigned *failed_p)
     }
 
     do {
-        unsigned run = fab_outbox_run_length(outbox, &outbox->parcels[next]);
+        unsigned run = fab_outbox_run_length(outbox, &outbox->queue[next]);
 
-        fab_outbox_describe(outbox, &outbox->parcels[next], run, &messages[count].msg_hdr,
+        fab_outbox_describe(outbox, &outbox->queue[next], run, &messages[count].msg_hdr,
                             &runs[count]);
         next += run;
         ends[count++] = next - outbox->head;
@@ -119,7 +118,7 @@ static void fab_outbox_write(fab_outbox_t *outbox)
                 outbox->can_segment = 0;
                 continue;
             }
-            fab_request_fail(outbox->parcels[outbox->head].request, errno, ucs_sys_error(errno));
+            fab_request_fail(outbox->queue[outbox->head].request, errno, ucs_sys_error(errno));
             count = 1;
         }
         outbox->head += count;
@@ -132,25 +131,18 @@ static void fab_outbox_write(fab_outbox_t *outbox)
     }
 }
 
-static void fab_outbox_remind(fab_outbox_t *outbox)
+static int fab_outbox_on_timer(uct_batcher_t *batcher)
 {
-    if ((outbox->tail > 0) && !ucs_async_timer_is_running(&outbox->timer)) {
-        ucs_async_timer_start(&outbox->timer, ucs_time_from_sec(FAB_DATAGRAM_HOLD_SEC));
-    }
-}
-
-static void fab_outbox_on_timer(ucs_async_timer_t *timer)
-{
-    fab_outbox_t *outbox = ucs_container_of(timer, fab_outbox_t, timer);
+    fab_outbox_t *outbox = ucs_container_of(batcher, fab_outbox_t, batcher);
 
     fab_outbox_write(outbox);
-    fab_outbox_remind(outbox);
+    return outbox->tail > 0;
 }
 
 /* Datagrams may be lost, so those that are late deserve no warning. */
 static int fab_outbox_check(uct_linger_t *linger, int is_late)
 {
-    fab_outbox_t *outbox = ucs_container_of(linger, fab_outbox_t, linger);
+    fab_outbox_t *outbox = ucs_container_of(linger, fab_outbox_t, batcher.linger);
     int           is_empty;
 
     if (!ucs_async_try_lock(outbox->async)) {
@@ -165,8 +157,12 @@ static int fab_outbox_check(uct_linger_t *linger, int is_late)
 
 int fab_outbox_init(fab_outbox_t *outbox, int fd)
 {
-    int       segment;
-    socklen_t length = sizeof(segment);
+    static const uct_batcher_class_t cls = {.flush         = fab_outbox_on_timer,
+                                            .max_period    = FAB_DATAGRAM_HOLD,
+                                            .check_at_exit = fab_outbox_check,
+                                            .exit_timeout  = FAB_DATAGRAM_LINGER_SEC};
+    int                              segment;
+    socklen_t                        length = sizeof(segment);
 
     if (ucs_async_context_create(UCS_ASYNC_MODE_THREAD_MUTEX, &outbox->async) != UCS_OK) {
         return -FI_ENOMEM;
@@ -175,8 +171,7 @@ int fab_outbox_init(fab_outbox_t *outbox, int fd)
     /* A kernel that does not know the option would ignore it in a send, and merge the datagrams. */
     outbox->can_segment = getsockopt(fd, SOL_UDP, UDP_SEGMENT, &segment, &length) == 0;
     outbox->fd          = fd;
-    ucs_async_timer_init(&outbox->timer, outbox->async, fab_outbox_on_timer);
-    uct_linger_add(&outbox->linger, fab_outbox_check, FAB_DATAGRAM_LINGER_SEC);
+    uct_batcher_init(&outbox->batcher, outbox->async, &cls);
     return 0;
 }
 
@@ -188,12 +183,11 @@ void fab_outbox_cleanup(fab_outbox_t *outbox)
         return;
     }
 
-    while ((fab_outbox_check(&outbox->linger, 0) != UCT_LINGER_SETTLED) &&
+    while ((fab_outbox_check(&outbox->batcher.linger, 0) != UCT_LINGER_SETTLED) &&
            (ucs_time_now() < deadline)) {
         usleep(UCT_LINGER_POLL_USEC);
     }
-    uct_linger_remove(&outbox->linger);
-    ucs_async_timer_stop(&outbox->timer);
+    uct_batcher_cleanup(&outbox->batcher);
     ucs_async_context_destroy(outbox->async);
     outbox->async = NULL;
 }
@@ -205,7 +199,9 @@ static unsigned fab_datagram_report_written(fab_datagram_t *ep)
     unsigned    count = ep->outbox.num_written;
 
     ep->outbox.num_written = 0;
-    fab_outbox_remind(&ep->outbox);
+    if (ep->outbox.tail > 0) {
+        uct_batcher_start_timer(&ep->outbox.batcher);
+    }
     ucs_async_unlock(ep->outbox.async);
 
     for (unsigned i = 0; i < count; ++i) {
@@ -224,27 +220,28 @@ unsigned fab_datagram_flush(fab_datagram_t *ep)
     return fab_datagram_report_written(ep);
 }
 
-static int fab_datagram_measure(const struct iovec *iov, size_t count, fab_parcel_t *parcel)
+static int fab_datagram_measure(const struct iovec *iov, size_t count, fab_queued_t *datagram)
 {
-    parcel->length = 0;
+    datagram->length = 0;
     for (size_t i = 0; i < count; ++i) {
-        if (ucs_unlikely(iov[i].iov_len > FAB_RAW_SIZE - parcel->length)) {
+        if (ucs_unlikely(iov[i].iov_len > FAB_RAW_SIZE - datagram->length)) {
             fab_warn(FI_LOG_EP_DATA, "a raw datagram holds at most %d bytes", FAB_RAW_SIZE);
             return -FI_EMSGSIZE;
         }
-        parcel->length += iov[i].iov_len;
+        datagram->length += iov[i].iov_len;
     }
     return 0;
 }
 
-static int fab_datagram_address(const fab_datagram_t *ep, fi_addr_t dest, fab_parcel_t *parcel)
+static int fab_datagram_address(const fab_datagram_t *ep, fi_addr_t dest, fab_queued_t *datagram)
 {
     const ucp_name_t     *name  = fab_table_get(&ep->super.av->table, dest);
     const fab_sockaddr_t *group = (name == NULL) ? fab_group_address(ep, dest) : NULL;
 
     if (group != NULL) {
-        parcel->dest = *group;
-    } else if ((name == NULL) || !fab_sockaddr_of(name, ep->address.any.sa_family, &parcel->dest)) {
+        datagram->dest = *group;
+    } else if ((name == NULL) ||
+               !fab_sockaddr_of(name, ep->address.any.sa_family, &datagram->dest)) {
         fab_warn(FI_LOG_EP_DATA, "cannot send to 0x%" PRIx64 ", which is %s", dest,
                  (name == NULL) ? "neither in the address vector nor a group joined for sending"
                                 : "of another address family than the endpoint");
@@ -253,13 +250,13 @@ static int fab_datagram_address(const fab_datagram_t *ep, fi_addr_t dest, fab_pa
     return 0;
 }
 
-static void fab_outbox_append(fab_outbox_t *outbox, const fab_parcel_t *parcel,
+static void fab_outbox_append(fab_outbox_t *outbox, const fab_queued_t *datagram,
                               const struct iovec *iov, size_t count)
 {
-    fab_parcel_t *added = &outbox->parcels[outbox->tail];
+    fab_queued_t *added = &outbox->queue[outbox->tail];
     size_t        end   = (outbox->tail > 0) ? (added[-1].offset + added[-1].length) : 0;
 
-    *added        = *parcel;
+    *added        = *datagram;
     added->offset = end;
     for (size_t i = 0; i < count; ++i) {
         if (iov[i].iov_len > 0) {
@@ -270,10 +267,12 @@ static void fab_outbox_append(fab_outbox_t *outbox, const fab_parcel_t *parcel,
     ++outbox->tail;
 }
 
-/* Returns whether it was taken. With the outbox's lock. */
-static int fab_outbox_put(fab_outbox_t *outbox, const fab_parcel_t *parcel, const struct iovec *iov,
-                          size_t count, int may_hold)
+/* Returns whether there was room for the datagram. Under the outbox's lock. */
+static int fab_outbox_put(fab_outbox_t *outbox, const fab_queued_t *datagram,
+                          const struct iovec *iov, size_t count, uct_send_mode_t mode)
 {
+    ucs_time_t now = ucs_time_now();
+
     /* Only a full socket leaves the outbox full. */
     if (outbox->tail == FAB_DATAGRAM_BATCH) {
         fab_outbox_write(outbox);
@@ -282,10 +281,18 @@ static int fab_outbox_put(fab_outbox_t *outbox, const fab_parcel_t *parcel, cons
         }
     }
 
-    fab_outbox_append(outbox, parcel, iov, count);
-    if (!may_hold || (outbox->tail == FAB_DATAGRAM_BATCH)) {
-        fab_outbox_write(outbox);
+    if (now >= outbox->burst_end) {
+        uct_batcher_end_bursts(&outbox->batcher);
     }
+
+    fab_outbox_append(outbox, datagram, iov, count);
+    if (!uct_burst_may_hold(&outbox->burst, &outbox->batcher, mode) ||
+        (outbox->tail == FAB_DATAGRAM_BATCH)) {
+        fab_outbox_write(outbox);
+        now = ucs_time_now(); /* the system call is no pause of the program's */
+    }
+    uct_burst_begin(&outbox->burst, &outbox->batcher);
+    outbox->burst_end = now + FAB_DATAGRAM_PAUSE;
     return 1;
 }
 
@@ -293,11 +300,11 @@ ssize_t fab_datagram_send(fab_datagram_t *ep, const struct iovec *iov, size_t co
                           void *context, uint64_t flags)
 {
     fab_hub_t   *hub = &ep->super.domain->hub;
-    fab_parcel_t parcel;
+    fab_queued_t datagram;
     int          is_taken;
     int          result = fab_datagram_check(ep, FI_SEND, iov, count) ?:
-                          fab_datagram_measure(iov, count, &parcel) ?:
-                          fab_datagram_address(ep, dest, &parcel);
+                          fab_datagram_measure(iov, count, &datagram) ?:
+                          fab_datagram_address(ep, dest, &datagram);
 
     if (ucs_unlikely((result != 0) || (flags & ~FAB_DATAGRAM_SEND_FLAGS))) {
         return result ?: -FI_EBADFLAGS;
@@ -306,23 +313,22 @@ ssize_t fab_datagram_send(fab_datagram_t *ep, const struct iovec *iov, size_t co
         return -FI_EAGAIN;
     }
 
-    parcel.request = fab_request_new(ep->super.domain, context, FI_MSG | FI_SEND);
-    if (ucs_unlikely(parcel.request == NULL)) {
+    datagram.request = fab_request_new(ep->super.domain, context, FI_MSG | FI_SEND);
+    if (ucs_unlikely(datagram.request == NULL)) {
         return -FI_ENOMEM;
     }
-    parcel.request->flags = flags;
+    datagram.request->flags = flags;
 
     ucs_async_lock(ep->outbox.async);
-    is_taken = fab_outbox_put(&ep->outbox, &parcel, iov, count,
-                              (flags & FI_MORE) || (ucs_time_now() < ep->burst_end));
+    is_taken = fab_outbox_put(&ep->outbox, &datagram, iov, count,
+                              (flags & FI_MORE) ? UCT_SEND_MORE : UCT_SEND_BURST);
     if (is_taken) {
-        fab_side_add(&ep->super.tx, parcel.request);
+        fab_side_add(&ep->super.tx, datagram.request);
     } else {
-        fab_request_free(parcel.request);
+        fab_request_free(datagram.request);
     }
     fab_datagram_report_written(ep);
 
-    ep->burst_end = ucs_time_now() + ucs_time_from_sec(FAB_DATAGRAM_BURST_SEC);
     if (ep->super.tx.count > 0) {
         fab_hub_kick(hub);
     }
