@@ -3,7 +3,7 @@
 #include "provider.h"
 
 #include <fabric/base/address.h>
-#include <ucp/wireup/card.h>
+#include <ucp/wireup/header.h>
 #include <ucs/sys/math.h>
 
 #include <rdma/providers/fi_prov.h>

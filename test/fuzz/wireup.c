@@ -1,12 +1,12 @@
 /* All that is read before a session opens: worker addresses, remote keys, names, hellos, and the
- * connection managers' messages with the cards and replies in them. Each starts out valid and is
- * then damaged; a checksum may be mended, as a hostile peer would. */
+ * connection managers' messages with the request headers and replies in them. Each starts out valid
+ * and is then damaged; a checksum may be mended, as a hostile peer would. */
 #include "link.h"
 
 #include <ucp/session/ep.h>
 #include <ucp/proto/rma.h>
 #include <ucp/wireup/address.h>
-#include <ucp/wireup/card.h>
+#include <ucp/wireup/header.h>
 #include <ucp/wireup/lookup.h>
 #include <uct/components.h>
 #include <uct/link/address.h>
@@ -61,8 +61,8 @@ static void fuzz_address(fuzz_input_t *input)
     uct_peer_t  peer;
 
     if (ucp_address_read(address.bytes, address.length, &peer)) {
-        FUZZ_CHECK(ucp_address_list_paths(fuzz_host, &peer, address.bytes, paths) <= UCP_MAX_PATHS);
-        ucp_address_explain(fuzz_host, &peer, address.bytes);
+        FUZZ_CHECK(ucp_address_list_paths(fuzz_host, address.bytes, paths) <= UCP_MAX_PATHS);
+        ucp_address_explain(fuzz_host, address.bytes);
     }
 
     /* UCP's calls are given no length, and have to believe the one inside. */
@@ -258,11 +258,11 @@ static ucs_status_t fuzz_cm_ep_resume(uct_cm_ep_t *ep)
 
 static uct_cm_t *fuzz_cm_open(ucp_worker_h worker)
 {
-    const ucp_transport_t *managers[UCP_MAX_TRANSPORTS];
-    uct_cm_t              *cm;
+    const ucp_cm_list_t cms = ucp_worker_list_cms(worker);
+    uct_cm_t           *cm;
 
-    FUZZ_CHECK(ucp_manager_list(worker, managers) == 1);
-    FUZZ_CHECK(ucp_manager_get(worker, managers[0], &cm) == UCS_OK);
+    FUZZ_CHECK(cms.count == 1);
+    FUZZ_CHECK(ucp_worker_get_cm(worker, cms.transports[0], &cm) == UCS_OK);
     manager.cls                = *cm->cls;
     manager.cls.client_new     = fuzz_cm_client_new;
     manager.cls.ep_close       = fuzz_cm_ep_close;
@@ -292,17 +292,18 @@ static void fuzz_on_request(ucp_conn_request_h request, void *listener)
 static fuzz_blob_t fuzz_make_private_data(fuzz_input_t *input, uct_cm_msg_type_t type)
 {
     uint8_t           bytes[UCT_CM_PRIVATE_DATA_MAX] = {UCT_WIRE_VERSION};
-    ucp_conn_header_t card                           = {.id = fuzz_peer.id, .note = {"note", 4}};
-    size_t            length                         = 0;
+    ucp_conn_header_t header = {.id = fuzz_peer.id, .priv_data = {"data", 4}};
+    size_t            length = 0;
     fuzz_blob_t       address;
 
     if (type == UCT_CM_MSG_REQUEST) {
-        card.conn_id.bytes[0] = fuzz_choose(input, 2);
-        length                = ucp_card_pack(&card, bytes);
+        header.conn_id.bytes[0] = fuzz_choose(input, 2);
+        length                  = ucp_header_pack(&header, bytes);
     } else if (type == UCT_CM_MSG_ACCEPT) {
-        bytes[4] = fuzz_choose(input, 4); /* a reply's flags, with no note before the address */
-        address  = fuzz_make_address(input);
-        length   = 6 + ucs_min(address.length, sizeof(bytes) - 6);
+        bytes[4] =
+            fuzz_choose(input, 4); /* a reply's flags, with no private data before the address */
+        address = fuzz_make_address(input);
+        length  = 6 + ucs_min(address.length, sizeof(bytes) - 6);
         memcpy(bytes + 6, address.bytes, length - 6);
         free(address.bytes);
     }
@@ -330,7 +331,7 @@ static void fuzz_cm_message(fuzz_input_t *input)
     free(data.bytes);
 }
 
-/* The worker is a client, a listener or a door. */
+/* The worker is a client, a listener or a lookup server. */
 static void fuzz_cm_start(unsigned role, uct_cm_t *cm, ucp_listener_h *listener_p)
 {
     struct sockaddr_storage place   = {.ss_family = AF_INET};

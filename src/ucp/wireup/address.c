@@ -2,6 +2,7 @@
 #include "address.h"
 
 #include <ucs/algorithm/crc.h>
+#include <ucs/datastruct/string_buffer.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/endian.h>
 #include <ucs/sys/math.h>
@@ -179,12 +180,12 @@ static unsigned ucp_paths_add(uct_path_t *paths, unsigned count, const uct_path_
 }
 
 /* Stops early once it has `enough`. */
-static unsigned ucp_address_search(const ucp_worker_t *worker, const uct_peer_t *peer,
-                                   const uint8_t *address, unsigned enough,
-                                   uct_path_t paths[UCP_MAX_PATHS])
+static unsigned ucp_address_search(const ucp_worker_t *worker, const uint8_t *address,
+                                   unsigned enough, uct_path_t paths[UCP_MAX_PATHS])
 {
-    const uint8_t *entry = NULL;
-    unsigned       count = 0;
+    const uct_peer_t peer  = ucp_address_peer(address);
+    const uint8_t   *entry = NULL;
+    unsigned         count = 0;
 
     while ((count < enough) && ((entry = ucp_address_next_entry(address, entry)) != NULL)) {
         for (unsigned i = 0; i < ucp_worker_num_ifaces(worker); ++i) {
@@ -198,7 +199,7 @@ static unsigned ucp_address_search(const ucp_worker_t *worker, const uct_peer_t 
             }
 
             memset(found, 0, sizeof(found));
-            num_found = iface->ops->list_paths(iface, peer, entry + UCP_ADDRESS_ENTRY_HEAD + skip,
+            num_found = iface->ops->list_paths(iface, &peer, entry + UCP_ADDRESS_ENTRY_HEAD + skip,
                                                entry[1] - skip, found);
             for (unsigned j = 0; j < num_found; ++j) {
                 count = ucp_paths_add(paths, count, &found[j]);
@@ -208,17 +209,17 @@ static unsigned ucp_address_search(const ucp_worker_t *worker, const uct_peer_t 
     return count;
 }
 
-unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uct_peer_t *peer,
-                                const uint8_t *address, uct_path_t paths[UCP_MAX_PATHS])
+unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uint8_t *address,
+                                uct_path_t paths[UCP_MAX_PATHS])
 {
-    return ucp_address_search(worker, peer, address, UINT_MAX, paths);
+    return ucp_address_search(worker, address, UINT_MAX, paths);
 }
 
-int ucp_address_has_path(const ucp_worker_t *worker, const uct_peer_t *peer, const uint8_t *address)
+int ucp_address_has_path(const ucp_worker_t *worker, const uint8_t *address)
 {
     uct_path_t paths[UCP_MAX_PATHS];
 
-    return ucp_address_search(worker, peer, address, 1, paths) > 0;
+    return ucp_address_search(worker, address, 1, paths) > 0;
 }
 
 static int ucp_address_offers(const uint8_t *address, const uct_component_t *component)
@@ -258,11 +259,11 @@ const char *ucp_address_obstacle(const uint8_t *address, const uct_component_t *
                : "none of the peer's addresses can be reached from this device";
 }
 
-void ucp_address_explain(const ucp_worker_t *worker, const uct_peer_t *peer, const uint8_t *address)
+void ucp_address_explain(const ucp_worker_t *worker, const uint8_t *address)
 {
-    ucs_string_buffer_t text;
+    const uct_peer_t    peer = ucp_address_peer(address);
+    ucs_string_buffer_t text = UCS_STRING_BUFFER_INITIALIZER;
 
-    ucs_string_buffer_init(&text);
     for (unsigned i = 0; i < ucp_worker_num_ifaces(worker); ++i) {
         const uct_link_iface_t *iface = worker->ifaces[i].iface;
 
@@ -274,6 +275,6 @@ void ucp_address_explain(const ucp_worker_t *worker, const uct_peer_t *peer, con
     }
 
     ucs_error("there is no path to %s; check UCX_TLS and UCX_NET_DEVICES on both sides:%s",
-              uct_peer_name(peer).text, ucs_string_buffer_cstr(&text));
+              uct_peer_name(&peer).text, ucs_string_buffer_cstr(&text));
     ucs_string_buffer_cleanup(&text);
 }

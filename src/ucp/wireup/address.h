@@ -4,15 +4,12 @@
 
 #include "ifaces.h"
 
-#include <ucs/datastruct/string_buffer.h>
-
 BEGIN_C_DECLS
 
 /* Interfaces past this length are left out, as are paths past that count. */
 enum { UCP_ADDRESS_MAX = 2048, UCP_MAX_PATHS = 32 };
 
-/* Returns the length. That is over `max` only if not even an address with no interface would fit.
- */
+/* Returns the length, which is over `max` only if not even an address with no interface fits. */
 size_t ucp_address_pack(const ucp_worker_t *worker, int is_for_other_hosts, uint8_t *address,
                         size_t max);
 
@@ -20,26 +17,24 @@ size_t ucp_address_pack(const ucp_worker_t *worker, int is_for_other_hosts, uint
 int ucp_address_read(const uint8_t *address, size_t length, uct_peer_t *peer);
 
 /* Checks bytes that come with no length. UCS_ERR_INVALID_ADDR, logged: they are not an address.
- * The functions below take only addresses that have passed either. */
+ * The functions below take only addresses that have passed this or ucp_address_read(). */
 ucs_status_t ucp_address_check(const uint8_t *address, uct_peer_t *peer);
 
 size_t     ucp_address_length(const uint8_t *address);
 uct_peer_t ucp_address_peer(const uint8_t *address);
 
 /* Lists the paths from the worker to the address, best first. */
-unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uct_peer_t *peer,
-                                const uint8_t *address, uct_path_t paths[UCP_MAX_PATHS]);
+unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uint8_t *address,
+                                uct_path_t paths[UCP_MAX_PATHS]);
 
-/* Whether that would list any, which is far quicker to tell where there are many devices. */
-int ucp_address_has_path(const ucp_worker_t *worker, const uct_peer_t *peer,
-                         const uint8_t *address);
+/* Whether there is any such path, which is far quicker to tell where there are many devices. */
+int ucp_address_has_path(const ucp_worker_t *worker, const uint8_t *address);
 
 /* Whether the address has an interface of a transport that has a connection manager. */
 int ucp_address_has_ports(const ucp_worker_t *worker, const uint8_t *address);
 
 /* Logs why there is no path. */
-void ucp_address_explain(const ucp_worker_t *worker, const uct_peer_t *peer,
-                         const uint8_t *address);
+void ucp_address_explain(const ucp_worker_t *worker, const uint8_t *address);
 
 /* Why an address gives no path over a transport. */
 const char *ucp_address_obstacle(const uint8_t *address, const uct_component_t *component);

@@ -1,4 +1,5 @@
-/* Both sides of a call. */
+/* The CM client and its attempts, and the server's side of a connection that it has accepted. A
+ * CM's events come on the service thread, which notes them and schedules the session. */
 #include "cm.h"
 
 #include "address.h"
@@ -7,17 +8,70 @@
 #include <ucp/session/ep.h>
 #include <ucp/session/retire.h>
 #include <ucs/debug/log.h>
-#include <ucs/sys/netdev.h>
 #include <ucs/sys/sys.h>
 
 #include <stdlib.h>
 
-/* A client may hang up before the last of its link's handshake has arrived. */
-#define UCP_CALL_GRACE (500 * UCS_NSEC_PER_MSEC)
+/* A client may disconnect before the last of its link's handshake has arrived. */
+#define UCP_CM_GRACE (500 * UCS_NSEC_PER_MSEC)
+
+/* A client that is waiting for the server's reply. Under the async lock. */
+typedef struct {
+    ucp_selection_t        *attempts;
+    ucs_status_t            failure; /* the session's, if every attempt fails */
+    struct sockaddr_storage local;
+    int                     has_local;
+    ucp_conn_header_t       header; /* its private data is kept only in `request` */
+    uint8_t                 request[UCT_CM_PRIVATE_DATA_MAX];
+    size_t                  request_length;
+
+    /* From the attempt that was answered. */
+    const ucp_transport_t  *winner; /* whose CM it went through; NULL until then */
+    int                     fd;     /* its socket, or -1 */
+    struct sockaddr_storage bound, remote;
+    ucp_reply_t             reply; /* points into reply_bytes */
+    uint8_t                 reply_bytes[UCT_CM_PRIVATE_DATA_MAX];
+} ucp_cm_client_t;
+
+typedef struct ucp_cm_conn {
+    ucp_cm_info_t    info;
+    ucp_cm_client_t *client; /* or NULL */
+
+    /* Where the CM has no socket, its endpoint tells of the peer's end until there is a link. */
+    uct_ep_h   cm_ep;
+    int        is_disconnected; /* by the peer; under the async lock */
+    ucs_time_t give_up_at;      /* or 0 */
+} ucp_cm_conn_t;
+
+/* What both sides share. */
+
+const ucp_cm_info_t *ucp_cm_info(const ucp_session_t *session)
+{
+    return (session->wireup.cm != NULL) ? &session->wireup.cm->info : NULL;
+}
+
+void ucp_sockaddr_copy(struct sockaddr_storage *copy, const ucs_sock_addr_t *address)
+{
+    size_t size;
+
+    *copy = (struct sockaddr_storage){0};
+    if ((address->addr != NULL) && (address->addrlen >= sizeof(struct sockaddr_in)) &&
+        (ucs_sockaddr_sizeof(address->addr, &size) == UCS_OK) && (size <= address->addrlen)) {
+        memcpy(copy, address->addr, size);
+    }
+}
+
+void ucp_cm_cleanup(ucp_session_t *session)
+{
+    if (session->wireup.cm != NULL) {
+        free(ucs_const_cast(void *, session->wireup.cm->info.priv_data.bytes));
+        free(session->wireup.cm);
+    }
+}
 
 /* Makes a private session and its endpoint. */
-static ucp_ep_t *ucp_call_new(ucp_worker_t *worker, const uct_peer_t *peer, const uct_id_t *conn_id,
-                              int is_server)
+static ucp_ep_t *ucp_cm_open_ep(ucp_worker_t *worker, const uct_peer_t *peer,
+                                const uct_id_t *conn_id, int is_server)
 {
     ucp_session_t *session = ucp_session_new_private(worker, peer, conn_id, is_server);
     ucp_ep_t      *ep      = NULL;
@@ -28,8 +82,8 @@ static ucp_ep_t *ucp_call_new(ucp_worker_t *worker, const uct_peer_t *peer, cons
 
     session->wireup.cm = calloc(1, sizeof(*session->wireup.cm));
     if (session->wireup.cm != NULL) {
-        session->wireup.cm->is_server = is_server;
-        ep                            = ucp_ep_open(session, 0);
+        session->wireup.cm->info.is_server = is_server;
+        ep                                 = ucp_ep_open(session, 0);
     }
     if (ep == NULL) {
         ucp_session_on_deserted(session);
@@ -37,105 +91,273 @@ static ucp_ep_t *ucp_call_new(ucp_worker_t *worker, const uct_peer_t *peer, cons
     return ep;
 }
 
-const ucp_cm_info_t *ucp_cm_info(const ucp_session_t *session)
+static void ucp_cm_disconnect(ucp_cm_conn_t *conn)
 {
-    return (session->wireup.cm != NULL) ? &session->wireup.cm->info : NULL;
-}
-
-void ucp_call_free(ucp_cm_conn_t *call)
-{
-    if (call != NULL) {
-        free(ucs_const_cast(void *, call->priv_data.bytes));
-        free(call);
+    if (conn->cm_ep != NULL) {
+        uct_ep_destroy(conn->cm_ep);
+        conn->cm_ep = NULL;
     }
 }
 
-static void ucp_call_hang_up(ucp_cm_conn_t *call)
+static void ucp_cm_on_disconnect(uct_ep_h cm_ep, void *arg)
 {
-    if (call->cm_ep != NULL) {
-        uct_ep_destroy(call->cm_ep);
-        call->cm_ep = NULL;
+    ucp_session_t *session = arg;
+
+    session->wireup.cm->is_disconnected = 1;
+    ucp_session_schedule(session);
+}
+
+/* The client's attempts. A request to a listener makes the server act, so those attempts go one by
+ * one. The attempts of an address lookup race. */
+
+/* `cause` is NULL if the CM or the status gives it. */
+static void ucp_cm_attempt_fail(ucp_session_t *session, ucp_candidate_t *attempt,
+                                ucs_status_t status, const char *cause)
+{
+    ucp_cm_client_t *client = session->wireup.cm->client;
+    unsigned         index  = attempt - client->attempts->candidates;
+
+    ucp_candidate_fail(attempt, status,
+                       (attempt->cm_ep != NULL) ? uct_cm_ep_reason(attempt->cm_ep) : "");
+    if ((cause != NULL) || (attempt->reason[0] == '\0')) {
+        ucs_snprintf_safe(attempt->reason, sizeof(attempt->reason), "%s connection to %s: %s",
+                          attempt->transport->component->cm_class->name,
+                          ucs_inet_name(&attempt->path.address).text,
+                          cause ?: ucs_status_string(status));
+    }
+
+    if (ucp_session_is_private(session) &&
+        ((status == UCS_ERR_REJECTED) || (status == UCS_ERR_CONNECTION_RESET) ||
+         (status == UCS_ERR_INVALID_PARAM) || (status == UCP_ERR_DENIED))) {
+        /* No other CM would do better: a server has seen the request, or that is at fault. */
+        client->attempts->count = index + 1;
+        client->failure         = status;
+    } else if ((status == UCP_ERR_DENIED) ||
+               ((index == 0) && (client->failure != UCP_ERR_DENIED))) {
+        /* A denial came from a server, and so says more than an address that led nowhere. */
+        client->failure = status;
     }
 }
 
-static void ucp_call_end_quest(ucp_cm_conn_t *call)
+/* A lookup by a full name knows the server's identity. By a plain name, any server will do. */
+static int ucp_cm_is_wrong_server(const ucp_session_t *session, const ucp_reply_t *reply)
 {
-    if (call->quest != NULL) {
-        ucp_quest_free(call->quest);
-        call->quest = NULL;
+    return !ucp_session_is_private(session) &&
+           ((reply->flags & UCP_REPLY_REFUSES) ||
+            (!uct_id_is_none(&session->peer.id) &&
+             (uct_id_compare(&session->peer.id, &reply->peer.id) != 0)));
+}
+
+static void ucp_cm_attempt_read_reply(ucp_session_t *session, ucp_candidate_t *attempt,
+                                      const uct_cm_remote_data_t *data)
+{
+    ucp_cm_client_t *client = session->wireup.cm->client;
+    ucs_status_t     status =
+        ucp_reply_unpack(&client->reply, &client->header, data, client->reply_bytes);
+
+    if (status != UCS_OK) {
+        ucp_cm_attempt_fail(session, attempt, status,
+                            (status == UCP_ERR_DENIED)
+                                ? "access is denied, as a different endpoint listens there or its "
+                                  "auth_key differs; use the name that its fi_getname() gives, and "
+                                  "the same auth_key on both sides"
+                                : "what listens there is not UCP, or not of this release");
+        return;
+    }
+    if (ucp_cm_is_wrong_server(session, &client->reply)) {
+        ucp_cm_attempt_fail(session, attempt, UCS_ERR_UNREACHABLE,
+                            "a different endpoint listens there");
+        return;
+    }
+
+    client->winner = attempt->transport;
+    uct_cm_ep_addresses(attempt->cm_ep, &client->bound, &client->remote);
+    if (ucp_transport_has_cm_socket(attempt->transport)) {
+        client->fd = uct_cm_ep_release_socket(attempt->cm_ep);
+    } else if (ucp_session_is_private(session) && !(client->reply.flags & UCP_REPLY_REFUSES)) {
+        uct_cm_client_ep_conn_notify(attempt->cm_ep);
+        ucs_derived_of(attempt->cm_ep, uct_cm_ep_t)->user.disconnect = ucp_cm_on_disconnect;
+        session->wireup.cm->cm_ep                                    = attempt->cm_ep;
+        attempt->cm_ep                                               = NULL;
     }
 }
 
-/* The server hangs up first, as only it knows when both ends have the link. */
-void ucp_call_stop(ucp_session_t *session)
+static void ucp_cm_attempt_on_outcome(uct_ep_h cm_ep, void *arg,
+                                      const uct_cm_ep_client_connect_args_t *args)
 {
-    ucp_cm_conn_t *call = session->wireup.cm;
+    ucp_session_t   *session = arg;
+    ucp_cm_client_t *client  = session->wireup.cm->client;
+    ucp_candidate_t *attempt = client->attempts->candidates;
 
-    if (call != NULL) {
-        ucp_call_end_quest(call);
-        if (call->is_server || (session->state == UCP_SESSION_ENDED)) {
-            ucp_call_hang_up(call);
+    while (attempt->cm_ep != cm_ep) {
+        ++attempt;
+    }
+
+    if (args->status != UCS_OK) {
+        ucp_cm_attempt_fail(session, attempt, args->status, NULL);
+    } else if (client->winner == NULL) {
+        ucp_cm_attempt_read_reply(session, attempt, args->remote_data);
+    }
+    ucp_session_schedule(session);
+}
+
+static void ucp_cm_attempt_start(ucp_session_t *session, ucp_candidate_t *attempt)
+{
+    const ucp_cm_client_t *client = session->wireup.cm->client;
+    const ucs_sock_addr_t  local = {(const struct sockaddr *)&client->local, sizeof(client->local)};
+    const ucs_sock_addr_t  remote = {(const struct sockaddr *)&attempt->path.address,
+                                     sizeof(attempt->path.address)};
+    uct_ep_params_t        params = {
+               .field_mask = UCT_EP_PARAM_FIELD_CM | UCT_EP_PARAM_FIELD_USER_DATA |
+                             UCT_EP_PARAM_FIELD_SOCKADDR | UCT_EP_PARAM_FIELD_SOCKADDR_CB_FLAGS |
+                             UCT_EP_PARAM_FIELD_SOCKADDR_CONNECT_CB_CLIENT | UCT_EP_PARAM_FIELD_PRIV_DATA |
+                             UCT_EP_PARAM_FIELD_PRIV_DATA_LENGTH |
+                             (client->has_local ? UCT_EP_PARAM_FIELD_LOCAL_SOCKADDR : 0),
+               .user_data           = session,
+               .sockaddr            = &remote,
+               .local_sockaddr      = &local,
+               .sockaddr_cb_flags   = UCT_CB_FLAG_ASYNC,
+               .sockaddr_cb_client  = ucp_cm_attempt_on_outcome,
+               .private_data        = client->request,
+               .private_data_length = client->request_length};
+    ucs_status_t status = ucp_worker_get_cm(session->worker, attempt->transport, &params.cm);
+
+    attempt->state = UCP_CANDIDATE_TRYING;
+    if (status == UCS_OK) {
+        status = uct_ep_create(&params, &attempt->cm_ep);
+    }
+    if (status != UCS_OK) {
+        attempt->cm_ep = NULL;
+        ucp_cm_attempt_fail(session, attempt, status, NULL);
+    }
+}
+
+/* The client. */
+
+/* Whether the worker has a network transport, but may not use any CM's socket for a link. */
+static int ucp_cm_needs_fallback(const ucp_resources_t *resources, const ucp_cm_list_t *cms)
+{
+    for (unsigned i = 0; i < cms->count; ++i) {
+        if (cms->transports[i]->is_enabled && ucp_transport_has_cm_socket(cms->transports[i])) {
+            return 0;
+        }
+    }
+    for (unsigned i = 0; i < resources->count; ++i) {
+        if (resources->list[i].transport->component->cm_class != NULL) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
+/* Leaves out the CMs that cannot carry the request, unless that is all of them. */
+static void ucp_cm_client_plan(ucp_cm_client_t *client, const ucp_cm_list_t *cms,
+                               const struct sockaddr_storage *remotes, unsigned num_remotes)
+{
+    ucp_selection_t *attempts = client->attempts;
+    int              is_alone = !uct_id_is_none(&client->header.conn_id);
+
+    for (unsigned i = 0; i < cms->count; ++i) {
+        if ((cms->transports[i]->component->cm_class->max_private_data < client->request_length) &&
+            ((attempts->count > 0) || (i + 1 < cms->count))) {
+            continue;
+        }
+
+        /* The loop starts nothing beside a candidate that is certain. */
+        for (unsigned j = 0; j < num_remotes; ++j) {
+            attempts->candidates[attempts->count++] =
+                (ucp_candidate_t){.path      = {.address = remotes[j], .is_certain = is_alone},
+                                  .transport = cms->transports[i]};
         }
     }
 }
 
-static void ucp_call_on_disconnect(uct_ep_h cm_ep, void *arg)
+/* Ends the attempts, and takes the client from the session. The caller frees it. */
+static ucp_cm_client_t *ucp_cm_client_detach(ucp_session_t *session)
 {
-    ucp_session_t *session = arg;
+    ucp_cm_client_t *client = session->wireup.cm->client;
 
-    session->wireup.cm->is_hung_up = 1;
-    ucp_session_schedule(session);
+    ucp_selection_free(session, client->attempts);
+    session->wireup.cm->client = NULL;
+    return client;
 }
 
-/* The interface that can take over a manager's socket, or NULL. */
-static uct_link_iface_t *ucp_call_socket_iface(ucp_worker_t *worker, const ucp_transport_t *manager,
-                                               const struct sockaddr_storage *local)
+static void ucp_cm_client_free(ucp_cm_client_t *client)
 {
-    char              device[UCT_DEVICE_NAME_MAX] = "any";
-    uct_link_iface_t *iface                       = NULL;
+    ucs_fd_close(&client->fd);
+    free(client);
+}
 
-    if (worker->socket_iface != NULL) {
-        return worker->socket_iface;
+ucs_status_t ucp_cm_client_start(ucp_session_t *session, const ucp_conn_header_t *header,
+                                 const struct sockaddr_storage *remotes, unsigned num_remotes,
+                                 const ucs_sock_addr_t *local)
+{
+    const ucp_cm_list_t cms = ucp_worker_list_cms(session->worker);
+    ucp_cm_client_t    *client;
+    ucs_status_t        status;
+
+    /* A session that is looked up again keeps what it has. */
+    session->wireup.cm = session->wireup.cm ?: calloc(1, sizeof(*session->wireup.cm));
+    if (session->wireup.cm == NULL) {
+        return UCS_ERR_NO_MEMORY;
     }
 
-    ucs_netdev_name_of((const struct sockaddr *)local, device, sizeof(device));
-    ucp_worker_find_iface(worker, manager, device, &iface);
-    return iface;
-}
+    session->wireup.cm->info.remote = remotes[0];
+    if (cms.count == 0) {
+        return UCS_ERR_UNSUPPORTED;
+    }
 
-/* The client. */
+    client = malloc(sizeof(*client));
+    if (client == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    *client          = (ucp_cm_client_t){.has_local = (local != NULL), .header = *header, .fd = -1};
+    client->attempts = ucp_selection_new(cms.count * num_remotes, ucp_cm_attempt_start);
+    if (client->attempts == NULL) {
+        free(client);
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    if (local != NULL) {
+        ucp_sockaddr_copy(&client->local, local);
+    }
+    client->header.needs_fallback = ucp_cm_needs_fallback(session->worker->resources, &cms);
+    client->request_length        = ucp_header_pack(&client->header, client->request);
+    client->header.priv_data      = (ucp_priv_data_t){0};
+    ucp_cm_client_plan(client, &cms, remotes, num_remotes);
+
+    session->wireup.cm->client = client;
+    if (ucp_selection_step(session, client->attempts)) {
+        return UCS_OK;
+    }
+
+    status = client->failure;
+    ucp_cm_client_free(ucp_cm_client_detach(session));
+    return status;
+}
 
 ucs_status_t ucp_cm_connect(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
                             const ucs_sock_addr_t *local, uint64_t client_id,
                             ucp_priv_data_t priv_data, ucp_ep_t **ep_p)
 {
-    ucs_status_t      status;
-    ucp_cm_conn_t    *call;
-    ucp_conn_header_t card;
-    uct_id_t          conn_id;
-    ucp_ep_t         *ep;
+    ucp_conn_header_t       header = {.id        = worker->self.id,
+                                      .host_id   = worker->self.host_id,
+                                      .client_id = client_id,
+                                      .priv_data = priv_data,
+                                      .secret    = worker->options.auth_key};
+    struct sockaddr_storage server;
+    ucs_status_t            status;
+    ucp_ep_t               *ep;
 
-    ucs_random_bytes(&conn_id, sizeof(conn_id));
-    ep = ucp_call_new(worker, &(uct_peer_t){0}, &conn_id, 0);
+    ucs_random_bytes(&header.conn_id, sizeof(header.conn_id));
+    ep = ucp_cm_open_ep(worker, &(uct_peer_t){0}, &header.conn_id, 0);
     if (ep == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    call = ep->session->wireup.cm;
-    card = (ucp_conn_header_t){.id        = worker->self.id,
-                               .host_id   = worker->self.host_id,
-                               .conn_id   = conn_id,
-                               .client_id = client_id,
-                               .priv_data = priv_data,
-                               .secret    = worker->options.auth_key};
-    ucp_sockaddr_copy(&call->remote, remote);
-    status = ucp_quest_start(ep->session,
-                             &(ucp_quest_params_t){.card          = &card,
-                                                   .remotes       = &call->remote,
-                                                   .num_remotes   = 1,
-                                                   .local         = local,
-                                                   .on_disconnect = ucp_call_on_disconnect},
-                             &call->quest);
+    ucp_sockaddr_copy(&server, remote);
+    status = ucp_cm_client_start(ep->session, &header, &server, 1, local);
     if (status != UCS_OK) {
         ucp_ep_close(ep, 1, NULL);
         return status;
@@ -144,131 +366,26 @@ ucs_status_t ucp_cm_connect(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
     return UCS_OK;
 }
 
-ucp_ep_t *ucp_lookup_open_ep(ucp_worker_t *worker, const ucp_name_t *name)
+/* Goes on from the reply, for the session that is to have the link. */
+static void ucp_cm_client_select_path(ucp_session_t *session, ucp_cm_client_t *client)
 {
-    const uct_id_t   shown   = ucp_name_identity(name);
-    const uct_peer_t peer    = {.id = ucp_secret_mask(&worker->options.auth_key, &shown)};
-    ucp_session_t   *session = uct_id_is_none(&shown)
-                                   ? ucp_session_new_peerless(worker, UCP_SESSION_INTERIM)
-                                   : ucp_session_get(worker, &peer);
+    ucp_select_socket_t socket = {.fd = client->fd, .is_connector = 1};
 
-    if (session == NULL) {
-        return NULL;
+    client->fd = -1;
+    if (client->winner->is_enabled && (client->reply.flags & UCP_REPLY_OFFERS_SOCKET)) {
+        socket.iface = ucp_worker_socket_iface(session->worker, client->winner, &client->bound);
     }
-    if (ucp_session_set_name(session, name) != UCS_OK) {
-        ucp_session_schedule(session);
-        return NULL;
-    }
-    return ucp_ep_open(session, 0);
-}
-
-static void ucp_call_dial_self(ucp_session_t *session)
-{
-    uct_path_t paths[UCP_MAX_PATHS];
-    uint8_t    address[UCP_ADDRESS_MAX];
-
-    ucp_address_pack(session->worker, 0, address, sizeof(address));
-    ucp_dial_start(session, paths,
-                   ucp_address_list_paths(session->worker, &session->worker->self, address, paths),
-                   NULL);
-}
-
-/* The card goes to addresses at which anyone may listen, so it shows neither side's identity. */
-static ucp_conn_header_t ucp_call_lookup_card(const ucp_session_t *session)
-{
-    const uct_id_t    shown = ucp_name_identity(session->wireup.name);
-    ucp_conn_header_t card  = {.secret = session->worker->options.auth_key};
-
-    if (!uct_id_is_none(&shown)) {
-        card.secret = ucp_secret_of_identity(card.secret.cipher, &session->peer.id);
-    }
-    ucs_random_bytes(&card.id, sizeof(card.id));
-    return card;
-}
-
-static ucs_status_t ucp_call_start_look_up(ucp_session_t *session)
-{
-    struct sockaddr_storage remotes[UCP_NAME_MAX_ADDRESSES];
-    const ucp_conn_header_t card = ucp_call_lookup_card(session);
-    ucp_quest_params_t params = {.card = &card, .remotes = remotes, .server_id = session->peer.id};
-
-    params.num_remotes = ucp_name_addresses(session->wireup.name, &session->worker->self, remotes);
-    if (params.num_remotes == 0) {
-        ucs_error("a peer's name has no address but loopback, and the peer is elsewhere; check "
-                  "UCX_TLS, UCX_NET_DEVICES and the network interfaces there");
-        return UCS_ERR_UNREACHABLE;
-    }
-
-    ucp_call_free(session->wireup.cm);
-    session->wireup.cm = calloc(1, sizeof(*session->wireup.cm));
-    if (session->wireup.cm == NULL) {
-        return UCS_ERR_NO_MEMORY;
-    }
-    session->wireup.cm->remote = remotes[0];
-    return ucp_quest_start(session, &params, &session->wireup.cm->quest);
-}
-
-static int ucp_call_has_link_coming(ucp_session_t *session)
-{
-    int has_link;
-
-    ucs_async_lock(session->worker->uct->async);
-    has_link = (session->chosen != NULL);
-    ucs_async_unlock(session->worker->uct->async);
-    return has_link;
-}
-
-void ucp_call_look_up(ucp_session_t *session)
-{
-    if (uct_id_compare(&session->peer.id, &session->worker->self.id) == 0) {
-        ucp_call_dial_self(session);
-    } else if (!ucp_call_has_link_coming(session) &&
-               ((session->end.status = ucp_call_start_look_up(session)) != UCS_OK)) {
-        ucp_session_schedule(session);
-    }
-}
-
-static void ucp_call_dial_server(ucp_session_t *session, ucp_answer_t *answer)
-{
-    const ucp_transport_t *manager = answer->manager;
-    ucp_dial_socket_t      socket  = {.fd = answer->fd, .is_connector = 1};
-    uct_path_t             paths[UCP_MAX_PATHS];
-    unsigned               count = 0;
-    unsigned               listed;
-
-    answer->fd = -1;
-    if (manager->is_enabled && (answer->reply.flags & UCP_REPLY_OFFERS_SOCKET)) {
-        socket.iface = ucp_call_socket_iface(session->worker, manager, &answer->local);
-    }
-    if ((socket.iface == NULL) && ucp_address_has_ports(session->worker, answer->reply.address)) {
+    if ((socket.iface == NULL) && ucp_address_has_ports(session->worker, client->reply.address)) {
         ucp_worker_open_fallbacks(session->worker);
     }
-    listed =
-        ucp_address_list_paths(session->worker, &answer->reply.peer, answer->reply.address, paths);
-
-    /* A private session has two ends even within one worker, and so cannot lead back to itself. */
-    for (unsigned i = 0; i < listed; ++i) {
-        const uct_component_t *component = paths[i].iface->component;
-
-        /* No transport that has a manager does better than the socket. */
-        if ((socket.iface != NULL) && (component->cm_class != NULL)) {
-            break;
-        }
-        if (!ucp_session_is_private(session) || (component->dev_type != UCT_DEVICE_TYPE_SELF)) {
-            paths[count++] = paths[i];
-        }
-    }
-
-    if ((count == 0) && (socket.iface == NULL)) {
-        ucp_address_explain(session->worker, &answer->reply.peer, answer->reply.address);
-    }
-    ucp_dial_start(session, paths, count, ucp_manager_has_socket(manager) ? &socket : NULL);
+    ucp_select_start(session, client->reply.address,
+                     ucp_transport_has_cm_socket(client->winner) ? &socket : NULL);
 }
 
 /* A plain name has turned out to be that of a worker, which may have a session already. */
-static void ucp_call_move_on(ucp_session_t *interim, ucp_answer_t *answer)
+static void ucp_cm_client_leave_interim(ucp_session_t *interim, ucp_cm_client_t *client)
 {
-    ucp_session_t *session = ucp_session_get(interim->worker, &answer->reply.peer);
+    ucp_session_t *session = ucp_session_get(interim->worker, &client->reply.peer);
 
     if (session == NULL) {
         ucp_session_end(interim, UCS_ERR_NO_MEMORY, "this process is out of memory");
@@ -276,159 +393,123 @@ static void ucp_call_move_on(ucp_session_t *interim, ucp_answer_t *answer)
     }
 
     ucp_session_succeed(interim, session);
-    if (session->state == UCP_SESSION_IDLE) {
-        ucp_session_step(session, UCP_SESSION_CONNECT);
-        ucp_call_dial_server(session, answer);
+    if (ucp_session_step(session, UCP_SESSION_CONNECT)) {
+        ucp_cm_client_select_path(session, client);
     }
 }
 
-static ucs_status_t ucp_call_keep_answer(ucp_cm_conn_t *call, ucp_answer_t *answer)
+static ucs_status_t ucp_cm_client_keep_reply(const ucp_cm_client_t *client, ucp_cm_info_t *info)
 {
-    const ucp_priv_data_t *priv_data = &answer->reply.priv_data;
+    const ucp_priv_data_t *priv_data = &client->reply.priv_data;
 
-    call->local   = answer->local;
-    call->remote  = answer->remote;
-    call->cm_ep   = answer->cm_ep;
-    answer->cm_ep = NULL;
-    if (priv_data->length > 0) {
+    info->local  = client->bound;
+    info->remote = client->remote;
+    if ((priv_data->length > 0) && (info->priv_data.bytes == NULL)) {
         void *copy = malloc(priv_data->length);
 
         if (copy == NULL) {
             return UCS_ERR_NO_MEMORY;
         }
-        call->priv_data =
+        info->priv_data =
             (ucp_priv_data_t){memcpy(copy, priv_data->bytes, priv_data->length), priv_data->length};
     }
-    return (answer->reply.flags & UCP_REPLY_REFUSES) ? UCS_ERR_REJECTED : UCS_OK;
+    return (client->reply.flags & UCP_REPLY_REFUSES) ? UCS_ERR_REJECTED : UCS_OK;
 }
 
-static void ucp_call_on_answer(ucp_session_t *session, ucp_answer_t *answer)
+static void ucp_cm_client_on_reply(ucp_session_t *session)
 {
-    ucs_status_t status = ucp_call_keep_answer(session->wireup.cm, answer);
+    ucp_cm_client_t *client = ucp_cm_client_detach(session);
+    ucs_status_t     status = ucp_cm_client_keep_reply(client, &session->wireup.cm->info);
 
     if (status != UCS_OK) {
         ucp_session_end(session, status, ucs_status_string(status));
-    } else if (!ucp_session_is_private(session) && uct_id_is_none(&session->peer.id)) {
-        ucp_call_move_on(session, answer);
+    } else if (session->kind == UCP_SESSION_INTERIM) {
+        ucp_cm_client_leave_interim(session, client);
     } else {
-        ucp_session_set_peer(session, &answer->reply.peer);
-        ucp_call_dial_server(session, answer);
+        ucp_session_set_peer(session, &client->reply.peer);
+        ucp_cm_client_select_path(session, client);
     }
+    ucp_cm_client_free(client);
 }
 
-static void ucp_call_on_failure(ucp_session_t *session, ucs_status_t status, const char *reasons)
+static void ucp_cm_client_give_up(ucp_session_t *session)
 {
+    const ucp_cm_client_t *client = session->wireup.cm->client;
+    ucs_string_buffer_t    text   = UCS_STRING_BUFFER_INITIALIZER;
+    const char            *reasons;
+
+    /* A single reason stays on the message's line. */
+    if (client->attempts->count == 1) {
+        ucs_string_buffer_appendf(&text, " %s", client->attempts->candidates[0].reason);
+    } else {
+        ucp_selection_describe(client->attempts, 0, &text);
+    }
+    reasons =
+        (ucs_string_buffer_length(&text) > 0) ? ucs_string_buffer_cstr(&text) : " out of memory";
+
     if (ucp_session_is_private(session)) {
-        ucs_log((status == UCS_ERR_REJECTED) ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_WARN,
+        ucs_log((client->failure == UCS_ERR_REJECTED) ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_WARN,
                 "cannot connect to a listener:%s", reasons);
-    } else if (!ucp_call_has_link_coming(session)) {
-        ucs_warn("cannot reach a peer's endpoint:%s", reasons);
     } else {
-        return;
+        ucs_warn("cannot reach a peer's endpoint:%s", reasons);
     }
-    ucp_session_end(session, status, reasons + 1);
+    ucp_session_end(session, client->failure, reasons + 1);
+    ucs_string_buffer_cleanup(&text);
 }
 
-static void ucp_call_advance_quest(ucp_session_t *session)
+static void ucp_cm_client_advance(ucp_session_t *session, ucp_cm_client_t *client)
 {
-    ucs_string_buffer_t reasons;
-    ucp_answer_t       *answer;
-    ucs_status_t        status;
-
-    ucs_string_buffer_init(&reasons);
-    status = ucp_quest_advance(session->wireup.cm->quest, &answer, &reasons);
-    if (status != UCS_INPROGRESS) {
-        ucp_call_end_quest(session->wireup.cm);
-    }
-
-    if (status == UCS_OK) {
-        ucp_call_on_answer(session, answer);
-        ucp_answer_free(answer);
-    } else if (status != UCS_INPROGRESS) {
-        ucp_call_on_failure(session, status,
-                            (ucs_string_buffer_length(&reasons) > 0)
-                                ? ucs_string_buffer_cstr(&reasons)
-                                : " out of memory");
-    }
-    ucs_string_buffer_cleanup(&reasons);
-}
-
-static void ucp_call_await_client(ucp_session_t *session)
-{
-    ucs_time_t now = ucs_time_now();
-
-    if (session->wireup.cm->give_up_at == 0) {
-        session->wireup.cm->give_up_at = now + UCP_CALL_GRACE;
-    }
-
-    if (now < session->wireup.cm->give_up_at) {
-        ucp_session_wake_in(session, UCP_WAKE_CONNECT, session->wireup.cm->give_up_at - now);
-    } else if (!ucp_call_has_link_coming(session)) {
-        ucp_session_end_unopened(session);
-    }
-}
-
-void ucp_call_advance(ucp_session_t *session)
-{
-    ucp_cm_conn_t *call = session->wireup.cm;
-    int            is_hung_up;
-
-    if (call == NULL) {
-        return;
-    }
-    if (call->quest != NULL) {
-        ucp_call_advance_quest(session);
-    }
+    int has_reply, has_hope;
 
     ucs_async_lock(session->worker->uct->async);
-    is_hung_up = call->is_hung_up;
+    has_reply = (client->winner != NULL);
+    has_hope  = has_reply || ucp_selection_step(session, client->attempts);
     ucs_async_unlock(session->worker->uct->async);
-    if (is_hung_up) {
-        ucp_call_hang_up(call);
-        if (call->is_server && (session->state == UCP_SESSION_CONNECTING)) {
-            ucp_call_await_client(session);
-        }
+
+    if (has_reply) {
+        ucp_cm_client_on_reply(session);
+    } else if (!has_hope) {
+        ucp_cm_client_give_up(session);
     }
 }
 
 /* The server. */
 
-static void ucp_call_on_ctrl(uct_ep_h cm_ep, void *session,
-                             const uct_cm_ep_server_conn_notify_args_t *args)
+static void ucp_cm_server_on_notify(uct_ep_h cm_ep, void *session,
+                                    const uct_cm_ep_server_conn_notify_args_t *args)
 {
     if (args->status != UCS_OK) {
-        ucp_call_on_disconnect(cm_ep, session);
+        ucp_cm_on_disconnect(cm_ep, session);
     }
 }
 
 /* Even if the client may not choose the socket, its closing tells of the client's end. */
-static void ucp_call_await_on_socket(ucp_session_t *session, const ucp_transport_t *manager)
+static void ucp_cm_server_await_on_socket(ucp_session_t *session, const ucp_transport_t *transport)
 {
-    ucp_cm_conn_t    *call   = session->wireup.cm;
-    ucp_dial_socket_t socket = {.fd = uct_cm_ep_release_socket(call->cm_ep)};
+    ucp_cm_conn_t      *conn   = session->wireup.cm;
+    ucp_select_socket_t socket = {.fd = uct_cm_ep_release_socket(conn->cm_ep)};
 
-    ucp_call_hang_up(call);
-    socket.iface = ucp_call_socket_iface(session->worker, manager, &call->local);
-    ucp_dial_start(session, NULL, 0, &socket);
+    ucp_cm_disconnect(conn);
+    socket.iface = ucp_worker_socket_iface(session->worker, transport, &conn->info.local);
+    ucp_select_start(session, NULL, &socket);
 }
 
-ucs_status_t ucp_call_accept(ucp_worker_t *worker, uct_listener_h listener,
-                             uct_conn_request_h request, const ucp_conn_header_t *client,
-                             ucp_priv_data_t priv_data, ucp_ep_t **ep_p)
+ucs_status_t ucp_cm_accept(ucp_worker_t *worker, const ucp_conn_header_t *client,
+                           ucp_priv_data_t priv_data, ucp_ep_t **ep_p)
 {
-    const ucp_transport_t *manager    = ucp_manager_of(worker, listener);
+    const ucp_transport_t *transport  = ucp_worker_transport_of(worker, client->listener);
     const uct_peer_t       peer       = {.id = client->id, .host_id = client->host_id};
-    int                    has_socket = ucp_manager_has_socket(manager);
-    uct_ep_params_t        params     = {.sockaddr_cb_server = ucp_call_on_ctrl,
-                                         .disconnect_cb      = ucp_call_on_disconnect};
+    int                    has_socket = ucp_transport_has_cm_socket(transport);
+    uct_ep_params_t        params     = {.sockaddr_cb_server = ucp_cm_server_on_notify,
+                                         .disconnect_cb      = ucp_cm_on_disconnect};
     ucs_status_t           status;
-    ucp_cm_conn_t         *call;
+    ucp_cm_conn_t         *conn;
 
-    /* The session comes first, as the client may use its ticket as soon as it is answered. */
-    ucp_ep_t *ep = ucp_call_new(worker, &peer, &client->conn_id, 1);
+    /* The session comes first, as the client may use its connection id once it is answered. */
+    ucp_ep_t *ep = ucp_cm_open_ep(worker, &peer, &client->conn_id, 1);
 
     if (ep == NULL) {
-        uct_listener_reject(listener, request);
+        uct_listener_reject(client->listener, client->request);
         return UCS_ERR_NO_MEMORY;
     }
 
@@ -439,20 +520,75 @@ ucs_status_t ucp_call_accept(ucp_worker_t *worker, uct_listener_h listener,
                             UCT_EP_PARAM_FIELD_SOCKADDR_DISCONNECT_CB;
     }
 
-    call   = ep->session->wireup.cm;
-    status = ucp_reply_send(worker, listener, request, client,
-                            (has_socket && manager->is_enabled) ? UCP_REPLY_OFFERS_SOCKET : 0,
-                            priv_data, params, &call->cm_ep);
+    conn   = ep->session->wireup.cm;
+    status = ucp_reply_send(worker, client,
+                            (has_socket && transport->is_enabled) ? UCP_REPLY_OFFERS_SOCKET : 0,
+                            priv_data, params, &conn->cm_ep);
     if (status != UCS_OK) {
-        call->cm_ep = NULL;
+        conn->cm_ep = NULL;
         ucp_ep_close(ep, 1, NULL);
         return status;
     }
 
-    uct_cm_ep_addresses(call->cm_ep, &call->local, &call->remote);
+    uct_cm_ep_addresses(conn->cm_ep, &conn->info.local, &conn->info.remote);
     if (has_socket) {
-        ucp_call_await_on_socket(ep->session, manager);
+        ucp_cm_server_await_on_socket(ep->session, transport);
     }
     *ep_p = ep;
     return UCS_OK;
+}
+
+/* The client has disconnected, and there is no link yet. */
+static void ucp_cm_server_await_link(ucp_session_t *session, ucp_cm_conn_t *conn)
+{
+    ucs_time_t now = ucs_time_now();
+
+    conn->give_up_at = conn->give_up_at ?: (now + UCP_CM_GRACE);
+    if (now < conn->give_up_at) {
+        ucp_session_wake_in(session, UCP_WAKE_CONNECT, conn->give_up_at - now);
+    } else if (!ucp_select_has_chosen(session)) {
+        ucp_session_end_unopened(session);
+    }
+}
+
+/* The session's steps. */
+
+void ucp_cm_advance(ucp_session_t *session)
+{
+    ucp_cm_conn_t *conn = session->wireup.cm;
+    int            is_disconnected;
+
+    if (conn == NULL) {
+        return;
+    }
+    if (conn->client != NULL) {
+        ucp_cm_client_advance(session, conn->client);
+    }
+
+    ucs_async_lock(session->worker->uct->async);
+    is_disconnected = conn->is_disconnected;
+    ucs_async_unlock(session->worker->uct->async);
+    if (is_disconnected) {
+        ucp_cm_disconnect(conn);
+        if (conn->info.is_server && (session->state == UCP_SESSION_CONNECTING)) {
+            ucp_cm_server_await_link(session, conn);
+        }
+    }
+}
+
+void ucp_cm_stop(ucp_session_t *session)
+{
+    ucp_cm_conn_t *conn = session->wireup.cm;
+
+    if (conn == NULL) {
+        return;
+    }
+    if (conn->client != NULL) {
+        ucp_cm_client_free(ucp_cm_client_detach(session));
+    }
+
+    /* The server disconnects first, as only it knows when both ends have the link. */
+    if (conn->info.is_server || ucp_session_is_ended(session)) {
+        ucp_cm_disconnect(conn);
+    }
 }

@@ -1,14 +1,106 @@
-/* Opens a worker's interfaces. */
+/* Opens a worker's connection managers and interfaces. */
 #include "ifaces.h"
 
-#include "manager.h"
-
 #include <ucs/debug/log.h>
+#include <ucs/sys/netdev.h>
 
 #include <stdlib.h>
 
-/* A door reads the list from the service thread, and may add the fallbacks there while the owner
- * reads it. So room for those is made beforehand. */
+/* Connection managers. */
+
+static void ucp_cm_list_add(ucp_cm_list_t *list, const ucp_transport_t *transport)
+{
+    for (unsigned i = 0; i < list->count; ++i) {
+        if (list->transports[i] == transport) {
+            return;
+        }
+    }
+    list->transports[list->count++] = transport;
+}
+
+/* Adds the first CM whose transport may be used, and then the first of all, which every peer has.
+ */
+static void ucp_cm_list_add_usual(ucp_cm_list_t *list, const ucp_config_t *config)
+{
+    for (int must_be_enabled = 1; must_be_enabled >= 0; --must_be_enabled) {
+        for (unsigned i = 0; i < config->num_transports; ++i) {
+            const ucp_transport_t *transport = &config->transports[i];
+
+            if ((transport->cm_config != NULL) && (!must_be_enabled || transport->is_enabled)) {
+                ucp_cm_list_add(list, transport);
+                break;
+            }
+        }
+    }
+}
+
+ucp_cm_list_t ucp_worker_list_cms(const ucp_worker_t *worker)
+{
+    const ucp_config_t             *config = &worker->resources->config;
+    const ucs_config_names_array_t *words  = &config->settings->managers;
+    ucp_cm_list_t                   list   = {0};
+
+    for (unsigned i = 0; i < words->count; ++i) {
+        if (!strcasecmp(words->names[i], "auto") || !strcmp(words->names[i], "*")) {
+            ucp_cm_list_add_usual(&list, config);
+        }
+        for (unsigned j = 0; j < config->num_transports; ++j) {
+            const ucp_transport_t *transport = &config->transports[j];
+
+            if ((transport->cm_config != NULL) &&
+                !strcasecmp(words->names[i], transport->component->cm_class->name)) {
+                ucp_cm_list_add(&list, transport);
+            }
+        }
+    }
+
+    if (list.count == 0) {
+        ucs_error("UCX_SOCKADDR_TLS_PRIORITY names no connection manager that this host has; "
+                  "`weft info -d` lists them, and auto chooses one");
+    }
+    return list;
+}
+
+const ucp_transport_t *ucp_worker_transport_of(const ucp_worker_t *worker, uct_listener_h listener)
+{
+    const ucp_transport_t *transport = worker->resources->config.transports;
+
+    while (transport->component != listener->cm->component) {
+        ++transport;
+    }
+    return transport;
+}
+
+ucs_status_t ucp_worker_get_cm(ucp_worker_t *worker, const ucp_transport_t *transport,
+                               uct_cm_h *cm_p)
+{
+    uct_cm_h    *slot   = &worker->cms[transport - worker->resources->config.transports];
+    ucs_status_t status = UCS_OK;
+
+    if (*slot == NULL) {
+        status = uct_cm_open(ucs_const_cast(uct_component_h, transport->component),
+                             &worker->uct->super, transport->cm_config, slot);
+        if (status == UCS_OK) {
+            (*slot)->has_alternative = (ucp_worker_list_cms(worker).count > 1);
+        }
+    }
+    *cm_p = *slot;
+    return status;
+}
+
+void ucp_manager_close_all(ucp_worker_t *worker)
+{
+    for (unsigned i = 0; i < UCP_MAX_TRANSPORTS; ++i) {
+        if (worker->cms[i] != NULL) {
+            uct_cm_close(worker->cms[i]);
+        }
+    }
+}
+
+/* Interfaces. */
+
+/* A lookup server reads the list from the service thread, and may add the fallbacks there while
+ * the owner reads it. So room for the fallbacks is made beforehand. */
 static ucs_status_t ucp_worker_add_iface(ucp_worker_t *worker, ucp_worker_iface_t entry)
 {
     size_t              spare = worker->options.has_no_address ? worker->resources->count : 0;
@@ -58,23 +150,39 @@ static ucs_status_t ucp_worker_open_iface(ucp_worker_t *worker, const ucp_transp
     return status;
 }
 
-ucs_status_t ucp_worker_find_iface(ucp_worker_t *worker, const ucp_transport_t *transport,
-                                   const char *dev_name, uct_link_iface_t **iface_p)
+const ucp_worker_iface_t *ucp_worker_find_iface(const ucp_worker_t    *worker,
+                                                const ucp_transport_t *transport,
+                                                const char            *dev_name)
 {
-    for (unsigned i = 0;; ++i) {
-        if (i == worker->num_ifaces) {
-            ucs_status_t status = ucp_worker_open_iface(worker, transport, dev_name, 0);
+    const ucp_worker_iface_t *found = NULL;
 
-            if (status != UCS_OK) {
-                return status;
-            }
-        }
+    for (unsigned i = 0; i < ucp_worker_num_ifaces(worker); ++i) {
         if ((worker->ifaces[i].transport == transport) &&
-            (strcmp(worker->ifaces[i].iface->dev_name, dev_name) == 0)) {
-            *iface_p = worker->ifaces[i].iface;
-            return UCS_OK;
+            ((found == NULL) || (strcmp(worker->ifaces[i].iface->dev_name, dev_name) == 0))) {
+            found = &worker->ifaces[i];
         }
     }
+    return found;
+}
+
+uct_link_iface_t *ucp_worker_socket_iface(ucp_worker_t *worker, const ucp_transport_t *transport,
+                                          const struct sockaddr_storage *local)
+{
+    char                      device[UCT_DEVICE_NAME_MAX] = "any";
+    const ucp_worker_iface_t *found;
+
+    if (worker->socket_iface != NULL) {
+        return worker->socket_iface;
+    }
+
+    ucs_netdev_name_of((const struct sockaddr *)local, device, sizeof(device));
+    found = ucp_worker_find_iface(worker, transport, device);
+    if ((found != NULL) && (strcmp(found->iface->dev_name, device) == 0)) {
+        return found->iface;
+    }
+    return (ucp_worker_open_iface(worker, transport, device, 0) == UCS_OK)
+               ? worker->ifaces[worker->num_ifaces - 1].iface
+               : NULL;
 }
 
 static ucs_status_t ucp_worker_open_resource(ucp_worker_t *worker, const ucp_resource_t *resource)
@@ -95,19 +203,19 @@ static ucs_status_t ucp_worker_open_resource(ucp_worker_t *worker, const ucp_res
     return status;
 }
 
-/* The transport whose manager makes all of the worker's connections, if their sockets can carry its
- * links; or NULL. The worker then needs no port on any device for the transports of managers. */
+/* The transport whose CM makes all of the worker's connections, if their sockets can carry its
+ * links; or NULL. The worker then needs no port on any device for the transports that have a CM. */
 static const ucp_transport_t *ucp_worker_socket_transport(const ucp_worker_t *worker)
 {
-    const ucp_transport_t *managers[UCP_MAX_TRANSPORTS];
+    const ucp_cm_list_t cms =
+        worker->options.has_no_address ? ucp_worker_list_cms(worker) : (ucp_cm_list_t){0};
 
-    if (!worker->options.has_no_address || (ucp_manager_list(worker, managers) != 1) ||
-        !ucp_manager_has_socket(managers[0])) {
+    if ((cms.count != 1) || !ucp_transport_has_cm_socket(cms.transports[0])) {
         return NULL;
     }
     for (unsigned i = 0; i < worker->resources->count; ++i) {
-        if (worker->resources->list[i].transport == managers[0]) {
-            return managers[0];
+        if (worker->resources->list[i].transport == cms.transports[0]) {
+            return cms.transports[0];
         }
     }
     return NULL;
@@ -160,7 +268,9 @@ ucs_status_t ucp_worker_open_ifaces(ucp_worker_t *worker)
         }
     }
 
-    return ((status == UCS_OK) && (on_socket != NULL))
-               ? ucp_worker_find_iface(worker, on_socket, "any", &worker->socket_iface)
-               : status;
+    if ((status == UCS_OK) && (on_socket != NULL) &&
+        ((status = ucp_worker_open_iface(worker, on_socket, "any", 0)) == UCS_OK)) {
+        worker->socket_iface = worker->ifaces[worker->num_ifaces - 1].iface;
+    }
+    return status;
 }

@@ -1,4 +1,4 @@
-/* Makes endpoints from addresses, counts them, and wakes those that lie dormant. */
+/* Makes endpoints from addresses, counts them, and wakes those that are lazy. */
 #include "lazy_ep.h"
 
 #include "address.h"
@@ -47,7 +47,8 @@ void ucp_lazy_ep_free_all(ucp_worker_t *worker)
     ucs_hash_cleanup(&worker->ep_counts);
 }
 
-/* A dormant endpoint is found by this channel. Where two peers share it, one only wakes early. */
+/* A lazy endpoint is found by this channel. Where two peers share it, an endpoint only wakes early.
+ */
 static uint32_t ucp_lazy_ep_channel(const uct_peer_t *peer)
 {
     return ucs_load_le32(peer->id.bytes) & ~UCP_CHANNEL_PAIRED;
@@ -74,7 +75,7 @@ ucs_status_t ucp_lazy_ep_wake_slow(ucp_ep_t *ep)
     ucp_lazy_ep_give_address(session, ep->address);
     ep->address = NULL;
 
-    /* A dormant endpoint is the newest to its peer, as making another wakes it. */
+    /* A lazy endpoint is the newest to its peer, as making another wakes it. */
     session->next_channel[0] = ucp_ep_count_find(ep->worker, &peer.id)->num_eps[0] - 1;
     ucp_ep_move(ep, session);
     return UCS_OK;
@@ -99,7 +100,7 @@ void ucp_lazy_ep_on_opened(ucp_session_t *session)
     }
 }
 
-static ucp_ep_t *ucp_lazy_ep_open_lazy(ucp_worker_t *worker, const uct_peer_t *peer)
+static ucp_ep_t *ucp_lazy_ep_open_unconnected(ucp_worker_t *worker, const uct_peer_t *peer)
 {
     ucp_ep_t *ep;
 
@@ -127,9 +128,9 @@ static ucp_ep_t *ucp_lazy_ep_new(ucp_worker_t *worker, const uct_peer_t *peer, u
     ucp_session_t *session = ucp_ep_find_orphaned(worker, peer, channel);
     ucp_ep_t      *ep;
 
-    /* One that pairs up has its channel at once, as its twin's depends on it. */
+    /* An endpoint that pairs up has its channel at once, as its twin's depends on it. */
     if ((session == NULL) && !pair_up && !ucp_session_exists(worker, peer)) {
-        if ((ep = ucp_lazy_ep_open_lazy(worker, peer)) != NULL) {
+        if ((ep = ucp_lazy_ep_open_unconnected(worker, peer)) != NULL) {
             ep->address = address;
         }
         return ep;
@@ -158,9 +159,9 @@ ucs_status_t ucp_lazy_ep_open(ucp_worker_t *worker, const uint8_t *address, int 
     if (status != UCS_OK) {
         return status;
     }
-    if (!ucp_address_has_path(worker, &peer, address)) {
+    if (!ucp_address_has_path(worker, address)) {
         ucp_worker_count(worker, UCP_WORKER_STAT_UNREACHABLE);
-        ucp_address_explain(worker, &peer, address);
+        ucp_address_explain(worker, address);
         return UCS_ERR_UNREACHABLE;
     }
 

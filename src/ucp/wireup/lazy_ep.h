@@ -2,12 +2,13 @@
  *
  * The n-th endpoint that each of two workers makes to the other have the same channel, whether the
  * earlier ones were used or not, and however many sessions have come and gone. So a worker keeps a
- * contact, which is that count, for every peer to which it has made an endpoint.
+ * count of the endpoints that it has made to each peer.
  *
- * A job makes one to every rank and uses few, so one to a peer with no session lies dormant: it
- * keeps the address itself, in a session that all such share and that never connects. The fast
- * paths find no link there, and need no test of their own. It wakes, which moves it to the peer's
- * session, before it is used, before another is made to that peer, and when the peer connects. */
+ * A job makes an endpoint to every rank and uses few, so an endpoint to a peer with no session is
+ * lazy: it keeps the address itself, in a session that all lazy endpoints share and that never
+ * connects. The fast paths find no link there, and need no test of their own. The endpoint wakes,
+ * which moves it to the peer's session, before it is used, before another endpoint is made to that
+ * peer, and when the peer connects. */
 #ifndef UCP_LAZY_EP_H
 #define UCP_LAZY_EP_H
 
@@ -27,7 +28,7 @@ static inline ucs_status_t ucp_lazy_ep_wake(ucp_ep_t *ep)
     return ucs_likely(ep->address == NULL) ? UCS_OK : ucp_lazy_ep_wake_slow(ep);
 }
 
-/* A shared session has its link. Wakes the dormant endpoint to its peer, if there is one. */
+/* A shared session has its link. Wakes the lazy endpoint to its peer, if there is one. */
 void ucp_lazy_ep_on_opened(ucp_session_t *session);
 
 void ucp_lazy_ep_free_all(ucp_worker_t *worker);

@@ -3,12 +3,80 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
-#include <ucs/sys/sock.h>
 
 #include <stdlib.h>
 
 /* A request outlives its client, so without a bound anyone could fill a busy server's memory. */
 enum { UCP_LISTENER_MAX_REQUESTS = 65536 };
+
+/* A port that one CM was given at random may be in use for another. */
+enum { UCP_LISTEN_TRIES = 8 };
+
+/* Listening through every CM. */
+
+void ucp_listening_address(const ucp_listening_t *listening, struct sockaddr_storage *address)
+{
+    *address = ucs_derived_of(listening->listeners[0], uct_cm_listener_t)->address;
+}
+
+void ucp_listening_stop(ucp_listening_t *listening)
+{
+    while (listening->count > 0) {
+        uct_listener_destroy(listening->listeners[--listening->count]);
+    }
+}
+
+/* A CM that cannot listen is done without, unless the port is in use. */
+static ucs_status_t ucp_listening_try(ucp_worker_t *worker, ucs_sock_addr_t address,
+                                      const uct_listener_params_t *params,
+                                      ucp_listening_t             *listening)
+{
+    const ucp_cm_list_t     cms    = ucp_worker_list_cms(worker);
+    ucs_status_t            status = UCS_ERR_UNSUPPORTED;
+    struct sockaddr_storage bound;
+    uct_cm_h                cm;
+
+    for (unsigned i = 0; (i < cms.count) && (status != UCS_ERR_BUSY); ++i) {
+        status = ucp_worker_get_cm(worker, cms.transports[i], &cm);
+        if (status == UCS_OK) {
+            status = uct_listener_create(cm, address.addr, address.addrlen, params,
+                                         &listening->listeners[listening->count]);
+        }
+        if ((status == UCS_OK) && (listening->count++ == 0)) {
+            ucp_listening_address(listening, &bound);
+            address = (ucs_sock_addr_t){(const struct sockaddr *)&bound, sizeof(bound)};
+        }
+    }
+    return ((status == UCS_ERR_BUSY) || (listening->count == 0)) ? status : UCS_OK;
+}
+
+ucs_status_t ucp_listening_start(ucp_worker_t *worker, const ucs_sock_addr_t *address,
+                                 uct_cm_listener_conn_request_callback_t callback, void *arg,
+                                 ucp_listening_t *listening)
+{
+    const uct_listener_params_t params = {.field_mask = UCT_LISTENER_PARAM_FIELD_CONN_REQUEST_CB |
+                                                        UCT_LISTENER_PARAM_FIELD_USER_DATA,
+                                          .conn_request_cb = callback,
+                                          .user_data       = arg};
+    ucs_status_t                status = UCS_OK;
+    uint16_t                    port   = 0;
+
+    /* The lock holds requests back until it is known which listeners stay. */
+    listening->count = 0;
+    ucs_async_lock(worker->uct->async);
+    for (unsigned tries = 0; (tries < UCP_LISTEN_TRIES) && (port == 0); ++tries) {
+        status = ucp_listening_try(worker, *address, &params, listening);
+        if ((status == UCS_OK) || (listening->count == 0)) {
+            break;
+        }
+        ucp_listening_stop(listening);
+        ucs_sockaddr_get_port(address->addr, &port);
+    }
+    ucs_async_unlock(worker->uct->async);
+    return status;
+}
+
+/* Listeners. */
 
 static void ucp_listener_deliver(uct_task_t *task)
 {
@@ -18,12 +86,11 @@ static void ucp_listener_deliver(uct_task_t *task)
 }
 
 /* Returns NULL, with the cause logged, if there is no room for another. */
-static ucp_conn_request_t *ucp_listener_new_request(ucp_listener_t *listener, size_t note_length,
+static ucp_conn_request_t *ucp_listener_new_request(ucp_listener_t *listener, size_t priv_length,
                                                     const struct sockaddr *client)
 {
     int                 is_full = (listener->num_requests >= UCP_LISTENER_MAX_REQUESTS);
-    ucp_conn_request_t *request = is_full ? NULL : calloc(1, sizeof(*request) + note_length);
-    char                name[UCS_SOCKADDR_STRING_LEN];
+    ucp_conn_request_t *request = is_full ? NULL : calloc(1, sizeof(*request) + priv_length);
 
     if (request != NULL) {
         ++listener->num_requests;
@@ -31,7 +98,7 @@ static ucp_conn_request_t *ucp_listener_new_request(ucp_listener_t *listener, si
     }
 
     ucs_log(listener->has_complained ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_WARN,
-            "rejecting a connection from %s: %s", ucs_sockaddr_str(client, name, sizeof(name)),
+            "rejecting a connection from %s: %s", ucs_inet_name(client).text,
             is_full ? "the listener has as many requests as it may keep; accept or reject each"
                     : "out of memory");
     listener->has_complained = 1;
@@ -45,27 +112,27 @@ static void ucp_listener_on_request(uct_listener_h uct, void *arg,
     ucp_worker_t       *worker   = listener->worker;
     ucp_conn_request_t *request  = NULL;
     uint8_t             buffer[UCT_CM_PRIVATE_DATA_MAX];
-    ucp_conn_header_t   card;
+    ucp_conn_header_t   header;
 
-    if (!ucp_card_receive(worker, uct, args, &worker->options.auth_key, buffer, &card)) {
+    if (!ucp_header_receive(worker, uct, args, &worker->options.auth_key, buffer, &header)) {
         return;
     }
 
-    /* A card with no ticket is looking for a door, perhaps at an address that two hosts have. */
-    if (!uct_id_is_none(&card.conn_id)) {
+    /* A header with no connection id is an address lookup, perhaps at an address that two hosts
+     * have. */
+    if (!uct_id_is_none(&header.conn_id)) {
         request =
-            ucp_listener_new_request(listener, card.priv_data.length, args->client_address.addr);
+            ucp_listener_new_request(listener, header.priv_data.length, args->client_address.addr);
     }
     if (request == NULL) {
         uct_listener_reject(uct, args->conn_request);
         return;
     }
 
-    card.priv_data.bytes  = memcpy(request->priv_data, card.priv_data.bytes, card.priv_data.length);
-    request->client       = card;
-    request->uct_listener = uct;
-    request->listener     = listener;
-    request->uct          = args->conn_request;
+    header.priv_data.bytes =
+        memcpy(request->priv_data, header.priv_data.bytes, header.priv_data.length);
+    request->client   = header;
+    request->listener = listener;
     memcpy(&request->address, args->client_address.addr,
            ucs_min((size_t)args->client_address.addrlen, sizeof(request->address)));
     ucs_list_add_tail(&listener->requests, &request->list);
@@ -86,8 +153,8 @@ ucs_status_t ucp_listener_open(ucp_worker_t *worker, const ucs_sock_addr_t *addr
 
     *listener = (ucp_listener_t){.worker = worker, .handler = *handler};
     ucs_list_head_init(&listener->requests);
-    status = ucp_manager_listen(worker, address, ucp_listener_on_request, listener,
-                                &listener->listening);
+    status = ucp_listening_start(worker, address, ucp_listener_on_request, listener,
+                                 &listener->listening);
     if (status != UCS_OK) {
         free(listener);
         return status;
@@ -134,24 +201,20 @@ void ucp_listener_close_all(ucp_worker_t *worker)
 ucs_status_t ucp_listener_accept(ucp_worker_t *worker, ucp_conn_request_t *request,
                                  ucp_priv_data_t priv_data, ucp_ep_t **ep_p)
 {
-    ucs_status_t status = ucp_call_accept(worker, request->uct_listener, request->uct,
-                                          &request->client, priv_data, ep_p);
+    ucs_status_t status = ucp_cm_accept(worker, &request->client, priv_data, ep_p);
 
     ucp_listener_forget(request);
     return status;
 }
 
-/* A manager's own rejection carries no data. It is no failure if the client has gone already. */
+/* A CM's own rejection carries no data, so private data goes in a reply. */
 void ucp_listener_refuse(ucp_conn_request_t *request, ucp_priv_data_t priv_data)
 {
-    uct_ep_h cm_ep;
-
     if (priv_data.length == 0) {
-        uct_listener_reject(request->uct_listener, request->uct);
-    } else if (ucp_reply_send(request->listener->worker, request->uct_listener, request->uct,
-                              &request->client, UCP_REPLY_REFUSES, priv_data, (uct_ep_params_t){0},
-                              &cm_ep) == UCS_OK) {
-        uct_ep_destroy(cm_ep);
+        uct_listener_reject(request->client.listener, request->client.request);
+    } else {
+        ucp_reply_turn_away(request->listener->worker, &request->client, UCP_REPLY_REFUSES,
+                            priv_data);
     }
     ucp_listener_forget(request);
 }

@@ -1,66 +1,161 @@
-/* Opens a door, and answers those who look it up. */
+/* Makes this host's endpoint names, answers address lookups, and looks peers up. */
 #include "lookup.h"
 
-#include "card.h"
-#include "host.h"
+#include "address.h"
+#include "select.h"
 
+#include <ucp/session/ep.h>
 #include <ucp/session/recv.h>
 #include <ucp/session/send.h>
-#include <ucs/sys/sock.h>
+#include <ucs/debug/log.h>
+#include <ucs/sys/netdev.h>
+#include <ucs/sys/sys.h>
 
 #include <stdlib.h>
 
-/* Answering. */
+/* This host's addresses, and the names made from them. */
 
-/* The transport's interface on the device that has the address, or failing that on any. */
-static uct_link_iface_t *ucp_door_iface(const ucp_worker_t    *worker,
-                                        const ucp_transport_t *transport, const char *dev_name)
+/* If the context's networks are not IP interfaces, any IP interface may serve for the lookup. */
+static int ucp_host_may_use(const ucp_resources_t *resources, const ucs_netdev_t *devices,
+                            unsigned count, const ucs_netdev_t *device)
 {
-    uct_link_iface_t *iface = NULL;
+    int has_network = 0, has_interface = 0;
 
-    for (unsigned i = 0; i < ucp_worker_num_ifaces(worker); ++i) {
-        if ((worker->ifaces[i].transport == transport) &&
-            ((iface == NULL) || (strcmp(worker->ifaces[i].iface->dev_name, dev_name) == 0))) {
-            iface = worker->ifaces[i].iface;
+    for (unsigned i = 0; i < resources->count; ++i) {
+        const uct_tl_resource_desc_t *resource = &resources->list[i].device;
+
+        has_network |= (resource->dev_type == UCT_DEVICE_TYPE_NET);
+        for (unsigned j = 0; j < count; ++j) {
+            if (strcmp(resource->dev_name, devices[j].name) == 0) {
+                has_interface = 1;
+                if (&devices[j] == device) {
+                    return 1;
+                }
+            }
         }
     }
-    return iface;
+    return has_network && !has_interface;
 }
 
-static void ucp_door_on_request(uct_listener_h listener, void *arg,
-                                const uct_cm_listener_conn_request_args_t *args)
+/* Lists the addresses that other hosts might reach, best first. A container bridge has the same
+ * address on many hosts, so it comes late. */
+static unsigned ucp_host_list_addresses(const ucp_resources_t  *resources,
+                                        struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES])
 {
-    const ucp_lookup_server_t *lookup  = arg;
-    ucp_worker_t              *worker  = lookup->worker;
-    const ucp_transport_t     *manager = ucp_manager_of(worker, listener);
-    uct_link_iface_t          *iface   = NULL;
+    unsigned      count = 0, num_devices;
+    ucs_netdev_t *devices;
+
+    if (ucs_netdev_list(&devices, &num_devices) != UCS_OK) {
+        return 0;
+    }
+
+    for (int is_bridge = 0; is_bridge <= 1; ++is_bridge) {
+        for (const ucs_netdev_t *device = devices; device < devices + num_devices; ++device) {
+            if (device->is_loopback || ((device->is_bridge != 0) != is_bridge) ||
+                (count == UCP_NAME_MAX_ADDRESSES) ||
+                !ucp_host_may_use(resources, devices, num_devices, device)) {
+                continue;
+            }
+            for (unsigned i = 0; (i < device->num_addrs) && (count < UCP_NAME_MAX_ADDRESSES); ++i) {
+                addresses[count++] = device->addrs[i].addr;
+            }
+        }
+    }
+    ucs_netdev_list_free(devices, num_devices);
+    return count;
+}
+
+int ucp_sockaddr_is_wildcard(const struct sockaddr *address)
+{
+    return (address->sa_family == AF_INET6)
+               ? IN6_IS_ADDR_UNSPECIFIED(&((const struct sockaddr_in6 *)address)->sin6_addr)
+               : (((const struct sockaddr_in *)address)->sin_addr.s_addr == htonl(INADDR_ANY));
+}
+
+/* The loopback address of a family, or else its wildcard. */
+static struct sockaddr_storage ucp_host_special(sa_family_t family, int is_loopback)
+{
+    struct sockaddr_storage address = {.ss_family = family};
+
+    if (is_loopback && (family == AF_INET)) {
+        ((struct sockaddr_in *)&address)->sin_addr.s_addr = htonl(INADDR_LOOPBACK);
+    } else if (is_loopback) {
+        ((struct sockaddr_in6 *)&address)->sin6_addr = in6addr_loopback;
+    }
+    return address;
+}
+
+void ucp_host_name_socket(const ucp_resources_t *resources, const struct sockaddr *bound,
+                          ucp_name_t *name)
+{
+    struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES];
+    struct sockaddr_storage best = ucp_host_special(bound->sa_family, 1);
+
+    if (!ucp_sockaddr_is_wildcard(bound)) {
+        ucp_name_init_plain(name, bound);
+        return;
+    }
+
+    /* Loopback stays only if the family has no other address. */
+    for (unsigned i = ucp_host_list_addresses(resources, addresses); i-- > 0;) {
+        best = (addresses[i].ss_family == bound->sa_family) ? addresses[i] : best;
+    }
+    ucp_name_init_plain(name, (const struct sockaddr *)&best);
+    ucp_name_set_port(name, ucs_inet_port(bound));
+}
+
+/* Makes a worker's full name, but for the port. Returns the address to listen on. */
+static struct sockaddr_storage ucp_host_name_fully(const ucp_worker_t *worker, ucp_name_t *name)
+{
+    struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES];
+    unsigned                count  = ucp_host_list_addresses(worker->resources, addresses);
+    sa_family_t             family = AF_INET;
+    uct_peer_t              shown  = worker->self;
+
+    shown.id = ucp_secret_mask(&worker->options.auth_key, &worker->self.id);
+    ucp_name_init_full(name, &shown);
+    for (unsigned i = 0; i < count; ++i) {
+        ucp_name_add(name, (const struct sockaddr *)&addresses[i]);
+        family = (addresses[i].ss_family == AF_INET6) ? AF_INET6 : family;
+    }
+    return ucp_host_special(family, count == 0);
+}
+
+/* The server. */
+
+static void ucp_lookup_on_request(uct_listener_h listener, void *arg,
+                                  const uct_cm_listener_conn_request_args_t *args)
+{
+    const ucp_lookup_server_t *lookup    = arg;
+    ucp_worker_t              *worker    = lookup->worker;
+    const ucp_transport_t     *transport = ucp_worker_transport_of(worker, listener);
+    const ucp_worker_iface_t  *entry     = NULL;
     uint8_t                    buffer[UCT_CM_PRIVATE_DATA_MAX];
-    ucp_conn_header_t          card;
+    ucp_conn_header_t          header;
     uct_ep_h                   cm_ep;
     int                        fd;
 
-    if (!ucp_card_receive(worker, listener, args, &lookup->secret, buffer, &card)) {
+    if (!ucp_header_receive(worker, listener, args, &lookup->secret, buffer, &header)) {
         return;
     }
-    if (!uct_id_is_none(&card.conn_id)) {
+    if (!uct_id_is_none(&header.conn_id)) {
         uct_listener_reject(listener, args->conn_request);
         return;
     }
 
-    if (manager->is_enabled && ucp_manager_has_socket(manager)) {
-        iface = ucp_door_iface(worker, manager, args->dev_name);
+    if (transport->is_enabled && ucp_transport_has_cm_socket(transport)) {
+        entry = ucp_worker_find_iface(worker, transport, args->dev_name);
     }
-    if (ucp_reply_send(worker, listener, args->conn_request, &card,
-                       (iface != NULL) ? UCP_REPLY_OFFERS_SOCKET : 0, (ucp_priv_data_t){0},
-                       (uct_ep_params_t){0}, &cm_ep) != UCS_OK) {
+    if (ucp_reply_send(worker, &header, (entry != NULL) ? UCP_REPLY_OFFERS_SOCKET : 0,
+                       (ucp_priv_data_t){0}, (uct_ep_params_t){0}, &cm_ep) != UCS_OK) {
         return;
     }
 
-    /* A card can be repeated by one who has seen it, so the client is a stranger until its hello.
-     */
-    if ((iface != NULL) && ((fd = uct_cm_ep_release_socket(cm_ep)) >= 0)) {
-        uct_handshake_receive_socket(iface, ucs_derived_of(listener, uct_cm_listener_t)->acceptor,
-                                     fd);
+    /* Whoever has seen a request can repeat it, so the socket is only a pending accept until the
+     * client's hello. */
+    if ((entry != NULL) && ((fd = uct_cm_ep_release_socket(cm_ep)) >= 0)) {
+        uct_handshake_receive_socket(entry->iface,
+                                     ucs_derived_of(listener, uct_cm_listener_t)->acceptor, fd);
     }
     uct_ep_destroy(cm_ep);
 }
@@ -70,7 +165,6 @@ ucs_status_t ucp_lookup_listen(ucp_worker_t *worker, const ucs_sock_addr_t *addr
     ucp_lookup_server_t    *lookup = malloc(sizeof(*lookup));
     struct sockaddr_storage bound;
     ucs_status_t            status;
-    uint16_t                port;
 
     if (lookup == NULL) {
         return UCS_ERR_NO_MEMORY;
@@ -85,8 +179,8 @@ ucs_status_t ucp_lookup_listen(ucp_worker_t *worker, const ucs_sock_addr_t *addr
         ucp_sockaddr_copy(&bound, address);
     }
     status =
-        ucp_manager_listen(worker, &(ucs_sock_addr_t){(struct sockaddr *)&bound, sizeof(bound)},
-                           ucp_door_on_request, lookup, &lookup->listening);
+        ucp_listening_start(worker, &(ucs_sock_addr_t){(struct sockaddr *)&bound, sizeof(bound)},
+                            ucp_lookup_on_request, lookup, &lookup->listening);
     if (status != UCS_OK) {
         free(lookup);
         return status;
@@ -94,8 +188,7 @@ ucs_status_t ucp_lookup_listen(ucp_worker_t *worker, const ucs_sock_addr_t *addr
 
     ucp_listening_address(&lookup->listening, &bound);
     if (address == NULL) {
-        ucs_sockaddr_get_port((struct sockaddr *)&bound, &port);
-        ucp_name_set_port(&lookup->name, port);
+        ucp_name_set_port(&lookup->name, ucs_inet_port(&bound));
     } else {
         ucp_host_name_socket(worker->resources, (struct sockaddr *)&bound, &lookup->name);
     }
@@ -112,9 +205,63 @@ void ucp_lookup_stop(ucp_worker_t *worker)
     }
 }
 
-/* Introductions. */
+/* The client. */
 
-static ucs_status_t ucp_door_send_name(ucp_op_t *op)
+ucp_ep_t *ucp_lookup_open_ep(ucp_worker_t *worker, const ucp_name_t *name)
+{
+    const uct_id_t   shown   = ucp_name_identity(name);
+    const uct_peer_t peer    = {.id = ucp_secret_mask(&worker->options.auth_key, &shown)};
+    ucp_session_t   *session = uct_id_is_none(&shown)
+                                   ? ucp_session_new_peerless(worker, UCP_SESSION_INTERIM)
+                                   : ucp_session_get(worker, &peer);
+
+    if (session == NULL) {
+        return NULL;
+    }
+    if (ucp_session_set_name(session, name) != UCS_OK) {
+        ucp_session_schedule(session);
+        return NULL;
+    }
+    return ucp_ep_open(session, 0);
+}
+
+static ucs_status_t ucp_lookup_send_request(ucp_session_t *session)
+{
+    struct sockaddr_storage remotes[UCP_NAME_MAX_ADDRESSES];
+    ucp_conn_header_t       header = {.secret = session->worker->options.auth_key};
+    const uct_id_t          shown  = ucp_name_identity(session->wireup.name);
+    unsigned count = ucp_name_addresses(session->wireup.name, &session->worker->self, remotes);
+
+    if (count == 0) {
+        ucs_error("a peer's name has no address but loopback, and the peer is elsewhere; check "
+                  "UCX_TLS, UCX_NET_DEVICES and the network interfaces there");
+        return UCS_ERR_UNREACHABLE;
+    }
+
+    /* Anyone may listen at those addresses, so the request shows neither side's identity. */
+    ucs_random_bytes(&header.id, sizeof(header.id));
+    if (!uct_id_is_none(&shown)) {
+        header.secret = ucp_secret_of_identity(header.secret.cipher, &session->peer.id);
+    }
+    return ucp_cm_client_start(session, &header, remotes, count, NULL);
+}
+
+void ucp_lookup_start(ucp_session_t *session)
+{
+    uint8_t address[UCP_ADDRESS_MAX];
+
+    if (uct_id_compare(&session->peer.id, &session->worker->self.id) == 0) {
+        ucp_address_pack(session->worker, 0, address, sizeof(address));
+        ucp_select_start(session, address, NULL);
+    } else if (!ucp_select_has_chosen(session) &&
+               ((session->end.status = ucp_lookup_send_request(session)) != UCS_OK)) {
+        ucp_session_schedule(session); /* ucp_select_advance() ends it */
+    }
+}
+
+/* Telling the peer this worker's name. */
+
+static ucs_status_t ucp_lookup_write_name(ucp_op_t *op)
 {
     uint8_t *frame = ucp_lane_reserve_head(op, UCP_NAME_SIZE);
 
@@ -126,9 +273,9 @@ static ucs_status_t ucp_door_send_name(ucp_op_t *op)
     return ucp_lane_commit_head(op, UCP_FRAME_NAME, frame, UCP_NAME_SIZE, UCT_SEND_BURST);
 }
 
-void ucp_door_introduce(ucp_session_t *session)
+void ucp_lookup_send_name(ucp_session_t *session)
 {
-    static const ucp_proto_t proto = {.send = ucp_door_send_name};
+    static const ucp_proto_t proto = {.send = ucp_lookup_write_name};
     ucp_op_t                *op;
 
     if (session->worker->lookup == NULL) {
@@ -141,7 +288,7 @@ void ucp_door_introduce(ucp_session_t *session)
         return;
     }
 
-    /* It goes before the messages that are queued already. */
+    /* The name goes before the messages that are queued already. */
     ucp_op_bind(op, &proto, session, NULL);
     ucp_op_move(op, UCP_OP_QUEUED);
     ucs_list_del(&op->list);

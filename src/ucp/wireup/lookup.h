@@ -1,14 +1,11 @@
-/* A door lets peers reach a worker by a name (name.h), where its address would be too long. It is a
- * listener that tells the address, from the service thread, to those who have its secret: the
- * identity in a full name, or else the worker's authorization key. With neither it tells anyone.
- * The sessions that follow are the shared ones, and in each the worker first says its name. */
-#ifndef UCP_DOOR_H
-#define UCP_DOOR_H
+/* Address lookup lets peers reach a worker by an endpoint name (name.h), where its worker address
+ * would be too long. The lookup server tells that address, from the service thread, to clients that
+ * have its secret: the identity in a full name, or else the worker's authorization key. With
+ * neither it tells anyone. The sessions that follow are shared ones. */
+#ifndef UCP_LOOKUP_H
+#define UCP_LOOKUP_H
 
-#include "cm.h"
-#include "host.h"
-
-#include <ucp/session/session.h>
+#include "listener.h"
 
 BEGIN_C_DECLS
 
@@ -19,12 +16,24 @@ typedef struct ucp_lookup_server {
     ucp_listening_t listening;
 } ucp_lookup_server_t;
 
-/* With an address, whose port may be 0, the worker has a plain name. With NULL it has a full one,
- * for which its auth_key, even if that is none, must have a cipher. */
+int ucp_sockaddr_is_wildcard(const struct sockaddr *address);
+
+/* The plain name of a bound socket. A wildcard gives way to the best address of its family. */
+void ucp_host_name_socket(const ucp_resources_t *resources, const struct sockaddr *bound,
+                          ucp_name_t *name);
+
+/* Starts the lookup server. With an address, whose port may be 0, the worker has a plain name. With
+ * NULL it has a full name, for which its auth_key, even if that is none, must have a cipher. */
 ucs_status_t ucp_lookup_listen(ucp_worker_t *worker, const ucs_sock_addr_t *address);
 
-/* Does nothing to a worker that has none. */
+/* Does nothing to a worker that has no lookup server. */
 void ucp_lookup_stop(ucp_worker_t *worker);
+
+/* An endpoint to a named peer, which is looked up on first use. NULL without memory. */
+ucp_ep_t *ucp_lookup_open_ep(ucp_worker_t *worker, const ucp_name_t *name);
+
+/* For a session that has its peer's name, and has started to connect. */
+void ucp_lookup_start(ucp_session_t *session);
 
 /* The endpoint name of a session's peer, or NULL if that is not known. */
 static inline const ucp_name_t *ucp_lookup_peer_name(const ucp_session_t *session)
@@ -32,9 +41,10 @@ static inline const ucp_name_t *ucp_lookup_peer_name(const ucp_session_t *sessio
     return session->wireup.name;
 }
 
-/* For a session that is about to open. */
-void ucp_door_introduce(ucp_session_t *session);
+/* A worker with a lookup server sends its name first, in each session that is about to open. */
+void ucp_lookup_send_name(ucp_session_t *session);
 
+/* The handler of that frame. */
 void ucp_lookup_on_name(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 
 END_C_DECLS

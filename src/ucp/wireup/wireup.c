@@ -1,27 +1,33 @@
-/* The steps of wire-up that a session asks for. */
+/* Leads each step that a session asks for to the part of wire-up that takes it. */
 #include "wireup.h"
 
-#include "account.h"
-#include "cm.h"
-#include "select.h"
-#include "lookup.h"
 #include "lazy_ep.h"
+#include "lookup.h"
+#include "select.h"
 
+/* A session with neither an address nor a name was started by the peer, and has its link. */
 static void ucp_wireup_connect(ucp_session_t *session)
 {
     if ((session->wireup.address == NULL) && (session->wireup.name != NULL)) {
-        ucp_call_look_up(session);
+        ucp_lookup_start(session);
     } else {
-        ucp_dial_address(session);
+        ucp_select_start(session, session->wireup.address, NULL);
     }
 }
 
 static void ucp_wireup_advance(ucp_session_t *session)
 {
-    ucp_call_advance(session);
-    if (session->state == UCP_SESSION_CONNECTING) {
-        ucp_dial_advance(session);
+    ucp_cm_advance(session);
+    if ((session->state == UCP_SESSION_CONNECTING) && ucp_select_advance(session)) {
+        ucp_lookup_start(session);
     }
+}
+
+static void ucp_wireup_candidate_failed(ucp_session_t *session, uct_link_t *link,
+                                        ucs_status_t status, const char *reason)
+{
+    ucp_select_on_failed(session, link, status, reason);
+    ucp_wireup_advance(session);
 }
 
 static void ucp_wireup_opening(ucp_session_t *session)
@@ -29,34 +35,27 @@ static void ucp_wireup_opening(ucp_session_t *session)
     if (!ucp_session_is_private(session)) {
         ucp_lazy_ep_on_opened(session);
     }
-    ucp_dial_report_choice(session);
-    if (session->worker->resources->config.settings->proto_info) {
-        ucp_account_print(session);
-    }
-    ucp_door_introduce(session);
+    ucp_select_report(session);
+    ucp_lookup_send_name(session);
 }
 
 static void ucp_wireup_stop(ucp_session_t *session)
 {
-    ucp_dial_stop(session);
-    ucp_call_stop(session);
-}
-
-static void ucp_wireup_cleanup(ucp_session_t *session)
-{
-    ucp_call_free(session->wireup.cm);
+    ucp_select_stop(session);
+    ucp_cm_stop(session);
 }
 
 static const struct sockaddr *ucp_wireup_peer_address(const ucp_session_t *session)
 {
-    return (session->wireup.cm != NULL) ? (const struct sockaddr *)&session->wireup.cm->remote
-                                        : NULL;
+    const ucp_cm_info_t *info = ucp_cm_info(session);
+
+    return (info != NULL) ? (const struct sockaddr *)&info->remote : NULL;
 }
 
 const ucp_wireup_ops_t ucp_wireup_ops = {.connect          = ucp_wireup_connect,
                                          .advance          = ucp_wireup_advance,
                                          .opening          = ucp_wireup_opening,
                                          .stop             = ucp_wireup_stop,
-                                         .cleanup          = ucp_wireup_cleanup,
-                                         .candidate_failed = ucp_dial_on_failed,
+                                         .cleanup          = ucp_cm_cleanup,
+                                         .candidate_failed = ucp_wireup_candidate_failed,
                                          .peer_address     = ucp_wireup_peer_address};

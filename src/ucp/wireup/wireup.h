@@ -1,4 +1,5 @@
-/* How sessions reach wire-up. */
+/* Wire-up finds a link for a session, which reaches it only through this table. Lowest first:
+ * ifaces, address, header, select, cm, listener, lookup and lazy_ep. */
 #ifndef UCP_WIREUP_H
 #define UCP_WIREUP_H
 
