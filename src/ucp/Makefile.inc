@@ -90,16 +90,12 @@ libweft_ucp_la_SOURCES = \
     src/ucp/session/store.c \
     src/ucp/session/store.h \
     src/ucp/session/wire.h \
-    src/ucp/wireup/account.c \
-    src/ucp/wireup/account.h \
     src/ucp/wireup/address.c \
     src/ucp/wireup/address.h \
-    src/ucp/wireup/card.c \
-    src/ucp/wireup/card.h \
     src/ucp/wireup/cm.c \
     src/ucp/wireup/cm.h \
-    src/ucp/wireup/host.c \
-    src/ucp/wireup/host.h \
+    src/ucp/wireup/header.c \
+    src/ucp/wireup/header.h \
     src/ucp/wireup/ifaces.c \
     src/ucp/wireup/ifaces.h \
     src/ucp/wireup/lazy_ep.c \
@@ -108,10 +104,6 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/listener.h \
     src/ucp/wireup/lookup.c \
     src/ucp/wireup/lookup.h \
-    src/ucp/wireup/manager.c \
-    src/ucp/wireup/manager.h \
-    src/ucp/wireup/quest.c \
-    src/ucp/wireup/quest.h \
     src/ucp/wireup/select.c \
     src/ucp/wireup/select.h \
     src/ucp/wireup/wireup.c \

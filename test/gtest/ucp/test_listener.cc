@@ -103,7 +103,7 @@ class ucp_listening : public ucp_test
         return ucp_ep_create(node.worker, &params, &side.ep);
     }
 
-    void dial(ucp_node &node, end &side, unsigned flags = 0)
+    void start_client(ucp_node &node, end &side, unsigned flags = 0)
     {
         ucp_ep_params_t params = {};
 
@@ -135,7 +135,7 @@ class ucp_listening : public ucp_test
 
     void meet(ucp_node &caller, ucp_node &callee)
     {
-        dial(caller, client);
+        start_client(caller, client);
         ASSERT_EQ(UCS_OK, accept(callee, next_request(), server));
     }
 
@@ -199,7 +199,7 @@ TEST_P(ucp_listening, a_pair_knows_its_addresses_and_moves_to_the_best_path)
 
         use_family(family);
         ASSERT_EQ(UCS_OK, listen());
-        dial(*a, client);
+        start_client(*a, client);
         ucp_conn_request_h request = next_request();
         attr.field_mask            = UCP_CONN_REQUEST_ATTR_FIELD_CLIENT_ADDR;
         ASSERT_EQ(UCS_OK, ucp_conn_request_query(request, &attr));
@@ -235,7 +235,7 @@ TEST_P(ucp_listening, every_protocol_may_be_started_before_the_server_answers)
                           },
                           &reply_ep, 0));
     ASSERT_EQ(UCS_OK, listen());
-    dial(*a, client);
+    start_client(*a, client);
     void *tagged = ucp_tag_send_nbx(client.ep, data.data(), MiB, 1, &no_param);
     void *active = ucp_am_send_nbx(client.ep, 0, nullptr, 0, nullptr, 0,
                                    op_param().with_flags(UCP_AM_SEND_FLAG_REPLY));
@@ -259,7 +259,7 @@ TEST_P(ucp_listening, the_server_sees_a_client_id_if_the_client_sends_it)
     for (unsigned flags : {0u, 0u + UCP_EP_PARAMS_FLAGS_SEND_CLIENT_ID}) {
         ucp_conn_request_attr_t attr = {};
 
-        dial(*a, client, flags);
+        start_client(*a, client, flags);
         attr.field_mask = UCP_CONN_REQUEST_ATTR_FIELD_CLIENT_ID;
         ASSERT_EQ(UCS_OK, ucp_conn_request_query(next_request(), &attr));
         EXPECT_EQ(flags ? worker_params.client_id : 0, attr.client_id);
@@ -272,7 +272,7 @@ TEST_P(ucp_listening, a_rejected_client_is_told_and_may_try_again)
     on_request = [&](ucp_conn_request_h request) {
         EXPECT_EQ(UCS_OK, ucp_listener_reject(listener, request));
     };
-    dial(*a, client);
+    start_client(*a, client);
     EXPECT_EQ(UCS_ERR_REJECTED, wait(ucp_stream_send_nbx(client.ep, "x", 1, &no_param)));
     EXPECT_EQ(UCS_ERR_REJECTED, error_of(client));
     EXPECT_EQ(UCS_OK, close_ep(client.ep, UCP_EP_CLOSE_FLAG_FORCE));
@@ -292,7 +292,7 @@ TEST_P(ucp_listening, a_client_that_came_too_early_reaches_the_restarted_server)
     b->destroy();
     EXPECT_EQ(UCS_ERR_CONNECTION_RESET, error_of(client));
 
-    dial(*a, client);
+    start_client(*a, client);
     EXPECT_EQ(UCS_ERR_NOT_CONNECTED, error_of(client));
     EXPECT_TRUE(logged(text_of(address).c_str()));
     EXPECT_EQ(UCS_OK, close_ep(client.ep));
@@ -320,7 +320,7 @@ TEST_P(ucp_listening, a_request_may_be_accepted_on_any_worker_even_the_clients)
 TEST_P(ucp_listening, the_accept_handler_is_given_a_working_endpoint)
 {
     ASSERT_EQ(UCS_OK, listen(UCP_LISTENER_PARAM_FIELD_ACCEPT_HANDLER));
-    dial(*a, client);
+    start_client(*a, client);
     ASSERT_TRUE(progress_until([&] { return server.ep != nullptr; }));
     EXPECT_TRUE(carries(client, server));
     EXPECT_TRUE(carries(server, client));
@@ -343,7 +343,7 @@ TEST_P(ucp_listening, many_connections_between_one_pair_are_kept_apart)
 
     ASSERT_EQ(UCS_OK, listen());
     for (int i = 0; i < 20; ++i) {
-        dial(*a, clients[i]);
+        start_client(*a, clients[i]);
         ASSERT_EQ(UCS_OK, accept(*b, next_request(), servers[i]));
     }
     for (int i = 0; i < 20; ++i) {
@@ -385,7 +385,7 @@ TEST_P(ucp_listening, an_endpoint_may_be_closed_as_soon_as_it_is_made)
         EXPECT_EQ(UCS_OK, close_ep(client.ep, flags));
 
         /* The server may find out when it accepts, or just after. */
-        dial(*a, client);
+        start_client(*a, client);
         ucp_conn_request_h request = next_request();
         EXPECT_EQ(UCS_OK, close_ep(client.ep, flags));
         if (accept(*b, request, server) == UCS_OK) {
@@ -452,7 +452,7 @@ TEST_P(ucp_listening, callbacks_may_accept_destroy_the_listener_and_close)
     };
     client.on_error = [&] { closing = ucp_ep_close_nbx(client.ep, force); };
 
-    dial(*a, client);
+    start_client(*a, client);
     EXPECT_EQ(UCS_OK, wait(ucp_stream_send_nbx(client.ep, "x", 1, &no_param)));
     EXPECT_EQ(UCS_ERR_CONNECTION_RESET, error_of(client));
     EXPECT_EQ(UCS_OK, wait(closing));
@@ -464,10 +464,10 @@ TEST_P(ucp_listening, destroying_a_listener_fails_its_waiting_clients_and_spares
 
     ASSERT_EQ(UCS_OK, listen());
     meet(*a, *b);
-    dial(*a, seen);
+    start_client(*a, seen);
     next_request();
     b->is_paused = true;
-    dial(*a, unseen);
+    start_client(*a, unseen);
     settle();
 
     ucp_listener_destroy(listener);
