@@ -115,13 +115,11 @@ static ucs_status_t uct_cm_client_create(const uct_ep_params_t *params, uct_ep_h
         return status;
     }
 
-    ep = uct_cm_ep_new_client(cm, &remote);
-    if ((ep == NULL) || ((msg.length > 0) && ((ep->early_data = malloc(msg.length)) == NULL))) {
-        free(ep);
+    ep = uct_cm_ep_new(cm, NULL, &remote, msg.length);
+    if (ep == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
 
-    ep->early_length = msg.length;
     if (msg.length > 0) {
         memcpy(ep->early_data, msg.data, msg.length);
     }
@@ -135,7 +133,7 @@ static ucs_status_t uct_cm_client_create(const uct_ep_params_t *params, uct_ep_h
         ucs_stats_add(cm->stats, UCT_CM_STAT_DIALED, 1);
         *ep_p = &ep->super;
     } else {
-        uct_cm_ep_delete(ep);
+        free(ep);
     }
     ucs_async_unlock(cm->async);
     return status;

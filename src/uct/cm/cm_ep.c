@@ -37,39 +37,30 @@ static void uct_cm_ep_on_timer(ucs_async_timer_t *timer)
     }
 }
 
-static uct_cm_ep_t *uct_cm_ep_new(uct_cm_t *cm, uct_cm_listener_t *listener,
-                                  const struct sockaddr_storage *remote)
+uct_cm_ep_t *uct_cm_ep_new(uct_cm_t *cm, uct_cm_listener_t *listener,
+                           const struct sockaddr_storage *remote, size_t early_length)
 {
-    uct_cm_ep_t *ep = calloc(1, cm->cls->ep_size);
+    uct_cm_ep_t *ep = calloc(1, cm->cls->ep_size + early_length);
 
     if (ep != NULL) {
-        ep->super.iface = &cm->iface;
-        ep->cls         = cm->cls;
-        ep->is_client   = (listener == NULL);
-        ep->state       = ep->is_client ? UCT_CM_RESOLVING : UCT_CM_ARRIVING;
-        ep->listener    = listener;
-        ep->remote      = *remote;
+        ep->super.iface  = &cm->iface;
+        ep->cls          = cm->cls;
+        ep->is_client    = (listener == NULL);
+        ep->state        = ep->is_client ? UCT_CM_RESOLVING : UCT_CM_ARRIVING;
+        ep->listener     = listener;
+        ep->remote       = *remote;
+        ep->early_data   = (uint8_t *)ep + cm->cls->ep_size;
+        ep->early_length = early_length;
         ucs_list_head_init(&ep->list);
         ucs_async_timer_init(&ep->timer, cm->async, uct_cm_ep_on_timer);
     }
     return ep;
 }
 
-uct_cm_ep_t *uct_cm_ep_new_client(uct_cm_t *cm, const struct sockaddr_storage *remote)
-{
-    return uct_cm_ep_new(cm, NULL, remote);
-}
-
 uct_cm_ep_t *uct_cm_ep_new_arrival(uct_cm_listener_t *listener)
 {
     return uct_cm_ep_new(listener->super.cm, listener,
-                         &(struct sockaddr_storage){.ss_family = listener->address.ss_family});
-}
-
-void uct_cm_ep_delete(uct_cm_ep_t *ep)
-{
-    free(ep->early_data);
-    free(ep);
+                         &(struct sockaddr_storage){.ss_family = listener->address.ss_family}, 0);
 }
 
 static void uct_cm_ep_close(uct_cm_ep_t *ep)
@@ -86,7 +77,7 @@ void uct_cm_ep_free(uct_cm_ep_t *ep)
     ucs_list_del(&ep->list);
     ep->is_destroyed = 1;
     if (!ep->is_pinned) {
-        uct_cm_ep_delete(ep);
+        free(ep);
     }
 }
 
@@ -95,7 +86,7 @@ static int uct_cm_ep_unpin(uct_cm_ep_t *ep)
 {
     ep->is_pinned = 0;
     if (ep->is_destroyed) {
-        uct_cm_ep_delete(ep);
+        free(ep);
         return 0;
     }
     return 1;

@@ -11,8 +11,10 @@ BEGIN_C_DECLS
 ucs_status_t uct_cm_new(const uct_component_t *component, uct_worker_h worker,
                         const uct_cm_config_t *config, uct_cm_t **cm_p);
 
-/* A client's endpoint, or NULL for lack of memory. */
-uct_cm_ep_t *uct_cm_ep_new_client(uct_cm_t *cm, const struct sockaddr_storage *remote);
+/* NULL for lack of memory. `listener` is NULL for a client, whose early_data lies behind the
+ * derived structure, in one allocation. */
+uct_cm_ep_t *uct_cm_ep_new(uct_cm_t *cm, uct_cm_listener_t *listener,
+                           const struct sockaddr_storage *remote, size_t early_length);
 
 /* Check what a user gave. `what` names the role of the address in the error. */
 ucs_status_t uct_cm_copy_address(struct sockaddr_storage *copy, const struct sockaddr *address,
@@ -36,11 +38,8 @@ ssize_t uct_cm_ep_call_pack(uct_cm_ep_t *ep, void *buffer);
 /* Rejects and frees a request. UCS_ERR_NOT_CONNECTED: its client had gone. */
 ucs_status_t uct_cm_ep_reject(uct_cm_ep_t *ep);
 
-/* Closes an endpoint, and deletes it once no callback of its own is running. */
+/* Closes an endpoint, and frees it once no callback of its own is running. */
 void uct_cm_ep_free(uct_cm_ep_t *ep);
-
-/* Frees the memory of an endpoint that is closed, or never opened. */
-void uct_cm_ep_delete(uct_cm_ep_t *ep);
 
 END_C_DECLS
 

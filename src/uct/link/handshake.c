@@ -338,29 +338,22 @@ static ucs_status_t uct_handshake_skip_tail(uct_link_t *link)
     return uct_handshake_prove(link);
 }
 
-static ucs_status_t uct_handshake_read_verdict(uct_link_t *link)
+/* Reads the verdict or the proof, each one byte. A connector that is probing expects neither, and
+ * reads only to see the acceptor hang up. */
+static ucs_status_t uct_handshake_read_byte(uct_link_t *link)
 {
     size_t       length = 1;
-    uint8_t      verdict;
-    ucs_status_t status = uct_handshake_recv(link, &verdict, &length, NULL, NULL);
+    uint8_t      byte;
+    ucs_status_t status = uct_handshake_recv(link, &byte, &length, NULL, NULL);
 
     if ((status != UCS_OK) || (length == 0)) {
         return status;
     }
-    return (verdict == UCT_VERDICT_USE) ? uct_handshake_admit(link) : uct_handshake_lose_race(link);
-}
-
-/* A connector that is probing expects nothing, and reads only to see the acceptor hang up. */
-static ucs_status_t uct_handshake_read_proof(uct_link_t *link)
-{
-    size_t       length = 1;
-    uint8_t      proof;
-    ucs_status_t status = uct_handshake_recv(link, &proof, &length, NULL, NULL);
-
-    if ((status != UCS_OK) || (length == 0)) {
-        return status;
+    if (link->handshake.state == UCT_HANDSHAKE_AWAIT_VERDICT) {
+        return (byte == UCT_VERDICT_USE) ? uct_handshake_admit(link)
+                                         : uct_handshake_lose_race(link);
     }
-    return ((proof == UCT_PROOF) && !link->handshake.is_connector)
+    return ((byte == UCT_PROOF) && !link->handshake.is_connector)
                ? uct_handshake_decide(link)
                : uct_link_explain(link, UCS_ERR_UNREACHABLE, "the peer spoke out of turn");
 }
@@ -439,10 +432,8 @@ void uct_handshake_step(uct_link_t *link)
         break;
     case UCT_HANDSHAKE_PROBING:
     case UCT_HANDSHAKE_AWAIT_PROOF:
-        uct_handshake_conclude(link, uct_handshake_read_proof(link));
-        break;
     case UCT_HANDSHAKE_AWAIT_VERDICT:
-        uct_handshake_conclude(link, uct_handshake_read_verdict(link));
+        uct_handshake_conclude(link, uct_handshake_read_byte(link));
         break;
     case UCT_HANDSHAKE_CHOSEN:
     case UCT_HANDSHAKE_FAILED:

@@ -118,7 +118,7 @@ TEST_P(ip_cm, a_host_that_falls_silent_is_found_when_idle_and_with_a_message_in_
     });
 }
 
-TEST_P(ip_cm, a_server_on_any_address_is_met_at_the_one_that_was_dialled)
+TEST_P(ip_cm, a_server_on_any_address_is_reached_at_the_one_that_the_client_named)
 {
     isolated([this] {
         set_loopback(true);
@@ -136,6 +136,32 @@ TEST_P(ip_cm, a_server_on_any_address_is_met_at_the_one_that_was_dialled)
             stop_listening();
         }
     });
+}
+
+TEST_P(ip_cm, a_client_is_told_if_the_listener_goes_before_its_worker_has_seen_the_connection)
+{
+    uct_worker_h server_worker = worker;
+    uct_cm_h     server_cm     = cm;
+    address      at            = listen();
+
+    ASSERT_EQ(UCS_OK, uct_worker_create(nullptr, UCS_THREAD_MODE_MULTI, &worker));
+    ASSERT_EQ(UCS_OK, open(worker, &cm));
+
+    ucs_async_lock(server_cm->async);
+    side &client = dial(at);
+    usleep(50000);
+    stop_listening();
+    ucs_async_unlock(server_cm->async);
+
+    /* It is refused if it came too late, and otherwise reset. */
+    event outcome = client.take();
+    EXPECT_EQ("connect", outcome.kind);
+    EXPECT_TRUE((outcome.status == UCS_ERR_CONNECTION_RESET) ||
+                (outcome.status == UCS_ERR_NOT_CONNECTED))
+        << client.reason();
+    EXPECT_TRUE(requests.stays_empty());
+    uct_cm_close(server_cm);
+    uct_worker_destroy(server_worker);
 }
 
 CM_TEST_OVER(ip_cm, "tcp", "udp");
