@@ -130,10 +130,11 @@ static void sim_check_close(sim_op_t *op)
 
 static void sim_ep_close(sim_ep_t *ep, int by_force)
 {
-    static const sim_op_kind_t kinds[] = {{.name = "close", .check = sim_check_close},
-                                          {.name = "forced close"}};
-    sim_op_t                  *op      = sim_op_new(&kinds[by_force], ep->node, ep, NULL, 0);
-    sim_call_t                 call    = sim_op_call(op);
+    static const sim_op_kind_t kinds[] = {
+        {.name = "close", .may_await_match = 1, .check = sim_check_close},
+        {.name = "forced close"}};
+    sim_op_t  *op   = sim_op_new(&kinds[by_force], ep->node, ep, NULL, 0);
+    sim_call_t call = sim_op_call(op);
 
     ep->state = by_force ? SIM_EP_FORCED : SIM_EP_CLOSED;
     if (by_force && (ep->peer->worker != NULL)) {

@@ -13,8 +13,10 @@ static void sim_check_send(sim_op_t *op)
     }
 }
 
-static const sim_op_kind_t sim_tag_send = {.name = "tagged send", .check = sim_check_send};
-static const sim_op_kind_t sim_am_send  = {.name = "active message", .check = sim_check_send};
+static const sim_op_kind_t sim_tag_send = {
+    .name = "tagged send", .may_await_match = 1, .check = sim_check_send};
+static const sim_op_kind_t sim_am_send = {
+    .name = "active message", .may_await_match = 1, .check = sim_check_send};
 
 static const uint8_t *sim_message_payload(unsigned id)
 {
@@ -147,6 +149,17 @@ void sim_receive_tag(sim_node_t *node)
         sim_post_receive(node, sim_message_tag(choice), SIM_PICK(0, SIM_TAG_EP_MASK),
                          ucs_max(choice->length, ucs_min(sim_program.max_length, SIM_MIB)));
     }
+}
+
+const sim_op_t *sim_receive_newest_tag(sim_node_t *node)
+{
+    for (const sim_op_t *op = &sim_ops[sim_program.num_ops]; op > sim_ops; --op) {
+        if ((op->kind == &sim_tag_send) && (op->ep->peer == node) && !op->has_arrived) {
+            sim_post_receive(node, sim_message_tag(op), UINT64_MAX, op->length);
+            return op;
+        }
+    }
+    return NULL;
 }
 
 /* Active messages. */

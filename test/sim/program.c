@@ -216,7 +216,7 @@ static void sim_make_context(void)
     ucp_config_modify(config, "TLS", "all");
     ucp_config_modify(config, "NET_DEVICES", "all");
     sim_configure(config, "UNEXPECTED_LIMIT", sim_program.unexpected_limit);
-    sim_configure(config, "ENVELOPE_LIMIT", SIM_PICK(1, 3, 1000));
+    sim_configure(config, "ENVELOPE_LIMIT", sim_program.envelope_limit);
     if (sim_one_in(2)) {
         sim_configure(config, "RNDV_THRESH", SIM_PICK(0, SIM_KIB, 64 * SIM_MIB, 64 * SIM_MIB));
     }
@@ -262,6 +262,7 @@ static void sim_set_up(void)
     memset(&sim_run, 0, sizeof(sim_run));
     sim_program.num_nodes        = SIM_PICK(2, 2, 3);
     sim_program.unexpected_limit = SIM_PICK(0, 100 * SIM_KIB, SIM_MIB, 256 * SIM_MIB);
+    sim_program.envelope_limit   = SIM_PICK(1, 3, SIM_MAX_OPS, SIM_MAX_OPS);
     sim_program.max_length =
         sim_one_in(12) ? (3 * SIM_MIB) : SIM_PICK(100, 20 * SIM_KIB, 100 * SIM_KIB, 200 * SIM_KIB);
     sim_program.max_open_eps = SIM_PICK(1, 1, 2, 4);
@@ -301,21 +302,59 @@ static void sim_check_complete(void)
     }
 }
 
-/* Receives all that has been sent, after which no operation has a reason to wait. */
-static void sim_drain(void)
+/* Calls `receive` for each worker, until that finds nothing more to do. */
+static void sim_receive_all(int (*receive)(sim_node_t *node))
 {
-    SIM_TRACE("the program receives what is left");
     for (int has_acted = 1; has_acted;) {
         sim_settle();
         has_acted = 0;
         for (unsigned i = 0; i < sim_program.num_nodes; ++i) {
             if (sim_program.nodes[i].worker != NULL) {
-                has_acted |= sim_messages_drain(&sim_program.nodes[i]);
-                has_acted |= sim_streams_drain(&sim_program.nodes[i]);
+                has_acted |= receive(&sim_program.nodes[i]);
             }
         }
     }
+}
 
+static void sim_check_newest_tag_passes(sim_node_t *node)
+{
+    const sim_op_t *message = sim_receive_newest_tag(node);
+
+    sim_settle();
+    SIM_CHECK((message == NULL) || message->has_arrived || (message->status != UCS_INPROGRESS),
+              "tagged send %u waits, although its receive is posted", message->id);
+}
+
+/* Short of the limit on envelopes, messages that nobody receives must hold up nothing else. */
+static void sim_check_nothing_is_held_up(void)
+{
+    SIM_TRACE("the program reads its streams");
+    sim_receive_all(sim_streams_drain);
+    sim_for_each_op(op)
+    {
+        SIM_CHECK((op->status != UCS_INPROGRESS) || op->kind->may_stay_posted ||
+                      op->kind->may_await_match,
+                  "%s %u waits for messages to be received", op->kind->name, op->id);
+    }
+    sim_for_each_worker(sim_check_newest_tag_passes);
+}
+
+static int sim_drain_node(sim_node_t *node)
+{
+    int has_acted = sim_messages_drain(node);
+
+    return sim_streams_drain(node) || has_acted;
+}
+
+/* Receives all that has been sent, after which no operation has a reason to wait. */
+static void sim_drain(void)
+{
+    if (sim_program.envelope_limit == SIM_MAX_OPS) {
+        sim_check_nothing_is_held_up();
+    }
+
+    SIM_TRACE("the program receives what is left");
+    sim_receive_all(sim_drain_node);
     sim_cancel_receives();
     sim_check_complete();
     sim_for_each_worker(sim_streams_check);

@@ -60,6 +60,7 @@ struct sim_node {
 typedef struct {
     const char *name;
     int         may_stay_posted; /* a receive, for which nothing need ever come */
+    int         may_await_match; /* it may wait until the peer receives a message */
 
     /* Optional. Checks the outcome, while the operation still has its buffer. */
     void (*check)(sim_op_t *op);
@@ -110,6 +111,7 @@ typedef struct {
 
     /* What the seed has drawn. */
     size_t   unexpected_limit;
+    size_t   envelope_limit;
     size_t   max_length;
     unsigned max_open_eps; /* from one node to another */
     unsigned handler_odds; /* one endpoint in so many has an error handler; the rest are lazy */
@@ -194,6 +196,9 @@ void sim_send_tag(sim_ep_t *ep);
 void sim_send_am(sim_ep_t *ep);
 void sim_receive_tag(sim_node_t *node);
 void sim_receive_kept_ams(sim_node_t *node);
+
+/* Posts a receive for the newest tagged message to the node. Returns that send, or NULL. */
+const sim_op_t *sim_receive_newest_tag(sim_node_t *node);
 
 /* Receives the messages that are waiting. Returns whether there were any. */
 int sim_messages_drain(sim_node_t *node);
