@@ -4,11 +4,11 @@
 
 #include <ucs/datastruct/hash.h>
 #include <ucs/memory/memfd.h>
+#include <ucs/sys/file.h>
 #include <ucs/sys/math.h>
 #include <ucs/sys/sys.h>
 
 #include <pthread.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
@@ -45,13 +45,9 @@ static void uct_shm_views_unlock(void)
 
 static long uct_shm_max_map_count(void)
 {
-    FILE *file     = fopen("/proc/sys/vm/max_map_count", "re");
-    char  text[32] = "";
+    char text[32];
 
-    if (file != NULL) {
-        text[fread(text, 1, sizeof(text) - 1, file)] = '\0';
-        fclose(file);
-    }
+    ucs_file_read_line("/proc/sys/vm/max_map_count", text, sizeof(text));
     return strtol(text, NULL, 10) ?: UCT_SHM_DEFAULT_MAP_COUNT;
 }
 

@@ -3,6 +3,7 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
+#include <ucs/sys/file.h>
 #include <ucs/sys/math.h>
 
 #include <endian.h>
@@ -24,18 +25,10 @@ enum {
 /* The number at the start of a file, or `otherwise`. */
 static double uct_verbs_read_number(const char *path, double otherwise)
 {
-    FILE  *file = fopen(path, "re");
-    char   text[32], *end;
-    double number = otherwise;
+    char text[32], *end;
+    long number = strtol(ucs_file_read_line(path, text, sizeof(text)), &end, 0);
 
-    if (file != NULL) {
-        if (fgets(text, sizeof(text), file) != NULL) {
-            number = (double)strtol(text, &end, 0);
-            number = (end != text) ? number : otherwise;
-        }
-        fclose(file);
-    }
-    return number;
+    return (end != text) ? (double)number : otherwise;
 }
 
 /* Reads a file of a port, where `folder` is ".../ports/N". */
