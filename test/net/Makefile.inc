@@ -16,6 +16,7 @@ test_net_weft_net_SOURCES += test/net/test_drain.cc
 test_net_weft_net_SOURCES += test/net/test_local.cc
 test_net_weft_net_SOURCES += test/net/test_loss.cc
 test_net_weft_net_SOURCES += test/net/test_paths.cc
+test_net_weft_net_SOURCES += test/net/test_queues.cc
 test_net_weft_net_SOURCES += test/net/test_server.cc
 test_net_weft_net_SOURCES += test/net/test_settings.cc
 test_net_weft_net_SOURCES += test/net/test_soak.cc

@@ -230,6 +230,31 @@ TEST_P(ucp_sleepers, a_client_wakes_a_listening_worker)
     }
 }
 
+/* Linux allows a chain of five epoll sets, of which the worker's is only the last. */
+TEST_P(ucp_sleepers, the_descriptor_can_be_nested_four_deep)
+{
+    bytes            byte(1);
+    std::vector<int> chain;
+
+    start();
+    chain.push_back(descriptor_of(*b));
+    for (int depth = 0; depth < 4; ++depth) {
+        epoll_event event = {EPOLLIN, {}};
+        int         outer = epoll_create1(EPOLL_CLOEXEC);
+
+        EXPECT_EQ(0, epoll_ctl(outer, EPOLL_CTL_ADD, chain.back(), &event)) << strerror(errno);
+        chain.push_back(outer);
+    }
+
+    exchange();
+    put_to_sleep(*b, chain.back());
+    void *sending = send(ep, byte);
+    EXPECT_TRUE(wakes(chain.back()));
+    EXPECT_EQ(UCS_OK, wait(receive(*b, byte)));
+    EXPECT_EQ(UCS_OK, wait(sending));
+    std::for_each(chain.begin() + 1, chain.end(), close);
+}
+
 TEST_P(ucp_sleepers, events_go_to_the_users_epoll_set_by_level_or_by_edge)
 {
     bytes byte(1);
