@@ -139,13 +139,13 @@ static void fuzz_use(fuzz_input_t *input, unsigned kind, fuzz_end_t *end)
 
 static void fuzz_arrive(fuzz_blob_t datagram)
 {
-    static uct_udp_span_t pieces[UCT_UDP_MAX_SPANS];
-    uct_udp_inbox_t       inbox = {.pieces = pieces};
+    static uct_udp_span_t spans[UCT_UDP_MAX_SPANS];
+    uct_udp_inbox_t       inbox = {.spans = spans};
 
     net.arriving = datagram;
     uct_udp_port_receive(&net.stack.ports[0], &inbox, 1, fuzz_now);
     for (unsigned i = 0; i < inbox.num_spans; ++i) {
-        fuzz_check_bytes(pieces[i].user, pieces[i].bytes, pieces[i].length);
+        fuzz_check_bytes(spans[i].user, spans[i].bytes, spans[i].length);
     }
 
     net.arriving = (fuzz_blob_t){0};

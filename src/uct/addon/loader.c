@@ -236,7 +236,7 @@ static void uct_addon_load_installed(void)
     }
 }
 
-/* The user's come first, so that one of them can replace an installed one of the same name. */
+/* The user's add-ons come first, so that they can replace installed add-ons of the same name. */
 void uct_components_extend(void)
 {
     uct_addon_load_users();

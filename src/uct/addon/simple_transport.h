@@ -63,7 +63,7 @@ typedef struct {
      * `wake_fd` is readable. */
     ssize_t (*recv)(uct_simple_socket_t *socket, void *buffer, size_t room);
 
-    /* Optional. The first follows the handshake, on both sides. The second follows if it succeeded.
+    /* Optional. `open` follows the handshake, on both sides. `close` follows if `open` succeeded.
      */
     int (*open)(uct_simple_socket_t *socket);
     void (*close)(uct_simple_socket_t *socket);

@@ -12,6 +12,7 @@
 
 /* What Weft's own transports are built from. */
 #include <uct/cm/cm_ip.h>
+#include <uct/cm/cm_stream.h>
 #include <uct/cm/cm_wire.h>
 #include <uct/link/address.h>
 #include <uct/link/batch.h>

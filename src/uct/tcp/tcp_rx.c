@@ -7,6 +7,7 @@
 #include <ucs/sys/math.h>
 
 #include <errno.h>
+#include <poll.h>
 #include <stdio.h>
 #include <sys/uio.h>
 
@@ -47,7 +48,9 @@ static void uct_tcp_end_of_stream(uct_tcp_link_t *link, int error)
 /* The kernel knows of the end as soon as it arrives, whatever is still to be read before it. */
 int uct_tcp_has_ended(uct_link_t *link)
 {
-    return uct_tcp_socket_has_ended(link->fd);
+    struct pollfd hangup = {.fd = link->fd, .events = POLLRDHUP};
+
+    return poll(&hangup, 1, 0) > 0;
 }
 
 /* Asked after a read, which may have come after bytes that the exiting thread took. */

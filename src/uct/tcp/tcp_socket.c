@@ -7,7 +7,6 @@
 #include <errno.h>
 #include <linux/sockios.h>
 #include <netinet/tcp.h>
-#include <poll.h>
 #include <sys/ioctl.h>
 
 enum { UCT_TCP_DISCARD_READS = 256 };
@@ -43,13 +42,6 @@ unsigned uct_tcp_socket_unacked(int fd)
 
     ioctl(fd, SIOCOUTQ, &bytes);
     return bytes;
-}
-
-int uct_tcp_socket_has_ended(int fd)
-{
-    struct pollfd hangup = {.fd = fd, .events = POLLRDHUP};
-
-    return poll(&hangup, 1, 0) > 0;
 }
 
 int uct_tcp_socket_is_unanswered(int fd, double silence_timeout)

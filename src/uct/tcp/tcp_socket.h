@@ -20,9 +20,6 @@ int uct_tcp_socket_discard_input(int fd);
 /* Bytes written that the peer's host has not acknowledged. */
 unsigned uct_tcp_socket_unacked(int fd);
 
-/* Whether the peer has closed its end, or the connection has failed. */
-int uct_tcp_socket_has_ended(int fd);
-
 /* Whether the kernel keeps sending, and for that many seconds has heard nothing back. A peer that
  * is stopped or does not read still has a kernel that answers. */
 int uct_tcp_socket_is_unanswered(int fd, double silence_timeout);

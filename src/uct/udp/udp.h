@@ -40,10 +40,10 @@ typedef struct {
     int      is_armed;
     unsigned busy_polls; /* since the last arming */
 
-    /* With many links, probes are rare, so those that are awaited get more. */
+    /* With many links, probes are rare, so the links that an operation waits for get more. */
     ucs_async_timer_t keepalive_timer;
     uct_task_t        keepalive_task;
-    int               may_be_waiting; /* the service thread reads it */
+    int               may_be_waiting; /* set by any traffic; the service thread reads it */
 
     uct_acceptor_t   acceptor; /* the pending accepts; under the async lock */
     uct_udp_config_t config;
@@ -79,13 +79,6 @@ void uct_udp_keepalive_cleanup(uct_udp_iface_t *iface);
 
 /* The number of links has changed. */
 void uct_udp_keepalive_adjust(uct_udp_iface_t *iface);
-
-/* Something was sent or has arrived, after which an operation may be waiting. */
-static inline void uct_udp_note_traffic(uct_udp_iface_t *iface)
-{
-    uct_link_iface_note_busy(&iface->super);
-    ucs_store_relaxed(&iface->may_be_waiting, 1);
-}
 
 /* udp_progress.c */
 unsigned     uct_udp_progress(void *arg);

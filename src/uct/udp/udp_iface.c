@@ -109,12 +109,6 @@ static ucs_status_t uct_udp_iface_init_stack(uct_udp_iface_t *iface)
     return uct_udp_stack_init(&iface->stack, &params);
 }
 
-static void uct_udp_iface_free_inbox(uct_udp_iface_t *iface)
-{
-    uct_udp_inbox_cleanup(&iface->inbox);
-    free(iface->inbox.spans);
-}
-
 /* Leaves only the stack, with the streams that are still closing. */
 static void uct_udp_iface_wind_down(uct_udp_iface_t *iface)
 {
@@ -127,7 +121,7 @@ static void uct_udp_iface_wind_down(uct_udp_iface_t *iface)
 
     uct_udp_keepalive_cleanup(iface);
     uct_udp_stack_detach(&iface->stack);
-    uct_udp_iface_free_inbox(iface);
+    uct_udp_inbox_cleanup(&iface->inbox);
 }
 
 static UCS_CLASS_INIT_FUNC(uct_udp_iface_t, const uct_link_iface_args_t *args)
@@ -143,13 +137,12 @@ static UCS_CLASS_INIT_FUNC(uct_udp_iface_t, const uct_link_iface_args_t *args)
     uct_udp_keepalive_init(self);
     uct_acceptor_init(&self->acceptor, args->worker->async);
 
-    self->inbox.spans = malloc(UCT_UDP_MAX_SPANS * sizeof(*self->inbox.spans));
-    status = (self->inbox.spans != NULL) ? uct_udp_inbox_init(&self->inbox) : UCS_ERR_NO_MEMORY;
+    status = uct_udp_inbox_init(&self->inbox, 1);
     if (status == UCS_OK) {
         status = uct_udp_iface_init_stack(self);
     }
     if (status != UCS_OK) {
-        uct_udp_iface_free_inbox(self);
+        uct_udp_inbox_cleanup(&self->inbox);
         return status;
     }
 

@@ -230,7 +230,8 @@ unsigned uct_udp_progress(void *arg)
 
     if (count > 0) {
         uct_batcher_end_bursts(&stack->batcher);
-        uct_udp_note_traffic(iface);
+        iface->super.idle_polls = 0;
+        ucs_store_relaxed(&iface->may_be_waiting, 1);
         if (ucs_unlikely(ucs_load_relaxed(&iface->is_armed)) &&
             (++iface->busy_polls >= UCT_UDP_HOT_STREAK)) {
             uct_udp_leave_epoll(iface);

@@ -20,7 +20,8 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_udp_leave(uct_udp_link_t *link, ucs_
     link->super.held_until = stream->conn->tx.tail;
     uct_udp_stack_unlock(&iface->stack);
 
-    uct_udp_note_traffic(iface);
+    ucs_store_relaxed(&iface->may_be_waiting, 1);
+    uct_link_iface_note_busy(&iface->super);
     if (is_new) {
         uct_link_iface_want_progress(&iface->super);
     }

@@ -23,9 +23,11 @@ static const char *const uct_udp_counters[] = {
 
 static const ucs_stats_class_t uct_udp_stats = {"udp", UCT_UDP_STATS, uct_udp_counters};
 
-ucs_status_t uct_udp_inbox_init(uct_udp_inbox_t *inbox)
+ucs_status_t uct_udp_inbox_init(uct_udp_inbox_t *inbox, int has_spans)
 {
-    uint8_t *bytes = aligned_alloc(UCS_CACHE_LINE, (size_t)UCT_UDP_BATCH * UCT_UDP_SLOT_SIZE);
+    const size_t slots_size = (size_t)UCT_UDP_BATCH * UCT_UDP_SLOT_SIZE;
+    uint8_t     *bytes =
+        aligned_alloc(UCS_CACHE_LINE, slots_size + UCT_UDP_MAX_SPANS * sizeof(*inbox->spans));
 
     if (bytes == NULL) {
         return UCS_ERR_NO_MEMORY;
@@ -34,6 +36,7 @@ ucs_status_t uct_udp_inbox_init(uct_udp_inbox_t *inbox)
     for (size_t i = 0; i < UCT_UDP_BATCH; ++i) {
         inbox->slots[i].bytes = bytes + i * UCT_UDP_SLOT_SIZE;
     }
+    inbox->spans = has_spans ? UCS_PTR_BYTE_OFFSET(bytes, slots_size) : NULL;
     return UCS_OK;
 }
 
@@ -226,7 +229,7 @@ ucs_status_t uct_udp_stack_init(uct_udp_stack_t *stack, const uct_udp_stack_para
                                .is_served = 1,
                                .alarm     = UCS_TIME_INFINITY};
 
-    status = uct_udp_inbox_init(&stack->inbox);
+    status = uct_udp_inbox_init(&stack->inbox, 0);
     if (status != UCS_OK) {
         return status;
     }

@@ -204,7 +204,7 @@ void uct_udp_stack_hand_over(uct_udp_stack_t *stack);
 void uct_udp_stack_report_news(uct_udp_stack_t *stack);
 void uct_udp_stack_set_alarm(uct_udp_stack_t *stack);
 
-ucs_status_t uct_udp_inbox_init(uct_udp_inbox_t *inbox);
+ucs_status_t uct_udp_inbox_init(uct_udp_inbox_t *inbox, int has_spans);
 void         uct_udp_inbox_cleanup(uct_udp_inbox_t *inbox);
 
 static inline void uct_udp_stack_lock(uct_udp_stack_t *stack)
