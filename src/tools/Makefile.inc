@@ -1,9 +1,24 @@
+# What the programs share. Each takes from it only the files that it uses.
+noinst_LTLIBRARIES += libweft_tools.la
+
+libweft_tools_la_SOURCES = \
+    src/tools/oob.c \
+    src/tools/oob.h \
+    src/tools/option.c \
+    src/tools/option.h \
+    src/tools/prefix.c \
+    src/tools/prefix.h \
+    src/tools/provider_path.c \
+    src/tools/provider_path.h \
+    src/tools/tool.c \
+    src/tools/tool.h
+
 # The command is not linked with the libraries; it loads them itself (see library.h).
 bin_PROGRAMS += weft
 dist_man1_MANS = docs/weft.1
 
 weft_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
-weft_LDADD    = $(JANSSON_LIBS) -ldl -lm
+weft_LDADD    = libweft_tools.la $(JANSSON_LIBS) -ldl -lm
 weft_SOURCES  = \
     src/tools/bench/batch.c \
     src/tools/bench/batch.h \
@@ -29,14 +44,6 @@ weft_SOURCES  = \
     src/tools/bench/timer.h \
     src/tools/library.c \
     src/tools/library.h \
-    src/tools/oob.c \
-    src/tools/oob.h \
-    src/tools/prefix.c \
-    src/tools/prefix.h \
-    src/tools/provider_path.c \
-    src/tools/provider_path.h \
-    src/tools/tool.c \
-    src/tools/tool.h \
     src/tools/weft/main.c \
     src/tools/weft/run.c \
     src/tools/weft/run.h

@@ -31,14 +31,13 @@ static tool_path_t tool_library_load_layer(const char *libdir, const char *layer
 {
     char       *path = tool_format("%s/lib%s.so.0", libdir, layer);
     tool_path_t wanted, found;
-    Dl_info     origin;
 
     /* Global, as if linked: UCX's own modules look for their layer's symbols there. */
     if (dlopen(path, RTLD_NOW | RTLD_GLOBAL) == NULL) {
         tool_fail("cannot load %s: %s", path, dlerror());
     }
-    if (!dladdr(tool_library_symbol(symbol, path), &origin) ||
-        (realpath(origin.dli_fname, found.text) == NULL) || (realpath(path, wanted.text) == NULL)) {
+    if (!tool_prefix_file_of(tool_library_symbol(symbol, path), &found) ||
+        (realpath(path, wanted.text) == NULL)) {
         tool_fail("cannot tell which file provides %s", symbol);
     }
     if (strcmp(found.text, wanted.text) != 0) {

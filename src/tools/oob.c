@@ -52,14 +52,22 @@ void tool_oob_set_timeout(int fd, int seconds)
     }
 }
 
-void tool_oob_settle(int fd)
+/* Returns whether `hello` accepts the peer, and closes the socket if not. Once the peer is known,
+ * the timeout is lifted, and the kernel watches the peer's host instead. */
+static int tool_oob_admit(int fd, tool_oob_hello_t *hello, void *arg)
 {
+    if (!hello(fd, arg)) {
+        close(fd);
+        return 0;
+    }
+
     tool_oob_set_timeout(fd, 0);
     tool_oob_set(fd, IPPROTO_TCP, TCP_NODELAY, 1);
     tool_oob_set(fd, SOL_SOCKET, SO_KEEPALIVE, 1);
     tool_oob_set(fd, IPPROTO_TCP, TCP_KEEPIDLE, 5);
     tool_oob_set(fd, IPPROTO_TCP, TCP_KEEPINTVL, 5);
     tool_oob_set(fd, IPPROTO_TCP, TCP_USER_TIMEOUT, TOOL_OOB_SILENT_SECONDS * 1000);
+    return 1;
 }
 
 /* Returns a socket connected to one of the addresses, or the most telling error, negated. */
@@ -86,7 +94,8 @@ static int tool_oob_try_addresses(const struct addrinfo *addresses, int seconds)
     return -error;
 }
 
-int tool_oob_connect(const char *host, unsigned port, int family, int seconds)
+int tool_oob_connect(const char *host, unsigned port, int family, int seconds,
+                     tool_oob_hello_t *hello, void *arg)
 {
     struct addrinfo hints = {.ai_family = family, .ai_socktype = SOCK_STREAM}, *addresses;
     char            service[8];
@@ -104,7 +113,7 @@ int tool_oob_connect(const char *host, unsigned port, int family, int seconds)
         fd = tool_oob_try_addresses(addresses, seconds);
     }
     freeaddrinfo(addresses);
-    return fd;
+    return ((fd < 0) || tool_oob_admit(fd, hello, arg)) ? fd : -EBADMSG;
 }
 
 /* Listens on every address: of both families, or of IPv4 where the kernel has no IPv6. */
@@ -134,7 +143,7 @@ static int tool_oob_listen(unsigned port)
     return fd;
 }
 
-int tool_oob_serve(unsigned port, FILE *stream, int (*hello)(int fd, void *arg), void *arg)
+int tool_oob_serve(unsigned port, FILE *stream, tool_oob_hello_t *hello, void *arg)
 {
     int listener = tool_oob_listen(port);
 
@@ -148,14 +157,12 @@ int tool_oob_serve(unsigned port, FILE *stream, int (*hello)(int fd, void *arg),
         }
 
         tool_oob_set_timeout(fd, TOOL_OOB_HELLO_SECONDS);
-        if (hello(fd, arg)) {
+        if (tool_oob_admit(fd, hello, arg)) {
             close(listener);
-            tool_oob_settle(fd);
             return fd;
         }
 
         fprintf(stderr, "%s: ignored a connection that is not from this version of the command\n",
                 tool_name);
-        close(fd);
     }
 }

@@ -6,18 +6,20 @@
 
 #include <stdio.h>
 
-/* Waits a moment for a server that has yet to start. Returns a socket whose calls time out after
- * `seconds`, or an errno value, negated. Fails if there is no such host. */
-int tool_oob_connect(const char *host, unsigned port, int family, int seconds);
+/* Trades first words with the peer, and returns whether it is this version of the command. */
+typedef int tool_oob_hello_t(int fd, void *arg);
 
-/* Listens on every address, says so on the stream, and returns the settled socket of the first
- * client that `hello` accepts. Calls time out soon during `hello`, as anyone may connect. */
-int tool_oob_serve(unsigned port, FILE *stream, int (*hello)(int fd, void *arg), void *arg);
+/* Waits a moment for a server that has yet to start, and `seconds` for each step. Returns a socket,
+ * or an errno value, negated: EBADMSG if `hello` refuses the server. Fails if there is no such
+ * host. */
+int tool_oob_connect(const char *host, unsigned port, int family, int seconds,
+                     tool_oob_hello_t *hello, void *arg);
 
-/* Once the peer is known: lifts the timeout, and instead has the kernel watch the peer's host. */
-void tool_oob_settle(int fd);
+/* Listens on every address, says so on the stream, and returns the socket of the first client that
+ * `hello` accepts. Calls time out soon during `hello`, as anyone may connect. */
+int tool_oob_serve(unsigned port, FILE *stream, tool_oob_hello_t *hello, void *arg);
 
-/* Bounds connecting, reading and writing; 0 lifts the bound. */
+/* Bounds reading and writing; 0 lifts the bound. A new socket has none. */
 void tool_oob_set_timeout(int fd, int seconds);
 
 /* Each returns whether all of the bytes were moved. */

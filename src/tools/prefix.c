@@ -3,6 +3,7 @@
 #include "prefix.h"
 #include "tool.h"
 
+#include <dlfcn.h>
 #include <glob.h>
 #include <libgen.h>
 #include <stdlib.h>
@@ -15,6 +16,13 @@ tool_path_t tool_prefix_executable(void)
         tool_fail("cannot find this executable through /proc/self/exe: %m; mount /proc");
     }
     return path;
+}
+
+int tool_prefix_file_of(const void *address, tool_path_t *file)
+{
+    Dl_info origin;
+
+    return dladdr(address, &origin) && (realpath(origin.dli_fname, file->text) != NULL);
 }
 
 /* The folder as a glob pattern that matches only itself. */

@@ -12,6 +12,9 @@ typedef struct {
 /* This executable, with links resolved. */
 tool_path_t tool_prefix_executable(void);
 
+/* The loaded file that holds an address, with links resolved. Returns whether there is one. */
+int tool_prefix_file_of(const void *address, tool_path_t *file);
+
 /* The folder that holds libucp.so.0 under a prefix, or under this executable's if that is NULL. */
 tool_path_t tool_prefix_libdir(const char *prefix);
 

@@ -2,7 +2,6 @@
 
 #include "tool.h"
 
-#include <ctype.h>
 #include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -12,8 +11,6 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <unistd.h>
-
-enum { TOOL_MAX_SECONDS = 86400 };
 
 const char *tool_name = "weft";
 
@@ -125,52 +122,6 @@ const char *tool_read_line(const char *path_format, ...)
     }
     line[strcspn(line, "\n")] = '\0';
     return line;
-}
-
-long tool_parse_number(const char *option, const char *text, long min, long max)
-{
-    char *end;
-    long  value = strtol(text, &end, 10);
-
-    if (!isdigit((unsigned char)*text) || (*end != '\0') || (value < min) || (value > max)) {
-        tool_fail_usage("%s takes a whole number from %ld to %ld, not '%s'", option, min, max,
-                        text);
-    }
-    return value;
-}
-
-double tool_parse_seconds(const char *option, const char *text, double min)
-{
-    char  *end;
-    double value = strtod(text, &end);
-
-    if ((*end != '\0') || !((value >= min) && (value <= TOOL_MAX_SECONDS))) {
-        tool_fail_usage("%s takes seconds, from %g to %d, not '%s'", option, min, TOOL_MAX_SECONDS,
-                        text);
-    }
-    return value;
-}
-
-int tool_next_option(int argc, char **argv, const char *letters, const struct option *words)
-{
-    int option = getopt_long(argc, argv, letters, words, NULL);
-
-    if (option == ':') {
-        tool_fail_usage("'%s' needs a value", argv[optind - 1]);
-    }
-    if (option != '?') {
-        return option;
-    }
-
-    /* In the middle of a run of letters, optind has yet to pass their word. */
-    if (optopt == 0) {
-        tool_fail_usage("unknown option '%s'", argv[optind - 1]);
-    }
-    if ((optopt > UINT8_MAX) || (strchr(letters, optopt) && (optopt != ':'))) {
-        tool_fail_usage("'%s' takes no value", argv[optind - 1]);
-    }
-    tool_fail_usage(isprint((uint8_t)optopt) ? "unknown option '-%c'" : "unknown option '-\\x%02x'",
-                    (uint8_t)optopt);
 }
 
 pid_t tool_fork(void)

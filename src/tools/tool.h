@@ -6,7 +6,6 @@
 
 #include <ucs/sys/compiler_def.h>
 
-#include <getopt.h>
 #include <sys/types.h>
 
 enum { TOOL_EXIT_FAILURE = 1, TOOL_EXIT_USAGE = 2 };
@@ -34,12 +33,6 @@ void tool_flush(void);
 
 /* A file's first line, which is empty if it cannot be read. The next call overwrites it. */
 UCS_F_PRINTF(1, 2) const char *tool_read_line(const char *path_format, ...);
-
-long   tool_parse_number(const char *option, const char *text, long min, long max);
-double tool_parse_seconds(const char *option, const char *text, double min);
-
-/* getopt_long(), which fails for a bad option. `letters` begins with a colon. */
-int tool_next_option(int argc, char **argv, const char *letters, const struct option *words);
 
 /* Like fork(). The child dies with its parent. */
 pid_t tool_fork(void);

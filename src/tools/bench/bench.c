@@ -10,6 +10,7 @@
 
 #include <stdio.h>
 #include <stdlib.h>
+#include <sys/socket.h>
 #include <unistd.h>
 
 enum { BENCH_MAX_LIBRARIES = 2 };
@@ -193,8 +194,9 @@ static void bench_run_plan(bench_t *bench)
 static void bench_run_client(bench_t *bench)
 {
     const bench_options_t *options = &bench->options;
+    int                    family  = options->is_ipv6 ? AF_INET6 : AF_UNSPEC;
 
-    if (bench_control_connect(&bench->control, options->host, options->port, options->family) <
+    if (bench_control_connect(&bench->control, options->host, options->port, family) <
         bench->num_libraries) {
         tool_fail("the server on %s has no UCX to compare with; start it with --versus PREFIX too",
                   options->host);
@@ -237,11 +239,11 @@ static void bench_run_server(bench_t *bench)
     puts("Done; the client has the results");
 }
 
-static int bench_main(int argc, char **argv, int as_perftest)
+int tool_bench(int argc, char **argv)
 {
     bench_t bench = {.shared = tool_share(sizeof(*bench.shared))};
 
-    bench_options_parse(&bench.options, argc, argv, as_perftest);
+    bench_options_parse(&bench.options, argc, argv);
     bench_process_place(bench.options.cpus, bench.options.role == BENCH_ROLE_LOCAL);
     bench_identify_libraries(&bench);
 
@@ -257,14 +259,4 @@ static int bench_main(int argc, char **argv, int as_perftest)
         break;
     }
     return 0;
-}
-
-int tool_bench(int argc, char **argv)
-{
-    return bench_main(argc, argv, 0);
-}
-
-int tool_perftest(int argc, char **argv)
-{
-    return bench_main(argc, argv, 1);
 }

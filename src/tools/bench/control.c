@@ -6,6 +6,7 @@
 #include <tools/tool.h>
 
 #include <endian.h>
+#include <errno.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -147,21 +148,20 @@ static int bench_control_hello(int fd, void *arg)
 unsigned bench_control_connect(bench_control_t *control, const char *host, unsigned port,
                                int family)
 {
-    int      fd            = tool_oob_connect(host, port, family, BENCH_CONTROL_CLIENT_SECONDS);
     unsigned num_libraries = 1;
+    int fd = tool_oob_connect(host, port, family, BENCH_CONTROL_CLIENT_SECONDS, bench_control_hello,
+                              &num_libraries);
 
+    if (fd == -EBADMSG) {
+        tool_fail("what listens on %s port %u is not this version of 'weft bench'; both sides "
+                  "must run it, as UCX's own ucx_perftest speaks another protocol",
+                  host, port);
+    }
     if (fd < 0) {
         tool_fail("cannot connect to %s port %u: %s; start 'weft bench --server -p %u' there", host,
                   port, strerror(-fd), port);
     }
 
-    if (!bench_control_hello(fd, &num_libraries)) {
-        tool_fail("what listens on %s port %u is not this version of 'weft bench'; both sides "
-                  "must run it, as UCX's own ucx_perftest speaks another protocol",
-                  host, port);
-    }
-
-    tool_oob_settle(fd);
     *control = (bench_control_t){.fd = fd, .peer = "the server"};
     return num_libraries;
 }

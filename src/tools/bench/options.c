@@ -2,15 +2,14 @@
 
 #include "options.h"
 
+#include <tools/option.h>
 #include <tools/tool.h>
 
 #include <ctype.h>
-#include <getopt.h>
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/socket.h>
 
 #define BENCH_DEFAULT_PORT   13337
 #define BENCH_MAX_ITERATIONS 1000000000000l
@@ -20,15 +19,6 @@
     "tag_lat,tag_bw,ucp_put_lat,ucp_put_bw,ucp_get,ucp_fadd,ucp_am_lat,ucp_am_bw"
 #define BENCH_DEFAULT_SIZES "8,256,4k,64k,1m"
 
-enum {
-    BENCH_OPT_SERVER = 256,
-    BENCH_OPT_TRANSPORT,
-    BENCH_OPT_TIME,
-    BENCH_OPT_VERSUS,
-    BENCH_OPT_ROUNDS,
-    BENCH_OPT_JSON
-};
-
 /* What can only be interpreted once the whole command line has been read. */
 typedef struct {
     const char *tests, *sizes, *transport;
@@ -36,35 +26,21 @@ typedef struct {
     int         server, local;
 } bench_choices_t;
 
-static const struct option bench_long_options[] = {
-    {"test", required_argument, NULL, 't'},
-    {"size", required_argument, NULL, 's'},
-    {"iterations", required_argument, NULL, 'n'},
-    {"warmup", required_argument, NULL, 'w'},
-    {"window", required_argument, NULL, 'O'},
-    {"cpu", required_argument, NULL, 'c'},
-    {"port", required_argument, NULL, 'p'},
-    {"local", no_argument, NULL, 'l'},
-    {"quiet", no_argument, NULL, 'f'},
-    {"csv", no_argument, NULL, 'v'},
-    {"help", no_argument, NULL, 'h'},
-    {"server", no_argument, NULL, BENCH_OPT_SERVER},
-    {"transport", required_argument, NULL, BENCH_OPT_TRANSPORT},
-    {"time", required_argument, NULL, BENCH_OPT_TIME},
-    {"versus", required_argument, NULL, BENCH_OPT_VERSUS},
-    {"rounds", required_argument, NULL, BENCH_OPT_ROUNDS},
-    {"json", no_argument, NULL, BENCH_OPT_JSON},
-    {NULL, 0, NULL, 0},
-};
-
 static const bench_transport_t bench_transports[] = {
     {"shm", "sm,self", .is_in_ucx = 1},
     {"tcp", "tcp,self", .is_in_ucx = 1},
     {"udp", "udp,self", .is_in_ucx = 0},
 };
 
-static UCS_F_NORETURN void bench_options_help(int as_perftest)
+static int bench_is_perftest(void)
 {
+    return strcmp(tool_name, "ucx_perftest") == 0;
+}
+
+static void bench_options_help(void)
+{
+    int as_perftest = bench_is_perftest();
+
     printf("Usage: %s [OPTION...]%s   two processes on this host\n"
            "       %s [OPTION...]%s   wait for one client\n"
            "       %s [OPTION...] HOST       run against the server on HOST\n",
@@ -101,8 +77,6 @@ static UCS_F_NORETURN void bench_options_help(int as_perftest)
     for (size_t i = 0; i < BENCH_NUM_TESTS; ++i) {
         printf("  %-14s%s\n", bench_tests[i].name, bench_tests[i].summary);
     }
-    tool_flush();
-    exit(0);
 }
 
 static void bench_options_cpus(bench_options_t *options, const char *text)
@@ -272,8 +246,7 @@ static void bench_options_plan_transports(bench_options_t *options, const char *
     }
 }
 
-static void bench_options_plan_role(bench_options_t *options, const bench_choices_t *choices,
-                                    int as_perftest)
+static void bench_options_plan_role(bench_options_t *options, const bench_choices_t *choices)
 {
     if (((options->host != NULL) + choices->server + choices->local) > 1) {
         tool_fail_usage("choose one of a host name, --server and --local");
@@ -281,7 +254,8 @@ static void bench_options_plan_role(bench_options_t *options, const bench_choice
 
     if (options->host != NULL) {
         options->role = BENCH_ROLE_CLIENT;
-    } else if (!choices->local && (choices->server || as_perftest || (options->port != 0))) {
+    } else if (!choices->local &&
+               (choices->server || bench_is_perftest() || (options->port != 0))) {
         options->role = BENCH_ROLE_SERVER;
     }
     if ((options->role != BENCH_ROLE_LOCAL) && (options->cpus[1] != BENCH_AUTO)) {
@@ -290,75 +264,54 @@ static void bench_options_plan_role(bench_options_t *options, const bench_choice
 }
 
 static void bench_options_read(bench_options_t *options, bench_choices_t *choices, int argc,
-                               char **argv, int as_perftest)
+                               char **argv)
 {
-    int key;
+    const tool_option_t table[] = {
+        {'t', "test", .text = &choices->tests},
+        {'s', "size", .text = &choices->sizes},
+        {'n', "iterations", .number = &options->iterations, .min = 1, .max = BENCH_MAX_ITERATIONS},
+        {.word = "time", .seconds = &options->seconds, .min_seconds = 0.001},
+        {'w', "warmup", .number = &options->warmup, .max = BENCH_MAX_ITERATIONS},
+        {'O', "window", .number = &choices->window, .max = BENCH_MAX_WINDOW},
+        {.word = "versus", .text = &options->versus},
+        {.word = "rounds", .number = &options->rounds, .min = 1, .max = BENCH_MAX_ROUNDS},
+        {.word = "server", .flag = &choices->server},
+        {'l', "local", .flag = &choices->local},
+        {.word = "transport", .text = &choices->transport},
+        {'c', "cpu", .has_value = 1},
+        {'p', "port", .number = &options->port, .min = 1, .max = UINT16_MAX},
+        {'6', .flag = &options->is_ipv6},
+        {'v', .word = "csv"},
+        {.word = "json"},
+        {'f', "quiet", .flag = &options->quiet},
+        {'h', "help", .print = bench_options_help},
 
-    while ((key = tool_next_option(argc, argv, ":t:s:n:w:O:c:p:m:dx6lfvh", bench_long_options)) >=
-           0) {
-        switch (key) {
-        case 't':
-            choices->tests = optarg;
-            break;
-        case 's':
-            choices->sizes = optarg;
-            break;
-        case 'n':
-            options->iterations = tool_parse_number("-n", optarg, 1, BENCH_MAX_ITERATIONS);
-            break;
-        case 'w':
-            options->warmup = tool_parse_number("-w", optarg, 0, BENCH_MAX_ITERATIONS);
-            break;
-        case 'O':
-            choices->window = tool_parse_number("-O", optarg, 0, BENCH_MAX_WINDOW);
-            break;
+        /* ucx_perftest's options for what Weft does not offer. */
+        {'m', .has_value = 1},
+        {.letter = 'd'},
+        {.letter = 'x'},
+        {0},
+    };
+    const tool_option_t *option;
+
+    while ((option = tool_options_read(argc, argv, table)) != NULL) {
+        switch (option->letter) {
         case 'c':
             bench_options_cpus(options, optarg);
-            break;
-        case 'p':
-            options->port = tool_parse_number("-p", optarg, 1, UINT16_MAX);
             break;
         case 'm':
             if ((strcmp(optarg, "host") != 0) && (strcmp(optarg, "host,host") != 0)) {
                 tool_fail_usage("-m %s: Weft supports only host memory, not GPU memory", optarg);
             }
             break;
-        case '6':
-            options->family = AF_INET6;
-            break;
-        case 'l':
-            choices->local = 1;
-            break;
-        case 'f':
-            options->quiet = 1;
-            break;
-        case 'v':
-            bench_options_format(options, BENCH_FORMAT_CSV);
-            break;
-        case BENCH_OPT_JSON:
-            bench_options_format(options, BENCH_FORMAT_JSON);
-            break;
-        case BENCH_OPT_SERVER:
-            choices->server = 1;
-            break;
-        case BENCH_OPT_TRANSPORT:
-            choices->transport = optarg;
-            break;
-        case BENCH_OPT_TIME:
-            options->seconds = tool_parse_seconds("--time", optarg, 0.001);
-            break;
-        case BENCH_OPT_VERSUS:
-            options->versus = optarg;
-            break;
-        case BENCH_OPT_ROUNDS:
-            options->rounds = tool_parse_number("--rounds", optarg, 1, BENCH_MAX_ROUNDS);
-            break;
         case 'd':
         case 'x':
-            tool_fail_usage("-%c is for UCT tests, which are not offered; set %s instead", key,
-                            (key == 'd') ? "UCX_NET_DEVICES" : "UCX_TLS");
+            tool_fail_usage("-%c is for UCT tests, which are not offered; set %s instead",
+                            option->letter,
+                            (option->letter == 'd') ? "UCX_NET_DEVICES" : "UCX_TLS");
         default:
-            bench_options_help(as_perftest);
+            bench_options_format(options,
+                                 (option->letter == 'v') ? BENCH_FORMAT_CSV : BENCH_FORMAT_JSON);
         }
     }
 
@@ -368,26 +321,24 @@ static void bench_options_read(bench_options_t *options, bench_choices_t *choice
     }
 }
 
-void bench_options_parse(bench_options_t *options, int argc, char **argv, int as_perftest)
+void bench_options_parse(bench_options_t *options, int argc, char **argv)
 {
-    bench_choices_t choices = {.sizes = as_perftest ? "8" : NULL};
+    bench_choices_t choices = {.sizes = bench_is_perftest() ? "8" : NULL};
 
-    *options = (bench_options_t){.family     = AF_UNSPEC,
-                                 .iterations = BENCH_AUTO,
-                                 .warmup     = BENCH_AUTO,
-                                 .cpus       = {BENCH_AUTO, BENCH_AUTO}};
-    bench_options_read(options, &choices, argc, argv, as_perftest);
+    *options = (bench_options_t){
+        .iterations = BENCH_AUTO, .warmup = BENCH_AUTO, .cpus = {BENCH_AUTO, BENCH_AUTO}};
+    bench_options_read(options, &choices, argc, argv);
 
     if ((options->iterations != BENCH_AUTO) && (options->seconds != 0)) {
         tool_fail_usage("choose one of -n and --time");
     }
-    if (as_perftest && (strpbrk(choices.sizes, ",:") != NULL)) {
+    if (bench_is_perftest() && (strpbrk(choices.sizes, ",:") != NULL)) {
         tool_fail_usage("-s %s asks for a scatter-gather list, which is not offered; "
                         "'weft bench -s' runs several sizes in turn",
                         choices.sizes);
     }
 
-    bench_options_plan_role(options, &choices, as_perftest);
+    bench_options_plan_role(options, &choices);
     bench_options_plan_transports(options, choices.transport);
     bench_options_plan_jobs(options, &choices);
 

@@ -29,26 +29,26 @@ typedef struct {
 typedef struct {
     bench_role_t role;
     const char  *host;
-    unsigned     port;
-    int          family;
+    long         port;
+    int          is_ipv6;
 
     unsigned          num_jobs;
     bench_job_t       jobs[BENCH_NUM_TESTS];
     unsigned          num_transports;
     bench_transport_t transports[3];
 
-    long     iterations; /* BENCH_AUTO: as many as fit in the time */
-    long     warmup;     /* BENCH_AUTO: until the speed is known */
-    double   seconds;
-    unsigned rounds;
-    int      cpus[2]; /* BENCH_AUTO where not given */
+    long   iterations; /* BENCH_AUTO: as many as fit in the time */
+    long   warmup;     /* BENCH_AUTO: until the speed is known */
+    double seconds;
+    long   rounds;
+    int    cpus[2]; /* BENCH_AUTO where not given */
 
     const char    *versus;
     bench_format_t format;
     int            quiet;
 } bench_options_t;
 
-/* as_perftest selects ucx_perftest's defaults. Ends the process on --help, and on an error. */
-void bench_options_parse(bench_options_t *options, int argc, char **argv, int as_perftest);
+/* The defaults are ucx_perftest's if tool_name is. Ends the process on --help, and on an error. */
+void bench_options_parse(bench_options_t *options, int argc, char **argv);
 
 #endif

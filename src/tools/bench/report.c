@@ -26,7 +26,7 @@ static void bench_report_print_setup(const bench_report_t *report, FILE *stream)
         fprintf(stream, "Two processes, on CPUs %d and %d", options->cpus[0], options->cpus[1]);
     }
     if (options->rounds > 1) {
-        fprintf(stream, "; medians of %u rounds", options->rounds);
+        fprintf(stream, "; medians of %ld rounds", options->rounds);
     }
     fputc('\n', stream);
 }

@@ -5,6 +5,7 @@
 #include "progress.h"
 
 #include <math.h>
+#include <string.h>
 
 #define BENCH_WARMUP_SECONDS 0.01
 #define BENCH_BATCH_SECONDS  0.25 /* between updates of the progress line */
@@ -66,7 +67,7 @@ static bench_result_t bench_session_time(bench_session_t *session, const bench_o
     double         messages = (session->test->shape == BENCH_PINGPONG) ? 2 : 1;
     double         elapsed = 0, done = 0, share = 0;
 
-    bench_timer_clear(timer);
+    memset(timer, 0, sizeof(*timer));
     while (share < 1) {
         double left  = (options->iterations == BENCH_AUTO)
                            ? ((options->seconds - elapsed) / session->cost)

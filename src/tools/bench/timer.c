@@ -3,8 +3,6 @@
 
 #include "timer.h"
 
-#include <string.h>
-
 enum { BENCH_TIMER_STEPS = 1 << BENCH_TIMER_PRECISION_BITS };
 
 static unsigned bench_timer_bucket(uint64_t value)
@@ -31,11 +29,6 @@ static void bench_timer_record(bench_timer_t *timer, uint64_t iterations)
         ++timer->num_samples;
     }
     timer->group_start = now;
-}
-
-void bench_timer_clear(bench_timer_t *timer)
-{
-    memset(timer, 0, sizeof(*timer));
 }
 
 void bench_timer_start(bench_timer_t *timer, uint64_t group)

@@ -18,9 +18,7 @@ typedef struct {
     uint64_t buckets[BENCH_TIMER_NUM_BUCKETS]; /* by picoseconds an iteration */
 } bench_timer_t;
 
-void bench_timer_clear(bench_timer_t *timer);
-
-/* Bracket a loop. Samples add up over loops. */
+/* Bracket a loop. Samples add up over loops, until the timer is zeroed. */
 void bench_timer_start(bench_timer_t *timer, uint64_t group);
 void bench_timer_stop(bench_timer_t *timer);
 

@@ -1,7 +1,7 @@
 pkglibexec_PROGRAMS += weft-check
 
 weft_check_LDFLAGS = $(COMMAND_LDFLAGS)
-weft_check_LDADD   = libuct.la libucs.la
+weft_check_LDADD   = libweft_tools.la libuct.la libucs.la
 weft_check_SOURCES = \
     src/tools/check/agent.c \
     src/tools/check/agent.h \
@@ -15,5 +15,4 @@ weft_check_SOURCES = \
     src/tools/check/node.h \
     src/tools/check/rules.c \
     src/tools/check/rules_cm.c \
-    src/tools/check/rules_fast.c \
-    src/tools/tool.c
+    src/tools/check/rules_fast.c

@@ -2,6 +2,7 @@
  * Later rules rest on earlier ones, so they would only repeat it. */
 #include "agent.h"
 
+#include <tools/option.h>
 #include <tools/tool.h>
 
 #include <arpa/inet.h>
@@ -201,36 +202,26 @@ static void check_set_address(const char *text)
     }
 }
 
-static UCS_F_NORETURN void check_print_help(void)
+static void check_print_help(void)
 {
     fputs(check_help, stdout);
     for (size_t i = 0; i < ucs_static_array_size(check_rules); ++i) {
         printf("  %-14s %s\n", check_rules[i].name, check_rules[i].promise);
     }
-    tool_flush();
-    exit(0);
 }
 
 static void check_read_options(int argc, char **argv)
 {
-    static const struct option options[] = {{"address", required_argument, NULL, 'a'},
-                                            {"timeout", required_argument, NULL, 't'},
-                                            {"help", no_argument, NULL, 'h'},
-                                            {0}};
-    int                        option;
+    const tool_option_t table[] = {
+        {'a', "address", .has_value = 1},
+        {'t', "timeout", .seconds = &check_subject.timeout, .min_seconds = 0.1},
+        {'h', "help", .print = check_print_help},
+        {0},
+    };
 
     check_set_address("127.0.0.1");
-    while ((option = tool_next_option(argc, argv, ":a:t:h", options)) != -1) {
-        switch (option) {
-        case 'a':
-            check_set_address(optarg);
-            break;
-        case 't':
-            check_subject.timeout = tool_parse_seconds("--timeout", optarg, 0.1);
-            break;
-        default:
-            check_print_help();
-        }
+    while (tool_options_read(argc, argv, table) != NULL) {
+        check_set_address(optarg);
     }
 }
 

@@ -2,7 +2,7 @@ pkglibexec_PROGRAMS += weft-doctor
 
 weft_doctor_CPPFLAGS = $(AM_CPPFLAGS) $(JANSSON_CFLAGS)
 weft_doctor_LDFLAGS  = $(COMMAND_LDFLAGS)
-weft_doctor_LDADD    = libucp.la libuct.la libucs.la $(JANSSON_LIBS)
+weft_doctor_LDADD    = libweft_tools.la libucp.la libuct.la libucs.la $(JANSSON_LIBS)
 weft_doctor_SOURCES  = \
     src/tools/doctor/direct.c \
     src/tools/doctor/doctor.h \
@@ -14,6 +14,4 @@ weft_doctor_SOURCES  = \
     src/tools/doctor/rdma.c \
     src/tools/doctor/report.c \
     src/tools/doctor/talk.c \
-    src/tools/doctor/trial.c \
-    src/tools/oob.c \
-    src/tools/tool.c
+    src/tools/doctor/trial.c

@@ -115,6 +115,9 @@ doctor_outcome_t doctor_trial_call(const doctor_talk_t *talk, const uct_componen
 
 /* All paths: paths.c */
 
+/* NULL stands for any transport, or any device. */
+int doctor_has_resource(json_t *resources, const char *transport, const char *device);
+
 /* Between two processes of this host. */
 void doctor_check_local_paths(json_t *resources, int timeout);
 

@@ -3,11 +3,10 @@
 #include "doctor.h"
 
 #include <tools/oob.h>
+#include <tools/option.h>
 
 #include <errno.h>
 #include <stdlib.h>
-
-enum { DOCTOR_OPTION_JSON = 256, DOCTOR_OPTION_SERVER, DOCTOR_OPTION_PEERS, DOCTOR_OPTION_TIMEOUT };
 
 enum { DOCTOR_MAX_TIMEOUT = 600 };
 
@@ -15,9 +14,9 @@ typedef struct {
     int         as_json;
     int         is_server;
     const char *host;
-    unsigned    port;
+    long        port;
     long        num_peers;
-    int         timeout;
+    long        timeout;
 } doctor_options_t;
 
 static const char doctor_help[] =
@@ -39,42 +38,24 @@ static const char doctor_help[] =
     "Exit status: 0 all is well; 1 a fault, which may stop jobs; 2 a bad command line;\n"
     "3 only warnings, of what makes jobs slower.\n";
 
+static void doctor_print_help(void)
+{
+    fputs(doctor_help, stdout);
+}
+
 static void doctor_parse(int argc, char **argv, doctor_options_t *options)
 {
-    static const struct option long_options[] = {
-        {"json", no_argument, NULL, DOCTOR_OPTION_JSON},
-        {"server", no_argument, NULL, DOCTOR_OPTION_SERVER},
-        {"port", required_argument, NULL, 'p'},
-        {"peers", required_argument, NULL, DOCTOR_OPTION_PEERS},
-        {"timeout", required_argument, NULL, DOCTOR_OPTION_TIMEOUT},
-        {"help", no_argument, NULL, 'h'},
-        {NULL, 0, NULL, 0}};
-    int option;
+    const tool_option_t table[] = {
+        {.word = "json", .flag = &options->as_json},
+        {.word = "server", .flag = &options->is_server},
+        {'p', "port", .number = &options->port, .min = 1, .max = UINT16_MAX},
+        {.word = "peers", .number = &options->num_peers, .min = 1, .max = INT32_MAX},
+        {.word = "timeout", .number = &options->timeout, .min = 1, .max = DOCTOR_MAX_TIMEOUT},
+        {'h', "help", .print = doctor_print_help},
+        {0},
+    };
 
-    while ((option = tool_next_option(argc, argv, ":p:h", long_options)) >= 0) {
-        switch (option) {
-        case DOCTOR_OPTION_JSON:
-            options->as_json = 1;
-            break;
-        case DOCTOR_OPTION_SERVER:
-            options->is_server = 1;
-            break;
-        case DOCTOR_OPTION_PEERS:
-            options->num_peers = tool_parse_number("--peers", optarg, 1, INT32_MAX);
-            break;
-        case DOCTOR_OPTION_TIMEOUT:
-            options->timeout = tool_parse_number("--timeout", optarg, 1, DOCTOR_MAX_TIMEOUT);
-            break;
-        case 'p':
-            options->port = tool_parse_number("-p", optarg, 1, UINT16_MAX);
-            break;
-        default:
-            fputs(doctor_help, stdout);
-            tool_flush();
-            exit(0);
-        }
-    }
-
+    tool_options_read(argc, argv, table);
     options->host = argv[optind];
     if ((argc - optind) + options->is_server > 1) {
         tool_fail_usage("name one host, or give --server");
@@ -97,12 +78,12 @@ static void doctor_accept(const doctor_options_t *options, doctor_talk_t *talk)
 static void doctor_report_no_server(const doctor_options_t *options, int error)
 {
     char *remedy = (error == ECONNREFUSED)
-                       ? tool_format("start 'weft doctor --server -p %u' there", options->port)
-                       : tool_format("check the address, and let TCP port %u through the firewall "
+                       ? tool_format("start 'weft doctor --server -p %ld' there", options->port)
+                       : tool_format("check the address, and let TCP port %ld through the firewall "
                                      "there, or choose an open one with -p on both sides",
                                      options->port);
 
-    doctor_report(DOCTOR_FAULT, "meeting", remedy, "cannot connect to %s port %u: %s%s",
+    doctor_report(DOCTOR_FAULT, "meeting", remedy, "cannot connect to %s port %ld: %s%s",
                   options->host, options->port, strerror(error),
                   (error == ETIMEDOUT) ? "; a firewall may be dropping it" : "");
     free(remedy);
@@ -111,16 +92,16 @@ static void doctor_report_no_server(const doctor_options_t *options, int error)
 /* Leaves talk->peer NULL if there is no server to talk to. */
 static void doctor_connect(const doctor_options_t *options, doctor_talk_t *talk)
 {
-    talk->fd = tool_oob_connect(options->host, options->port, AF_UNSPEC, options->timeout);
-    if (talk->fd < 0) {
-        doctor_report_no_server(options, -talk->fd);
-    } else if (!doctor_talk_hello(talk->fd, NULL)) {
+    talk->fd = tool_oob_connect(options->host, options->port, AF_UNSPEC, options->timeout,
+                                doctor_talk_hello, NULL);
+    if (talk->fd == -EBADMSG) {
         doctor_report(DOCTOR_FAULT, "meeting",
                       "run the same version of Weft on both hosts, or choose another port with -p",
-                      "what listens on %s port %u is not this version of 'weft doctor'",
+                      "what listens on %s port %ld is not this version of 'weft doctor'",
                       options->host, options->port);
+    } else if (talk->fd < 0) {
+        doctor_report_no_server(options, -talk->fd);
     } else {
-        tool_oob_settle(talk->fd);
         talk->peer = "the server";
         doctor_talk_send(talk, json_pack("{si}", "timeout", talk->timeout));
     }

@@ -37,6 +37,19 @@ static doctor_resource_t doctor_resource(json_t *resources, size_t index)
     return resource;
 }
 
+int doctor_has_resource(json_t *resources, const char *transport, const char *device)
+{
+    for (size_t i = 0; i < json_array_size(resources); ++i) {
+        doctor_resource_t resource = doctor_resource(resources, i);
+
+        if (((transport == NULL) || (strcmp(resource.transport, transport) == 0)) &&
+            ((device == NULL) || (strcmp(resource.device, device) == 0))) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
 static const char *doctor_step_name(doctor_step_t step)
 {
     return (step == DOCTOR_STEP_OPEN)    ? "it cannot be opened"
@@ -177,16 +190,6 @@ static doctor_host_t doctor_read_host(const doctor_talk_t *talk, json_t *message
     return host;
 }
 
-static int doctor_has_transport(const doctor_host_t *host, const char *transport)
-{
-    for (size_t i = 0; i < json_array_size(host->resources); ++i) {
-        if (strcmp(doctor_resource(host->resources, i).transport, transport) == 0) {
-            return 1;
-        }
-    }
-    return 0;
-}
-
 /* Whether a resource is of a kind that could serve between these two. */
 static int doctor_is_in_reach(const doctor_resource_t *resource, const doctor_host_t *from,
                               const doctor_host_t *to)
@@ -231,7 +234,7 @@ static void doctor_check_direction(const doctor_talk_t *talk, const doctor_host_
     for (size_t i = 0; i < json_array_size(to->resources); ++i) {
         doctor_resource_t resource = doctor_resource(to->resources, i);
 
-        if (!doctor_has_transport(from, resource.transport)) {
+        if (!doctor_has_resource(from->resources, resource.transport, NULL)) {
             doctor_report(DOCTOR_NOTE, "paths", NULL,
                           "%s has %s/%s, but %s has no %s, or leaves it out", to->name,
                           resource.transport, resource.device, from->name, resource.transport);

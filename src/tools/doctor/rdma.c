@@ -49,19 +49,6 @@ static int doctor_list_gids(const char *port, ucs_string_buffer_t *list)
     return is_routable;
 }
 
-static int doctor_is_resource(json_t *resources, const char *device)
-{
-    json_t *resource;
-    size_t  i;
-
-    json_array_foreach (resources, i, resource) {
-        if (strcmp(json_string_value(json_array_get(resource, 1)), device) == 0) {
-            return 1;
-        }
-    }
-    return 0;
-}
-
 static void doctor_check_active_port(const char *port, const char *name, json_t *resources)
 {
     int is_roce = (strcmp(tool_read_line("%s/link_layer", port), "Ethernet") == 0) &&
@@ -80,7 +67,7 @@ static void doctor_check_active_port(const char *port, const char *name, json_t 
                       tool_read_line("%s/rate", port), ucs_string_buffer_cstr(&gids));
     }
 
-    if (!doctor_is_resource(resources, name)) {
+    if (!doctor_has_resource(resources, NULL, name)) {
         doctor_report(
             DOCTOR_NOTE, "RDMA", NULL,
             "%s is not used: UCX_TLS or UCX_NET_DEVICES leaves it out, or no add-on can drive it",

@@ -4,11 +4,8 @@ endif
 
 weft_fabric_CPPFLAGS = $(AM_CPPFLAGS) $(FABRIC_CFLAGS) -DCOMMANDDIR_TO_LIBDIR='"$(COMMANDDIR_TO_LIBDIR)"'
 weft_fabric_LDFLAGS  = $(COMMAND_LDFLAGS)
-weft_fabric_LDADD    = $(FABRIC_LIBS) -ldl
+weft_fabric_LDADD    = libweft_tools.la $(FABRIC_LIBS) -ldl
 weft_fabric_SOURCES  = \
     src/tools/fabric/main.c \
     src/tools/fabric/query.c \
-    src/tools/fabric/query.h \
-    src/tools/prefix.c \
-    src/tools/provider_path.c \
-    src/tools/tool.c
+    src/tools/fabric/query.h

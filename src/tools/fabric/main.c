@@ -3,18 +3,16 @@
 
 #include "query.h"
 
+#include <tools/option.h>
 #include <tools/prefix.h>
 #include <tools/provider_path.h>
 #include <tools/tool.h>
 
 #include <dlfcn.h>
-#include <getopt.h>
 #include <libgen.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-
-enum { FABRIC_OPTION_VERSION = 256 };
 
 typedef struct {
     query_t     query;
@@ -22,27 +20,6 @@ typedef struct {
     int         verbose;
     const char *filter; /* of -g and -i */
 } fabric_options_t;
-
-static const struct option fabric_long_options[] = {
-    {"provider", required_argument, NULL, 'p'},
-    {"ep_type", required_argument, NULL, 't'},
-    {"caps", required_argument, NULL, 'c'},
-    {"mode", required_argument, NULL, 'm'},
-    {"addr_format", required_argument, NULL, 'a'},
-    {"fabric", required_argument, NULL, 'f'},
-    {"domain", required_argument, NULL, 'd'},
-    {"node", required_argument, NULL, 'n'},
-    {"src_addr", required_argument, NULL, 's'},
-    {"port", required_argument, NULL, 'P'},
-    {"verbose", no_argument, NULL, 'v'},
-    {"info", required_argument, NULL, 'i'},
-    {"list", no_argument, NULL, 'l'},
-    {"env", no_argument, NULL, 'e'},
-    {"getenv", required_argument, NULL, 'g'},
-    {"version", no_argument, NULL, FABRIC_OPTION_VERSION},
-    {"help", no_argument, NULL, 'h'},
-    {NULL, 0, NULL, 0},
-};
 
 static const char fabric_help[] =
     "Usage: weft fabric [OPTION...]\n"
@@ -73,14 +50,9 @@ static const char fabric_help[] =
     "\n"
     "The exit status is 61 if nothing matches.\n";
 
-static const char *fabric_option_name(int option)
+static void fabric_print_help(void)
 {
-    const struct option *entry = fabric_long_options;
-
-    while (entry->val != option) {
-        ++entry;
-    }
-    return entry->name;
+    fputs(fabric_help, stdout);
 }
 
 static void fabric_print_version(void)
@@ -91,53 +63,44 @@ static void fabric_print_version(void)
            fi_tostr(&version, FI_TYPE_VERSION), FI_MAJOR(version), FI_MINOR(version));
 }
 
-/* Returns whether there is anything left to do. */
-static int fabric_parse(int argc, char **argv, fabric_options_t *options)
+static void fabric_parse(int argc, char **argv, fabric_options_t *options)
 {
-    int option;
+    const tool_option_t table[] = {
+        {'p', "provider", .has_value = 1},
+        {'t', "ep_type", .has_value = 1},
+        {'c', "caps", .has_value = 1},
+        {'m', "mode", .has_value = 1},
+        {'a', "addr_format", .has_value = 1},
+        {'f', "fabric", .has_value = 1},
+        {'d', "domain", .has_value = 1},
+        {'n', "node", .has_value = 1},
+        {'s', "src_addr", .has_value = 1},
+        {'P', "port", .has_value = 1},
+        {'v', "verbose", .flag = &options->verbose},
+        {'i', "info", .flag = &options->verbose, .text = &options->filter},
+        {'l', "list", .flag = &options->query.providers_only},
+        {'e', "env", .flag = &options->variables},
+        {'g', "getenv", .flag = &options->variables, .text = &options->filter},
+        {.word = "version", .print = fabric_print_version},
+        {'h', "help", .print = fabric_print_help},
+        {0},
+    };
+    const tool_option_t *hint;
 
-    while ((option = tool_next_option(argc, argv, ":s:n:P:c:m:t:d:f:a:p:eg:i:lvh",
-                                      fabric_long_options)) >= 0) {
-        switch (option) {
-        case 'e':
-        case 'g':
-            options->variables = 1;
-            options->filter    = (option == 'g') ? optarg : options->filter;
-            break;
-        case 'v':
-        case 'i':
-            options->verbose = 1;
-            options->filter  = (option == 'i') ? optarg : options->filter;
-            break;
-        case 'l':
-            options->query.providers_only = 1;
-            break;
-        case 'h':
-            fputs(fabric_help, stdout);
-            return 0;
-        case FABRIC_OPTION_VERSION:
-            fabric_print_version();
-            return 0;
-        default:
-            query_add(&options->query, option, fabric_option_name(option), optarg);
-            break;
-        }
+    while ((hint = tool_options_read(argc, argv, table)) != NULL) {
+        query_add(&options->query, hint->letter, hint->word, optarg);
     }
-
     if (optind < argc) {
         tool_fail_usage("unexpected argument '%s'; quote a list that has '|' in it", argv[optind]);
     }
-    return 1;
 }
 
 /* Where libfabric looks for providers only as long as FI_PROVIDER_PATH is not set. */
 static char *fabric_default_path(void)
 {
-    Dl_info     library;
     tool_path_t path;
 
-    if (!dladdr(dlsym(RTLD_NEXT, "fi_version"), &library) ||
-        (realpath(library.dli_fname, path.text) == NULL)) {
+    if (!tool_prefix_file_of(dlsym(RTLD_NEXT, "fi_version"), &path)) {
         return tool_format("%s", "");
     }
     return tool_format("%s/libfabric", dirname(path.text));
@@ -257,13 +220,12 @@ static int fabric_run(const fabric_options_t *options)
 int main(int argc, char **argv)
 {
     fabric_options_t options = {0};
-    int              status  = 0;
+    int              status;
 
     tool_name = "weft fabric";
     fabric_load_providers();
-    if (fabric_parse(argc, argv, &options)) {
-        status = fabric_run(&options);
-    }
+    fabric_parse(argc, argv, &options);
+    status = fabric_run(&options);
     tool_flush();
     return status;
 }

@@ -3,7 +3,7 @@ pkglibexec_PROGRAMS += weft-info
 # libucp exports only its API, so the table of its settings is built in here too.
 weft_info_CPPFLAGS = $(AM_CPPFLAGS)
 weft_info_LDFLAGS  = $(COMMAND_LDFLAGS)
-weft_info_LDADD    = libucp.la libuct.la libucs.la -ldl
+weft_info_LDADD    = libweft_tools.la libucp.la libuct.la libucs.la -ldl
 weft_info_SOURCES  = \
     src/tools/info/devices.c \
     src/tools/info/info.h \
@@ -11,7 +11,6 @@ weft_info_SOURCES  = \
     src/tools/info/objects.c \
     src/tools/info/settings.c \
     src/tools/info/system.c \
-    src/tools/tool.c \
     src/ucp/config/settings.c
 
 install-exec-hook: install-ucx-info

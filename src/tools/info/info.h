@@ -9,12 +9,13 @@
 
 /* Which of UCP's objects to make and describe, and how. */
 typedef struct {
-    int          shows_context;
-    int          shows_worker;
-    int          shows_ep;
-    int          has_other_peer; /* the endpoint leads to a second worker */
-    int          handles_errors;
-    ucp_params_t params;
+    int      shows_context;
+    int      shows_worker;
+    int      shows_ep;
+    int      has_other_peer; /* the endpoint leads to a second worker */
+    int      handles_errors;
+    uint64_t features;
+    long     num_eps, num_ppn; /* estimates, or 0 */
 } info_objects_t;
 
 /* Fails unless the status is UCS_OK. */

@@ -2,17 +2,14 @@
 
 #include "info.h"
 
+#include <tools/option.h>
 #include <ucs/config/table.h>
 
 #include <errno.h>
-#include <getopt.h>
-#include <stdlib.h>
-
-enum { INFO_OPTION_MARKDOWN = 256 };
 
 typedef struct {
     int            version, build, system, devices, settings, reference;
-    unsigned       print_flags;
+    int            with_help, with_idle_addons, comments_defaults; /* of the settings */
     const char    *filter;
     const char    *transport;
     info_objects_t objects;
@@ -62,86 +59,74 @@ static void info_parse_features(const char *letters, info_objects_t *objects)
             tool_fail_usage("-u takes the letters a, r, t, s, m, w and e, not '%s'", letters);
         }
         objects->handles_errors |= (*letter == 'e');
-        objects->params.features |= features[(uint8_t)*letter];
+        objects->features |= features[(uint8_t)*letter];
     }
 }
 
-static void info_parse_object_option(int option, const char *value, info_objects_t *objects)
+static void info_parse_peer(const char *peer, info_objects_t *objects)
 {
-    switch (option) {
-    case 'p':
-        objects->shows_context = 1;
-        break;
-    case 'w':
-        objects->shows_worker = 1;
-        break;
-    case 'e':
-        objects->shows_ep = 1;
-        break;
-    case 'u':
-        info_parse_features(value, objects);
-        break;
-    case 'n':
-        objects->params.field_mask |= UCP_PARAM_FIELD_ESTIMATED_NUM_EPS;
-        objects->params.estimated_num_eps = tool_parse_number("-n", value, 1, INT32_MAX);
-        break;
-    case 'N':
-        objects->params.field_mask |= UCP_PARAM_FIELD_ESTIMATED_NUM_PPN;
-        objects->params.estimated_num_ppn = tool_parse_number("-N", value, 1, INT32_MAX);
-        break;
-    default:
-        objects->has_other_peer = (strcmp(value, "intra") == 0);
-        if (!objects->has_other_peer && (strcmp(value, "self") != 0)) {
-            tool_fail_usage("-P takes self or intra, not '%s'; 'weft doctor HOST' shows the paths "
-                            "to another host",
-                            value);
-        }
-        break;
+    objects->has_other_peer = (strcmp(peer, "intra") == 0);
+    if (!objects->has_other_peer && (strcmp(peer, "self") != 0)) {
+        tool_fail_usage("-P takes self or intra, not '%s'; 'weft doctor HOST' shows the paths "
+                        "to another host",
+                        peer);
     }
 }
 
-static void info_parse_settings_option(int option, const char *value, info_options_t *options)
+static void info_print_help(void)
 {
-    options->settings = 1;
-    options->filter   = (option == 'F') ? value : options->filter;
-    options->print_flags |= (option == 'f')   ? (UCS_CONFIG_PRINT_HEADER | UCS_CONFIG_PRINT_DOC)
-                            : (option == 'a') ? UCS_CONFIG_PRINT_HIDDEN
-                            : (option == 'C') ? UCS_CONFIG_PRINT_COMMENT_DEFAULT
-                                              : 0;
+    printf("Usage: %s [OPTION...]\n\n%s", tool_name, info_help);
 }
 
 static void info_parse(int argc, char **argv, info_options_t *options)
 {
-    static const struct option long_options[] = {
-        {"config", no_argument, NULL, 'f'},
-        {"markdown", no_argument, NULL, INFO_OPTION_MARKDOWN},
-        {"help", no_argument, NULL, 'h'},
-        {NULL, 0, NULL, 0}};
-    int option;
+    const tool_option_t table[] = {
+        {'v', .flag = &options->version},
+        {'b', .flag = &options->build},
+        {'s', .flag = &options->system},
+        {'d', .flag = &options->devices},
+        {'t', .flag = &options->devices, .text = &options->transport},
+        {'c', .flag = &options->settings},
+        {'f', "config", .flag = &options->with_help},
+        {'a', .flag = &options->with_idle_addons},
+        {'C', .flag = &options->comments_defaults},
+        {'F', .flag = &options->settings, .text = &options->filter},
+        {.word = "markdown", .flag = &options->reference},
+        {'p', .flag = &options->objects.shows_context},
+        {'w', .flag = &options->objects.shows_worker},
+        {'e', .flag = &options->objects.shows_ep},
+        {'u', .has_value = 1},
+        {'P', .has_value = 1},
+        {'n', .number = &options->objects.num_eps, .min = 1, .max = INT32_MAX},
+        {'N', .number = &options->objects.num_ppn, .min = 1, .max = INT32_MAX},
+        {'h', "help", .print = info_print_help},
+        {0},
+    };
+    const tool_option_t *option;
 
-    while ((option = tool_next_option(argc, argv, ":vbsdt:cfaCF:pweu:P:n:N:h", long_options)) >=
-           0) {
-        options->version |= (option == 'v');
-        options->build |= (option == 'b');
-        options->system |= (option == 's');
-        options->devices |= (option == 'd') || (option == 't');
-        options->reference |= (option == INFO_OPTION_MARKDOWN);
-
-        if (option == 'h') {
-            printf("Usage: %s [OPTION...]\n\n%s", tool_name, info_help);
-            tool_flush();
-            exit(0);
-        } else if (option == 't') {
-            options->transport = optarg;
-        } else if (memchr("cfaCF", option, strlen("cfaCF")) != NULL) {
-            info_parse_settings_option(option, optarg, options);
-        } else if (memchr("pweuPnN", option, strlen("pweuPnN")) != NULL) {
-            info_parse_object_option(option, optarg, &options->objects);
+    while ((option = tool_options_read(argc, argv, table)) != NULL) {
+        if (option->letter == 'u') {
+            info_parse_features(optarg, &options->objects);
+        } else {
+            info_parse_peer(optarg, &options->objects);
         }
     }
+    options->settings |=
+        options->with_help || options->with_idle_addons || options->comments_defaults;
     if (optind < argc) {
         tool_fail_usage("unknown argument '%s'", argv[optind]);
     }
+}
+
+static unsigned info_print_flags(const info_options_t *options)
+{
+    /* Scripts take all that follows the = in a line of `ucx_info -c` for the value. */
+    int with_origin = options->with_help || (strcmp(tool_name, "ucx_info") != 0);
+
+    return UCS_CONFIG_PRINT_CONFIG | (with_origin ? UCS_CONFIG_PRINT_ORIGIN : 0) |
+           (options->with_help ? (UCS_CONFIG_PRINT_HEADER | UCS_CONFIG_PRINT_DOC) : 0) |
+           (options->with_idle_addons ? UCS_CONFIG_PRINT_HIDDEN : 0) |
+           (options->comments_defaults ? UCS_CONFIG_PRINT_COMMENT_DEFAULT : 0);
 }
 
 /* Returns whether any section was asked for. */
@@ -163,7 +148,7 @@ static int info_print_sections(const info_options_t *options)
         info_print_devices(options->transport);
     }
     if (options->settings) {
-        info_print_settings(options->print_flags, options->filter);
+        info_print_settings(info_print_flags(options), options->filter);
     }
     if (options->reference) {
         info_print_reference();
@@ -188,17 +173,12 @@ static void info_print_summary(info_options_t *options)
 int main(int argc, char **argv)
 {
     int            is_ucx_info = (strcmp(program_invocation_short_name, "ucx_info") == 0);
-    info_options_t options     = {.print_flags = UCS_CONFIG_PRINT_CONFIG};
+    info_options_t options     = {0};
 
     /* So that the library's messages fall between the sections that they belong to. */
     setvbuf(stdout, NULL, _IOLBF, 0);
     tool_name = is_ucx_info ? "ucx_info" : "weft info";
     info_parse(argc, argv, &options);
-
-    /* Scripts take all that follows the = in a line of `ucx_info -c` for the value. */
-    if (!is_ucx_info || (options.print_flags & UCS_CONFIG_PRINT_DOC)) {
-        options.print_flags |= UCS_CONFIG_PRINT_ORIGIN;
-    }
     if (!info_print_sections(&options)) {
         info_print_summary(&options);
     }

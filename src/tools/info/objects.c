@@ -69,12 +69,15 @@ static void info_print_worker(const info_objects_t *objects, ucp_context_h conte
 
 void info_print_objects(const info_objects_t *objects)
 {
-    ucp_params_t  params = objects->params;
+    ucp_params_t  params = {.field_mask        = UCP_PARAM_FIELD_FEATURES,
+                            .features          = objects->features | UCP_FEATURE_TAG,
+                            .estimated_num_eps = objects->num_eps,
+                            .estimated_num_ppn = objects->num_ppn};
     ucp_config_t *config;
     ucp_context_h context;
 
-    params.field_mask |= UCP_PARAM_FIELD_FEATURES;
-    params.features |= UCP_FEATURE_TAG;
+    params.field_mask |= (objects->num_eps > 0) ? UCP_PARAM_FIELD_ESTIMATED_NUM_EPS : 0;
+    params.field_mask |= (objects->num_ppn > 0) ? UCP_PARAM_FIELD_ESTIMATED_NUM_PPN : 0;
     info_check(ucp_config_read(NULL, NULL, &config), "read the UCX_ settings");
     info_check(ucp_init(&params, config, &context), "create a context");
     ucp_config_release(config);

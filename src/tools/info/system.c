@@ -2,14 +2,12 @@
 
 #include "info.h"
 
+#include <tools/prefix.h>
 #include <ucs/config/host.h>
 #include <ucs/sys/sys.h>
 
-#include <dlfcn.h>
-#include <limits.h>
 #include <sched.h>
 #include <stdio.h>
-#include <stdlib.h>
 #include <sys/utsname.h>
 
 static const struct {
@@ -37,16 +35,15 @@ static const struct {
 void info_print_version(void)
 {
     const char *version = ucp_get_version_string();
-    char        path[PATH_MAX];
-    Dl_info     library;
+    tool_path_t library;
 
     /* The string lies in the library that was really loaded. */
-    if (!dladdr(version, &library) || (realpath(library.dli_fname, path) == NULL)) {
+    if (!tool_prefix_file_of(version, &library)) {
         tool_fail("cannot tell which file provides libucp");
     }
 
     printf("# Weft version: %s\n# Library version: %s\n# Library path: %s\n", PACKAGE_VERSION,
-           version, path);
+           version, library.text);
     printf("# API headers version: %d.%d.0\n# Configured with:", UCP_API_MAJOR, UCP_API_MINOR);
     for (size_t i = 0; i < ucs_static_array_size(info_parts); ++i) {
         printf(" --%s-%s", info_parts[i].is_built ? "with" : "without", info_parts[i].option);

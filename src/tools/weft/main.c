@@ -35,17 +35,16 @@ static int tool_exec(int argc, char **argv)
 
 static const struct {
     const char *name;
-    const char *full_name;
     int (*main)(int argc, char **argv);
     const char *summary;
 } tool_commands[] = {
-    {"run", "weft run", tool_run, "Run a program or an MPI job on Weft"},
-    {"bench", "weft bench", tool_bench, "Measure latency, message rate and bandwidth"},
-    {"info", "weft info", tool_exec, "Show the version, transports and settings"},
-    {"doctor", "weft doctor", tool_exec, "Find what is wrong with this host, or between two"},
-    {"check", "weft check", tool_exec, "Hold a transport to the rules that all must keep"},
+    {"run", tool_run, "Run a program or an MPI job on Weft"},
+    {"bench", tool_bench, "Measure latency, message rate and bandwidth"},
+    {"info", tool_exec, "Show the version, transports and settings"},
+    {"doctor", tool_exec, "Find what is wrong with this host, or between two"},
+    {"check", tool_exec, "Hold a transport to the rules that all must keep"},
 #ifdef HAVE_FABRIC
-    {"fabric", "weft fabric", tool_exec, "List what libfabric's providers offer, as fi_info does"},
+    {"fabric", tool_exec, "List what libfabric's providers offer, as fi_info does"},
 #endif
 };
 
@@ -68,7 +67,7 @@ static int tool_dispatch(int argc, char **argv)
 {
     if (strcmp(program_invocation_short_name, "ucx_perftest") == 0) {
         tool_name = "ucx_perftest";
-        return tool_perftest(argc, argv);
+        return tool_bench(argc, argv);
     }
 
     if (strcmp(program_invocation_short_name, "ucx_info") == 0) {
@@ -90,7 +89,7 @@ static int tool_dispatch(int argc, char **argv)
 
     for (size_t i = 0; i < ucs_static_array_size(tool_commands); ++i) {
         if (strcmp(argv[1], tool_commands[i].name) == 0) {
-            tool_name = tool_commands[i].full_name;
+            tool_name = tool_format("weft %s", argv[1]);
             return tool_commands[i].main(argc - 1, argv + 1);
         }
     }
