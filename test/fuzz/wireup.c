@@ -14,7 +14,7 @@
 #include <ucs/algorithm/crc.h>
 #include <ucs/sys/math.h>
 
-static ucp_context_h fuzz_small_context;
+static ucp_context_h fuzz_small_context, fuzz_host_context;
 static ucp_worker_h  fuzz_host; /* has every transport, and outlasts the inputs */
 
 static void fuzz_mend(fuzz_blob_t *blob)
@@ -174,10 +174,11 @@ static void fuzz_io_hang_up(uct_link_t *link)
 
 static fuzz_blob_t fuzz_make_hello(fuzz_input_t *input, const uct_link_iface_t *iface)
 {
+    enum { VERDICTS = 32 }; /* so that one still follows if damage gives the hello a tail */
     fuzz_blob_t hello = fuzz_hello(iface);
 
-    fuzz_resize(&hello, UCT_HELLO_SIZE + 1);
-    hello.bytes[UCT_HELLO_SIZE] = 'Y';
+    fuzz_resize(&hello, UCT_HELLO_SIZE + VERDICTS);
+    memset(hello.bytes + UCT_HELLO_SIZE, 'Y', VERDICTS);
     fuzz_damage(input, &hello);
     return hello;
 }
@@ -223,22 +224,15 @@ static struct {
     int            accepts;
 } manager;
 
-static ucs_status_t fuzz_cm_client_new(uct_cm_t *cm, const struct sockaddr_storage *local,
-                                       const struct sockaddr_storage *remote, uct_cm_ep_t **ep_p)
+static ucs_status_t fuzz_cm_ep_connect(uct_cm_ep_t *ep, const struct sockaddr_storage *local)
 {
-    FUZZ_CHECK(UCS_CLASS_NEW(uct_cm_ep_t, ep_p, cm, NULL, remote) == UCS_OK);
-    manager.ep = *ep_p;
+    manager.ep = ep;
     return UCS_OK;
 }
 
 static void fuzz_cm_ep_close(uct_cm_ep_t *ep)
 {
     manager.ep = (manager.ep == ep) ? NULL : manager.ep;
-}
-
-static void fuzz_cm_ep_delete(uct_cm_ep_t *ep)
-{
-    UCS_CLASS_DELETE(uct_cm_ep_t, ep);
 }
 
 static ucs_status_t fuzz_cm_ep_send(uct_cm_ep_t *ep, const uct_cm_msg_t *msg)
@@ -264,9 +258,9 @@ static uct_cm_t *fuzz_cm_open(ucp_worker_h worker)
     FUZZ_CHECK(cms.count == 1);
     FUZZ_CHECK(ucp_worker_get_cm(worker, cms.transports[0], &cm) == UCS_OK);
     manager.cls                = *cm->cls;
-    manager.cls.client_new     = fuzz_cm_client_new;
+    manager.cls.ep_connect     = fuzz_cm_ep_connect;
     manager.cls.ep_close       = fuzz_cm_ep_close;
-    manager.cls.ep_delete      = fuzz_cm_ep_delete;
+    manager.cls.ep_on_timeout  = NULL;
     manager.cls.ep_send        = fuzz_cm_ep_send;
     manager.cls.ep_suspend     = fuzz_cm_ep_suspend;
     manager.cls.ep_resume      = fuzz_cm_ep_resume;
@@ -362,15 +356,15 @@ static void fuzz_cm_start(unsigned role, uct_cm_t *cm, ucp_listener_h *listener_
     } else {
         FUZZ_CHECK(ucp_lookup_listen(manager.worker, &address) == UCS_OK);
     }
-    FUZZ_CHECK(UCS_CLASS_NEW(uct_cm_ep_t, &manager.ep, cm,
-                             ucs_list_head(&cm->listeners, uct_cm_listener_t, list),
-                             &place) == UCS_OK);
+    manager.ep = uct_cm_ep_new_arrival(ucs_list_head(&cm->listeners, uct_cm_listener_t, list));
+    FUZZ_CHECK(manager.ep != NULL);
+    manager.ep->remote = place;
 }
 
 static void fuzz_manager(fuzz_input_t *input)
 {
     unsigned       choice = fuzz_number(input, 1);
-    ucp_worker_h   worker = fuzz_worker_new((choice & 8) ? fuzz_host->context : fuzz_small_context);
+    ucp_worker_h   worker = fuzz_worker_new((choice & 8) ? fuzz_host_context : fuzz_small_context);
     ucp_listener_h listener;
 
     manager.worker  = worker;
@@ -400,7 +394,8 @@ void fuzz_wireup(fuzz_input_t *input)
 
     if (fuzz_host == NULL) {
         fuzz_small_context = fuzz_context_new("self");
-        fuzz_host          = fuzz_worker_new(fuzz_context_new("self,posix,tcp,udp"));
+        fuzz_host_context  = fuzz_context_new("self,posix,tcp,udp");
+        fuzz_host          = fuzz_worker_new(fuzz_host_context);
     }
     parts[fuzz_choose(input, ucs_static_array_size(parts))](input);
 }
