@@ -2,6 +2,8 @@
 
 #include "tool.h"
 
+#include <ucs/sys/file.h>
+
 #include <limits.h>
 #include <signal.h>
 #include <stdarg.h>
@@ -107,19 +109,12 @@ const char *tool_read_line(const char *path_format, ...)
     static char line[256];
     char        path[PATH_MAX];
     va_list     args;
-    FILE       *file;
 
     va_start(args, path_format);
     vsnprintf(path, sizeof(path), path_format, args);
     va_end(args);
 
-    file = fopen(path, "re");
-    if ((file == NULL) || (fgets(line, sizeof(line), file) == NULL)) {
-        line[0] = '\0';
-    }
-    if (file != NULL) {
-        fclose(file);
-    }
+    ucs_file_read_line(path, line, sizeof(line));
     line[strcspn(line, "\n")] = '\0';
     return line;
 }
