@@ -87,7 +87,7 @@ static void check_agent_change_mode(check_agent_t *self, long mode)
 
 static void check_agent_exit(check_agent_t *self, long unused)
 {
-    check_caller_close(self);
+    check_manager_close(self);
     check_node_close(self, 0);
     exit(0);
 }

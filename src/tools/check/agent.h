@@ -3,7 +3,7 @@
 #ifndef TOOLS_CHECK_AGENT_H
 #define TOOLS_CHECK_AGENT_H
 
-#include "caller.h"
+#include "manager.h"
 #include "node.h"
 
 /* What an agent does between orders. */
@@ -35,7 +35,7 @@ struct check_agent {
     const char         *fault_rule;
     char                fault[512];
     check_node_t        node;
-    check_caller_t      caller;
+    check_manager_t     manager;
 };
 
 /* For the command. Any of these may end it through check_fail(). */

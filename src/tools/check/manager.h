@@ -1,7 +1,7 @@
 /* An agent's connection manager, with a listener or a client, and one endpoint at a time. It uses
  * the public calls. These functions run in the agent, as orders. */
-#ifndef TOOLS_CHECK_CALLER_H
-#define TOOLS_CHECK_CALLER_H
+#ifndef TOOLS_CHECK_MANAGER_H
+#define TOOLS_CHECK_MANAGER_H
 
 #include "check.h"
 
@@ -21,20 +21,20 @@ typedef struct {
     uct_listener_h     listener;
     uct_conn_request_h request;
     uct_ep_h           ep;
-} check_caller_t;
+} check_manager_t;
 
-void check_caller_open(check_agent_t *self, long unused);
-void check_caller_listen(check_agent_t *self, long unused);
-void check_caller_stop_listening(check_agent_t *self, long unused);
-void check_caller_connect(check_agent_t *self, long data_length);
-void check_caller_accept(check_agent_t *self, long unused);
-void check_caller_reject(check_agent_t *self, long unused);
-void check_caller_notify(check_agent_t *self, long unused);
-void check_caller_disconnect(check_agent_t *self, long unused);
+void check_manager_open(check_agent_t *self, long unused);
+void check_manager_listen(check_agent_t *self, long unused);
+void check_manager_stop_listening(check_agent_t *self, long unused);
+void check_manager_connect(check_agent_t *self, long data_length);
+void check_manager_accept(check_agent_t *self, long unused);
+void check_manager_reject(check_agent_t *self, long unused);
+void check_manager_notify(check_agent_t *self, long unused);
+void check_manager_disconnect(check_agent_t *self, long unused);
 
 /* Destroys the endpoint, if there is one, and zeroes the counts. */
-void check_caller_hang_up(check_agent_t *self, long unused);
+void check_manager_destroy_ep(check_agent_t *self, long unused);
 
-void check_caller_close(check_agent_t *self);
+void check_manager_close(check_agent_t *self);
 
 #endif
