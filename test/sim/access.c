@@ -77,16 +77,25 @@ static sim_op_t *sim_read_new(const sim_op_kind_t *kind, sim_ep_t *ep, size_t of
     return op;
 }
 
+/* A write that fails as it starts has to say so at once, or a flush could seem to hide the loss. */
+static sim_call_t sim_write_call(sim_op_t *op)
+{
+    sim_call_t call = sim_op_call(op);
+
+    call.param.op_attr_mask &= ~UCP_OP_ATTR_FLAG_NO_IMM_CMPL;
+    op->ep->target.last_write = op->id;
+    return call;
+}
+
 void sim_put(sim_ep_t *ep)
 {
     static const sim_op_kind_t kind   = {.name = "put"};
     size_t                     length = sim_draw_length();
     size_t                     offset = sim_access_prepare(ep, length);
     sim_op_t  *op   = sim_op_new(&kind, ep->node, ep, sim_noise() + sim_draw(SIM_MIB), length);
-    sim_call_t call = sim_op_call(op);
+    sim_call_t call = sim_write_call(op);
 
     memcpy(ep->target.expected + offset, op->data, length);
-    ep->target.last_write = op->id;
     sim_op_started(op, ucp_put_nbx(ep->handle, call.buffer, call.count,
                                    (uintptr_t)ep->target.memory + offset, ep->target.rkey,
                                    &call.param));
@@ -110,11 +119,10 @@ void sim_atomic(sim_ep_t *ep)
     static const sim_op_kind_t kind   = {.name = "atomic", .check = sim_check_read};
     size_t                     offset = sim_access_prepare(ep, sizeof(uint64_t));
     sim_op_t                  *op = sim_read_new(&kind, ep, offset, SIM_PICK(0, sizeof(uint64_t)));
-    sim_call_t                 call = sim_op_call(op);
+    sim_call_t                 call = sim_write_call(op);
 
     op->operand = 1 + sim_draw(UINT32_MAX);
     *(uint64_t *)(ep->target.expected + offset) += op->operand;
-    ep->target.last_write = op->id;
 
     call.param.datatype     = ucp_dt_make_contig(sizeof(uint64_t));
     call.param.reply_buffer = op->data;
