@@ -23,10 +23,10 @@ libweft_fi_la_SOURCES  = \
     src/fabric/base/address.c \
     src/fabric/base/address.h \
     src/fabric/base/error.c \
-    src/fabric/base/hub.c \
-    src/fabric/base/hub.h \
-    src/fabric/base/hub_thread.c \
     src/fabric/base/objects.h \
+    src/fabric/base/poller.c \
+    src/fabric/base/poller.h \
+    src/fabric/base/poller_thread.c \
     src/fabric/base/provider.c \
     src/fabric/base/provider.h \
     src/fabric/base/refusals.c \
@@ -50,15 +50,13 @@ libweft_fi_la_SOURCES  = \
     src/fabric/entry.c \
     src/fabric/ep/endpoint.c \
     src/fabric/ep/endpoint.h \
-    src/fabric/ep/engine.c \
     src/fabric/ep/options.c \
-    src/fabric/ep/station.c \
-    src/fabric/ep/station.h \
+    src/fabric/ep/rx_contexts.c \
+    src/fabric/ep/rx_contexts.h \
     src/fabric/ep/transfer/access.c \
     src/fabric/ep/transfer/api_atomic.c \
     src/fabric/ep/transfer/api_message.c \
     src/fabric/ep/transfer/api_rma.c \
-    src/fabric/ep/transfer/call.h \
     src/fabric/ep/transfer/describe.c \
     src/fabric/ep/transfer/drain.c \
     src/fabric/ep/transfer/flow.c \
@@ -70,6 +68,7 @@ libweft_fi_la_SOURCES  = \
     src/fabric/ep/transfer/request.c \
     src/fabric/ep/transfer/send.c \
     src/fabric/ep/transfer/trigger.c \
+    src/fabric/ep/transfer/xfer.h \
     src/fabric/ep/types/connected.c \
     src/fabric/ep/types/connectionless.c \
     src/fabric/ep/types/passive.c \
@@ -77,12 +76,13 @@ libweft_fi_la_SOURCES  = \
     src/fabric/ep/types/scalable.c \
     src/fabric/ep/types/shared.c \
     src/fabric/ep/types/types.h \
+    src/fabric/ep/worker.c \
+    src/fabric/info/attrs.c \
+    src/fabric/info/attrs.h \
     src/fabric/info/auth.c \
     src/fabric/info/auth.h \
     src/fabric/info/info.c \
     src/fabric/info/info.h \
-    src/fabric/info/offer.c \
-    src/fabric/info/offer.h \
     src/fabric/mr/mr.c \
     src/fabric/mr/mr.h
 

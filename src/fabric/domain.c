@@ -1,4 +1,5 @@
-/* A domain: one context of the engine, with its regions, and one hub for all of its endpoints. */
+/* A domain: one context of the engine, with its regions, and one poller for all of its endpoints.
+ */
 #include "domain.h"
 
 #include <fabric/datagram/datagram.h>
@@ -62,7 +63,7 @@ static int fab_ep_open(struct fid_domain *fid, struct fi_info *info, struct fid_
 
 static void fab_domain_free(fab_domain_t *domain)
 {
-    fab_hub_cleanup(&domain->hub);
+    fab_poller_cleanup(&domain->poller);
     ucp_pool_cleanup(&domain->requests);
     ucp_context_cleanup(&domain->context);
     fi_freeinfo(domain->info);
@@ -78,13 +79,13 @@ static int fab_domain_close(struct fid *fid)
     }
 
     while (domain->connections != NULL) {
-        fab_engine_t *engine = domain->connections;
+        fab_worker_t *worker = domain->connections;
 
-        fab_hub_enter(&domain->hub);
-        domain->connections = engine->next;
-        ucs_list_del(&engine->driver.list);
-        fab_engine_close(engine);
-        fab_hub_leave(&domain->hub);
+        fab_poller_enter(&domain->poller);
+        domain->connections = worker->next;
+        ucs_list_del(&worker->pollable.list);
+        fab_worker_close(worker);
+        fab_poller_leave(&domain->poller);
     }
     fab_eq_unbind(domain->eq, fid, NULL);
     fab_users_add(&domain->fabric->users, -1);
@@ -96,8 +97,8 @@ static int fab_domain_init(fab_domain_t *domain, const struct fi_info *info)
 {
     const struct fi_domain_attr *attr = info->domain_attr;
     int is_auto                       = (attr != NULL) && (attr->data_progress == FI_PROGRESS_AUTO);
-    int result                        = fab_hub_init(&domain->hub,
-                                                     is_auto || (attr == NULL) || (attr->threading != FI_THREAD_DOMAIN));
+    int result = fab_poller_init(&domain->poller, is_auto || (attr == NULL) ||
+                                                      (attr->threading != FI_THREAD_DOMAIN));
 
     if (result != 0) {
         return result;
@@ -112,7 +113,7 @@ static int fab_domain_init(fab_domain_t *domain, const struct fi_info *info)
         (ucp_pool_init(&domain->requests, "requests", sizeof(fab_request_t)) != UCS_OK)) {
         return -FI_ENOMEM;
     }
-    return is_auto ? fab_hub_automate(&domain->hub) : 0;
+    return is_auto ? fab_poller_automate(&domain->poller) : 0;
 }
 
 int fab_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_domain **domain_p,

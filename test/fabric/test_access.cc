@@ -377,11 +377,11 @@ TEST_P(wrong_listener, hears_neither_the_key_nor_the_connection_data)
     require(!shows(request, one) && !shows(request, m_message), "the request is in the clear");
 }
 
-using door = full_name;
+using lookup = full_name;
 
-ACCESS_SUITE(door, {FI_EP_RDM, "tcp"});
+ACCESS_SUITE(lookup, {FI_EP_RDM, "tcp"});
 
-TEST_P(door, neither_a_look_up_nor_its_repetition_shows_an_identity)
+TEST_P(lookup, neither_a_look_up_nor_its_repetition_shows_an_identity)
 {
     open_pair();
     const bytes name     = name_of(&b.ep->fid);
@@ -405,7 +405,7 @@ TEST_P(door, neither_a_look_up_nor_its_repetition_shows_an_identity)
     same(denial_size, guesser.receive().size());
 }
 
-TEST_P(door, a_client_that_was_too_slow_for_a_crowded_door_asks_again)
+TEST_P(lookup, a_client_that_was_too_slow_for_a_crowded_listener_asks_again)
 {
     std::list<tcp_socket> crowd;
     bytes                 received(m_message.size());

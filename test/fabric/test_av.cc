@@ -283,7 +283,7 @@ FABRIC_SUITE(two_names, FI_EP_RDM);
 
 TEST_P(two_names, of_one_peer_both_select_its_messages)
 {
-    bytes note(8);
+    bytes message(8);
 
     hints->caps |= FI_DIRECTED_RECV | FI_SOURCE;
     hints->addr_format = FI_SOCKADDR_IN;
@@ -311,7 +311,7 @@ TEST_P(two_names, of_one_peer_both_select_its_messages)
     a.peer = first;
     ok(fi_av_remove(a.av, &a.peer, 1, 0));
     a.peer = second;
-    ok(recv(a, note, 0, id(2)));
+    ok(recv(a, message, 0, id(2)));
     ok(fi_inject(b.ep, nullptr, 0, b.peer));
     same(second, done(a.rx_cq, id(2)).source);
 }

@@ -224,14 +224,14 @@ TEST_P(idle_sender, has_its_injects_delivered_with_no_further_call)
     }
 }
 
-class busy_door : public fabric_test
+class busy_lookup : public fabric_test
 {
 };
 
-FABRIC_SUITE(busy_door, FI_EP_RDM);
+FABRIC_SUITE(busy_lookup, FI_EP_RDM);
 
 /* `b` has offered to retire the session, and `a` has closed it, but `b` has yet to see that. */
-TEST_P(busy_door, is_asked_again_until_its_old_session_has_gone)
+TEST_P(busy_lookup, is_asked_again_until_its_old_session_has_gone)
 {
     bytes message = pattern(8), received(8);
 

@@ -393,7 +393,7 @@ TEST_P(rma, keeps_reads_writes_and_atomics_in_order)
 
 TEST_P(rma, keeps_its_order_with_sends)
 {
-    bytes written = pattern(8 * MiB), read(written.size()), note = pattern(8, 2), word(8);
+    bytes written = pattern(8 * MiB), read(written.size()), message = pattern(8, 2), word(8);
 
     hints->tx_attr->msg_order = hints->rx_attr->msg_order =
         FI_ORDER_SAW | FI_ORDER_SAR | FI_ORDER_RAS | FI_ORDER_WAS;
@@ -404,7 +404,7 @@ TEST_P(rma, keeps_its_order_with_sends)
     for (bool is_write : {true, false}) {
         ok(recv(b, word, 0, &word));
         ok(is_write ? put(written, 0) : get(read, 0));
-        ok(send(a, note, 0, nullptr));
+        ok(send(a, message, 0, nullptr));
         done(b.rx_cq, &word);
         same(written, memory);
         if (!is_write) {
@@ -418,11 +418,11 @@ TEST_P(rma, keeps_its_order_with_sends)
     for (bool is_write : {false, true}) {
         word = pattern(8, 3);
         ok(fi_recv(b.ep, memory.data(), 8, nullptr, b.peer, nullptr));
-        ok(send(a, note, 0, nullptr));
+        ok(send(a, message, 0, nullptr));
         ok(is_write ? put(word, 0) : get(word, 0));
         drain(a.tx_cq, 2);
         drain(b.rx_cq, 1);
-        same(is_write ? pattern(8, 3) : note, word);
+        same(is_write ? pattern(8, 3) : message, word);
         same(word, slice(memory, 0, 8));
     }
 }

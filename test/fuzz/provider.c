@@ -226,20 +226,21 @@ static void fuzz_read_event(fuzz_input_t *input, struct fid_eq *eq)
 
 static void fuzz_connection_data(fuzz_input_t *input)
 {
-    fuzz_blob_t    note = {0};
+    fuzz_blob_t    priv_data = {0};
     struct fid_eq *eq;
 
     fuzz_domain_open(&fuzz_domains[0], fuzz_formats[0], FI_MSG);
     FUZZ_CHECK(fi_eq_open(fuzz_domains[0].fabric, &(struct fi_eq_attr){0}, &eq, NULL) == 0);
-    fuzz_resize(&note, fuzz_length(input) % (UCP_PRIV_DATA_MAX + 1));
+    fuzz_resize(&priv_data, fuzz_length(input) % (UCP_PRIV_DATA_MAX + 1));
     if (fuzz_choose(input, 2) == 0) {
-        fab_eq_post_cm((fab_eq_t *)eq, FI_CONNECTED, NULL, NULL, note.bytes, note.length);
+        fab_eq_post_cm((fab_eq_t *)eq, FI_CONNECTED, NULL, NULL, priv_data.bytes, priv_data.length);
     } else {
-        fab_eq_post_error((fab_eq_t *)eq, &(struct fi_eq_err_entry){.err      = FI_ECONNREFUSED,
-                                                                    .err_data = note.bytes,
-                                                                    .err_data_size = note.length});
+        fab_eq_post_error((fab_eq_t *)eq,
+                          &(struct fi_eq_err_entry){.err           = FI_ECONNREFUSED,
+                                                    .err_data      = priv_data.bytes,
+                                                    .err_data_size = priv_data.length});
     }
-    free(note.bytes);
+    free(priv_data.bytes);
 
     fuzz_read_event(input, eq);
     FUZZ_CHECK(fi_close(&eq->fid) == 0);

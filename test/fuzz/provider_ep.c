@@ -1,9 +1,9 @@
-/* An endpoint of the provider in a session with the mirror: what becomes of a peer's name, labels,
- * contexts and lengths on their way to a completion queue. */
+/* An endpoint of the provider in a session with the mirror: what becomes of a peer's name, extended
+ * headers, contexts and lengths on their way to a completion queue. */
 #include "peer.h"
 #include "provider.h"
 
-#include <fabric/ep/station.h>
+#include <fabric/ep/rx_contexts.h>
 
 #include <rdma/fi_atomic.h>
 #include <rdma/fi_tagged.h>
@@ -68,7 +68,7 @@ static ucp_worker_h fuzz_open(unsigned choice)
     (choice & 1) ? fuzz_open_scalable(info) : fuzz_open_plain(info);
     FUZZ_CHECK(fi_enable(own.ep) == 0);
     fi_freeinfo(info);
-    return &fab_ep_of(own.ep)->station->engine->worker;
+    return &fab_ep_of(own.ep)->contexts->worker->ucp;
 }
 
 /* The peer is address 0. The mirror goes by this endpoint's own name, which may be address 1. */

@@ -51,9 +51,9 @@ void fab_alias_prune(fab_av_t *av, int drops_all)
     }
 }
 
-static void fab_alias_tell_watches(fab_chore_t *chore)
+static void fab_alias_tell_watches(fab_callback_t *callback)
 {
-    const fab_av_t *av = ucs_container_of(chore, fab_av_t, rekeying);
+    const fab_av_t *av = ucs_container_of(callback, fab_av_t, rekeying);
     fab_av_watch_t *watch;
 
     ucs_list_for_each (watch, &av->watches, list) {
@@ -64,7 +64,7 @@ static void fab_alias_tell_watches(fab_chore_t *chore)
 }
 
 /* A name that the peer only gave itself is replaced, since peers behind different gateways may
- * give the same one. Without memory any name is. */
+ * give the same name. Without memory for an alias, any name is replaced. */
 uint64_t fab_alias_add(fab_av_t *av, uint64_t key, uint64_t source)
 {
     fab_alias_t *alias, *other;
@@ -82,6 +82,6 @@ uint64_t fab_alias_add(fab_av_t *av, uint64_t key, uint64_t source)
     *alias = (fab_alias_t){.key = key, .source = source};
     ucs_list_add_tail(&av->aliases, &alias->list);
     av->rekeying.run = fab_alias_tell_watches;
-    fab_hub_defer(&av->domain->hub, &av->rekeying);
+    fab_poller_defer(&av->domain->poller, &av->rekeying);
     return source;
 }

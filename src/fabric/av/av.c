@@ -51,12 +51,12 @@ static int fab_av_remove(struct fid_av *fid, fi_addr_t *addresses, size_t count,
         return result ?: -FI_EINVAL;
     }
 
-    fab_hub_enter(&av->domain->hub);
+    fab_poller_enter(&av->domain->poller);
     for (size_t i = 0; i < count; ++i) {
         result = fab_av_remove_one(av, addresses[i]) ?: result;
     }
     fab_alias_prune(av, 0);
-    fab_hub_leave(&av->domain->hub);
+    fab_poller_leave(&av->domain->poller);
     return result;
 }
 
@@ -66,12 +66,12 @@ static int fab_av_lookup(struct fid_av *fid, fi_addr_t index, void *address, siz
     int               result = -FI_EINVAL;
     const ucp_name_t *name;
 
-    fab_hub_enter(&av->domain->hub);
+    fab_poller_enter(&av->domain->poller);
     name = fab_table_get(&av->table, fab_av_index(av, index));
     if ((name != NULL) && (length_p != NULL)) {
         result = fab_address_write(av->format, name, address, length_p);
     }
-    fab_hub_leave(&av->domain->hub);
+    fab_poller_leave(&av->domain->poller);
 
     /* Here a short buffer is no error; the length tells. */
     return (result == -FI_ETOOSMALL) ? 0 : result;
@@ -101,9 +101,9 @@ static int fab_av_close(struct fid *fid)
     fab_domain_t *domain = av->domain;
     int           is_in_use;
 
-    fab_hub_enter(&domain->hub);
+    fab_poller_enter(&domain->poller);
     is_in_use = !ucs_list_is_empty(&av->watches);
-    fab_hub_leave(&domain->hub);
+    fab_poller_leave(&domain->poller);
     if (is_in_use) {
         return -FI_EBUSY;
     }

@@ -1,4 +1,4 @@
-/* Address vectors. An fi_addr_t is an index, in a map as in a table. The domain's hub guards the
+/* Address vectors. An fi_addr_t is an index, in a map as in a table. The domain's poller guards the
  * table and the watches. */
 #ifndef FAB_AV_H
 #define FAB_AV_H
@@ -27,7 +27,7 @@ struct fab_av {
     ucs_list_link_t watches; /* it is in use while there are any */
     fab_table_t     table;
     ucs_list_link_t aliases;
-    fab_chore_t     rekeying; /* applies a new alias to what is posted and stored */
+    fab_callback_t  rekeying; /* applies a new alias to what is posted and stored */
 };
 
 /* Leaves out the bits that name a receive context. */
@@ -41,7 +41,7 @@ int fab_av_open(struct fid_domain *domain, struct fi_av_attr *attr, struct fid_a
 
 int fab_av_check_writable(const fab_av_t *av);
 
-/* alias.c. Inside the hub. */
+/* alias.c. Inside the poller. */
 
 /* The source by which messages from the name with that key are matched. */
 uint64_t fab_alias_resolve(const fab_av_t *av, uint64_t key);

@@ -25,84 +25,84 @@ typedef struct {
     size_t     num_tried, num_inserted;
 } fab_insertion_t;
 
-static int fab_insertion_check(const fab_insertion_t *call, size_t count)
+static int fab_insertion_check(const fab_insertion_t *batch, size_t count)
 {
-    int is_async = !!(call->av->flags & FI_EVENT);
+    int is_async = !!(batch->av->flags & FI_EVENT);
 
-    if ((call->flags & ~FAB_AV_INSERT_FLAGS) || (is_async && (call->flags & FI_SYNC_ERR))) {
+    if ((batch->flags & ~FAB_AV_INSERT_FLAGS) || (is_async && (batch->flags & FI_SYNC_ERR))) {
         return -FI_EBADFLAGS;
     }
-    if ((count > INT_MAX) || ((call->flags & FI_SYNC_ERR) && (call->context == NULL))) {
+    if ((count > INT_MAX) || ((batch->flags & FI_SYNC_ERR) && (batch->context == NULL))) {
         return -FI_EINVAL;
     }
-    return (is_async && (call->av->eq == NULL)) ? -FI_ENOEQ : fab_av_check_writable(call->av);
+    return (is_async && (batch->av->eq == NULL)) ? -FI_ENOEQ : fab_av_check_writable(batch->av);
 }
 
 /* Reports on the next address. `result` is 0 or a negative error. */
-static void fab_insertion_record(fab_insertion_t *call, int result, fi_addr_t index)
+static void fab_insertion_record(fab_insertion_t *batch, int result, fi_addr_t index)
 {
-    if (call->indexes != NULL) {
-        call->indexes[call->num_tried] = index;
+    if (batch->indexes != NULL) {
+        batch->indexes[batch->num_tried] = index;
     }
-    if (call->flags & FI_SYNC_ERR) {
-        ((int *)call->context)[call->num_tried] = -result;
+    if (batch->flags & FI_SYNC_ERR) {
+        ((int *)batch->context)[batch->num_tried] = -result;
     }
-    if ((result != 0) && (call->av->flags & FI_EVENT)) {
-        fab_eq_post_error(call->av->eq, &(struct fi_eq_err_entry){.fid     = &call->av->fid.fid,
-                                                                  .context = call->context,
-                                                                  .data    = call->num_tried,
-                                                                  .err     = -result});
+    if ((result != 0) && (batch->av->flags & FI_EVENT)) {
+        fab_eq_post_error(batch->av->eq, &(struct fi_eq_err_entry){.fid     = &batch->av->fid.fid,
+                                                                   .context = batch->context,
+                                                                   .data    = batch->num_tried,
+                                                                   .err     = -result});
     }
 
-    call->num_inserted += (result == 0);
-    ++call->num_tried;
+    batch->num_inserted += (result == 0);
+    ++batch->num_tried;
 }
 
-static void fab_insertion_refuse(fab_insertion_t *call, int result, const char *why)
+static void fab_insertion_refuse(fab_insertion_t *batch, int result, const char *why)
 {
-    fab_warn(FI_LOG_AV, "cannot insert address %zu of the call: %s", call->num_tried, why);
-    fab_insertion_record(call, result, FI_ADDR_NOTAVAIL);
+    fab_warn(FI_LOG_AV, "cannot insert address %zu of the call: %s", batch->num_tried, why);
+    fab_insertion_record(batch, result, FI_ADDR_NOTAVAIL);
 }
 
-static void fab_insertion_add(fab_insertion_t *call, const ucp_name_t *name)
+static void fab_insertion_add(fab_insertion_t *batch, const ucp_name_t *name)
 {
-    fab_hub_t *hub = &call->av->domain->hub;
-    fi_addr_t  index;
-    int        result;
+    fab_poller_t *poller = &batch->av->domain->poller;
+    fi_addr_t     index;
+    int           result;
 
-    fab_hub_enter(hub);
-    result = fab_table_insert(&call->av->table, name, &index);
-    fab_hub_leave(hub);
+    fab_poller_enter(poller);
+    result = fab_table_insert(&batch->av->table, name, &index);
+    fab_poller_leave(poller);
 
     if (result == 0) {
-        fab_insertion_record(call, 0, index);
+        fab_insertion_record(batch, 0, index);
     } else {
-        fab_insertion_refuse(call, result,
+        fab_insertion_refuse(batch, result,
                              (result == -FI_ENOSPC) ? "the named address vector is full"
                                                     : "out of memory");
     }
 }
 
-static int fab_insertion_finish(const fab_insertion_t *call)
+static int fab_insertion_finish(const fab_insertion_t *batch)
 {
-    if (!(call->av->flags & FI_EVENT)) {
-        return (int)call->num_inserted;
+    if (!(batch->av->flags & FI_EVENT)) {
+        return (int)batch->num_inserted;
     }
 
-    fab_eq_post(call->av->eq, FI_AV_COMPLETE,
-                &(struct fi_eq_entry){.fid     = &call->av->fid.fid,
-                                      .context = call->context,
-                                      .data    = call->num_inserted});
+    fab_eq_post(batch->av->eq, FI_AV_COMPLETE,
+                &(struct fi_eq_entry){.fid     = &batch->av->fid.fid,
+                                      .context = batch->context,
+                                      .data    = batch->num_inserted});
     return 0;
 }
 
 int fab_av_insert(struct fid_av *fid, const void *addresses, size_t count, fi_addr_t *indexes,
                   uint64_t flags, void *context)
 {
-    fab_insertion_t call   = {(fab_av_t *)fid, indexes, flags, context, 0, 0};
-    uint32_t        format = call.av->format;
+    fab_insertion_t batch  = {(fab_av_t *)fid, indexes, flags, context, 0, 0};
+    uint32_t        format = batch.av->format;
     const char     *next   = addresses;
-    int             result = fab_insertion_check(&call, count);
+    int             result = fab_insertion_check(&batch, count);
     ucp_name_t      name;
 
     if ((result != 0) || ((addresses == NULL) && (count > 0))) {
@@ -119,12 +119,12 @@ int fab_av_insert(struct fid_av *fid, const void *addresses, size_t count, fi_ad
         }
 
         if (fab_address_read(format, address, 0, &name) == 0) {
-            fab_insertion_add(&call, &name);
+            fab_insertion_add(&batch, &name);
         } else {
-            fab_insertion_refuse(&call, -FI_EINVAL, "it is not in the domain's address format");
+            fab_insertion_refuse(&batch, -FI_EINVAL, "it is not in the domain's address format");
         }
     }
-    return fab_insertion_finish(&call);
+    return fab_insertion_finish(&batch);
 }
 
 /* Returns whether the sum is still an address. */
@@ -168,18 +168,18 @@ static const char *fab_av_resolve_node(const char *first, size_t step, const cha
     return fab_address_resolve(node, service, 0, family, address);
 }
 
-static void fab_av_insert_ports(fab_insertion_t *call, fab_sockaddr_t *address, size_t count)
+static void fab_av_insert_ports(fab_insertion_t *batch, fab_sockaddr_t *address, size_t count)
 {
     size_t     first = fab_sockaddr_port(address);
     ucp_name_t name;
 
     for (size_t port = first; port < first + count; ++port) {
         if (port > UINT16_MAX) {
-            fab_insertion_refuse(call, -FI_EINVAL, "the range passes the last port");
+            fab_insertion_refuse(batch, -FI_EINVAL, "the range passes the last port");
         } else {
             ucs_sockaddr_set_port(&address->any, (uint16_t)port);
             ucp_name_init_plain(&name, &address->any);
-            fab_insertion_add(call, &name);
+            fab_insertion_add(batch, &name);
         }
     }
 }
@@ -187,30 +187,30 @@ static void fab_av_insert_ports(fab_insertion_t *call, fab_sockaddr_t *address, 
 int fab_av_insertsym(struct fid_av *fid, const char *node, size_t num_nodes, const char *service,
                      size_t num_services, fi_addr_t *indexes, uint64_t flags, void *context)
 {
-    fab_insertion_t call   = {(fab_av_t *)fid, indexes, flags, context, 0, 0};
-    int             family = fab_format_family(call.av->format), result;
+    fab_insertion_t batch  = {(fab_av_t *)fid, indexes, flags, context, 0, 0};
+    int             family = fab_format_family(batch.av->format), result;
     fab_sockaddr_t  address;
     size_t          count;
 
     if ((node == NULL) || __builtin_mul_overflow(num_nodes, num_services, &count)) {
         return -FI_EINVAL;
     }
-    result = fab_insertion_check(&call, count);
+    result = fab_insertion_check(&batch, count);
     if (result != 0) {
         return result;
     }
 
-    for (size_t step = 0; call.num_tried < count; ++step) {
+    for (size_t step = 0; batch.num_tried < count; ++step) {
         const char *problem = fab_av_resolve_node(node, step, service, family, &address);
 
         if (problem == NULL) {
-            fab_av_insert_ports(&call, &address, num_services);
+            fab_av_insert_ports(&batch, &address, num_services);
         }
         for (size_t i = 0; (problem != NULL) && (i < num_services); ++i) {
-            fab_insertion_refuse(&call, -FI_EADDRNOTAVAIL, problem);
+            fab_insertion_refuse(&batch, -FI_EADDRNOTAVAIL, problem);
         }
     }
-    return fab_insertion_finish(&call);
+    return fab_insertion_finish(&batch);
 }
 
 int fab_av_insertsvc(struct fid_av *fid, const char *node, const char *service, fi_addr_t *index_p,

@@ -61,7 +61,7 @@ static int fab_share_receive(fab_share_t *share, int fd)
 
     status = ucs_unix_recv(fd, &byte, 1, &length, fds, &count);
     if (status != UCS_OK) {
-        /* The holder that took the call may have closed since. */
+        /* The holder that accepted the connection may have closed since. */
         return (status == UCS_ERR_CONNECTION_RESET) ? -FI_EAGAIN : -FI_EMFILE;
     }
 

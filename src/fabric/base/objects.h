@@ -1,11 +1,11 @@
 /* The objects of the libfabric front end that its files share. Each starts with its fid. Unless a
- * member says otherwise, the hub of its domain guards it (hub.h).
+ * member says otherwise, the poller of its domain guards it (poller.h).
  *
  * A function that returns an int or an ssize_t gives 0 or a negative libfabric error. */
 #ifndef FAB_OBJECTS_H
 #define FAB_OBJECTS_H
 
-#include "hub.h"
+#include "poller.h"
 
 #include <ucp/match/name.h>
 #include <ucp/worker/worker.h>
@@ -25,7 +25,7 @@ enum {
     FAB_RX_SIZE      = 65536
 };
 
-/* Counts the objects that depend on one, which cannot be closed before them. From any thread. */
+/* Counts the users of an object, which cannot be closed before them. From any thread. */
 typedef struct {
     unsigned count;
 } fab_users_t;
@@ -48,7 +48,7 @@ typedef struct {
 
 typedef struct fab_domain {
     struct fid_domain  fid;
-    fab_hub_t          hub;
+    fab_poller_t       poller;
     ucs_mpool_t        requests;
     fab_fabric_t      *fabric;
     fab_users_t        users;
@@ -57,10 +57,10 @@ typedef struct fab_domain {
     int                mr_mode;
     int                reports_mrs;  /* to the event queue */
     int                has_sleepers; /* a wait object or a progress thread */
-    struct fab_engine *connections;  /* the list of workers that connected endpoints share */
+    struct fab_worker *connections;  /* the list of workers that connected endpoints share */
     ucs_list_link_t    work;         /* deferred, and not yet begun */
-    size_t             num_blocked;  /* of those, due but waiting for a loss to be read */
-    fab_chore_t        retry_blocked;
+    size_t             num_blocked;  /* of that work: due, but waiting for a loss to be read */
+    fab_callback_t     retry_blocked;
     ucp_context_t      context;
 } fab_domain_t;
 
@@ -72,8 +72,8 @@ int fab_error(ucs_status_t status);
 /* A queue's strerror, where prov_errno is a ucs_status_t. */
 const char *fab_error_text(int prov_errno, char *buffer, size_t max);
 
-/* Hands an error's data to the caller of a readerr: into its buffer if it has given one, and
- * otherwise on loan. */
+/* Hands an error's data to the caller of a readerr: copied into its buffer if it has given one, and
+ * otherwise as a pointer to `bytes`. */
 void fab_error_data(const fab_fabric_t *fabric, void *bytes, size_t length, void **data_p,
                     size_t *size_p);
 

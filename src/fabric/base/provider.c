@@ -48,14 +48,14 @@ void fab_log_start(void)
 /* `weft run` preloads a libucs, which would report at exit that the program never opened Weft. */
 static void fab_tell_preloaded(void)
 {
-    void (*note)(void) = (void (*)(void))dlsym(RTLD_DEFAULT, "ucs_usage_note");
+    void (*record)(void) = (void (*)(void))dlsym(RTLD_DEFAULT, "ucs_usage_note");
 
-    if (note != NULL) {
-        note();
+    if (record != NULL) {
+        record();
     }
 }
 
-void fab_note_usage(void)
+void fab_record_usage(void)
 {
     static pthread_once_t once = PTHREAD_ONCE_INIT;
 

@@ -16,7 +16,7 @@ extern struct fi_provider fab_provider;
 void fab_log_start(void);
 
 /* Data is about to move. To be opened says less, as Open MPI opens endpoints that it never uses. */
-void fab_note_usage(void);
+void fab_record_usage(void);
 
 /* _subsys is an fi_log_subsys, such as FI_LOG_AV. The line's end is added here. */
 #define fab_warn(_subsys, _format, ...) FI_WARN(&fab_provider, _subsys, _format "\n", ##__VA_ARGS__)

@@ -1,5 +1,5 @@
 /* Completion queues and counters, and the requests that end in them. Everything here is called
- * inside the domain's hub.
+ * inside the domain's poller.
  *
  * A request is also its own queue entry, so a completion needs no memory and cannot be lost. */
 #ifndef FAB_COMPLETION_H
@@ -20,8 +20,8 @@ typedef struct {
     int             has_skipped; /* the last read made no progress */
     fab_waiter_t    waiter;
     int             is_signalled;                /* atomic */
-    uint64_t        num_losses, num_losses_read; /* entries that are marked as such */
-    char            lent[128];                   /* room for the last error's data */
+    uint64_t        num_losses, num_losses_read; /* entries with is_loss */
+    char            err_data[128];               /* room for the last error's data */
 } fab_cq_t;
 
 typedef struct fab_counter {
@@ -32,7 +32,7 @@ typedef struct fab_counter {
     int             has_news;        /* it has changed since it was last read */
     fab_waiter_t    waiter;
     ucs_list_link_t triggers; /* by threshold */
-    fab_chore_t     chore;    /* fires those that are due */
+    fab_callback_t  callback; /* fires those that are due */
 } fab_counter_t;
 
 /* One direction of an endpoint. */
@@ -50,7 +50,7 @@ typedef struct fab_request {
     fi_addr_t                 source;
     int                       error;  /* positive, or 0 */
     ucs_status_t              status; /* the engine's, behind the error */
-    uint64_t                  flags;  /* the call's; FI_COMPLETION if success is to be queued */
+    uint64_t                  flags;  /* as posted; FI_COMPLETION if success is to be queued */
     struct fab_ep            *ep;
     fab_counter_t            *counter; /* or NULL */
     ucp_op_t                  op;
@@ -60,11 +60,11 @@ typedef struct fab_request {
     int                 is_over;
     size_t              overflow;  /* with FI_ETRUNC, the bytes that were dropped */
     void               *heap;      /* a copy of the caller's data, if it did not fit here */
-    struct fab_flow    *flow;      /* of an outgoing one that did not take the short way */
+    struct fab_flow    *flow;      /* of an outgoing request, but for a short send */
     unsigned            charge;    /* against that flow's bound on copies */
     uint8_t             is_fenced; /* while it is in that flow's backlog */
     uint8_t             is_loss;   /* its failure holds back what follows, until it is read */
-    uint8_t             has_peer;  /* its failure names one */
+    uint8_t             has_peer;  /* its failure names a peer */
     ucp_ext_hdr_t       ext;
     ucp_dt_iov_t        iov[FAB_IOV_LIMIT];
     union {
@@ -127,7 +127,7 @@ static UCS_F_ALWAYS_INLINE void fab_cq_push(fab_cq_t *cq, fab_request_t *request
 
 void fab_counter_count(fab_counter_t *counter, int is_error);
 
-/* Counts a request that is in no list, and queues or frees it. Either place may be NULL. */
+/* Counts a request that is in no list, and queues or frees it. `cq` and `counter` may be NULL. */
 static UCS_F_ALWAYS_INLINE void fab_request_report(fab_request_t *request, fab_cq_t *cq,
                                                    fab_counter_t *counter)
 {
@@ -151,7 +151,7 @@ void fab_counter_assign(fab_counter_t **slot, fab_counter_t *counter);
 static inline void fab_domain_retry_blocked(fab_domain_t *domain)
 {
     if (domain->num_blocked > 0) {
-        fab_hub_defer(&domain->hub, &domain->retry_blocked);
+        fab_poller_defer(&domain->poller, &domain->retry_blocked);
     }
 }
 

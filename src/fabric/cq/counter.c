@@ -9,7 +9,7 @@ static void fab_counter_changed(fab_counter_t *counter)
     counter->has_news = 1;
     fab_waiter_notify(&counter->waiter);
     if (!ucs_list_is_empty(&counter->triggers)) {
-        fab_hub_defer(&counter->domain->hub, &counter->chore);
+        fab_poller_defer(&counter->domain->poller, &counter->callback);
     }
 }
 
@@ -46,14 +46,14 @@ static UCS_F_ALWAYS_INLINE uint64_t fab_counter_get(fab_counter_t *counter, int 
 {
     uint64_t value;
 
-    fab_hub_enter(&counter->domain->hub);
-    fab_hub_progress(&counter->domain->hub);
+    fab_poller_enter(&counter->domain->poller);
+    fab_poller_progress(&counter->domain->poller);
     value             = is_error ? counter->errors : counter->value;
     counter->has_news = 0;
     if (is_error) {
         fab_counter_show_errors(counter);
     }
-    fab_hub_leave(&counter->domain->hub);
+    fab_poller_leave(&counter->domain->poller);
     return value;
 }
 
@@ -62,9 +62,9 @@ static int fab_counter_change(struct fid_cntr *fid, int is_error, int is_relativ
     fab_counter_t *counter = (fab_counter_t *)fid;
     uint64_t      *field   = is_error ? &counter->errors : &counter->value;
 
-    fab_hub_enter(&counter->domain->hub);
+    fab_poller_enter(&counter->domain->poller);
     fab_counter_put(counter, field, value + (is_relative ? *field : 0));
-    fab_hub_leave(&counter->domain->hub);
+    fab_poller_leave(&counter->domain->poller);
     return 0;
 }
 
@@ -109,7 +109,7 @@ static int fab_counter_wait_is_over(void *arg)
     fab_counter_wait_t *wait    = arg;
     fab_counter_t      *counter = wait->counter;
 
-    fab_hub_enter(&counter->domain->hub);
+    fab_poller_enter(&counter->domain->poller);
     wait->result      = (counter->value >= wait->threshold) ? 0
                         : (counter->errors != wait->errors) ? -FI_EAVAIL
                                                             : -FI_ETIMEDOUT;
@@ -117,7 +117,7 @@ static int fab_counter_wait_is_over(void *arg)
     if (wait->result == -FI_EAVAIL) {
         fab_counter_show_errors(counter);
     }
-    fab_hub_leave(&counter->domain->hub);
+    fab_poller_leave(&counter->domain->poller);
     return wait->result != -FI_ETIMEDOUT;
 }
 
@@ -125,9 +125,9 @@ static int fab_counter_wait(struct fid_cntr *fid, uint64_t threshold, int timeou
 {
     fab_counter_wait_t wait = {.counter = (fab_counter_t *)fid, .threshold = threshold};
 
-    fab_hub_enter(&wait.counter->domain->hub);
+    fab_poller_enter(&wait.counter->domain->poller);
     wait.errors = wait.counter->errors;
-    fab_hub_leave(&wait.counter->domain->hub);
+    fab_poller_leave(&wait.counter->domain->poller);
 
     fab_waiter_wait(&wait.counter->waiter, fab_counter_wait_is_over, &wait,
                     fab_deadline_in(timeout_ms));
@@ -140,10 +140,10 @@ static int fab_counter_is_ready(fab_waiter_t *waiter)
     fab_counter_t *counter = ucs_container_of(waiter, fab_counter_t, waiter);
     int            has_news;
 
-    fab_hub_enter(&counter->domain->hub);
+    fab_poller_enter(&counter->domain->poller);
     has_news          = counter->has_news;
     counter->has_news = 0;
-    fab_hub_leave(&counter->domain->hub);
+    fab_poller_leave(&counter->domain->poller);
     return has_news;
 }
 
@@ -155,9 +155,9 @@ static int fab_counter_close(struct fid *fid)
         return -FI_EBUSY;
     }
 
-    /* The call that let go of it may still be inside the hub. */
-    fab_hub_enter(&counter->domain->hub);
-    fab_hub_leave(&counter->domain->hub);
+    /* The call that let go of it may still be inside the poller. */
+    fab_poller_enter(&counter->domain->poller);
+    fab_poller_leave(&counter->domain->poller);
     fab_waiter_cleanup(&counter->waiter);
     fab_users_add(&counter->domain->users, -1);
     free(counter);

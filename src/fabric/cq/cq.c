@@ -21,7 +21,7 @@ static UCS_F_ALWAYS_INLINE void fab_cq_pop(fab_cq_t *cq, fab_request_t *request)
     fab_request_free(request);
 }
 
-/* Each format is the start of the next, and `size` says which. Inside the hub. */
+/* Each format is the start of the next, and `size` says which. Inside the poller. */
 static UCS_F_ALWAYS_INLINE ssize_t fab_cq_take(fab_cq_t *cq, uint8_t *to, size_t size, size_t max,
                                                fi_addr_t *sources)
 {
@@ -46,19 +46,19 @@ static UCS_F_ALWAYS_INLINE ssize_t fab_cq_take(fab_cq_t *cq, uint8_t *to, size_t
 static UCS_F_ALWAYS_INLINE ssize_t fab_cq_read_as(struct fid_cq *fid, void *to, size_t size,
                                                   size_t max, fi_addr_t *sources)
 {
-    fab_cq_t  *cq  = (fab_cq_t *)fid;
-    fab_hub_t *hub = &cq->domain->hub;
-    ssize_t    result;
+    fab_cq_t     *cq     = (fab_cq_t *)fid;
+    fab_poller_t *poller = &cq->domain->poller;
+    ssize_t       result;
 
-    fab_hub_enter(hub);
+    fab_poller_enter(poller);
 
     /* Entries that are waiting go out at once, but never twice in a row without progress. */
     cq->has_skipped = (cq->count > 0) && (max > 0) && !cq->has_skipped;
     if (!cq->has_skipped) {
-        fab_hub_progress(hub);
+        fab_poller_progress(poller);
     }
     result = fab_cq_take(cq, to, size, max, sources);
-    fab_hub_leave(hub);
+    fab_poller_leave(poller);
     return result;
 }
 
@@ -94,13 +94,14 @@ static void fab_cq_describe_error(fab_cq_t *cq, const fab_request_t *request,
     error->prov_errno = (request->status != UCS_OK) ? (int)request->status : request->error;
 
     if (request->has_peer) {
-        length = sizeof(cq->lent);
-        if (fab_address_write(cq->domain->info->addr_format, &request->peer, cq->lent, &length) !=
-            0) {
+        length = sizeof(cq->err_data);
+        if (fab_address_write(cq->domain->info->addr_format, &request->peer, cq->err_data,
+                              &length) != 0) {
             length = 0;
         }
     }
-    fab_error_data(cq->domain->fabric, cq->lent, length, &error->err_data, &error->err_data_size);
+    fab_error_data(cq->domain->fabric, cq->err_data, length, &error->err_data,
+                   &error->err_data_size);
 }
 
 static ssize_t fab_cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *error, uint64_t flags)
@@ -108,7 +109,7 @@ static ssize_t fab_cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *err
     fab_cq_t *cq = (fab_cq_t *)fid;
     int       has_error;
 
-    fab_hub_enter(&cq->domain->hub);
+    fab_poller_enter(&cq->domain->poller);
     has_error = (cq->count > 0) && (fab_cq_head(cq)->error != 0);
     if (has_error) {
         cq->num_losses_read += fab_cq_head(cq)->is_loss;
@@ -116,7 +117,7 @@ static ssize_t fab_cq_read_error(struct fid_cq *fid, struct fi_cq_err_entry *err
         fab_cq_pop(cq, fab_cq_head(cq));
         fab_domain_retry_blocked(cq->domain);
     }
-    fab_hub_leave(&cq->domain->hub);
+    fab_poller_leave(&cq->domain->poller);
     return has_error ? 1 : -FI_EAGAIN;
 }
 
@@ -128,15 +129,15 @@ typedef struct {
     ssize_t    result;
 } fab_cq_wait_t;
 
-/* It takes the entries at once, or another reader might. */
+/* The entries are taken here, since another reader could take them after a mere look. */
 static int fab_cq_wait_is_over(void *arg)
 {
     fab_cq_wait_t *wait = arg;
     fab_cq_t      *cq   = wait->cq;
 
-    fab_hub_enter(&cq->domain->hub);
+    fab_poller_enter(&cq->domain->poller);
     wait->result = fab_cq_take(cq, wait->to, cq->entry_size, wait->max, wait->sources);
-    fab_hub_leave(&cq->domain->hub);
+    fab_poller_leave(&cq->domain->poller);
     return (wait->result != -FI_EAGAIN) ||
            __atomic_exchange_n(&cq->is_signalled, 0, __ATOMIC_SEQ_CST);
 }
@@ -157,7 +158,7 @@ static ssize_t fab_cq_wait(struct fid_cq *fid, void *to, size_t max, const void 
     return fab_cq_wait_from(fid, to, max, NULL, condition, timeout_ms);
 }
 
-/* Any thread may call this, whatever the domain's threading, so it does not enter the hub. */
+/* Any thread may call this, whatever the domain's threading, so it does not enter the poller. */
 static int fab_cq_signal(struct fid_cq *fid)
 {
     fab_cq_t *cq = (fab_cq_t *)fid;
@@ -178,9 +179,9 @@ static int fab_cq_is_ready(fab_waiter_t *waiter)
     fab_cq_t *cq = ucs_container_of(waiter, fab_cq_t, waiter);
     int       is_ready;
 
-    fab_hub_enter(&cq->domain->hub);
+    fab_poller_enter(&cq->domain->poller);
     is_ready = (cq->count > 0);
-    fab_hub_leave(&cq->domain->hub);
+    fab_poller_leave(&cq->domain->poller);
     return is_ready;
 }
 
@@ -193,11 +194,11 @@ static int fab_cq_close(struct fid *fid)
     }
 
     fab_waiter_cleanup(&cq->waiter);
-    fab_hub_enter(&cq->domain->hub);
+    fab_poller_enter(&cq->domain->poller);
     while (cq->count > 0) {
         fab_cq_pop(cq, fab_cq_head(cq));
     }
-    fab_hub_leave(&cq->domain->hub);
+    fab_poller_leave(&cq->domain->poller);
     fab_users_add(&cq->domain->users, -1);
     free(cq);
     return 0;

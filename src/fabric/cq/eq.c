@@ -94,7 +94,7 @@ void fab_eq_post_error(fab_eq_t *eq, const struct fi_eq_err_entry *entry)
     fab_eq_push(eq, event);
 }
 
-/* With NULL, every event. */
+/* With NULL for `fid`, it drops every event. */
 void fab_eq_forget(fab_eq_t *eq, fid_t fid)
 {
     fab_event_t *event, *next;
@@ -110,7 +110,7 @@ void fab_eq_forget(fab_eq_t *eq, fid_t fid)
     pthread_mutex_unlock(&eq->lock);
 }
 
-int fab_eq_bind(fab_eq_t **slot, struct fid *other, fab_hub_t *hub)
+int fab_eq_bind(fab_eq_t **slot, struct fid *other, fab_poller_t *poller)
 {
     fab_eq_t *eq = (fab_eq_t *)other;
     int       result;
@@ -119,7 +119,7 @@ int fab_eq_bind(fab_eq_t **slot, struct fid *other, fab_hub_t *hub)
         return -FI_EINVAL;
     }
 
-    result = (hub != NULL) ? fab_waiter_attach(&eq->waiter, hub) : 0;
+    result = (poller != NULL) ? fab_waiter_attach(&eq->waiter, poller) : 0;
     if (result == 0) {
         *slot = eq;
         fab_users_add(&eq->waiter.users, 1);
@@ -127,11 +127,11 @@ int fab_eq_bind(fab_eq_t **slot, struct fid *other, fab_hub_t *hub)
     return result;
 }
 
-void fab_eq_unbind(fab_eq_t *eq, fid_t fid, fab_hub_t *hub)
+void fab_eq_unbind(fab_eq_t *eq, fid_t fid, fab_poller_t *poller)
 {
     if (eq != NULL) {
-        if (hub != NULL) {
-            fab_waiter_detach(&eq->waiter, hub);
+        if (poller != NULL) {
+            fab_waiter_detach(&eq->waiter, poller);
         }
         fab_eq_forget(eq, fid);
         fab_users_add(&eq->waiter.users, -1);
@@ -211,8 +211,8 @@ static ssize_t fab_eq_read_error(struct fid_eq *fid, struct fi_eq_err_entry *err
         result = sizeof(*error);
         if (!(flags & FI_PEEK)) {
             ucs_list_del_init(&event->list);
-            free(eq->lent);
-            eq->lent = (event != fab_eq_loss(eq)) ? event : NULL;
+            free(eq->err_data);
+            eq->err_data = (event != fab_eq_loss(eq)) ? event : NULL;
         }
     }
     pthread_mutex_unlock(&eq->lock);
@@ -261,7 +261,7 @@ static int fab_eq_close(struct fid *fid)
     fab_eq_forget(eq, NULL);
     fab_users_add(&eq->fabric->users, -1);
     pthread_mutex_destroy(&eq->lock);
-    free(eq->lent);
+    free(eq->err_data);
     free(eq);
     return 0;
 }

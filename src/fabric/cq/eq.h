@@ -10,7 +10,7 @@ typedef struct fab_eq {
     fab_waiter_t    waiter;
     pthread_mutex_t lock; /* of the rest; taken last */
     ucs_list_link_t events;
-    void           *lent; /* the last error's data */
+    void           *err_data; /* the last error's data */
 } fab_eq_t;
 
 /* These may be called with any lock held. Without memory they log what is lost. */
@@ -31,10 +31,10 @@ void fab_eq_post_error(fab_eq_t *eq, const struct fi_eq_err_entry *entry);
 void fab_eq_forget(fab_eq_t *eq, fid_t fid);
 
 /* fi_bind(): stores `other` in *slot, if it is an event queue and the slot is empty. Reading the
- * queue then makes progress on `hub`, unless that is NULL. Outside any hub. */
-int fab_eq_bind(fab_eq_t **slot, struct fid *other, fab_hub_t *hub);
+ * queue then makes progress on `poller`, unless that is NULL. Outside any poller. */
+int fab_eq_bind(fab_eq_t **slot, struct fid *other, fab_poller_t *poller);
 
 /* Undoes that for an object that is being closed, and drops its events. `eq` may be NULL. */
-void fab_eq_unbind(fab_eq_t *eq, fid_t fid, fab_hub_t *hub);
+void fab_eq_unbind(fab_eq_t *eq, fid_t fid, fab_poller_t *poller);
 
 #endif

@@ -16,9 +16,9 @@ static int fab_poll_set_poll(struct fid_poll *fid, void **contexts, int max)
     fab_poll_set_t *set   = (fab_poll_set_t *)fid;
     int             found = 0;
 
-    fab_hub_enter(&set->domain->hub);
-    fab_hub_progress(&set->domain->hub);
-    fab_hub_leave(&set->domain->hub);
+    fab_poller_enter(&set->domain->poller);
+    fab_poller_progress(&set->domain->poller);
+    fab_poller_leave(&set->domain->poller);
 
     pthread_mutex_lock(&set->lock);
     for (size_t i = 0; (i < set->count) && (found < max); ++i) {

@@ -47,7 +47,7 @@ int fab_waiter_fd(fab_waiter_t *waiter)
     pthread_mutex_lock(&waiter->lock);
     if ((waiter->wakeup.fd < 0) && ((result = fab_wakeup_open(&waiter->wakeup)) == 0)) {
         for (unsigned i = 0; (i < waiter->num_feeds) && (result == 0); ++i) {
-            result = -uct_wakeup_add(&waiter->wakeup, waiter->feeds[i].hub->wakeup.fd);
+            result = -uct_wakeup_add(&waiter->wakeup, waiter->feeds[i].poller->wakeup.fd);
         }
         if (result != 0) {
             uct_wakeup_close(&waiter->wakeup);
@@ -58,17 +58,17 @@ int fab_waiter_fd(fab_waiter_t *waiter)
     return result;
 }
 
-static fab_feed_t *fab_waiter_find_feed(const fab_waiter_t *waiter, const fab_hub_t *hub)
+static fab_feed_t *fab_waiter_find_feed(const fab_waiter_t *waiter, const fab_poller_t *poller)
 {
     for (unsigned i = 0; i < waiter->num_feeds; ++i) {
-        if (waiter->feeds[i].hub == hub) {
+        if (waiter->feeds[i].poller == poller) {
             return &waiter->feeds[i];
         }
     }
     return NULL;
 }
 
-static int fab_waiter_add_feed(fab_waiter_t *waiter, fab_hub_t *hub)
+static int fab_waiter_add_feed(fab_waiter_t *waiter, fab_poller_t *poller)
 {
     fab_feed_t *feeds = reallocarray(waiter->feeds, waiter->num_feeds + 1, sizeof(*feeds));
     int         result;
@@ -78,39 +78,39 @@ static int fab_waiter_add_feed(fab_waiter_t *waiter, fab_hub_t *hub)
     }
 
     waiter->feeds = feeds;
-    result        = (waiter->wakeup.fd >= 0) ? -uct_wakeup_add(&waiter->wakeup, hub->wakeup.fd) : 0;
+    result = (waiter->wakeup.fd >= 0) ? -uct_wakeup_add(&waiter->wakeup, poller->wakeup.fd) : 0;
     if (result == 0) {
-        feeds[waiter->num_feeds++] = (fab_feed_t){hub, 1};
-        fab_waiter_notify(waiter); /* a sleeper has not armed this one */
+        feeds[waiter->num_feeds++] = (fab_feed_t){poller, 1};
+        fab_waiter_notify(waiter); /* a sleeper has not armed this poller */
     }
     return result;
 }
 
-int fab_waiter_attach(fab_waiter_t *waiter, fab_hub_t *hub)
+int fab_waiter_attach(fab_waiter_t *waiter, fab_poller_t *poller)
 {
     fab_feed_t *feed;
     int         result = 0;
 
     pthread_mutex_lock(&waiter->lock);
-    feed = fab_waiter_find_feed(waiter, hub);
+    feed = fab_waiter_find_feed(waiter, poller);
     if (feed != NULL) {
         ++feed->count;
     } else {
-        result = fab_waiter_add_feed(waiter, hub);
+        result = fab_waiter_add_feed(waiter, poller);
     }
     pthread_mutex_unlock(&waiter->lock);
     return result;
 }
 
-void fab_waiter_detach(fab_waiter_t *waiter, fab_hub_t *hub)
+void fab_waiter_detach(fab_waiter_t *waiter, fab_poller_t *poller)
 {
     fab_feed_t *feed;
 
     pthread_mutex_lock(&waiter->lock);
-    feed = fab_waiter_find_feed(waiter, hub);
+    feed = fab_waiter_find_feed(waiter, poller);
     if (--feed->count == 0) {
         if (waiter->wakeup.fd >= 0) {
-            epoll_ctl(waiter->wakeup.fd, EPOLL_CTL_DEL, hub->wakeup.fd, NULL);
+            epoll_ctl(waiter->wakeup.fd, EPOLL_CTL_DEL, poller->wakeup.fd, NULL);
         }
         *feed = waiter->feeds[--waiter->num_feeds];
     }
@@ -122,15 +122,15 @@ int fab_domain_add_waiter(fab_domain_t *domain, fab_waiter_t *waiter, enum fi_wa
 {
     int result = fab_waiter_init(waiter, kind, set, is_ready);
 
-    result = (result == 0) ? fab_waiter_attach(waiter, &domain->hub) : result;
+    result = (result == 0) ? fab_waiter_attach(waiter, &domain->poller) : result;
     if (result != 0) {
         fab_waiter_cleanup(waiter);
         return result;
     }
 
-    fab_hub_enter(&domain->hub);
+    fab_poller_enter(&domain->poller);
     domain->has_sleepers |= fab_wait_kind_sleeps(kind);
-    fab_hub_leave(&domain->hub);
+    fab_poller_leave(&domain->poller);
     fab_users_add(&domain->users, 1);
     return 0;
 }
@@ -139,9 +139,9 @@ void fab_waiter_progress(fab_waiter_t *waiter)
 {
     pthread_mutex_lock(&waiter->lock);
     for (unsigned i = 0; i < waiter->num_feeds; ++i) {
-        fab_hub_enter(waiter->feeds[i].hub);
-        fab_hub_progress(waiter->feeds[i].hub);
-        fab_hub_leave(waiter->feeds[i].hub);
+        fab_poller_enter(waiter->feeds[i].poller);
+        fab_poller_progress(waiter->feeds[i].poller);
+        fab_poller_leave(waiter->feeds[i].poller);
     }
     pthread_mutex_unlock(&waiter->lock);
 }
@@ -152,16 +152,17 @@ fab_rest_t fab_waiter_rest(fab_waiter_t *waiter)
 
     pthread_mutex_lock(&waiter->lock);
     for (unsigned i = 0; i < waiter->num_feeds; ++i) {
-        fab_hub_t *hub = waiter->feeds[i].hub;
-        fab_rest_t own;
+        fab_poller_t *poller = waiter->feeds[i].poller;
+        fab_rest_t    own;
 
-        fab_hub_enter(hub);
-        own = fab_hub_rest(hub);
-        fab_hub_leave(hub);
+        fab_poller_enter(poller);
+        own = fab_poller_rest(poller);
+        fab_poller_leave(poller);
         rest = ucs_max(rest, own);
     }
 
-    /* The caller's look at the object comes after this, under the lock that a notice holds. */
+    /* The caller's look at the object comes after this, under the lock that a notification holds.
+     */
     uct_wakeup_arm(&waiter->wakeup);
     pthread_mutex_unlock(&waiter->lock);
     return rest;

@@ -1,4 +1,5 @@
-/* Wait objects. A queue or counter embeds a waiter, which knows the hubs that feed it. */
+/* Wait objects. A waiter is the part of a queue or counter that a thread can sleep on. It knows the
+ * pollers that feed it. */
 #ifndef FAB_WAIT_H
 #define FAB_WAIT_H
 
@@ -6,8 +7,8 @@
 #include <ucs/time/time.h>
 
 typedef struct {
-    fab_hub_t *hub;
-    unsigned   count; /* of attachments */
+    fab_poller_t *poller;
+    unsigned      count; /* of attachments */
 } fab_feed_t;
 
 typedef struct fab_waiter {
@@ -15,12 +16,12 @@ typedef struct fab_waiter {
     int (*is_ready)(struct fab_waiter *waiter);
 
     enum fi_wait_obj     kind;
-    uct_wakeup_t         wakeup;   /* has the hubs' descriptors; opened on first need */
+    uct_wakeup_t         wakeup;   /* has the pollers' descriptors; opened on first need */
     fab_users_t          users;    /* of the queue or counter */
     int                  is_taken; /* atomic: a thread is sleeping on the wake-up */
     struct fab_wait_set *set;      /* or NULL */
     ucs_list_link_t      list;     /* in the set */
-    pthread_mutex_t      lock;     /* of the feeds; taken before a hub's */
+    pthread_mutex_t      lock;     /* of the feeds; taken before a poller's */
     fab_feed_t          *feeds;
     unsigned             num_feeds;
 } fab_waiter_t;
@@ -35,7 +36,7 @@ static inline int fab_wait_kind_sleeps(enum fi_wait_obj kind)
     return (kind != FI_WAIT_NONE) && (kind != FI_WAIT_YIELD);
 }
 
-/* None of these is called inside a hub, but for fab_waiter_notify(). */
+/* None of these is called inside a poller, but for fab_waiter_notify(). */
 
 int  fab_waiter_init(fab_waiter_t *waiter, enum fi_wait_obj kind, struct fid_wait *set,
                      int (*is_ready)(fab_waiter_t *));
@@ -48,10 +49,10 @@ int fab_domain_add_waiter(fab_domain_t *domain, fab_waiter_t *waiter, enum fi_wa
 /* The descriptor, or a negative error. */
 int fab_waiter_fd(fab_waiter_t *waiter);
 
-int  fab_waiter_attach(fab_waiter_t *waiter, fab_hub_t *hub);
-void fab_waiter_detach(fab_waiter_t *waiter, fab_hub_t *hub);
+int  fab_waiter_attach(fab_waiter_t *waiter, fab_poller_t *poller);
+void fab_waiter_detach(fab_waiter_t *waiter, fab_poller_t *poller);
 
-/* It has become ready. Called under the lock that is_ready takes. */
+/* The queue or counter has become ready. Called under the lock that is_ready takes. */
 static UCS_F_ALWAYS_INLINE void fab_waiter_notify(fab_waiter_t *waiter)
 {
     if (ucs_unlikely(__atomic_load_n(&waiter->wakeup.is_armed, __ATOMIC_RELAXED))) {
@@ -65,13 +66,14 @@ void fab_waiter_progress(fab_waiter_t *waiter);
  * at the object once more, before it sleeps. */
 fab_rest_t fab_waiter_rest(fab_waiter_t *waiter);
 
-/* Makes progress until `is_over(arg)`, which a notice must precede. Returns whether it is. */
+/* Makes progress until `is_over(arg)`, whose change must come with a notification. Returns the last
+ * answer. */
 int fab_waiter_wait(fab_waiter_t *waiter, int (*is_over)(void *), void *arg, ucs_time_t deadline);
 
 /* NULL unless it is a queue or a counter. */
 fab_waiter_t *fab_waiter_of(struct fid *fid);
 
-/* fi_control() for FI_GETWAIT and FI_GETWAITOBJ; and the first of those, given a descriptor. */
+/* The first is fi_control() of a queue or counter. The second answers FI_GETWAIT with `fd`. */
 int fab_waiter_control(struct fid *fid, int command, void *arg);
 int fab_wait_object(enum fi_wait_obj kind, int fd, void *arg);
 

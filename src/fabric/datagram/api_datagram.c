@@ -7,9 +7,9 @@ static ssize_t fab_datagram_post_recv(struct fid_ep *fid, const struct iovec *io
     fab_datagram_t *ep = fab_datagram_of(fid);
     ssize_t         result;
 
-    fab_hub_enter(&ep->super.domain->hub);
+    fab_poller_enter(&ep->super.domain->poller);
     result = fab_datagram_recv(ep, iov, count, context, flags | ep->super.rx.reporting);
-    fab_hub_leave(&ep->super.domain->hub);
+    fab_poller_leave(&ep->super.domain->poller);
     return result;
 }
 
@@ -35,9 +35,9 @@ static ssize_t fab_datagram_post_send(fab_datagram_t *ep, const struct iovec *io
 {
     ssize_t result;
 
-    fab_hub_enter(&ep->super.domain->hub);
+    fab_poller_enter(&ep->super.domain->poller);
     result = fab_datagram_send(ep, iov, count, dest, context, flags);
-    fab_hub_leave(&ep->super.domain->hub);
+    fab_poller_leave(&ep->super.domain->poller);
     return result;
 }
 

@@ -106,9 +106,9 @@ int fab_datagram_check(const fab_datagram_t *ep, uint64_t direction, const struc
     return ((count > FAB_IOV_LIMIT) || ((iov == NULL) && (count > 0))) ? -FI_EINVAL : 0;
 }
 
-static unsigned fab_datagram_progress(fab_driver_t *driver)
+static unsigned fab_datagram_progress(fab_pollable_t *pollable)
 {
-    fab_datagram_t *ep    = ucs_container_of(driver, fab_datagram_t, driver);
+    fab_datagram_t *ep    = ucs_container_of(pollable, fab_datagram_t, pollable);
     unsigned        count = (ep->super.tx.count > 0) ? fab_datagram_flush(ep) : 0;
     fab_socket_t   *socket;
 
@@ -132,9 +132,9 @@ static int fab_socket_watch(fab_socket_t *socket, int epoll_fd, uint32_t events)
     return 1;
 }
 
-static ucs_status_t fab_datagram_arm(fab_driver_t *driver)
+static ucs_status_t fab_datagram_arm(fab_pollable_t *pollable)
 {
-    fab_datagram_t *ep = ucs_container_of(driver, fab_datagram_t, driver);
+    fab_datagram_t *ep = ucs_container_of(pollable, fab_datagram_t, pollable);
     fab_socket_t   *socket;
 
     if (fab_datagram_flush(ep) > 0) {
@@ -145,7 +145,7 @@ static ucs_status_t fab_datagram_arm(fab_driver_t *driver)
         uint32_t events = ((ep->super.rx.count > 0) ? EPOLLIN : 0) |
                           (((socket == &ep->socket) && (ep->super.tx.count > 0)) ? EPOLLOUT : 0);
 
-        if (!fab_socket_watch(socket, ep->super.domain->hub.wakeup.fd, events)) {
+        if (!fab_socket_watch(socket, ep->super.domain->poller.wakeup.fd, events)) {
             return UCS_ERR_BUSY;
         }
     }
@@ -161,14 +161,14 @@ static int fab_datagram_enable(fab_ep_t *base)
         return result;
     }
 
-    fab_note_usage();
+    fab_record_usage();
     result = fab_outbox_init(&ep->outbox, ep->socket.fd);
     if (result != 0) {
         fab_outbox_cleanup(&ep->outbox);
         return result;
     }
 
-    fab_hub_add(&base->domain->hub, &ep->driver);
+    fab_poller_add(&base->domain->poller, &ep->pollable);
     return 0;
 }
 
@@ -187,7 +187,7 @@ static void fab_datagram_close(fab_ep_t *base)
     fab_datagram_t *ep = fab_datagram_of(&base->fid);
 
     if (base->is_enabled) {
-        ucs_list_del(&ep->driver.list);
+        ucs_list_del(&ep->pollable.list);
         fab_outbox_cleanup(&ep->outbox);
     }
     fab_datagram_drop(&base->tx);
@@ -221,7 +221,7 @@ static int fab_datagram_setname(fid_t fid, void *address, size_t length)
         return -FI_EINVAL;
     }
 
-    fab_hub_enter(&ep->super.domain->hub);
+    fab_poller_enter(&ep->super.domain->poller);
     if (ep->super.is_enabled || !ucs_list_is_empty(&ep->groups)) {
         result = -FI_EOPBADSTATE;
     } else {
@@ -229,7 +229,7 @@ static int fab_datagram_setname(fid_t fid, void *address, size_t length)
         ep->address = wanted;
         result      = fab_datagram_bind(ep);
     }
-    fab_hub_leave(&ep->super.domain->hub);
+    fab_poller_leave(&ep->super.domain->poller);
     return result;
 }
 
@@ -240,10 +240,10 @@ static int fab_datagram_getname(fid_t fid, void *address, size_t *length_p)
     ucp_name_t      name;
     int             result;
 
-    fab_hub_enter(&ep->super.domain->hub);
+    fab_poller_enter(&ep->super.domain->poller);
     result = fab_datagram_bind(ep);
     own    = ep->address;
-    fab_hub_leave(&ep->super.domain->hub);
+    fab_poller_leave(&ep->super.domain->poller);
     if ((result != 0) || (length_p == NULL)) {
         return result ?: -FI_EINVAL;
     }
@@ -271,13 +271,13 @@ int fab_datagram_open(fab_domain_t *domain, const struct fi_info *info, struct f
         return -FI_ENOMEM;
     }
 
-    ep->super.fid.msg    = &fab_datagram_msg_ops;
-    ep->super.fid.cm     = &fab_datagram_cm_ops;
-    ep->driver.progress  = fab_datagram_progress;
-    ep->driver.arm       = fab_datagram_arm;
-    ep->driver.can_sleep = 1;
-    ep->socket.fd        = -1;
-    ep->address          = address;
+    ep->super.fid.msg      = &fab_datagram_msg_ops;
+    ep->super.fid.cm       = &fab_datagram_cm_ops;
+    ep->pollable.progress  = fab_datagram_progress;
+    ep->pollable.arm       = fab_datagram_arm;
+    ep->pollable.can_sleep = 1;
+    ep->socket.fd          = -1;
+    ep->address            = address;
     ucs_list_head_init(&ep->sockets);
     ucs_list_head_init(&ep->groups);
 

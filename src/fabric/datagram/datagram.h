@@ -1,13 +1,13 @@
 /* The endpoint for raw datagrams (FI_PROTO_UDP). A message is the bare payload of a UDP datagram,
  * so the engine has no part in it. A datagram waits in its socket until a receive is posted.
  *
- * Functions that do not take a fid are called inside the domain's hub. */
+ * Functions that do not take a fid are called inside the domain's poller. */
 #ifndef FAB_DATAGRAM_H
 #define FAB_DATAGRAM_H
 
 #include <fabric/base/address.h>
 #include <fabric/ep/endpoint.h>
-#include <fabric/info/offer.h>
+#include <fabric/info/attrs.h>
 #include <uct/link/batch.h>
 
 /* Datagrams in one system call; the kernel cuts a buffer into no more segments. */
@@ -18,7 +18,7 @@ enum { FAB_DATAGRAM_BATCH = 64 };
 
 typedef struct {
     int             fd;     /* or -1 */
-    uint32_t        events; /* that the hub's epoll set watches it for */
+    uint32_t        events; /* that the poller's epoll set watches it for */
     unsigned        batch;  /* how many datagrams to ask it for next */
     ucs_list_link_t list;
 } fab_socket_t;
@@ -47,10 +47,10 @@ typedef struct {
 
 typedef struct {
     fab_ep_t        super;
-    fab_driver_t    driver;
+    fab_pollable_t  pollable;
     fab_sockaddr_t  address; /* to bind to, and then as bound */
     fab_socket_t    socket;
-    ucs_list_link_t sockets; /* that one, and those of groups on other ports */
+    ucs_list_link_t sockets; /* `socket`, and those of groups on other ports */
     ucs_list_link_t groups;
     uint64_t        num_joins;
     fab_outbox_t    outbox;

@@ -101,14 +101,14 @@ static int fab_group_close(struct fid *fid)
     fab_group_t *group = ucs_container_of(fid, fab_group_t, fid.fid);
     fab_ep_t    *base  = &group->ep->super;
 
-    fab_hub_enter(&base->domain->hub);
+    fab_poller_enter(&base->domain->poller);
     if (group->directions & FI_RECV) {
         fab_group_change(group, MCAST_LEAVE_GROUP);
     }
     fab_datagram_remove_socket(&group->socket);
     ucs_list_del(&group->list);
     fab_eq_forget(base->eq, fid);
-    fab_hub_leave(&base->domain->hub);
+    fab_poller_leave(&base->domain->poller);
 
     fab_users_add(&base->users, -1);
     free(group);
@@ -161,7 +161,7 @@ static int fab_group_add(fab_group_t *group, const void *address, uint64_t flags
     group->fid.fi_addr = FAB_GROUP_BIT | ep->num_joins++;
     ucs_list_add_tail(&ep->groups, &group->list);
     fab_users_add(&ep->super.users, 1);
-    fab_hub_kick(&ep->super.domain->hub);
+    fab_poller_kick(&ep->super.domain->poller);
     fab_eq_post(ep->super.eq, FI_JOIN_COMPLETE,
                 &(struct fi_eq_entry){.fid = &group->fid.fid, .context = group->fid.fid.context});
     return 0;
@@ -170,9 +170,9 @@ static int fab_group_add(fab_group_t *group, const void *address, uint64_t flags
 int fab_datagram_join(struct fid_ep *fid, const void *address, uint64_t flags,
                       struct fid_mc **group_p, void *context)
 {
-    fab_group_t *group = calloc(1, sizeof(*group));
-    fab_hub_t   *hub   = &fab_ep_of(fid)->domain->hub;
-    int          result;
+    fab_group_t  *group  = calloc(1, sizeof(*group));
+    fab_poller_t *poller = &fab_ep_of(fid)->domain->poller;
+    int           result;
 
     if (group == NULL) {
         return -FI_ENOMEM;
@@ -182,12 +182,12 @@ int fab_datagram_join(struct fid_ep *fid, const void *address, uint64_t flags,
     group->ep        = fab_datagram_of(fid);
     group->socket.fd = -1;
 
-    fab_hub_enter(hub);
+    fab_poller_enter(poller);
     result = fab_group_add(group, address, flags);
     if (result == 0) {
         *group_p = &group->fid;
     }
-    fab_hub_leave(hub);
+    fab_poller_leave(poller);
 
     if (result != 0) {
         free(group);

@@ -38,7 +38,7 @@ ssize_t fab_datagram_recv(fab_datagram_t *ep, const struct iovec *iov, size_t co
 
     /* With no receive posted, sleepers were not watching the sockets. */
     if (rx->count == 1) {
-        fab_hub_kick(&ep->super.domain->hub);
+        fab_poller_kick(&ep->super.domain->poller);
     }
     return 0;
 }
@@ -111,7 +111,8 @@ static int fab_datagram_read_batch(fab_datagram_t *ep, int fd, unsigned max)
     return received;
 }
 
-/* The same for a receive of one buffer, by the cheapest call: this is what an idle poll costs. */
+/* As fab_datagram_read_batch(), for one receive of one buffer, by the cheapest call: this is what
+ * an idle poll costs. */
 static int fab_datagram_read_one(fab_datagram_t *ep, int fd, const ucp_dt_iov_t *iov)
 {
     fab_sockaddr_t sender;
@@ -150,7 +151,7 @@ unsigned fab_datagram_read(fab_datagram_t *ep, fab_socket_t *socket)
     return 1;
 }
 
-/* A send is as good as gone. */
+/* Only receives can be cancelled, as a send has been copied and is about to leave. */
 void fab_datagram_cancel(fab_ep_t *base, void *context)
 {
     fab_request_t *request;

@@ -299,9 +299,9 @@ static int fab_outbox_put(fab_outbox_t *outbox, const fab_queued_t *datagram,
 ssize_t fab_datagram_send(fab_datagram_t *ep, const struct iovec *iov, size_t count, fi_addr_t dest,
                           void *context, uint64_t flags)
 {
-    fab_hub_t   *hub = &ep->super.domain->hub;
-    fab_queued_t datagram;
-    int          is_taken;
+    fab_poller_t *poller = &ep->super.domain->poller;
+    fab_queued_t  datagram;
+    int           is_taken;
     int          result = fab_datagram_check(ep, FI_SEND, iov, count) ?:
                           fab_datagram_measure(iov, count, &datagram) ?:
                           fab_datagram_address(ep, dest, &datagram);
@@ -330,7 +330,7 @@ ssize_t fab_datagram_send(fab_datagram_t *ep, const struct iovec *iov, size_t co
     fab_datagram_report_written(ep);
 
     if (ep->super.tx.count > 0) {
-        fab_hub_kick(hub);
+        fab_poller_kick(poller);
     }
     return is_taken ? 0 : -FI_EAGAIN;
 }

@@ -1,5 +1,5 @@
 /* The base class of endpoints: binding, enabling, flags, aliases and closing. */
-#include "station.h"
+#include "rx_contexts.h"
 
 #include <fabric/base/provider.h>
 #include <ucs/sys/fd.h>
@@ -8,7 +8,7 @@
 
 enum { FAB_MIN_MULTI_RECV = 64 };
 
-/* Binding. All of it is inside the hub. */
+/* Binding. All of it is inside the poller. */
 
 static void fab_side_bind(fab_side_t *side, fab_cq_t *cq, uint64_t flags)
 {
@@ -74,7 +74,7 @@ static int fab_ep_bind_av(fab_ep_t *ep, fab_av_t *av)
 
 static int fab_ep_bind_shared_rx(fab_ep_t *ep, fab_ep_t *shared)
 {
-    if ((shared->domain != ep->domain) || (ep->shared_rx != NULL) || (ep->station == NULL) ||
+    if ((shared->domain != ep->domain) || (ep->shared_rx != NULL) || (ep->contexts == NULL) ||
         (ep->fid.fid.fclass != FI_CLASS_EP) || (ep->rx.count > 0)) {
         return -FI_EINVAL;
     }
@@ -83,7 +83,7 @@ static int fab_ep_bind_shared_rx(fab_ep_t *ep, fab_ep_t *shared)
     ep->has_plain_recvs = 0;
     fab_users_add(&shared->users, 1);
     ucs_list_add_tail(&shared->sharers, &ep->sharing);
-    fab_station_seat(ep->station, 0, ep, shared->inbox);
+    fab_rx_contexts_attach(ep->contexts, 0, ep, shared->inbox);
     return 0;
 }
 
@@ -125,9 +125,9 @@ static int fab_ep_bind_inside(fab_ep_t *ep, struct fid *other, uint64_t flags)
 }
 
 /* Only a connection's events need progress, which a read of the event queue then makes. */
-static fab_hub_t *fab_ep_event_hub(const fab_ep_t *ep)
+static fab_poller_t *fab_ep_event_poller(const fab_ep_t *ep)
 {
-    return ep->cls->needs_eq ? &ep->domain->hub : NULL;
+    return ep->cls->needs_eq ? &ep->domain->poller : NULL;
 }
 
 static int fab_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
@@ -139,12 +139,12 @@ static int fab_ep_bind(struct fid *fid, struct fid *other, uint64_t flags)
         return -FI_EINVAL;
     }
     if (other->fclass == FI_CLASS_EQ) {
-        return fab_eq_bind(&ep->eq, other, fab_ep_event_hub(ep));
+        return fab_eq_bind(&ep->eq, other, fab_ep_event_poller(ep));
     }
 
-    fab_hub_enter(&ep->domain->hub);
+    fab_poller_enter(&ep->domain->poller);
     result = fab_ep_bind_inside(ep, other, flags);
-    fab_hub_leave(&ep->domain->hub);
+    fab_poller_leave(&ep->domain->poller);
     return result;
 }
 
@@ -180,15 +180,15 @@ int fab_ep_enable(fab_ep_t *ep)
 
     /* The domain's event queue serves an endpoint that has none. */
     if ((ep->eq == NULL) && (ep->domain->eq != NULL)) {
-        result = fab_eq_bind(&ep->eq, &ep->domain->eq->fid.fid, fab_ep_event_hub(ep));
+        result = fab_eq_bind(&ep->eq, &ep->domain->eq->fid.fid, fab_ep_event_poller(ep));
     }
 
-    fab_hub_enter(&ep->domain->hub);
+    fab_poller_enter(&ep->domain->poller);
     if ((result == 0) && !ep->is_enabled) {
         result = fab_ep_check_bindings(ep) ?: ((ep->cls->enable != NULL) ? ep->cls->enable(ep) : 0);
         ep->is_enabled = (result == 0);
     }
-    fab_hub_leave(&ep->domain->hub);
+    fab_poller_leave(&ep->domain->poller);
     return result;
 }
 
@@ -262,9 +262,9 @@ static ssize_t fab_ep_cancel(fid_t fid, void *context)
 {
     fab_ep_t *ep = ((fab_ep_t *)fid)->base;
 
-    fab_hub_enter(&ep->domain->hub);
+    fab_poller_enter(&ep->domain->poller);
     ep->cls->cancel(ep, context);
-    fab_hub_leave(&ep->domain->hub);
+    fab_poller_leave(&ep->domain->poller);
     return 0;
 }
 
@@ -272,11 +272,11 @@ static ssize_t fab_side_room(fab_ep_t *ep, const fab_side_t *side)
 {
     ssize_t room;
 
-    fab_hub_enter(&ep->domain->hub);
+    fab_poller_enter(&ep->domain->poller);
     room = !ep->is_enabled              ? -FI_EOPBADSTATE
            : (side->count < side->size) ? (ssize_t)(side->size - side->count)
                                         : 0;
-    fab_hub_leave(&ep->domain->hub);
+    fab_poller_leave(&ep->domain->poller);
     return room;
 }
 
@@ -341,16 +341,16 @@ static int fab_ep_close(struct fid *fid)
         return 0;
     }
 
-    fab_hub_enter(&ep->domain->hub);
+    fab_poller_enter(&ep->domain->poller);
     ep->is_closing = 1;
     ep->cls->close(ep);
     fab_ep_unbind(ep);
-    fab_hub_leave(&ep->domain->hub);
+    fab_poller_leave(&ep->domain->poller);
 
     if (ep->drain.holds_exit) {
         uct_linger_remove(&ep->drain.linger);
     }
-    fab_eq_unbind(ep->eq, fid, fab_ep_event_hub(ep));
+    fab_eq_unbind(ep->eq, fid, fab_ep_event_poller(ep));
     fab_ep_free(ep);
     return 0;
 }

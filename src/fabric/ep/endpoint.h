@@ -9,7 +9,7 @@
 
 #include <rdma/fi_cm.h>
 
-/* In a call's flags, where libfabric leaves room for a provider's. */
+/* In a transfer's flags, where libfabric leaves room for a provider's. */
 #define FAB_SILENT    (UINT64_C(1) << 60) /* an inject whose success has no entry */
 #define FAB_DEFERRED  (UINT64_C(1) << 61) /* it counts on its own counter, not the endpoint's */
 #define FAB_DUE       (UINT64_C(1) << 62) /* it has been accepted, so no queue is too full for it */
@@ -27,7 +27,7 @@ typedef enum {
     FAB_COUNT_KINDS
 } fab_count_t;
 
-/* All of these are called inside the hub. */
+/* All of these are called inside the poller. */
 typedef struct {
     /* Optional. Called once, after the base has checked what is bound. */
     int (*enable)(fab_ep_t *ep);
@@ -78,19 +78,19 @@ struct fab_ep {
     fab_side_t     tx, rx;
     fab_counter_t *counters[FAB_COUNT_KINDS];
 
-    /* For those that run on the engine. */
-    fab_peer_t         *peers;
-    size_t              num_peers;
-    uint64_t            address_mask; /* 0 if it is connected, and so ignores addresses */
-    struct fab_inbox   *inbox;        /* NULL if it cannot receive */
-    int                 is_directed;
-    int                 has_plain_recvs; /* none of the next two, and not shared */
-    int                 completes_in_order;
-    size_t              num_unreported; /* receives that are over, but must wait their turn */
-    ucs_status_t        lost_peer; /* why a connection will bring no more messages; or UCS_OK */
-    uint64_t            tx_order;
-    ucs_list_link_t     claims;
-    struct fab_station *station; /* NULL for a shared context */
+    /* For every type but raw datagrams, which do not run on the engine. */
+    fab_peer_t             *peers;
+    size_t                  num_peers;
+    uint64_t                address_mask; /* 0 if it is connected, and so ignores addresses */
+    struct fab_inbox       *inbox;        /* NULL if it cannot receive */
+    int                     is_directed;
+    int                     has_plain_recvs; /* not ordered, shared or lost */
+    int                     completes_in_order;
+    size_t                  num_unreported; /* receives that are over, but must wait their turn */
+    ucs_status_t            lost_peer; /* why a connection will bring no more messages; or UCS_OK */
+    uint64_t                tx_order;
+    ucs_list_link_t         claims;
+    struct fab_rx_contexts *contexts; /* NULL for a shared context */
 
     ucs_list_link_t flows;
     ucs_list_link_t losses; /* ended flows, until the program has read what they lost */
@@ -108,7 +108,7 @@ struct fab_ep {
     fab_eq_t             *eq;
     fab_shared_tx_t      *shared_tx;
     fab_ep_t             *shared_rx;
-    ucs_list_link_t       sharing; /* in that */
+    ucs_list_link_t       sharing; /* in the sharers of shared_rx */
     ucs_list_link_t       sharers; /* of a shared receive context */
 };
 
@@ -122,10 +122,10 @@ static UCS_F_ALWAYS_INLINE fab_ep_t *fab_ep_of(const struct fid_ep *fid)
 fab_ep_t *fab_ep_new(fab_domain_t *domain, const struct fi_info *info, const fab_ep_class_t *cls,
                      size_t size, void *context);
 
-/* Undoes that, for a constructor that has failed. */
+/* Undoes fab_ep_new(), for a constructor that has failed. */
 void fab_ep_free(fab_ep_t *ep);
 
-/* Does nothing to one that is enabled. Outside the hub. */
+/* Does nothing to an endpoint that is enabled. Outside the poller. */
 int fab_ep_enable(fab_ep_t *ep);
 
 /* The fi_ops_cm of an endpoint that makes no connections. */

@@ -54,11 +54,11 @@ static int fab_option_find(fid_t fid, int level, int name, fab_option_t *option)
 
 static void fab_option_copy(fid_t fid, void *to, const void *from)
 {
-    fab_hub_t *hub = &((fab_ep_t *)fid)->domain->hub;
+    fab_poller_t *poller = &((fab_ep_t *)fid)->domain->poller;
 
-    fab_hub_enter(hub);
+    fab_poller_enter(poller);
     memcpy(to, from, sizeof(size_t));
-    fab_hub_leave(hub);
+    fab_poller_leave(poller);
 }
 
 int fab_option_get(fid_t fid, int level, int name, void *value, size_t *length_p)

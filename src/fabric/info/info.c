@@ -1,7 +1,7 @@
 /* fi_getinfo(). There is one entry for each kind of endpoint, not one for each interface, because
  * the engine finds a path to each peer by itself. */
+#include "attrs.h"
 #include "info.h"
-#include "offer.h"
 
 #include <fabric/base/address.h>
 #include <fabric/base/provider.h>
@@ -224,14 +224,14 @@ static void fab_where_pick_source(fab_where_t *where)
     ucp_name_init_plain(&where->source.name, &source.any);
 }
 
-static int fab_where_suits(const fab_where_t *where, fab_offer_t offer, ucs_string_buffer_t *why)
+static int fab_where_suits(const fab_where_t *where, fab_ep_kind_t kind, ucs_string_buffer_t *why)
 {
     fab_sockaddr_t address;
 
-    if (where->has_names && ((offer == FAB_OFFER_MSG) || (offer == FAB_OFFER_RAW))) {
+    if (where->has_names && ((kind == FAB_KIND_MSG) || (kind == FAB_KIND_RAW))) {
         return fab_refuse(why, "src_addr or dest_addr is not a socket address");
     }
-    if ((offer != FAB_OFFER_RAW) &&
+    if ((kind != FAB_KIND_RAW) &&
         ((fab_place_address(&where->source, &address) && fab_sockaddr_is_group(&address)) ||
          (fab_place_address(&where->dest, &address) && fab_sockaddr_is_group(&address)))) {
         return fab_refuse(why, "an address is a multicast group's");
@@ -241,9 +241,9 @@ static int fab_where_suits(const fab_where_t *where, fab_offer_t offer, ucs_stri
 
 /* Where the program leaves it open, names are the engine's own: they hold all of a host's
  * addresses, so none has to be guessed. */
-static uint32_t fab_where_format(const fab_where_t *where, fab_offer_t offer)
+static uint32_t fab_where_format(const fab_where_t *where, fab_ep_kind_t kind)
 {
-    int takes_names = (offer == FAB_OFFER_RDM) || (offer == FAB_OFFER_DGRAM);
+    int takes_names = (kind == FAB_KIND_RDM) || (kind == FAB_KIND_DGRAM);
 
     if ((where->format != FI_FORMAT_UNSPEC) ||
         (takes_names && (where->has_names || (where->family == AF_UNSPEC)))) {
@@ -300,27 +300,27 @@ static int fab_info_copy_keys(struct fi_info *info, const struct fi_info *hints)
                                domain->auth_key_size)));
 }
 
-/* Gives NULL, and logs why, if the offer does not match. */
-static int fab_info_of_offer(fab_offer_t offer, uint32_t version, const fab_where_t *where,
-                             const struct fi_info *hints, struct fi_info **info_p)
+/* Gives NULL, and logs why, if the kind does not match. */
+static int fab_info_of_kind(fab_ep_kind_t kind, uint32_t version, const fab_where_t *where,
+                            const struct fi_info *hints, struct fi_info **info_p)
 {
     fab_attrs_t limits;
     UCS_STRING_BUFFER_ONSTACK(why, FAB_REASON_MAX);
 
     *info_p = NULL;
-    fab_offer_limits(offer, &limits);
-    if (!fab_offer_meets(&limits, version, hints, &why) || !fab_where_suits(where, offer, &why)) {
-        fab_info_log(FI_LOG_CORE, "no %s: %s", fab_offer_names[offer],
+    fab_attrs_limits(kind, &limits);
+    if (!fab_attrs_meet(&limits, version, hints, &why) || !fab_where_suits(where, kind, &why)) {
+        fab_info_log(FI_LOG_CORE, "no %s: %s", fab_ep_kind_names[kind],
                      ucs_string_buffer_cstr(&why));
         return 0;
     }
 
-    *info_p = fab_info_new(where, fab_where_format(where, offer));
+    *info_p = fab_info_new(where, fab_where_format(where, kind));
     if (*info_p == NULL) {
         return -FI_ENOMEM;
     }
 
-    fab_offer_fill(&limits, version, hints, *info_p);
+    fab_attrs_fill(&limits, version, hints, *info_p);
     return fab_info_copy_keys(*info_p, hints) ? 0 : -FI_ENOMEM;
 }
 
@@ -343,8 +343,8 @@ int fab_getinfo(uint32_t version, const char *node, const char *service, uint64_
         fab_where_pick_source(&where);
     }
 
-    for (fab_offer_t offer = 0; offer < FAB_OFFER_LAST; ++offer) {
-        if (fab_info_of_offer(offer, version, &where, hints, tail) != 0) {
+    for (fab_ep_kind_t kind = 0; kind < FAB_KIND_LAST; ++kind) {
+        if (fab_info_of_kind(kind, version, &where, hints, tail) != 0) {
             fi_freeinfo(list);
             return -FI_ENOMEM;
         }
@@ -357,25 +357,25 @@ int fab_getinfo(uint32_t version, const char *node, const char *service, uint64_
     return (list != NULL) ? 0 : -FI_ENODATA;
 }
 
-/* The best offer that meets the attributes, or FAB_OFFER_LAST. Only the offers of the type asked
+/* The best kind that meets the attributes, or FAB_KIND_LAST. Only the kinds of the type asked
  * for add to `why`. */
-static fab_offer_t fab_info_match(uint32_t version, const struct fi_info *info,
-                                  ucs_string_buffer_t *why)
+static fab_ep_kind_t fab_info_match(uint32_t version, const struct fi_info *info,
+                                    ucs_string_buffer_t *why)
 {
     enum fi_ep_type type = (info->ep_attr != NULL) ? info->ep_attr->type : FI_EP_UNSPEC;
-    fab_offer_t     offer;
+    fab_ep_kind_t   kind;
     fab_attrs_t     limits;
 
-    for (offer = 0; offer < FAB_OFFER_LAST; ++offer) {
-        fab_offer_limits(offer, &limits);
+    for (kind = 0; kind < FAB_KIND_LAST; ++kind) {
+        fab_attrs_limits(kind, &limits);
         if ((type == FI_EP_UNSPEC) || (type == limits.ep_attr.type)) {
-            ucs_string_buffer_appendf(why, "; no %s, as ", fab_offer_names[offer]);
-            if (fab_offer_meets(&limits, version, info, why)) {
+            ucs_string_buffer_appendf(why, "; no %s, as ", fab_ep_kind_names[kind]);
+            if (fab_attrs_meet(&limits, version, info, why)) {
                 break;
             }
         }
     }
-    return offer;
+    return kind;
 }
 
 int fab_info_check(uint32_t version, const struct fi_info *info)
@@ -389,7 +389,7 @@ int fab_info_check(uint32_t version, const struct fi_info *info)
         fab_warn(FI_LOG_CORE, "%s", ucs_string_buffer_cstr(&why));
         return -FI_EINVAL;
     }
-    if (fab_info_match(version, info, &why) != FAB_OFFER_LAST) {
+    if (fab_info_match(version, info, &why) != FAB_KIND_LAST) {
         return 0;
     }
 
@@ -406,5 +406,5 @@ int fab_info_is_raw(const struct fi_info *info)
 {
     UCS_STRING_BUFFER_ONSTACK(why, FAB_REASON_MAX);
 
-    return fab_info_match(FI_VERSION(1, 0), info, &why) == FAB_OFFER_RAW;
+    return fab_info_match(FI_VERSION(1, 0), info, &why) == FAB_KIND_RAW;
 }

@@ -7,7 +7,7 @@
 int fab_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
                 const struct fi_info *hints, struct fi_info **info_p);
 
-/* Refuses NULL, and attributes that no offer meets. */
+/* Refuses NULL, and attributes that no kind of endpoint meets. */
 int fab_info_check(uint32_t version, const struct fi_info *info);
 
 /* Whether attributes that passed fab_info_check() describe an endpoint for raw datagrams. */

@@ -41,14 +41,14 @@ static int fab_mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
         return -FI_EBADFLAGS;
     }
 
-    fab_hub_enter(&mr->domain->hub);
+    fab_poller_enter(&mr->domain->poller);
     if (flags & FI_REMOTE_READ) {
         fab_counter_assign(&mr->reads, counter);
     }
     if (flags & FI_REMOTE_WRITE) {
         fab_counter_assign(&mr->writes, counter);
     }
-    fab_hub_leave(&mr->domain->hub);
+    fab_poller_leave(&mr->domain->poller);
     return 0;
 }
 
@@ -76,14 +76,14 @@ static int fab_mr_close(struct fid *fid)
 {
     fab_mr_t *mr = (fab_mr_t *)fid;
 
-    fab_hub_enter(&mr->domain->hub);
+    fab_poller_enter(&mr->domain->poller);
     if (mr->region != NULL) {
         mr->region->owner = NULL;
         ucp_region_destroy(mr->region);
     }
     fab_counter_assign(&mr->reads, NULL);
     fab_counter_assign(&mr->writes, NULL);
-    fab_hub_leave(&mr->domain->hub);
+    fab_poller_leave(&mr->domain->poller);
 
     if (mr->domain->reports_mrs) {
         fab_eq_forget(mr->domain->eq, fid);

@@ -7,7 +7,7 @@
 
 extern struct fi_ops_mr fab_mr_ops;
 
-/* Counts an access on the counter of its region, if that has one. Inside the hub. */
+/* Counts an access on the counter of its region, if that has one. Inside the poller. */
 void fab_mr_count(const ucp_access_t *access);
 
 #endif

@@ -1,7 +1,7 @@
-/* Reads, writes and atomics. One with several remote buffers has a part for each; its request then
- * only waits for those. All complete when the target has applied them, so that a bad key, range or
- * right is always an error of the operation itself. */
-#include "call.h"
+/* Reads, writes and atomics. An access with several remote buffers has a part for each, and is
+ * reported when all of its parts are over. Every access completes only when the target has applied
+ * it, so that a bad key, range or right is an error of that very operation. */
+#include "xfer.h"
 
 static void fab_access_done(ucp_op_t *op, ucs_status_t status)
 {
@@ -25,29 +25,29 @@ static void fab_access_done(ucp_op_t *op, ucs_status_t status)
 }
 
 /* An atomic's buffer is its result, so what it sends is always copied. */
-static int fab_access_take_operands(fab_request_t *request, const fab_call_t *call)
+static int fab_access_take_operands(fab_request_t *request, const fab_xfer_t *xfer)
 {
-    uint8_t *copy = fab_request_room(request, call->iov.length + call->compare.length);
+    uint8_t *copy = fab_request_room(request, xfer->iov.length + xfer->compare.length);
 
     if (copy == NULL) {
         return -FI_ENOMEM;
     }
 
-    fab_request_borrow(request, &call->result);
+    fab_request_borrow(request, &xfer->result);
     request->op.rma.operands   = copy;
-    request->op.rma.comparands = copy + call->iov.length;
-    fab_iov_gather(fab_iov_gather(copy, &call->iov), &call->compare);
+    request->op.rma.comparands = copy + xfer->iov.length;
+    fab_iov_gather(fab_iov_gather(copy, &xfer->iov), &xfer->compare);
     return 0;
 }
 
 /* The first part is the request itself. All are made before any starts, as that cannot be undone.
  */
-static int fab_access_make_parts(fab_request_t *whole, const fab_call_t *call,
+static int fab_access_make_parts(fab_request_t *whole, const fab_xfer_t *xfer,
                                  fab_request_t **parts)
 {
     parts[0] = whole;
-    for (size_t i = 1; i < call->num_targets; ++i) {
-        parts[i] = fab_request_new(whole->ep->domain, call->context, call->kind);
+    for (size_t i = 1; i < xfer->num_targets; ++i) {
+        parts[i] = fab_request_new(whole->ep->domain, xfer->context, xfer->kind);
         if (parts[i] == NULL) {
             while (--i > 0) {
                 fab_request_free(parts[i]);
@@ -60,11 +60,11 @@ static int fab_access_make_parts(fab_request_t *whole, const fab_call_t *call,
         parts[i]->op.buffer = whole->op.buffer;
         parts[i]->op.rma    = whole->op.rma;
     }
-    whole->parts = call->num_targets;
+    whole->parts = xfer->num_targets;
     return 0;
 }
 
-static void fab_access_aim(const fab_call_t *call, fab_request_t *part,
+static void fab_access_aim(const fab_xfer_t *xfer, fab_request_t *part,
                            const struct fi_rma_iov *target, size_t offset)
 {
     ucp_op_t *op = &part->op;
@@ -74,35 +74,35 @@ static void fab_access_aim(const fab_call_t *call, fab_request_t *part,
         !!((part->whole ?: part)->ep->tx_order & (FI_ORDER_SAW | FI_ORDER_SAR));
     op->rma.key     = target->key;
     op->rma.address = target->addr;
-    ucp_buffer_slice(&op->buffer, offset, (call->kind == (FI_ATOMIC | FI_WRITE)) ? 0 : target->len);
+    ucp_buffer_slice(&op->buffer, offset, (xfer->kind == (FI_ATOMIC | FI_WRITE)) ? 0 : target->len);
 
-    if (call->kind & FI_ATOMIC) {
+    if (xfer->kind & FI_ATOMIC) {
         op->rma.operands   = (const uint8_t *)op->rma.operands + offset;
         op->rma.comparands = (const uint8_t *)op->rma.comparands + offset;
         op->rma.length     = target->len;
-        op->rma.opcode     = call->op;
-        op->rma.type       = call->datatype;
+        op->rma.opcode     = xfer->op;
+        op->rma.type       = xfer->datatype;
     } else {
         op->rma.rkey = NULL;
     }
 }
 
-int fab_access_start(fab_ep_t *ep, const fab_call_t *call)
+int fab_access_start(fab_ep_t *ep, const fab_xfer_t *xfer)
 {
     fab_request_t *parts[FAB_IOV_LIMIT], *whole;
     size_t         offset = 0;
     ucp_ext_hdr_t  ext;
     fab_flow_t    *flow;
     int            is_silent;
-    int            result = fab_send_prepare(ep, call, &whole);
+    int            result = fab_send_prepare(ep, xfer, &whole);
 
     if (result != 0) {
         return result;
     }
 
-    result = (call->kind & FI_ATOMIC) ? fab_access_take_operands(whole, call)
-                                      : fab_request_take_data(whole, call);
-    result = result ?: fab_access_make_parts(whole, call, parts);
+    result = (xfer->kind & FI_ATOMIC) ? fab_access_take_operands(whole, xfer)
+                                      : fab_request_take_data(whole, xfer);
+    result = result ?: fab_access_make_parts(whole, xfer, parts);
     if (result != 0) {
         fab_request_abandon(whole);
         return result;
@@ -111,13 +111,13 @@ int fab_access_start(fab_ep_t *ep, const fab_call_t *call)
     flow      = whole->flow;
     is_silent = !!(whole->flags & FAB_SILENT);
     ext       = whole->ext;
-    ext.flags |= UCP_EXT_RECEIPT | ((call->flags & FI_COMMIT_COMPLETE) ? UCP_EXT_DURABLE : 0);
-    fab_send_charge(whole, call);
-    for (size_t i = 0; i < call->num_targets; offset += call->targets[i++].len) {
+    ext.flags |= UCP_EXT_RECEIPT | ((xfer->flags & FI_COMMIT_COMPLETE) ? UCP_EXT_DURABLE : 0);
+    fab_send_charge(whole, xfer);
+    for (size_t i = 0; i < xfer->num_targets; offset += xfer->targets[i++].len) {
         parts[i]->ext = ext;
-        parts[i]->ext.flags |= (i + 1 < call->num_targets) ? UCP_EXT_MORE : 0;
-        fab_access_aim(call, parts[i], &call->targets[i], offset);
-        fab_flow_submit(flow, parts[i], (i == 0) && (call->flags & FI_FENCE));
+        parts[i]->ext.flags |= (i + 1 < xfer->num_targets) ? UCP_EXT_MORE : 0;
+        fab_access_aim(xfer, parts[i], &xfer->targets[i], offset);
+        fab_flow_submit(flow, parts[i], (i == 0) && (xfer->flags & FI_FENCE));
     }
     if (is_silent) {
         fab_drain_watch(ep);

@@ -1,5 +1,5 @@
 /* libfabric's calls for atomic operations. */
-#include "call.h"
+#include "xfer.h"
 
 #include <ucp/mem/typed_atomic.h>
 
@@ -15,9 +15,9 @@ static ssize_t fab_atomic(struct fid_ep *fid, const struct fi_msg_atomic *msg,
                           const struct fi_msg_fetch *fetch, const struct fi_msg_compare *compare,
                           uint64_t flags)
 {
-    fab_call_t call;
+    fab_xfer_t xfer;
 
-    return fab_call_post(fid, &call, fab_call_of_atomic(&call, msg, fetch, compare, flags));
+    return fab_xfer_post(fid, &xfer, fab_xfer_of_atomic(&xfer, msg, fetch, compare, flags));
 }
 
 static ssize_t fab_updatemsg(struct fid_ep *fid, const struct fi_msg_atomic *msg, uint64_t flags)

@@ -1,6 +1,6 @@
 /* libfabric's calls for messages, tagged or not. A short send to a peer that is connected, and a
  * receive into one buffer, go straight to the engine. */
-#include "call.h"
+#include "xfer.h"
 
 #include <ucp/proto/tag.h>
 
@@ -24,44 +24,44 @@ typedef struct {
 static UCS_F_NOINLINE ssize_t fab_post_general(struct fid_ep *fid, uint64_t kind,
                                                const struct fi_msg_tagged *msg, uint64_t flags)
 {
-    fab_call_t call;
+    fab_xfer_t xfer;
 
-    return fab_call_post(fid, &call, fab_call_of_message(&call, kind, msg, flags));
+    return fab_xfer_post(fid, &xfer, fab_xfer_of_message(&xfer, kind, msg, flags));
 }
 
-static UCS_F_ALWAYS_INLINE ssize_t fab_post_simple(struct fid_ep *fid, fab_simple_t call)
+static UCS_F_ALWAYS_INLINE ssize_t fab_post_simple(struct fid_ep *fid, fab_simple_t xfer)
 {
-    const struct iovec iov = {ucs_const_cast(void *, call.buffer), call.length};
+    const struct iovec iov = {ucs_const_cast(void *, xfer.buffer), xfer.length};
 
-    return fab_post_general(fid, call.kind,
-                            &(struct fi_msg_tagged){&iov, NULL, 1, call.address, call.tag,
-                                                    call.ignore, call.context, call.data},
-                            call.flags);
+    return fab_post_general(fid, xfer.kind,
+                            &(struct fi_msg_tagged){&iov, NULL, 1, xfer.address, xfer.tag,
+                                                    xfer.ignore, xfer.context, xfer.data},
+                            xfer.flags);
 }
 
 /* Sending. */
 
-static UCS_F_ALWAYS_INLINE ucs_status_t fab_send_frame(ucp_session_t *session, fab_simple_t call)
+static UCS_F_ALWAYS_INLINE ucs_status_t fab_send_frame(ucp_session_t *session, fab_simple_t xfer)
 {
-    const ucp_ext_hdr_t ext = {call.data, fab_queue_of(call.kind),
-                               (call.flags & FI_REMOTE_CQ_DATA) ? UCP_EXT_IMMEDIATE : 0};
+    const ucp_ext_hdr_t ext = {xfer.data, fab_queue_of(xfer.kind),
+                               (xfer.flags & FI_REMOTE_CQ_DATA) ? UCP_EXT_IMMEDIATE : 0};
 
     if ((ext.queue | ext.flags) != 0) {
-        return ucp_tag_send_short_extended(session, &ext, call.tag, call.buffer, call.length,
+        return ucp_tag_send_short_extended(session, &ext, xfer.tag, xfer.buffer, xfer.length,
                                            UCT_SEND_BURST);
     }
-    if (ucp_tag_can_send_tiny(session, call.length)) {
-        ucp_tag_send_tiny(session, call.tag, call.buffer, call.length);
+    if (ucp_tag_can_send_tiny(session, xfer.length)) {
+        ucp_tag_send_tiny(session, xfer.tag, xfer.buffer, xfer.length);
         return UCS_OK;
     }
-    return ucp_tag_send_short(session, call.tag, call.buffer, call.length, UCT_SEND_BURST);
+    return ucp_tag_send_short(session, xfer.tag, xfer.buffer, xfer.length, UCT_SEND_BURST);
 }
 
 /* These two return whether the message has been sent. */
 
-static UCS_F_ALWAYS_INLINE int fab_inject_short(fab_ep_t *ep, ucp_ep_t *route, fab_simple_t call)
+static UCS_F_ALWAYS_INLINE int fab_inject_short(fab_ep_t *ep, ucp_ep_t *route, fab_simple_t xfer)
 {
-    if (fab_send_frame(route->session, call) == UCS_ERR_NO_RESOURCE) {
+    if (fab_send_frame(route->session, xfer) == UCS_ERR_NO_RESOURCE) {
         return 0;
     }
     if (ep->counters[FAB_COUNT_SEND] != NULL) {
@@ -70,18 +70,18 @@ static UCS_F_ALWAYS_INLINE int fab_inject_short(fab_ep_t *ep, ucp_ep_t *route, f
     return 1;
 }
 
-static UCS_F_ALWAYS_INLINE int fab_send_short(fab_ep_t *ep, ucp_ep_t *route, fab_simple_t call)
+static UCS_F_ALWAYS_INLINE int fab_send_short(fab_ep_t *ep, ucp_ep_t *route, fab_simple_t xfer)
 {
     fab_request_t *request;
     ucs_status_t   status;
 
     if (fab_cq_is_full(ep->tx.cq) ||
-        ((request = fab_request_new(ep->domain, call.context, call.kind)) == NULL)) {
+        ((request = fab_request_new(ep->domain, xfer.context, xfer.kind)) == NULL)) {
         return 0;
     }
 
-    request->flags = call.flags | ep->tx.reporting;
-    status         = fab_send_frame(route->session, call);
+    request->flags = xfer.flags | ep->tx.reporting;
+    status         = fab_send_frame(route->session, xfer);
     if (ucs_likely(status == UCS_OK)) {
         fab_request_report(request, ep->tx.cq, ep->counters[FAB_COUNT_SEND]);
     } else if (status == UCS_INPROGRESS) {
@@ -107,53 +107,53 @@ static UCS_F_ALWAYS_INLINE ucp_ep_t *fab_short_route(const fab_ep_t *ep, fi_addr
 }
 
 /* A peer that is reading makes room in less time than it takes to copy and queue an inject. */
-static UCS_F_NOINLINE ssize_t fab_inject_soon(struct fid_ep *fid, const fab_simple_t *call)
+static UCS_F_NOINLINE ssize_t fab_inject_soon(struct fid_ep *fid, const fab_simple_t *xfer)
 {
-    fab_ep_t  *ep       = fab_ep_of(fid)->base;
-    fab_hub_t *hub      = &ep->domain->hub;
-    ucs_time_t deadline = ucs_time_now() + FAB_INJECT_PATIENCE;
-    int        is_sent  = 0;
-    ucp_ep_t  *route;
+    fab_ep_t     *ep       = fab_ep_of(fid)->base;
+    fab_poller_t *poller   = &ep->domain->poller;
+    ucs_time_t    deadline = ucs_time_now() + FAB_INJECT_PATIENCE;
+    int           is_sent  = 0;
+    ucp_ep_t     *route;
 
-    fab_hub_enter(hub);
-    while (((route = fab_short_route(ep, call->address)) != NULL) &&
-           ucp_session_can_send_soon(route->session, call->length) &&
-           !(is_sent = fab_inject_short(ep, route, *call)) && (ucs_time_now() < deadline)) {
-        fab_hub_progress(hub);
+    fab_poller_enter(poller);
+    while (((route = fab_short_route(ep, xfer->address)) != NULL) &&
+           ucp_session_can_send_soon(route->session, xfer->length) &&
+           !(is_sent = fab_inject_short(ep, route, *xfer)) && (ucs_time_now() < deadline)) {
+        fab_poller_progress(poller);
     }
-    fab_hub_leave(hub);
-    return is_sent ? 0 : fab_post_simple(fid, *call);
+    fab_poller_leave(poller);
+    return is_sent ? 0 : fab_post_simple(fid, *xfer);
 }
 
-static UCS_F_ALWAYS_INLINE ssize_t fab_send(struct fid_ep *fid, fab_simple_t call)
+static UCS_F_ALWAYS_INLINE ssize_t fab_send(struct fid_ep *fid, fab_simple_t xfer)
 {
-    fab_ep_t  *ep      = fab_ep_of(fid)->base;
-    fab_hub_t *hub     = &ep->domain->hub;
-    int        is_sent = 0;
-    ucp_ep_t  *route;
+    fab_ep_t     *ep      = fab_ep_of(fid)->base;
+    fab_poller_t *poller  = &ep->domain->poller;
+    int           is_sent = 0;
+    ucp_ep_t     *route;
 
-    if (ucs_unlikely((call.flags & FAB_SLOW_SEND) || ((call.buffer == NULL) && (call.length > 0)) ||
-                     ((call.flags & FI_INJECT) && (call.length > FAB_INJECT_SIZE)))) {
-        return fab_post_simple(fid, call);
+    if (ucs_unlikely((xfer.flags & FAB_SLOW_SEND) || ((xfer.buffer == NULL) && (xfer.length > 0)) ||
+                     ((xfer.flags & FI_INJECT) && (xfer.length > FAB_INJECT_SIZE)))) {
+        return fab_post_simple(fid, xfer);
     }
 
-    fab_hub_enter(hub);
-    route = fab_short_route(ep, call.address);
+    fab_poller_enter(poller);
+    route = fab_short_route(ep, xfer.address);
     if (ucs_likely(route != NULL)) {
-        is_sent = (call.flags & FAB_SILENT) ? fab_inject_short(ep, route, call)
-                                            : fab_send_short(ep, route, call);
+        is_sent = (xfer.flags & FAB_SILENT) ? fab_inject_short(ep, route, xfer)
+                                            : fab_send_short(ep, route, xfer);
     }
-    fab_hub_leave(hub);
+    fab_poller_leave(poller);
 
     if (ucs_likely(is_sent)) {
         return 0;
     }
-    if (call.flags & FAB_SILENT) {
-        const fab_simple_t copy = call; /* so that the fast path keeps to registers */
+    if (xfer.flags & FAB_SILENT) {
+        const fab_simple_t copy = xfer; /* so that the fast path keeps to registers */
 
         return fab_inject_soon(fid, &copy);
     }
-    return fab_post_simple(fid, call);
+    return fab_post_simple(fid, xfer);
 }
 
 /* Receiving. */
@@ -182,36 +182,36 @@ static void fab_recv_done_plain(ucp_op_t *op, ucs_status_t status)
 }
 
 /* Returns whether it has been posted. */
-static UCS_F_ALWAYS_INLINE int fab_recv_plain(fab_ep_t *ep, fab_simple_t call)
+static UCS_F_ALWAYS_INLINE int fab_recv_plain(fab_ep_t *ep, fab_simple_t xfer)
 {
-    ucp_match_queue_t *queue = &ep->inbox->queues[fab_queue_of(call.kind)];
-    ucp_match_bits_t   bits = {.tag = call.tag}, mask = {.tag = ~call.ignore};
+    ucp_match_queue_t *queue = &ep->inbox->queues[fab_queue_of(xfer.kind)];
+    ucp_match_bits_t   bits = {.tag = xfer.tag}, mask = {.tag = ~xfer.ignore};
     fab_request_t     *request;
     ucp_message_t     *message;
 
-    if (ep->is_directed && (call.address != FI_ADDR_UNSPEC)) {
-        bits.source = (call.address < ep->num_peers) ? ep->peers[call.address].key : 0;
+    if (ep->is_directed && (xfer.address != FI_ADDR_UNSPEC)) {
+        bits.source = (xfer.address < ep->num_peers) ? ep->peers[xfer.address].key : 0;
         mask.source = UINT64_MAX;
         if (bits.source == 0) {
             return 0;
         }
     }
 
-    request = fab_request_new(ep->domain, call.context, call.kind);
+    request = fab_request_new(ep->domain, xfer.context, xfer.kind);
     if (ucs_unlikely(request == NULL)) {
         return 0;
     }
 
-    request->entry.buf      = ucs_const_cast(void *, call.buffer);
-    request->flags          = call.flags | ep->rx.reporting;
+    request->entry.buf      = ucs_const_cast(void *, xfer.buffer);
+    request->flags          = xfer.flags | ep->rx.reporting;
     request->ep             = ep;
     request->whole          = NULL;
     request->heap           = NULL;
     request->op.hook        = fab_recv_done_plain;
-    request->op.recv.tag    = call.tag;
+    request->op.recv.tag    = xfer.tag;
     request->op.recv.sender = NULL;
     request->op.recv.ext    = (ucp_ext_hdr_t){0};
-    ucp_buffer_init(&request->op.buffer, call.buffer, call.length);
+    ucp_buffer_init(&request->op.buffer, xfer.buffer, xfer.length);
     fab_side_add(&ep->rx, request);
 
     message = ucp_match_has_messages(queue) ? ucp_tag_find(queue, bits, mask) : NULL;
@@ -223,35 +223,35 @@ static UCS_F_ALWAYS_INLINE int fab_recv_plain(fab_ep_t *ep, fab_simple_t call)
     return 1;
 }
 
-static UCS_F_ALWAYS_INLINE ssize_t fab_recv(struct fid_ep *fid, fab_simple_t call)
+static UCS_F_ALWAYS_INLINE ssize_t fab_recv(struct fid_ep *fid, fab_simple_t xfer)
 {
-    fab_ep_t  *ep  = fab_ep_of(fid)->base;
-    fab_hub_t *hub = &ep->domain->hub;
-    int        is_posted;
+    fab_ep_t     *ep     = fab_ep_of(fid)->base;
+    fab_poller_t *poller = &ep->domain->poller;
+    int           is_posted;
 
-    fab_hub_enter(hub);
-    is_posted = ucs_likely(ep->has_plain_recvs && !(call.flags & FAB_SLOW_RECV) &&
-                           ((call.buffer != NULL) || (call.length == 0))) &&
-                fab_recv_plain(ep, call);
-    fab_hub_leave(hub);
-    return ucs_likely(is_posted) ? 0 : fab_post_simple(fid, call);
+    fab_poller_enter(poller);
+    is_posted = ucs_likely(ep->has_plain_recvs && !(xfer.flags & FAB_SLOW_RECV) &&
+                           ((xfer.buffer != NULL) || (xfer.length == 0))) &&
+                fab_recv_plain(ep, xfer);
+    fab_poller_leave(poller);
+    return ucs_likely(is_posted) ? 0 : fab_post_simple(fid, xfer);
 }
 
 /* The calls with a list of buffers. */
 static ssize_t fab_post_list(struct fid_ep *fid, uint64_t kind, const struct fi_msg_tagged *msg,
                              uint64_t flags)
 {
-    fab_simple_t call = {
+    fab_simple_t xfer = {
         kind,        flags & ~FAB_OWN_FLAGS, NULL, 0, msg->addr, msg->tag, msg->ignore, msg->data,
         msg->context};
 
     if ((msg->iov_count != 1) || (msg->msg_iov == NULL) || (flags & (FI_PEEK | FI_DISCARD))) {
-        return fab_post_general(fid, kind, msg, call.flags);
+        return fab_post_general(fid, kind, msg, xfer.flags);
     }
 
-    call.buffer = msg->msg_iov->iov_base;
-    call.length = msg->msg_iov->iov_len;
-    return (kind & FI_SEND) ? fab_send(fid, call) : fab_recv(fid, call);
+    xfer.buffer = msg->msg_iov->iov_base;
+    xfer.length = msg->msg_iov->iov_len;
+    return (kind & FI_SEND) ? fab_send(fid, xfer) : fab_recv(fid, xfer);
 }
 
 /* Tagged messages. */

@@ -1,12 +1,12 @@
 /* libfabric's calls for reads and writes. */
-#include "call.h"
+#include "xfer.h"
 
 static ssize_t fab_rma(struct fid_ep *fid, uint64_t direction, const struct fi_msg_rma *msg,
                        uint64_t flags)
 {
-    fab_call_t call;
+    fab_xfer_t xfer;
 
-    return fab_call_post(fid, &call, fab_call_of_rma(&call, direction, msg, flags));
+    return fab_xfer_post(fid, &xfer, fab_xfer_of_rma(&xfer, direction, msg, flags));
 }
 
 /* With one remote buffer, as long as the local ones. */

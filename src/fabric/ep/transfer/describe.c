@@ -1,6 +1,6 @@
 /* Turns the arguments of each kind of call into a description, and checks them. Nothing here has
  * state. */
-#include "call.h"
+#include "xfer.h"
 
 #include <fabric/base/provider.h>
 #include <ucp/mem/typed_atomic.h>
@@ -66,20 +66,20 @@ void *fab_iov_gather(void *to, const fab_iov_t *iov)
     return to;
 }
 
-static void fab_call_init(fab_call_t *call, uint64_t kind, uint64_t flags, fi_addr_t address,
+static void fab_xfer_init(fab_xfer_t *xfer, uint64_t kind, uint64_t flags, fi_addr_t address,
                           uint64_t data, void *context)
 {
-    call->kind    = kind;
-    call->flags   = flags;
-    call->address = address;
-    call->tag     = 0;
-    call->ignore  = 0;
-    call->data    = data;
-    call->context = context;
-    call->counter = NULL;
+    xfer->kind    = kind;
+    xfer->flags   = flags;
+    xfer->address = address;
+    xfer->tag     = 0;
+    xfer->ignore  = 0;
+    xfer->data    = data;
+    xfer->context = context;
+    xfer->counter = NULL;
 }
 
-int fab_call_of_message(fab_call_t *call, uint64_t kind, const struct fi_msg_tagged *msg,
+int fab_xfer_of_message(fab_xfer_t *xfer, uint64_t kind, const struct fi_msg_tagged *msg,
                         uint64_t flags)
 {
     /* Programs that expect only empty messages receive into NULL with any length. That is no room,
@@ -88,18 +88,18 @@ int fab_call_of_message(fab_call_t *call, uint64_t kind, const struct fi_msg_tag
         (msg->iov_count == 1) && (msg->msg_iov != NULL) && (msg->msg_iov->iov_base == NULL);
     int has_no_data = (kind & FI_RECV) && (is_null || (flags & (FI_PEEK | FI_DISCARD)));
 
-    fab_call_init(call, kind, flags, msg->addr, msg->data, msg->context);
-    call->tag    = msg->tag;
-    call->ignore = msg->ignore;
-    return fab_iov_set(&call->iov, msg->msg_iov, has_no_data ? 0 : msg->iov_count);
+    fab_xfer_init(xfer, kind, flags, msg->addr, msg->data, msg->context);
+    xfer->tag    = msg->tag;
+    xfer->ignore = msg->ignore;
+    return fab_iov_set(&xfer->iov, msg->msg_iov, has_no_data ? 0 : msg->iov_count);
 }
 
 /* Cuts the targets to `length` in all, which they must have. */
-static int fab_call_fit_targets(fab_call_t *call, size_t length)
+static int fab_xfer_fit_targets(fab_xfer_t *xfer, size_t length)
 {
-    for (size_t i = 0; i < call->num_targets; ++i) {
-        call->targets[i].len = (call->targets[i].len < length) ? call->targets[i].len : length;
-        length -= call->targets[i].len;
+    for (size_t i = 0; i < xfer->num_targets; ++i) {
+        xfer->targets[i].len = (xfer->targets[i].len < length) ? xfer->targets[i].len : length;
+        length -= xfer->targets[i].len;
     }
 
     if (length > 0) {
@@ -109,28 +109,28 @@ static int fab_call_fit_targets(fab_call_t *call, size_t length)
     return 0;
 }
 
-static int fab_call_count_targets(fab_call_t *call, const void *targets, size_t count)
+static int fab_xfer_count_targets(fab_xfer_t *xfer, const void *targets, size_t count)
 {
-    call->num_targets = count;
+    xfer->num_targets = count;
     return ((targets != NULL) && (count > 0) && (count <= FAB_IOV_LIMIT)) ? 0 : -FI_EINVAL;
 }
 
-int fab_call_of_rma(fab_call_t *call, uint64_t direction, const struct fi_msg_rma *msg,
+int fab_xfer_of_rma(fab_xfer_t *xfer, uint64_t direction, const struct fi_msg_rma *msg,
                     uint64_t flags)
 {
-    int result = fab_iov_set(&call->iov, msg->msg_iov, msg->iov_count)
-                     ?: fab_call_count_targets(call, msg->rma_iov, msg->rma_iov_count);
+    int result = fab_iov_set(&xfer->iov, msg->msg_iov, msg->iov_count)
+                     ?: fab_xfer_count_targets(xfer, msg->rma_iov, msg->rma_iov_count);
 
     if (result != 0) {
         return result;
     }
 
     /* A read has nothing to inject, and no data for the target. */
-    fab_call_init(call, FI_RMA | direction,
+    fab_xfer_init(xfer, FI_RMA | direction,
                   (direction == FI_READ) ? (flags & ~(FI_INJECT | FI_REMOTE_CQ_DATA)) : flags,
                   msg->addr, msg->data, msg->context);
-    memcpy(call->targets, msg->rma_iov, call->num_targets * sizeof(*call->targets));
-    return fab_call_fit_targets(call, call->iov.length);
+    memcpy(xfer->targets, msg->rma_iov, xfer->num_targets * sizeof(*xfer->targets));
+    return fab_xfer_fit_targets(xfer, xfer->iov.length);
 }
 
 size_t fab_atomic_size(unsigned datatype, unsigned op, int fetches, int compares)
@@ -143,63 +143,63 @@ size_t fab_atomic_size(unsigned datatype, unsigned op, int fetches, int compares
                : size;
 }
 
-static int fab_call_set_arrays(fab_call_t *call, const struct fi_msg_atomic *msg,
+static int fab_xfer_set_arrays(fab_xfer_t *xfer, const struct fi_msg_atomic *msg,
                                const struct fi_msg_fetch   *fetch,
                                const struct fi_msg_compare *compare, size_t size)
 {
     int only_reads = (msg->op == FI_ATOMIC_READ);
-    int result = fab_iov_set_elements(&call->iov, msg->msg_iov, only_reads ? 0 : msg->iov_count, size)
-                     ?: fab_iov_set_elements(&call->result, fetch ? fetch->msg_iov : NULL, fetch ? fetch->iov_count : 0, size)
-                     ?: fab_iov_set_elements(&call->compare, compare ? compare->msg_iov : NULL, compare ? compare->iov_count : 0, size);
+    int result = fab_iov_set_elements(&xfer->iov, msg->msg_iov, only_reads ? 0 : msg->iov_count, size)
+                     ?: fab_iov_set_elements(&xfer->result, fetch ? fetch->msg_iov : NULL, fetch ? fetch->iov_count : 0, size)
+                     ?: fab_iov_set_elements(&xfer->compare, compare ? compare->msg_iov : NULL, compare ? compare->iov_count : 0, size);
     size_t length;
 
     if (result != 0) {
         return result;
     }
 
-    length = only_reads ? call->result.length : call->iov.length;
+    length = only_reads ? xfer->result.length : xfer->iov.length;
     if (length > UCP_TYPED_MAX_LENGTH) {
         fab_warn(FI_LOG_EP_DATA, "an atomic operation on %zu bytes is over the limit of %d", length,
                  UCP_TYPED_MAX_LENGTH);
         return -FI_EMSGSIZE;
     }
-    if (((fetch != NULL) && (call->result.length < length)) ||
-        ((compare != NULL) && (call->compare.length != length))) {
+    if (((fetch != NULL) && (xfer->result.length < length)) ||
+        ((compare != NULL) && (xfer->compare.length != length))) {
         return -FI_EINVAL;
     }
-    return fab_call_fit_targets(call, length);
+    return fab_xfer_fit_targets(xfer, length);
 }
 
-int fab_call_of_atomic(fab_call_t *call, const struct fi_msg_atomic *msg,
+int fab_xfer_of_atomic(fab_xfer_t *xfer, const struct fi_msg_atomic *msg,
                        const struct fi_msg_fetch *fetch, const struct fi_msg_compare *compare,
                        uint64_t flags)
 {
     size_t size   = fab_atomic_size(msg->datatype, msg->op, fetch != NULL, compare != NULL);
     int    result = (size == 0) ? -FI_EOPNOTSUPP
-                                : fab_call_count_targets(call, msg->rma_iov, msg->rma_iov_count);
+                                : fab_xfer_count_targets(xfer, msg->rma_iov, msg->rma_iov_count);
 
     if (result != 0) {
         return result;
     }
 
-    fab_call_init(call, FI_ATOMIC | ((fetch != NULL) ? FI_READ : FI_WRITE), flags, msg->addr,
+    fab_xfer_init(xfer, FI_ATOMIC | ((fetch != NULL) ? FI_READ : FI_WRITE), flags, msg->addr,
                   msg->data, msg->context);
-    call->datatype = msg->datatype;
-    call->op       = msg->op;
-    for (size_t i = 0; i < call->num_targets; ++i) {
+    xfer->datatype = msg->datatype;
+    xfer->op       = msg->op;
+    for (size_t i = 0; i < xfer->num_targets; ++i) {
         const struct fi_rma_ioc *target = &msg->rma_iov[i];
 
-        call->targets[i] = (struct fi_rma_iov){
+        xfer->targets[i] = (struct fi_rma_iov){
             target->addr,
             (target->count > UCP_TYPED_MAX_LENGTH) ? UCP_TYPED_MAX_LENGTH : (target->count * size),
             target->key};
     }
-    return fab_call_set_arrays(call, msg, fetch, compare, size);
+    return fab_xfer_set_arrays(xfer, msg, fetch, compare, size);
 }
 
-int fab_call_check(const fab_ep_t *ep, const fab_call_t *call)
+int fab_xfer_check(const fab_ep_t *ep, const fab_xfer_t *xfer)
 {
-    if (call->kind & FI_RECV) {
+    if (xfer->kind & FI_RECV) {
         return (ep->inbox != NULL) ? 0 : -FI_EOPNOTSUPP;
     }
     if ((ep->fid.fid.fclass != FI_CLASS_EP) && (ep->fid.fid.fclass != FI_CLASS_TX_CTX)) {
@@ -208,8 +208,8 @@ int fab_call_check(const fab_ep_t *ep, const fab_call_t *call)
     if (!ep->is_enabled) {
         return -FI_EOPBADSTATE;
     }
-    if ((call->flags & FI_INJECT) && (call->iov.length > FAB_INJECT_SIZE)) {
-        fab_warn(FI_LOG_EP_DATA, "cannot inject %zu bytes; the limit is %d", call->iov.length,
+    if ((xfer->flags & FI_INJECT) && (xfer->iov.length > FAB_INJECT_SIZE)) {
+        fab_warn(FI_LOG_EP_DATA, "cannot inject %zu bytes; the limit is %d", xfer->iov.length,
                  FAB_INJECT_SIZE);
         return -FI_EMSGSIZE;
     }

@@ -1,9 +1,9 @@
-/* Sees off the injects that could not leave at once, which the program takes for sent: by the hub's
- * thread while the program makes no call, and by waiting at a close or an exit.
+/* Sees off the injects that could not leave at once, which the program takes for sent: by the
+ * poller's thread while the program makes no call, and by waiting at a close or an exit.
  *
  * That wait has no deadline while the peer's next progress call would end it, however busy the peer
  * is. It has one only where the peer may be waiting for this very thread. */
-#include "call.h"
+#include "xfer.h"
 
 #include <ucs/debug/log.h>
 
@@ -14,7 +14,7 @@
 typedef struct {
     size_t               count;
     const ucp_session_t *elsewhere; /* a peer in another process, whose progress would move some */
-    const ucp_session_t *nearby;    /* likewise, but it may be in this process */
+    const ucp_session_t *nearby;    /* such a peer that may be in this process */
 } fab_unsent_t;
 
 /* A message with a receipt has left while it waits for that, and so has an access. */
@@ -27,7 +27,8 @@ static int fab_drain_is_unsent(const fab_request_t *request)
            ((state != UCP_OP_AWAIT_MATCH) || !(request->ext.flags & UCP_EXT_RECEIPT));
 }
 
-/* Whether only a receive of the peer's can move it: mostly one for a send that it is fenced behind.
+/* Whether the inject can leave only after the peer has posted a receive, which is mostly for a send
+ * that the inject is fenced behind.
  */
 static int fab_drain_needs_match(const fab_request_t *request, const ucp_session_t *session)
 {
@@ -95,7 +96,7 @@ static int fab_drain_goes_on(fab_drain_wait_t *wait, const fab_unsent_t *unsent,
 
 void fab_drain_wait(fab_ep_t *ep)
 {
-    fab_hub_t       *hub      = &ep->domain->hub;
+    fab_poller_t    *poller   = &ep->domain->poller;
     fab_drain_wait_t wait     = {0};
     int              can_help = 1;
 
@@ -107,54 +108,54 @@ void fab_drain_wait(fab_ep_t *ep)
             return;
         }
 
-        fab_hub_kick(hub);
-        is_idle = (fab_hub_poll(hub) == 0);
-        fab_hub_leave(hub);
-        can_help = (unsent.nearby == NULL) || fab_hub_help_others(hub);
+        fab_poller_kick(poller);
+        is_idle = (fab_poller_poll(poller) == 0);
+        fab_poller_leave(poller);
+        can_help = (unsent.nearby == NULL) || fab_poller_help_others(poller);
         if (is_idle) {
             usleep(FAB_CLOSE_PAUSE_USEC);
         }
-        fab_hub_enter(hub);
+        fab_poller_enter(poller);
     }
 }
 
-/* Under the hub's lock. The hub's thread does the work, since this one may have been interrupted
- * anywhere, even in malloc(). */
+/* Under the poller's lock. The poller's thread does the work, since this one may have been
+ * interrupted anywhere, even in malloc(). */
 static int fab_drain_exit_goes_on(fab_ep_t *ep)
 {
-    fab_hub_t   *hub = &ep->domain->hub;
-    fab_unsent_t unsent;
+    fab_poller_t *poller = &ep->domain->poller;
+    fab_unsent_t  unsent;
 
     /* Without such work the lock may be out of use, and another thread inside. */
-    if (!hub->thread.has_work) {
+    if (!poller->thread.has_work) {
         return 0;
     }
 
-    if (hub->thread.wake_fd < 0) {
-        fab_hub_progress(hub);
+    if (poller->thread.wake_fd < 0) {
+        fab_poller_progress(poller);
     }
     ep->drain.is_exiting = 1;
     unsent               = fab_drain_survey(ep);
     return fab_drain_goes_on(&ep->drain.exit, &unsent,
-                             (unsent.nearby == NULL) || fab_hub_help_others(hub), "the exit");
+                             (unsent.nearby == NULL) || fab_poller_help_others(poller), "the exit");
 }
 
 static int fab_drain_check_exit(uct_linger_t *linger, int is_late)
 {
-    fab_ep_t  *ep  = ucs_container_of(linger, fab_ep_t, drain.linger);
-    fab_hub_t *hub = &ep->domain->hub;
-    int        goes_on;
+    fab_ep_t     *ep     = ucs_container_of(linger, fab_ep_t, drain.linger);
+    fab_poller_t *poller = &ep->domain->poller;
+    int           goes_on;
 
-    if (pthread_mutex_trylock(&hub->lock) != 0) {
-        return (__atomic_load_n(&hub->num_injects, __ATOMIC_RELAXED) == 0) ? UCT_LINGER_SETTLED
-                                                                           : UCT_LINGER_LOCKED;
+    if (pthread_mutex_trylock(&poller->lock) != 0) {
+        return (__atomic_load_n(&poller->num_injects, __ATOMIC_RELAXED) == 0) ? UCT_LINGER_SETTLED
+                                                                              : UCT_LINGER_LOCKED;
     }
 
     goes_on = fab_drain_exit_goes_on(ep);
     if (!goes_on && ep->drain.is_exiting) {
         ep->drain.is_exiting = 0;
     }
-    pthread_mutex_unlock(&hub->lock);
+    pthread_mutex_unlock(&poller->lock);
     return goes_on ? UCT_LINGER_WAITING : UCT_LINGER_SETTLED;
 }
 
@@ -165,7 +166,7 @@ void fab_drain_watch(fab_ep_t *ep)
         return;
     }
 
-    fab_hub_see_injects_off(&ep->domain->hub);
+    fab_poller_see_injects_off(&ep->domain->poller);
     if (!ep->drain.holds_exit) {
         ep->drain.holds_exit = 1;
         uct_linger_add_to_stage(&ep->drain.linger, UCT_LINGER_STAGE_SEND, fab_drain_check_exit,

@@ -1,5 +1,5 @@
 /* The life of a flow, its fences, and the bound on what is copied for it. */
-#include "call.h"
+#include "xfer.h"
 
 #include <fabric/base/provider.h>
 #include <ucp/proto/flush.h>
@@ -74,7 +74,7 @@ void fab_flow_finish(fab_flow_t *flow, fab_request_t *request)
     flow->copied -= request->charge;
     flow->ep->copied -= request->charge;
     if ((request->error != 0) && ucp_session_is_ended(flow->route->session)) {
-        fab_loss_note(flow, request);
+        fab_loss_record(flow, request);
     }
     fab_request_finish(request, flow->ep->tx.cq);
 }
@@ -133,7 +133,8 @@ static void fab_flow_drop_route(fab_flow_t *flow)
     ucp_ep_close(flow->route, 1, NULL);
 }
 
-/* Its requests have all failed by now, the backlog with the last that was active. */
+/* The flow's requests have all failed by now. Its backlog failed when the last active request did.
+ */
 void fab_flow_on_end(void *arg, ucp_ep_t *route, ucs_status_t status)
 {
     fab_flow_t          *flow    = arg;
@@ -269,7 +270,7 @@ static void fab_flow_cancel_all(fab_ep_t *ep)
         }
     }
 
-    /* Each takes all others on its route along. */
+    /* A purge cancels every request on that route. */
     while (!ucs_list_is_empty(&ep->tx.requests)) {
         ucp_ep_t *route = ucs_list_head(&ep->tx.requests, fab_request_t, list)->op.ep;
 

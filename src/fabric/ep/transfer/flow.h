@@ -1,10 +1,11 @@
-/* A flow is what one endpoint or transmit context has under way to one entry of its address vector,
- * over one route. Several flows may share a session, so whatever concerns only one of them waits
- * here and never in the session's queue. Everything here is called inside the hub. */
+/* A flow is what one endpoint or transmit context has under way to one entry of its address vector.
+ * It goes over a route, which is what the provider calls an endpoint of the engine (ucp_ep_t).
+ * Several flows may share a session, so whatever concerns only one flow waits here and never in the
+ * session's queue. Everything here is called inside the poller. */
 #ifndef FAB_FLOW_H
 #define FAB_FLOW_H
 
-#include <fabric/ep/station.h>
+#include <fabric/ep/rx_contexts.h>
 
 /* In a flow's `index`: it has left the endpoint's table of peers. */
 #define FAB_FLOW_DETACHED SIZE_MAX
@@ -57,7 +58,7 @@ static UCS_F_ALWAYS_INLINE int fab_flow_must_follow_reads(const fab_ep_t *ep, co
            (ep->tx_order & (FI_ORDER_WAR | FI_ORDER_SAR | FI_ORDER_RMA_WAR | FI_ORDER_ATOMIC_WAR));
 }
 
-/* Has what is started next on the route wait for such reads, unless it is a read itself. That wait
+/* Has the next transfer on the route wait for those reads, unless it is a read itself. That wait
  * needs only the peer's progress, so it may hold up the whole session. */
 ucs_status_t fab_flow_follow_reads(const fab_ep_t *ep, uint64_t kind, ucp_ep_t *route);
 
@@ -65,7 +66,7 @@ ucs_status_t fab_flow_follow_reads(const fab_ep_t *ep, uint64_t kind, ucp_ep_t *
  * fab_flow_advance(). */
 void fab_flow_submit(fab_flow_t *flow, fab_request_t *request, int is_fenced);
 
-/* One of its requests is over. */
+/* One of the flow's requests is over, so its backlog may move. */
 void fab_flow_advance(fab_flow_t *flow);
 
 /* As fab_request_finish(), for a request of the flow. */
@@ -79,7 +80,7 @@ static inline int fab_request_is_in_backlog(const fab_request_t *request)
 /* Cancels a request that is in its endpoint's transmit side, if that is still possible. */
 void fab_flow_cancel(fab_request_t *request);
 
-/* Its peer has been removed from the address vector. Its requests carry on. */
+/* The flow's peer has been removed from the address vector. The flow's requests carry on. */
 void fab_flow_forget(fab_flow_t *flow);
 
 /* The error handler of a connectionless endpoint's routes. */
@@ -98,13 +99,13 @@ uint64_t fab_peer_key(fab_ep_t *ep, fi_addr_t address);
 
 void fab_peer_forget(fab_ep_t *ep, size_t index);
 
-/* After fab_send_stop(), if it has sent. */
+/* Frees the table of peers. An endpoint that has sent calls fab_send_stop() first. */
 void fab_peer_forget_all(fab_ep_t *ep);
 
 /* loss.c */
 
 /* A request that is about to be reported has failed because its flow's session has ended. */
-void fab_loss_note(fab_flow_t *flow, fab_request_t *request);
+void fab_loss_record(fab_flow_t *flow, fab_request_t *request);
 
 /* Tell the program that sends which had completed may be lost; the second does so only if the
  * session has ended with such a gap, which the engine has logged. `flow` may be NULL for a
@@ -123,10 +124,11 @@ void fab_loss_drop_all(fab_ep_t *ep);
 
 /* drain.c */
 
-/* An inject has just been submitted. If it could not leave, this sees that it will. */
+/* An inject has just been submitted. If it could not leave, the poller's thread and the exit see to
+ * it. */
 void fab_drain_watch(fab_ep_t *ep);
 
-/* Waits until what was injected has left. Other threads may enter the hub meanwhile. */
+/* Waits until what was injected has left. Other threads may enter the poller meanwhile. */
 void fab_drain_wait(fab_ep_t *ep);
 
 #endif

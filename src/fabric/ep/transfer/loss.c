@@ -3,14 +3,14 @@
  *
  * A loss has been read once its last entry has left the completion queue, or once the errors of the
  * counter that counted it have been looked at. */
-#include "call.h"
+#include "xfer.h"
 
 #include <fabric/base/address.h>
 #include <ucs/debug/log.h>
 
 #include <stdlib.h>
 
-void fab_loss_note(fab_flow_t *flow, fab_request_t *request)
+void fab_loss_record(fab_flow_t *flow, fab_request_t *request)
 {
     fab_cq_t *cq = flow->ep->tx.cq;
 
@@ -31,8 +31,8 @@ void fab_loss_note(fab_flow_t *flow, fab_request_t *request)
 /* The entry belongs to no operation. Without memory for it, the next call reports the loss. */
 void fab_loss_post_gap(fab_ep_t *ep, fab_flow_t *flow, ucs_status_t status)
 {
-    const fab_call_t call    = {.kind = FI_SEND | (ep->caps & (FI_MSG | FI_TAGGED))};
-    fab_request_t   *request = fab_call_request(ep, &call);
+    const fab_xfer_t xfer    = {.kind = FI_SEND | (ep->caps & (FI_MSG | FI_TAGGED))};
+    fab_request_t   *request = fab_xfer_request(ep, &xfer);
 
     if (flow != NULL) {
         flow->loss = (fab_loss_t){.status = status};
@@ -45,7 +45,7 @@ void fab_loss_post_gap(fab_ep_t *ep, fab_flow_t *flow, ucs_status_t status)
     if ((flow != NULL) && (ep->address_mask != 0)) {
         request->has_peer = 1;
         request->peer     = flow->name;
-        fab_loss_note(flow, request);
+        fab_loss_record(flow, request);
     }
     fab_request_finish(request, ep->tx.cq);
 }

@@ -44,7 +44,7 @@ static int fab_peer_open(fab_ep_t *ep, fab_av_t *av, size_t index)
 
     peer = fab_peer_slot(ep, index);
     if ((peer == NULL) ||
-        ((peer->route = ucp_lookup_open_ep(&ep->station->engine->worker, name)) == NULL)) {
+        ((peer->route = ucp_lookup_open_ep(&ep->contexts->worker->ucp, name)) == NULL)) {
         return -FI_ENOMEM;
     }
 
@@ -80,7 +80,7 @@ int fab_peer_flow(fab_ep_t *ep, fi_addr_t address, fab_flow_t **flow_p, unsigned
     *context_p = 0;
     if (ep->address_mask == 0) {
         result = fab_peer_check_connection(ep);
-    } else if (!ep->station->owner->is_enabled) {
+    } else if (!ep->contexts->owner->is_enabled) {
         result = -FI_EOPBADSTATE;
     } else {
         index      = fab_av_index(av, address);
@@ -106,7 +106,7 @@ uint64_t fab_peer_key(fab_ep_t *ep, fi_addr_t address)
     fab_peer_t       *peer;
 
     /* A shared context hears of no removal, and so keeps nothing. */
-    if ((key != 0) && (ep->station != NULL) && ((peer = fab_peer_slot(ep, index)) != NULL)) {
+    if ((key != 0) && (ep->contexts != NULL) && ((peer = fab_peer_slot(ep, index)) != NULL)) {
         peer->key = key;
     }
     return key;

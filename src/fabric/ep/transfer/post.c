@@ -1,7 +1,7 @@
 /* Starts a described transfer now or hands it to a counter, and cancels transfers of any kind. */
-#include "call.h"
+#include "xfer.h"
 
-ssize_t fab_call_post(struct fid_ep *fid, const fab_call_t *call, int described)
+ssize_t fab_xfer_post(struct fid_ep *fid, const fab_xfer_t *xfer, int described)
 {
     fab_ep_t *ep = fab_ep_of(fid)->base;
     int       result;
@@ -10,15 +10,15 @@ ssize_t fab_call_post(struct fid_ep *fid, const fab_call_t *call, int described)
         return described;
     }
 
-    fab_hub_enter(&ep->domain->hub);
+    fab_poller_enter(&ep->domain->poller);
     result =
-        fab_call_check(ep, call)
-            ?: ((call->flags & FI_TRIGGER) ? fab_trigger_add(ep, call) : fab_call_start(ep, call));
-    fab_hub_leave(&ep->domain->hub);
+        fab_xfer_check(ep, xfer)
+            ?: ((xfer->flags & FI_TRIGGER) ? fab_trigger_add(ep, xfer) : fab_xfer_start(ep, xfer));
+    fab_poller_leave(&ep->domain->poller);
     return result;
 }
 
-void fab_call_cancel(fab_ep_t *ep, void *context)
+void fab_xfer_cancel(fab_ep_t *ep, void *context)
 {
     fab_request_t *request;
 
@@ -35,7 +35,7 @@ void fab_call_cancel(fab_ep_t *ep, void *context)
     }
 }
 
-void fab_call_drop_unstarted(fab_ep_t *ep)
+void fab_xfer_drop_unstarted(fab_ep_t *ep)
 {
     fab_trigger_drop_all(ep);
     fab_recv_drop_claims(ep);

@@ -2,7 +2,7 @@
  *
  * A multi-receive buffer is a request that stays posted, and has a part for each message. It is
  * over once it takes no more, and is released with the last of its parts to complete. */
-#include "call.h"
+#include "xfer.h"
 
 #include <fabric/base/provider.h>
 #include <ucp/proto/tag.h>
@@ -32,7 +32,7 @@ static fab_ep_t *fab_recv_reporter(fab_ep_t *ep, const ucp_session_t *sender, un
     }
 
     if (sender != NULL) {
-        other = fab_station_receiver(sender, queue);
+        other = fab_rx_contexts_receiver(sender, queue);
     }
     if ((other == NULL) && !ucs_list_is_empty(&ep->sharers)) {
         other = ucs_list_head(&ep->sharers, fab_ep_t, sharing);
@@ -122,7 +122,7 @@ static ucp_op_t *fab_pool_carve(ucp_op_t *op, size_t length)
     return &part->op;
 }
 
-/* For one that has been cancelled, and has no part left. */
+/* For a multi-receive buffer that has been cancelled, and has no part left. */
 static void fab_pool_report_end(fab_request_t *pool)
 {
     pool->entry.flags |= FI_MULTI_RECV;
@@ -210,7 +210,7 @@ static void fab_recv_end(fab_request_t *request, ucs_status_t status)
     }
 }
 
-/* With NULL for `context_p`, any will do. */
+/* With NULL for `context_p`, any posted receive will do. */
 static fab_request_t *fab_recv_find_posted(fab_ep_t *ep, void *const *context_p)
 {
     fab_request_t *request;
@@ -315,9 +315,9 @@ void fab_recv_drop_claims(fab_ep_t *ep)
 
 /* Starting. */
 
-/* Answers a peek, or a claim that discards or is void. None is a transfer, so nothing is counted.
+/* Answers a peek, or a claim that discards or is void. No data moves, so nothing is counted.
  */
-static int fab_recv_look(fab_request_t *request, const fab_call_t *call, ucp_message_t *message)
+static int fab_recv_look(fab_request_t *request, const fab_xfer_t *xfer, ucp_message_t *message)
 {
     fab_ep_t *reporter = fab_recv_reporter(request->ep, (message != NULL) ? message->session : NULL,
                                            (message != NULL) ? message->queue : 0);
@@ -329,7 +329,7 @@ static int fab_recv_look(fab_request_t *request, const fab_call_t *call, ucp_mes
     }
 
     if (message == NULL) {
-        request->entry.tag = call->tag;
+        request->entry.tag = xfer->tag;
         fab_request_fail(request, FI_ENOMSG, UCS_OK);
     } else {
         const ucp_ext_hdr_t ext = ucp_message_ext(message);
@@ -337,10 +337,10 @@ static int fab_recv_look(fab_request_t *request, const fab_call_t *call, ucp_mes
         request->entry.tag = message->match.bits.tag;
         request->entry.len = message->length;
         fab_recv_describe(request, reporter, message->session, &ext);
-        if (call->flags & FI_DISCARD) {
+        if (xfer->flags & FI_DISCARD) {
             result = fab_recv_discard(message);
-        } else if (call->flags & FI_CLAIM) {
-            result = fab_recv_claim(request->ep, message, call->context);
+        } else if (xfer->flags & FI_CLAIM) {
+            result = fab_recv_claim(request->ep, message, xfer->context);
         }
     }
 
@@ -393,7 +393,7 @@ void fab_recv_rekey(fab_ep_t *ep, const fab_av_t *av)
     fab_request_t  *request;
     ucs_list_link_t posted;
 
-    /* They keep their state, so that they hold up no completion meanwhile. */
+    /* The receives keep their state, so that they hold up no completion meanwhile. */
     ucs_list_head_init(&posted);
     ucs_list_for_each (request, &ep->rx.requests, list) {
         if (request->op.state == UCP_OP_POSTED) {
@@ -410,76 +410,76 @@ void fab_recv_rekey(fab_ep_t *ep, const fab_av_t *av)
     }
 }
 
-static int fab_recv_check(const fab_call_t *call)
+static int fab_recv_check(const fab_xfer_t *xfer)
 {
-    uint64_t flags = call->flags;
+    uint64_t flags = xfer->flags;
 
-    if (((flags & FI_CLAIM) && (call->context == NULL)) ||
+    if (((flags & FI_CLAIM) && (xfer->context == NULL)) ||
         ((flags & FI_DISCARD) && !(flags & (FI_PEEK | FI_CLAIM))) ||
         (((flags & (FI_CLAIM | FI_PEEK)) == FI_CLAIM) &&
-         (((struct fi_context *)call->context)->internal[0] == NULL))) {
+         (((struct fi_context *)xfer->context)->internal[0] == NULL))) {
         fab_warn(FI_LOG_EP_DATA,
                  "FI_CLAIM needs the fi_context of a peek that has claimed a message, "
                  "and FI_DISCARD needs FI_PEEK or FI_CLAIM");
         return -FI_EINVAL;
     }
     if (((flags & (FI_MULTI_RECV | FI_CLAIM | FI_PEEK)) == FI_MULTI_RECV) &&
-        (call->iov.count != 1)) {
-        fab_warn(FI_LOG_EP_DATA, "FI_MULTI_RECV takes one buffer, not %zu", call->iov.count);
+        (xfer->iov.count != 1)) {
+        fab_warn(FI_LOG_EP_DATA, "FI_MULTI_RECV takes one buffer, not %zu", xfer->iov.count);
         return -FI_EINVAL;
     }
     return 0;
 }
 
-static int fab_recv_select(fab_ep_t *ep, const fab_call_t *call, ucp_match_bits_t *bits,
+static int fab_recv_select(fab_ep_t *ep, const fab_xfer_t *xfer, ucp_match_bits_t *bits,
                            ucp_match_bits_t *mask)
 {
-    *bits = (ucp_match_bits_t){.tag = call->tag};
-    *mask = (ucp_match_bits_t){.tag = ~call->ignore};
-    if ((call->address == FI_ADDR_UNSPEC) || !ep->is_directed ||
-        ((call->flags & (FI_CLAIM | FI_PEEK)) == FI_CLAIM)) {
+    *bits = (ucp_match_bits_t){.tag = xfer->tag};
+    *mask = (ucp_match_bits_t){.tag = ~xfer->ignore};
+    if ((xfer->address == FI_ADDR_UNSPEC) || !ep->is_directed ||
+        ((xfer->flags & (FI_CLAIM | FI_PEEK)) == FI_CLAIM)) {
         return 0;
     }
 
     mask->source = UINT64_MAX;
-    bits->source = fab_peer_key(ep, call->address);
+    bits->source = fab_peer_key(ep, xfer->address);
     if (bits->source == 0) {
         fab_warn(FI_LOG_EP_DATA,
                  "a receive's source, fi_addr %" PRIu64 ", is not in the address vector",
-                 call->address);
+                 xfer->address);
         return -FI_EINVAL;
     }
     return 0;
 }
 
-int fab_recv_start(fab_ep_t *ep, const fab_call_t *call)
+int fab_recv_start(fab_ep_t *ep, const fab_xfer_t *xfer)
 {
-    int                is_claimed = (call->flags & (FI_CLAIM | FI_PEEK)) == FI_CLAIM;
-    ucp_match_queue_t *queue      = &ep->inbox->queues[fab_queue_of(call->kind)];
+    int                is_claimed = (xfer->flags & (FI_CLAIM | FI_PEEK)) == FI_CLAIM;
+    ucp_match_queue_t *queue      = &ep->inbox->queues[fab_queue_of(xfer->kind)];
     ucp_match_bits_t   bits, mask;
     fab_request_t     *request;
     ucp_message_t     *message;
-    int                result = fab_recv_check(call) ?: fab_recv_select(ep, call, &bits, &mask);
+    int                result = fab_recv_check(xfer) ?: fab_recv_select(ep, xfer, &bits, &mask);
 
     if (result != 0) {
         return result;
     }
 
-    request = fab_call_request(ep, call);
+    request = fab_xfer_request(ep, xfer);
     if (request == NULL) {
         return -FI_ENOMEM;
     }
 
-    message = is_claimed ? fab_recv_redeem(call->context) : ucp_tag_find(queue, bits, mask);
-    if ((call->flags & (FI_PEEK | FI_DISCARD)) || (is_claimed && (message == NULL))) {
-        return fab_recv_look(request, call, message);
+    message = is_claimed ? fab_recv_redeem(xfer->context) : ucp_tag_find(queue, bits, mask);
+    if ((xfer->flags & (FI_PEEK | FI_DISCARD)) || (is_claimed && (message == NULL))) {
+        return fab_recv_look(request, xfer, message);
     }
 
-    request->entry.buf = (call->iov.count > 0) ? call->iov.entries[0].buffer : NULL;
-    fab_request_borrow(request, &call->iov);
+    request->entry.buf = (xfer->iov.count > 0) ? xfer->iov.entries[0].buffer : NULL;
+    fab_request_borrow(request, &xfer->iov);
     fab_recv_init_op(request);
-    request->op.recv.tag = call->tag;
-    if ((call->flags & FI_MULTI_RECV) && !is_claimed) {
+    request->op.recv.tag = xfer->tag;
+    if ((xfer->flags & FI_MULTI_RECV) && !is_claimed) {
         fab_pool_start(request, bits, mask);
     } else if (message != NULL) {
         ucp_tag_take(message, &request->op);

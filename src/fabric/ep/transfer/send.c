@@ -1,18 +1,18 @@
 /* Sends of any size and completion level, and what all outgoing operations share. */
-#include "call.h"
+#include "xfer.h"
 
 #include <ucp/session/send.h>
 #include <ucp/wireup/cm.h>
 
 /* An atomic's operands are always copied. */
-static int fab_call_copies(const fab_call_t *call)
+static int fab_xfer_copies(const fab_xfer_t *xfer)
 {
-    return (call->flags & FI_INJECT) || (call->kind & FI_ATOMIC);
+    return (xfer->flags & FI_INJECT) || (xfer->kind & FI_ATOMIC);
 }
 
-static size_t fab_call_copy_length(const fab_call_t *call)
+static size_t fab_xfer_copy_length(const fab_xfer_t *xfer)
 {
-    return call->iov.length + ((call->kind & FI_ATOMIC) ? call->compare.length : 0);
+    return xfer->iov.length + ((xfer->kind & FI_ATOMIC) ? xfer->compare.length : 0);
 }
 
 /* A close could not wait for an inject to a server that may never accept. */
@@ -24,54 +24,54 @@ static int fab_send_is_unaccepted(const ucp_session_t *session)
 
 /* Only what is waiting here counts against the size. Sends that wait for their match do not stop
  * others, one of which the peer may be waiting for. */
-static int fab_send_has_room(const fab_ep_t *ep, const fab_flow_t *flow, const fab_call_t *call)
+static int fab_send_has_room(const fab_ep_t *ep, const fab_flow_t *flow, const fab_xfer_t *xfer)
 {
     const ucp_session_t *session = flow->route->session;
 
     if (fab_cq_is_full(ep->tx.cq) ||
         ((ep->tx.count >= ep->tx.size) &&
          (!ucp_session_is_clear(session) || !ucs_list_is_empty(&flow->backlog))) ||
-        ((call->flags & FI_INJECT) && (ep->drain.is_exiting || fab_send_is_unaccepted(session)))) {
+        ((xfer->flags & FI_INJECT) && (ep->drain.is_exiting || fab_send_is_unaccepted(session)))) {
         return 0;
     }
-    return !fab_call_copies(call) ||
-           fab_flow_can_copy(flow, fab_call_copy_length(call), !!(call->kind & FI_SEND));
+    return !fab_xfer_copies(xfer) ||
+           fab_flow_can_copy(flow, fab_xfer_copy_length(xfer), !!(xfer->kind & FI_SEND));
 }
 
-int fab_send_prepare(fab_ep_t *ep, const fab_call_t *call, fab_request_t **request_p)
+int fab_send_prepare(fab_ep_t *ep, const fab_xfer_t *xfer, fab_request_t **request_p)
 {
     fab_request_t *request;
     fab_flow_t    *flow;
     unsigned       context;
-    int            result = fab_peer_flow(ep, call->address, &flow, &context);
+    int            result = fab_peer_flow(ep, xfer->address, &flow, &context);
 
     if (result != 0) {
         return result;
     }
 
-    if (!(call->flags & FAB_DUE) && !fab_send_has_room(ep, flow, call)) {
+    if (!(xfer->flags & FAB_DUE) && !fab_send_has_room(ep, flow, xfer)) {
         ucp_send_prepare_retry(flow->route->session);
         return -FI_EAGAIN;
     }
 
-    if ((fab_flow_follow_reads(ep, call->kind, flow->route) != UCS_OK) ||
-        ((request = fab_call_request(ep, call)) == NULL)) {
+    if ((fab_flow_follow_reads(ep, xfer->kind, flow->route) != UCS_OK) ||
+        ((request = fab_xfer_request(ep, xfer)) == NULL)) {
         return -FI_ENOMEM;
     }
 
     request->flow = flow;
     request->ext =
-        (ucp_ext_hdr_t){.immediate = call->data,
+        (ucp_ext_hdr_t){.immediate = xfer->data,
                         .queue     = context * FAB_QUEUES,
-                        .flags     = (call->flags & FI_REMOTE_CQ_DATA) ? UCP_EXT_IMMEDIATE : 0};
+                        .flags     = (xfer->flags & FI_REMOTE_CQ_DATA) ? UCP_EXT_IMMEDIATE : 0};
     *request_p = request;
     return 0;
 }
 
-void fab_send_charge(fab_request_t *request, const fab_call_t *call)
+void fab_send_charge(fab_request_t *request, const fab_xfer_t *xfer)
 {
-    if (fab_call_copies(call)) {
-        fab_flow_charge(request->flow, request, fab_call_copy_length(call));
+    if (fab_xfer_copies(xfer)) {
+        fab_flow_charge(request->flow, request, fab_xfer_copy_length(xfer));
     }
 }
 
@@ -91,7 +91,7 @@ void fab_send_on_departure(ucp_op_t *op, ucs_status_t status)
     fab_request_t *request = fab_send_take_out(op, status);
 
     if ((status != UCS_OK) && ucp_session_is_ended(op->session) && (op->ep->user_data != NULL)) {
-        fab_loss_note(op->ep->user_data, request);
+        fab_loss_record(op->ep->user_data, request);
     }
     fab_request_finish(request, request->ep->tx.cq);
 }
@@ -113,30 +113,30 @@ static int fab_send_needs_receipt(uint64_t flags, const ucp_session_t *session)
             ((flags & FI_TRANSMIT_COMPLETE) && !ucp_session_delivers_at_once(session)));
 }
 
-int fab_send_start(fab_ep_t *ep, const fab_call_t *call)
+int fab_send_start(fab_ep_t *ep, const fab_xfer_t *xfer)
 {
     fab_request_t *request;
     int            is_silent;
-    int            result = fab_send_prepare(ep, call, &request);
+    int            result = fab_send_prepare(ep, xfer, &request);
 
     if (result != 0) {
         return result;
     }
 
-    if (fab_request_take_data(request, call) != 0) {
+    if (fab_request_take_data(request, xfer) != 0) {
         fab_request_abandon(request);
         return -FI_ENOMEM;
     }
 
-    request->ext.queue += fab_queue_of(call->kind);
-    if (fab_send_needs_receipt(call->flags, request->flow->route->session)) {
+    request->ext.queue += fab_queue_of(xfer->kind);
+    if (fab_send_needs_receipt(xfer->flags, request->flow->route->session)) {
         request->ext.flags |= UCP_EXT_RECEIPT;
     }
     request->op.hook = fab_send_done;
-    request->op.tag  = (ucp_tag_send_t){call->tag, !!(call->flags & FI_MATCH_COMPLETE)};
+    request->op.tag  = (ucp_tag_send_t){xfer->tag, !!(xfer->flags & FI_MATCH_COMPLETE)};
     is_silent        = !!(request->flags & FAB_SILENT);
-    fab_send_charge(request, call);
-    fab_flow_submit(request->flow, request, !!(call->flags & FI_FENCE));
+    fab_send_charge(request, xfer);
+    fab_flow_submit(request->flow, request, !!(xfer->flags & FI_FENCE));
     if (is_silent) {
         fab_drain_watch(ep);
     }

@@ -1,5 +1,5 @@
-/* Connected endpoints (FI_EP_MSG). Each has a private session on the worker that the domain's
- * connections with its authorization key share, and is that session's station. */
+/* Connected endpoints (FI_EP_MSG). Each has a private session, and is that session's mailbox. The
+ * connections of a domain that have the same authorization key share a worker. */
 #include "passive.h"
 #include "types.h"
 
@@ -13,7 +13,7 @@ typedef enum { FAB_UNCONNECTED, FAB_CONNECTING, FAB_CONNECTED, FAB_ENDED } fab_c
 
 typedef struct {
     fab_ep_t               super;
-    fab_station_t          station;
+    fab_rx_contexts_t      contexts;
     fab_peer_t             peer;
     fab_connection_state_t state;
     ucp_session_t         *session; /* held until the endpoint closes, for its stored messages */
@@ -38,7 +38,7 @@ static void fab_connected_post(fab_connected_t *ep, fab_connection_state_t state
 static void fab_connected_on_open(ucp_session_t *session)
 {
     fab_connected_t *ep =
-        ucs_container_of(ucp_session_mailbox(session), fab_connected_t, station.mailbox);
+        ucs_container_of(ucp_session_mailbox(session), fab_connected_t, contexts.mailbox);
 
     if (ep->state == FAB_CONNECTING) {
         fab_connected_post(ep, FAB_CONNECTED, ucp_cm_info(session)->priv_data);
@@ -103,16 +103,16 @@ static void fab_connected_on_end(void *arg, ucp_ep_t *route, ucs_status_t status
 
 static void fab_connected_adopt(fab_connected_t *ep, ucp_ep_t *route)
 {
-    fab_note_usage();
+    fab_record_usage();
     ep->peer.route  = route;
     ep->session     = route->session;
     route->on_error = (ucp_err_handler_t){fab_connected_on_end, ep};
-    ucp_session_set_mailbox(ep->session, &ep->station.mailbox);
+    ucp_session_set_mailbox(ep->session, &ep->contexts.mailbox);
     ucp_session_hold(ep->session);
 }
 
-static int fab_connected_dial(fab_connected_t *ep, const ucp_name_t *server,
-                              ucp_priv_data_t priv_data)
+static int fab_connected_start(fab_connected_t *ep, const ucp_name_t *server,
+                               ucp_priv_data_t priv_data)
 {
     fab_sockaddr_t remote, local;
     ucs_status_t   status;
@@ -129,7 +129,7 @@ static int fab_connected_dial(fab_connected_t *ep, const ucp_name_t *server,
     has_local = fab_sockaddr_of(&ep->name, remote.any.sa_family, &local) &&
                 (!ucp_sockaddr_is_wildcard(&local.any) || (fab_sockaddr_port(&local) != 0));
     status = ucp_cm_connect(
-        &ep->station.engine->worker, &(ucs_sock_addr_t){&remote.any, fab_sockaddr_size(&remote)},
+        &ep->contexts.worker->ucp, &(ucs_sock_addr_t){&remote.any, fab_sockaddr_size(&remote)},
         has_local ? &(ucs_sock_addr_t){&local.any, fab_sockaddr_size(&local)} : NULL, 0, priv_data,
         &route);
     if (status != UCS_OK) {
@@ -152,14 +152,14 @@ static int fab_connected_connect(struct fid_ep *fid, const void *address, const 
 
     address = address ?: info->dest_addr;
     result  = ((address != NULL) ? fab_address_read(info->addr_format, address, 0, &server) : -FI_EINVAL)
-                  ?: fab_note_of(data, length, &priv_data) ?: fab_ep_enable(&ep->super);
+                  ?: fab_priv_data_of(data, length, &priv_data) ?: fab_ep_enable(&ep->super);
     if (result != 0) {
         return result;
     }
 
-    fab_hub_enter(&ep->super.domain->hub);
-    result = fab_connected_dial(ep, &server, priv_data);
-    fab_hub_leave(&ep->super.domain->hub);
+    fab_poller_enter(&ep->super.domain->poller);
+    result = fab_connected_start(ep, &server, priv_data);
+    fab_poller_leave(&ep->super.domain->poller);
     return result;
 }
 
@@ -169,7 +169,7 @@ static void fab_connected_answer(fab_connected_t *ep, ucp_priv_data_t priv_data)
     ucp_ep_t *route;
 
     fab_connected_post(ep, FAB_CONNECTED, (ucp_priv_data_t){0});
-    if (fab_conn_request_accept(ep->request, &ep->station.engine->worker, priv_data, &route) ==
+    if (fab_conn_request_accept(ep->request, &ep->contexts.worker->ucp, priv_data, &route) ==
         UCS_OK) {
         fab_connected_adopt(ep, route);
     } else {
@@ -182,15 +182,15 @@ static int fab_connected_accept(struct fid_ep *fid, const void *data, size_t len
 {
     fab_connected_t *ep = fab_connected_of(fid);
     ucp_priv_data_t  priv_data;
-    int              result = fab_note_of(data, length, &priv_data) ?: fab_ep_enable(&ep->super);
+    int result = fab_priv_data_of(data, length, &priv_data) ?: fab_ep_enable(&ep->super);
 
-    fab_hub_enter(&ep->super.domain->hub);
+    fab_poller_enter(&ep->super.domain->poller);
     if ((result == 0) && (ep->request == NULL)) {
         result = -FI_EOPBADSTATE;
     } else if (result == 0) {
         fab_connected_answer(ep, priv_data);
     }
-    fab_hub_leave(&ep->super.domain->hub);
+    fab_poller_leave(&ep->super.domain->poller);
     return result;
 }
 
@@ -199,7 +199,7 @@ static int fab_connected_shutdown(struct fid_ep *fid, uint64_t flags)
     fab_connected_t *ep = fab_connected_of(fid);
     int              result;
 
-    fab_hub_enter(&ep->super.domain->hub);
+    fab_poller_enter(&ep->super.domain->poller);
     result = (ep->state == FAB_UNCONNECTED) ? -FI_ENOTCONN : 0;
     if (result == 0) {
         fab_send_stop(&ep->super);
@@ -209,7 +209,7 @@ static int fab_connected_shutdown(struct fid_ep *fid, uint64_t flags)
             fab_connected_post(ep, FAB_ENDED, (ucp_priv_data_t){0});
         }
     }
-    fab_hub_leave(&ep->super.domain->hub);
+    fab_poller_leave(&ep->super.domain->poller);
     return result;
 }
 
@@ -219,30 +219,31 @@ static int fab_connected_setname(fid_t fid, void *address, size_t length)
     ucp_name_t       name;
     int              result = fab_address_read(ep->super.info->addr_format, address, length, &name);
 
-    fab_hub_enter(&ep->super.domain->hub);
+    fab_poller_enter(&ep->super.domain->poller);
     if ((result == 0) && (ep->state != FAB_UNCONNECTED)) {
         result = -FI_EOPBADSTATE;
     } else if (result == 0) {
         ep->name = name;
     }
-    fab_hub_leave(&ep->super.domain->hub);
+    fab_poller_leave(&ep->super.domain->poller);
     return result;
 }
 
-/* A name that has its port stays. One that left it open is the connection's, once there is one. */
+/* A name that was given with a port stays. Otherwise it is the connection's local address, once
+ * there is a connection. */
 static int fab_connected_getname(fid_t fid, void *address, size_t *length_p)
 {
     fab_connected_t *ep = fab_connected_of(fid);
     fab_sockaddr_t   given;
     ucp_name_t       name;
 
-    fab_hub_enter(&ep->super.domain->hub);
+    fab_poller_enter(&ep->super.domain->poller);
     name = ep->name;
     if ((ep->session != NULL) && fab_sockaddr_of(&name, AF_UNSPEC, &given) &&
         (fab_sockaddr_port(&given) == 0)) {
         ucp_name_init_plain(&name, (const struct sockaddr *)&ucp_cm_info(ep->session)->local);
     }
-    fab_hub_leave(&ep->super.domain->hub);
+    fab_poller_leave(&ep->super.domain->poller);
     return (length_p != NULL)
                ? fab_address_write(ep->super.info->addr_format, &name, address, length_p)
                : -FI_EINVAL;
@@ -254,11 +255,11 @@ static int fab_connected_getpeer(struct fid_ep *fid, void *address, size_t *leng
     ucp_name_t       name;
     int              is_known;
 
-    fab_hub_enter(&ep->super.domain->hub);
+    fab_poller_enter(&ep->super.domain->poller);
     is_known =
         (ep->session != NULL) &&
         ucp_name_init_plain(&name, (const struct sockaddr *)&ucp_cm_info(ep->session)->remote);
-    fab_hub_leave(&ep->super.domain->hub);
+    fab_poller_leave(&ep->super.domain->poller);
 
     if (!is_known || (length_p == NULL)) {
         return is_known ? -FI_EINVAL : -FI_ENOTCONN;
@@ -270,25 +271,25 @@ static int fab_connected_enable(fab_ep_t *base)
 {
     const fab_connected_t *ep     = (fab_connected_t *)base;
     fab_domain_t          *domain = base->domain;
-    fab_engine_t          *engine = domain->connections;
+    fab_worker_t          *worker = domain->connections;
     int                    result;
 
-    while ((engine != NULL) && !ucp_secret_is_same(&engine->worker.options.auth_key, &ep->key)) {
-        engine = engine->next;
+    while ((worker != NULL) && !ucp_secret_is_same(&worker->ucp.options.auth_key, &ep->key)) {
+        worker = worker->next;
     }
 
-    if (engine == NULL) {
-        result = fab_engine_open_for(base, (ucp_worker_options_t){.can_sleep = 1}, &engine);
+    if (worker == NULL) {
+        result = fab_worker_open_for(base, (ucp_worker_options_t){.can_sleep = 1}, &worker);
         if (result != 0) {
             return result;
         }
 
-        fab_hub_add(&domain->hub, &engine->driver);
-        engine->next        = domain->connections;
-        domain->connections = engine;
+        fab_poller_add(&domain->poller, &worker->pollable);
+        worker->next        = domain->connections;
+        domain->connections = worker;
     }
 
-    base->station->engine = engine;
+    base->contexts->worker = worker;
     return 0;
 }
 
@@ -296,7 +297,7 @@ static void fab_connected_close(fab_ep_t *base)
 {
     fab_connected_t *ep = (fab_connected_t *)base;
 
-    fab_call_drop_unstarted(base);
+    fab_xfer_drop_unstarted(base);
     if (ep->request != NULL) {
         fab_conn_request_refuse(ep->request, (ucp_priv_data_t){0});
     }
@@ -304,12 +305,12 @@ static void fab_connected_close(fab_ep_t *base)
     fab_send_stop(base);
     fab_connected_drop_route(ep);
     if (ep->session != NULL) {
-        ucp_tag_drop(&ep->station.mailbox, ucp_session_worker(ep->session), ep->session);
+        ucp_tag_drop(&ep->contexts.mailbox, ucp_session_worker(ep->session), ep->session);
         ucp_session_set_mailbox(ep->session, NULL);
         ucp_session_release(ep->session);
     }
     fab_recv_flush(base, UCS_ERR_CANCELED);
-    fab_station_cleanup(&ep->station);
+    fab_rx_contexts_cleanup(&ep->contexts);
 }
 
 /* The handle is a client's request, or a passive endpoint whose address this one takes over. */
@@ -344,7 +345,7 @@ int fab_connected_open(fab_domain_t *domain, const struct fi_info *info, struct 
                        void *context)
 {
     static const fab_ep_class_t cls = {.enable   = fab_connected_enable,
-                                       .cancel   = fab_call_cancel,
+                                       .cancel   = fab_xfer_cancel,
                                        .close    = fab_connected_close,
                                        .needs_eq = 1};
     static struct fi_ops_cm     ops = {.size     = sizeof(ops),
@@ -365,9 +366,9 @@ int fab_connected_open(fab_domain_t *domain, const struct fi_info *info, struct 
     }
 
     result = fab_auth_key_of(domain->fabric, domain, info, &ep->key)
-                 ?: fab_station_init(&ep->station, &ep->super, 1);
+                 ?: fab_rx_contexts_init(&ep->contexts, &ep->super, 1);
     if ((result == 0) && ((result = fab_connected_take_handle(ep, info)) != 0)) {
-        fab_station_cleanup(&ep->station);
+        fab_rx_contexts_cleanup(&ep->contexts);
     }
     if (result != 0) {
         fab_ep_free(&ep->super);
@@ -376,17 +377,17 @@ int fab_connected_open(fab_domain_t *domain, const struct fi_info *info, struct 
 
     /* An event queue belongs to the fabric, so another thread may read it, and make progress here.
      */
-    fab_hub_enter(&domain->hub);
-    fab_hub_share(&domain->hub);
-    fab_hub_leave(&domain->hub);
+    fab_poller_enter(&domain->poller);
+    fab_poller_share(&domain->poller);
+    fab_poller_leave(&domain->poller);
 
-    ep->station.mailbox.on_open = fab_connected_on_open;
-    ep->super.fid.cm            = &ops;
-    ep->super.peers             = &ep->peer;
-    ep->super.num_peers         = 1;
-    ep->super.address_mask      = 0;
-    ep->super.is_directed       = 0;
-    fab_station_seat(&ep->station, 0, &ep->super, NULL);
+    ep->contexts.mailbox.on_open = fab_connected_on_open;
+    ep->super.fid.cm             = &ops;
+    ep->super.peers              = &ep->peer;
+    ep->super.num_peers          = 1;
+    ep->super.address_mask       = 0;
+    ep->super.is_directed        = 0;
+    fab_rx_contexts_attach(&ep->contexts, 0, &ep->super, NULL);
     fab_ep_set_transfers(&ep->super);
     *ep_p = &ep->super.fid;
     return 0;

@@ -8,11 +8,11 @@
 
 static fab_connectionless_t *fab_connectionless_of(const fab_ep_t *ep)
 {
-    return ucs_container_of(ep->base->station, fab_connectionless_t, station);
+    return ucs_container_of(ep->base->contexts, fab_connectionless_t, contexts);
 }
 
 /* Where the format is Weft's own and no place was asked for, the name has every address. */
-static ucs_status_t fab_connectionless_open_door(fab_connectionless_t *ep, ucp_worker_t *worker)
+static ucs_status_t fab_connectionless_listen(fab_connectionless_t *ep, ucp_worker_t *worker)
 {
     const uct_id_t id = ucp_name_identity(&ep->source);
     fab_sockaddr_t address;
@@ -25,30 +25,30 @@ static ucs_status_t fab_connectionless_open_door(fab_connectionless_t *ep, ucp_w
     return ucp_lookup_listen(worker, &(ucs_sock_addr_t){&address.any, fab_sockaddr_size(&address)});
 }
 
-/* It starts when it is enabled, or earlier if its name is asked for. Then there is no telling
- * whether someone will sleep on it. */
+/* The worker starts when the endpoint is enabled, or earlier if its name is asked for. In that case
+ * there is no telling whether someone will sleep on it. */
 static int fab_connectionless_start(fab_connectionless_t *ep, int can_sleep)
 {
-    const ucp_worker_options_t options = {.can_sleep = can_sleep, .mailbox = &ep->station.mailbox};
-    fab_engine_t              *engine;
+    const ucp_worker_options_t options = {.can_sleep = can_sleep, .mailbox = &ep->contexts.mailbox};
+    fab_worker_t              *worker;
     ucs_status_t               status;
     int                        result;
 
-    if (ep->station.engine != NULL) {
+    if (ep->contexts.worker != NULL) {
         return 0;
     }
 
-    result = fab_engine_open_for(&ep->super, options, &engine);
+    result = fab_worker_open_for(&ep->super, options, &worker);
     if (result != 0) {
         return result;
     }
 
-    status = fab_connectionless_open_door(ep, &engine->worker);
+    status = fab_connectionless_listen(ep, &worker->ucp);
     if (status != UCS_OK) {
-        fab_engine_close(engine);
+        fab_worker_close(worker);
         return (status == UCS_ERR_IO_ERROR) ? -FI_EADDRNOTAVAIL : -fab_error(status);
     }
-    ep->station.engine = engine;
+    ep->contexts.worker = worker;
     return 0;
 }
 
@@ -58,31 +58,31 @@ static int fab_connectionless_enable(fab_ep_t *base)
     int                   result = fab_connectionless_start(ep, base->domain->has_sleepers);
 
     if (result == 0) {
-        fab_hub_add(&base->domain->hub, &ep->station.engine->driver);
+        fab_poller_add(&base->domain->poller, &ep->contexts.worker->pollable);
     }
     return result;
 }
 
 static void fab_connectionless_close(fab_ep_t *base)
 {
-    fab_station_t *station = base->station;
+    fab_rx_contexts_t *contexts = base->contexts;
 
-    fab_call_drop_unstarted(base);
+    fab_xfer_drop_unstarted(base);
     fab_send_stop(base);
     fab_peer_forget_all(base);
     if (base->is_enabled) {
-        ucs_list_del(&station->engine->driver.list);
+        ucs_list_del(&contexts->worker->pollable.list);
     }
-    if (station->engine != NULL) {
+    if (contexts->worker != NULL) {
         if (base->shared_rx != NULL) {
-            fab_recv_void_claims(base->shared_rx, &station->engine->worker);
+            fab_recv_void_claims(base->shared_rx, &contexts->worker->ucp);
         }
-        fab_engine_close(station->engine);
+        fab_worker_close(contexts->worker);
     }
     if (base->inbox != NULL) {
         fab_recv_flush(base, UCS_ERR_CANCELED);
     }
-    fab_station_cleanup(station);
+    fab_rx_contexts_cleanup(contexts);
 }
 
 static int fab_connectionless_setname(fid_t fid, void *address, size_t length)
@@ -91,17 +91,17 @@ static int fab_connectionless_setname(fid_t fid, void *address, size_t length)
     ucp_name_t            name;
     int result = fab_address_read(ep->super.info->addr_format, address, length, &name);
 
-    fab_hub_enter(&ep->super.domain->hub);
+    fab_poller_enter(&ep->super.domain->poller);
     if ((result == 0) && ep->super.is_enabled) {
         result = -FI_EOPBADSTATE;
     } else if (result == 0) {
-        if (ep->station.engine != NULL) {
-            fab_engine_close(ep->station.engine);
-            ep->station.engine = NULL;
+        if (ep->contexts.worker != NULL) {
+            fab_worker_close(ep->contexts.worker);
+            ep->contexts.worker = NULL;
         }
         ep->source = name;
     }
-    fab_hub_leave(&ep->super.domain->hub);
+    fab_poller_leave(&ep->super.domain->poller);
     return result;
 }
 
@@ -114,11 +114,11 @@ static int fab_connectionless_getname(fid_t fid, void *address, size_t *length_p
         return -FI_EINVAL;
     }
 
-    fab_hub_enter(&ep->super.domain->hub);
+    fab_poller_enter(&ep->super.domain->poller);
     result = fab_connectionless_start(ep, 1)
                  ?: fab_address_write(ep->super.info->addr_format,
-                                      &ep->station.engine->worker.lookup->name, address, length_p);
-    fab_hub_leave(&ep->super.domain->hub);
+                                      &ep->contexts.worker->ucp.lookup->name, address, length_p);
+    fab_poller_leave(&ep->super.domain->poller);
     return result;
 }
 
@@ -137,14 +137,14 @@ static void fab_rekey_messages(const fab_av_t *av, ucp_match_queue_t *queue)
 
 static void fab_connectionless_on_alias(fab_av_watch_t *watch, const fab_av_t *av)
 {
-    const fab_station_t *station = ucs_container_of(watch, fab_ep_t, av_watch)->station;
+    const fab_rx_contexts_t *contexts = ucs_container_of(watch, fab_ep_t, av_watch)->contexts;
 
-    for (unsigned i = 0; i < station->mailbox.num_queues; ++i) {
-        fab_rekey_messages(av, station->mailbox.queues[i]);
+    for (unsigned i = 0; i < contexts->mailbox.num_queues; ++i) {
+        fab_rekey_messages(av, contexts->mailbox.queues[i]);
     }
 
-    for (unsigned i = 0; i < station->mailbox.num_queues / FAB_QUEUES; ++i) {
-        fab_ep_t *ep = station->receivers[i];
+    for (unsigned i = 0; i < contexts->mailbox.num_queues / FAB_QUEUES; ++i) {
+        fab_ep_t *ep = contexts->receivers[i];
 
         if (ep != NULL) {
             for (size_t index = 0; index < ep->num_peers; ++index) {
@@ -164,7 +164,7 @@ int fab_connectionless_new(fab_domain_t *domain, const struct fi_info *info, siz
                            unsigned num_contexts, void *context, fab_ep_t **ep_p)
 {
     static const fab_ep_class_t cls = {.enable   = fab_connectionless_enable,
-                                       .cancel   = fab_call_cancel,
+                                       .cancel   = fab_xfer_cancel,
                                        .close    = fab_connectionless_close,
                                        .needs_av = 1};
     static struct fi_ops_cm     ops =
@@ -180,7 +180,7 @@ int fab_connectionless_new(fab_domain_t *domain, const struct fi_info *info, siz
 
     result =
         fab_auth_key_of(domain->fabric, domain, info, &key) ?: fab_source_of(info, &ep->source);
-    result = result ?: fab_station_init(&ep->station, &ep->super, num_contexts);
+    result = result ?: fab_rx_contexts_init(&ep->contexts, &ep->super, num_contexts);
     if (result != 0) {
         fab_ep_free(&ep->super);
         return result;
@@ -201,7 +201,7 @@ int fab_connectionless_open(fab_domain_t *domain, const struct fi_info *info, st
         fab_connectionless_new(domain, info, sizeof(fab_connectionless_t), 1, context, &ep);
 
     if (result == 0) {
-        fab_station_seat(ep->station, 0, ep, NULL);
+        fab_rx_contexts_attach(ep->contexts, 0, ep, NULL);
         fab_ep_set_transfers(ep);
         *ep_p = &ep->fid;
     }

@@ -13,16 +13,16 @@ struct fab_passive {
     fab_fabric_t   *fabric;
     struct fi_info *info;
     fab_eq_t       *eq;
-    fab_hub_t       hub;
+    fab_poller_t    poller;
     ucp_context_t   context;
-    fab_engine_t   *engine;
+    fab_worker_t   *worker;
     ucp_name_t      name;     /* where it is to listen, and then where it does */
     ucp_listener_t *listener; /* once it is bound; requests wait there until it listens */
     int             is_listening;
     ucs_list_link_t requests;
 };
 
-int fab_note_of(const void *data, size_t length, ucp_priv_data_t *priv_data)
+int fab_priv_data_of(const void *data, size_t length, ucp_priv_data_t *priv_data)
 {
     if ((length > FAB_CM_DATA_SIZE) || ((data == NULL) && (length > 0))) {
         fab_warn(FI_LOG_EP_CTRL, "connection data of %zu bytes is missing, or over the limit of %d",
@@ -64,29 +64,29 @@ void fab_conn_request_free_stale(fab_fabric_t *fabric)
 ucs_status_t fab_conn_request_accept(fab_conn_request_t *request, ucp_worker_t *worker,
                                      ucp_priv_data_t priv_data, ucp_ep_t **route_p)
 {
-    fab_hub_t   *hub = &request->passive->hub;
-    ucs_status_t status;
+    fab_poller_t *poller = &request->passive->poller;
+    ucs_status_t  status;
 
-    fab_hub_enter(hub);
+    fab_poller_enter(poller);
     status = ucp_listener_accept(worker, request->request, priv_data, route_p);
     fab_conn_request_free(request);
-    fab_hub_leave(hub);
+    fab_poller_leave(poller);
     return status;
 }
 
 void fab_conn_request_refuse(fab_conn_request_t *request, ucp_priv_data_t priv_data)
 {
-    fab_hub_t *hub;
+    fab_poller_t *poller;
 
     if (request->passive == NULL) {
         return;
     }
 
-    hub = &request->passive->hub;
-    fab_hub_enter(hub);
+    poller = &request->passive->poller;
+    fab_poller_enter(poller);
     ucp_listener_refuse(request->request, priv_data);
     fab_conn_request_free(request);
-    fab_hub_leave(hub);
+    fab_poller_leave(poller);
 }
 
 static int fab_conn_request_close(struct fid *fid)
@@ -139,7 +139,7 @@ static int fab_passive_reject(struct fid_pep *fid, fid_t handle, const void *dat
     ucp_priv_data_t priv_data;
 
     if ((handle == NULL) || (handle->fclass != FI_CLASS_CONNREQ) ||
-        (fab_note_of(data, length, &priv_data) != 0)) {
+        (fab_priv_data_of(data, length, &priv_data) != 0)) {
         return -FI_EINVAL;
     }
     fab_conn_request_refuse((fab_conn_request_t *)handle, priv_data);
@@ -162,7 +162,7 @@ static int fab_passive_bind_address(fab_passive_t *passive)
         return -FI_EINVAL;
     }
 
-    status = ucp_listener_open(&passive->engine->worker,
+    status = ucp_listener_open(&passive->worker->ucp,
                                &(ucs_sock_addr_t){&address.any, fab_sockaddr_size(&address)},
                                &handler, &passive->listener);
     if (status != UCS_OK) {
@@ -179,10 +179,10 @@ int fab_passive_name(fab_passive_t *passive, ucp_name_t *name)
 {
     int result;
 
-    fab_hub_enter(&passive->hub);
+    fab_poller_enter(&passive->poller);
     result = fab_passive_bind_address(passive);
     *name  = passive->name;
-    fab_hub_leave(&passive->hub);
+    fab_poller_leave(&passive->poller);
     return result;
 }
 
@@ -201,16 +201,16 @@ static int fab_passive_setname(fid_t fid, void *address, size_t length)
     ucp_name_t     name;
     int            result = fab_address_read(passive->info->addr_format, address, length, &name);
 
-    fab_hub_enter(&passive->hub);
+    fab_poller_enter(&passive->poller);
     if ((result == 0) && passive->is_listening) {
         result = -FI_EOPBADSTATE;
     } else if (result == 0) {
-        ucp_listener_close_all(&passive->engine->worker);
+        ucp_listener_close_all(&passive->worker->ucp);
         passive->listener = NULL;
         passive->name     = name;
         result            = fab_passive_bind_address(passive);
     }
-    fab_hub_leave(&passive->hub);
+    fab_poller_leave(&passive->poller);
     return result;
 }
 
@@ -219,13 +219,13 @@ static int fab_passive_listen(struct fid_pep *fid)
     fab_passive_t *passive = (fab_passive_t *)fid;
     int            result  = (passive->eq != NULL) ? 0 : -FI_ENOEQ;
 
-    fab_hub_enter(&passive->hub);
+    fab_poller_enter(&passive->poller);
     if ((result == 0) && !passive->is_listening &&
         ((result = fab_passive_bind_address(passive)) == 0)) {
-        fab_hub_add(&passive->hub, &passive->engine->driver);
+        fab_poller_add(&passive->poller, &passive->worker->pollable);
         passive->is_listening = 1;
     }
-    fab_hub_leave(&passive->hub);
+    fab_poller_leave(&passive->poller);
     return result;
 }
 
@@ -235,7 +235,7 @@ static int fab_passive_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
     fab_passive_t *passive = (fab_passive_t *)fid;
 
-    return fab_eq_bind(&passive->eq, other, &passive->hub);
+    return fab_eq_bind(&passive->eq, other, &passive->poller);
 }
 
 /* Connections are taken off the kernel's queue at once, so any backlog is met. */
@@ -246,10 +246,10 @@ static int fab_passive_control(struct fid *fid, int command, void *arg)
 
 static void fab_passive_free(fab_passive_t *passive)
 {
-    if (passive->engine != NULL) {
-        fab_engine_close(passive->engine);
+    if (passive->worker != NULL) {
+        fab_worker_close(passive->worker);
     }
-    fab_hub_cleanup(&passive->hub);
+    fab_poller_cleanup(&passive->poller);
     ucp_context_cleanup(&passive->context);
     fi_freeinfo(passive->info);
     free(passive);
@@ -260,7 +260,7 @@ static int fab_passive_close(struct fid *fid)
     fab_passive_t      *passive = (fab_passive_t *)fid;
     fab_conn_request_t *request, *next;
 
-    fab_eq_unbind(passive->eq, fid, &passive->hub);
+    fab_eq_unbind(passive->eq, fid, &passive->poller);
     ucs_list_for_each_safe (request, next, &passive->requests, list) {
         (request->claim != NULL) ? fab_conn_request_free(request)
                                  : fab_conn_request_make_stale(request);
@@ -273,16 +273,16 @@ static int fab_passive_close(struct fid *fid)
 static int fab_passive_start(fab_passive_t *passive)
 {
     ucp_worker_options_t options = {
-        .can_sleep = 1, .only_listens = 1, .shared_wakeup = &passive->hub.wakeup};
+        .can_sleep = 1, .only_listens = 1, .shared_wakeup = &passive->poller.wakeup};
 
     return fab_auth_key_of(passive->fabric, NULL, passive->info, &options.auth_key)
-               ?: fab_engine_open(&passive->context, &options, &passive->engine);
+               ?: fab_worker_open(&passive->context, &options, &passive->worker);
 }
 
 static int fab_passive_init(fab_passive_t *passive, struct fid_fabric *fabric,
                             const struct fi_info *info)
 {
-    int result = fab_hub_init(&passive->hub, 1);
+    int result = fab_poller_init(&passive->poller, 1);
 
     ucs_list_head_init(&passive->requests);
     passive->fabric = (fab_fabric_t *)fabric;

@@ -1,9 +1,9 @@
 /* Passive endpoints, and the requests that they hand to connected ones. A passive endpoint belongs
- * to no domain, so it has a hub and a worker of its own. Its lock comes after any domain's. */
+ * to no domain, so it has a poller and a worker of its own. Its lock comes after any domain's. */
 #ifndef FAB_PASSIVE_H
 #define FAB_PASSIVE_H
 
-#include <fabric/ep/station.h>
+#include <fabric/ep/rx_contexts.h>
 #include <ucp/wireup/listener.h>
 
 typedef struct fab_passive fab_passive_t;
@@ -33,6 +33,6 @@ void         fab_conn_request_refuse(fab_conn_request_t *request, ucp_priv_data_
 void fab_conn_request_free_stale(fab_fabric_t *fabric);
 
 /* Checks the private data of a connection. */
-int fab_note_of(const void *data, size_t length, ucp_priv_data_t *priv_data);
+int fab_priv_data_of(const void *data, size_t length, ucp_priv_data_t *priv_data);
 
 #endif

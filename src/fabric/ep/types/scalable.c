@@ -23,12 +23,12 @@ typedef struct {
 
 static fab_scalable_t *fab_scalable_of(const fab_ep_t *ep)
 {
-    return (fab_scalable_t *)ep->station->owner;
+    return (fab_scalable_t *)ep->contexts->owner;
 }
 
 static unsigned fab_scalable_num_receivers(const fab_scalable_t *scalable)
 {
-    return scalable->super.station.mailbox.num_queues / FAB_QUEUES;
+    return scalable->super.contexts.mailbox.num_queues / FAB_QUEUES;
 }
 
 static void fab_scalable_on_removal(fab_av_watch_t *watch, size_t index)
@@ -42,28 +42,28 @@ static void fab_scalable_on_removal(fab_av_watch_t *watch, size_t index)
         }
     }
     for (unsigned i = 0; i < fab_scalable_num_receivers(scalable); ++i) {
-        if (ep->station->receivers[i] != NULL) {
-            fab_peer_forget(ep->station->receivers[i], index);
+        if (ep->contexts->receivers[i] != NULL) {
+            fab_peer_forget(ep->contexts->receivers[i], index);
         }
     }
 }
 
 static void fab_tx_context_close(fab_ep_t *ep)
 {
-    fab_call_drop_unstarted(ep);
+    fab_xfer_drop_unstarted(ep);
     fab_send_stop(ep);
     fab_peer_forget_all(ep);
     fab_scalable_of(ep)->senders[((fab_context_t *)ep)->index] = NULL;
-    fab_users_add(&ep->station->owner->users, -1);
+    fab_users_add(&ep->contexts->owner->users, -1);
 }
 
-/* Makes progress for as long as the context's receives keep completing. It leaves the hub while it
- * pauses, as the sender may be waiting for another thread. */
+/* Makes progress for as long as the context's receives keep completing. It leaves the poller while
+ * it pauses, as the sender may be waiting for another thread. */
 static void fab_rx_context_linger(const fab_ep_t *ep)
 {
-    fab_hub_t *hub      = &ep->domain->hub;
-    ucs_time_t deadline = 0;
-    size_t     before   = SIZE_MAX;
+    fab_poller_t *poller   = &ep->domain->poller;
+    ucs_time_t    deadline = 0;
+    size_t        before   = SIZE_MAX;
 
     while ((ep->rx.count > 0) && ((ep->rx.count < before) || (ucs_time_now() < deadline))) {
         if (ep->rx.count < before) {
@@ -71,11 +71,11 @@ static void fab_rx_context_linger(const fab_ep_t *ep)
             deadline = ucs_time_now() + FAB_CLOSE_PATIENCE;
         }
 
-        fab_hub_kick(hub);
-        if (fab_hub_poll(hub) == 0) {
-            fab_hub_leave(hub);
+        fab_poller_kick(poller);
+        if (fab_poller_poll(poller) == 0) {
+            fab_poller_leave(poller);
             usleep(FAB_CLOSE_PAUSE_USEC);
-            fab_hub_enter(hub);
+            fab_poller_enter(poller);
         }
     }
 }
@@ -98,7 +98,7 @@ static void fab_rx_context_close(fab_ep_t *ep)
 {
     fab_request_t *request;
 
-    fab_call_drop_unstarted(ep);
+    fab_xfer_drop_unstarted(ep);
     fab_recv_flush(ep, UCS_ERR_CANCELED);
     fab_rx_context_linger(ep);
     while ((request = fab_rx_context_find_busy(ep)) != NULL) {
@@ -110,19 +110,19 @@ static void fab_rx_context_close(fab_ep_t *ep)
     }
 
     fab_peer_forget_all(ep);
-    fab_station_seat(ep->station, ((fab_context_t *)ep)->index, NULL, NULL);
-    fab_users_add(&ep->station->owner->users, -1);
+    fab_rx_contexts_attach(ep->contexts, ((fab_context_t *)ep)->index, NULL, NULL);
+    fab_users_add(&ep->contexts->owner->users, -1);
 }
 
 /* `info` is the endpoint's, with the context's own attributes. */
 static int fab_context_open(fab_scalable_t *scalable, const struct fi_info *info, size_t fclass,
                             int index, struct fid_ep **ep_p, void *context)
 {
-    static const fab_ep_class_t sender = {.cancel = fab_call_cancel, .close = fab_tx_context_close};
-    static const fab_ep_class_t receiver = {.cancel = fab_call_cancel,
+    static const fab_ep_class_t sender = {.cancel = fab_xfer_cancel, .close = fab_tx_context_close};
+    static const fab_ep_class_t receiver = {.cancel = fab_xfer_cancel,
                                             .close  = fab_rx_context_close};
     fab_ep_t                   *owner    = &scalable->super.super;
-    fab_station_t              *station  = owner->station;
+    fab_rx_contexts_t          *contexts = owner->contexts;
     int                         sends    = (fclass == FI_CLASS_TX_CTX);
     unsigned  count = sends ? scalable->num_senders : fab_scalable_num_receivers(scalable);
     fab_ep_t *ep;
@@ -143,18 +143,19 @@ static int fab_context_open(fab_scalable_t *scalable, const struct fi_info *info
     ((fab_context_t *)ep)->index = index;
     ep->fid.fid.fclass           = fclass;
     ep->fid.cm                   = owner->fid.cm;
-    ep->station                  = station;
+    ep->contexts                 = contexts;
 
-    fab_hub_enter(&owner->domain->hub);
+    fab_poller_enter(&owner->domain->poller);
     ep->min_multi_recv = owner->min_multi_recv;
-    is_taken           = (sends ? scalable->senders[index] : station->receivers[index]) != NULL;
+    is_taken           = (sends ? scalable->senders[index] : contexts->receivers[index]) != NULL;
     if (!is_taken) {
-        sends ? (void)(scalable->senders[index] = ep) : fab_station_seat(station, index, ep, NULL);
+        sends ? (void)(scalable->senders[index] = ep)
+              : fab_rx_contexts_attach(contexts, index, ep, NULL);
         fab_ep_set_transfers(ep);
         fab_users_add(&owner->users, 1);
         *ep_p = &ep->fid;
     }
-    fab_hub_leave(&owner->domain->hub);
+    fab_poller_leave(&owner->domain->poller);
 
     if (is_taken) {
         fab_ep_free(ep);

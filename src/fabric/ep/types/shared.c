@@ -12,7 +12,7 @@ typedef struct {
 
 static void fab_shared_rx_close(fab_ep_t *ep)
 {
-    fab_call_drop_unstarted(ep);
+    fab_xfer_drop_unstarted(ep);
     fab_recv_flush(ep, UCS_ERR_CANCELED);
     fab_inbox_cleanup(ep->inbox);
 }
@@ -20,7 +20,7 @@ static void fab_shared_rx_close(fab_ep_t *ep)
 int fab_shared_rx_open(struct fid_domain *fid, struct fi_rx_attr *attr, struct fid_ep **ep_p,
                        void *context)
 {
-    static const fab_ep_class_t cls    = {.cancel = fab_call_cancel, .close = fab_shared_rx_close};
+    static const fab_ep_class_t cls    = {.cancel = fab_xfer_cancel, .close = fab_shared_rx_close};
     fab_domain_t               *domain = (fab_domain_t *)fid;
     struct fi_info              info   = *domain->info;
     fab_ep_t                   *ep;

@@ -2,7 +2,7 @@
 #ifndef FAB_TYPES_H
 #define FAB_TYPES_H
 
-#include <fabric/ep/transfer/call.h>
+#include <fabric/ep/transfer/xfer.h>
 
 int fab_scalable_open(struct fid_domain *domain, struct fi_info *info, struct fid_ep **ep_p,
                       void *context);
@@ -17,12 +17,12 @@ int fab_connectionless_open(fab_domain_t *domain, const struct fi_info *info, st
 int fab_connected_open(fab_domain_t *domain, const struct fi_info *info, struct fid_ep **ep_p,
                        void *context);
 
-/* connectionless.c. For an endpoint that owns its station, scalable or not. */
+/* connectionless.c. For an endpoint that owns its receive contexts, scalable or not. */
 
 typedef struct {
-    fab_ep_t      super;
-    fab_station_t station;
-    ucp_name_t    source; /* where it is to listen */
+    fab_ep_t          super;
+    fab_rx_contexts_t contexts;
+    ucp_name_t        source; /* where it is to listen */
 } fab_connectionless_t;
 
 /* Makes an object of `size` bytes that starts with such an endpoint. */

@@ -1,7 +1,8 @@
-/* The kinds of endpoint that the provider offers, and the rules by which hints select and shape
- * them. Addresses and names are info.c's business. Nothing here has state. */
-#ifndef FAB_OFFER_H
-#define FAB_OFFER_H
+/* The kinds of endpoint that the provider has, the most that each can do, and the rules by which
+ * hints select and shape them. Addresses and endpoint names are in info.c. Nothing here has state.
+ */
+#ifndef FAB_ATTRS_H
+#define FAB_ATTRS_H
 
 #include <ucs/datastruct/string_buffer.h>
 
@@ -18,28 +19,28 @@ typedef struct {
 
 /* Best first. */
 typedef enum {
-    FAB_OFFER_RDM,
-    FAB_OFFER_MSG,
-    FAB_OFFER_DGRAM,
-    FAB_OFFER_RAW,
-    FAB_OFFER_LAST
-} fab_offer_t;
+    FAB_KIND_RDM,
+    FAB_KIND_MSG,
+    FAB_KIND_DGRAM,
+    FAB_KIND_RAW,
+    FAB_KIND_LAST
+} fab_ep_kind_t;
 
-extern const char *const fab_offer_names[FAB_OFFER_LAST];
+extern const char *const fab_ep_kind_names[FAB_KIND_LAST];
 
 /* The largest raw datagram: what an Ethernet frame holds over IPv4. IPv6 fragments the last 20. */
 enum { FAB_RAW_SIZE = 1472 };
 
-/* Gives the most that may be asked of an offer. */
-void fab_offer_limits(fab_offer_t offer, fab_attrs_t *limits);
+/* Gives the most that may be asked of a kind. */
+void fab_attrs_limits(fab_ep_kind_t kind, fab_attrs_t *limits);
 
 /* hints may be NULL. If they are not met, `why` gets the first that is not. */
-int fab_offer_meets(const fab_attrs_t *limits, uint32_t version, const struct fi_info *hints,
-                    ucs_string_buffer_t *why);
+int fab_attrs_meet(const fab_attrs_t *limits, uint32_t version, const struct fi_info *hints,
+                   ucs_string_buffer_t *why);
 
 /* Fills the attributes of a result from fi_allocinfo(), for hints that are met. It gives the
  * sizes of authorization keys, and leaves the keys for the caller to copy. */
-void fab_offer_fill(const fab_attrs_t *limits, uint32_t version, const struct fi_info *hints,
+void fab_attrs_fill(const fab_attrs_t *limits, uint32_t version, const struct fi_info *hints,
                     struct fi_info *info);
 
 #endif

@@ -1,6 +1,6 @@
 /* The capability table of docs/fabric.md, and fi_getinfo(3)'s rules for hints. */
+#include "attrs.h"
 #include "auth.h"
-#include "offer.h"
 
 #include <ucs/sys/math.h>
 #include <uct/link/handshake.h>
@@ -59,11 +59,11 @@ typedef struct {
     uint64_t max_err_cntr_value; /* 2.5 */
 } fab_domain_tail_t;
 
-const char *const fab_offer_names[] = {
-    [FAB_OFFER_RDM]   = "FI_EP_RDM",
-    [FAB_OFFER_MSG]   = "FI_EP_MSG",
-    [FAB_OFFER_DGRAM] = "full FI_EP_DGRAM",
-    [FAB_OFFER_RAW]   = "raw FI_EP_DGRAM",
+const char *const fab_ep_kind_names[] = {
+    [FAB_KIND_RDM]   = "FI_EP_RDM",
+    [FAB_KIND_MSG]   = "FI_EP_MSG",
+    [FAB_KIND_DGRAM] = "full FI_EP_DGRAM",
+    [FAB_KIND_RAW]   = "raw FI_EP_DGRAM",
 };
 
 static const fab_attrs_t fab_engine_limits = {
@@ -106,7 +106,7 @@ static const fab_attrs_t fab_engine_limits = {
                     .mr_cnt         = FAB_REGION_COUNT},
 };
 
-static void fab_offer_make_raw(fab_attrs_t *limits)
+static void fab_attrs_make_raw(fab_attrs_t *limits)
 {
     limits->caps    = FAB_RAW_CAPS;
     limits->tx_attr = (struct fi_tx_attr){.op_flags    = FAB_TX_OP_FLAGS | FI_MULTICAST,
@@ -127,21 +127,21 @@ static void fab_offer_make_raw(fab_attrs_t *limits)
     limits->domain_attr.max_ep_srx_ctx = 0;
 }
 
-void fab_offer_limits(fab_offer_t offer, fab_attrs_t *limits)
+void fab_attrs_limits(fab_ep_kind_t kind, fab_attrs_t *limits)
 {
     *limits = fab_engine_limits;
-    switch (offer) {
-    case FAB_OFFER_RDM:
+    switch (kind) {
+    case FAB_KIND_RDM:
         limits->ep_attr.type = FI_EP_RDM;
         break;
-    case FAB_OFFER_MSG:
+    case FAB_KIND_MSG:
         limits->ep_attr.type = FI_EP_MSG;
         break;
-    case FAB_OFFER_DGRAM:
+    case FAB_KIND_DGRAM:
         limits->ep_attr.type = FI_EP_DGRAM;
         break;
     default:
-        fab_offer_make_raw(limits);
+        fab_attrs_make_raw(limits);
         break;
     }
 }
@@ -323,8 +323,8 @@ static int fab_meets_domain_tail(uint32_t version, const struct fi_info *hints,
             fab_is_within("domain_attr.max_group_id", tail->max_group_id, 0, why));
 }
 
-int fab_offer_meets(const fab_attrs_t *limits, uint32_t version, const struct fi_info *hints,
-                    ucs_string_buffer_t *why)
+int fab_attrs_meet(const fab_attrs_t *limits, uint32_t version, const struct fi_info *hints,
+                   ucs_string_buffer_t *why)
 {
     fab_attrs_t asked;
 
@@ -422,7 +422,7 @@ static void fab_fill_domain(const struct fi_domain_attr *asked, const fab_attrs_
     }
 }
 
-void fab_offer_fill(const fab_attrs_t *limits, uint32_t version, const struct fi_info *hints,
+void fab_attrs_fill(const fab_attrs_t *limits, uint32_t version, const struct fi_info *hints,
                     struct fi_info *info)
 {
     fab_attrs_t asked;
