@@ -167,9 +167,9 @@ TEST_P(ordering, of_writes_shows_in_their_entries)
 
 TEST_P(ordering, send_after_write)
 {
-    bytes written = pattern(size);
+    bytes written = pattern(4 * size);
 
-    open_with(FI_ORDER_SAW);
+    open_with(FI_ORDER_SAW, written.size());
     put(written, 0);
     signal_target();
     same(written, memory);
