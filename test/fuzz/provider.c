@@ -3,6 +3,8 @@
 #include "provider.h"
 
 #include <fabric/base/address.h>
+#include <fabric/cq/eq.h>
+#include <fabric/cq/eq.h>
 #include <ucp/wireup/header.h>
 #include <ucs/sys/math.h>
 
