@@ -4,7 +4,6 @@
 
 #include <fabric/base/address.h>
 #include <fabric/cq/eq.h>
-#include <fabric/cq/eq.h>
 #include <ucp/wireup/header.h>
 #include <ucs/sys/math.h>
 
