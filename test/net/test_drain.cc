@@ -44,7 +44,10 @@ size_t fill_path(node &n, size_t ep = 0)
     for (size_t count = 0;; ++count) {
         operation &op = send_am(n, ep);
 
-        if (!n.try_until([&] { return op.is_done(); }, 0.1)) {
+        /* One wait could pass while this process has no CPU. */
+        if (!n.try_until([&] { return op.is_done(); }, 0.05) &&
+            !n.try_until([&] { return op.is_done(); }, 0.05) &&
+            !n.try_until([&] { return op.is_done(); }, 0.05)) {
             return count;
         }
         EXPECT_EQ(UCS_OK, op.status);

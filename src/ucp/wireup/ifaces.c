@@ -88,7 +88,7 @@ ucs_status_t ucp_worker_get_cm(ucp_worker_t *worker, const ucp_transport_t *tran
     return status;
 }
 
-void ucp_manager_close_all(ucp_worker_t *worker)
+void ucp_worker_close_cms(ucp_worker_t *worker)
 {
     for (unsigned i = 0; i < UCP_MAX_TRANSPORTS; ++i) {
         if (worker->cms[i] != NULL) {

@@ -23,7 +23,7 @@ const ucp_transport_t *ucp_worker_transport_of(const ucp_worker_t *worker, uct_l
 /* Opens the transport's CM on first need. */
 ucs_status_t ucp_worker_get_cm(ucp_worker_t *worker, const ucp_transport_t *transport,
                                uct_cm_h *cm_p);
-void         ucp_manager_close_all(ucp_worker_t *worker);
+void         ucp_worker_close_cms(ucp_worker_t *worker);
 
 /* Whether a connection of the transport's CM is a socket that can become a link. */
 static inline int ucp_transport_has_cm_socket(const ucp_transport_t *transport)

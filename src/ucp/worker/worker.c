@@ -130,7 +130,7 @@ void ucp_worker_cleanup(ucp_worker_t *worker)
     ucp_session_free_all(worker);
     ucp_lazy_ep_free_all(worker);
 
-    ucp_manager_close_all(worker);
+    ucp_worker_close_cms(worker);
     while (worker->num_ifaces > 0) {
         uct_link_iface_t *iface = worker->ifaces[--worker->num_ifaces].iface;
 
