@@ -13,7 +13,6 @@ typedef struct {
     void                         *config;
     uct_simple_socket_t           blank; /* what each new socket starts as */
     uct_simple_address_t          address;
-    uct_acceptor_t                acceptor;
     ucs_list_link_t               open; /* links, in the order of the sweep */
     ucs_list_link_t               due;  /* those that progress is to visit */
 

@@ -167,8 +167,7 @@ static ucs_status_t uct_simple_iface_listen(uct_simple_iface_t *iface)
         ucs_fd_close(&socket.fd);
         return ucs_sys_error(error);
     }
-    return uct_acceptor_start(&iface->acceptor, iface->super.worker->async, socket.fd,
-                              uct_handshake_accept, &iface->super);
+    return uct_link_iface_listen(&iface->super, socket.fd);
 }
 
 static ucs_status_t uct_simple_iface_acquire(uct_simple_iface_t *iface, const void *config)
@@ -238,9 +237,6 @@ static UCS_CLASS_CLEANUP_FUNC(uct_simple_iface_t)
 {
     uct_link_t *link;
 
-    if (!(self->super.flags & UCT_IFACE_NO_LISTEN)) {
-        uct_acceptor_stop(&self->acceptor);
-    }
     uct_link_iface_close_links(&self->super);
     ucs_list_for_each (link, &self->super.links, list) {
         uct_simple_link_finish(link);

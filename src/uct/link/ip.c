@@ -61,7 +61,7 @@ static ucs_status_t uct_ip_open_port(uct_ip_ports_t *ports, uct_link_iface_t *if
 
     do {
         ucs_inet_set_port(address, number);
-        error = open(iface, ports->count, address);
+        error = open(iface, address);
     } while ((error == EADDRINUSE) && (number++ < range->last));
 
     if (error == 0) {
@@ -208,8 +208,7 @@ unsigned uct_ip_list_paths(const uct_ip_ports_t *ports, uct_link_iface_t *iface,
     return count;
 }
 
-int uct_ip_accept_on(uct_acceptor_t *acceptor, uct_link_iface_t *iface, int fd,
-                     struct sockaddr_storage *address)
+int uct_ip_accept_on(uct_link_iface_t *iface, int fd, struct sockaddr_storage *address)
 {
     socklen_t size = ucs_inet_length(address);
 
@@ -221,10 +220,7 @@ int uct_ip_accept_on(uct_acceptor_t *acceptor, uct_link_iface_t *iface, int fd,
         return errno;
     }
 
-    return (uct_acceptor_start(acceptor, iface->worker->async, fd, uct_handshake_accept, iface) ==
-            UCS_OK)
-               ? 0
-               : ENOMEM;
+    return (uct_link_iface_listen(iface, fd) == UCS_OK) ? 0 : ENOMEM;
 }
 
 ucs_status_t uct_ip_connect(uct_link_t *link, int fd, const uct_path_t *path)

@@ -20,10 +20,9 @@ typedef struct {
     ucs_netdev_addr_t locals[UCT_IFACE_PATHS_MAX];
 } uct_ip_ports_t;
 
-/* Opens the interface's socket number `index` at `address`, and completes the port there. Returns
- * 0 or an errno value. */
-typedef int (*uct_ip_open_t)(uct_link_iface_t *iface, unsigned index,
-                             struct sockaddr_storage *address);
+/* Opens a socket of the interface's at `address`, and completes the port there. Returns 0 or an
+ * errno value. */
+typedef int (*uct_ip_open_t)(uct_link_iface_t *iface, struct sockaddr_storage *address);
 
 /* A query_devices that lists the network interfaces. */
 ucs_status_t uct_ip_query_devices(const uct_component_t   *component,
@@ -47,8 +46,7 @@ int uct_ip_choose_port(const uct_ip_ports_t *ports, const struct sockaddr_storag
 /* For stream sockets, which may be -1 with errno set. */
 
 /* The rest of a uct_ip_open_t: takes over `fd`, and gives its connections to the handshake. */
-int uct_ip_accept_on(uct_acceptor_t *acceptor, uct_link_iface_t *iface, int fd,
-                     struct sockaddr_storage *address);
+int uct_ip_accept_on(uct_link_iface_t *iface, int fd, struct sockaddr_storage *address);
 
 /* The rest of an interface's `connect`: makes `fd` the link's, and starts to connect it. */
 ucs_status_t uct_ip_connect(uct_link_t *link, int fd, const uct_path_t *path);

@@ -77,6 +77,21 @@ ucs_status_t uct_link_iface_open_poll_set(uct_link_iface_t *iface)
     return ucs_sys_error(error);
 }
 
+ucs_status_t uct_link_iface_listen(uct_link_iface_t *iface, int fd)
+{
+    ucs_status_t status;
+
+    if (iface->num_acceptors == UCT_IFACE_PATHS_MAX) {
+        ucs_fd_close(&fd);
+        return UCS_ERR_EXCEEDS_LIMIT;
+    }
+
+    status = uct_acceptor_start(&iface->acceptors[iface->num_acceptors], iface->worker->async, fd,
+                                uct_handshake_accept, iface);
+    iface->num_acceptors += (status == UCS_OK);
+    return status;
+}
+
 void uct_link_iface_set_polled(uct_link_iface_t *iface, int is_polled)
 {
     ucs_callbackq_t *queue = &iface->worker->super.progress_q;
@@ -166,6 +181,9 @@ void uct_link_iface_close_links(uct_link_iface_t *iface)
     uct_link_t *link;
 
     ucs_async_lock(iface->worker->async);
+    while (iface->num_acceptors > 0) {
+        uct_acceptor_stop(&iface->acceptors[--iface->num_acceptors]);
+    }
     ucs_list_for_each (link, &iface->links, list) {
         uct_link_close(link);
     }

@@ -111,6 +111,10 @@ struct uct_link_iface {
     /* Rough figures, for estimates only: seconds, and bytes a second. */
     double latency;
     double bandwidth;
+
+    /* The sockets at which it listens. */
+    unsigned       num_acceptors;
+    uct_acceptor_t acceptors[UCT_IFACE_PATHS_MAX];
 };
 
 UCS_CLASS_DECLARE(uct_link_iface_t, const uct_link_iface_ops_t *, const uct_link_iface_args_t *);
@@ -119,6 +123,11 @@ UCS_CLASS_DECLARE(uct_link_iface_t, const uct_link_iface_ops_t *, const uct_link
 
 /* Makes poll_fd, for a transport whose progress asks epoll which links to read. Logs a failure. */
 ucs_status_t uct_link_iface_open_poll_set(uct_link_iface_t *iface);
+
+/* Gives each connection that arrives at `fd` to the handshake, from now on and on the service
+ * thread. Takes over `fd`, a non-blocking socket that listens, also on failure.
+ * UCS_ERR_EXCEEDS_LIMIT: the interface has UCT_IFACE_PATHS_MAX such sockets already. */
+ucs_status_t uct_link_iface_listen(uct_link_iface_t *iface, int fd);
 
 void uct_link_iface_set_polled(uct_link_iface_t *iface, int is_polled);
 
@@ -155,7 +164,8 @@ void uct_link_iface_watch(uct_link_t *link, uint32_t *events_p, uint32_t events)
 /* As uct_link_iface_watch(), for a descriptor other than the link's socket. */
 void uct_link_iface_watch_fd(uct_link_t *link, int fd, uint32_t *events_p, uint32_t events);
 
-/* The two halves of a destructor: lets go of every link, and frees them, stopped or not. */
+/* The two halves of a destructor. The first stops listening and lets go of every link. The second
+ * frees the links, whether they have drained or not. */
 void uct_link_iface_close_links(uct_link_iface_t *iface);
 void uct_link_iface_destroy_links(uct_link_iface_t *iface);
 

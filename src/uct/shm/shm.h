@@ -134,7 +134,6 @@ typedef struct {
     int              allows_direct;
     int   shares_copies; /* senders write pieces of direct copies, to and from this process */
     char *socket_dir;
-    uct_acceptor_t acceptor;
 } uct_shm_iface_t;
 
 static inline uct_shm_link_t *uct_shm_link(uct_link_t *link)

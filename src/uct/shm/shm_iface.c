@@ -63,7 +63,7 @@ static unsigned uct_shm_iface_list_paths(uct_link_iface_t *iface, const uct_peer
     return 1;
 }
 
-static ucs_status_t uct_shm_iface_dial(uct_link_t *link, const uct_path_t *path)
+static ucs_status_t uct_shm_iface_connect(uct_link_t *link, const uct_path_t *path)
 {
     const char  *folder = ucs_derived_of(link->iface, uct_shm_iface_t)->socket_dir;
     ucs_status_t status;
@@ -88,7 +88,7 @@ static void uct_shm_iface_destroy(uct_link_iface_t *iface);
 static const uct_link_iface_ops_t uct_shm_iface_ops = {.pack_address = uct_shm_iface_pack_address,
                                                        .list_paths   = uct_shm_iface_list_paths,
                                                        .link_new     = uct_shm_link_new,
-                                                       .connect      = uct_shm_iface_dial,
+                                                       .connect      = uct_shm_iface_connect,
                                                        .progress     = uct_shm_progress,
                                                        .arm          = uct_shm_arm,
                                                        .destroy      = uct_shm_iface_destroy};
@@ -133,8 +133,7 @@ static ucs_status_t uct_shm_iface_listen(uct_shm_iface_t *iface)
                   iface->socket_dir, ucs_sys_strerror(errno));
         return status;
     }
-    return uct_acceptor_start(&iface->acceptor, iface->super.worker->async, fd,
-                              uct_handshake_accept, &iface->super);
+    return uct_link_iface_listen(&iface->super, fd);
 }
 
 static UCS_CLASS_INIT_FUNC(uct_shm_iface_t, const uct_link_iface_args_t *args)
@@ -185,7 +184,6 @@ err_free_dir:
 
 static UCS_CLASS_CLEANUP_FUNC(uct_shm_iface_t)
 {
-    uct_acceptor_stop(&self->acceptor);
     ucs_unix_unlink(self->socket_dir, uct_shm_socket_name(&self->super.self.id).text);
     uct_link_iface_close_links(&self->super);
     uct_link_iface_destroy_links(&self->super);

@@ -113,7 +113,6 @@ typedef struct {
     uint8_t         *read_buffer;
     uct_tcp_config_t config;
     uct_ip_ports_t   ports;
-    uct_acceptor_t   acceptors[UCT_IFACE_PATHS_MAX];
 } uct_tcp_iface_t;
 
 static inline uct_tcp_link_t *uct_tcp_link(uct_link_t *link)

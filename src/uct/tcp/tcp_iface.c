@@ -72,20 +72,13 @@ static const uct_link_iface_ops_t uct_tcp_iface_ops = {.pack_address = uct_tcp_i
                                                        .arm          = uct_tcp_arm,
                                                        .destroy      = uct_tcp_iface_destroy};
 
-static int uct_tcp_iface_listen(uct_link_iface_t *base, unsigned index,
-                                struct sockaddr_storage *address)
+static int uct_tcp_iface_listen(uct_link_iface_t *iface, struct sockaddr_storage *address)
 {
-    uct_tcp_iface_t *iface = uct_tcp_iface(base);
-
-    return uct_ip_accept_on(&iface->acceptors[index], base, uct_tcp_socket(iface, address),
-                            address);
+    return uct_ip_accept_on(iface, uct_tcp_socket(uct_tcp_iface(iface), address), address);
 }
 
 static void uct_tcp_iface_wind_down(uct_tcp_iface_t *iface)
 {
-    while (iface->ports.count > 0) {
-        uct_acceptor_stop(&iface->acceptors[--iface->ports.count]);
-    }
     uct_link_iface_close_links(&iface->super);
     uct_batcher_cleanup(&iface->batcher);
 

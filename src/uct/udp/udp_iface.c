@@ -81,8 +81,7 @@ static const uct_link_iface_ops_t uct_udp_iface_ops = {.pack_address = uct_udp_i
                                                        .arm          = uct_udp_arm,
                                                        .destroy      = uct_udp_iface_destroy};
 
-static int uct_udp_iface_bind(uct_link_iface_t *iface, unsigned index,
-                              struct sockaddr_storage *address)
+static int uct_udp_iface_bind(uct_link_iface_t *iface, struct sockaddr_storage *address)
 {
     return uct_udp_stack_bind(&uct_udp_iface(iface)->stack, address);
 }

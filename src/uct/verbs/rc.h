@@ -188,7 +188,6 @@ typedef struct {
     uct_verbs_port_t     port;
     unsigned             handicap;
     uct_ip_ports_t       ip_ports;
-    uct_acceptor_t       acceptors[UCT_IFACE_PATHS_MAX];
     uct_linger_t         linger;
     uct_verbs_observer_t observer;
     ucs_stats_node_t    *stats;

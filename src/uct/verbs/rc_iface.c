@@ -4,7 +4,6 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
-#include <ucs/sys/sock.h>
 
 #include <math.h>
 #include <unistd.h>
@@ -142,23 +141,18 @@ static unsigned uct_rc_iface_list_paths(uct_link_iface_t *base, const uct_peer_t
     return count;
 }
 
-static int uct_rc_socket(const struct sockaddr_storage *address)
-{
-    return ucs_fd_own(socket(address->ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-}
-
 /* From an address of the port's own, as the GIDs are chosen by the socket's addresses. */
-static ucs_status_t uct_rc_iface_dial(uct_link_t *link, const uct_path_t *path)
+static ucs_status_t uct_rc_iface_connect(uct_link_t *link, const uct_path_t *path)
 {
     const uct_ip_ports_t   *ports = &uct_rc_iface(link->iface)->ip_ports;
     int                     index = uct_ip_choose_port(ports, &path->address);
-    int                     fd    = uct_rc_socket(&path->address);
+    int                     fd    = ucs_socket_open(path->address.ss_family, SOCK_STREAM);
     struct sockaddr_storage local;
 
     if ((fd >= 0) && (index >= 0)) {
         local = ports->locals[index].addr;
-        ucs_sockaddr_set_port((struct sockaddr *)&local, 0);
-        setsockopt(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, &(int){1}, sizeof(int));
+        ucs_inet_set_port(&local, 0);
+        ucs_socket_set(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
         if (bind(fd, (struct sockaddr *)&local, ucs_inet_length(&local)) != 0) {
             ucs_fd_close(&fd);
         }
@@ -171,16 +165,14 @@ static void uct_rc_iface_destroy(uct_link_iface_t *iface);
 static const uct_link_iface_ops_t uct_rc_iface_ops = {.pack_address = uct_rc_iface_pack_address,
                                                       .list_paths   = uct_rc_iface_list_paths,
                                                       .link_new     = uct_rc_link_new,
-                                                      .connect      = uct_rc_iface_dial,
+                                                      .connect      = uct_rc_iface_connect,
                                                       .progress     = uct_rc_progress,
                                                       .arm          = uct_rc_arm,
                                                       .destroy      = uct_rc_iface_destroy};
 
-static int uct_rc_iface_listen_at(uct_link_iface_t *base, unsigned index,
-                                  struct sockaddr_storage *address)
+static int uct_rc_iface_listen_at(uct_link_iface_t *iface, struct sockaddr_storage *address)
 {
-    return uct_ip_accept_on(&uct_rc_iface(base)->acceptors[index], base, uct_rc_socket(address),
-                            address);
+    return uct_ip_accept_on(iface, ucs_socket_open(address->ss_family, SOCK_STREAM), address);
 }
 
 /* As a server's link to its own management controller is. */
@@ -310,10 +302,6 @@ static void uct_rc_iface_drain(uct_rc_iface_t *iface)
 
 static void uct_rc_iface_wind_down(uct_rc_iface_t *iface)
 {
-    while (iface->ip_ports.count > 0) {
-        uct_acceptor_stop(&iface->acceptors[--iface->ip_ports.count]);
-    }
-
     uct_linger_remove(&iface->linger);
     uct_verbs_observer_remove(iface->port.device, &iface->observer);
     uct_link_iface_close_links(&iface->super);
@@ -374,17 +362,10 @@ static UCS_CLASS_CLEANUP_FUNC(uct_rc_iface_t)
     uct_rc_iface_wind_down(self);
 }
 
-UCS_CLASS_DEFINE(uct_rc_iface_t, uct_link_iface_t)
-
-static ucs_status_t uct_rc_iface_new(const uct_link_iface_args_t *args, uct_link_iface_t **iface_p)
-{
-    return UCS_CLASS_NEW(uct_rc_iface_t, iface_p, args);
-}
-
-static void uct_rc_iface_destroy(uct_link_iface_t *iface)
-{
-    UCS_CLASS_DELETE(uct_rc_iface_t, iface);
-}
+UCS_CLASS_DEFINE(uct_rc_iface_t, uct_link_iface_t);
+static UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_rc_iface_new, uct_rc_iface_t, uct_link_iface_t,
+                                       const uct_link_iface_args_t *);
+static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_rc_iface_destroy, uct_rc_iface_t, uct_link_iface_t);
 
 static ucs_config_global_list_entry_t uct_rc_config = {.name   = "RDMA transport",
                                                        .prefix = "RC_VERBS_",
