@@ -40,6 +40,7 @@ typedef struct {
     ucs_time_t          retry_period;
     ucs_time_t          deadline;      /* once it drains; else 0 */
     ucs_time_t          exit_deadline; /* once an exit has found it holding a frame; else 0 */
+    uct_drain_terms_t   drain_terms;
     int                 has_warned;
     int                 is_last_more; /* the frame that was last held came with UCT_SEND_MORE */
     int is_trailer; /* it drains, and holds only the goodbye or a frame that came with it */

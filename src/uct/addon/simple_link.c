@@ -36,30 +36,10 @@ static const uct_simple_transport_t *uct_simple_transport(const uct_simple_link_
     return uct_simple_iface(link->super.iface)->transport;
 }
 
-/* A peer in this process may be driven by the very thread that waits, and a link cannot outlast its
- * interface. So only such a peer is not waited for without end. */
-static uct_drain_terms_t uct_simple_drain_terms(const uct_simple_link_t *link)
-{
-    const uct_link_iface_t *iface    = link->super.iface;
-    const int               is_local = (link->super.peer.process_id == iface->self.process_id);
-
-    return (uct_drain_terms_t){iface->component->name, NULL, "bytes",
-                               is_local ? ucs_time_to_sec(UCT_DRAIN_PATIENCE) : INFINITY};
-}
-
-static ucs_time_t uct_simple_drain_deadline(const uct_simple_link_t *link)
-{
-    const uct_drain_terms_t terms = uct_simple_drain_terms(link);
-
-    return uct_drain_deadline(&terms);
-}
-
 static int uct_simple_may_wait(uct_simple_link_t *link, ucs_time_t deadline)
 {
-    const uct_drain_terms_t terms = uct_simple_drain_terms(link);
-
-    return uct_drain_may_wait(&terms, deadline, uct_peer_name(&link->super.peer).text, link->held,
-                              &link->has_warned);
+    return uct_drain_may_wait(&link->drain_terms, deadline, uct_peer_name(&link->super.peer).text,
+                              link->held, &link->has_warned);
 }
 
 static void uct_simple_link_watch(uct_simple_link_t *link, uint32_t events)
@@ -298,38 +278,31 @@ static int uct_simple_link_drain(uct_simple_link_t *link)
                             : uct_simple_may_wait(link, link->deadline);
 }
 
-/* Returns whether the link's frame is still held. The owner of such a link takes the async lock,
- * and neither sends nor receives once it finds the exit's deadline. */
-static int uct_simple_link_holds_up_exit(uct_simple_link_t *link)
+/* An exit waits while the link's frame is still held. The owner of such a link takes the async
+ * lock, and neither sends nor receives once it finds the exit's deadline. */
+static int uct_simple_link_check_at_exit(uct_link_t *base)
 {
+    uct_simple_link_t *link = uct_simple_link(base);
+
     /* The timer runs only while something is held, so the owner is not at work without the lock. */
-    if (!ucs_async_timer_is_running(&link->retry) || link->is_trailer ||
-        (link->super.peer.process_id == link->super.iface->self.process_id) ||
+    if (!ucs_async_timer_is_running(&link->retry) || link->is_trailer || uct_link_is_local(base) ||
         uct_simple_link_push(link) || (link->error != 0)) {
-        return 0;
+        return UCT_LINGER_SETTLED;
     }
 
     if (link->exit_deadline == 0) {
-        link->exit_deadline = uct_simple_drain_deadline(link);
+        link->exit_deadline = uct_drain_deadline(&link->drain_terms);
     }
-    return uct_simple_link_discard(link) && uct_simple_may_wait(link, link->exit_deadline);
+    return (uct_simple_link_discard(link) && uct_simple_may_wait(link, link->exit_deadline))
+               ? UCT_LINGER_WAITING
+               : UCT_LINGER_SETTLED;
 }
 
 int uct_simple_check_at_exit(uct_linger_t *linger, int is_late)
 {
-    uct_simple_iface_t *iface  = ucs_container_of(linger, uct_simple_iface_t, linger);
-    int                 answer = UCT_LINGER_SETTLED;
-    uct_link_t         *link;
+    uct_simple_iface_t *iface = ucs_container_of(linger, uct_simple_iface_t, linger);
 
-    if (!ucs_async_try_lock(iface->super.worker->async)) {
-        return UCT_LINGER_LOCKED;
-    }
-
-    ucs_list_for_each (link, &iface->super.links, list) {
-        answer = uct_simple_link_holds_up_exit(uct_simple_link(link)) ? UCT_LINGER_WAITING : answer;
-    }
-    ucs_async_unlock(iface->super.worker->async);
-    return answer;
+    return uct_link_iface_check_at_exit(&iface->super, uct_simple_link_check_at_exit);
 }
 
 static void uct_simple_link_release(uct_simple_link_t *link)
@@ -404,6 +377,11 @@ static void uct_simple_link_start(uct_link_t *base)
     uct_simple_link_t  *link  = uct_simple_link(base);
     uct_simple_iface_t *iface = uct_simple_iface(base->iface);
 
+    /* A link cannot outlast its interface, so a peer in this process is not awaited for ever. */
+    link->drain_terms = (uct_drain_terms_t){
+        base->iface->component->name, NULL, "bytes",
+        uct_link_is_local(base) ? ucs_time_to_sec(UCT_DRAIN_PATIENCE) : INFINITY};
+
     link->socket         = iface->blank;
     link->socket.fd      = base->fd;
     link->socket.wake_fd = base->fd;
@@ -432,7 +410,7 @@ static void uct_simple_link_stop(uct_link_t *base)
     ucs_async_lock(base->iface->worker->async);
     link->is_trailer   = link->is_held && link->is_last_more;
     link->deadline     = link->is_trailer ? (ucs_time_now() + UCT_SIMPLE_GOODBYE_PATIENCE)
-                                          : uct_simple_drain_deadline(link);
+                                          : uct_drain_deadline(&link->drain_terms);
     link->retry_period = UCT_SIMPLE_MIN_RETRY;
     ucs_async_timer_stop(&link->retry);
     uct_simple_link_retry(&link->retry);

@@ -176,6 +176,25 @@ void uct_link_iface_watch_fd(uct_link_t *link, int fd, uint32_t *events_p, uint3
     }
 }
 
+int uct_link_iface_check_at_exit(uct_link_iface_t *iface, int (*check)(uct_link_t *link))
+{
+    int         answer = UCT_LINGER_SETTLED;
+    uct_link_t *link;
+
+    if (!ucs_async_try_lock(iface->worker->async)) {
+        return UCT_LINGER_LOCKED;
+    }
+
+    /* A link that waits outweighs one that is locked, which would soon be given up. */
+    ucs_list_for_each (link, &iface->links, list) {
+        int own = check(link);
+
+        answer = ((answer == UCT_LINGER_WAITING) || (own == UCT_LINGER_SETTLED)) ? answer : own;
+    }
+    ucs_async_unlock(iface->worker->async);
+    return answer;
+}
+
 void uct_link_iface_close_links(uct_link_iface_t *iface)
 {
     uct_link_t *link;

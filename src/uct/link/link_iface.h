@@ -3,6 +3,7 @@
 #ifndef UCT_LINK_IFACE_H
 #define UCT_LINK_IFACE_H
 
+#include "linger.h"
 #include "link.h"
 
 #include <uct/md/component.h>
@@ -163,6 +164,16 @@ void uct_link_iface_watch(uct_link_t *link, uint32_t *events_p, uint32_t events)
 
 /* As uct_link_iface_watch(), for a descriptor other than the link's socket. */
 void uct_link_iface_watch_fd(uct_link_t *link, int fd, uint32_t *events_p, uint32_t events);
+
+/* The body of a uct_linger_check_t. Calls `check` for every link, under the async lock, and sums up
+ * its UCT_LINGER_* answers. */
+int uct_link_iface_check_at_exit(uct_link_iface_t *iface, int (*check)(uct_link_t *link));
+
+/* Whether the peer is in this process, where the thread that waits for it may have to drive it. */
+static inline int uct_link_is_local(const uct_link_t *link)
+{
+    return link->peer.process_id == link->iface->self.process_id;
+}
 
 /* The two halves of a destructor. The first stops listening and lets go of every link. The second
  * frees the links, whether they have drained or not. */

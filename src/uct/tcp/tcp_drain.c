@@ -15,7 +15,7 @@ void uct_tcp_drain_init(uct_tcp_link_t *link)
 {
     const uct_tcp_iface_t *iface = uct_tcp_iface_of(link);
 
-    link->drain.is_local        = (link->super.peer.process_id == iface->super.self.process_id);
+    link->drain.is_local        = uct_link_is_local(&link->super);
     link->drain.silence_timeout = iface->config.silence_timeout;
     link->drain.terms =
         (uct_drain_terms_t){"tcp", "UCX_TCP_DRAIN_TIMEOUT", "bytes", iface->config.drain_timeout};
@@ -151,9 +151,20 @@ static int uct_tcp_drain_interrupted(uct_tcp_link_t *link)
     return uct_tcp_await_peer(link);
 }
 
-static int uct_tcp_check_link_at_exit(uct_tcp_link_t *link)
+static int uct_tcp_check_link_at_exit(uct_link_t *base)
 {
-    int is_draining;
+    uct_tcp_link_t *link = uct_tcp_link(base);
+    int             is_draining;
+
+    if (base->fd < 0) {
+        return UCT_LINGER_SETTLED;
+    }
+    if (!link->is_started) {
+        if (base->handshake.state == UCT_HANDSHAKE_CHOSEN) {
+            shutdown(base->fd, SHUT_WR);
+        }
+        return UCT_LINGER_SETTLED;
+    }
 
     if (uct_yield_is_mine(&link->tx.lock)) {
         is_draining = uct_tcp_drain_interrupted(link);
@@ -173,27 +184,8 @@ static int uct_tcp_check_link_at_exit(uct_tcp_link_t *link)
  * may hold a lock that it needs. */
 int uct_tcp_check_at_exit(uct_linger_t *linger, int is_late)
 {
-    uct_tcp_iface_t *iface  = ucs_container_of(linger, uct_tcp_iface_t, batcher.linger);
-    int              answer = UCT_LINGER_SETTLED;
-    uct_link_t      *link;
-
-    if (!ucs_async_try_lock(iface->super.worker->async)) {
-        return UCT_LINGER_LOCKED;
-    }
+    uct_tcp_iface_t *iface = ucs_container_of(linger, uct_tcp_iface_t, batcher.linger);
 
     __atomic_store_n(&iface->is_exiting, 1, __ATOMIC_SEQ_CST);
-    ucs_list_for_each (link, &iface->super.links, list) {
-        if (link->fd < 0) {
-            continue;
-        }
-        if (uct_tcp_link(link)->is_started) {
-            int own = uct_tcp_check_link_at_exit(uct_tcp_link(link));
-
-            answer = ((answer == UCT_LINGER_WAITING) || (own == UCT_LINGER_SETTLED)) ? answer : own;
-        } else if (link->handshake.state == UCT_HANDSHAKE_CHOSEN) {
-            shutdown(link->fd, SHUT_WR);
-        }
-    }
-    ucs_async_unlock(iface->super.worker->async);
-    return answer;
+    return uct_link_iface_check_at_exit(&iface->super, uct_tcp_check_link_at_exit);
 }

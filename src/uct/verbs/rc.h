@@ -147,6 +147,7 @@ typedef struct {
     int                is_exiting;    /* the process is, and has tried a probe */
     ucs_time_t         exit_deadline; /* for that probe, or 0 */
     int                has_warned;    /* that the peer is slow to take the last messages */
+    uct_drain_terms_t  drain_terms;   /* once it has started */
     uct_verbs_events_t events;
     ucs_hash_elem_t    elem;     /* by queue pair number */
     ucs_time_t         deadline; /* of the probe, or of the stage */
@@ -201,11 +202,6 @@ static inline uct_rc_link_t *uct_rc_link(uct_link_t *link)
 static inline uct_rc_iface_t *uct_rc_iface_of(const uct_rc_link_t *link)
 {
     return ucs_derived_of(link->super.iface, uct_rc_iface_t);
-}
-
-static inline int uct_rc_is_local(const uct_rc_link_t *link)
-{
-    return link->super.peer.process_id == link->super.iface->self.process_id;
 }
 
 static inline uct_rc_link_t *uct_rc_find(const ucs_hash_t *links, uint32_t qp_num)
@@ -312,9 +308,6 @@ void uct_rc_break(uct_rc_link_t *link, ucs_status_t status, const char *cause);
 
 /* Frees what is still posted, once the queue pair is gone. */
 void uct_rc_abandon_posted(uct_rc_link_t *link);
-
-uct_drain_terms_t uct_rc_drain_terms(const uct_rc_link_t *link);
-ucs_time_t        uct_rc_drain_deadline(const uct_rc_link_t *link);
 
 /* As uct_drain_may_wait(), for all that is posted. From any thread. */
 int uct_rc_may_wait(uct_rc_link_t *link, ucs_time_t deadline);

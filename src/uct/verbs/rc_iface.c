@@ -242,45 +242,37 @@ static int uct_rc_qp_has_failed(const uct_rc_link_t *link)
 
 /* The owner may still be running on another thread, so this leaves its queues alone. A peer in this
  * process will never take what is left. */
-static int uct_rc_link_is_settled(uct_rc_link_t *link)
+static int uct_rc_link_check_at_exit(uct_link_t *base)
 {
+    uct_rc_link_t *link = uct_rc_link(base);
+
     if (((link->stage != UCT_RC_RUNNING) && (link->stage != UCT_RC_DRAINING)) ||
-        uct_rc_is_local(link) || uct_rc_announce_exit(link) ||
+        uct_link_is_local(base) || uct_rc_announce_exit(link) ||
         (ucs_load_relaxed(&link->tx.completed) == ucs_load_relaxed(&link->tx.posted)) ||
         (ucs_load_relaxed(&link->tx.error) != UCS_OK)) {
-        return 1;
+        return UCT_LINGER_SETTLED;
     }
 
     if (!link->is_exiting) {
         link->is_exiting    = 1;
-        link->exit_deadline = uct_rc_probe_post(link) ? uct_rc_drain_deadline(link) : 0;
+        link->exit_deadline = uct_rc_probe_post(link) ? uct_drain_deadline(&link->drain_terms) : 0;
     }
     if ((link->exit_deadline == 0) || uct_rc_probe_has_landed(link) || uct_rc_qp_has_failed(link)) {
-        return 1;
+        return UCT_LINGER_SETTLED;
     }
     if (uct_rc_may_wait(link, link->exit_deadline)) {
-        return 0;
+        return UCT_LINGER_WAITING;
     }
 
     link->exit_deadline = 0;
-    return 1;
+    return UCT_LINGER_SETTLED;
 }
 
 static int uct_rc_iface_check_at_exit(uct_linger_t *linger, int is_late)
 {
-    uct_rc_iface_t *iface  = ucs_container_of(linger, uct_rc_iface_t, linger);
-    int             answer = UCT_LINGER_SETTLED;
-    uct_link_t     *link;
+    uct_rc_iface_t *iface = ucs_container_of(linger, uct_rc_iface_t, linger);
 
-    if (!ucs_async_try_lock(iface->super.worker->async)) {
-        return UCT_LINGER_LOCKED;
-    }
-
-    ucs_list_for_each (link, &iface->super.links, list) {
-        answer = uct_rc_link_is_settled(uct_rc_link(link)) ? answer : UCT_LINGER_WAITING;
-    }
-    ucs_async_unlock(iface->super.worker->async);
-    return answer;
+    return uct_link_iface_check_at_exit(&iface->super, uct_rc_link_check_at_exit);
 }
 
 /* Goes on receiving, as the peer may be draining toward this side. */

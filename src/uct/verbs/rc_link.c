@@ -11,6 +11,7 @@
 #include <ucs/sys/math.h>
 
 #include <errno.h>
+#include <math.h>
 #include <poll.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -193,9 +194,7 @@ int uct_rc_wind_down(uct_rc_link_t *link)
             return 1;
         }
     } else if ((link->tx.completed < link->tx.posted) && (link->socket.error == ETIMEDOUT)) {
-        const uct_drain_terms_t terms = uct_rc_drain_terms(link);
-
-        uct_drain_warn_silent(&terms, uct_peer_name(&link->super.peer).text,
+        uct_drain_warn_silent(&link->drain_terms, uct_peer_name(&link->super.peer).text,
                               link->tx.posted - link->tx.completed);
     }
 
@@ -243,8 +242,16 @@ static void uct_rc_check(uct_task_t *task)
 
 static void uct_rc_link_start(uct_link_t *base)
 {
-    uct_rc_link_t  *link  = uct_rc_link(base);
-    uct_rc_iface_t *iface = uct_rc_iface_of(link);
+    uct_rc_link_t  *link    = uct_rc_link(base);
+    uct_rc_iface_t *iface   = uct_rc_iface_of(link);
+    double          timeout = iface->config.drain_timeout;
+
+    /* A link cannot outlast its interface, so a peer in this process is not awaited for ever. */
+    if (isinf(timeout) && uct_link_is_local(base)) {
+        timeout = ucs_time_to_sec(UCT_DRAIN_PATIENCE);
+    }
+    link->drain_terms =
+        (uct_drain_terms_t){"rc_verbs", "UCX_RC_VERBS_DRAIN_TIMEOUT", "messages", timeout};
 
     base->max_frame = base->best_frame = UCT_RC_BUFFER_SIZE;
     base->eager_limit                  = ucs_min(iface->config.zcopy_thresh - 1, UCT_RC_MAX_EAGER);
@@ -274,7 +281,7 @@ static void uct_rc_link_stop(uct_link_t *base)
     uct_rc_say_goodbye(link, (link->tx.error == UCS_OK) ? link->tx.frames : UCT_RC_GOODBYE_FAILED);
 
     link->stage    = UCT_RC_DRAINING;
-    link->deadline = uct_rc_drain_deadline(link);
+    link->deadline = uct_drain_deadline(&link->drain_terms);
     uct_rc_mark(link);
     uct_rc_wind_down(link);
 }

@@ -266,7 +266,8 @@ void uct_rc_rma_complete(uct_rc_link_t *link, uct_rc_slot_t *slot, int is_done)
  * which the peer has no room. */
 static void uct_rc_await(uct_rc_link_t *link, uint64_t position)
 {
-    ucs_time_t deadline = ucs_min(uct_rc_drain_deadline(link), ucs_time_now() + UCT_DRAIN_PATIENCE);
+    ucs_time_t deadline =
+        ucs_min(uct_drain_deadline(&link->drain_terms), ucs_time_now() + UCT_DRAIN_PATIENCE);
 
     while ((link->tx.completed < position) && (link->tx.error == UCS_OK)) {
         if (uct_rc_reap(uct_rc_iface_of(link)) > 0) {

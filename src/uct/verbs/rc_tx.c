@@ -7,7 +7,6 @@
 #include <ucs/sys/fd.h>
 
 #include <endian.h>
-#include <math.h>
 
 void uct_rc_break(uct_rc_link_t *link, ucs_status_t status, const char *cause)
 {
@@ -213,29 +212,11 @@ ucs_status_t uct_rc_commit(uct_link_t *base, uint8_t type, size_t size, uct_send
 
 /* A peer in this process may be driven by the very thread that waits, and a queue pair cannot
  * outlast its interface. So by default such a peer is not waited for without end. */
-uct_drain_terms_t uct_rc_drain_terms(const uct_rc_link_t *link)
-{
-    double timeout = uct_rc_iface_of(link)->config.drain_timeout;
-
-    if (isinf(timeout) && uct_rc_is_local(link)) {
-        timeout = ucs_time_to_sec(UCT_DRAIN_PATIENCE);
-    }
-    return (uct_drain_terms_t){"rc_verbs", "UCX_RC_VERBS_DRAIN_TIMEOUT", "messages", timeout};
-}
-
-ucs_time_t uct_rc_drain_deadline(const uct_rc_link_t *link)
-{
-    const uct_drain_terms_t terms = uct_rc_drain_terms(link);
-
-    return uct_drain_deadline(&terms);
-}
-
 int uct_rc_may_wait(uct_rc_link_t *link, ucs_time_t deadline)
 {
-    const uct_drain_terms_t terms     = uct_rc_drain_terms(link);
-    const uint64_t          completed = ucs_load_relaxed(&link->tx.completed);
+    const uint64_t completed = ucs_load_relaxed(&link->tx.completed);
 
-    return uct_drain_may_wait(&terms, deadline, uct_peer_name(&link->super.peer).text,
+    return uct_drain_may_wait(&link->drain_terms, deadline, uct_peer_name(&link->super.peer).text,
                               ucs_load_relaxed(&link->tx.posted) - completed, &link->has_warned);
 }
 
@@ -244,7 +225,7 @@ ucs_status_t uct_rc_check_delivery(uct_link_t *base, uct_delivery_mark_t *mark)
     uct_rc_link_t *link = uct_rc_link(base);
 
     if (mark->deadline == 0) {
-        *mark = (uct_delivery_mark_t){link->tx.posted, uct_rc_drain_deadline(link)};
+        *mark = (uct_delivery_mark_t){link->tx.posted, uct_drain_deadline(&link->drain_terms)};
         uct_rc_mark(link);
     }
 
