@@ -9,7 +9,6 @@
 
 #include <errno.h>
 #include <math.h>
-#include <stdio.h>
 #include <stdlib.h>
 #include <unistd.h>
 
@@ -157,11 +156,8 @@ static uint64_t uct_simple_link_tell_left(uct_link_t *base)
 /* What has left is with the peer's host, since this kind of link has no check_delivery. */
 static void uct_simple_link_break(uct_simple_link_t *link, const char *action, int error)
 {
-    char reason[UCT_LINK_REASON_MAX];
-
-    snprintf(reason, sizeof(reason), "cannot %s: %s", action, ucs_sys_strerror(error));
     uct_link_break(&link->super, uct_simple_link_tell_left(&link->super), ucs_sys_error(error),
-                   reason);
+                   "cannot %s: %s", action, ucs_sys_strerror(error));
 }
 
 static unsigned uct_simple_link_unblock(uct_simple_link_t *link)

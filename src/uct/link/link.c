@@ -178,20 +178,25 @@ ucs_status_t uct_link_explain(uct_link_t *link, ucs_status_t status, const char 
     return status;
 }
 
-void uct_link_fail(uct_link_t *link, ucs_status_t status, const char *format, ...)
+static void uct_link_vfail(uct_link_t *link, ucs_status_t status, const char *format, va_list args)
 {
-    va_list args;
-
     if (link->state != UCT_LINK_OPEN) {
         return;
     }
 
-    va_start(args, format);
     vsnprintf(link->reason, sizeof(link->reason), format, args);
-    va_end(args);
     link->state  = UCT_LINK_FAILED;
     link->status = status;
     uct_worker_post(link->iface->worker, &link->task);
+}
+
+void uct_link_fail(uct_link_t *link, ucs_status_t status, const char *format, ...)
+{
+    va_list args;
+
+    va_start(args, format);
+    uct_link_vfail(link, status, format, args);
+    va_end(args);
 }
 
 void uct_link_lose_peer(uct_link_t *link)
@@ -202,12 +207,16 @@ void uct_link_lose_peer(uct_link_t *link)
 }
 
 void uct_link_break(uct_link_t *link, uint64_t acknowledged, ucs_status_t status,
-                    const char *reason)
+                    const char *format, ...)
 {
+    va_list args;
+
     if (link->state == UCT_LINK_OPEN) {
         link->is_broken    = 1;
         link->acknowledged = acknowledged;
-        uct_link_fail(link, status, "%s", reason);
+        va_start(args, format);
+        uct_link_vfail(link, status, format, args);
+        va_end(args);
     }
 }
 

@@ -341,7 +341,7 @@ void uct_link_lose_peer(uct_link_t *link);
  * had left. Its host is known to have those that end by the position `acknowledged`, which is 0 for
  * a link without `tell_left`. */
 void uct_link_break(uct_link_t *link, uint64_t acknowledged, ucs_status_t status,
-                    const char *reason);
+                    const char *format, ...) UCS_F_PRINTF(4, 5);
 
 /* Closes the socket now and has the owner free the link. From any thread. */
 void uct_link_release(uct_link_t *link);

@@ -21,7 +21,6 @@ enum {
  * followed the peer's FIN. */
 static void uct_tcp_end_of_stream(uct_tcp_link_t *link, int error)
 {
-    char     reason[UCT_LINK_REASON_MAX];
     uint64_t acknowledged;
 
     uct_tcp_lock(link);
@@ -36,12 +35,11 @@ static void uct_tcp_end_of_stream(uct_tcp_link_t *link, int error)
                        "the peer's process ended without closing the connection, or the network "
                        "reset it");
     } else if ((error == ETIMEDOUT) || (error == EHOSTUNREACH) || (error == ENETUNREACH)) {
-        snprintf(reason, sizeof(reason),
-                 "the peer's host has stopped answering (%s; see UCX_TCP_SILENCE_TIMEOUT)",
-                 ucs_sys_strerror(error));
-        uct_link_break(&link->super, acknowledged, UCS_ERR_ENDPOINT_TIMEOUT, reason);
+        uct_link_break(&link->super, acknowledged, UCS_ERR_ENDPOINT_TIMEOUT,
+                       "the peer's host has stopped answering (%s; see UCX_TCP_SILENCE_TIMEOUT)",
+                       ucs_sys_strerror(error));
     } else {
-        uct_link_break(&link->super, acknowledged, UCS_ERR_IO_ERROR, ucs_sys_strerror(error));
+        uct_link_break(&link->super, acknowledged, UCS_ERR_IO_ERROR, "%s", ucs_sys_strerror(error));
     }
 }
 

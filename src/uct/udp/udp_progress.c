@@ -104,7 +104,7 @@ static void uct_udp_report_end(uct_link_t *link, const uct_udp_stream_t *stream)
                        (error == ETIMEDOUT)      ? UCS_ERR_ENDPOINT_TIMEOUT
                        : (error == ECONNABORTED) ? UCS_ERR_CONNECTION_RESET
                                                  : UCS_ERR_IO_ERROR,
-                       uct_udp_strerror(error));
+                       "%s", uct_udp_strerror(error));
     }
 }
 

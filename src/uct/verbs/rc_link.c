@@ -13,7 +13,6 @@
 #include <errno.h>
 #include <math.h>
 #include <poll.h>
-#include <stdio.h>
 #include <stdlib.h>
 
 /* Some adapters never report that a queue pair has taken its last receive buffer. */
@@ -117,16 +116,6 @@ static void uct_rc_check_adapter(uct_rc_link_t *link)
     }
 }
 
-/* The peer may be alive, and lack frames that had left. */
-static void uct_rc_report_break(uct_rc_link_t *link, ucs_status_t status, const char *what,
-                                const char *cause)
-{
-    char reason[UCT_LINK_REASON_MAX];
-
-    snprintf(reason, sizeof(reason), "%s has failed: %s", what, cause);
-    uct_link_break(&link->super, 0, status, reason);
-}
-
 /* The peer's end comes first, as it is the likeliest cause of an adapter's error. A failure of its
  * queue pair comes last, as a request from here may have caused that. */
 static void uct_rc_check_running(uct_rc_link_t *link)
@@ -134,7 +123,6 @@ static void uct_rc_check_running(uct_rc_link_t *link)
     uct_link_t *base        = &link->super;
     int         fails_there = (link->rx.last_frame == UCT_RC_GOODBYE_FAILED);
     int         error       = fails_there ? 0 : link->socket.error;
-    char        what[UCT_DEVICE_NAME_MAX + 16];
 
     uct_rc_receive_all(uct_rc_iface_of(link));
     base->said_goodbye = (link->rx.frames == link->rx.last_frame);
@@ -146,11 +134,11 @@ static void uct_rc_check_running(uct_rc_link_t *link)
     } else if ((error == EPIPE) || (error == ECONNRESET)) {
         uct_link_lose_peer(base);
     } else if (error != 0) {
-        uct_rc_report_break(link, (error == EPROTO) ? UCS_ERR_IO_ERROR : UCS_ERR_ENDPOINT_TIMEOUT,
-                            "the socket to the peer's host", ucs_sys_strerror(error));
+        uct_link_break(base, 0, (error == EPROTO) ? UCS_ERR_IO_ERROR : UCS_ERR_ENDPOINT_TIMEOUT,
+                       "the socket to the peer's host has failed: %s", ucs_sys_strerror(error));
     } else if (link->tx.error != UCS_OK) {
-        snprintf(what, sizeof(what), "RDMA on %s", base->iface->dev_name);
-        uct_rc_report_break(link, link->tx.error, what, link->tx.cause);
+        uct_link_break(base, 0, link->tx.error, "RDMA on %s has failed: %s", base->iface->dev_name,
+                       link->tx.cause);
     } else if (fails_there) {
         uct_link_break(base, 0, UCS_ERR_CONNECTION_RESET, "RDMA has failed at the peer's end");
     }
