@@ -9,6 +9,13 @@ static void check_manager_expect(check_agent_t *self, ucs_status_t status)
     self->call = NULL;
 }
 
+/* Makes a call that must give UCS_OK, and names it should it fail, hang or crash. */
+#define CHECK_CALL(_self, _function, ...)                    \
+    do {                                                     \
+        (_self)->call = #_function;                          \
+        check_manager_expect(_self, _function(__VA_ARGS__)); \
+    } while (0)
+
 /* Each direction has bytes of its own. */
 static void check_manager_verify(check_agent_t *self, const uct_cm_remote_data_t *remote,
                                  size_t length, int is_answer)
@@ -62,12 +69,9 @@ void check_manager_open(check_agent_t *self, long unused)
     check_manager_t *manager   = &self->manager;
     uct_cm_config_t *config;
 
-    self->call = "uct_worker_create";
-    check_manager_expect(self, uct_worker_create(NULL, UCS_THREAD_MODE_SINGLE, &manager->worker));
-    self->call = "uct_cm_config_read";
-    check_manager_expect(self, uct_cm_config_read(component, NULL, NULL, &config));
-    self->call = "uct_cm_open";
-    check_manager_expect(self, uct_cm_open(component, manager->worker, config, &manager->cm));
+    CHECK_CALL(self, uct_worker_create, NULL, UCS_THREAD_MODE_SINGLE, &manager->worker);
+    CHECK_CALL(self, uct_cm_config_read, component, NULL, NULL, &config);
+    CHECK_CALL(self, uct_cm_open, component, manager->worker, config, &manager->cm);
     uct_config_release(config);
     manager->max_data = component->cm_class->max_private_data;
 }
@@ -81,13 +85,10 @@ void check_manager_listen(check_agent_t *self, long unused)
                                            .conn_request_cb = check_manager_on_request,
                                            .user_data       = self};
 
-    self->call = "uct_listener_create";
-    check_manager_expect(self, uct_listener_create(manager->cm,
-                                                   (const struct sockaddr *)&check_subject.address,
-                                                   ucs_inet_length(&check_subject.address), &params,
-                                                   &manager->listener));
-    self->call = "uct_listener_query";
-    check_manager_expect(self, uct_listener_query(manager->listener, &attr));
+    CHECK_CALL(self, uct_listener_create, manager->cm,
+               (const struct sockaddr *)&check_subject.address,
+               ucs_inet_length(&check_subject.address), &params, &manager->listener);
+    CHECK_CALL(self, uct_listener_query, manager->listener, &attr);
     manager->address = attr.sockaddr;
 }
 
@@ -119,8 +120,7 @@ static void check_manager_create(check_agent_t *self, uct_ep_params_t params, si
     params.private_data        = data;
     params.private_data_length = length;
 
-    self->call = "uct_ep_create";
-    check_manager_expect(self, uct_ep_create(&params, &self->manager.ep));
+    CHECK_CALL(self, uct_ep_create, &params, &self->manager.ep);
 }
 
 void check_manager_connect(check_agent_t *self, long data_length)
@@ -148,20 +148,17 @@ void check_manager_accept(check_agent_t *self, long unused)
 
 void check_manager_reject(check_agent_t *self, long unused)
 {
-    self->call = "uct_listener_reject";
-    check_manager_expect(self, uct_listener_reject(self->manager.listener, self->manager.request));
+    CHECK_CALL(self, uct_listener_reject, self->manager.listener, self->manager.request);
 }
 
 void check_manager_notify(check_agent_t *self, long unused)
 {
-    self->call = "uct_cm_client_ep_conn_notify";
-    check_manager_expect(self, uct_cm_client_ep_conn_notify(self->manager.ep));
+    CHECK_CALL(self, uct_cm_client_ep_conn_notify, self->manager.ep);
 }
 
 void check_manager_disconnect(check_agent_t *self, long unused)
 {
-    self->call = "uct_ep_disconnect";
-    check_manager_expect(self, uct_ep_disconnect(self->manager.ep, 0));
+    CHECK_CALL(self, uct_ep_disconnect, self->manager.ep, 0);
 }
 
 void check_manager_destroy_ep(check_agent_t *self, long unused)
