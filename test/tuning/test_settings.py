@@ -11,7 +11,6 @@ SHOWN_ELSEWHERE = {
         "POSIX_SOCKET_DIR": "containers_share_memory_only_through"},
     "net/test_delivery.cc": {
         "UNEXPECTED_LIMIT": "within_a_chosen_limit", "ENVELOPE_LIMIT": "past_the_cap_on_envelopes"},
-    "gtest/ucp/test_am.cc": {"AM_ASSEMBLY_LIMIT": "too_long_to_put_together"},
     "net/test_settings.cc": {
         "SOCKADDR_TLS_PRIORITY": "the_chosen_manager_meets",
         "TCP_PORT_RANGE": "a_dropped_port_is_named",

@@ -52,7 +52,8 @@ static ucs_status_t ucp_api_ep_configure(ucp_ep_t *ep, const ucp_ep_params_t *pa
         ucp_session_connect(ep->session);
     }
 
-    /* As in UCX, the handler and stream polls are given one value, of which this has the say. */
+    /* As in UCX, the error handler and stream polls get the same value, and `user_data` overrides
+     * the handler's `arg`. */
     ep->on_error = on_error;
     if (params->field_mask & UCP_EP_PARAM_FIELD_USER_DATA) {
         ep->user_data = ep->on_error.arg = params->user_data;

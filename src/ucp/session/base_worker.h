@@ -1,7 +1,8 @@
 /* A worker: an identity, an interface for each resource, and everything that is in flight on them.
  *
  * One thread at a time, the owner, runs the engine; a thread-safe worker has a lock to see to that.
- * The service thread shares only the table of sessions, under the async lock. */
+ * The service thread shares the table of sessions, the interfaces, the CMs and the listeners'
+ * requests, under the async lock. */
 #ifndef UCP_BASE_WORKER_H
 #define UCP_BASE_WORKER_H
 
@@ -31,7 +32,8 @@ typedef struct {
     int    only_listens;    /* it opens no interface, and others accept its listeners' requests */
     ucp_mailbox_t *mailbox; /* NULL: one that has just the worker's own queue */
 
-    /* It is reached only through an address lookup or a listener, whose socket can carry the link. */
+    /* It is reached only through an address lookup or a listener, whose socket can carry the link.
+     */
     int          has_no_address;
     ucp_secret_t auth_key; /* that its lookups, listeners and clients have in common; or none */
     const uct_wakeup_t *shared_wakeup; /* or NULL; read only while the worker is set up */
@@ -77,7 +79,7 @@ struct ucp_worker {
     ucs_list_link_t    ready_streams;
     ucs_list_link_t    orphans;   /* see ep.h */
     ucs_list_link_t    held_data; /* what the user holds of received data */
-    ucs_list_link_t    stranded;  /* receives; see rndv.h */
+    ucs_list_link_t    stranded;  /* receives; see recv.h */
     ucs_list_link_t    listeners;
     ucp_am_handler_t  *am_handlers;
     unsigned           num_am_handlers;

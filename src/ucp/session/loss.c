@@ -42,7 +42,7 @@ int ucp_loss_on_farewell(ucp_session_t *session, uint64_t credit, uint64_t num_u
         parting = UCP_PARTING_LACKS_SOME;
     }
 
-    /* Nothing more may be sent, or the verdict would be out of date. */
+    /* Nothing more may be sent, or this comparison would be out of date. */
     session->end.parting             = parting;
     session->lane.link->said_goodbye = (parting != UCP_PARTING_GAVE_UP);
     session->tx.clear                = NULL;

@@ -189,6 +189,7 @@ void ucp_op_bind(ucp_op_t *op, const ucp_proto_t *proto, ucp_session_t *session,
 /* The one way in which a bound operation changes state; it joins the list that goes with that. */
 void ucp_op_move(ucp_op_t *op, ucp_op_state_t state);
 
+/* Completes a bound operation. `value` is the peer's, for the protocol's `finish`. */
 void ucp_op_answer(ucp_op_t *op, ucs_status_t status, uint64_t value);
 
 static inline void ucp_op_complete(ucp_op_t *op, ucs_status_t status)

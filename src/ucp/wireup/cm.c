@@ -254,8 +254,8 @@ static int ucp_cm_needs_fallback(const ucp_resources_t *resources, const ucp_cm_
 static void ucp_cm_client_plan(ucp_cm_client_t *client, const ucp_cm_list_t *cms,
                                const struct sockaddr_storage *remotes, unsigned num_remotes)
 {
-    ucp_selection_t *attempts = client->attempts;
-    int              is_alone = !uct_id_is_none(&client->header.conn_id);
+    ucp_selection_t *attempts      = client->attempts;
+    int              is_one_by_one = !uct_id_is_none(&client->header.conn_id);
 
     for (unsigned i = 0; i < cms->count; ++i) {
         if ((cms->transports[i]->component->cm_class->max_private_data < client->request_length) &&
@@ -263,10 +263,10 @@ static void ucp_cm_client_plan(ucp_cm_client_t *client, const ucp_cm_list_t *cms
             continue;
         }
 
-        /* The loop starts nothing beside a candidate that is certain. */
+        /* Marking each attempt as certain keeps the loop from racing them. */
         for (unsigned j = 0; j < num_remotes; ++j) {
             attempts->candidates[attempts->count++] =
-                (ucp_candidate_t){.path      = {.address = remotes[j], .is_certain = is_alone},
+                (ucp_candidate_t){.path      = {.address = remotes[j], .is_certain = is_one_by_one},
                                   .transport = cms->transports[i]};
         }
     }

@@ -16,7 +16,8 @@
 
 BEGIN_C_DECLS
 
-/* The address comes from the user. Logs what is wrong with it. */
+/* The address comes from the user. Logs what is wrong with it. With `pair_up`, a worker's endpoints
+ * to itself are joined two by two. */
 ucs_status_t ucp_lazy_ep_open(ucp_worker_t *worker, const uint8_t *address, int pair_up,
                               ucp_ep_t **ep_p);
 

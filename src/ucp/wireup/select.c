@@ -301,12 +301,13 @@ static void ucp_select_add_paths(ucp_session_t *session, const uct_path_t *paths
     ucp_selection_t *selection = session->wireup.selection;
 
     for (const uct_path_t *path = paths; path < paths + count; ++path) {
-        /* No transport that has a CM does better than the socket. */
+        /* Paths are in order of rank. From the first whose transport has a CM, none is better than
+         * the socket. */
         if ((selection->socket.iface != NULL) && (path->iface->component->cm_class != NULL)) {
             break;
         }
 
-        /* A private session has two ends even within one worker, so it cannot use loopback. */
+        /* A private session has two ends even within one worker, so it cannot use `self`. */
         if (!ucp_session_is_private(session) ||
             (path->iface->component->dev_type != UCT_DEVICE_TYPE_SELF)) {
             selection->candidates[selection->count++].path = *path;

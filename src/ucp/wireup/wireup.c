@@ -5,7 +5,8 @@
 #include "lookup.h"
 #include "select.h"
 
-/* A session with neither an address nor a name was started by the peer, and has its link. */
+/* With neither an address nor a name, the peer has started the session. Its link is chosen and
+ * about to open, so the selection is empty. */
 static void ucp_wireup_connect(ucp_session_t *session)
 {
     if ((session->wireup.address == NULL) && (session->wireup.name != NULL)) {

@@ -156,7 +156,7 @@ static ucs_status_t uct_handshake_probe(uct_link_t *link)
     return (status == UCS_OK) ? uct_handshake_decide(link) : status;
 }
 
-/* Both hellos have passed, but perhaps for the tail of the peer's. */
+/* Both hellos have passed, though the tail of the peer's may still be unread. */
 static ucs_status_t uct_handshake_prove(uct_link_t *link)
 {
     if (link->handshake.received < uct_hello_length(link)) {
@@ -478,6 +478,7 @@ void uct_handshake_start(uct_link_t *link, int is_connector, ucs_status_t status
 
 void uct_handshake_skip(uct_link_t *link)
 {
+    link->features = link->handlers->features;
     uct_handshake_conclude(link, uct_handshake_admit(link));
 }
 

@@ -462,7 +462,8 @@ class fixture : public testing::Test
         return create(client, params, to);
     }
 
-    side &dial(const address &server, source from = source::none, const std::string &data = "")
+    side &start_connect(const address &server, source from = source::none,
+                        const std::string &data = "")
     {
         side &client = new_side(data);
 
@@ -487,7 +488,7 @@ class fixture : public testing::Test
     /* A client and its server, once both are connected. */
     std::pair<side &, side &> connect_pair(const address &at)
     {
-        side &client = dial(at);
+        side &client = start_connect(at);
         side &server = accept(next_request());
 
         client.expect("connect");

@@ -73,7 +73,7 @@ struct node {
         return true;
     }
 
-    void dial(node &peer)
+    void start_connect(node &peer)
     {
         uint8_t    address[UCT_IFACE_ADDRESS_MAX];
         uct_path_t paths[UCT_IFACE_PATHS_MAX] = {};
@@ -87,7 +87,7 @@ struct node {
     {
         size_t ours = links.size(), theirs = peer.links.size();
 
-        dial(peer);
+        start_connect(peer);
         return progress_until([&] { return links.size() > ours; }) &&
                peer.progress_until([&] { return peer.links.size() > theirs; });
     }

@@ -38,6 +38,16 @@ TEST(uct_ip_link, a_thread_that_polls_does_not_deafen_one_that_sleeps)
     }
 }
 
+TEST(uct_self_link, has_every_feature_although_it_says_no_hello)
+{
+    node alone("self", "memory");
+
+    alone.handlers.features = 5;
+    alone.start_connect(alone);
+    ASSERT_TRUE(alone.progress_until([&] { return !alone.links.empty(); }));
+    EXPECT_EQ(5u, alone.links[0]->features);
+}
+
 /* In a child, which gives up the privilege that lifts the limit. */
 TEST(uct_shm_link, too_many_descriptors_in_flight_is_a_reason_to_try_again)
 {
@@ -58,7 +68,7 @@ TEST(uct_shm_link, too_many_descriptors_in_flight_is_a_reason_to_try_again)
         }
         ASSERT_EQ(ETOOMANYREFS, errno);
 
-        a.dial(b);
+        a.start_connect(b);
         ASSERT_TRUE(a.progress_until([&] { return a.ending != UCS_OK; }));
         ASSERT_EQ(UCS_ERR_BUSY, a.ending);
 
