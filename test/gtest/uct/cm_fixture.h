@@ -462,8 +462,7 @@ class fixture : public testing::Test
         return create(client, params, to);
     }
 
-    side &start_connect(const address &server, source from = source::none,
-                        const std::string &data = "")
+    side &dial(const address &server, source from = source::none, const std::string &data = "")
     {
         side &client = new_side(data);
 
@@ -488,7 +487,7 @@ class fixture : public testing::Test
     /* A client and its server, once both are connected. */
     std::pair<side &, side &> connect_pair(const address &at)
     {
-        side &client = start_connect(at);
+        side &client = dial(at);
         side &server = accept(next_request());
 
         client.expect("connect");

@@ -94,7 +94,7 @@ TEST_P(cm_base, carries_private_data_both_ways_from_every_source)
         for (size_t length : {size_t(0), size_t(1), answer_limit()}) {
             std::string question = noise(std::min(length, request_limit()), 1),
                         answer   = noise(length, 2);
-            side &client         = start_connect(at, from, question);
+            side &client         = dial(at, from, question);
 
             if (from != source::params) {
                 EXPECT_EQ(home_device(),
@@ -120,7 +120,7 @@ TEST_P(cm_base, refuses_private_data_one_byte_over_the_limit)
     EXPECT_EQ(UCS_ERR_BUFFER_TOO_SMALL, create(s, ep_params(s, source::params), at));
     EXPECT_TRUE(logged(std::to_string(request_limit() + 1)));
 
-    side &client = start_connect(at, source::resolve);
+    side &client = dial(at, source::resolve);
     client.expect("resolve");
     EXPECT_EQ(UCS_ERR_BUFFER_TOO_SMALL, client.connect(s.packed));
     EXPECT_TRUE(logged(std::to_string(request_limit())));
@@ -156,7 +156,7 @@ TEST_P(cm_base, a_callback_that_gives_up_hears_no_more)
 
 TEST_P(cm_base, a_call_out_of_turn_says_why)
 {
-    side &client = start_connect(listen(), source::resolve);
+    side &client = dial(listen(), source::resolve);
 
     client.expect("resolve");
     EXPECT_EQ(UCS_ERR_BUSY, uct_cm_client_ep_conn_notify(client.ep));
@@ -215,7 +215,7 @@ TEST_P(cm_base, a_peer_that_goes_is_reported_at_every_stage)
     address at = listen();
 
     for (bool is_accepted : {true, false}) {
-        side              &client  = start_connect(at);
+        side              &client  = dial(at);
         uct_conn_request_h request = next_request();
         side              &server  = new_side();
 
@@ -240,7 +240,7 @@ TEST_P(cm_base, a_peer_that_goes_is_reported_at_every_stage)
         }
     }
 
-    side &shy = start_connect(at), &jilted = accept(next_request());
+    side &shy = dial(at), &jilted = accept(next_request());
     shy.expect("connect");
     EXPECT_EQ(UCS_OK, uct_ep_disconnect(shy.ep, 0));
     jilted.expect("notify", UCS_ERR_CONNECTION_RESET);
@@ -258,14 +258,14 @@ TEST_P(cm_base, a_peer_that_goes_is_reported_at_every_stage)
 TEST_P(cm_base, requests_are_rejected_by_the_user_or_with_their_listener)
 {
     address at    = listen();
-    side   &first = start_connect(at);
+    side   &first = dial(at);
 
     EXPECT_EQ(UCS_OK, uct_listener_reject(listener, next_request()));
     first.expect("connect", UCS_ERR_REJECTED);
     EXPECT_TRUE(mentions(first.reason(), at.text() + ": the server rejected"));
 
     auto [client, server] = connect_pair(at);
-    side &second = start_connect(at), &third = dial(at);
+    side &second = dial(at), &third = dial(at);
     next_request();
     next_request();
     stop_listening();
@@ -314,7 +314,7 @@ TEST_P(cm_base, a_callback_may_close_the_listener_and_the_manager)
     address at = listen();
 
     requests.hook = [this](const event &) { stop_listening(); };
-    start_connect(at).expect("connect", UCS_ERR_REJECTED);
+    dial(at).expect("connect", UCS_ERR_REJECTED);
 
     at           = listen();
     side &client = new_side();

@@ -42,7 +42,7 @@ class ip_cm : public each_manager
     void check_addresses(int family)
     {
         address at      = listen(address::loopback(family));
-        side   &client  = start_connect(at);
+        side   &client  = dial(at);
         event   request = requests.expect("request");
         side   &server  = accept(request.request);
         address from, to;
@@ -88,7 +88,7 @@ TEST_P(ip_cm, a_client_connects_from_the_address_that_it_names)
 TEST_P(ip_cm, a_host_with_no_route_is_unreachable)
 {
     isolated([this] {
-        side &client = start_connect(address::loopback());
+        side &client = dial(address::loopback());
 
         client.expect("connect", UCS_ERR_UNREACHABLE);
         EXPECT_TRUE(mentions(client.reason(), "unreachable"));
@@ -106,7 +106,7 @@ TEST_P(ip_cm, a_host_that_falls_silent_is_found_when_idle_and_with_a_message_in_
         set_loopback(true);
         address at            = listen();
         auto [client, server] = connect_pair(at);
-        side &waiting         = start_connect(at);
+        side &waiting         = dial(at);
 
         next_request();
         set_loopback(false);
@@ -148,7 +148,7 @@ TEST_P(ip_cm, a_client_is_told_if_the_listener_goes_before_its_worker_has_seen_t
     ASSERT_EQ(UCS_OK, open(worker, &cm));
 
     ucs_async_lock(server_cm->async);
-    side &client = start_connect(at);
+    side &client = dial(at);
     usleep(50000);
     stop_listening();
     ucs_async_unlock(server_cm->async);
@@ -232,7 +232,7 @@ TEST_F(udp_cm, a_port_is_busy_but_a_new_server_shares_it_with_the_last_ones_conn
 
     auto [client, server] = connect_pair(at);
     stop_listening();
-    start_connect(at).expect("connect", UCS_ERR_NOT_CONNECTED);
+    dial(at).expect("connect", UCS_ERR_NOT_CONNECTED);
 
     setenv("UCX_UDP_CM_REUSEADDR", "n", 1);
     ASSERT_EQ(UCS_OK, open(worker, &strict));
@@ -253,7 +253,7 @@ TEST_F(udp_cm, a_client_that_came_too_early_is_told_so_and_can_try_again)
 
     stop_listening();
     ASSERT_EQ(UCS_OK, reopen_with("UCX_UDP_CM_FAILURE", "warn"));
-    start_connect(at).expect("connect", UCS_ERR_NOT_CONNECTED);
+    dial(at).expect("connect", UCS_ERR_NOT_CONNECTED);
     EXPECT_TRUE(logged(at.text() + ": nothing listens"));
     ASSERT_EQ(UCS_OK, reopen_with("UCX_UDP_CM_FAILURE", "diag"));
     connect_pair(listen(at));
@@ -265,7 +265,7 @@ TEST_F(udp_cm, a_silent_server_is_given_up_at_the_deadline)
     address    at = server.occupy(-1);
 
     ASSERT_EQ(UCS_OK, reopen_with("UCX_UDP_CM_CONNECT_TIMEOUT", "50ms"));
-    side &client = start_connect(at);
+    side &client = dial(at);
     client.expect("connect", UCS_ERR_UNREACHABLE);
     EXPECT_TRUE(mentions(client.reason(), at.text() + ": timed out after 0.05 s"));
 }

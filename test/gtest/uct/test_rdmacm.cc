@@ -13,14 +13,14 @@ TEST_P(cm_rdma, a_client_is_told_that_nothing_listens_at_the_level_asked_for)
     address at = listen();
 
     stop_listening();
-    start_connect(at).expect("connect", UCS_ERR_NOT_CONNECTED);
+    dial(at).expect("connect", UCS_ERR_NOT_CONNECTED);
     EXPECT_TRUE(logged("nothing listens there"));
 }
 
 TEST_P(cm_rdma, loopback_has_no_route_and_the_reason_names_another_manager)
 {
     address at     = listen(address::loopback());
-    side   &client = start_connect(at);
+    side   &client = dial(at);
 
     client.expect("connect", UCS_ERR_UNREACHABLE);
     EXPECT_TRUE(mentions(client.reason(), "UCX_SOCKADDR_TLS_PRIORITY"));
@@ -29,7 +29,7 @@ TEST_P(cm_rdma, loopback_has_no_route_and_the_reason_names_another_manager)
 TEST_P(cm_rdma, a_slow_server_is_waited_for_with_one_warning)
 {
     ASSERT_EQ(UCS_OK, reopen_with("UCX_RDMA_CM_CONNECT_TIMEOUT", "1s"));
-    side              &client  = start_connect(listen());
+    side              &client  = dial(listen());
     uct_conn_request_h request = next_request();
 
     EXPECT_TRUE(logged("still waiting"));
@@ -47,7 +47,7 @@ TEST_P(cm_rdma, two_listeners_never_share_a_port_and_two_clients_only_if_allowed
         EXPECT_EQ(UCS_ERR_BUSY, try_listen(at, &second));
         EXPECT_TRUE(logged("the port is in use"));
 
-        side &first = start_connect(at, source::resolve);
+        side &first = dial(at, source::resolve);
         first.expect("resolve");
         uct_cm_ep_addresses(first.ep, &from.storage, nullptr);
         EXPECT_EQ((reuse == "y") ? UCS_OK : UCS_ERR_BUSY, dial_from(new_side(), from, at));

@@ -72,7 +72,7 @@ TEST_F(tcp_cm, a_client_that_came_too_early_is_told_so_and_can_try_again)
     setsockopt(holder.fd, SOL_SOCKET, SO_REUSEADDR, &yes, sizeof(yes));
     address at = holder.occupy(-1);
 
-    side &plain = start_connect(at), &resolving = dial(at, source::resolve);
+    side &plain = dial(at), &resolving = dial(at, source::resolve);
     plain.expect("connect", UCS_ERR_NOT_CONNECTED);
     EXPECT_TRUE(mentions(plain.reason(), at.text() + ": nothing listens"));
     resolving.expect("resolve", UCS_ERR_NOT_CONNECTED);
@@ -94,7 +94,7 @@ TEST_F(tcp_cm, dropped_packets_end_at_the_deadline)
 
     ASSERT_EQ(1, poll(&queued, 1, 10000));
     ASSERT_EQ(UCS_OK, reopen_with("UCX_TCP_CM_CONNECT_TIMEOUT", "50ms"));
-    side &client = start_connect(at);
+    side &client = dial(at);
     client.expect("connect", UCS_ERR_UNREACHABLE);
     EXPECT_TRUE(mentions(client.reason(), at.text() + ": timed out after 0.05 s"));
 }
@@ -105,7 +105,7 @@ TEST_F(tcp_cm, a_slow_server_is_waited_for_with_one_warning)
     address    at = server.occupy(1);
 
     ASSERT_EQ(UCS_OK, reopen_with("UCX_CM_CONNECT_TIMEOUT", "50ms"));
-    side &client = start_connect(at, source::params, "hi");
+    side &client = dial(at, source::params, "hi");
     EXPECT_TRUE(logged(at.text()));
     EXPECT_EQ("nothing", client.take(150ms).kind);
 
@@ -131,7 +131,7 @@ TEST_F(tcp_cm, a_server_that_is_gone_or_foreign_gives_a_status_and_a_sentence)
     address    at = server.occupy(1);
 
     for (const auto &c : cases) {
-        side &client = start_connect(at, source::params, "hi");
+        side &client = dial(at, source::params, "hi");
         {
             raw_socket peer(::accept(server.fd, nullptr, nullptr));
             EXPECT_EQ(request_hi, peer.read(request_hi.size()));
@@ -222,7 +222,7 @@ TEST_F(tcp_cm, a_released_socket_keeps_every_byte_that_follows)
 TEST_F(tcp_cm, a_client_reads_no_further_than_the_acceptance_and_leaves_no_deadline)
 {
     raw_socket server;
-    side      &client = start_connect(server.occupy(1));
+    side      &client = dial(server.occupy(1));
     raw_socket peer(::accept(server.fd, nullptr, nullptr));
     int        fd = -1;
 
@@ -243,7 +243,7 @@ TEST_F(tcp_cm, a_client_reads_no_further_than_the_acceptance_and_leaves_no_deadl
 
 TEST_F(tcp_cm, there_is_no_socket_to_release_once_the_peer_has_gone)
 {
-    side &client = start_connect(listen()), &server = accept(next_request());
+    side &client = dial(listen()), &server = accept(next_request());
 
     client.destroy();
     server.expect("notify", UCS_ERR_CONNECTION_RESET);
