@@ -64,8 +64,8 @@ void ucp_loss_find_gap(ucp_session_t *session)
     } else if (!(link->flags & UCT_LINK_CAN_TELL_LEFT)) {
         session->end.has_gap = 1;
     } else {
-        /* Notices at the very end carry nothing of the program's, and operations that wait for an
-         * answer report their own failure. */
+        /* Control frames at the very end carry nothing of the program's, and operations that wait
+         * for an answer report their own failure. */
         session->end.has_gap = link->acknowledged < ((link->held_until == session->lane.tx.tail_end)
                                                          ? session->lane.tx.tail_start
                                                          : link->held_until);
