@@ -17,7 +17,7 @@ enum {
     UCT_UDP_CM_DRAIN     = 1
 };
 
-/* Guards the pointer, and the pool's count of managers. */
+/* Guards the pointer, and the pool's count of managers. It is taken before the pool's own lock. */
 static pthread_mutex_t    uct_udp_cm_pool_lock = PTHREAD_MUTEX_INITIALIZER;
 static uct_udp_cm_pool_t *uct_udp_cm_pool;
 
@@ -161,34 +161,43 @@ ucs_status_t uct_udp_cm_pool_join(uct_cm_t *cm)
     return status;
 }
 
+/* Returns whether any socket is left. The caller may be the service thread, so it serves the
+ * sockets itself. */
+static int uct_udp_cm_pool_drain(uct_udp_cm_pool_t *pool)
+{
+    uct_udp_cm_socket_t *sock, *next;
+    int                  has_sockets;
+
+    ucs_async_lock(pool->async);
+    ucs_list_for_each_safe (sock, next, &pool->sockets, list) {
+        uct_udp_cm_socket_reap(&sock->reaper);
+    }
+    has_sockets = !ucs_list_is_empty(&pool->sockets);
+    ucs_async_unlock(pool->async);
+    return has_sockets;
+}
+
 void uct_udp_cm_pool_leave(uct_cm_t *cm)
 {
-    uct_udp_cm_pool_t   *pool = cm->priv;
-    uct_udp_cm_socket_t *sock, *next;
-    int                  is_last;
+    uct_udp_cm_pool_t *pool = cm->priv;
+    int                is_last;
 
+    /* Another manager may join during the wait, and listen on a port that is still draining. */
     pthread_mutex_lock(&uct_udp_cm_pool_lock);
+    while ((pool->num_managers == 1) && uct_udp_cm_pool_drain(pool)) {
+        pthread_mutex_unlock(&uct_udp_cm_pool_lock);
+        usleep(UCT_LINGER_POLL_USEC);
+        pthread_mutex_lock(&uct_udp_cm_pool_lock);
+    }
+
     is_last = (--pool->num_managers == 0);
     if (is_last && (uct_udp_cm_pool == pool)) {
         uct_udp_cm_pool = NULL;
     }
     pthread_mutex_unlock(&uct_udp_cm_pool_lock);
-    if (!is_last) {
-        return;
-    }
 
-    /* The caller may be the service thread, so it serves the sockets itself. */
-    ucs_async_lock(pool->async);
-    while (!ucs_list_is_empty(&pool->sockets)) {
-        ucs_async_unlock(pool->async);
-        usleep(UCT_LINGER_POLL_USEC);
-        ucs_async_lock(pool->async);
-        ucs_list_for_each_safe (sock, next, &pool->sockets, list) {
-            uct_udp_cm_socket_reap(&sock->reaper);
-        }
+    if (is_last) {
+        ucs_async_context_destroy(pool->async);
+        free(pool);
     }
-    ucs_async_unlock(pool->async);
-
-    ucs_async_context_destroy(pool->async);
-    free(pool);
 }

@@ -210,6 +210,32 @@ TEST_P(closing_cm, waits_for_the_network_without_holding_up_the_service_thread)
     });
 }
 
+TEST_P(closing_cm, leaves_its_port_to_a_server_that_starts_while_it_waits)
+{
+    isolated([this] {
+        set_loopback(true);
+        address at            = listen();
+        auto [client, server] = connect_pair(at);
+
+        /* The server's last message is never acknowledged, so its socket stays for a while. */
+        set_loopback(false);
+        EXPECT_EQ(UCS_OK, uct_ep_disconnect(server.ep, 0));
+        stop_listening();
+        server.destroy();
+        client.destroy();
+
+        std::thread closing(uct_cm_close, std::exchange(cm, nullptr));
+        usleep(20000);
+        EXPECT_EQ(UCS_OK, open(worker, &cm));
+        EXPECT_EQ(UCS_OK, try_listen(at, &listener));
+        set_loopback(true);
+        closing.join();
+        if (listener != nullptr) {
+            connect_pair(at);
+        }
+    });
+}
+
 CM_TEST_OVER(closing_cm, "udp");
 
 class udp_cm : public fixture
