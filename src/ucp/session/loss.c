@@ -5,11 +5,25 @@
 
 #include <ucs/debug/log.h>
 
+/* Whether a payload has yet to arrive whole. The pieces of a rendezvous are in neither of the
+ * farewell's counts, and their send may have completed, so a receive that waits for one counts. */
+static int ucp_loss_lacks_payload(const ucp_session_t *session)
+{
+    const ucp_op_t *op;
+
+    ucs_list_for_each (op, &session->waiting, list) {
+        if ((op->state == UCP_OP_AWAIT_DATA) && !op->proto->is_access) {
+            return 1;
+        }
+    }
+    return session->lane.rx.left > 0;
+}
+
 void ucp_loss_send_farewell(ucp_session_t *session, int gives_up)
 {
-    ucp_parting_t parting = gives_up                      ? UCP_PARTING_GAVE_UP
-                            : (session->lane.rx.left > 0) ? UCP_PARTING_LACKS_SOME
-                                                          : UCP_PARTING_HAS_ALL;
+    ucp_parting_t parting = gives_up                          ? UCP_PARTING_GAVE_UP
+                            : ucp_loss_lacks_payload(session) ? UCP_PARTING_LACKS_SOME
+                                                              : UCP_PARTING_HAS_ALL;
     uint64_t      credit  = session->rx.credit + session->rx.returned;
 
     /* The peer will never hear of the grants and the refusals that have found no room. */

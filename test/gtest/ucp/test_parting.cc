@@ -94,6 +94,27 @@ TEST_P(ucp_parting, a_flush_fails_if_the_peer_left_without_a_message_of_any_kind
     }
 }
 
+/* No piece is under way when the peer leaves, and none of them takes credit. */
+TEST_P(ucp_parting, a_flush_fails_if_the_peer_left_without_a_payload_that_it_had_asked_for)
+{
+    const bytes  data = pattern(4 * KiB);
+    shaped_bytes from(shape::generic, data);
+
+    start_connected({"RNDV_THRESH=1024"});
+    void *sending = ucp_tag_send_nbx(ep, from.buffer, from.count, 1, from.param());
+    ASSERT_TRUE(arrives(b, 1));
+    a->is_paused = true;
+    recv(b, data.size(), 1);
+    settle();
+    a->is_paused = false;
+    b->is_paused = true;
+    ASSERT_EQ(UCS_OK, wait(sending));
+    leave(true);
+
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, flush(ep));
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, close_ep(ep));
+}
+
 using ucp_parting_ring = ucp_parting;
 
 TEST_P(ucp_parting_ring, a_peer_that_leaves_it_full_still_says_what_it_has)
