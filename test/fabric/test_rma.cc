@@ -289,6 +289,28 @@ TEST_P(rma, has_one_region_for_a_key_until_it_is_closed)
     same(data, other);
 }
 
+/* A long write is checked piece by piece, and its last piece must not speak for the others. */
+TEST_P(rma, denies_a_long_write_whose_key_changes_hands_on_the_way)
+{
+    bytes data = pattern(32 * MiB), other(data.size()), word(8);
+
+    open_target(data.size());
+    ok(put(word, 0));
+    done(a.tx_cq, &word);
+
+    memory.front() = ~data.front();
+    ssize_t result = put(data, 0);
+    progress_until([&] { return memory.front() == data.front(); });
+    if (memory.back() == data.back()) {
+        GTEST_SKIP() << "the link took the whole write at once";
+    }
+
+    close(region);
+    open_region(b, other, key);
+    is_denied(result, data);
+    same(bytes(other.size()), other);
+}
+
 /* The memory is freed with the region, so a sanitizer sees any later use. */
 TEST_P(rma, leaves_a_region_alone_once_it_is_closed)
 {

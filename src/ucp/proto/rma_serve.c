@@ -108,7 +108,7 @@ void ucp_rma_on_put_short(uct_link_t *link, const uint8_t *data, size_t length, 
     ucp_rma_end_write(lane->session, &target, status);
 }
 
-/* A region that refuses or loses one piece does so with all later ones, so the last speaks for the
+/* Once a piece has been refused or lost, all later ones are refused, so the last speaks for the
  * put. `aborted` says that the initiator has given the put up, and waits for nothing. */
 static void ucp_rma_piece_done(ucp_lane_t *lane, void *arg, ucs_status_t aborted)
 {
@@ -148,7 +148,14 @@ void ucp_rma_on_put(uct_link_t *link, const uint8_t *data, size_t length, uint8_
         return;
     }
 
+    /* A program that chooses its keys may give this one to another region between two pieces. */
     status = ucp_rma_find(lane, data, type, total, UCP_REGION_WRITE, &target);
+    if ((status == UCS_OK) && (offset > 0) && (target.super.region != lane->rx.put.region)) {
+        status = UCS_ERR_INVALID_ADDR;
+    }
+    ucp_lane_set_put_region(
+        lane, ((status == UCS_OK) && (offset + size < total)) ? target.super.region : NULL);
+
     if (status == UCS_OK) {
         ucp_buffer_init_region(&lane->rx.scratch, target.super.region, target.address + offset,
                                size);

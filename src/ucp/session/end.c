@@ -82,6 +82,7 @@ void ucp_session_end(ucp_session_t *session, ucs_status_t status, const char *re
 
     ucp_send_drop_ctrl(session);
     ucp_lane_abort(&session->lane, status);
+    ucp_lane_set_put_region(&session->lane, NULL);
     ucp_session_fail_ops(session, &session->lane.tx.held);
     ucp_session_fail_ops(session, &session->waiting);
     ucp_session_fail_deferred(session);

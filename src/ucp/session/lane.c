@@ -1,6 +1,7 @@
 /* Cuts payloads into frames, and steers arriving payload to where its head said. */
 #include "session.h"
 
+#include <ucp/mem/region.h>
 #include <ucs/sys/math.h>
 
 /* Sending. */
@@ -224,6 +225,17 @@ void ucp_lane_abort(ucp_lane_t *lane, ucs_status_t status)
     if (lane->rx.left > 0) {
         ucp_lane_end_payload(lane, status);
     }
+}
+
+void ucp_lane_set_put_region(ucp_lane_t *lane, ucp_region_t *region)
+{
+    if (region != NULL) {
+        ucp_region_hold(region);
+    }
+    if (lane->rx.put.region != NULL) {
+        ucp_region_release(lane->rx.put.region);
+    }
+    lane->rx.put.region = region;
 }
 
 void ucp_lane_on_bulk(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)

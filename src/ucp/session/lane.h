@@ -47,7 +47,8 @@ struct ucp_lane {
             ucp_ext_hdr_t ext;
             uint64_t      address, length; /* of the whole put */
             int           is_last;
-        } put; /* the piece under way */
+            ucp_region_t *region; /* held, if it has taken every piece so far and more are due */
+        } put;                    /* the piece under way */
     } rx;
 };
 
@@ -118,6 +119,9 @@ void ucp_lane_redirect(ucp_lane_t *lane, ucp_buffer_t *buffer, ucp_sink_done_t d
 
 /* Ends the payload under way, if there is one, with an error. */
 void ucp_lane_abort(ucp_lane_t *lane, ucs_status_t status);
+
+/* Sets rx.put.region, which may be NULL, and lets go of the region that was there. */
+void ucp_lane_set_put_region(ucp_lane_t *lane, ucp_region_t *region);
 
 /* Link handlers. */
 void  ucp_lane_on_bulk(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
