@@ -1,6 +1,6 @@
 /* A mailbox is a front end's side of a session: the queues in which its messages are matched, and
- * the hooks that hear of its other doings. An extended header on a frame addresses one queue of the peer's
- * mailbox, and carries what the plain frames have no room for. */
+ * the hooks that hear of its other doings. An extended header on a frame addresses one queue of the
+ * peer's mailbox, and carries what the plain frames have no room for. */
 #ifndef UCP_MAILBOX_H
 #define UCP_MAILBOX_H
 
@@ -37,8 +37,8 @@ typedef struct ucp_mailbox {
     ucp_match_queue_t **queues;
     unsigned            num_queues;
 
-    /* Optional, and called from progress. A peer's access that asked for a receipt is over, without fault; the
-     * session has its link. */
+    /* Optional, and called from progress. A peer's access that asked for a receipt is over, without
+     * fault; the session has its link. */
     void (*on_access)(ucp_session_t *session, const ucp_access_t *access);
     void (*on_open)(ucp_session_t *session);
 

@@ -1,4 +1,5 @@
-/* An endpoint name says where a worker's address can be looked up (wireup/lookup.h), in few enough bytes for any MPI.
+/* An endpoint name says where a worker's address can be looked up (wireup/lookup.h), in few enough
+ * bytes for any MPI.
  *
  * A plain name is one socket address, and stands for whoever listens there. A full name has the
  * worker's identity and as many of its host's addresses as fit, of which any that works will do. */

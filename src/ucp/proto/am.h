@@ -1,5 +1,6 @@
 /* Active messages: a header and a payload, handed to the receiver's callback in the order sent. The
- * payload is given where it arrived, or put together first, or left with the sender for a rendezvous. */
+ * payload is given where it arrived, or put together first, or left with the sender for a
+ * rendezvous. */
 #ifndef UCP_AM_H
 #define UCP_AM_H
 
@@ -35,8 +36,8 @@ ucs_status_t ucp_am_send_short(ucp_ep_t *ep, const ucp_am_send_t *am, const void
  * with owns_header, it is then freed. */
 void ucp_am_send(ucp_ep_t *ep, ucp_op_t *op);
 
-/* `data` is what a callback was given along with the flag for kept data or for a rendezvous. Both calls
- * end the user's hold on it. */
+/* `data` is what a callback was given along with the flag for kept data or for a rendezvous. Both
+ * calls end the user's hold on it. */
 void ucp_am_recv_data(void *data, ucp_op_t *op);
 void ucp_am_release(void *data);
 

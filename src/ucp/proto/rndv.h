@@ -1,6 +1,6 @@
-/* Rendezvous: a sender sends a request to send (RTS), and keeps the payload until the receiver has a
- * place for it. The receiver then gets it by a one-sided copy where the link can. Otherwise, or if
- * that fails, it answers that it is ready to receive (RTR), and the payload is sent in pieces.
+/* Rendezvous: a sender sends a request to send (RTS), and keeps the payload until the receiver has
+ * a place for it. The receiver then gets it by a one-sided copy where the link can. Otherwise, or
+ * if that fails, it answers that it is ready to receive (RTR), and the payload is sent in pieces.
  * Tagged and active messages both use this, and the replies to gets are the same pieces. */
 #ifndef UCP_RNDV_H
 #define UCP_RNDV_H

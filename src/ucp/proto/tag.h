@@ -117,8 +117,8 @@ static UCS_F_ALWAYS_INLINE void ucp_tag_send_tiny(ucp_session_t *session, uint64
     ucp_tag_commit_short(session, link, frame, tag, length, UCT_SEND_NOW);
 }
 
-/* Sends the operation's buffer as op->tag says. The extended header, which may be NULL, must last as long as
- * the operation. */
+/* Sends the operation's buffer as op->tag says. The extended header, which may be NULL, must last
+ * as long as the operation. */
 void ucp_tag_send(ucp_ep_t *ep, ucp_op_t *op, const ucp_ext_hdr_t *ext);
 
 /* The same for a short message that should not wait for its receive. If the peer refuses credit, it

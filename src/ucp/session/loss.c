@@ -118,7 +118,7 @@ static int ucp_loss_has_happened(ucp_session_t *session)
         ucp_loss_has_transfer(&session->waiting)) {
         return 1;
     }
-    for (ucp_queue_t queue = 0; queue < UCP_QUEUES; ++queue) {
+    for (unsigned queue = 0; queue < UCP_QUEUES; ++queue) {
         if (ucp_loss_has_transfer(&session->tx.queues[queue])) {
             return 1;
         }

@@ -26,7 +26,7 @@ void ucp_send_init(ucp_session_t *session)
     session->lane.session = session;
     ucs_list_head_init(&session->lane.tx.held);
     ucs_queue_init(&session->tx.ctrl_queue);
-    for (ucp_queue_t queue = 0; queue < UCP_QUEUES; ++queue) {
+    for (unsigned queue = 0; queue < UCP_QUEUES; ++queue) {
         ucs_list_head_init(&session->tx.queues[queue]);
     }
     ucs_list_head_init(&session->tx.starved);
@@ -44,7 +44,7 @@ void ucp_send_update(ucp_session_t *session)
     int is_clear = ucp_send_can_run(session) && ucs_list_is_empty(&session->tx.resumed) &&
                    ucs_queue_is_empty(&session->tx.ctrl_queue);
 
-    for (ucp_queue_t queue = 0; queue < UCP_QUEUES; ++queue) {
+    for (unsigned queue = 0; queue < UCP_QUEUES; ++queue) {
         is_clear &= ucs_list_is_empty(&session->tx.queues[queue]);
     }
     session->tx.clear = is_clear ? session->lane.link : NULL;

@@ -29,8 +29,8 @@ static inline ucp_context_t *ucp_worker_context(const ucp_worker_t *worker)
     return ucs_container_of(worker->regions, ucp_context_t, regions);
 }
 
-/* After an idle poll on an oversubscribed host, leaves the worker, yields the core, and enters to poll once
- * more. Returns what that poll did. */
+/* After an idle poll on an oversubscribed host, leaves the worker, yields the core, and enters to
+ * poll once more. Returns what that poll did. */
 unsigned ucp_worker_yield_if_oversubscribed(ucp_worker_t *worker);
 
 /* One step of progress, which enters the worker itself. */

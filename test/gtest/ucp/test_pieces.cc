@@ -24,7 +24,8 @@ class ucp_pieces : public ucp_tag_test
         ucp_tag_test::TearDown();
     }
 
-    /* Sends a short message, and returns whether `request` was still under way when that arrived. */
+    /* Sends a short message, and returns whether `request` was still under way when that arrived.
+     */
     bool is_passed(ucs_status_ptr_t request, ucp_ep_h from, ucp_node *to)
     {
         transfer &got        = recv(to, SHORT, 2);
@@ -52,7 +53,8 @@ TEST_P(ucp_pieces, a_short_message_passes_a_rendezvous_payload_of_any_datatype)
     start_connected(over("rc_verbs") ? settings{"RC_VERBS_ZCOPY_THRESH=inf"} : settings{});
     for (shape form : every_shape) {
         shaped_bytes from(form, data);
-        void *receiving = ucp_tag_recv_nbx(b->worker, back.data(), back.size(), 1, EXACT, &no_param);
+        void        *receiving =
+            ucp_tag_recv_nbx(b->worker, back.data(), back.size(), 1, EXACT, &no_param);
 
         back.front()  = ~data.front();
         void *sending = ucp_tag_send_nbx(ep, from.buffer, from.count, 1, from.param());
@@ -110,7 +112,8 @@ TEST_P(ucp_pieces, later_accesses_stay_behind_a_put)
 
     start_with_region();
     void *first = put(data), *second = put(last, HUGE_SIZE - 8);
-    EXPECT_EQ(UCS_OK, wait(ucp_get_nbx(ep, read.data(), 16, region->at(HUGE_SIZE - 16), rkey, &no_param)));
+    EXPECT_EQ(UCS_OK,
+              wait(ucp_get_nbx(ep, read.data(), 16, region->at(HUGE_SIZE - 16), rkey, &no_param)));
 
     expected.insert(expected.end(), last.begin(), last.end());
     EXPECT_TRUE(same_bytes(expected, read));
