@@ -109,29 +109,22 @@ typedef struct {
     uct_task_t end_task; /* the peer has hung up, or has done with the cancelled gets */
 } uct_shm_link_t;
 
-/* The bytes of the next free chunks that idle progress has taken into this core's cache, and those
- * that it is yet to take. */
-typedef struct {
-    unsigned done, left;
-} uct_shm_warmup_t;
-
 typedef struct {
     uct_link_iface_t         super;
     uct_shm_iface_segment_t *segment;
     uint64_t                 clock; /* counts progress calls */
     uint64_t                 num_sleeps;
-    uint64_t         cooled[2]; /* the bells of links cooled since the last sweep, and before it */
-    unsigned         num_hot, num_cold, swept_bell;
-    uct_shm_link_t  *hot[UCT_SHM_HOT_LINKS];
-    ucs_list_link_t  blocked, copying, with_unread;
-    uct_shm_warmup_t warmup;
-    ucs_list_link_t  cold[UCT_SHM_BELLS];
-    unsigned         next_bell; /* under the async lock */
-    unsigned         num_free_chunks;
-    uint16_t         free_chunks[UCT_SHM_NUM_CHUNKS]; /* a stack, so that few are ever touched */
-    int              has_used_pool;                   /* since the pool was last emptied */
-    int              segment_fd;
-    int              allows_direct;
+    uint64_t        cooled[2]; /* the bells of links cooled since the last sweep, and before it */
+    unsigned        num_hot, num_cold, swept_bell;
+    uct_shm_link_t *hot[UCT_SHM_HOT_LINKS];
+    ucs_list_link_t blocked, copying, with_unread;
+    ucs_list_link_t cold[UCT_SHM_BELLS];
+    unsigned        next_bell; /* under the async lock */
+    unsigned        num_free_chunks;
+    uint16_t        free_chunks[UCT_SHM_NUM_CHUNKS]; /* a stack, so that few are ever touched */
+    int             has_used_pool;                   /* since the pool was last emptied */
+    int             segment_fd;
+    int             allows_direct;
     int   shares_copies; /* senders write pieces of direct copies, to and from this process */
     char *socket_dir;
 } uct_shm_iface_t;
@@ -152,9 +145,6 @@ void         uct_shm_fill(uct_link_t *link, void *frame, const void *data, size_
 ucs_status_t uct_shm_commit(uct_link_t *link, uint8_t type, size_t size, uct_send_mode_t mode);
 ucs_status_t uct_shm_gather(uct_link_t *link, const void *data, size_t *length_p);
 void         uct_shm_claim_ahead(uct_shm_link_t *link);
-
-/* Does a step of iface->warmup. Returns 0, as that is no progress. */
-unsigned uct_shm_warm_chunks(uct_shm_iface_t *iface);
 
 unsigned uct_shm_unblock(uct_shm_iface_t *iface);
 void     uct_shm_wake_peer(uct_shm_link_t *link);

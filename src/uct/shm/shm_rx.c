@@ -340,7 +340,7 @@ unsigned uct_shm_progress(void *arg)
                                              : uct_shm_progress_all(iface);
         }
     }
-    return ucs_unlikely(iface->warmup.left > 0) ? uct_shm_warm_chunks(iface) : 0;
+    return 0;
 }
 
 /* Reads the bytes by which peers have woken this worker. */

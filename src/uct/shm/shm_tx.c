@@ -11,17 +11,6 @@
 /* How far ahead a run of short frames takes its lines. */
 enum { UCT_SHM_CLAIM_LEAD = 6 * UCT_SHM_LINE };
 
-/* In a conversation the two sides take turns, and the copies of a turn are all that either waits
- * for. Its chunks are half filled, so that the peer starts sooner. Their lines are in the peer's
- * cache, and are taken back while there is nothing else to do. */
-enum {
-    UCT_SHM_TURN_PIECE  = UCT_SHM_MAX_GATHER / 2,
-    UCT_SHM_TURN_CHUNKS = 4,
-    UCT_SHM_WARMUP_STEP = 16 * UCT_SHM_LINE /* in one progress call */
-};
-
-UCS_STATIC_ASSERT(UCT_SHM_TURN_PIECE % UCT_SHM_WARMUP_STEP == 0)
-
 static unsigned uct_shm_num_unread(const uct_shm_link_t *link)
 {
     return link->unread.tail - link->unread.head;
@@ -349,69 +338,18 @@ void uct_shm_fill(uct_link_t *base, void *frame, const void *data, size_t length
     }
 }
 
-/* Whether the peer may be waiting for the next chunk, on a link that fills through the cache.
- * Further into a run of frames, the peer is busy with the earlier ones. The trials do not see what
- * is gained here, so they lean a little to the way in use. */
-static int uct_shm_is_awaited(const uct_shm_link_t *link)
-{
-    return (link->tx.position - link->rx.sent_then <= UCT_SHM_TURN_CHUNKS * UCT_SHM_LINE) &&
-           (link->filling.way == 0);
-}
-
-/* Each piece of this turn suggests one in the next, which will take the chunks on top of the stack.
- * Reclaimed chunks would bury those, so they are reclaimed between turns. */
-static void uct_shm_expect_turn(uct_shm_link_t *link, size_t length, int is_last)
-{
-    uct_shm_iface_t *iface = uct_shm_iface_of(link);
-
-    if (is_last && (uct_shm_num_unread(link) + UCT_SHM_TURN_CHUNKS > UCT_SHM_LINK_CHUNKS)) {
-        uct_shm_refresh(link);
-    }
-    iface->warmup.left = ucs_min(iface->warmup.left + ucs_align_up(length, UCT_SHM_WARMUP_STEP),
-                                 (size_t)UCT_SHM_TURN_CHUNKS * UCT_SHM_TURN_PIECE);
-    iface->warmup.done = 0;
-}
-
-unsigned uct_shm_warm_chunks(uct_shm_iface_t *iface)
-{
-    unsigned depth = iface->warmup.done / UCT_SHM_TURN_PIECE + 1;
-
-    if (depth <= iface->num_free_chunks) {
-        const uint8_t *start =
-            iface->segment->chunks[iface->free_chunks[iface->num_free_chunks - depth]] +
-            iface->warmup.done % UCT_SHM_TURN_PIECE;
-
-        for (unsigned offset = 0; offset < UCT_SHM_WARMUP_STEP; offset += UCT_SHM_LINE) {
-            ucs_claim_line(start + offset);
-        }
-    }
-    iface->warmup.done += UCT_SHM_WARMUP_STEP;
-    iface->warmup.left -= UCT_SHM_WARMUP_STEP;
-    return 0;
-}
-
 ucs_status_t uct_shm_gather(uct_link_t *base, const void *data, size_t *length_p)
 {
-    uct_shm_link_t *link       = uct_shm_link(base);
-    int             is_awaited = uct_shm_is_awaited(link);
-    size_t          limit      = is_awaited ? UCT_SHM_TURN_PIECE : UCT_SHM_MAX_GATHER;
-    size_t          length     = ucs_min(*length_p, limit);
-    void           *frame      = uct_shm_reserve(base, length);
-    ucs_status_t    status;
+    size_t length = ucs_min(*length_p, (size_t)UCT_SHM_MAX_GATHER);
+    void  *frame  = uct_shm_reserve(base, length);
 
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
     uct_shm_fill(base, frame, data, length);
-    status = uct_shm_commit(base, UCT_FRAME_BULK, length, UCT_SEND_NOW);
-    if (is_awaited) {
-        uct_shm_expect_turn(link, length, length == *length_p);
-    } else {
-        uct_shm_iface_of(link)->warmup.left = 0; /* a stream will not take those chunks next */
-    }
     *length_p = length;
-    return status;
+    return uct_shm_commit(base, UCT_FRAME_BULK, length, UCT_SEND_NOW);
 }
 
 int uct_shm_can_feed(uct_shm_link_t *link)
