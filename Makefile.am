@@ -1,8 +1,9 @@
 # One non-recursive build. Each directory adds to these lists from its own fragment.
 ACLOCAL_AMFLAGS = -I config/m4
 
-# Pairing the stores of list operations into vectors makes the data path slower.
-TUNING_FLAGS = -fno-tree-slp-vectorize -falign-functions=32
+# Pairing the stores of list operations into vectors makes the data path slower. A function
+# starts on a cache line, so that its loops' speed does not change with the code before it.
+TUNING_FLAGS = -fno-tree-slp-vectorize -falign-functions=64
 
 AM_CPPFLAGS = -D_GNU_SOURCE -include config.h -I$(top_srcdir)/src
 AM_CFLAGS   = -std=gnu11 -pthread -Wall -Wextra -Wno-unused-parameter $(WERROR_FLAGS) \
