@@ -335,9 +335,9 @@ static ucs_status_t sim_handshake_send(uct_link_t *link, const void *bytes, size
     return UCS_OK;
 }
 
-/* Whether the connector gave this connection up before its hello was read. The simulator drops such
- * a hello, as the handshake has a gap here: if the hello is so late that the link which won has
- * been retired, the lower identity chooses this dead one, and takes its end for a loss. */
+/* Whether the connector gave this connection up before its hello was read. The handshake drops such
+ * a hello if the hang-up has arrived too. The simulator always does: were the hang-up still on its
+ * way after the link that won had retired, the acceptor would choose this dead one. */
 static int sim_link_is_stale(const sim_link_t *link)
 {
     return !link->is_accepted && link->socket->peer->is_closed &&

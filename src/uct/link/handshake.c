@@ -61,6 +61,25 @@ static ucs_status_t uct_handshake_send(uct_link_t *link, const void *bytes, size
                               : uct_link_explain(link, status, "%s", ucs_sys_strerror(errno));
 }
 
+/* Reads no more than asked, for frames may follow the verdict. UCS_OK with a length of 0: later. */
+static ucs_status_t uct_handshake_recv(uct_link_t *link, void *bytes, size_t *length_p, int *fds,
+                                       unsigned *num_fds_p)
+{
+    ucs_status_t status = link->handshake.io->recv(link, bytes, length_p, fds, num_fds_p);
+
+    switch (status) {
+    case UCS_OK:
+        return UCS_OK;
+    case UCS_ERR_NO_MESSAGE:
+        *length_p = 0;
+        return UCS_OK;
+    case UCS_ERR_CONNECTION_RESET:
+        return uct_link_explain(link, status, "the connection was closed in mid-handshake");
+    default:
+        return uct_link_explain(link, status, "%s", ucs_sys_strerror(errno));
+    }
+}
+
 static void uct_hello_begin(const uct_link_t *link, uct_answer_t answer, uint8_t *hello)
 {
     memcpy(hello + UCT_HELLO_MAGIC, uct_hello_magic, sizeof(uct_hello_magic));
@@ -118,6 +137,22 @@ static ucs_status_t uct_handshake_admit(uct_link_t *link)
     return UCS_OK;
 }
 
+static ucs_status_t uct_handshake_refuse_byte(uct_link_t *link)
+{
+    return uct_link_explain(link, UCS_ERR_UNREACHABLE, "the peer spoke out of turn");
+}
+
+/* A connector gives up its other candidates once one has won. The hello of one of those may be read
+ * only after the winner has retired, and to choose it then would lose what is sent on it. */
+static ucs_status_t uct_handshake_check_connector(uct_link_t *link)
+{
+    size_t       length = 1;
+    uint8_t      byte;
+    ucs_status_t status = uct_handshake_recv(link, &byte, &length, NULL, NULL);
+
+    return ((status != UCS_OK) || (length == 0)) ? status : uct_handshake_refuse_byte(link);
+}
+
 static ucs_status_t uct_handshake_decide(uct_link_t *link)
 {
     int          is_judge = uct_id_is_none(&link->conn_id)
@@ -129,6 +164,11 @@ static ucs_status_t uct_handshake_decide(uct_link_t *link)
     if (!is_judge) {
         link->handshake.state = UCT_HANDSHAKE_AWAIT_VERDICT;
         return UCS_OK;
+    }
+
+    if (!link->handshake.is_connector &&
+        ((status = uct_handshake_check_connector(link)) != UCS_OK)) {
+        return status;
     }
 
     /* Should the peer be gone by now, the open link finds that out. */
@@ -271,25 +311,6 @@ static ucs_status_t uct_handshake_answer(uct_link_t *link, uct_hello_data_t *hel
     return (status == UCS_OK) ? uct_handshake_prove(link) : status;
 }
 
-/* Reads no more than asked, for frames may follow the verdict. UCS_OK with a length of 0: later. */
-static ucs_status_t uct_handshake_recv(uct_link_t *link, void *bytes, size_t *length_p, int *fds,
-                                       unsigned *num_fds_p)
-{
-    ucs_status_t status = link->handshake.io->recv(link, bytes, length_p, fds, num_fds_p);
-
-    switch (status) {
-    case UCS_OK:
-        return UCS_OK;
-    case UCS_ERR_NO_MESSAGE:
-        *length_p = 0;
-        return UCS_OK;
-    case UCS_ERR_CONNECTION_RESET:
-        return uct_link_explain(link, status, "the connection was closed in mid-handshake");
-    default:
-        return uct_link_explain(link, status, "%s", ucs_sys_strerror(errno));
-    }
-}
-
 static ucs_status_t uct_handshake_read_hello(uct_link_t *link)
 {
     uct_handshake_t *handshake  = &link->handshake;
@@ -353,9 +374,8 @@ static ucs_status_t uct_handshake_read_byte(uct_link_t *link)
         return (byte == UCT_VERDICT_USE) ? uct_handshake_admit(link)
                                          : uct_handshake_lose_race(link);
     }
-    return ((byte == UCT_PROOF) && !link->handshake.is_connector)
-               ? uct_handshake_decide(link)
-               : uct_link_explain(link, UCS_ERR_UNREACHABLE, "the peer spoke out of turn");
+    return ((byte == UCT_PROOF) && !link->handshake.is_connector) ? uct_handshake_decide(link)
+                                                                  : uct_handshake_refuse_byte(link);
 }
 
 static ucs_status_t uct_handshake_await(uct_link_t *link, int is_connected)

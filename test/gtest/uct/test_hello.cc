@@ -128,6 +128,25 @@ TEST_P(uct_hello, a_peer_that_leaves_within_the_tail_opens_no_link)
     EXPECT_TRUE(ours.links.empty());
 }
 
+TEST_P(uct_hello, a_connector_that_left_before_its_hello_was_read_is_not_chosen)
+{
+    /* With no connection id, and the highest identity, the verdict is the acceptor's. */
+    std::string late = hello(192).replace(24, 16, 16, '\xff').replace(112, 16, 16, '\0');
+    uct_peer_t  peer = {};
+    uct_id_t    none = {};
+    int         ends[2];
+
+    ASSERT_EQ(0, socketpair(AF_UNIX, GetParam() | SOCK_NONBLOCK, 0, ends));
+    fd = ends[0];
+    say(late);
+    shutdown(fd, SHUT_WR);
+    uct_link_adopt(ours.iface, ucs_fd_own(ends[1]), false, &peer, &none, &ours);
+
+    ASSERT_TRUE(ours.progress_until([&] { return ours.ending != UCS_OK; }));
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, ours.ending);
+    EXPECT_TRUE(ours.links.empty());
+}
+
 INSTANTIATE_TEST_SUITE_P(, uct_hello, testing::Values(SOCK_STREAM, SOCK_SEQPACKET),
                          [](const auto &info) {
                              return (info.param == SOCK_STREAM) ? "stream" : "messages";
