@@ -28,7 +28,6 @@ typedef enum {
 typedef void (*ucp_any_callback_t)(void);
 
 typedef struct {
-
     ucp_any_callback_t  callback; /* of the type that goes with `kind`, or NULL */
     void               *user_data;
     ucp_api_worker_t   *worker;

@@ -160,6 +160,7 @@ static const uint8_t ucp_api_typed_opcodes[UCP_ATOMIC_OP_LAST] = {
     [UCP_ATOMIC_OP_OR] = UCP_TYPED_OR,         [UCP_ATOMIC_OP_XOR] = UCP_TYPED_XOR};
 
 static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_atomic_send(ucp_ep_h ep, const ucp_rma_t *rma,
+                                                           uint64_t operand, uint64_t compare,
                                                            void                      *result,
                                                            const ucp_request_param_t *param)
 {
@@ -174,8 +175,10 @@ static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_atomic_send(ucp_ep_h ep, const uc
     }
 
     request->op.rma            = *rma;
-    request->op.rma.operands   = &request->op.rma.words[0];
-    request->op.rma.comparands = &request->op.rma.words[1];
+    request->op.rma.operands   = &request->op.words[0];
+    request->op.rma.comparands = &request->op.words[1];
+    ucp_atomic_write(&request->op.words[0], rma->length, operand);
+    ucp_atomic_write(&request->op.words[1], rma->length, compare);
     ucp_buffer_init(&request->op.buffer, result, (result != NULL) ? rma->length : 0);
     ucp_rma_atomic(ep, &request->op, NULL);
     handle = ucp_request_end(request, param);
@@ -243,9 +246,7 @@ ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const vo
                          .opcode  = ucp_api_typed_opcodes[opcode],
                          .type    = (width == 8) ? UCP_TYPED_UINT64 : UCP_TYPED_UINT32};
 
-        ucp_atomic_write(&rma.words[0], width, operand);
-        ucp_atomic_write(&rma.words[1], width, compare);
-        result = ucp_api_atomic_send(ep, &rma, reply, param);
+        result = ucp_api_atomic_send(ep, &rma, operand, compare, reply, param);
     }
     ucp_worker_leave(worker);
     return result;

@@ -11,15 +11,16 @@ static inline uct_link_t *ucp_lane_link(const ucp_op_t *op)
     return op->session->lane.link;
 }
 
-uint8_t *ucp_lane_reserve_head(ucp_op_t *op, size_t size)
+UCS_F_ALWAYS_INLINE uint8_t *ucp_lane_reserve_head(ucp_op_t *op, size_t size)
 {
     uint8_t *frame = uct_link_reserve(ucp_lane_link(op), ucp_ext_size(op->ext) + size);
 
     return (frame != NULL) ? (frame + ucp_ext_size(op->ext)) : NULL;
 }
 
-ucs_status_t ucp_lane_commit_head(ucp_op_t *op, ucp_frame_type_t type, uint8_t *head, size_t size,
-                                  uct_send_mode_t mode)
+UCS_F_ALWAYS_INLINE ucs_status_t ucp_lane_commit_head(ucp_op_t *op, ucp_frame_type_t type,
+                                                      uint8_t *head, size_t size,
+                                                      uct_send_mode_t mode)
 {
     uct_link_t *link = ucp_lane_link(op);
 
@@ -30,7 +31,7 @@ ucs_status_t ucp_lane_commit_head(ucp_op_t *op, ucp_frame_type_t type, uint8_t *
     return link->ops->commit(link, UCP_FRAME_EXTENDED, UCP_EXT_SIZE + size, mode);
 }
 
-static int ucp_lane_is_short(const ucp_op_t *op, size_t size)
+static UCS_F_ALWAYS_INLINE int ucp_lane_is_short(const ucp_op_t *op, size_t size)
 {
     const uct_link_t *link = ucp_lane_link(op);
 
@@ -40,7 +41,7 @@ static int ucp_lane_is_short(const ucp_op_t *op, size_t size)
 }
 
 /* Other kinds of buffer can fail to pack, which the head of a whole payload could not say. */
-int ucp_lane_fits(const ucp_op_t *op, size_t size)
+UCS_F_ALWAYS_INLINE int ucp_lane_fits(const ucp_op_t *op, size_t size)
 {
     return (op->buffer.kind < UCP_BUFFER_GENERIC) && ucp_lane_is_short(op, size);
 }
@@ -79,7 +80,12 @@ ucs_status_t ucp_lane_commit(ucp_op_t *op, ucp_frame_type_t type, uint8_t *head,
         return ucp_lane_begin_payload(op, type, head, size, op->buffer.length);
     }
 
-    ucp_lane_fill(ucp_lane_link(op), head + size, &op->buffer);
+    if (ucs_likely(op->buffer.kind == UCP_BUFFER_CONTIGUOUS)) {
+        uct_link_fill(ucp_lane_link(op), head + size, op->buffer.base, op->buffer.length);
+        op->buffer.offset = op->buffer.length;
+    } else {
+        ucp_lane_fill(ucp_lane_link(op), head + size, &op->buffer);
+    }
     return ucp_lane_commit_head(op, type, head, size + op->buffer.length, UCT_SEND_BURST);
 }
 

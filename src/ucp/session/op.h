@@ -116,7 +116,6 @@ typedef struct {
             const void *operands, *comparands;
         };
     };
-    uint64_t words[2]; /* room for the two arrays of an atomic that is no longer than this */
     uint16_t length;
     uint8_t  opcode, type; /* see typed_atomic.h */
 
@@ -147,6 +146,8 @@ struct ucp_op {
                 ucp_flush_t    flush;
             };
             union {
+                uint64_t
+                    words[2]; /* until an atomic is sent: room for its two arrays, if they fit */
                 uct_exposure_t *exposure;   /* in AWAIT_MATCH: of its buffer, or NULL */
                 uct_transfer_t  transfer;   /* in AWAIT_LINK */
                 uint64_t        held_until; /* in HELD: the link's, when it took the last frame */

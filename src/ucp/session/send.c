@@ -208,16 +208,17 @@ void ucp_send_start(ucp_op_t *op)
     }
 
     /* What waits in the other queues may be waiting for the peer, which may be waiting for this. */
-    is_first =
-        (session->tx.clear != NULL) ||
-        (ucp_send_can_run(session) && ucs_queue_is_empty(&session->tx.ctrl_queue) &&
-         (session->lane.tx.current == NULL) && ucs_list_is_empty(&session->tx.queues[op->queue]));
+    is_first = (session->tx.clear != NULL) ||
+               (ucs_list_is_empty(&session->tx.queues[op->queue]) && ucp_send_can_run(session) &&
+                ucs_queue_is_empty(&session->tx.ctrl_queue) && (session->lane.tx.current == NULL));
     ucp_op_move_inline(op, UCP_OP_QUEUED);
     ucp_send_note_unflushed(session);
     session->tx.clear = NULL;
     if (!is_first) {
         ucp_session_count(session, UCP_SESSION_STAT_QUEUED);
-        ucp_session_connect(session);
+        if (session->state == UCP_SESSION_IDLE) {
+            ucp_session_connect(session);
+        }
         return;
     }
 
