@@ -49,6 +49,9 @@ libweft_ucp_la_SOURCES = \
     src/ucp/proto/am_send.c \
     src/ucp/proto/flush.c \
     src/ucp/proto/flush.h \
+    src/ucp/proto/handover.h \
+    src/ucp/proto/handover_recv.c \
+    src/ucp/proto/handover_send.c \
     src/ucp/proto/rma.h \
     src/ucp/proto/rma_send.c \
     src/ucp/proto/rma_serve.c \

@@ -56,6 +56,7 @@ test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_bad_input.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_context.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_cost.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_datatype.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_handover.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_match.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_pairing.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_parting.cc

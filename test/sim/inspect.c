@@ -42,6 +42,9 @@ void sim_inspect_received(sim_socket_t *socket, const sim_packet_t *frame)
         sim_reach_if(sim_frame_word(frame, UCP_RMA_HEAD + UCP_PIECE_OFFSET) == UCP_PIECE_SIZE,
                      SIM_GOAL_PUT_PIECE);
         break;
+    case UCP_FRAME_HANDOVER:
+        sim_reach(SIM_GOAL_HANDOVER);
+        break;
     case UCP_FRAME_STREAM_ALLOWED:
         sim_reach(SIM_GOAL_ALLOWANCE);
         break;

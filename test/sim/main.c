@@ -31,6 +31,7 @@ static const char *const sim_goal_names[SIM_GOALS] = {
     [SIM_GOAL_DATA_PIECE]          = "a payload in pieces",
     [SIM_GOAL_PUT_PIECE]           = "a put in pieces",
     [SIM_GOAL_ABORTED_PAYLOAD]     = "an aborted payload",
+    [SIM_GOAL_HANDOVER]            = "a payload that is handed over",
     [SIM_GOAL_CANCELLED_SEND]      = "a cancelled send",
     [SIM_GOAL_REPORTED_LOSS]       = "a loss that a close reports"};
 

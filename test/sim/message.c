@@ -61,6 +61,7 @@ void sim_send_tag(sim_ep_t *ep)
     sim_call_t call = sim_op_call_with_datatype(op);
 
     op->is_cancellable = 1;
+    call.param.op_attr_mask |= SIM_PICK(0, UCP_OP_ATTR_FLAG_FAST_CMPL);
     sim_op_started(op, (sim_one_in(8) ? ucp_tag_send_sync_nbx : ucp_tag_send_nbx)(
                            ep->handle, call.buffer, call.count, sim_message_tag(op), &call.param));
 }

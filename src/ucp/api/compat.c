@@ -139,7 +139,8 @@ ucs_status_ptr_t ucp_tag_send_nb(ucp_ep_h ep, const void *buffer, size_t count,
 ucs_status_t ucp_tag_send_nbr(ucp_ep_h ep, const void *buffer, size_t count,
                               ucp_datatype_t datatype, ucp_tag_t tag, void *req)
 {
-    UCP_COMPAT_PARAM(param, datatype, NULL, 0, UCP_OP_ATTR_FIELD_REQUEST);
+    UCP_COMPAT_PARAM(param, datatype, NULL, 0,
+                     UCP_OP_ATTR_FIELD_REQUEST | UCP_OP_ATTR_FLAG_FAST_CMPL);
     ucs_status_ptr_t result;
 
     param.request = req;

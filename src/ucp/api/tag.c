@@ -31,9 +31,13 @@ static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_tag_send_any(ucp_ep_h ep, const v
     if (ucs_likely(ucp_param_is_plain(param, count, &length))) {
         status = ucp_tag_send_short(ep->session, tag, buffer, length, ucp_param_send_mode(param));
     }
-    result = ucs_likely(status != UCS_ERR_NO_RESOURCE)
-                 ? ucp_request_end_sent(ep, param, status)
-                 : ucp_api_tag_send(ep, buffer, count, (ucp_tag_send_t){.tag = tag}, param);
+    result =
+        ucs_likely(status != UCS_ERR_NO_RESOURCE)
+            ? ucp_request_end_sent(ep, param, status)
+            : ucp_api_tag_send(
+                  ep, buffer, count,
+                  (ucp_tag_send_t){.tag = tag, .is_urgent = UCP_PARAM_HAS(param, FLAG_FAST_CMPL)},
+                  param);
     ucp_worker_leave(worker);
     return result;
 }

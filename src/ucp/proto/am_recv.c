@@ -1,6 +1,6 @@
 /* Hands active messages to their callbacks, and keeps what the user holds on to. */
 #include "am.h"
-#include "rndv.h"
+#include "handover.h"
 
 #include <ucp/session/recv.h>
 #include <ucp/session/send.h>
@@ -33,7 +33,7 @@ typedef struct {
     ucp_session_t   *session;
     size_t           block_length;
     ucp_am_message_t message;
-    ucp_rts_t        rts; /* its id is 0 once the data is here or the RTS is answered */
+    ucp_envelope_t   envelope; /* of a rendezvous, until its RTS is answered */
     ucp_am_state_t   state;
 } ucp_am_record_t;
 
@@ -122,14 +122,21 @@ static ucp_am_record_t *ucp_am_record_of(void *data)
     return ((ucp_am_record_t **)data)[-1];
 }
 
+/* The sender's id, or 0 if the data is here or the RTS has been answered. */
+static uint64_t ucp_am_rts_id(const ucp_am_record_t *record)
+{
+    return record->envelope.elem.key;
+}
+
 /* An RTS that has had no answer is answered with `status`. */
 static void ucp_am_record_free(ucp_am_record_t *record, ucs_status_t status)
 {
     ucp_session_t *session = record->session;
 
-    if (record->rts.id != 0) {
+    if (ucp_am_rts_id(record) != 0) {
         --session->rx.num_rts;
-        ucp_send_answer(session, record->rts.id, status);
+        ucp_send_answer(session, ucp_am_rts_id(record), status);
+        ucp_envelope_drop(session, &record->envelope);
     }
     ucs_list_del(&record->held.list);
     ucp_store_free(session, record, record->block_length);
@@ -202,9 +209,9 @@ static void ucp_am_recv_data_first(ucp_am_record_t *exposure)
         if (record != NULL) {
             ucp_am_record_free(record, UCS_OK);
         }
-        ucp_recv_refuse(session, exposure->rts.id, exposure->message.length,
+        ucp_recv_refuse(session, ucp_am_rts_id(exposure), exposure->message.length,
                         ucp_am_refusal(session, exposure->message.length));
-        exposure->rts.id = 0;
+        ucp_envelope_drop(session, &exposure->envelope);
         --session->rx.num_rts;
         return;
     }
@@ -222,13 +229,13 @@ static void ucp_am_deliver_record(ucp_am_record_t *record)
     if (handler == NULL) {
         ucp_am_warn_unhandled(record->session, record->message.id);
         status = UCS_ERR_INVALID_PARAM;
-    } else if ((handler->callback == NULL) && (record->rts.id != 0)) {
+    } else if ((handler->callback == NULL) && (ucp_am_rts_id(record) != 0)) {
         ucp_am_recv_data_first(record);
         status = UCS_OK;
     } else {
         status = ucp_am_invoke(record->session, handler, &record->message,
-                               (record->rts.id != 0) ? UCP_AM_RECV_ATTR_FLAG_RNDV
-                                                     : UCP_AM_RECV_ATTR_FLAG_DATA);
+                               (ucp_am_rts_id(record) != 0) ? UCP_AM_RECV_ATTR_FLAG_RNDV
+                                                            : UCP_AM_RECV_ATTR_FLAG_DATA);
     }
 
     if ((status == UCS_INPROGRESS) && (record->state == UCP_AM_IN_CALLBACK)) {
@@ -253,7 +260,7 @@ static void ucp_am_admit(ucp_am_record_t *record)
 
 int ucp_am_is_rndv(void *data)
 {
-    return ucp_am_record_of(data)->rts.id != 0;
+    return ucp_am_rts_id(ucp_am_record_of(data)) != 0;
 }
 
 void ucp_am_release(void *data)
@@ -271,17 +278,17 @@ void ucp_am_recv_data(void *data, ucp_op_t *op)
 {
     ucp_am_record_t *record  = ucp_am_record_of(data);
     ucp_session_t   *session = record->session;
-    ucp_rts_t        rts     = record->rts;
+    ucp_rts_t        rts;
 
     op->recv.length = record->message.length;
-    if (rts.id == 0) {
+    if (ucp_am_rts_id(record) == 0) {
         ucp_buffer_unpack(&op->buffer, data, op->recv.length);
         ucp_am_release(data);
         ucp_op_complete_unbound(op, ucp_recv_status(op));
         return;
     }
 
-    record->rts.id = 0;
+    rts = ucp_envelope_open(session, &record->envelope, record->message.length);
     --session->rx.num_rts;
     ucp_am_release(data);
     ucp_rndv_accept(session, &rts, op);
@@ -440,7 +447,7 @@ void ucp_am_on_rts(uct_link_t *link, const uint8_t *data, size_t length, uint8_t
         return;
     }
 
-    record->rts = rts;
+    ucp_envelope_keep(session, &record->envelope, &rts);
     ++session->rx.num_rts;
     ucp_am_admit(record);
 }

@@ -1,6 +1,6 @@
 /* Sends an active message with its payload, or with an RTS for it. */
 #include "am.h"
-#include "rndv.h"
+#include "handover.h"
 
 #include <ucp/session/send.h>
 
@@ -84,6 +84,7 @@ static ucs_status_t ucp_am_send_rts(ucp_op_t *op)
         return status;
     }
 
+    ucp_handover_allow(op, 0);
     frame = uct_link_reserve(link, length);
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;

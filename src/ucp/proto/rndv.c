@@ -1,6 +1,8 @@
 /* Both sides of a rendezvous. */
 #include "rndv.h"
 
+#include "handover.h"
+
 #include <ucp/session/recv.h>
 #include <ucp/session/send.h>
 #include <ucs/sys/math.h>
@@ -18,7 +20,8 @@ ucs_status_t ucp_rndv_prepare(ucp_op_t *op)
         return UCS_ERR_NO_RESOURCE;
     }
 
-    op->exposure = NULL;
+    op->exposure    = NULL;
+    op->handover_at = 0;
     return ucp_op_take_id(op);
 }
 
@@ -72,7 +75,8 @@ static void ucp_rndv_send_rtr(ucp_op_t *op)
     ucp_session_count(op->session, UCP_SESSION_STAT_FETCHED);
 
     /* Otherwise the sender is done when it has sent. */
-    op->recv.rts_id = op->recv.owes_receipt ? rts_id : 0;
+    op->recv.rts_id   = op->recv.owes_receipt ? rts_id : 0;
+    op->recv.asked_id = rts_id;
     ucp_rndv_expect_data(op, ucp_rndv_wanted(op));
     ucp_op_move(op, UCP_OP_AWAIT_DATA);
     ucp_send_ctrl(op->session, UCP_CTRL_RTR, rts_id, op->id, ucp_rndv_wanted(op));
@@ -98,7 +102,9 @@ void ucp_rndv_accept(ucp_session_t *session, const ucp_rts_t *rts, ucp_op_t *op)
     op->recv.owes_receipt = rts->wants_receipt;
     ucp_recv_bind(op, session);
 
-    if (session->state == UCP_SESSION_ENDED) {
+    if (rts->handed != NULL) {
+        ucp_handover_accept(rts->handed, op);
+    } else if (session->state == UCP_SESSION_ENDED) {
         ucp_recv_finish(&session->lane, op, session->end.status);
     } else if (ucp_rndv_wanted(op) == 0) {
         ucp_send_receipt(op);
@@ -141,12 +147,11 @@ int ucp_rndv_on_rtr(ucp_session_t *session, uint64_t id, uint64_t reply_to, uint
     ucp_op_t *op = ucp_op_lookup(session, id);
 
     if (op == NULL) {
-        /* Its endpoint was closed by force. */
+        /* Its endpoint was closed by force, or its payload has been handed over. */
         ucp_send_answer(session, reply_to, UCS_ERR_CONNECTION_RESET);
         return 1;
     }
-    if ((op->state != UCP_OP_AWAIT_MATCH) || (op->buffer.offset != 0) ||
-        (length > op->buffer.length)) {
+    if (!ucp_op_awaits_match(op) || (op->buffer.offset != 0) || (length > op->buffer.length)) {
         return 0;
     }
 

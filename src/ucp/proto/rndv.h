@@ -15,6 +15,8 @@ typedef struct {
     uint64_t address; /* 0 if the receiver cannot get it itself */
     uint32_t epoch, key;
     int      wants_receipt; /* even if the payload is sent; by its extended header */
+
+    struct ucp_handed *handed; /* the payload, if the sender has handed it over; see handover.h */
 } ucp_rts_t;
 
 /* The sender, from a protocol's `send`. Whether another message may wait to be matched. On UCS_OK

@@ -1,11 +1,12 @@
 /* Matches arriving messages with receives, and keeps those that come first. */
+#include "handover.h"
 #include "tag.h"
 
 #include <ucp/session/recv.h>
 #include <ucp/session/reserve.h>
 
 UCS_STATIC_ASSERT(sizeof(ucp_message_t) <= UCP_STORE_RECORD)
-UCS_STATIC_ASSERT(sizeof(ucp_rts_t) <= UCP_STORE_SMALL - UCP_STORE_OVERHEAD)
+UCS_STATIC_ASSERT(sizeof(ucp_envelope_t) <= UCP_STORE_SMALL - UCP_STORE_OVERHEAD)
 
 /* A message that is arriving. */
 typedef struct {
@@ -70,6 +71,11 @@ static UCS_F_ALWAYS_INLINE void ucp_message_dequeue(ucp_message_t *message)
     ucp_match_remove_message(session->mailbox->queues[message->queue], &message->match);
 }
 
+static ucp_envelope_t *ucp_message_envelope(ucp_message_t *message)
+{
+    return (ucp_envelope_t *)ucp_store_payload(message);
+}
+
 /* `flags` are those of the message's extended header. */
 static UCS_F_ALWAYS_INLINE void ucp_tag_refund(ucp_session_t *session, unsigned flags,
                                                size_t length)
@@ -90,6 +96,9 @@ static UCS_F_ALWAYS_INLINE void ucp_message_free(ucp_message_t *message)
 
     if (message->id != 0) {
         --session->rx.num_rts;
+        if (!is_paid) {
+            ucp_envelope_drop(session, ucp_message_envelope(message));
+        }
     }
     if (ucs_likely(message->is_queued)) {
         ucp_message_dequeue(message);
@@ -329,7 +338,7 @@ void ucp_tag_on_rts(uct_link_t *link, const uint8_t *data, size_t length, uint8_
     if (op != NULL) {
         ucp_rndv_accept(session, &rts, op);
     } else if ((message = ucp_message_add(&arrival, &rts, UCP_MESSAGE_RNDV)) != NULL) {
-        memcpy(ucp_store_payload(message), &rts, sizeof(rts));
+        ucp_envelope_keep(session, ucp_message_envelope(message), &rts);
     }
 }
 
@@ -430,7 +439,8 @@ static UCS_F_NOINLINE void ucp_tag_take_slow(ucp_message_t *message, ucp_op_t *o
         ucp_buffer_unpack(&op->buffer, ucp_store_payload(message),
                           rts.length - session->lane.rx.left);
     } else if (state == UCP_MESSAGE_RNDV) {
-        memcpy(&rts, ucp_store_payload(message), sizeof(rts));
+        rts = ucp_envelope_open(session, ucp_message_envelope(message), message->length);
+        rts.wants_receipt = !!(message->flags & UCP_EXT_RECEIPT);
     }
     ucp_message_free(message);
 

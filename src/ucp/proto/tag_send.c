@@ -1,5 +1,11 @@
 /* Sends a tagged message in the form that its size and the session's credit allow. */
+#include "handover.h"
 #include "tag.h"
+
+static int ucp_tag_is_urgent(const ucp_op_t *op)
+{
+    return op->tag.is_urgent && (op->buffer.length <= UCP_HANDOVER_MAX_FAST);
+}
 
 static ucs_status_t ucp_tag_send_rts(ucp_op_t *op)
 {
@@ -8,6 +14,11 @@ static ucs_status_t ucp_tag_send_rts(ucp_op_t *op)
 
     if (status != UCS_OK) {
         return status;
+    }
+
+    /* A synchronous send has asked to wait for its match, and a handover has no extended header. */
+    if (!op->tag.is_sync && (op->ext == NULL)) {
+        ucp_handover_allow(op, ucp_tag_is_urgent(op));
     }
 
     frame = ucp_lane_reserve_head(op, UCP_TAG_SHORT_HEAD + UCP_RTS_SIZE);
@@ -55,12 +66,26 @@ static ucs_status_t ucp_tag_send_eager(ucp_op_t *op, size_t charge)
     return ucp_lane_commit(op, is_short ? UCP_FRAME_TAG_SHORT : UCP_FRAME_TAG, frame, head_length);
 }
 
+/* UCS_OK if a message over the threshold is to go eagerly after all; otherwise UCS_ERR_BUSY. */
+static ucs_status_t ucp_tag_check_urgent(ucp_op_t *op, size_t charge)
+{
+    ucp_session_t *session = op->session;
+
+    if (!ucp_tag_is_urgent(op) || (session->handover.num_eager == 0) ||
+        (ucp_credit_check(session, charge) != UCS_OK)) {
+        return UCS_ERR_BUSY;
+    }
+
+    --session->handover.num_eager;
+    return UCS_OK;
+}
+
 static ucs_status_t ucp_tag_send_head(ucp_op_t *op)
 {
     size_t       charge = ucp_credit_charge(op->buffer.length);
     ucs_status_t status = (op->buffer.length < op->session->tx.eager_limit)
                               ? ucp_credit_check(op->session, charge)
-                              : UCS_ERR_BUSY;
+                              : ucp_tag_check_urgent(op, charge);
 
     if (status == UCS_OK) {
         return ucp_tag_send_eager(op, charge);

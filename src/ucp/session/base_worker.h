@@ -94,6 +94,14 @@ struct ucp_worker {
         int    has_warned;
     } reserve;
 
+    /* See proto/handover.h. */
+    struct {
+        ucs_list_link_t   sessions;
+        ucs_async_timer_t timer; /* posts the task */
+        uct_task_t        task;
+        ucs_time_t        period;
+    } handover;
+
     /* How links and sessions reach the layers above them. */
     const uct_link_handlers_t    *link_handlers;
     const struct ucp_ep_handlers *ep_handlers;

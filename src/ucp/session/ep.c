@@ -250,8 +250,8 @@ void ucp_ep_watch_closes(ucp_session_t *session)
     ucp_session_wake_in(session, UCP_WAKE_LATE_CLOSE, UCP_EP_CLOSE_PATIENCE);
 }
 
-/* A deadline would lose a message that a slow peer is yet to receive, so there is only a warning.
- */
+/* These are the sends that could not be handed over. A deadline would lose a message that a slow
+ * peer is yet to receive, so there is only a warning. */
 void ucp_ep_on_closes_late(ucp_session_t *session)
 {
     char            name[UCP_SESSION_NAME_MAX];
@@ -265,11 +265,12 @@ void ucp_ep_on_closes_late(ucp_session_t *session)
         count += (op->state == UCP_OP_AWAIT_MATCH) && (op->ep->state == UCP_EP_FLUSHING);
     }
     if (count > 0) {
-        ucs_warn("closing an endpoint has waited %g s for %s to receive %zu of its messages; still "
-                 "waiting. "
-                 "Receive them there, or cancel their sends before closing",
-                 ucs_time_to_sec(UCP_EP_CLOSE_PATIENCE),
-                 ucp_session_name(session, name, sizeof(name)), count);
+        ucs_warn(
+            "closing an endpoint has waited %g s for %s to receive %zu of its messages; still "
+            "waiting. They are synchronous, or more than its UCX_UNEXPECTED_LIMIT lets it store. "
+            "Receive them there, or cancel their sends before closing",
+            ucs_time_to_sec(UCP_EP_CLOSE_PATIENCE), ucp_session_name(session, name, sizeof(name)),
+            count);
     }
 }
 

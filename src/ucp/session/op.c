@@ -81,6 +81,7 @@ void ucp_op_cancel(ucp_match_queue_t *queue, ucp_op_t *op)
         op->wants_cancel = 1;
         break;
     case UCP_OP_AWAIT_MATCH:
+        op->handover_at = 0;
         ucp_send_ctrl(op->session, UCP_CTRL_CANCEL, op->id, 0, 0);
         break;
     default:

@@ -59,6 +59,7 @@ typedef struct {
     int is_transfer;       /* its failure loses data */
     int is_cancellable;    /* until its head is sent */
     int is_access;         /* it has a serial in op->rma */
+    int is_handover;       /* while it is queued, its RTS may still be answered */
     int has_pieces;        /* `send` is called again until all of its buffer has gone */
     int prefers_one_frame; /* the receiver would have to put a cut payload together again */
 } ucp_proto_t;
@@ -71,6 +72,7 @@ typedef void (*ucp_op_hook_t)(ucp_op_t *op, ucs_status_t status);
 typedef struct {
     uint64_t tag;
     int      is_sync;
+    int      is_urgent; /* it should complete without waiting long for a match */
 } ucp_tag_send_t;
 
 /* Tagged receives, and the receive of an active message's payload. */
@@ -84,6 +86,7 @@ typedef struct {
     union {
         ucp_match_recv_t match;
         uct_transfer_t   get;
+        uint64_t         asked_id; /* in AWAIT_DATA: of the RTS that its RTR has answered */
     };
 } ucp_recv_t;
 
@@ -170,11 +173,26 @@ struct ucp_op {
     ucs_list_link_t      sibling; /* in the endpoint, if it has one */
     const ucp_ext_hdr_t *ext;     /* for its head; NULL unless the caller then sets it */
 
-    /* In AWAIT_DATA: how much has been asked for, and how much of it has been announced so far. */
-    struct {
-        size_t length, received;
-    } pieces;
+    union {
+        /* In AWAIT_DATA: how much has been asked for, and how much of it has been announced. */
+        struct {
+            size_t length, received;
+        } pieces;
+
+        /* In AWAIT_MATCH: when to hand its payload over (proto/handover.h). 0 is never, and
+         * UCS_TIME_INFINITY is only if its endpoint closes. */
+        ucs_time_t handover_at;
+
+        struct ucp_handed *handed; /* of a receive: its payload, if that has been handed over */
+    };
 };
+
+/* Whether the peer may still answer the operation's RTS. */
+static inline int ucp_op_awaits_match(const ucp_op_t *op)
+{
+    return (op->state == UCP_OP_AWAIT_MATCH) ||
+           ((op->state == UCP_OP_QUEUED) && op->proto->is_handover);
+}
 
 /* Completes an operation that was never bound. */
 static UCS_F_ALWAYS_INLINE void ucp_op_complete_unbound(ucp_op_t *op, ucs_status_t status)

@@ -84,7 +84,7 @@ int ucp_recv_on_done(ucp_session_t *session, uint64_t id, ucs_status_t status, u
 
     if ((op->state == UCP_OP_AWAIT_DATA) && (status != UCS_OK) && !op->proto->is_access) {
         ucp_recv_finish(&session->lane, op, status);
-    } else if ((op->state == UCP_OP_AWAIT_MATCH) || (op->state == UCP_OP_AWAIT_ANSWER) ||
+    } else if (ucp_op_awaits_match(op) || (op->state == UCP_OP_AWAIT_ANSWER) ||
                ((op->state == UCP_OP_AWAIT_DATA) && (status != UCS_OK))) {
         ucp_op_answer(op, status, value);
     } else {

@@ -365,13 +365,13 @@ static void ucp_send_withdraw(ucp_op_t *op)
 {
     ucp_session_t *session = op->session;
 
-    if ((op->state == UCP_OP_SENDING) || (op->state == UCP_OP_QUEUED)) {
-        ucp_send_abort(op, UCS_ERR_CONNECTION_RESET);
-    } else if (op->state == UCP_OP_AWAIT_MATCH) {
+    if (ucp_op_awaits_match(op)) {
         ucp_send_ctrl(session, UCP_CTRL_CANCEL, op->id, 0, 0);
         if ((session->lane.link != NULL) && (session->lane.link->flags & UCT_LINK_CAN_REVOKE)) {
             session->lane.link->one_sided->revoke(session->lane.link);
         }
+    } else if ((op->state == UCP_OP_SENDING) || (op->state == UCP_OP_QUEUED)) {
+        ucp_send_abort(op, UCS_ERR_CONNECTION_RESET);
     } else if (op->state == UCP_OP_AWAIT_LINK) {
         session->rma.num_direct -= (op->transfer.length > 0);
         session->lane.link->one_sided->drop(session->lane.link, &op->transfer);

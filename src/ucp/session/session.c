@@ -77,6 +77,8 @@ static ucp_session_t *ucp_session_new(ucp_worker_t *worker, ucp_session_kind_t k
     ucp_send_init(session);
     ucp_credit_init(session);
     ucs_hash_init(&session->rx.envelopes);
+    ucs_hash_init(&session->rx.rendezvous);
+    ucs_list_head_init(&session->handover.list);
     ucs_list_head_init(&session->waiting);
     ucs_list_head_init(&session->eps);
     ucs_list_head_init(&session->draining_eps);
@@ -174,7 +176,9 @@ static void ucp_session_free(ucp_session_t *session)
     ucp_session_unlist(session);
     ucs_list_del(&session->list);
     ucs_list_del(&session->unflushed);
+    ucs_list_del(&session->handover.list);
     ucs_hash_cleanup(&session->rx.envelopes);
+    ucs_hash_cleanup(&session->rx.rendezvous);
     session->worker->wireup->cleanup(session);
     ucs_stats_node_destroy(session->stats);
     free(session->wireup.address);

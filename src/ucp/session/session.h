@@ -149,6 +149,7 @@ struct ucp_session {
         int        has_refused; /* a message, and has logged that */
         size_t     num_rts;     /* the peer's messages that await an answer */
         ucs_hash_t envelopes;   /* those of them that it can still cancel, by its id */
+        ucs_hash_t rendezvous;  /* those whose payload it can hand over, likewise */
 
         ucp_access_sum_t access_sums[2]; /* of reads, and of writes */
     } rx;
@@ -167,6 +168,13 @@ struct ucp_session {
         int      has_mappings;   /* some of the peer's memory is mapped, or open to an adapter */
         int      has_bare_reads; /* a get has been started, and no fence since */
     } rma;
+
+    /* See proto/handover.h. */
+    struct {
+        ucs_list_link_t list;         /* in the worker, while a send may have a deadline */
+        unsigned        num_eager;    /* urgent sends that are yet to skip the rendezvous */
+        int             needs_credit; /* for a payload that is due */
+    } handover;
 
     ucs_list_link_t waiting; /* operations */
     ucs_list_link_t eps;

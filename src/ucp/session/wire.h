@@ -26,6 +26,7 @@ typedef enum {
     UCP_FRAME_NAME,           /* the sender's endpoint name, before any message */
     UCP_FRAME_STREAM_ALLOWED, /* as UCP_FRAME_STREAM, but charged to its channel's allowance */
     UCP_FRAME_PUT,            /* a piece of a put */
+    UCP_FRAME_HANDOVER,       /* the payload of an RTS, sent unasked */
 
     /* Control frames have three 64-bit arguments. They may pass queued messages, and come between
      * the bulk frames of a payload. */
@@ -103,6 +104,8 @@ enum {
     UCP_AM_RECEIPT_ID    = 16,
     UCP_AM_HEAD          = 24
 };
+
+enum { UCP_HANDOVER_ID = 0, UCP_HANDOVER_LENGTH = 8, UCP_HANDOVER_HEAD = 16 };
 
 enum { UCP_STREAM_CHANNEL = 0, UCP_STREAM_HEAD = 4 };
 

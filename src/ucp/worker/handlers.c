@@ -5,6 +5,7 @@
 
 #include <ucp/proto/am.h>
 #include <ucp/proto/flush.h>
+#include <ucp/proto/handover.h>
 #include <ucp/proto/rma.h>
 #include <ucp/proto/rndv.h>
 #include <ucp/proto/stream.h>
@@ -35,6 +36,7 @@ static int ucp_dispatch_ctrl(ucp_session_t *session, ucp_frame_type_t type, uint
         return 1;
     case UCP_CTRL_CREDIT:
         ucp_credit_on_grant(session, a, (ucp_grant_t)b);
+        ucp_handover_on_credit(session);
         return b <= UCP_GRANT_OVERDRAFT;
     case UCP_CTRL_RECALL:
         ucp_credit_on_recall(session);
@@ -142,6 +144,7 @@ const uct_link_handlers_t ucp_link_handlers = {
                    [UCP_FRAME_ATOMIC]                   = ucp_rma_on_atomic,
                    [UCP_FRAME_PUT_SHORT]                = ucp_rma_on_put_short,
                    [UCP_FRAME_DATA]                     = ucp_rndv_on_data,
+                   [UCP_FRAME_HANDOVER]                 = ucp_handover_on_frame,
                    [UCP_FRAME_EXTENDED]                 = ucp_on_extended,
                    [UCP_FRAME_NAME]                     = ucp_lookup_on_name,
                    [UCP_CTRL_DONE... UCP_CTRL_FAREWELL] = ucp_on_ctrl,
@@ -159,6 +162,7 @@ static void ucp_on_ep_close(ucp_ep_t *ep)
 {
     ucp_stream_close(ep);
     if (ep->state == UCP_EP_FLUSHING) {
+        ucp_handover_before_close(ep);
         ucp_flush_before_close(ep);
     }
 }

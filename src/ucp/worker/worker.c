@@ -4,6 +4,7 @@
 #include "handlers.h"
 
 #include <ucp/proto/am.h>
+#include <ucp/proto/handover.h>
 #include <ucp/proto/tag.h>
 #include <ucp/session/recv.h>
 #include <ucp/session/store.h>
@@ -67,6 +68,7 @@ static void ucp_worker_init_members(ucp_worker_t *worker)
     ucs_list_head_init(&worker->held_data);
     ucs_list_head_init(&worker->listeners);
     ucp_am_init(worker);
+    ucp_handover_init(worker);
 }
 
 ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
@@ -126,6 +128,7 @@ void ucp_worker_cleanup(ucp_worker_t *worker)
     ucp_session_end_all(worker);
     ucp_tag_drop(worker->mailbox, worker, NULL);
     ucp_am_cleanup(worker);
+    ucp_handover_cleanup(worker);
     ucp_held_release_all(worker);
     ucp_session_free_all(worker);
     ucp_lazy_ep_free_all(worker);

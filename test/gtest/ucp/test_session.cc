@@ -191,10 +191,10 @@ TEST_P(ucp_close, a_flush_completes_after_the_sends_before_it)
     EXPECT_EQ(nullptr, ucp_ep_flush_nbx(ep, &no_param));
 }
 
-TEST_P(ucp_close, a_flush_does_not_wait_for_a_match_but_a_close_does)
+TEST_P(ucp_close, a_flush_does_not_wait_for_a_synchronous_send_but_a_close_does)
 {
     start();
-    transfer &sent = send(ep, LONG, 1);
+    transfer &sent = send(ep, LONG, 1, true);
 
     EXPECT_EQ(UCS_OK, flush(ep));
     EXPECT_EQ(UCS_OK, wait(ucp_worker_flush_nbx(a->worker, &no_param)));
@@ -209,7 +209,7 @@ TEST_P(ucp_close, a_flush_does_not_wait_for_a_match_but_a_close_does)
 
 TEST_P(ucp_close, that_has_waited_long_for_a_match_says_so_and_goes_on_waiting)
 {
-    start();
+    start({"UNEXPECTED_LIMIT=0"});
     send(ep, LONG, 1);
     ucp_session_t *session = ep->session;
     transfer      &closed  = start_close(ep);
