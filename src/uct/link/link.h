@@ -25,9 +25,9 @@ typedef struct uct_link_iface uct_link_iface_t;
 typedef struct uct_path       uct_path_t;
 
 enum {
-    UCT_FRAME_OWNER_TYPES = 32,   /* types below this mean what the link's owner likes */
-    UCT_FRAME_BULK        = 32,   /* payload with no header; see `place` */
-    UCT_FRAME_TYPES       = 33,   /* those that have a handler; the rest are a transport's own */
+    UCT_FRAME_OWNER_TYPES = 64,   /* types below this mean what the link's owner likes */
+    UCT_FRAME_BULK        = 64,   /* payload with no header; see `place` */
+    UCT_FRAME_TYPES       = 65,   /* those that have a handler; the rest are a transport's own */
     UCT_FRAME_MIN_LIMIT   = 8256, /* every link's max_frame is at least this */
     UCT_FRAME_GRAIN       = 64,
     UCT_LINK_REASON_MAX   = 192
@@ -49,6 +49,8 @@ enum {
     UCT_LINK_CAN_CHECK_DELIVERY = UCS_BIT(4), /* check_delivery */
     UCT_LINK_CAN_TELL_END       = UCS_BIT(5), /* has_ended */
     UCT_LINK_CAN_PROBE          = UCS_BIT(6), /* probe */
+
+    UCT_LINK_CAN_STRIPE = UCS_BIT(15), /* limit_unsent; and it heeds `is_expendable` */
 
     /* In `one_sided`. Only the first may be lost while the link is open. */
     UCT_LINK_CAN_RNDV_GET   = UCS_BIT(7),  /* rndv_get */
@@ -162,6 +164,10 @@ typedef struct {
      * to say so. Progress then leads to `closed`. */
     int (*has_ended)(uct_link_t *link);
 
+    /* Optional. Has frames count as having left only while about so many bytes, at most, wait in
+     * the host to be sent. 0: as it was at first. */
+    void (*limit_unsent)(uct_link_t *link, size_t bytes);
+
     /* The rest is called by the base class only. */
 
     /* For links with a handshake. Fills in, and takes in, the transport's part of a hello. The side
@@ -251,6 +257,10 @@ struct uct_link {
 
     /* Set by the owner before a last, short frame, for which a full link may have kept room. */
     int is_at_last_frame;
+
+    /* Set by the owner before the link opens, if it makes up for the link's loss by itself. The
+     * link then never resumes, and `stop` drops whatever has not arrived. */
+    int is_expendable;
 
     /* Set by uct_link_break(). */
     int      is_broken;
