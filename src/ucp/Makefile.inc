@@ -97,6 +97,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/address.h \
     src/ucp/wireup/cm.c \
     src/ucp/wireup/cm.h \
+    src/ucp/wireup/handoff.c \
+    src/ucp/wireup/handoff.h \
     src/ucp/wireup/header.c \
     src/ucp/wireup/header.h \
     src/ucp/wireup/ifaces.c \
@@ -107,6 +109,10 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/listener.h \
     src/ucp/wireup/lookup.c \
     src/ucp/wireup/lookup.h \
+    src/ucp/wireup/paths.c \
+    src/ucp/wireup/paths.h \
+    src/ucp/wireup/rank.c \
+    src/ucp/wireup/rank.h \
     src/ucp/wireup/select.c \
     src/ucp/wireup/select.h \
     src/ucp/wireup/wireup.c \

@@ -104,6 +104,8 @@ libweft_ucs_la_SOURCES = \
     src/ucs/sys/inet.h \
     src/ucs/sys/netdev.c \
     src/ucs/sys/netdev.h \
+    src/ucs/sys/route.c \
+    src/ucs/sys/route.h \
     src/ucs/sys/sock.c \
     src/ucs/sys/sys.c \
     src/ucs/sys/sys.h \

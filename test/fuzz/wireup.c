@@ -61,7 +61,7 @@ static void fuzz_address(fuzz_input_t *input)
     uct_peer_t  peer;
 
     if (ucp_address_read(address.bytes, address.length, &peer)) {
-        FUZZ_CHECK(ucp_address_list_paths(fuzz_host, address.bytes, paths) <= UCP_MAX_PATHS);
+        FUZZ_CHECK(ucp_address_list_paths(fuzz_host, address.bytes, NULL, paths) <= UCP_MAX_PATHS);
         ucp_address_explain(fuzz_host, address.bytes);
     }
 

@@ -230,3 +230,14 @@ void ucp_resources_cleanup(ucp_resources_t *resources)
     free(resources->list);
     ucp_config_cleanup(&resources->config);
 }
+
+int ucp_resources_has_device(const ucp_resources_t *resources, const char *name)
+{
+    for (unsigned i = 0; i < resources->count; ++i) {
+        if ((resources->list[i].device.dev_type == UCT_DEVICE_TYPE_NET) &&
+            (strcmp(resources->list[i].device.dev_name, name) == 0)) {
+            return 1;
+        }
+    }
+    return 0;
+}

@@ -23,6 +23,8 @@ typedef struct {
 ucs_status_t ucp_resources_init(ucp_resources_t *resources, const ucp_config_t *config);
 void         ucp_resources_cleanup(ucp_resources_t *resources);
 
+int ucp_resources_has_device(const ucp_resources_t *resources, const char *name);
+
 END_C_DECLS
 
 #endif

@@ -11,7 +11,7 @@
 #include <ucp/config/secret.h>
 #include <ucp/match/mailbox.h>
 #include <ucp/mem/region.h>
-#include <uct/link/link_iface.h>
+#include <uct/link/ip.h>
 #include <ucs/datastruct/id_table.h>
 #include <ucs/datastruct/mpool.h>
 #include <ucs/sys/fd.h>
@@ -112,7 +112,12 @@ struct ucp_worker {
     unsigned                  num_ifaces;
     uct_cm_h                  cms[UCP_MAX_TRANSPORTS]; /* by transport; opened on first need */
     struct ucp_lookup_server *lookup;                  /* or NULL */
+    struct ucp_handoff       *handoff;                 /* or NULL */
     unsigned                  fork_generation;
+
+    /* The IP devices among its resources, with no ports. */
+    uct_ip_ports_t *netdevs;
+    unsigned        num_netdevs;
 
     /* With has_no_address, the interface that takes every connection manager's socket; or NULL.
      * The other transports that have a manager then wait for ucp_worker_open_fallbacks(). */

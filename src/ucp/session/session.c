@@ -183,6 +183,7 @@ static void ucp_session_free(ucp_session_t *session)
     ucs_stats_node_destroy(session->stats);
     free(session->wireup.address);
     free(session->wireup.name);
+    free(session->wireup.paths);
     free(session->end.reason);
     free(session);
 }

@@ -60,6 +60,9 @@ typedef enum {
     UCP_ERRORS_HANDLED_BY_PEER /* and perhaps here. Each end of a private session says so at once */
 } UCS_S_PACKED ucp_errors_t;
 
+/* The worst paths past this count are left out. */
+enum { UCP_MAX_PATHS = 32 };
+
 /* What wire-up does for a session. */
 typedef struct ucp_wireup_ops {
     void (*connect)(ucp_session_t *session); /* starts to look for a link */
@@ -73,6 +76,9 @@ typedef struct ucp_wireup_ops {
 
     /* The socket address at which the peer was met, or NULL. */
     const struct sockaddr *(*peer_address)(const ucp_session_t *session);
+
+    /* ucp_session_list_paths(), of wireup/paths.h. */
+    unsigned (*list_paths)(const ucp_session_t *session, uct_path_t paths[UCP_MAX_PATHS]);
 } ucp_wireup_ops_t;
 
 /* A control frame that waits for room on the link. */
@@ -202,6 +208,7 @@ struct ucp_session {
         ucp_name_t           *name;      /* likewise, or if the peer has told it */
         struct ucp_selection *selection; /* of a path, while connecting */
         struct ucp_cm_conn   *cm;        /* if it came through a listener or an address lookup */
+        struct ucp_paths     *paths; /* what further paths are listed from; under the async lock */
     } wireup;
 
     const uct_link_iface_t *iface; /* of its link, once it has had one */

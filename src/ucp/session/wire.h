@@ -23,7 +23,7 @@ typedef enum {
     UCP_FRAME_DATA, /* a piece of a payload that an RTR, a get or an atomic has asked for */
     UCP_FRAME_AM_SHORT,
     UCP_FRAME_EXTENDED,       /* an extended header, and then the body of the type that it gives */
-    UCP_FRAME_NAME,           /* the sender's endpoint name, before any message */
+    UCP_FRAME_NAME,           /* the sender's endpoint name and address, before any message */
     UCP_FRAME_STREAM_ALLOWED, /* as UCP_FRAME_STREAM, but charged to its channel's allowance */
     UCP_FRAME_PUT,            /* a piece of a put */
     UCP_FRAME_HANDOVER,       /* the payload of an RTS, sent unasked */

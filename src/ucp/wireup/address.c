@@ -1,13 +1,13 @@
 /* Packs worker addresses, checks them, and finds the paths that they offer. */
 #include "address.h"
 
+#include "rank.h"
+
 #include <ucs/algorithm/crc.h>
 #include <ucs/datastruct/string_buffer.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/endian.h>
 #include <ucs/sys/math.h>
-
-#include <limits.h>
 
 /* Offsets. Each entry is a component's id, a length and that many bytes. A checksum comes last. */
 enum {
@@ -37,33 +37,82 @@ static int ucp_address_entry_is_of(const uint8_t *entry, const uct_component_t *
            (memcmp(entry + UCP_ADDRESS_ENTRY_HEAD, component->name, name_size) == 0);
 }
 
-/* Returns the entry's length. */
-static size_t ucp_address_pack_entry(uct_link_iface_t *iface, uint8_t *entry, size_t room)
+/* Only interfaces that have a CM stand for IP devices. `device` may be NULL. */
+static int ucp_address_may_use(const ucp_device_t *device, const uct_link_iface_t *iface,
+                               const char *dev_name)
 {
-    uint8_t bytes[UCT_TL_NAME_MAX + UCT_IFACE_ADDRESS_MAX];
-    size_t  length = ucp_address_name_size(iface->component);
+    return (device == NULL) || (device->name[0] == '\0') || (iface->component->cm_class == NULL) ||
+           (strcmp(device->name, dev_name) == 0);
+}
 
-    memcpy(bytes, iface->component->name, length);
-    length += iface->ops->pack_address(iface, bytes + length);
-    if (UCP_ADDRESS_ENTRY_HEAD + length > room) {
-        ucs_diag("a worker's address has no room for %s/%s; UCX_NET_DEVICES chooses among them",
-                 iface->component->name, iface->dev_name);
-        return 0;
+/* Packing. */
+
+typedef struct {
+    const uct_cm_listener_t *listener; /* or NULL */
+    const ucp_device_t      *device;
+    uint8_t                 *next, *end;
+} ucp_address_writer_t;
+
+/* With `ports`, the entry is for those in place of the interface's own. */
+static void ucp_address_pack_entry(ucp_address_writer_t *writer, uct_link_iface_t *iface,
+                                   const uct_ip_ports_t *ports)
+{
+    const char *dev_name = (ports != NULL) ? ports->device : iface->dev_name;
+    uint8_t     bytes[UCT_TL_NAME_MAX + UCT_IFACE_ADDRESS_MAX];
+    size_t      length = ucp_address_name_size(iface->component);
+
+    if (!ucp_address_may_use(writer->device, iface, dev_name)) {
+        return;
     }
 
-    entry[0] = iface->component->wire_id;
-    entry[1] = length;
-    memcpy(entry + UCP_ADDRESS_ENTRY_HEAD, bytes, length);
-    return UCP_ADDRESS_ENTRY_HEAD + length;
+    memcpy(bytes, iface->component->name, length);
+    length += (ports != NULL) ? uct_ip_pack_address(ports, bytes + length)
+                              : iface->ops->pack_address(iface, bytes + length);
+    if (UCP_ADDRESS_ENTRY_HEAD + length > (size_t)(writer->end - writer->next)) {
+        ucs_diag("a worker's address has no room for %s/%s; UCX_NET_DEVICES chooses among them",
+                 iface->component->name, dev_name);
+        return;
+    }
+
+    writer->next[0] = iface->component->wire_id;
+    writer->next[1] = length;
+    memcpy(writer->next + UCP_ADDRESS_ENTRY_HEAD, bytes, length);
+    writer->next += UCP_ADDRESS_ENTRY_HEAD + length;
+}
+
+/* The worker's socket interface is reached at the listener's port, on each device. */
+static void ucp_address_pack_listener(ucp_address_writer_t *writer, const ucp_worker_t *worker)
+{
+    if ((writer->listener == NULL) || (worker->socket_iface == NULL) ||
+        (writer->listener->super.cm->component != worker->socket_iface->component)) {
+        return;
+    }
+
+    for (unsigned i = 0; i < worker->num_netdevs; ++i) {
+        uct_ip_ports_t ports = worker->netdevs[i];
+
+        uct_ip_share_port(&ports, &writer->listener->address);
+        if (ports.count > 0) {
+            ucp_address_pack_entry(writer, worker->socket_iface, &ports);
+        }
+    }
 }
 
 size_t ucp_address_pack(const ucp_worker_t *worker, int is_for_other_hosts, uint8_t *address,
                         size_t max)
 {
+    return ucp_address_pack_at(worker, NULL, NULL, is_for_other_hosts, address, max);
+}
+
+size_t ucp_address_pack_at(const ucp_worker_t *worker, const uct_cm_listener_t *listener,
+                           const ucp_device_t *device, int is_for_other_hosts, uint8_t *address,
+                           size_t max)
+{
     const size_t end = ucs_max(ucs_min(max, (size_t)UCP_ADDRESS_MAX),
                                (size_t)UCP_ADDRESS_ENTRIES + UCP_ADDRESS_CRC_SIZE) -
                        UCP_ADDRESS_CRC_SIZE;
-    size_t length = UCP_ADDRESS_ENTRIES;
+    ucp_address_writer_t writer = {listener, device, address + UCP_ADDRESS_ENTRIES, address + end};
+    size_t               length;
 
     /* Each transport's first interface goes first, so that none crowds out another. */
     for (int is_first = 1; is_first >= 0; --is_first) {
@@ -74,11 +123,13 @@ size_t ucp_address_pack(const ucp_worker_t *worker, int is_for_other_hosts, uint
                 (is_first == ((i == 0) || (entry[-1].transport != entry->transport))) &&
                 (!is_for_other_hosts ||
                  (entry->iface->component->dev_type == UCT_DEVICE_TYPE_NET))) {
-                length += ucp_address_pack_entry(entry->iface, address + length, end - length);
+                ucp_address_pack_entry(&writer, entry->iface, NULL);
             }
         }
     }
+    ucp_address_pack_listener(&writer, worker);
 
+    length = writer.next - address;
     memcpy(address + UCP_ADDRESS_MAGIC, ucp_address_magic, sizeof(ucp_address_magic));
     address[UCP_ADDRESS_VERSION] = UCT_WIRE_VERSION;
     ucs_store_le16(address + UCP_ADDRESS_LENGTH, length + UCP_ADDRESS_CRC_SIZE);
@@ -87,6 +138,8 @@ size_t ucp_address_pack(const ucp_worker_t *worker, int is_for_other_hosts, uint
     ucs_store_le32(address + length, ucs_crc32(0, address, length));
     return length + UCP_ADDRESS_CRC_SIZE;
 }
+
+/* Reading. */
 
 size_t ucp_address_length(const uint8_t *address)
 {
@@ -154,72 +207,103 @@ static const uint8_t *ucp_address_next_entry(const uint8_t *address, const uint8
                : NULL;
 }
 
-/* Keeps the list in order of rank, with only the best path to each destination. */
-static unsigned ucp_paths_add(uct_path_t *paths, unsigned count, const uct_path_t *path)
-{
-    unsigned place = count;
+/* Gets each path that a search finds, and returns whether to go on. */
+typedef int (*ucp_address_visit_t)(const uct_path_t *path, void *arg);
 
+typedef struct {
+    const ucp_device_t *device;
+    uct_peer_t          peer;
+    ucp_address_visit_t visit;
+    void               *arg;
+} ucp_address_search_t;
+
+/* With `ports`, the paths start from those in place of the interface's own. Returns whether to go
+ * on. */
+static int ucp_address_search_entry(const ucp_address_search_t *search, const uint8_t *entry,
+                                    uct_link_iface_t *iface, const uct_ip_ports_t *ports)
+{
+    size_t         skip  = ucp_address_name_size(iface->component);
+    const uint8_t *bytes = entry + UCP_ADDRESS_ENTRY_HEAD + skip;
+    uct_path_t     found[UCT_IFACE_PATHS_MAX];
+    unsigned       count;
+
+    if (!ucp_address_entry_is_of(entry, iface->component) ||
+        !ucp_address_may_use(search->device, iface,
+                             (ports != NULL) ? ports->device : iface->dev_name)) {
+        return 1;
+    }
+
+    memset(found, 0, sizeof(found));
+    count = (ports != NULL)
+                ? uct_ip_list_paths(ports, iface, UCT_IP_RANK_TCP, &search->peer, bytes,
+                                    entry[1] - skip, found)
+                : iface->ops->list_paths(iface, &search->peer, bytes, entry[1] - skip, found);
     for (unsigned i = 0; i < count; ++i) {
-        if ((paths[i].iface->component == path->iface->component) &&
-            (memcmp(&paths[i].address, &path->address, sizeof(path->address)) == 0)) {
-            place = i;
+        if (!search->visit(&found[i], search->arg)) {
+            return 0;
         }
     }
-
-    if ((place == count) && (count < UCP_MAX_PATHS)) {
-        ++count;
-    } else if (paths[place -= (place == count)].rank <= path->rank) {
-        return count;
-    }
-
-    for (; (place > 0) && (paths[place - 1].rank > path->rank); --place) {
-        paths[place] = paths[place - 1];
-    }
-    paths[place] = *path;
-    return count;
+    return 1;
 }
 
-/* Stops early once it has `enough`. */
-static unsigned ucp_address_search(const ucp_worker_t *worker, const uint8_t *address,
-                                   unsigned enough, uct_path_t paths[UCP_MAX_PATHS])
+/* Returns whether `visit` has stopped the search. */
+static int ucp_address_search(const ucp_worker_t *worker, const uint8_t *address,
+                              const ucp_device_t *device, ucp_address_visit_t visit, void *arg)
 {
-    const uct_peer_t peer  = ucp_address_peer(address);
-    const uint8_t   *entry = NULL;
-    unsigned         count = 0;
+    const ucp_address_search_t search  = {device, ucp_address_peer(address), visit, arg};
+    const uint8_t             *entry   = NULL;
+    int                        goes_on = 1;
 
-    while ((count < enough) && ((entry = ucp_address_next_entry(address, entry)) != NULL)) {
-        for (unsigned i = 0; i < ucp_worker_num_ifaces(worker); ++i) {
-            uct_link_iface_t *iface = worker->ifaces[i].iface;
-            uct_path_t        found[UCT_IFACE_PATHS_MAX];
-            size_t            skip = ucp_address_name_size(iface->component);
-            unsigned          num_found;
-
-            if (!worker->ifaces[i].is_public || !ucp_address_entry_is_of(entry, iface->component)) {
-                continue;
-            }
-
-            memset(found, 0, sizeof(found));
-            num_found = iface->ops->list_paths(iface, &peer, entry + UCP_ADDRESS_ENTRY_HEAD + skip,
-                                               entry[1] - skip, found);
-            for (unsigned j = 0; j < num_found; ++j) {
-                count = ucp_paths_add(paths, count, &found[j]);
-            }
+    while (goes_on && ((entry = ucp_address_next_entry(address, entry)) != NULL)) {
+        for (unsigned i = 0; goes_on && (i < ucp_worker_num_ifaces(worker)); ++i) {
+            goes_on = !worker->ifaces[i].is_public ||
+                      ucp_address_search_entry(&search, entry, worker->ifaces[i].iface, NULL);
+        }
+        for (unsigned i = 0; goes_on && (worker->socket_iface != NULL) && (i < worker->num_netdevs);
+             ++i) {
+            goes_on =
+                ucp_address_search_entry(&search, entry, worker->socket_iface, &worker->netdevs[i]);
         }
     }
-    return count;
+    return !goes_on;
 }
 
+static int ucp_address_rank_direct(const uct_path_t *path, void *ranking)
+{
+    if (path->reach == UCT_REACH_DIRECT) {
+        ucp_ranking_add(ranking, path);
+    }
+    return 1;
+}
+
+static int ucp_address_rank_routed(const uct_path_t *path, void *ranking)
+{
+    if (path->reach != UCT_REACH_DIRECT) {
+        ucp_ranking_add(ranking, path);
+    }
+    return 1;
+}
+
+/* The direct paths go first, as they spare the ranking most of its questions to the kernel. */
 unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uint8_t *address,
-                                uct_path_t paths[UCP_MAX_PATHS])
+                                const ucp_device_t *device, uct_path_t paths[UCP_MAX_PATHS])
 {
-    return ucp_address_search(worker, address, UINT_MAX, paths);
+    const uct_peer_t peer    = ucp_address_peer(address);
+    ucp_ranking_t    ranking = ucp_ranking_start(paths, &worker->self.id, &peer.id);
+
+    ucp_address_search(worker, address, device, ucp_address_rank_direct, &ranking);
+    ucp_address_search(worker, address, device, ucp_address_rank_routed, &ranking);
+    return ranking.count;
+}
+
+static int ucp_address_stop(const uct_path_t *path, void *arg)
+{
+    return 0;
 }
 
 int ucp_address_has_path(const ucp_worker_t *worker, const uint8_t *address)
 {
-    uct_path_t paths[UCP_MAX_PATHS];
-
-    return ucp_address_search(worker, address, 1, paths) > 0;
+    return ucp_address_search(worker, address, NULL, ucp_address_stop, NULL);
 }
 
 static int ucp_address_offers(const uint8_t *address, const uct_component_t *component)

@@ -4,14 +4,22 @@
 
 #include "ifaces.h"
 
+#include <ucp/session/session.h>
+
 BEGIN_C_DECLS
 
-/* Interfaces past this length are left out, as are paths past that count. */
-enum { UCP_ADDRESS_MAX = 2048, UCP_MAX_PATHS = 32 };
+/* Interfaces past this length are left out. */
+enum { UCP_ADDRESS_MAX = 2048 };
 
 /* Returns the length, which is over `max` only if not even an address with no interface fits. */
 size_t ucp_address_pack(const ucp_worker_t *worker, int is_for_other_hosts, uint8_t *address,
                         size_t max);
+
+/* The same for a peer that meets the worker at a listener, which may be NULL. A worker that has no
+ * ports of its own gives the listener's. Of its IP devices it gives only `device`. */
+size_t ucp_address_pack_at(const ucp_worker_t *worker, const uct_cm_listener_t *listener,
+                           const ucp_device_t *device, int is_for_other_hosts, uint8_t *address,
+                           size_t max);
 
 /* Whether a peer's bytes are an address. */
 int ucp_address_read(const uint8_t *address, size_t length, uct_peer_t *peer);
@@ -23,9 +31,9 @@ ucs_status_t ucp_address_check(const uint8_t *address, uct_peer_t *peer);
 size_t     ucp_address_length(const uint8_t *address);
 uct_peer_t ucp_address_peer(const uint8_t *address);
 
-/* Lists the paths from the worker to the address, best first. */
+/* Lists the paths from the worker to the address, best first. `device` may be NULL. */
 unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uint8_t *address,
-                                uct_path_t paths[UCP_MAX_PATHS]);
+                                const ucp_device_t *device, uct_path_t paths[UCP_MAX_PATHS]);
 
 /* Whether there is any such path, which is far quicker to tell where there are many devices. */
 int ucp_address_has_path(const ucp_worker_t *worker, const uint8_t *address);

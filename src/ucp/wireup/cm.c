@@ -3,11 +3,13 @@
 #include "cm.h"
 
 #include "address.h"
+#include "handoff.h"
 #include "select.h"
 
 #include <ucp/session/ep.h>
 #include <ucp/session/retire.h>
 #include <ucs/debug/log.h>
+#include <ucs/sys/route.h>
 #include <ucs/sys/sys.h>
 
 #include <stdlib.h>
@@ -21,6 +23,7 @@ typedef struct {
     ucs_status_t            failure; /* the session's, if every attempt fails */
     struct sockaddr_storage local;
     int                     has_local;
+    ucp_device_t            device; /* to which the connection keeps */
     ucp_conn_header_t       header; /* its private data is kept only in `request` */
     uint8_t                 request[UCT_CM_PRIVATE_DATA_MAX];
     size_t                  request_length;
@@ -203,23 +206,27 @@ static void ucp_cm_attempt_on_outcome(uct_ep_h cm_ep, void *arg,
 
 static void ucp_cm_attempt_start(ucp_session_t *session, ucp_candidate_t *attempt)
 {
-    const ucp_cm_client_t *client = session->wireup.cm->client;
-    const ucs_sock_addr_t  local = {(const struct sockaddr *)&client->local, sizeof(client->local)};
-    const ucs_sock_addr_t  remote = {(const struct sockaddr *)&attempt->path.address,
-                                     sizeof(attempt->path.address)};
-    uct_ep_params_t        params = {
-               .field_mask = UCT_EP_PARAM_FIELD_CM | UCT_EP_PARAM_FIELD_USER_DATA |
-                             UCT_EP_PARAM_FIELD_SOCKADDR | UCT_EP_PARAM_FIELD_SOCKADDR_CB_FLAGS |
-                             UCT_EP_PARAM_FIELD_SOCKADDR_CONNECT_CB_CLIENT | UCT_EP_PARAM_FIELD_PRIV_DATA |
-                             UCT_EP_PARAM_FIELD_PRIV_DATA_LENGTH |
-                             (client->has_local ? UCT_EP_PARAM_FIELD_LOCAL_SOCKADDR : 0),
-               .user_data           = session,
-               .sockaddr            = &remote,
-               .local_sockaddr      = &local,
-               .sockaddr_cb_flags   = UCT_CB_FLAG_ASYNC,
-               .sockaddr_cb_client  = ucp_cm_attempt_on_outcome,
-               .private_data        = client->request,
-               .private_data_length = client->request_length};
+    const ucp_cm_client_t         *client = session->wireup.cm->client;
+    const struct sockaddr_storage *source =
+        client->has_local ? &client->local : &attempt->path.local;
+    const ucs_sock_addr_t local  = {(const struct sockaddr *)source, sizeof(*source)};
+    const ucs_sock_addr_t remote = {(const struct sockaddr *)&attempt->path.address,
+                                    sizeof(attempt->path.address)};
+    uct_ep_params_t       params = {
+              .field_mask = UCT_EP_PARAM_FIELD_CM | UCT_EP_PARAM_FIELD_USER_DATA |
+                            UCT_EP_PARAM_FIELD_SOCKADDR | UCT_EP_PARAM_FIELD_SOCKADDR_CB_FLAGS |
+                            UCT_EP_PARAM_FIELD_SOCKADDR_CONNECT_CB_CLIENT | UCT_EP_PARAM_FIELD_PRIV_DATA |
+                            UCT_EP_PARAM_FIELD_PRIV_DATA_LENGTH |
+                            ((client->has_local || (source->ss_family != AF_UNSPEC))
+                                 ? UCT_EP_PARAM_FIELD_LOCAL_SOCKADDR
+                                 : 0),
+              .user_data           = session,
+              .sockaddr            = &remote,
+              .local_sockaddr      = &local,
+              .sockaddr_cb_flags   = UCT_CB_FLAG_ASYNC,
+              .sockaddr_cb_client  = ucp_cm_attempt_on_outcome,
+              .private_data        = client->request,
+              .private_data_length = client->request_length};
     ucs_status_t status = ucp_worker_get_cm(session->worker, attempt->transport, &params.cm);
 
     attempt->state = UCP_CANDIDATE_TRYING;
@@ -250,9 +257,33 @@ static int ucp_cm_needs_fallback(const ucp_resources_t *resources, const ucp_cm_
     return 0;
 }
 
+/* The address from which to reach a server; with no family, the kernel's choice will do. It is not
+ * bound needlessly, as the device may have lost it since the worker was opened. */
+static struct sockaddr_storage ucp_cm_client_source(const ucp_worker_t            *worker,
+                                                    const ucp_cm_client_t         *client,
+                                                    const ucp_transport_t         *transport,
+                                                    const struct sockaddr_storage *remote)
+{
+    uct_path_t  path = {0};
+    ucs_route_t route;
+
+    if (!client->has_local && (transport->component->cm_class->stream_io != NULL) &&
+        (remote->ss_family != AF_UNSPEC) && !ucs_inet_is_loopback(remote)) {
+        path = ucp_paths_to_socket(worker, &client->device, NULL, remote);
+    }
+    return ((path.local.ss_family == AF_UNSPEC) ||
+            (ucs_route_find(NULL, remote, &route) &&
+             ((route.device == if_nametoindex(path.device)) ||
+              ucs_inet_is_same_ip(&route.source, &path.local) ||
+              ucs_inet_is_same_ip(&route.source, remote))))
+               ? (struct sockaddr_storage){0}
+               : path.local;
+}
+
 /* Leaves out the CMs that cannot carry the request, unless that is all of them. */
-static void ucp_cm_client_plan(ucp_cm_client_t *client, const ucp_cm_list_t *cms,
-                               const struct sockaddr_storage *remotes, unsigned num_remotes)
+static void ucp_cm_client_plan(const ucp_worker_t *worker, ucp_cm_client_t *client,
+                               const ucp_cm_list_t *cms, const struct sockaddr_storage *remotes,
+                               unsigned num_remotes)
 {
     ucp_selection_t *attempts      = client->attempts;
     int              is_one_by_one = !uct_id_is_none(&client->header.conn_id);
@@ -266,7 +297,10 @@ static void ucp_cm_client_plan(ucp_cm_client_t *client, const ucp_cm_list_t *cms
         /* Marking each attempt as certain keeps the loop from racing them. */
         for (unsigned j = 0; j < num_remotes; ++j) {
             attempts->candidates[attempts->count++] =
-                (ucp_candidate_t){.path      = {.address = remotes[j], .is_certain = is_one_by_one},
+                (ucp_candidate_t){.path      = {.address = remotes[j],
+                                                .local   = ucp_cm_client_source(
+                                                      worker, client, cms->transports[i], &remotes[j]),
+                                                .is_certain = is_one_by_one},
                                   .transport = cms->transports[i]};
         }
     }
@@ -290,7 +324,7 @@ static void ucp_cm_client_free(ucp_cm_client_t *client)
 
 ucs_status_t ucp_cm_client_start(ucp_session_t *session, const ucp_conn_header_t *header,
                                  const struct sockaddr_storage *remotes, unsigned num_remotes,
-                                 const ucs_sock_addr_t *local)
+                                 const ucs_sock_addr_t *local, const ucp_device_t *device)
 {
     const ucp_cm_list_t cms = ucp_worker_list_cms(session->worker);
     ucp_cm_client_t    *client;
@@ -303,6 +337,7 @@ ucs_status_t ucp_cm_client_start(ucp_session_t *session, const ucp_conn_header_t
     }
 
     session->wireup.cm->info.remote = remotes[0];
+    session->wireup.cm->info.device = *device;
     if (cms.count == 0) {
         return UCS_ERR_UNSUPPORTED;
     }
@@ -312,7 +347,8 @@ ucs_status_t ucp_cm_client_start(ucp_session_t *session, const ucp_conn_header_t
         return UCS_ERR_NO_MEMORY;
     }
 
-    *client          = (ucp_cm_client_t){.has_local = (local != NULL), .header = *header, .fd = -1};
+    *client = (ucp_cm_client_t){
+        .has_local = (local != NULL), .device = *device, .header = *header, .fd = -1};
     client->attempts = ucp_selection_new(cms.count * num_remotes, ucp_cm_attempt_start);
     if (client->attempts == NULL) {
         free(client);
@@ -325,7 +361,7 @@ ucs_status_t ucp_cm_client_start(ucp_session_t *session, const ucp_conn_header_t
     client->header.needs_fallback = ucp_cm_needs_fallback(session->worker->resources, &cms);
     client->request_length        = ucp_header_pack(&client->header, client->request);
     client->header.priv_data      = (ucp_priv_data_t){0};
-    ucp_cm_client_plan(client, &cms, remotes, num_remotes);
+    ucp_cm_client_plan(session->worker, client, &cms, remotes, num_remotes);
 
     session->wireup.cm->client = client;
     if (ucp_selection_step(session, client->attempts)) {
@@ -346,7 +382,8 @@ ucs_status_t ucp_cm_connect(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
                                       .client_id = client_id,
                                       .priv_data = priv_data,
                                       .secret    = worker->options.auth_key};
-    struct sockaddr_storage server;
+    struct sockaddr_storage server, bound = {0};
+    ucp_device_t            device;
     ucs_status_t            status;
     ucp_ep_t               *ep;
 
@@ -357,7 +394,11 @@ ucs_status_t ucp_cm_connect(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
     }
 
     ucp_sockaddr_copy(&server, remote);
-    status = ucp_cm_client_start(ep->session, &header, &server, 1, local);
+    if (local != NULL) {
+        ucp_sockaddr_copy(&bound, local);
+    }
+    device = ucp_worker_bound_device(worker, &bound);
+    status = ucp_cm_client_start(ep->session, &header, &server, 1, local, &device);
     if (status != UCS_OK) {
         ucp_ep_close(ep, 1, NULL);
         return status;
@@ -369,7 +410,10 @@ ucs_status_t ucp_cm_connect(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
 /* Goes on from the reply, for the session that is to have the link. */
 static void ucp_cm_client_select_path(ucp_session_t *session, ucp_cm_client_t *client)
 {
-    ucp_select_socket_t socket = {.fd = client->fd, .is_connector = 1};
+    ucp_select_socket_t socket = {.fd           = client->fd,
+                                  .is_connector = 1,
+                                  .ends         = {&client->bound, &client->remote,
+                                                   !!(client->reply.flags & UCP_REPLY_EXCLUDES_SOCKET)}};
 
     client->fd = -1;
     if (client->winner->is_enabled && (client->reply.flags & UCP_REPLY_OFFERS_SOCKET)) {
@@ -377,6 +421,12 @@ static void ucp_cm_client_select_path(ucp_session_t *session, ucp_cm_client_t *c
     }
     if ((socket.iface == NULL) && ucp_address_has_ports(session->worker, client->reply.address)) {
         ucp_worker_open_fallbacks(session->worker);
+    }
+    if (!ucp_paths_keep(session, client->reply.address, &client->device, &client->remote,
+                        socket.iface)) {
+        ucs_fd_close(&socket.fd);
+        ucp_session_end(session, UCS_ERR_NO_MEMORY, "this process is out of memory");
+        return;
     }
     ucp_select_start(session, client->reply.address,
                      ucp_transport_has_cm_socket(client->winner) ? &socket : NULL);
@@ -506,7 +556,9 @@ ucs_status_t ucp_cm_accept(ucp_worker_t *worker, const ucp_conn_header_t *client
     ucp_cm_conn_t         *conn;
 
     /* The session comes first, as the client may use its connection id once it is answered. */
-    ucp_ep_t *ep = ucp_cm_open_ep(worker, &peer, &client->conn_id, 1);
+    ucp_ep_t *ep = (ucp_handoff_start(worker, transport) == UCS_OK)
+                       ? ucp_cm_open_ep(worker, &peer, &client->conn_id, 1)
+                       : NULL;
 
     if (ep == NULL) {
         uct_listener_reject(client->listener, client->request);
@@ -520,10 +572,11 @@ ucs_status_t ucp_cm_accept(ucp_worker_t *worker, const ucp_conn_header_t *client
                             UCT_EP_PARAM_FIELD_SOCKADDR_DISCONNECT_CB;
     }
 
-    conn   = ep->session->wireup.cm;
-    status = ucp_reply_send(worker, client,
+    conn              = ep->session->wireup.cm;
+    conn->info.device = ucp_header_bound_device(worker, client);
+    status            = ucp_reply_send(worker, client,
                             (has_socket && transport->is_enabled) ? UCP_REPLY_OFFERS_SOCKET : 0,
-                            priv_data, params, &conn->cm_ep);
+                                       priv_data, params, &conn->cm_ep);
     if (status != UCS_OK) {
         conn->cm_ep = NULL;
         ucp_ep_close(ep, 1, NULL);

@@ -20,6 +20,7 @@ typedef struct {
     struct sockaddr_storage remote;
     ucp_priv_data_t         priv_data; /* at the client, what the server sent with its reply */
     int                     is_server;
+    ucp_device_t            device; /* to which the connection keeps */
 } ucp_cm_info_t;
 
 /* NULL unless the session came through a listener or an address lookup. */
@@ -33,11 +34,11 @@ ucs_status_t ucp_cm_connect(ucp_worker_t *worker, const ucs_sock_addr_t *remote,
                             const ucs_sock_addr_t *local, uint64_t client_id,
                             ucp_priv_data_t priv_data, ucp_ep_t **ep_p);
 
-/* Sends the header to the remotes, for a session that is connecting. `local` may be NULL. Fails,
- * with the cause logged, if not even one attempt can start. */
+/* Sends the header to the remotes, for a session that is connecting and keeps to `device`. `local`
+ * may be NULL. Fails, with the cause logged, if not even one attempt can start. */
 ucs_status_t ucp_cm_client_start(ucp_session_t *session, const ucp_conn_header_t *header,
                                  const struct sockaddr_storage *remotes, unsigned num_remotes,
-                                 const ucs_sock_addr_t *local);
+                                 const ucs_sock_addr_t *local, const ucp_device_t *device);
 
 /* Makes the server's endpoint. Consumes the request, whose listener may be another worker's. */
 ucs_status_t ucp_cm_accept(ucp_worker_t *worker, const ucp_conn_header_t *client,

@@ -184,6 +184,7 @@ int ucp_header_receive(ucp_worker_t *worker, uct_listener_h listener,
 
     *header =
         (ucp_conn_header_t){.secret = *secret, .listener = listener, .request = args->conn_request};
+    ucs_strncpy_safe(header->device.name, args->dev_name, sizeof(header->device.name));
     status = ucp_header_unseal(secret, &(uct_id_t){{0}}, &buffer, &length, &header->tag);
     if ((status == UCS_OK) && ucp_header_unpack(header, buffer, length)) {
         return 1;
@@ -197,6 +198,14 @@ int ucp_header_receive(ucp_worker_t *worker, uct_listener_h listener,
         uct_listener_reject(listener, args->conn_request);
     }
     return 0;
+}
+
+ucp_device_t ucp_header_bound_device(const ucp_worker_t *worker, const ucp_conn_header_t *header)
+{
+    return ucp_worker_keeps_to(worker,
+                               &ucs_derived_of(header->listener, uct_cm_listener_t)->address)
+               ? header->device
+               : (ucp_device_t){""};
 }
 
 /* Replies. */
@@ -236,13 +245,21 @@ static size_t ucp_reply_pack(ucp_worker_t *worker, const ucp_conn_header_t *head
     size_t   length = ucp_header_pack_start(plain, UCP_REPLY_SIZE, 0, priv_data);
     uct_id_t tag;
 
-    ucs_store_le16(plain + UCP_REPLY_FLAGS, flags);
     if (!(flags & (UCP_REPLY_REFUSES | UCP_REPLY_DENIES))) {
+        const uct_cm_listener_t *listener = ucs_derived_of(header->listener, uct_cm_listener_t);
+        const ucp_device_t       bound    = ucp_header_bound_device(worker, header);
+
         if (header->needs_fallback) {
             ucp_worker_open_fallbacks(worker);
         }
-        length += ucp_address_pack(worker, 0, plain + length, max - ucs_min(max, start + length));
+        if ((bound.name[0] == '\0') && (header->device.name[0] != '\0') &&
+            (ucp_worker_find_netdev(worker, header->device.name) == NULL)) {
+            flags |= UCP_REPLY_EXCLUDES_SOCKET;
+        }
+        length += ucp_address_pack_at(worker, listener, &bound, 0, plain + length,
+                                      max - ucs_min(max, start + length));
     }
+    ucs_store_le16(plain + UCP_REPLY_FLAGS, flags);
     return ucp_header_seal(&header->secret, &header->tag, bytes, length, &tag);
 }
 

@@ -28,12 +28,14 @@ typedef struct {
     /* At the server: where the request came in, for the reply. */
     uct_listener_h     listener;
     uct_conn_request_h request;
+    ucp_device_t       device; /* that has the address which the client asked for */
 } ucp_conn_header_t;
 
 enum {
     UCP_REPLY_OFFERS_SOCKET = UCS_BIT(0), /* the CM's connection may carry the link */
     UCP_REPLY_REFUSES       = UCS_BIT(1), /* a rejection that has private data, and no address */
-    UCP_REPLY_DENIES        = UCS_BIT(2) /* the secrets differ; never sealed, and nothing follows */
+    UCP_REPLY_DENIES = UCS_BIT(2), /* the secrets differ; never sealed, and nothing follows */
+    UCP_REPLY_EXCLUDES_SOCKET = UCS_BIT(3) /* the server may not use the connection's device */
 };
 
 typedef struct {
@@ -54,6 +56,9 @@ size_t ucp_header_pack(ucp_conn_header_t *header, uint8_t bytes[UCT_CM_PRIVATE_D
 int ucp_header_receive(ucp_worker_t *worker, uct_listener_h listener,
                        const uct_cm_listener_conn_request_args_t *args, const ucp_secret_t *secret,
                        uint8_t buffer[UCT_CM_PRIVATE_DATA_MAX], ucp_conn_header_t *header);
+
+/* ucp_worker_bound_device() of the listener that has received the header. */
+ucp_device_t ucp_header_bound_device(const ucp_worker_t *worker, const ucp_conn_header_t *header);
 
 /* Reads the reply to a header. The result points into `bytes`, which has room for any private data
  * of a CM. UCP_ERR_DENIED: the server's secret differs. UCS_ERR_UNSUPPORTED: this is no reply. */

@@ -1,10 +1,19 @@
 /* Opens a worker's connection managers and interfaces. */
 #include "ifaces.h"
 
+#include "handoff.h"
+
 #include <ucs/debug/log.h>
 #include <ucs/sys/netdev.h>
 
 #include <stdlib.h>
+
+int ucp_sockaddr_is_wildcard(const struct sockaddr *address)
+{
+    return (address->sa_family == AF_INET6)
+               ? IN6_IS_ADDR_UNSPECIFIED(&((const struct sockaddr_in6 *)address)->sin6_addr)
+               : (((const struct sockaddr_in *)address)->sin_addr.s_addr == htonl(INADDR_ANY));
+}
 
 /* Connection managers. */
 
@@ -90,11 +99,71 @@ ucs_status_t ucp_worker_get_cm(ucp_worker_t *worker, const ucp_transport_t *tran
 
 void ucp_worker_close_cms(ucp_worker_t *worker)
 {
+    ucp_handoff_stop(worker);
     for (unsigned i = 0; i < UCP_MAX_TRANSPORTS; ++i) {
         if (worker->cms[i] != NULL) {
             uct_cm_close(worker->cms[i]);
         }
     }
+}
+
+/* IP devices. */
+
+static ucs_status_t ucp_worker_read_netdevs(ucp_worker_t *worker)
+{
+    const ucp_resources_t *resources = worker->resources;
+    ucs_netdev_t          *devices;
+    unsigned               count;
+    unsigned               num_networks = 0;
+    ucs_status_t           status;
+
+    for (unsigned i = 0; i < resources->count; ++i) {
+        num_networks += (resources->list[i].device.dev_type == UCT_DEVICE_TYPE_NET);
+    }
+    if (num_networks == 0) {
+        return UCS_OK;
+    }
+
+    worker->netdevs = calloc(num_networks, sizeof(*worker->netdevs));
+    status = (worker->netdevs != NULL) ? ucs_netdev_list(&devices, &count) : UCS_ERR_NO_MEMORY;
+    if (status != UCS_OK) {
+        return status;
+    }
+
+    for (unsigned i = 0; i < count; ++i) {
+        if (ucp_resources_has_device(resources, devices[i].name)) {
+            uct_ip_init_ports(&worker->netdevs[worker->num_netdevs++], &devices[i]);
+        }
+    }
+    ucs_netdev_list_free(devices, count);
+    return UCS_OK;
+}
+
+const uct_ip_ports_t *ucp_worker_find_netdev(const ucp_worker_t *worker, const char *name)
+{
+    for (unsigned i = 0; i < worker->num_netdevs; ++i) {
+        if (strcmp(worker->netdevs[i].device, name) == 0) {
+            return &worker->netdevs[i];
+        }
+    }
+    return NULL;
+}
+
+int ucp_worker_keeps_to(const ucp_worker_t *worker, const struct sockaddr_storage *bound)
+{
+    return worker->options.has_no_address && (bound->ss_family != AF_UNSPEC) &&
+           !ucp_sockaddr_is_wildcard((const struct sockaddr *)bound);
+}
+
+ucp_device_t ucp_worker_bound_device(const ucp_worker_t            *worker,
+                                     const struct sockaddr_storage *bound)
+{
+    ucp_device_t device = {""};
+
+    if (ucp_worker_keeps_to(worker, bound)) {
+        ucs_netdev_name_of((const struct sockaddr *)bound, device.name, sizeof(device.name));
+    }
+    return device;
 }
 
 /* Interfaces. */
@@ -250,7 +319,7 @@ ucs_status_t ucp_worker_open_ifaces(ucp_worker_t *worker)
 {
     const ucp_resources_t *resources = worker->resources;
     const ucp_transport_t *on_socket = ucp_worker_socket_transport(worker);
-    ucs_status_t           status    = UCS_OK;
+    ucs_status_t           status    = ucp_worker_read_netdevs(worker);
 
     /* A worker can always reach itself, whatever UCX_TLS says. */
     for (unsigned i = 0; (i < resources->config.num_transports) && (status == UCS_OK); ++i) {

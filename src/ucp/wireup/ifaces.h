@@ -14,6 +14,13 @@ typedef struct {
     unsigned               count;
 } ucp_cm_list_t;
 
+/* The IP device to which a connection keeps; with an empty name, it may use any. */
+typedef struct {
+    char name[IFNAMSIZ];
+} ucp_device_t;
+
+int ucp_sockaddr_is_wildcard(const struct sockaddr *address);
+
 /* The transports whose CMs are to be used, best first. Logs why there are none. */
 ucp_cm_list_t ucp_worker_list_cms(const ucp_worker_t *worker);
 
@@ -32,6 +39,15 @@ static inline int ucp_transport_has_cm_socket(const ucp_transport_t *transport)
 }
 
 ucs_status_t ucp_worker_open_ifaces(ucp_worker_t *worker);
+
+/* NULL if the worker may not use that device. */
+const uct_ip_ports_t *ucp_worker_find_netdev(const ucp_worker_t *worker, const char *name);
+
+/* A worker that has no address keeps to the device of a socket address that the program has bound.
+ * To any other worker, a bound address only says where to meet. `bound` may have no family. */
+int          ucp_worker_keeps_to(const ucp_worker_t *worker, const struct sockaddr_storage *bound);
+ucp_device_t ucp_worker_bound_device(const ucp_worker_t            *worker,
+                                     const struct sockaddr_storage *bound);
 
 /* For a peer with which the CM's socket cannot carry a link. From any thread. */
 void ucp_worker_open_fallbacks(ucp_worker_t *worker);

@@ -1,6 +1,8 @@
 /* Opens listeners, and keeps their requests until they are answered. */
 #include "listener.h"
 
+#include "handoff.h"
+
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 
@@ -42,7 +44,13 @@ static ucs_status_t ucp_listening_try(ucp_worker_t *worker, ucs_sock_addr_t addr
             status = uct_listener_create(cm, address.addr, address.addrlen, params,
                                          &listening->listeners[listening->count]);
         }
-        if ((status == UCS_OK) && (listening->count++ == 0)) {
+        if (status != UCS_OK) {
+            continue;
+        }
+
+        ucs_derived_of(listening->listeners[listening->count], uct_cm_listener_t)->hello_cb =
+            ucp_handoff_on_hello;
+        if (listening->count++ == 0) {
             ucp_listening_address(listening, &bound);
             address = (ucs_sock_addr_t){(const struct sockaddr *)&bound, sizeof(bound)};
         }

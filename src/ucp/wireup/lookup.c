@@ -2,12 +2,15 @@
 #include "lookup.h"
 
 #include "address.h"
+#include "handoff.h"
+#include "rank.h"
 #include "select.h"
 
 #include <ucp/session/ep.h>
 #include <ucp/session/recv.h>
 #include <ucp/session/send.h>
 #include <ucs/debug/log.h>
+#include <ucs/sys/endian.h>
 #include <ucs/sys/netdev.h>
 #include <ucs/sys/sys.h>
 
@@ -16,60 +19,87 @@
 /* This host's addresses, and the names made from them. */
 
 /* If the context's networks are not IP interfaces, any IP interface may serve for the lookup. */
-static int ucp_host_may_use(const ucp_resources_t *resources, const ucs_netdev_t *devices,
-                            unsigned count, const ucs_netdev_t *device)
+static int ucp_host_may_use_any(const ucp_resources_t *resources, const ucs_netdev_t *devices,
+                                unsigned count)
 {
-    int has_network = 0, has_interface = 0;
+    int has_network = 0;
 
-    for (unsigned i = 0; i < resources->count; ++i) {
-        const uct_tl_resource_desc_t *resource = &resources->list[i].device;
-
-        has_network |= (resource->dev_type == UCT_DEVICE_TYPE_NET);
-        for (unsigned j = 0; j < count; ++j) {
-            if (strcmp(resource->dev_name, devices[j].name) == 0) {
-                has_interface = 1;
-                if (&devices[j] == device) {
-                    return 1;
-                }
-            }
+    for (unsigned i = 0; i < count; ++i) {
+        if (ucp_resources_has_device(resources, devices[i].name)) {
+            return 0;
         }
     }
-    return has_network && !has_interface;
+    for (unsigned i = 0; i < resources->count; ++i) {
+        has_network |= (resources->list[i].device.dev_type == UCT_DEVICE_TYPE_NET);
+    }
+    return has_network;
 }
 
-/* Lists the addresses that other hosts might reach, best first. A container bridge has the same
- * address on many hosts, so it comes late. */
-static unsigned ucp_host_list_addresses(const ucp_resources_t  *resources,
+/* Higher is better. A link-local address is the least likely to be reached. With an identity, the
+ * faster devices come first, and equal ones in an order that differs from worker to worker. */
+static uint64_t ucp_host_merit(ucs_netdev_t *device, const ucs_netdev_addr_t *addr,
+                               const uct_id_t *id)
+{
+    uint64_t reach =
+        ucs_inet_is_link_local(&addr->addr) ? 0 : (2 - ucs_netdev_is_doubtful(device, addr));
+    uint64_t speed;
+
+    if (id == NULL) {
+        return reach;
+    }
+
+    speed = ucs_netdev_speed(device) ?: UCT_PATH_GUESSED_SPEED;
+    return (reach << 62) | (speed << 16) |
+           (uint16_t)ucp_device_hash(ucs_load_le64(id->bytes), device->name);
+}
+
+/* Keeps a list in order of merit, and drops the worst if it is full. Returns the new count. */
+static unsigned ucp_host_insert(struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES],
+                                uint64_t merits[UCP_NAME_MAX_ADDRESSES], unsigned count,
+                                const struct sockaddr_storage *address, uint64_t merit)
+{
+    unsigned place;
+
+    if ((count == UCP_NAME_MAX_ADDRESSES) && (merit <= merits[--count])) {
+        return count + 1;
+    }
+
+    for (place = count; (place > 0) && (merits[place - 1] < merit); --place) {
+        addresses[place] = addresses[place - 1];
+        merits[place]    = merits[place - 1];
+    }
+    addresses[place] = *address;
+    merits[place]    = merit;
+    return count + 1;
+}
+
+/* Lists the addresses that other hosts might reach, best first. `id` may be NULL. */
+static unsigned ucp_host_list_addresses(const ucp_resources_t *resources, const uct_id_t *id,
                                         struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES])
 {
+    uint64_t      merits[UCP_NAME_MAX_ADDRESSES];
     unsigned      count = 0, num_devices;
     ucs_netdev_t *devices;
+    int           may_use_any;
 
     if (ucs_netdev_list(&devices, &num_devices) != UCS_OK) {
         return 0;
     }
 
-    for (int is_bridge = 0; is_bridge <= 1; ++is_bridge) {
-        for (const ucs_netdev_t *device = devices; device < devices + num_devices; ++device) {
-            if (device->is_loopback || ((device->is_bridge != 0) != is_bridge) ||
-                (count == UCP_NAME_MAX_ADDRESSES) ||
-                !ucp_host_may_use(resources, devices, num_devices, device)) {
-                continue;
-            }
-            for (unsigned i = 0; (i < device->num_addrs) && (count < UCP_NAME_MAX_ADDRESSES); ++i) {
-                addresses[count++] = device->addrs[i].addr;
+    may_use_any = ucp_host_may_use_any(resources, devices, num_devices);
+    for (ucs_netdev_t *device = devices; device < devices + num_devices; ++device) {
+        if (may_use_any ? device->is_spare : !ucp_resources_has_device(resources, device->name)) {
+            continue;
+        }
+        for (unsigned i = 0; i < device->num_addrs; ++i) {
+            if (!ucs_inet_is_loopback(&device->addrs[i].addr)) {
+                count = ucp_host_insert(addresses, merits, count, &device->addrs[i].addr,
+                                        ucp_host_merit(device, &device->addrs[i], id));
             }
         }
     }
     ucs_netdev_list_free(devices, num_devices);
     return count;
-}
-
-int ucp_sockaddr_is_wildcard(const struct sockaddr *address)
-{
-    return (address->sa_family == AF_INET6)
-               ? IN6_IS_ADDR_UNSPECIFIED(&((const struct sockaddr_in6 *)address)->sin6_addr)
-               : (((const struct sockaddr_in *)address)->sin_addr.s_addr == htonl(INADDR_ANY));
 }
 
 /* The loopback address of a family, or else its wildcard. */
@@ -97,7 +127,7 @@ void ucp_host_name_socket(const ucp_resources_t *resources, const struct sockadd
     }
 
     /* Loopback stays only if the family has no other address. */
-    for (unsigned i = ucp_host_list_addresses(resources, addresses); i-- > 0;) {
+    for (unsigned i = ucp_host_list_addresses(resources, NULL, addresses); i-- > 0;) {
         best = (addresses[i].ss_family == bound->sa_family) ? addresses[i] : best;
     }
     ucp_name_init_plain(name, (const struct sockaddr *)&best);
@@ -108,9 +138,9 @@ void ucp_host_name_socket(const ucp_resources_t *resources, const struct sockadd
 static struct sockaddr_storage ucp_host_name_fully(const ucp_worker_t *worker, ucp_name_t *name)
 {
     struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES];
-    unsigned                count  = ucp_host_list_addresses(worker->resources, addresses);
-    sa_family_t             family = AF_INET;
-    uct_peer_t              shown  = worker->self;
+    unsigned    count  = ucp_host_list_addresses(worker->resources, &worker->self.id, addresses);
+    sa_family_t family = AF_INET;
+    uct_peer_t  shown  = worker->self;
 
     shown.id = ucp_secret_mask(&worker->options.auth_key, &worker->self.id);
     ucp_name_init_full(name, &shown);
@@ -178,6 +208,7 @@ ucs_status_t ucp_lookup_listen(ucp_worker_t *worker, const ucs_sock_addr_t *addr
         lookup->secret = worker->options.auth_key;
         ucp_sockaddr_copy(&bound, address);
     }
+    lookup->device = ucp_worker_bound_device(worker, &bound);
     status =
         ucp_listening_start(worker, &(ucs_sock_addr_t){(struct sockaddr *)&bound, sizeof(bound)},
                             ucp_lookup_on_request, lookup, &lookup->listening);
@@ -193,7 +224,14 @@ ucs_status_t ucp_lookup_listen(ucp_worker_t *worker, const ucs_sock_addr_t *addr
         ucp_host_name_socket(worker->resources, (struct sockaddr *)&bound, &lookup->name);
     }
     worker->lookup = lookup;
-    return UCS_OK;
+    for (unsigned i = 0; (i < lookup->listening.count) && (status == UCS_OK); ++i) {
+        status = ucp_handoff_start(worker,
+                                   ucp_worker_transport_of(worker, lookup->listening.listeners[i]));
+    }
+    if (status != UCS_OK) {
+        ucp_lookup_stop(worker);
+    }
+    return status;
 }
 
 void ucp_lookup_stop(ucp_worker_t *worker)
@@ -225,12 +263,54 @@ ucp_ep_t *ucp_lookup_open_ep(ucp_worker_t *worker, const ucp_name_t *name)
     return ucp_ep_open(session, 0);
 }
 
+/* The device to which a session keeps. */
+static ucp_device_t ucp_lookup_device(const ucp_session_t *session)
+{
+    const ucp_cm_info_t *info = ucp_cm_info(session);
+
+    return (session->worker->lookup != NULL) ? session->worker->lookup->device
+           : (info != NULL)                  ? info->device
+                                             : (ucp_device_t){""};
+}
+
+/* Lists the addresses in the peer's name, the nearest first. A full name does not say on which link
+ * a link-local address is, so that is tried on each device. */
+static unsigned ucp_lookup_list_remotes(const ucp_session_t *session, const ucp_device_t *device,
+                                        struct sockaddr_storage remotes[UCP_NAME_MAX_ADDRESSES])
+{
+    const ucp_worker_t     *worker = session->worker;
+    struct sockaddr_storage named[UCP_NAME_MAX_ADDRESSES];
+    uint64_t                merits[UCP_NAME_MAX_ADDRESSES];
+    unsigned num_named = ucp_name_addresses(session->wireup.name, &worker->self, named), count = 0;
+
+    for (struct sockaddr_storage *remote = named; remote < named + num_named; ++remote) {
+        uint32_t *scope = &((struct sockaddr_in6 *)remote)->sin6_scope_id;
+
+        if (!ucs_inet_needs_scope(remote) || (*scope != 0)) {
+            unsigned rank = ((num_named == 1) || ucs_inet_is_loopback(remote))
+                                ? 0
+                                : ucp_paths_to_socket(worker, device, NULL, remote).rank;
+
+            count = ucp_host_insert(remotes, merits, count, remote, UCT_IP_RANK_UDP - rank);
+            continue;
+        }
+        for (unsigned i = 0; i < worker->num_netdevs; ++i) {
+            *scope = if_nametoindex(worker->netdevs[i].device);
+            if (!ucs_inet_is_loopback(&worker->netdevs[i].locals[0].addr)) {
+                count = ucp_host_insert(remotes, merits, count, remote, 0);
+            }
+        }
+    }
+    return count;
+}
+
 static ucs_status_t ucp_lookup_send_request(ucp_session_t *session)
 {
     struct sockaddr_storage remotes[UCP_NAME_MAX_ADDRESSES];
     ucp_conn_header_t       header = {.secret = session->worker->options.auth_key};
     const uct_id_t          shown  = ucp_name_identity(session->wireup.name);
-    unsigned count = ucp_name_addresses(session->wireup.name, &session->worker->self, remotes);
+    const ucp_device_t      device = ucp_lookup_device(session);
+    unsigned                count  = ucp_lookup_list_remotes(session, &device, remotes);
 
     if (count == 0) {
         ucs_error("a peer's name has no address but loopback, and the peer is elsewhere; check "
@@ -243,7 +323,7 @@ static ucs_status_t ucp_lookup_send_request(ucp_session_t *session)
     if (!uct_id_is_none(&shown)) {
         header.secret = ucp_secret_of_identity(header.secret.cipher, &session->peer.id);
     }
-    return ucp_cm_client_start(session, &header, remotes, count, NULL);
+    return ucp_cm_client_start(session, &header, remotes, count, NULL, &device);
 }
 
 void ucp_lookup_start(ucp_session_t *session)
@@ -259,26 +339,72 @@ void ucp_lookup_start(ucp_session_t *session)
     }
 }
 
-/* Telling the peer this worker's name. */
+/* Telling the peer this worker's name and address. */
+
+static int ucp_lookup_is_on_network(const ucp_session_t *session)
+{
+    return session->iface->component->dev_type == UCT_DEVICE_TYPE_NET;
+}
+
+static int ucp_lookup_tells_address(const ucp_session_t *session)
+{
+    return ucp_lookup_is_on_network(session) && session->lane.link->handshake.is_connector;
+}
+
+static size_t ucp_lookup_pack_address(const ucp_session_t *session, uint8_t *address)
+{
+    const ucp_lookup_server_t *lookup = session->worker->lookup;
+    const ucp_device_t         device = ucp_lookup_device(session);
+
+    return ucp_address_pack_at(
+        session->worker,
+        (lookup != NULL) ? ucs_derived_of(lookup->listening.listeners[0], uct_cm_listener_t) : NULL,
+        &device, 1, address, UCP_ADDRESS_MAX);
+}
 
 static ucs_status_t ucp_lookup_write_name(ucp_op_t *op)
 {
-    uint8_t *frame = ucp_lane_reserve_head(op, UCP_NAME_SIZE);
+    const ucp_lookup_server_t *lookup                                 = op->session->worker->lookup;
+    uint8_t                    bytes[UCP_NAME_SIZE + UCP_ADDRESS_MAX] = {0}, *frame;
+    size_t                     length                                 = UCP_NAME_SIZE;
 
+    if (lookup != NULL) {
+        memcpy(bytes, lookup->name.bytes, UCP_NAME_SIZE);
+    }
+    if (ucp_lookup_tells_address(op->session)) {
+        length += ucp_lookup_pack_address(op->session, bytes + length);
+    }
+
+    frame = ucp_lane_reserve_head(op, length);
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
-    memcpy(frame, op->session->worker->lookup->name.bytes, UCP_NAME_SIZE);
-    return ucp_lane_commit_head(op, UCP_FRAME_NAME, frame, UCP_NAME_SIZE, UCT_SEND_BURST);
+    memcpy(frame, bytes, length);
+    return ucp_lane_commit_head(op, UCP_FRAME_NAME, frame, length, UCT_SEND_BURST);
 }
 
-void ucp_lookup_send_name(ucp_session_t *session)
+/* Returns 0 without memory. */
+static int ucp_lookup_keep_address(ucp_session_t *session, const uint8_t *address)
+{
+    const ucp_device_t device = ucp_lookup_device(session);
+
+    return ucp_paths_keep(session, address, &device, NULL, NULL);
+}
+
+void ucp_lookup_introduce(ucp_session_t *session)
 {
     static const ucp_proto_t proto = {.send = ucp_lookup_write_name};
     ucp_op_t                *op;
 
-    if (session->worker->lookup == NULL) {
+    if (!ucp_lookup_is_on_network(session)) {
+        ucp_paths_drop(session);
+    } else if ((session->wireup.address != NULL) &&
+               !ucp_lookup_keep_address(session, session->wireup.address)) {
+        ucp_recv_out_of_memory(session);
+        return;
+    }
+    if ((session->worker->lookup == NULL) && !ucp_lookup_tells_address(session)) {
         return;
     }
 
@@ -295,19 +421,34 @@ void ucp_lookup_send_name(ucp_session_t *session)
     ucs_list_add_head(&session->tx.queues[UCP_QUEUE_MAIN], &op->list);
 }
 
+static int ucp_lookup_is_peers_address(const ucp_session_t *session, const uint8_t *address,
+                                       size_t length)
+{
+    uct_peer_t peer;
+
+    return ucp_address_read(address, length, &peer) && (ucp_address_length(address) == length) &&
+           (uct_id_compare(&peer.id, &session->peer.id) == 0);
+}
+
 /* The name by which this side has looked the peer up counts for more than the peer's own. */
 void ucp_lookup_on_name(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
-    ucp_session_t *session = ucp_session_of(link);
-    ucp_name_t     name;
+    ucp_session_t *session     = ucp_session_of(link);
+    int            has_address = (length > UCP_NAME_SIZE), has_name;
+    ucp_name_t     name        = {{0}};
 
-    if (length == sizeof(name)) {
+    if (length >= sizeof(name)) {
         memcpy(&name, data, sizeof(name));
     }
 
-    if ((length != sizeof(name)) || !ucp_name_is_valid(&name)) {
+    has_name = ucp_name_is_valid(&name);
+    if (has_address
+            ? !ucp_lookup_is_peers_address(session, data + UCP_NAME_SIZE, length - UCP_NAME_SIZE)
+            : !has_name) {
         uct_link_reject_frame(link, type, length);
-    } else if ((session->wireup.name == NULL) && (ucp_session_set_name(session, &name) != UCS_OK)) {
+    } else if ((has_name && (session->wireup.name == NULL) &&
+                (ucp_session_set_name(session, &name) != UCS_OK)) ||
+               (has_address && !ucp_lookup_keep_address(session, data + UCP_NAME_SIZE))) {
         ucp_recv_out_of_memory(session);
     }
 }

@@ -14,9 +14,8 @@ typedef struct ucp_lookup_server {
     ucp_name_t      name;
     ucp_secret_t    secret;
     ucp_listening_t listening;
+    ucp_device_t    device; /* to which the worker keeps */
 } ucp_lookup_server_t;
-
-int ucp_sockaddr_is_wildcard(const struct sockaddr *address);
 
 /* The plain name of a bound socket. A wildcard gives way to the best address of its family. */
 void ucp_host_name_socket(const ucp_resources_t *resources, const struct sockaddr *bound,
@@ -41,8 +40,9 @@ static inline const ucp_name_t *ucp_lookup_peer_name(const ucp_session_t *sessio
     return session->wireup.name;
 }
 
-/* A worker with a lookup server sends its name first, in each session that is about to open. */
-void ucp_lookup_send_name(ucp_session_t *session);
+/* Before a session opens, a worker with a lookup server sends its name. The side that has
+ * connected a network link sends its address, which the other side may lack. */
+void ucp_lookup_introduce(ucp_session_t *session);
 
 /* The handler of that frame. */
 void ucp_lookup_on_name(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);

@@ -125,13 +125,15 @@ void ucp_selection_describe(const ucp_selection_t *selection, int with_the_rest,
 /* The candidate to start next, if any. *is_idle_p: no better candidate is under way. */
 static ucp_candidate_t *ucp_selection_next(ucp_selection_t *selection, int *is_idle_p)
 {
-    int has_better = 0, has_connected = 0;
+    int      has_better = 0, has_connected = 0;
+    unsigned connected_speed = 0; /* a slower path gives one that has connected time to answer */
 
     *is_idle_p = 1;
     ucp_selection_for_each (candidate, selection) {
         switch (candidate->state) {
         case UCP_CANDIDATE_UNTRIED:
-            if (candidate->path.is_fallback && has_better) {
+            if ((candidate->path.is_fallback && has_better) ||
+                (uct_path_speed(&candidate->path) < connected_speed)) {
                 selection->next_start = ucs_max(selection->next_start, selection->fall_back_at);
             }
             return (candidate->path.is_fallback && has_connected) ? NULL : candidate;
@@ -146,6 +148,9 @@ static ucp_candidate_t *ucp_selection_next(ucp_selection_t *selection, int *is_i
             if ((candidate->link != NULL) && !candidate->path.is_fallback) {
                 has_better = 1;
                 has_connected |= (candidate->link->handshake.state != UCT_HANDSHAKE_CONNECTING);
+                if (has_connected && (connected_speed == 0)) {
+                    connected_speed = uct_path_speed(&candidate->path);
+                }
             }
             break;
         case UCP_CANDIDATE_FAILED:
@@ -301,12 +306,6 @@ static void ucp_select_add_paths(ucp_session_t *session, const uct_path_t *paths
     ucp_selection_t *selection = session->wireup.selection;
 
     for (const uct_path_t *path = paths; path < paths + count; ++path) {
-        /* Paths are in order of rank. From the first whose transport has a CM, none is better than
-         * the socket. */
-        if ((selection->socket.iface != NULL) && (path->iface->component->cm_class != NULL)) {
-            break;
-        }
-
         /* A private session has two ends even within one worker, so it cannot use `self`. */
         if (!ucp_session_is_private(session) ||
             (path->iface->component->dev_type != UCT_DEVICE_TYPE_SELF)) {
@@ -315,13 +314,12 @@ static void ucp_select_add_paths(ucp_session_t *session, const uct_path_t *paths
     }
 }
 
-static void ucp_select_add_socket(ucp_selection_t *selection)
+static void ucp_select_add_socket(ucp_selection_t *selection, const uct_path_t *path)
 {
     ucp_candidate_t *candidate = &selection->candidates[selection->count++];
 
     candidate->is_socket = 1;
-    candidate->path =
-        (uct_path_t){.iface = selection->socket.iface, .name = "the listener's connection"};
+    candidate->path      = *path;
     if (selection->socket.iface == NULL) {
         ucp_candidate_fail(candidate, UCS_ERR_UNSUPPORTED,
                            "UCX_TLS on one side does not allow its transport");
@@ -334,9 +332,13 @@ static void ucp_select_add_socket(ucp_selection_t *selection)
 void ucp_select_start(ucp_session_t *session, const uint8_t *address,
                       const ucp_select_socket_t *socket)
 {
-    uct_path_t paths[UCP_MAX_PATHS];
-    unsigned   count =
-        (address != NULL) ? ucp_address_list_paths(session->worker, address, paths) : 0;
+    uct_path_t       paths[UCP_MAX_PATHS];
+    uct_path_t       on_socket = {.iface = (socket != NULL) ? socket->iface : NULL,
+                                  .name  = "the listener's connection"};
+    unsigned         count     = (address != NULL) ? ucp_paths_to_try(session, address,
+                                                          (socket != NULL) ? &socket->ends : NULL,
+                                                                      &on_socket, paths)
+                                                   : 0;
     ucp_selection_t *selection = ucp_selection_new(count + 1, ucp_select_try_path);
 
     if (selection == NULL) {
@@ -354,7 +356,7 @@ void ucp_select_start(ucp_session_t *session, const uint8_t *address,
         ucp_address_explain(session->worker, address);
     }
     if (socket != NULL) {
-        ucp_select_add_socket(selection);
+        ucp_select_add_socket(selection, &on_socket);
     }
     if (!ucp_selection_step(session, selection)) {
         ucp_session_schedule(session);
@@ -454,7 +456,7 @@ const uct_link_iface_t *ucp_select_likely_iface(const ucp_session_t *session)
         return session->wireup.selection->candidates[0].path.iface;
     }
     return ((session->wireup.address != NULL) &&
-            (ucp_address_list_paths(session->worker, session->wireup.address, paths) > 0))
+            (ucp_address_list_paths(session->worker, session->wireup.address, NULL, paths) > 0))
                ? paths[0].iface
                : NULL;
 }

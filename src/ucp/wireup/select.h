@@ -6,7 +6,8 @@
 #ifndef UCP_SELECT_H
 #define UCP_SELECT_H
 
-#include <ucp/session/session.h>
+#include "paths.h"
+
 #include <ucs/datastruct/string_buffer.h>
 #include <uct/cm/cm.h>
 
@@ -35,11 +36,12 @@ typedef struct {
     uct_ep_h               cm_ep; /* or NULL */
 } ucp_candidate_t;
 
-/* A CM's connected socket, which is the candidate of last resort. */
+/* A CM's connected socket, which is the last candidate. */
 typedef struct {
     int               fd; /* the selection closes it in any case; -1 if the peer has closed it */
     int               is_connector;
     uct_link_iface_t *iface; /* NULL if the socket may not carry a link */
+    ucp_socket_ends_t ends;  /* a client's, read only while the selection starts */
 } ucp_select_socket_t;
 
 /* Leaves the candidate trying or failed. Is called under the async lock. */
@@ -86,7 +88,8 @@ int ucp_select_has_chosen(const ucp_session_t *session);
 
 /* A session's selection of a path. */
 
-/* Tries the paths that a worker address offers, and then the socket. Either may be NULL. */
+/* Tries the paths that a worker address offers, and then the socket. Either may be NULL. With both,
+ * only the paths that beat the socket are tried. */
 void ucp_select_start(ucp_session_t *session, const uint8_t *address,
                       const ucp_select_socket_t *socket);
 

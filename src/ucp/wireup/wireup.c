@@ -37,7 +37,7 @@ static void ucp_wireup_opening(ucp_session_t *session)
         ucp_lazy_ep_on_opened(session);
     }
     ucp_select_report(session);
-    ucp_lookup_send_name(session);
+    ucp_lookup_introduce(session);
 }
 
 static void ucp_wireup_stop(ucp_session_t *session)
@@ -59,4 +59,5 @@ const ucp_wireup_ops_t ucp_wireup_ops = {.connect          = ucp_wireup_connect,
                                          .stop             = ucp_wireup_stop,
                                          .cleanup          = ucp_cm_cleanup,
                                          .candidate_failed = ucp_wireup_candidate_failed,
-                                         .peer_address     = ucp_wireup_peer_address};
+                                         .peer_address     = ucp_wireup_peer_address,
+                                         .list_paths       = ucp_session_list_paths};

@@ -140,6 +140,7 @@ void ucp_worker_cleanup(ucp_worker_t *worker)
         iface->ops->destroy(iface);
     }
     free(worker->ifaces);
+    free(worker->netdevs);
 
     ucp_store_cleanup(worker);
     ucp_pool_cleanup(&worker->ctrl_pool);

@@ -6,6 +6,8 @@
 #include <ucs/sys/fd.h>
 #include <ucs/sys/sock.h>
 
+#include <string.h>
+
 BEGIN_C_DECLS
 
 typedef struct {
@@ -31,6 +33,40 @@ static inline const uint8_t *ucs_inet_ip(const void *address, size_t *size_p)
     }
     *size_p = sizeof(struct in_addr);
     return (const uint8_t *)&((const struct sockaddr_in *)address)->sin_addr;
+}
+
+/* Whether two addresses are the same but for their ports and scopes. */
+static inline int ucs_inet_is_same_ip(const void *address, const void *other)
+{
+    size_t         size, other_size;
+    const uint8_t *ip = ucs_inet_ip(address, &size), *other_ip = ucs_inet_ip(other, &other_size);
+
+    return (size == other_size) && (memcmp(ip, other_ip, size) == 0);
+}
+
+static inline int ucs_inet_is_loopback(const void *address)
+{
+    size_t         size;
+    const uint8_t *ip = ucs_inet_ip(address, &size);
+
+    return ucs_inet_is_v6(address) ? (memcmp(ip, &in6addr_loopback, size) == 0)
+                                   : (ip[0] == IN_LOOPBACKNET);
+}
+
+/* In 169.254.0.0/16 or fe80::/10. */
+static inline int ucs_inet_is_link_local(const void *address)
+{
+    size_t         size;
+    const uint8_t *ip = ucs_inet_ip(address, &size);
+
+    return ucs_inet_is_v6(address) ? ((ip[0] == 0xfe) && ((ip[1] & 0xc0) == 0x80))
+                                   : ((ip[0] == 169) && (ip[1] == 254));
+}
+
+/* Whether the address means nothing without the index of an interface. */
+static inline int ucs_inet_needs_scope(const void *address)
+{
+    return ucs_inet_is_v6(address) && ucs_inet_is_link_local(address);
 }
 
 static inline uint16_t ucs_inet_port(const void *address)

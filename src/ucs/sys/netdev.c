@@ -4,6 +4,7 @@
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/inet.h>
+#include <ucs/sys/math.h>
 
 #include <errno.h>
 #include <ifaddrs.h>
@@ -55,36 +56,72 @@ static void ucs_netdev_copy_name(const struct ifaddrs *entry, char *name, size_t
     snprintf(name, max_size, "%.*s", (int)strcspn(entry->ifa_name, ":"), entry->ifa_name);
 }
 
-static int ucs_netdev_is_usable(const struct ifaddrs *entry, sa_family_t family)
+static int ucs_netdev_is_usable(const struct ifaddrs *entry, sa_family_t family, int is_link_local)
 {
     /* IFF_RUNNING can lag a second behind the carrier, which is IFF_LOWER_UP. */
-    if ((entry->ifa_addr == NULL) || (entry->ifa_addr->sa_family != family) ||
-        !(entry->ifa_flags & IFF_UP) || !(entry->ifa_flags & (IFF_RUNNING | IFF_LOWER_UP))) {
-        return 0;
-    }
-
-    return (family == AF_INET) ||
-           !IN6_IS_ADDR_LINKLOCAL(&((const struct sockaddr_in6 *)entry->ifa_addr)->sin6_addr);
+    return (entry->ifa_addr != NULL) && (entry->ifa_addr->sa_family == family) &&
+           (entry->ifa_flags & IFF_UP) && (entry->ifa_flags & (IFF_RUNNING | IFF_LOWER_UP)) &&
+           (ucs_inet_is_link_local(entry->ifa_addr) == is_link_local);
 }
 
-static int ucs_netdev_is_bridge(const char *name)
+/* Returns whether the driver has answered the command. */
+static int ucs_netdev_ask_driver(const ucs_netdev_t *dev, void *command)
 {
-    struct ethtool_drvinfo info    = {.cmd = ETHTOOL_GDRVINFO};
-    struct ifreq           request = {.ifr_data = (void *)&info};
-    int                    fd      = ucs_socket_open(AF_INET, SOCK_DGRAM);
-    int                    is_bridge;
+    struct ifreq request = {.ifr_data = command};
+    int          fd      = ucs_socket_open(AF_INET, SOCK_DGRAM);
+    int          is_answered;
 
-    memcpy(request.ifr_name, name, IFNAMSIZ);
-    is_bridge = (ioctl(fd, SIOCETHTOOL, &request) == 0) && (strcmp(info.driver, "bridge") == 0);
+    memcpy(request.ifr_name, dev->name, IFNAMSIZ);
+    is_answered = (ioctl(fd, SIOCETHTOOL, &request) == 0);
     ucs_fd_close(&fd);
-    return is_bridge;
+    return is_answered;
+}
+
+unsigned ucs_netdev_speed(ucs_netdev_t *dev)
+{
+    struct ethtool_cmd settings = {.cmd = ETHTOOL_GSET};
+
+    if (dev->speed < 0) {
+        /* An unknown speed is -1. */
+        dev->speed = (!dev->is_loopback && ucs_netdev_ask_driver(dev, &settings))
+                         ? ucs_max((int)ethtool_cmd_speed(&settings), 0)
+                         : 0;
+    }
+    return dev->speed;
+}
+
+int ucs_netdev_is_doubtful(const ucs_netdev_t *dev, const ucs_netdev_addr_t *addr)
+{
+    return dev->is_bridge || dev->is_tunnel || dev->is_loopback ||
+           ucs_inet_is_link_local(&addr->addr);
+}
+
+/* Marks the bridges, and the spare interfaces. A host may have hundreds of the latter, one for each
+ * of its containers, so their drivers are not asked. */
+static void ucs_netdev_classify(ucs_netdev_t *devs, unsigned count)
+{
+    int has_better = 0;
+
+    for (ucs_netdev_t *dev = devs; dev < devs + count; ++dev) {
+        struct ethtool_drvinfo info = {.cmd = ETHTOOL_GDRVINFO};
+
+        /* The interfaces that have only a link-local IPv6 address come last. */
+        dev->is_spare  = has_better && ucs_inet_needs_scope(&dev->addrs[0].addr);
+        dev->is_bridge = !dev->is_spare && ucs_netdev_ask_driver(dev, &info) &&
+                         (strcmp(info.driver, "bridge") == 0);
+        for (unsigned i = 0; i < dev->num_addrs; ++i) {
+            has_better |= !ucs_netdev_is_doubtful(dev, &dev->addrs[i]);
+        }
+    }
 }
 
 /* Finds or appends the entry's interface. NULL without memory. */
 static ucs_netdev_t *ucs_netdev_get(ucs_netdev_t **devs_p, unsigned *count_p,
                                     const struct ifaddrs *entry)
 {
-    ucs_netdev_t  dev  = {.is_loopback = !!(entry->ifa_flags & IFF_LOOPBACK)};
+    ucs_netdev_t  dev  = {.is_loopback = !!(entry->ifa_flags & IFF_LOOPBACK),
+                          .is_tunnel   = !!(entry->ifa_flags & IFF_POINTOPOINT),
+                          .speed       = -1};
     ucs_netdev_t *devs = *devs_p;
 
     ucs_netdev_copy_name(entry, dev.name, sizeof(dev.name));
@@ -99,7 +136,6 @@ static ucs_netdev_t *ucs_netdev_get(ucs_netdev_t **devs_p, unsigned *count_p,
         return NULL;
     }
 
-    dev.is_bridge  = ucs_netdev_is_bridge(dev.name);
     devs[*count_p] = dev;
     *devs_p        = devs;
     return &devs[(*count_p)++];
@@ -110,6 +146,10 @@ static ucs_status_t ucs_netdev_add_addr(ucs_netdev_t *dev, const struct ifaddrs 
     ucs_netdev_ip_t    mask = ucs_netdev_ip(entry->ifa_netmask);
     ucs_netdev_addr_t  addr = {0};
     ucs_netdev_addr_t *addrs;
+
+    if ((dev->num_addrs > 0) && ucs_inet_needs_scope(entry->ifa_addr)) {
+        return UCS_OK;
+    }
 
     memcpy(&addr.addr, entry->ifa_addr, ucs_inet_length(entry->ifa_addr));
     for (size_t i = 0; i < mask.size; ++i) {
@@ -127,10 +167,10 @@ static ucs_status_t ucs_netdev_add_addr(ucs_netdev_t *dev, const struct ifaddrs 
 }
 
 static ucs_status_t ucs_netdev_collect(const struct ifaddrs *entry, sa_family_t family,
-                                       ucs_netdev_t **devs_p, unsigned *count_p)
+                                       int is_link_local, ucs_netdev_t **devs_p, unsigned *count_p)
 {
     for (; entry != NULL; entry = entry->ifa_next) {
-        if (ucs_netdev_is_usable(entry, family)) {
+        if (ucs_netdev_is_usable(entry, family, is_link_local)) {
             ucs_netdev_t *dev = ucs_netdev_get(devs_p, count_p, entry);
 
             if ((dev == NULL) || (ucs_netdev_add_addr(dev, entry) != UCS_OK)) {
@@ -153,9 +193,9 @@ static ucs_status_t ucs_netdev_list_afresh(ucs_netdev_t **devs_p, unsigned *num_
         return status;
     }
 
-    status = ucs_netdev_collect(list, AF_INET, &devs, &count);
-    if (status == UCS_OK) {
-        status = ucs_netdev_collect(list, AF_INET6, &devs, &count);
+    for (int is_link_local = 0; is_link_local <= 1; ++is_link_local) {
+        status = status ?: ucs_netdev_collect(list, AF_INET, is_link_local, &devs, &count);
+        status = status ?: ucs_netdev_collect(list, AF_INET6, is_link_local, &devs, &count);
     }
     freeifaddrs(list);
 
@@ -164,6 +204,7 @@ static ucs_status_t ucs_netdev_list_afresh(ucs_netdev_t **devs_p, unsigned *num_
         return status;
     }
 
+    ucs_netdev_classify(devs, count);
     *devs_p     = devs;
     *num_devs_p = count;
     return UCS_OK;

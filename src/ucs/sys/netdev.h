@@ -16,18 +16,29 @@ typedef struct {
 } ucs_netdev_addr_t;
 
 typedef struct {
-    char               name[IFNAMSIZ];
-    int                is_loopback;
-    int                is_bridge;
-    unsigned           num_addrs; /* at least 1 */
-    ucs_netdev_addr_t *addrs;     /* IPv4 first */
+    char     name[IFNAMSIZ];
+    int      is_loopback;
+    int      is_bridge;
+    int      is_tunnel;
+    int      is_spare;        /* it has only a link-local IPv6 address, and the host has better */
+    int      speed;           /* for ucs_netdev_speed() */
+    unsigned num_addrs;       /* at least 1 */
+    ucs_netdev_addr_t *addrs; /* IPv4 first, and link-local ones last */
 } ucs_netdev_t;
 
-/* Lists the interfaces that are up, have a carrier, and have an IPv4 address or
- * an IPv6 one that is not link-local. */
+/* Lists the interfaces that are up, have a carrier and have an address. Every interface has a
+ * link-local IPv6 address, so that is listed only for an interface with no other. */
 ucs_status_t ucs_netdev_list(ucs_netdev_t **devs_p, unsigned *num_devs_p);
 
 void ucs_netdev_list_free(ucs_netdev_t *devs, unsigned num_devs);
+
+/* In Mb/s, or 0 if the driver does not say. Some drivers ask their firmware, so this is read on
+ * first need. */
+unsigned ucs_netdev_speed(ucs_netdev_t *dev);
+
+/* Whether an address of the interface is of a kind that often does not lead here from other hosts,
+ * or not directly: a container bridge's, a tunnel's, a link-local one, or one on loopback. */
+int ucs_netdev_is_doubtful(const ucs_netdev_t *dev, const ucs_netdev_addr_t *addr);
 
 /* Between these two, the calling thread's lists are one and the same, which is read on first need
  * and lasts until the second call. To read it takes a time that grows with the number of

@@ -134,6 +134,10 @@ struct uct_cm_listener {
     void                                   *user_data;
     ucs_list_link_t                         requests; /* reported and not yet answered */
     struct uct_acceptor *acceptor; /* on a byte stream: bounds the pending accepts */
+
+    /* Optional, and set by its user. Takes over a socket that has brought a link's hello in place
+     * of a request. The socket still holds the hello, of which this gets a copy. */
+    void (*hello_cb)(int fd, const uint8_t *hello);
 };
 
 /* A uct_conn_request_h is one of these, which the user does not own yet. */

@@ -1,6 +1,9 @@
 /* Turns a stream's bytes into a connection manager's events, and its messages into bytes. */
 #include "cm_stream.h"
+#include "cm_ep.h"
 #include "cm_wire.h"
+
+#include <uct/link/handshake.h>
 
 #include <errno.h>
 
@@ -73,6 +76,12 @@ static void uct_cm_stream_deliver(uct_cm_stream_ep_t *ep, const uct_cm_msg_t *ms
     uct_cm_ep_on_message(&ep->super, msg);
 }
 
+static int uct_cm_stream_brings_hello(const uct_cm_ep_t *ep, const uint8_t *bytes, size_t length)
+{
+    return (ep->state == UCT_CM_ARRIVING) && (ep->listener->hello_cb != NULL) &&
+           (ep->cls->ep_release != NULL) && uct_hello_is_start(bytes, length);
+}
+
 static void uct_cm_stream_receive(uct_cm_ep_t *ep)
 {
     uint8_t               bytes[UCT_CM_WIRE_MSG_MAX];
@@ -83,6 +92,15 @@ static void uct_cm_stream_receive(uct_cm_ep_t *ep)
     /* The client may have handed its socket to a link before the server could do so too. */
     if ((verdict == UCT_CM_WIRE_FOREIGN) && (ep->state == UCT_CM_ACCEPTED) &&
         (ep->cls->ep_release != NULL)) {
+        verdict = UCT_CM_WIRE_PARTIAL;
+    }
+
+    if ((verdict == UCT_CM_WIRE_FOREIGN) && uct_cm_stream_brings_hello(ep, bytes, input.length)) {
+        if (input.length >= UCT_HELLO_SIZE) {
+            ep->listener->hello_cb(ep->cls->ep_release(ep), bytes);
+            uct_cm_ep_free(ep);
+            return;
+        }
         verdict = UCT_CM_WIRE_PARTIAL;
     }
 

@@ -1,6 +1,8 @@
 /* Packs an interface's addresses, and turns a peer's into paths. */
 #include "address.h"
 
+#include "ip.h"
+
 #include <ucs/sys/endian.h>
 
 #include <stdlib.h>
@@ -62,6 +64,9 @@ ucs_status_t uct_route_find(uct_link_iface_t *iface, const uct_device_addr_t *de
     uct_peer_unpack(&route->peer, bytes + UCT_IFACE_ADDR_PEER);
     route->num_paths = iface->ops->list_paths(iface, &route->peer, bytes + UCT_IFACE_ADDR_BYTES,
                                               bytes[UCT_IFACE_ADDR_LENGTH], route->paths);
+    for (unsigned i = 0; i < route->num_paths; ++i) {
+        uct_ip_check_route(&route->paths[i]);
+    }
     qsort(route->paths, route->num_paths, sizeof(route->paths[0]), uct_path_compare);
     return (route->num_paths > 0) ? UCS_OK : UCS_ERR_UNREACHABLE;
 }

@@ -542,3 +542,31 @@ void uct_handshake_stop(uct_link_t *link)
     ucs_async_timer_stop(&link->handshake.deadline);
     uct_pending_accept_remove(&link->handshake.pending);
 }
+
+int uct_hello_is_start(const uint8_t *bytes, size_t length)
+{
+    return memcmp(bytes, uct_hello_magic, ucs_min(length, sizeof(uct_hello_magic))) == 0;
+}
+
+uct_id_t uct_hello_addressee(const uint8_t hello[UCT_HELLO_SIZE])
+{
+    uct_id_t id;
+
+    memcpy(id.bytes, hello + UCT_HELLO_ADDRESSEE, UCT_ID_SIZE);
+    return id;
+}
+
+void uct_hello_turn_away(int fd)
+{
+    uint8_t hello[UCT_HELLO_MAX] = {0};
+
+    /* To close with unread input would send a reset, which may destroy the answer. The answer has
+     * the magic and the component of the hello. */
+    recv(fd, hello, sizeof(hello), MSG_DONTWAIT);
+    memset(hello + UCT_HELLO_LENGTH, 0, UCT_HELLO_SIZE - UCT_HELLO_LENGTH);
+    ucs_store_le16(hello + UCT_HELLO_VERSION, UCT_WIRE_VERSION);
+    hello[UCT_HELLO_ANSWER] = UCT_ANSWER_WRONG_PEER;
+    ucs_store_le16(hello + UCT_HELLO_LENGTH, UCT_HELLO_SIZE);
+    send(fd, hello, UCT_HELLO_SIZE, MSG_DONTWAIT | MSG_NOSIGNAL);
+    ucs_fd_close(&fd);
+}

@@ -101,6 +101,17 @@ int uct_handshake_awaits_choice(const struct uct_link_iface *iface, const uct_id
 
 void uct_handshake_stop(struct uct_link *link);
 
+/* For a socket that has yet to find its interface. These three need no lock. */
+
+/* Whether the bytes may be the start of a hello. */
+int uct_hello_is_start(const uint8_t *bytes, size_t length);
+
+uct_id_t uct_hello_addressee(const uint8_t hello[UCT_HELLO_SIZE]);
+
+/* Answers the hello that waits on the socket: a different worker listens here. Closes the socket.
+ */
+void uct_hello_turn_away(int fd);
+
 /* handshake_socket.c */
 
 void uct_handshake_use_socket(struct uct_link *link);

@@ -13,9 +13,11 @@ BEGIN_C_DECLS
 /* A transport's paths take the UCT_IP_RANKS ranks that start at its own. */
 enum { UCT_IP_RANKS = 8, UCT_IP_RANK_TCP = 16, UCT_IP_RANK_UDP = UCT_IP_RANK_TCP + UCT_IP_RANKS };
 
-/* The addresses, with their ports, at which one interface can be reached. */
+/* A network device, and the addresses, with their ports, at which an interface is reached there. */
 typedef struct {
-    int               is_loopback, is_bridge;
+    char              device[IFNAMSIZ];
+    unsigned          speed;    /* in Mb/s, or 0 */
+    unsigned          doubtful; /* a bit for each address of which ucs_netdev_is_doubtful() holds */
     unsigned          count;
     ucs_netdev_addr_t locals[UCT_IFACE_PATHS_MAX];
 } uct_ip_ports_t;
@@ -28,8 +30,14 @@ typedef int (*uct_ip_open_t)(uct_link_iface_t *iface, struct sockaddr_storage *a
 ucs_status_t uct_ip_query_devices(const uct_component_t   *component,
                                   uct_tl_resource_desc_t **devices_p, unsigned *count_p);
 
+/* Describes a device and opens nothing, so the ports are 0. */
+void uct_ip_init_ports(uct_ip_ports_t *ports, ucs_netdev_t *device);
+
+/* Keeps the addresses that lead to a socket which listens at `bound`, and gives them its port. */
+void uct_ip_share_port(uct_ip_ports_t *ports, const struct sockaddr_storage *bound);
+
 /* Has `open` take a port in `range`, the value of the setting `variable`, at each address of the
- * network interface `netdev`. `ports` comes zeroed. After a failure too, ports->count are open. */
+ * network interface `netdev`. After a failure too, ports->count are open. */
 ucs_status_t uct_ip_open_ports(uct_ip_ports_t *ports, uct_link_iface_t *iface, const char *netdev,
                                const ucs_range_spec_t *range, const char *variable,
                                uct_ip_open_t open);
@@ -40,6 +48,15 @@ unsigned uct_ip_list_paths(const uct_ip_ports_t *ports, uct_link_iface_t *iface,
                            const uct_peer_t *peer, const uint8_t *address, size_t length,
                            uct_path_t *paths);
 
+/* Completes a path that has only its address, for a peer of whose device nothing is known. Returns
+ * whether the device can have such a path. */
+int uct_ip_make_path(const uct_ip_ports_t *ports, uct_link_iface_t *iface, unsigned rank,
+                     uct_path_t *path);
+
+/* Asks the kernel whether a routed path would leave by its own device, and makes it indirect if
+ * not. That takes system calls, which is why listing paths does not do it. */
+void uct_ip_check_route(uct_path_t *path);
+
 /* The port from which `remote` is best reached, or -1 if none is of its family. */
 int uct_ip_choose_port(const uct_ip_ports_t *ports, const struct sockaddr_storage *remote);
 
@@ -48,7 +65,8 @@ int uct_ip_choose_port(const uct_ip_ports_t *ports, const struct sockaddr_storag
 /* The rest of a uct_ip_open_t: takes over `fd`, and gives its connections to the handshake. */
 int uct_ip_accept_on(uct_link_iface_t *iface, int fd, struct sockaddr_storage *address);
 
-/* The rest of an interface's `connect`: makes `fd` the link's, and starts to connect it. */
+/* The rest of an interface's `connect`: makes `fd` the link's, binds it to the path's local
+ * address, and starts to connect it. */
 ucs_status_t uct_ip_connect(uct_link_t *link, int fd, const uct_path_t *path);
 
 /* Turns off Nagle's delay, and has the kernel end an idle connection whose peer's host has been

@@ -10,6 +10,7 @@
 #include <ucs/stats/stats.h>
 #include <ucs/type/class.h>
 
+#include <net/if.h>
 #include <sys/socket.h>
 
 BEGIN_C_DECLS
@@ -30,6 +31,13 @@ enum { UCT_IFACE_IDLE_POLLS = 16384 }; /* before parking */
 
 enum { UCT_IFACE_STAT_TX_BYTES, UCT_IFACE_STAT_RX_BYTES, UCT_IFACE_STAT_LINKS, UCT_IFACE_STATS };
 
+/* How a path's packets find the peer. */
+typedef enum {
+    UCT_REACH_DIRECT, /* no router is in the way, or the transport does not use IP's */
+    UCT_REACH_ROUTED, /* by a route out of the path's device, which uct_ip_check_route() confirms */
+    UCT_REACH_INDIRECT /* out of some other device, if at all, so it adds no capacity of its own */
+} uct_reach_t;
+
 /* One way in which a peer might be reached. */
 struct uct_path {
     uct_link_iface_t *iface;
@@ -43,7 +51,26 @@ struct uct_path {
 
     struct sockaddr_storage address;
     char                    name[UCT_PATH_NAME_MAX];
+
+    /* For a path to an IP address; otherwise zero. One interface may serve several devices. */
+    struct sockaddr_storage local; /* to bind; with no family, the kernel chooses */
+    uct_reach_t             reach;
+    char                    device[IFNAMSIZ], remote_device[IFNAMSIZ];
+    unsigned                speed, remote_speed; /* of those devices, in Mb/s; 0 if unknown */
 };
+
+/* In Mb/s. Virtual machines' adapters do not tell their speed. They count as faster than a
+ * management adapter, and slower than any that is known to be fast. */
+enum { UCT_PATH_GUESSED_SPEED = 2000 };
+
+/* The speed of the slower end. */
+static inline unsigned uct_path_speed(const uct_path_t *path)
+{
+    unsigned local  = path->speed ? path->speed : (unsigned)UCT_PATH_GUESSED_SPEED;
+    unsigned remote = path->remote_speed ? path->remote_speed : (unsigned)UCT_PATH_GUESSED_SPEED;
+
+    return (local < remote) ? local : remote;
+}
 
 struct uct_link_iface_args {
     const uct_component_t     *component;

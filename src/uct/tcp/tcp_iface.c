@@ -47,11 +47,11 @@ static unsigned uct_tcp_iface_list_paths(uct_link_iface_t *iface, const uct_peer
                              length, paths);
 }
 
-static int uct_tcp_socket(const uct_tcp_iface_t *iface, const struct sockaddr_storage *address)
+static int uct_tcp_socket(const struct sockaddr_storage *address)
 {
     int fd = ucs_socket_open(address->ss_family, SOCK_STREAM);
 
-    if ((fd >= 0) && iface->ports.is_loopback) {
+    if ((fd >= 0) && ucs_inet_is_loopback(address)) {
         uct_tcp_socket_set_unpaced(fd);
     }
     return fd;
@@ -59,7 +59,7 @@ static int uct_tcp_socket(const uct_tcp_iface_t *iface, const struct sockaddr_st
 
 static ucs_status_t uct_tcp_iface_connect(uct_link_t *link, const uct_path_t *path)
 {
-    return uct_ip_connect(link, uct_tcp_socket(uct_tcp_iface(link->iface), &path->address), path);
+    return uct_ip_connect(link, uct_tcp_socket(&path->address), path);
 }
 
 static void uct_tcp_iface_destroy(uct_link_iface_t *iface);
@@ -74,7 +74,7 @@ static const uct_link_iface_ops_t uct_tcp_iface_ops = {.pack_address = uct_tcp_i
 
 static int uct_tcp_iface_listen(uct_link_iface_t *iface, struct sockaddr_storage *address)
 {
-    return uct_ip_accept_on(iface, uct_tcp_socket(uct_tcp_iface(iface), address), address);
+    return uct_ip_accept_on(iface, uct_tcp_socket(address), address);
 }
 
 static void uct_tcp_iface_wind_down(uct_tcp_iface_t *iface)

@@ -135,29 +135,18 @@ static unsigned uct_rc_iface_list_paths(uct_link_iface_t *base, const uct_peer_t
         path->rank = UCT_RC_RANK + ((path->rank > UCT_RC_NEIGHBOUR) ? UCT_RC_RANKS : 0) +
                      iface->handicap + (address[0] & UCT_RC_ADDRESS_HANDICAP);
 
+        /* The GIDs are chosen by the socket's addresses, so it is bound whatever its route. */
+        path->reach = UCT_REACH_DIRECT;
+
         /* Queue pairs take longer to connect than sockets, which would often win a race. */
         path->is_certain = 1;
     }
     return count;
 }
 
-/* From an address of the port's own, as the GIDs are chosen by the socket's addresses. */
 static ucs_status_t uct_rc_iface_connect(uct_link_t *link, const uct_path_t *path)
 {
-    const uct_ip_ports_t   *ports = &uct_rc_iface(link->iface)->ip_ports;
-    int                     index = uct_ip_choose_port(ports, &path->address);
-    int                     fd    = ucs_socket_open(path->address.ss_family, SOCK_STREAM);
-    struct sockaddr_storage local;
-
-    if ((fd >= 0) && (index >= 0)) {
-        local = ports->locals[index].addr;
-        ucs_inet_set_port(&local, 0);
-        ucs_socket_set(fd, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, 1);
-        if (bind(fd, (struct sockaddr *)&local, ucs_inet_length(&local)) != 0) {
-            ucs_fd_close(&fd);
-        }
-    }
-    return uct_ip_connect(link, fd, path);
+    return uct_ip_connect(link, ucs_socket_open(path->address.ss_family, SOCK_STREAM), path);
 }
 
 static void uct_rc_iface_destroy(uct_link_iface_t *iface);
@@ -175,14 +164,6 @@ static int uct_rc_iface_listen_at(uct_link_iface_t *iface, struct sockaddr_stora
     return uct_ip_accept_on(iface, ucs_socket_open(address->ss_family, SOCK_STREAM), address);
 }
 
-/* As a server's link to its own management controller is. */
-static int uct_rc_netdev_is_link_local(const ucs_netdev_t *device)
-{
-    const struct sockaddr_in *first = (const struct sockaddr_in *)&device->addrs[0].addr;
-
-    return (first->sin_family == AF_INET) && ((ntohl(first->sin_addr.s_addr) >> 16) == 0xa9fe);
-}
-
 /* An InfiniBand port may have no IP address. Any other of the host's then serves. */
 static int uct_rc_netdev_merit(const uct_rc_iface_t *iface, const ucs_netdev_t *device)
 {
@@ -192,7 +173,9 @@ static int uct_rc_netdev_merit(const uct_rc_iface_t *iface, const ucs_netdev_t *
     if (device->is_loopback) {
         return 0;
     }
-    return uct_rc_netdev_is_link_local(device) ? 1 : (device->is_bridge ? 2 : 3);
+
+    /* A server's link to its own management controller has a link-local address. */
+    return ucs_inet_is_link_local(&device->addrs[0].addr) ? 1 : (device->is_bridge ? 2 : 3);
 }
 
 static ucs_status_t uct_rc_iface_listen(uct_rc_iface_t *iface)
