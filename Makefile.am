@@ -45,7 +45,11 @@ EXTRA_DIST         = .clang-format .clang-tidy .flake8 CHANGELOG.md LICENSE READ
                      config/weft.bash test/release
 
 pkgconfigdir   = $(libdir)/pkgconfig
-pkgconfig_DATA = config/ucx.pc config/weft.pc
+pkgconfig_DATA = config/ucx.pc config/ucx-ucs.pc config/ucx-uct.pc config/weft.pc
+
+cmakedir        = $(libdir)/cmake/ucx
+cmake_DATA      = config/cmake/ucx-config.cmake
+dist_cmake_DATA = config/cmake/ucx-config-version.cmake
 
 # Libraries are installed in this order, so each comes after those that it needs.
 include src/ucs/Makefile.inc

@@ -94,7 +94,8 @@ AC_SUBST([ADDON_LDFLAGS])
 AC_SUBST([COMMAND_LDFLAGS])
 AC_SUBST([LIBRARY_LDFLAGS])
 
-AC_CONFIG_FILES([Makefile config/ucx.pc config/weft.pc config/weft-transport.pc])
+AC_CONFIG_FILES([Makefile config/cmake/ucx-config.cmake config/ucx.pc config/ucx-ucs.pc
+                 config/ucx-uct.pc config/weft.pc config/weft-transport.pc])
 AC_OUTPUT
 
 cat <<END

@@ -11,6 +11,8 @@ libucs_la_LDFLAGS = $(LIBRARY_LDFLAGS)/ucs.map
 
 public_headers += \
     src/ucs/algorithm/crc.h \
+    src/ucs/arch/atomic.h \
+    src/ucs/arch/bitops.h \
     src/ucs/async/async_fwd.h \
     src/ucs/config/global_opts.h \
     src/ucs/config/parser.h \
@@ -22,14 +24,18 @@ public_headers += \
     src/ucs/datastruct/mpool.h \
     src/ucs/datastruct/pgtable.h \
     src/ucs/datastruct/string_buffer.h \
+    src/ucs/debug/debug.h \
     src/ucs/debug/log_def.h \
     src/ucs/debug/memtrack.h \
     src/ucs/memory/memory_type.h \
+    src/ucs/memory/rcache.h \
     src/ucs/profile/profile_defs.h \
+    src/ucs/profile/profile_on.h \
     src/ucs/stats/stats_fwd.h \
     src/ucs/sys/compiler_def.h \
     src/ucs/sys/event_set.h \
     src/ucs/sys/math.h \
+    src/ucs/sys/preprocessor.h \
     src/ucs/sys/sock.h \
     src/ucs/sys/string.h \
     src/ucs/sys/topo/base/topo.h \
@@ -77,6 +83,7 @@ libweft_ucs_la_SOURCES = \
     src/ucs/datastruct/pgtable.c \
     src/ucs/datastruct/queue.h \
     src/ucs/debug/assert.h \
+    src/ucs/debug/debug.c \
     src/ucs/debug/log.c \
     src/ucs/debug/log.h \
     src/ucs/debug/output.h \
@@ -86,6 +93,7 @@ libweft_ucs_la_SOURCES = \
     src/ucs/memory/memtrack.c \
     src/ucs/memory/numa.c \
     src/ucs/memory/numa.h \
+    src/ucs/memory/rcache.c \
     src/ucs/profile/profile.c \
     src/ucs/stats/report.c \
     src/ucs/stats/report.h \

@@ -10,6 +10,7 @@ test_gtest_weft_gtest_SOURCES  = test/gtest/main.cc test/gtest/patience.h
 
 test_gtest_weft_gtest_SOURCES += \
     test/gtest/ucs/config_fixture.h \
+    test/gtest/ucs/test_client_headers.cc \
     test/gtest/ucs/test_config.cc \
     test/gtest/ucs/test_log.cc
 

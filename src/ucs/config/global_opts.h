@@ -7,8 +7,11 @@
 #include <ucs/sys/compiler_def.h>
 #include <ucs/type/status.h>
 
+/* Programs that were written for UCX count on these. */
 #include <stddef.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 
 BEGIN_C_DECLS
 

@@ -71,6 +71,21 @@ typedef struct ucs_range_spec {
 
 #define UCS_CONFIG_GET_TABLE(_table) (&_table##_config_entry)
 
+/* Keeps a table in a list of the client's for as long as the table's code is loaded. */
+#define UCS_CONFIG_REGISTER_TABLE_ENTRY(_entry, _list) \
+    UCS_STATIC_INIT                                    \
+    {                                                  \
+        ucs_list_add_tail(_list, &(_entry)->list);     \
+    }                                                  \
+    UCS_STATIC_CLEANUP                                 \
+    {                                                  \
+        ucs_list_del(&(_entry)->list);                 \
+    }
+
+#define UCS_CONFIG_REGISTER_TABLE(_table, _name, _prefix, _type, _list) \
+    UCS_CONFIG_DECLARE_TABLE(_table, _name, _prefix, _type)             \
+    UCS_CONFIG_REGISTER_TABLE_ENTRY(UCS_CONFIG_GET_TABLE(_table), _list)
+
 #define UCS_CONFIG_DECLARE_ARRAY(_name) extern ucs_config_array_t ucs_config_array_##_name;
 
 #define UCS_CONFIG_DEFINE_ARRAY(_name, _elem_size, ...) \

@@ -15,6 +15,10 @@ void ucs_memtrack_allocated(void *ptr, size_t size, const char *name);
 /* A block that was never reported is ignored. */
 void ucs_memtrack_releasing(void *ptr);
 
+/* malloc and free, with those reports. */
+void *ucs_malloc(size_t size, const char *name);
+void  ucs_free(void *ptr);
+
 END_C_DECLS
 
 #endif

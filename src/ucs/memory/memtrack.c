@@ -114,3 +114,17 @@ void ucs_memtrack_releasing(void *ptr)
     ucs_memtrack_unlock_and_log(*block->account);
     free(block);
 }
+
+void *ucs_malloc(size_t size, const char *name)
+{
+    void *ptr = malloc(size);
+
+    ucs_memtrack_allocated(ptr, size, name);
+    return ptr;
+}
+
+void ucs_free(void *ptr)
+{
+    ucs_memtrack_releasing(ptr);
+    free(ptr);
+}

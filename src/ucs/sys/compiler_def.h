@@ -3,6 +3,8 @@
 #ifndef UCS_SYS_COMPILER_DEF_H
 #define UCS_SYS_COMPILER_DEF_H
 
+#include <ucs/sys/preprocessor.h>
+
 #include <stddef.h>
 #include <stdint.h>
 
@@ -37,6 +39,15 @@
 #define UCS_S_MAY_ALIAS              __attribute__((may_alias))
 #define UCS_V_UNUSED                 __attribute__((unused))
 #define UCS_V_ALIGNED(_align)        __attribute__((aligned(_align)))
+
+/* The heads of blocks that run when their program or library is loaded, and unloaded. */
+#define UCS_STATIC_INIT    static void UCS_F_CTOR UCS_PP_APPEND_UNIQUE_ID(ucs_on_load_)(void)
+#define UCS_STATIC_CLEANUP static void UCS_F_DTOR UCS_PP_APPEND_UNIQUE_ID(ucs_on_unload_)(void)
+
+/* The body of a macro that is compiled out. */
+#define UCS_EMPTY_STATEMENT \
+    {                       \
+    }
 
 /* Bit number _i (0 to 63), and the lowest _n bits (0 to 64). */
 #define UCS_BIT(_i)             (1ul << (_i))

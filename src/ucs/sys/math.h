@@ -2,8 +2,10 @@
 #ifndef UCS_SYS_MATH_H
 #define UCS_SYS_MATH_H
 
+#include <ucs/arch/bitops.h>
 #include <ucs/sys/compiler_def.h>
 
+#include <math.h> /* clients count on it */
 #include <stddef.h>
 #include <stdint.h>
 

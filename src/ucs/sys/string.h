@@ -3,10 +3,12 @@
 #ifndef UCS_STRING_H_
 #define UCS_STRING_H_
 
-#include <ucs/sys/compiler_def.h>
+#include <ucs/sys/math.h>
 #include <ucs/type/status.h>
 
+#include <limits.h>
 #include <stddef.h>
+#include <stdio.h>
 #include <string.h>
 #include <sys/types.h>
 

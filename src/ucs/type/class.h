@@ -7,6 +7,7 @@
 #define UCS_TYPE_CLASS_H
 
 #include <ucs/sys/compiler_def.h>
+#include <ucs/sys/preprocessor.h>
 #include <ucs/type/status.h>
 
 #include <stddef.h>
@@ -33,6 +34,10 @@ struct ucs_class {
 #define UCS_CLASS_CLEANUP_NAME(_type)     UCS_CLASS_PASTE(_type, _cleanup)
 #define UCS_CLASS_NEW_FUNC_NAME(_type)    UCS_CLASS_PASTE(_type, _new)
 #define UCS_CLASS_DELETE_FUNC_NAME(_type) UCS_CLASS_PASTE(_type, _delete)
+
+/* Two of those, as UCC spells them. */
+#define _UCS_CLASS_DECL_NAME UCS_CLASS_NAME
+#define _UCS_CLASS_INIT_NAME UCS_CLASS_INIT_NAME
 
 /* The heads of a class's two functions, in which the object is "self".
  * *_init_count is the number of classes initialized so far, counting void. */
@@ -106,34 +111,27 @@ struct ucs_class {
         ucs_class_free(_old_obj);           \
     })
 
-/* Applies _f(type, name) to each of up to eight types. */
-/* clang-format off */
-#define UCS_CLASS_MAP0(_f, ...)
-#define UCS_CLASS_MAP1(_f, _t)      _f(_t, arg1)
-#define UCS_CLASS_MAP2(_f, _t, ...) _f(_t, arg2) UCS_CLASS_MAP1(_f, __VA_ARGS__)
-#define UCS_CLASS_MAP3(_f, _t, ...) _f(_t, arg3) UCS_CLASS_MAP2(_f, __VA_ARGS__)
-#define UCS_CLASS_MAP4(_f, _t, ...) _f(_t, arg4) UCS_CLASS_MAP3(_f, __VA_ARGS__)
-#define UCS_CLASS_MAP5(_f, _t, ...) _f(_t, arg5) UCS_CLASS_MAP4(_f, __VA_ARGS__)
-#define UCS_CLASS_MAP6(_f, _t, ...) _f(_t, arg6) UCS_CLASS_MAP5(_f, __VA_ARGS__)
-#define UCS_CLASS_MAP7(_f, _t, ...) _f(_t, arg7) UCS_CLASS_MAP6(_f, __VA_ARGS__)
-#define UCS_CLASS_MAP8(_f, _t, ...) _f(_t, arg8) UCS_CLASS_MAP7(_f, __VA_ARGS__)
-#define UCS_CLASS_PICK(_0, _1, _2, _3, _4, _5, _6, _7, _8, _n, ...) UCS_CLASS_MAP##_n
-#define UCS_CLASS_MAP(_f, ...) \
-    UCS_CLASS_PICK(_f, ##__VA_ARGS__, 8, 7, 6, 5, 4, 3, 2, 1, 0)(_f, ##__VA_ARGS__)
-#define UCS_CLASS_PARAM(_type, _name) _type _name,
-#define UCS_CLASS_ARG(_type, _name)   , _name
-#define UCS_CLASS_APPLY(_macro, ...)  _macro(__VA_ARGS__)
-/* clang-format on */
+/* For UCS_PP_FOREACH: a parameter, from a pair of its number and its type; and the same as an
+ * argument. UCC builds its own class macros on these. */
+#define _UCS_CLASS_INIT_ARG_DEFINE(_, _pair) \
+    UCS_PP_TUPLE_1 _pair UCS_PP_TOKENPASTE(arg, UCS_PP_TUPLE_0 _pair),
+#define _UCS_CLASS_INIT_ARG_PASS(_, _number) , UCS_PP_TOKENPASTE(arg, _number)
 
-/* A function around UCS_CLASS_NEW: it takes the listed types, then an _argtype **. */
+#define _UCS_CLASS_NUMBERS(...)       UCS_PP_SEQ(UCS_PP_NUM_ARGS(__VA_ARGS__))
+#define _UCS_CLASS_APPLY(_macro, ...) _macro(__VA_ARGS__)
+
+/* A function around UCS_CLASS_NEW: it takes up to ten listed types, then an _argtype **. */
 #define UCS_CLASS_DECLARE_NAMED_NEW_FUNC(_name, _argtype, ...) \
-    ucs_status_t _name(UCS_CLASS_MAP(UCS_CLASS_PARAM, ##__VA_ARGS__) _argtype **obj_p)
+    ucs_status_t _name(UCS_PP_FOREACH(                         \
+        _UCS_CLASS_INIT_ARG_DEFINE, _,                         \
+        UCS_PP_ZIP((_UCS_CLASS_NUMBERS(__VA_ARGS__)), (__VA_ARGS__))) _argtype **obj_p)
 
-#define UCS_CLASS_DEFINE_NAMED_NEW_FUNC(_name, _type, _argtype, ...)               \
-    UCS_CLASS_DECLARE_NAMED_NEW_FUNC(_name, _argtype, ##__VA_ARGS__)               \
-    {                                                                              \
-        return UCS_CLASS_APPLY(UCS_CLASS_NEW, _type,                               \
-                               obj_p UCS_CLASS_MAP(UCS_CLASS_ARG, ##__VA_ARGS__)); \
+#define UCS_CLASS_DEFINE_NAMED_NEW_FUNC(_name, _type, _argtype, ...)                             \
+    UCS_CLASS_DECLARE_NAMED_NEW_FUNC(_name, _argtype, ##__VA_ARGS__)                             \
+    {                                                                                            \
+        return _UCS_CLASS_APPLY(                                                                 \
+            UCS_CLASS_NEW, _type,                                                                \
+            obj_p UCS_PP_FOREACH(_UCS_CLASS_INIT_ARG_PASS, _, _UCS_CLASS_NUMBERS(__VA_ARGS__))); \
     }
 
 #define UCS_CLASS_DECLARE_NEW_FUNC(_type, _argtype, ...) \

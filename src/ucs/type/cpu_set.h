@@ -37,7 +37,7 @@ static inline void ucs_cpu_set_assign(ucs_cpu_set_t *set, size_t cpu, int is_mem
 static inline int ucs_cpu_is_set(int cpu, const ucs_cpu_set_t *set)
 {
     return (cpu >= 0) && (cpu < UCS_CPU_SETSIZE) &&
-           (set->ucs_bits[UCS_CPUELT(cpu)] & UCS_CPUMASK(cpu));
+           (set->ucs_bits[UCS_CPUELT((size_t)cpu)] & UCS_CPUMASK((size_t)cpu));
 }
 
 /* The lowest member, or 0 if there is none. */

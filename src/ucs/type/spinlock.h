@@ -6,6 +6,7 @@
 #include <ucs/sys/compiler_def.h>
 #include <ucs/type/status.h>
 
+#include <errno.h>
 #include <pthread.h>
 
 BEGIN_C_DECLS

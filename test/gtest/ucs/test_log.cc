@@ -166,6 +166,9 @@ TEST_F(logging, reported_memory_is_totalled_by_name)
               take_log());
     ucs_memtrack_releasing(&b);
     ucs_memtrack_releasing(&c);
+
+    ucs_free(ucs_malloc(30, "block"));
+    EXPECT_CONTAINS(take_log(), "'block': 0 bytes in 0 blocks, at most 30 bytes");
 }
 
 TEST(logging_startup, the_first_message_reads_the_options_and_keeps_errno)
