@@ -21,11 +21,11 @@ static void offer(ucp_context_h context, ucp_worker_h worker, int fd)
 
     check(ucp_mem_map(context, &params, &region), "allocate the counter");
     check(ucp_mem_query(region, &memory), "find the counter");
-    check(ucp_memh_pack(region, &(ucp_memh_pack_params_t){0}, &key, &key_length), "pack its key");
+    check(ucp_rkey_pack(context, region, &key, &key_length), "pack its key");
     *(uint64_t *)memory.address = 100;
     tell(fd, &memory.address, sizeof(memory.address));
     tell(fd, key, key_length);
-    ucp_memh_buffer_release(key, &(ucp_memh_buffer_release_params_t){0});
+    ucp_rkey_buffer_release(key);
 
     /* Peers elsewhere are served by progress. */
     while (recv(fd, &done, 1, MSG_DONTWAIT) < 0) {

@@ -6,9 +6,6 @@
 
 #include <stdlib.h>
 
-#define UCP_QUOTE(_text)        #_text
-#define UCP_QUOTE_VALUE(_macro) UCP_QUOTE(_macro)
-
 void ucp_get_version(unsigned *major_version, unsigned *minor_version, unsigned *release_number)
 {
     *major_version  = UCP_API_MAJOR;
@@ -18,7 +15,7 @@ void ucp_get_version(unsigned *major_version, unsigned *minor_version, unsigned 
 
 const char *ucp_get_version_string(void)
 {
-    return UCP_QUOTE_VALUE(UCP_API_MAJOR) "." UCP_QUOTE_VALUE(UCP_API_MINOR) ".0";
+    return UCS_PP_MAKE_STRING(UCP_API_MAJOR) "." UCS_PP_MAKE_STRING(UCP_API_MINOR) ".0";
 }
 
 ucs_status_t ucp_lib_query(ucp_lib_attr_t *attr)
@@ -65,7 +62,7 @@ static void ucp_api_context_configure(ucp_api_context_t *context, const ucp_para
 {
     const char *name = UCP_FIELD(params, UCP_PARAM_FIELD_NAME, name, NULL);
 
-    context->features     = params->features;
+    context->features     = UCP_FIELD(params, UCP_PARAM_FIELD_FEATURES, features, 0);
     context->request_size = UCP_FIELD(params, UCP_PARAM_FIELD_REQUEST_SIZE, request_size, 0);
     context->request_init = UCP_FIELD(params, UCP_PARAM_FIELD_REQUEST_INIT, request_init, NULL);
     context->request_cleanup =
@@ -90,13 +87,8 @@ ucs_status_t ucp_init_version(unsigned api_major_version, unsigned api_minor_ver
 
     ucs_usage_note();
     if (UCP_FIELD(params, UCP_PARAM_FIELD_FEATURES, features, 0) == 0) {
-        ucs_error("ucp_init: no feature is asked for; set `features`");
-        return UCS_ERR_INVALID_PARAM;
-    }
-    if (params->features & UCP_FEATURE_DEVICE) {
-        ucs_error("ucp_init: Weft does not support GPU-initiated operations; leave out "
-                  "UCP_FEATURE_DEVICE");
-        return UCS_ERR_UNSUPPORTED;
+        ucs_warn(
+            "ucp_init: no feature is asked for; set `features` to those that the program uses");
     }
     if ((api_major_version != UCP_API_MAJOR) || (api_minor_version > UCP_API_MINOR)) {
         ucs_diag("the program was built for UCX %u.%u, and Weft has the API of %s",

@@ -24,7 +24,9 @@
 #include <ucs/type/cpu_set.h>
 #include <ucs/type/thread_mode.h>
 
+/* Programs that were written for UCX count on these. */
 #include <stdio.h>
+#include <string.h>
 #include <sys/types.h>
 
 BEGIN_C_DECLS
@@ -67,7 +69,7 @@ enum ucp_feature {
     UCP_FEATURE_STREAM        = UCS_BIT(5),
     UCP_FEATURE_AM            = UCS_BIT(6), /* active messages */
     UCP_FEATURE_EXPORTED_MEMH = UCS_BIT(7), /* exported memory handles; not supported */
-    UCP_FEATURE_DEVICE        = UCS_BIT(8)  /* GPU-initiated operations; not supported */
+    UCP_FEATURE_DEVICE        = UCS_BIT(8)  /* accepted, but the ucp_device_* calls refuse */
 };
 
 enum ucp_params_field {
@@ -85,7 +87,7 @@ enum ucp_params_field {
 
 typedef struct ucp_params {
     uint64_t                       field_mask;
-    uint64_t                       features;     /* enum ucp_feature; required */
+    uint64_t                       features;     /* enum ucp_feature */
     size_t                         request_size; /* the program's bytes in each request */
     ucp_request_init_callback_t    request_init;
     ucp_request_cleanup_callback_t request_cleanup;
@@ -748,7 +750,8 @@ typedef struct ucp_memh_pack_params {
     uint64_t flags;
 } ucp_memh_pack_params_t;
 
-/* Makes a remote key: bytes that give a peer access to the mapping. */
+/* Makes a remote key: bytes that give a peer access to the mapping. A program that may also run
+ * on UCX should call ucp_rkey_pack(), since UCX 1.22 aborts here without the export flag. */
 ucs_status_t ucp_memh_pack(ucp_mem_h memh, const ucp_memh_pack_params_t *params, void **buffer_p,
                            size_t *buffer_size_p);
 

@@ -92,7 +92,7 @@ ucs_status_ptr_t ucp_am_send_nb(ucp_ep_h ep, uint16_t id, const void *buffer, si
 
 /* ---- Remote memory access -------------------------------------------------------------------- */
 
-/* See ucp_memh_pack(). */
+/* Makes a remote key, as ucp_memh_pack() does. */
 ucs_status_t ucp_rkey_pack(ucp_context_h context, ucp_mem_h memh, void **rkey_buffer_p,
                            size_t *size_p);
 void         ucp_rkey_buffer_release(void *rkey_buffer);

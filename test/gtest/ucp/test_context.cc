@@ -1,6 +1,8 @@
 /* Settings, the resources that they select, and the calls that query and print. */
 #include "tag_fixture.h"
 
+#include <ucp/api/device/ucp_host.h>
+
 #include <set>
 #include <sstream>
 
@@ -136,16 +138,28 @@ TEST_F(ucp_settings, the_environment_is_read_under_the_clients_prefix)
     EXPECT_HAS(listing(), "UCX_RNDV_THRESH=3K\n");
 }
 
-TEST_F(ucp_settings, a_context_needs_features_that_exist)
+TEST_F(ucp_settings, a_context_with_no_features_draws_a_warning)
 {
     ucp_context_h context;
 
     context_params.features = 0;
-    EXPECT_EQ(UCS_ERR_INVALID_PARAM, ucp_init(&context_params, config, &context));
+    ASSERT_EQ(UCS_OK, ucp_init(&context_params, config, &context));
     EXPECT_TRUE(logged("no feature"));
-    context_params.features = UCP_FEATURE_TAG | UCP_FEATURE_DEVICE;
-    EXPECT_EQ(UCS_ERR_UNSUPPORTED, ucp_init(&context_params, config, &context));
+    ucp_cleanup(context);
+}
+
+TEST_F(ucp_settings, the_device_feature_is_accepted_and_its_calls_refuse)
+{
+    const ucp_device_mem_list_params_t params = {};
+    ucp_device_local_mem_list_h        list;
+    ucp_context_h                      context;
+
+    context_params.features = UCP_FEATURE_RMA | UCP_FEATURE_DEVICE;
+    ASSERT_EQ(UCS_OK, ucp_init(&context_params, config, &context));
+    EXPECT_FALSE(logged("GPU"));
+    EXPECT_EQ(UCS_ERR_UNSUPPORTED, ucp_device_local_mem_list_create(&params, &list));
     EXPECT_TRUE(logged("GPU"));
+    ucp_cleanup(context);
 }
 
 TEST_F(ucp_settings, queries_give_back_what_was_asked_for)
