@@ -133,8 +133,9 @@ int fab_send_start(fab_ep_t *ep, const fab_xfer_t *xfer)
         request->ext.flags |= UCP_EXT_RECEIPT;
     }
     request->op.hook = fab_send_done;
-    request->op.tag  = (ucp_tag_send_t){xfer->tag, !!(xfer->flags & FI_MATCH_COMPLETE)};
-    is_silent        = !!(request->flags & FAB_SILENT);
+    request->op.tag =
+        (ucp_tag_send_t){.tag = xfer->tag, .is_sync = !!(xfer->flags & FI_MATCH_COMPLETE)};
+    is_silent = !!(request->flags & FAB_SILENT);
     fab_send_charge(request, xfer);
     fab_flow_submit(request->flow, request, !!(xfer->flags & FI_FENCE));
     if (is_silent) {
