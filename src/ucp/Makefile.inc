@@ -38,6 +38,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/match/name.c \
     src/ucp/match/name.h \
     src/ucp/mem/atomic.h \
+    src/ucp/mem/directory.c \
+    src/ucp/mem/directory.h \
     src/ucp/mem/region.c \
     src/ucp/mem/region.h \
     src/ucp/mem/rkey.c \
@@ -53,6 +55,9 @@ libweft_ucp_la_SOURCES = \
     src/ucp/proto/handover_recv.c \
     src/ucp/proto/handover_send.c \
     src/ucp/proto/rma.h \
+    src/ucp/proto/rma_copy.c \
+    src/ucp/proto/rma_copy.h \
+    src/ucp/proto/rma_redo.c \
     src/ucp/proto/rma_send.c \
     src/ucp/proto/rma_serve.c \
     src/ucp/proto/rndv.c \
@@ -78,6 +83,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/session/op.c \
     src/ucp/session/op.h \
     src/ucp/session/op.inl \
+    src/ucp/session/patience.c \
+    src/ucp/session/patience.h \
     src/ucp/session/query.h \
     src/ucp/session/recv.c \
     src/ucp/session/recv.h \

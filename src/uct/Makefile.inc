@@ -43,6 +43,7 @@ libweft_uct_la_SOURCES = \
     src/uct/link/address.h \
     src/uct/link/batch.c \
     src/uct/link/batch.h \
+    src/uct/link/copy.h \
     src/uct/link/drain.c \
     src/uct/link/drain.h \
     src/uct/link/framing.c \
@@ -82,6 +83,7 @@ libweft_uct_la_SOURCES = \
     src/uct/shm/shm_attach.c \
     src/uct/shm/shm_choice.c \
     src/uct/shm/shm_choice.h \
+    src/uct/shm/shm_copy.c \
     src/uct/shm/shm_direct.c \
     src/uct/shm/shm_iface.c \
     src/uct/shm/shm_layout.h \

@@ -121,6 +121,7 @@ pid_t spawn_self(const char *variable, const std::string &value,
 void fabric_fixture::SetUp()
 {
     unsetenv("UCX_TLS");
+    unsetenv("UCX_POSIX_DIRECT_COPY");
     hints                             = fi_allocinfo();
     hints->fabric_attr->prov_name     = strdup(provider_name());
     hints->ep_attr->type              = FI_EP_RDM;

@@ -20,6 +20,9 @@
 #include "test_threads.cc"
 #include "test_trigger.cc"
 
+/* It builds on the fixture of test_rma.cc. */
+#include "test_passive.cc"
+
 int main(int argc, char **argv)
 {
     /* The stock providers named here serve as references; the others only take time to start. */

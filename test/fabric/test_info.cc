@@ -207,7 +207,7 @@ TEST_F(discovery, enables_only_the_primary_and_the_costly_capabilities_that_are_
     hints->rx_attr->comp_order = FI_ORDER_STRICT;
     ask();
     same(hints->caps | unasked, list->caps);
-    same(FI_ORDER_STRICT | FI_ORDER_DATA, list->rx_attr->comp_order);
+    same(FI_ORDER_STRICT, list->rx_attr->comp_order);
 
     hints->caps = 0;
     ask();

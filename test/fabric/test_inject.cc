@@ -88,6 +88,7 @@ TEST_P(held_inject, is_bounded_whatever_its_kind)
                                   FI_UINT8, FI_BOR, nullptr);
              },
              [&](size_t) { return send(a, message, FI_INJECT | FI_MATCH_COMPLETE, nullptr); }}) {
+        setenv("UCX_POSIX_DIRECT_COPY", "n", 1); /* or no write is held */
         open_pair();
         open_region(b, memory, key);
         b.is_paused  = true;

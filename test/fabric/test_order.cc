@@ -227,6 +227,7 @@ TEST_P(ordering, lets_a_short_send_pass_a_long_write_unless_asked)
 {
     bytes written = pattern(4 * size);
 
+    setenv("UCX_POSIX_DIRECT_COPY", "n", 1); /* or the write is over before its call returns */
     open_with(FI_ORDER_SAS | FI_ORDER_WAW, written.size());
     put(written, 0);
     progress_until([&] { return memory.front() != 0; });

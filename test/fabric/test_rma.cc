@@ -294,6 +294,7 @@ TEST_P(rma, denies_a_long_write_whose_key_changes_hands_on_the_way)
 {
     bytes data = pattern(32 * MiB), other(data.size()), word(8);
 
+    setenv("UCX_POSIX_DIRECT_COPY", "n", 1); /* or the write is over before its call returns */
     open_target(data.size());
     ok(put(word, 0));
     done(a.tx_cq, &word);

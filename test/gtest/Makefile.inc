@@ -46,6 +46,7 @@ test_gtest_weft_gtest_SOURCES += test/gtest/ucp/fixture.h
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/operands.h
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_am.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_rma.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_passive.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_memory.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_stream.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_listener.cc

@@ -15,6 +15,7 @@ test_net_weft_net_SOURCES += test/net/test_delivery.cc
 test_net_weft_net_SOURCES += test/net/test_drain.cc
 test_net_weft_net_SOURCES += test/net/test_local.cc
 test_net_weft_net_SOURCES += test/net/test_loss.cc
+test_net_weft_net_SOURCES += test/net/test_one_sided.cc
 test_net_weft_net_SOURCES += test/net/test_paths.cc
 test_net_weft_net_SOURCES += test/net/test_queues.cc
 test_net_weft_net_SOURCES += test/net/test_server.cc

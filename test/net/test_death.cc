@@ -81,6 +81,9 @@ static void start_one_of_each(node &n, const region &remote, ucp_rkey_h key)
     start(8, [&](void *b, size_t s, auto *p) { return ucp_tag_send_sync_nbx(ep, b, s, 3, p); });
     start(4 * MiB,
           [&](void *b, size_t s, auto *p) { return ucp_am_send_nbx(ep, 0, "", 0, b, s, p); });
+
+    /* On one host, only an atomic before them makes the get and the put wait for the peer. */
+    EXPECT_EQ(UCS_OK, ucp_atomic_post(ep, UCP_ATOMIC_POST_OP_ADD, 1, 8, remote.address, key));
     start(8, [&](void *b, size_t s, auto *p) {
         return ucp_get_nbx(ep, b, s, remote.address, key, p);
     });

@@ -2,6 +2,7 @@
 #include "rx_contexts.h"
 
 #include <fabric/base/provider.h>
+#include <fabric/mr/mr.h>
 #include <ucs/sys/fd.h>
 
 #include <stdlib.h>
@@ -58,6 +59,7 @@ static int fab_ep_bind_counter(fab_ep_t *ep, fab_counter_t *counter, uint64_t fl
             fab_counter_assign(&ep->counters[i], counter);
         }
     }
+    fab_mr_count_all(ep->domain, flags);
     return 0;
 }
 

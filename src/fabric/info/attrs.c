@@ -34,6 +34,9 @@
     (FI_ORDER_STRICT | FI_ORDER_RMA_RAR | FI_ORDER_RMA_RAW | FI_ORDER_RMA_WAR | FI_ORDER_RMA_WAW | \
      FI_ORDER_ATOMIC_RAR | FI_ORDER_ATOMIC_RAW | FI_ORDER_ATOMIC_WAR | FI_ORDER_ATOMIC_WAW)
 
+/* Given only if asked for: an access would wait for a local target to read an earlier message. */
+#define FAB_COSTLY_ORDERS (FI_ORDER_RAS | FI_ORDER_WAS)
+
 /* Not SIZE_MAX, as programs add to it. */
 #define FAB_MAX_MSG_SIZE (SIZE_MAX - 4096)
 
@@ -77,7 +80,7 @@ static const fab_attrs_t fab_engine_limits = {
                     .rma_iov_limit = FAB_IOV_LIMIT},
     .rx_attr     = {.op_flags   = FI_COMPLETION | FI_MULTI_RECV,
                     .msg_order  = FAB_EVERY_ORDER,
-                    .comp_order = FI_ORDER_STRICT | FI_ORDER_DATA,
+                    .comp_order = FI_ORDER_STRICT,
                     .size       = FAB_QUEUE_MAX,
                     .iov_limit  = FAB_IOV_LIMIT},
     .ep_attr     = {.protocol           = FAB_PROTOCOL,
@@ -368,13 +371,13 @@ static void fab_fill_sides(const fab_attrs_t *asked, const fab_attrs_t *limits,
 
     *tx           = limits->tx_attr;
     tx->op_flags  = asked->tx_attr.op_flags;
-    tx->msg_order = asked->tx_attr.msg_order ?: tx->msg_order;
+    tx->msg_order = asked->tx_attr.msg_order ?: (tx->msg_order & ~FAB_COSTLY_ORDERS);
     tx->size      = ucs_max(asked->tx_attr.size, (size_t)FAB_TX_SIZE);
     tx->tclass    = asked->tx_attr.tclass;
 
     *rx                     = limits->rx_attr;
     rx->op_flags            = asked->rx_attr.op_flags;
-    rx->msg_order           = asked->rx_attr.msg_order ?: rx->msg_order;
+    rx->msg_order           = asked->rx_attr.msg_order ?: (rx->msg_order & ~FAB_COSTLY_ORDERS);
     rx->size                = ucs_max(asked->rx_attr.size, (size_t)FAB_RX_SIZE);
     rx->total_buffered_recv = asked->rx_attr.total_buffered_recv;
 }
@@ -445,6 +448,6 @@ void fab_attrs_fill(const fab_attrs_t *limits, uint32_t version, const struct fi
     /* On the engine, strict order makes a short message's completion wait for a long one's. */
     if ((limits->ep_attr.protocol == FAB_PROTOCOL) &&
         !(asked.rx_attr.comp_order & FI_ORDER_STRICT)) {
-        info->rx_attr->comp_order = FI_ORDER_DATA;
+        info->rx_attr->comp_order = FI_ORDER_NONE;
     }
 }

@@ -26,6 +26,19 @@ void fab_mr_count(const ucp_access_t *access)
     }
 }
 
+static unsigned fab_mr_rights(uint64_t flags)
+{
+    return ((flags & FI_REMOTE_READ) ? UCP_REGION_READ : 0) |
+           ((flags & FI_REMOTE_WRITE) ? UCP_REGION_WRITE : 0);
+}
+
+void fab_mr_count_all(fab_domain_t *domain, uint64_t flags)
+{
+    if (fab_mr_rights(flags) != 0) {
+        ucp_region_count_accesses(&domain->context.regions, NULL, fab_mr_rights(flags));
+    }
+}
+
 static int fab_mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
 {
     fab_mr_t      *mr      = (fab_mr_t *)fid;
@@ -47,6 +60,9 @@ static int fab_mr_bind(struct fid *fid, struct fid *other, uint64_t flags)
     }
     if (flags & FI_REMOTE_WRITE) {
         fab_counter_assign(&mr->writes, counter);
+    }
+    if (mr->region != NULL) {
+        ucp_region_count_accesses(&mr->domain->context.regions, mr->region, fab_mr_rights(flags));
     }
     fab_poller_leave(&mr->domain->poller);
     return 0;
@@ -96,9 +112,7 @@ static int fab_mr_close(struct fid *fid)
 static int fab_mr_publish(fab_mr_t *mr, const struct fi_mr_attr *attr)
 {
     ucp_dt_iov_t buffers[FAB_IOV_LIMIT];
-    ucp_extent_t extent = {.address = mr->address,
-                           .rights  = ((attr->access & FI_REMOTE_READ) ? UCP_REGION_READ : 0) |
-                                     ((attr->access & FI_REMOTE_WRITE) ? UCP_REGION_WRITE : 0)};
+    ucp_extent_t extent = {.address = mr->address, .rights = fab_mr_rights(attr->access)};
     ucs_status_t status;
 
     if (extent.rights == 0) {

@@ -39,6 +39,23 @@ static const char *ucp_api_mem_map_flaw(const ucp_mem_map_params_t *params,
     return NULL;
 }
 
+/* The kernel decides what to make of the hint. The region then replaces the room that it has found.
+ */
+static ucs_status_t ucp_api_allocate_near(ucp_context_h context, ucp_extent_t extent,
+                                          ucp_mem_h *memh_p)
+{
+    void        *room = mmap((void *)(uintptr_t)extent.address, extent.length, PROT_NONE,
+                             MAP_PRIVATE | MAP_ANONYMOUS | MAP_NORESERVE, -1, 0);
+    ucs_status_t status;
+
+    extent.address = (room != MAP_FAILED) ? (uintptr_t)room : 0;
+    status         = ucp_region_allocate(&context->regions, &extent, memh_p);
+    if ((status != UCS_OK) && (room != MAP_FAILED)) {
+        munmap(room, extent.length);
+    }
+    return status;
+}
+
 ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *params,
                          ucp_mem_h *memh_p)
 {
@@ -53,7 +70,8 @@ ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *para
                   ((prot & UCP_MEM_MAP_PROT_REMOTE_WRITE) ? UCP_REGION_WRITE : 0)};
     const char *flaw = ucp_api_mem_map_flaw(params, &extent, flags);
 
-    if (params->field_mask & UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER) {
+    if (UCP_FIELD(params, UCP_MEM_MAP_PARAM_FIELD_EXPORTED_MEMH_BUFFER, exported_memh_buffer,
+                  NULL) != NULL) {
         return ucp_api_refuse_export();
     }
     if (!ucp_is_host_memory(type)) {
@@ -65,10 +83,12 @@ ucs_status_t ucp_mem_map(ucp_context_h context, const ucp_mem_map_params_t *para
     }
 
     if (!(flags & UCP_MEM_MAP_ALLOCATE) || (extent.length == 0)) {
+        extent.address = (extent.length > 0) ? extent.address : 0;
         return ucp_region_register(&context->regions, &extent, memh_p);
     }
-    extent.address = (flags & UCP_MEM_MAP_FIXED) ? extent.address : 0;
-    return ucp_region_allocate(&context->regions, &extent, memh_p);
+    return ((flags & UCP_MEM_MAP_FIXED) || (extent.address == 0))
+               ? ucp_region_allocate(&context->regions, &extent, memh_p)
+               : ucp_api_allocate_near(context, extent, memh_p);
 }
 
 ucs_status_t ucp_mem_unmap(ucp_context_h context, ucp_mem_h memh)
@@ -195,14 +215,14 @@ ucs_status_t ucp_ep_rkey_unpack(ucp_ep_h ep, const void *rkey_buffer, ucp_rkey_h
 
 ucs_status_t ucp_rkey_ptr(ucp_rkey_h rkey, uint64_t raddr, void **addr_p)
 {
-    if (rkey->mapping.address == NULL) {
+    if ((rkey->mapping.address == NULL) && (rkey->own == NULL)) {
         return UCS_ERR_UNREACHABLE;
     }
     if (ucp_extent_check(&rkey->extent, raddr, 1, 0) != UCS_OK) {
         return UCS_ERR_INVALID_ADDR;
     }
 
-    *addr_p = ucp_rkey_local(rkey, raddr);
+    *addr_p = (rkey->own != NULL) ? (void *)(uintptr_t)raddr : ucp_rkey_local(rkey, raddr);
     return UCS_OK;
 }
 

@@ -4,6 +4,7 @@
 #include <ucp/mem/atomic.h>
 #include <ucp/proto/flush.h>
 #include <ucp/proto/rma.h>
+#include <ucp/session/query.h>
 #include <ucp/wireup/lazy_ep.h>
 #include <ucs/debug/log.h>
 
@@ -35,21 +36,32 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_api_rma_check(ucp_ep_t *ep, const uc
                                         : ucp_api_rma_refuse(ep, rkey, address, length, status);
 }
 
+/* As on UCX, a get from the worker itself has a request until the endpoint is connected. UCXX
+ * counts on that. */
+static UCS_F_ALWAYS_INLINE int ucp_api_get_is_delayed(const ucp_ep_t *ep, const ucp_rkey_t *rkey)
+{
+    return ucs_unlikely(rkey->own != NULL) && !ucp_session_has_link(ep->session);
+}
+
 static void ucp_api_rma_start(ucp_ep_h ep, ucp_op_t *op, uint64_t address, const ucp_rkey_t *rkey,
                               ucp_direction_t direction)
 {
+    int is_put     = (direction == UCP_DATA_OUT);
+    int is_delayed = !is_put && ucp_api_get_is_delayed(ep, rkey);
+
     op->rma = (ucp_rma_t){.key     = rkey->key,
                           .address = address,
                           .rkey    = ucp_rkey_has_adapter_keys(rkey) ? rkey : NULL};
-    if (!ucp_rma_can_bypass(ep, rkey)) {
-        (direction == UCP_DATA_OUT) ? ucp_rma_put(ep, op, NULL) : ucp_rma_get(ep, op, NULL);
+    if (!is_delayed && ucp_rma_can_bypass(ep, rkey)) {
+        if (is_put) {
+            ucp_buffer_pack_all(&op->buffer, ucp_rkey_local(rkey, address));
+        } else {
+            ucp_buffer_unpack(&op->buffer, ucp_rkey_local(rkey, address), op->buffer.length);
+        }
+    } else if (is_delayed || (rkey->own == NULL) ||
+               !ucp_rma_access_own(ep, rkey, address, &op->buffer, is_put)) {
+        is_put ? ucp_rma_put(ep, op, NULL) : ucp_rma_get(ep, op, NULL);
         return;
-    }
-
-    if (direction == UCP_DATA_OUT) {
-        ucp_buffer_pack_all(&op->buffer, ucp_rkey_local(rkey, address));
-    } else {
-        ucp_buffer_unpack(&op->buffer, ucp_rkey_local(rkey, address), op->buffer.length);
     }
     ucp_op_complete_unbound(op, op->buffer.status);
 }
@@ -90,6 +102,15 @@ static UCS_F_ALWAYS_INLINE int ucp_api_rma_is_simple(const ucp_request_param_t *
            (ucp_extent_check(&rkey->extent, address, *length_p, rights) == UCS_OK);
 }
 
+static UCS_F_NOINLINE int ucp_api_put_own(ucp_ep_h ep, const void *data, size_t length,
+                                          uint64_t address, const ucp_rkey_t *rkey)
+{
+    ucp_buffer_t buffer;
+
+    ucp_buffer_init(&buffer, data, length);
+    return ucp_rma_access_own(ep, rkey, address, &buffer, 1);
+}
+
 static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_put(ucp_ep_h ep, const void *buffer, size_t count,
                                                    uint64_t remote_addr, ucp_rkey_h rkey,
                                                    const ucp_request_param_t *param)
@@ -104,6 +125,9 @@ static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_put(ucp_ep_h ep, const void *buff
             ucp_api_rma_is_simple(param, count, remote_addr, rkey, UCP_REGION_WRITE, &length))) {
         if (ucs_likely(ucp_rma_can_bypass(ep, rkey))) {
             ucs_copy(ucp_rkey_local(rkey, remote_addr), buffer, length);
+            status = UCS_OK;
+        } else if (ucs_unlikely(rkey->own != NULL) &&
+                   ucp_api_put_own(ep, buffer, length, remote_addr, rkey)) {
             status = UCS_OK;
         } else {
             status = ucp_rma_put_short(ep, rkey, remote_addr, buffer, length,
@@ -144,7 +168,7 @@ ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t r
     ucp_worker_enter(worker);
     if (ucs_likely(
             ucp_api_rma_is_simple(param, count, remote_addr, rkey, UCP_REGION_READ, &length) &&
-            ucp_rma_can_bypass(ep, rkey))) {
+            ucp_rma_can_bypass(ep, rkey) && !ucp_api_get_is_delayed(ep, rkey))) {
         ucs_copy(buffer, ucp_rkey_local(rkey, remote_addr), length);
         result = ucp_request_end_sent(ep, param, UCS_OK);
     } else {
@@ -229,7 +253,7 @@ ucs_status_ptr_t ucp_atomic_op_nbx(ucp_ep_h ep, ucp_atomic_op_t opcode, const vo
     operand = (opcode == UCP_ATOMIC_OP_CSWAP) ? ucp_atomic_read(reply, width) : compare;
 
     ucp_worker_enter(worker);
-    status = ucp_api_rma_check(ep, rkey, remote_addr, width, UCP_REGION_READ | UCP_REGION_WRITE);
+    status = ucp_api_rma_check(ep, rkey, remote_addr, width, UCP_REGION_WRITE);
     if (ucs_unlikely(status != UCS_OK)) {
         result = UCS_STATUS_PTR(status);
     } else if (ucs_likely(ucp_rma_can_bypass(ep, rkey))) {

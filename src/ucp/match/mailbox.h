@@ -15,7 +15,8 @@ enum {
     UCP_EXT_RECEIPT   = UCS_BIT(1), /* the peer answers once it has all of it */
     UCP_EXT_DURABLE   = UCS_BIT(2), /* a write, once it has reached the region's file */
     UCP_EXT_MORE      = UCS_BIT(3), /* an access is one with the next, for the target's hook */
-    UCP_EXT_OVERDRAFT = UCS_BIT(4)  /* a message is charged to the overdraft (credit.h) */
+    UCP_EXT_OVERDRAFT = UCS_BIT(4), /* a message is charged to the overdraft (credit.h) */
+    UCP_EXT_FOLLOWS   = UCS_BIT(5)  /* an access is one with the last, which had UCP_EXT_MORE */
 };
 
 typedef struct {

@@ -60,6 +60,26 @@ static ucp_region_t *ucp_region_new(ucp_region_table_t *table, const ucp_extent_
     return region;
 }
 
+/* Under the table's lock. */
+static void ucp_region_list(ucp_region_t *region)
+{
+    const ucp_transport_t *sharer  = region->table->resources->sharer;
+    ucp_listing_t          listing = {.key         = region->elem.key,
+                                      .address     = region->extent.address,
+                                      .length      = region->extent.length,
+                                      .memory      = region->extent.address,
+                                      .num_buffers = region->num_buffers,
+                                      .rights      = region->extent.rights};
+
+    if (region->num_buffers > 0) {
+        listing.memory = (region->num_buffers == 1) ? (uintptr_t)region->buffers->buffer
+                                                    : (uintptr_t)region->buffers;
+    }
+    if ((sharer != NULL) && sharer->allows_direct) {
+        region->slot = ucp_directory_add(&region->table->directory, &listing);
+    }
+}
+
 /* Returns whether the key was free. */
 static int ucp_region_publish_as(ucp_region_t *region, uint64_t key)
 {
@@ -71,6 +91,7 @@ static int ucp_region_publish_as(ucp_region_t *region, uint64_t key)
     is_free = (ucs_hash_find(&table->regions, key) == NULL);
     if (is_free) {
         ucs_hash_insert(&table->regions, &region->elem);
+        ucp_region_list(region);
     }
     pthread_mutex_unlock(&table->lock);
     return is_free;
@@ -219,11 +240,29 @@ void ucp_region_register_with_adapters(ucp_region_t *region)
     }
 }
 
+void ucp_region_count_accesses(ucp_region_table_t *table, const ucp_region_t *region,
+                               unsigned rights)
+{
+    if ((region == NULL) || (region->slot != 0)) {
+        pthread_mutex_lock(&table->lock);
+        ucp_directory_count(&table->directory, (region != NULL) ? region->slot : 0, rights);
+        pthread_mutex_unlock(&table->lock);
+    }
+}
+
 void ucp_region_destroy(ucp_region_t *region)
 {
     ucp_region_table_t *table = region->table;
 
+    /* This may wait for a peer, so it holds no lock. */
+    if (region->slot != 0) {
+        ucp_directory_revoke(&table->directory, region->slot);
+    }
+
     pthread_mutex_lock(&table->lock);
+    if (region->slot != 0) {
+        ucp_directory_remove(&table->directory, region->slot);
+    }
     ucs_hash_remove(&table->regions, &region->elem);
     pthread_mutex_unlock(&table->lock);
 
@@ -239,8 +278,7 @@ void ucp_region_destroy(ucp_region_t *region)
     ucp_region_release(region);
 }
 
-static UCS_F_NOINLINE ucp_region_t *ucp_region_cache_fill(ucp_region_t      **slot,
-                                                          ucp_region_table_t *table, uint64_t key)
+ucp_region_t *ucp_region_get(ucp_region_table_t *table, uint64_t key)
 {
     ucp_region_t    *region = NULL;
     ucs_hash_elem_t *elem;
@@ -252,6 +290,13 @@ static UCS_F_NOINLINE ucp_region_t *ucp_region_cache_fill(ucp_region_t      **sl
         ucp_region_hold(region);
     }
     pthread_mutex_unlock(&table->lock);
+    return region;
+}
+
+static UCS_F_NOINLINE ucp_region_t *ucp_region_cache_fill(ucp_region_t      **slot,
+                                                          ucp_region_table_t *table, uint64_t key)
+{
+    ucp_region_t *region = ucp_region_get(table, key);
 
     if (*slot != NULL) {
         ucp_region_release(*slot);
@@ -292,6 +337,7 @@ void ucp_region_table_init(ucp_region_table_t *table, const ucp_resources_t *res
     table->resources = resources;
     pthread_mutex_init(&table->lock, NULL);
     ucs_hash_init(&table->regions);
+    ucp_directory_init(&table->directory);
 }
 
 void ucp_region_table_cleanup(ucp_region_table_t *table)
@@ -301,6 +347,7 @@ void ucp_region_table_cleanup(ucp_region_table_t *table)
     ucs_hash_for_each (elem, &table->regions) {
         ucp_region_destroy(ucs_container_of(elem, ucp_region_t, elem));
     }
+    ucp_directory_cleanup(&table->directory);
     ucs_hash_cleanup(&table->regions);
     pthread_mutex_destroy(&table->lock);
 }

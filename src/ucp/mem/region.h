@@ -5,6 +5,8 @@
 #ifndef UCP_REGION_H
 #define UCP_REGION_H
 
+#include "directory.h"
+
 #include <ucp/config/resources.h>
 #include <uct/md/registration.h>
 #include <ucs/datastruct/hash.h>
@@ -29,6 +31,7 @@ typedef struct {
     const ucp_resources_t *resources;
     pthread_mutex_t        lock;
     ucs_hash_t             regions;
+    ucp_directory_t        directory; /* of them, for local peers */
 } ucp_region_table_t;
 
 struct ucp_mem {
@@ -39,6 +42,7 @@ struct ucp_mem {
     unsigned            refs;  /* keep this record, but not the memory */
     unsigned            users; /* threads that are touching the memory */
     int                 is_revoked;
+    uint32_t            slot;  /* in the directory, or 0 */
     void               *owner; /* the front end's */
     uct_memh_t          memh;  /* its segment, if shared, and its registrations */
 
@@ -85,8 +89,16 @@ ucs_status_t ucp_region_allocate(ucp_region_table_t *table, const ucp_extent_t *
  * region whose addresses are pointers. */
 void ucp_region_register_with_adapters(ucp_region_t *region);
 
-/* On return no peer's access that goes over a link touches the memory. */
+/* The owner counts the accesses that need these rights, so local peers must leave them to its
+ * progress: those to one region or, with NULL, to all. There is no way back. */
+void ucp_region_count_accesses(ucp_region_table_t *table, const ucp_region_t *region,
+                               unsigned rights);
+
+/* On return no peer's access that goes over a link, and no direct copy, changes the memory. */
 void ucp_region_destroy(ucp_region_t *region);
+
+/* The region with that key, held; or NULL. */
+ucp_region_t *ucp_region_get(ucp_region_table_t *table, uint64_t key);
 
 /* Checks a peer's access. The region stays valid until the worker's next look-up.
  * UCS_ERR_INVALID_ADDR: no region has that key. */

@@ -140,4 +140,7 @@ void ucp_rkey_cleanup(ucp_rkey_t *rkey)
     if (rkey->mapping.address != NULL) {
         rkey->segment_ops->detach(&rkey->mapping);
     }
+    if (rkey->own != NULL) {
+        ucp_region_release(rkey->own);
+    }
 }

@@ -13,9 +13,10 @@ enum {
 };
 
 typedef struct ucp_rkey {
-    ucp_extent_t             extent;
-    uct_segment_t            mapping; /* its address is NULL if there is none */
-    uint64_t                 key;
+    ucp_extent_t  extent;
+    uct_segment_t mapping; /* its address is NULL if there is none */
+    uint64_t      key;
+    ucp_region_t *own; /* held, if the key's endpoint leads back to its own worker; or NULL */
     const uct_segment_ops_t *segment_ops;
     unsigned                 num_adapter_keys;
     struct {

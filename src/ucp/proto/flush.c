@@ -3,9 +3,11 @@
 #include "flush.h"
 
 #include "rma.h"
+#include "rma_copy.h"
 
 #include <ucp/session/ep.h>
 #include <ucp/session/loss.h>
+#include <ucp/session/patience.h>
 #include <ucp/session/send.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
@@ -53,28 +55,37 @@ static ucs_status_t ucp_flush_take_faults(ucp_session_t *session, ucp_ep_t *ep)
 
 static ucs_status_t ucp_flush_ask(ucp_op_t *op)
 {
-    ucs_status_t status;
+    ucp_session_t *session     = op->session;
+    int            can_put_get = !!(session->lane.link->flags & UCT_LINK_CAN_PUT_GET);
+    ucs_status_t   status;
 
     if (ucp_send_is_behind_accesses(op)) {
         return UCP_SEND_BEHIND_ACCESSES;
     }
-    if (op->flush.covers <= op->session->rma.confirmed) {
+
+    /* Accesses that were cancelled before they left have serials too. */
+    if ((op->flush.covers <= session->rma.confirmed) ||
+        (!can_put_get && ucp_rma_is_all_direct(session))) {
         ucp_op_drop_id(op);
-        return ucs_list_is_empty(&op->session->lane.tx.held) ? UCS_OK : UCS_INPROGRESS;
+        return ucs_list_is_empty(&session->lane.tx.held) ? UCS_OK : UCS_INPROGRESS;
     }
 
-    if ((op->session->lane.link->flags & UCT_LINK_CAN_PUT_GET) &&
-        ucp_rma_is_all_direct(op->session)) {
+    if (can_put_get && ucp_rma_is_all_direct(session)) {
         return ucp_rma_barrier(op);
     }
-    if (op->session->rma.num_direct > 0) {
+    if ((session->rma.num_direct > 0) || ucp_rma_is_behind_ctrl(session)) {
         return UCS_ERR_NO_RESOURCE; /* the question could pass them */
     }
 
     status = ucp_op_take_id(op);
-    return (status == UCS_OK)
-               ? ucp_send_try_ctrl(op->session->lane.link, UCP_CTRL_FLUSH, op->id, 0, 0)
-               : status;
+    if (status == UCS_OK) {
+        status = ucp_send_try_ctrl(session->lane.link, UCP_CTRL_FLUSH, op->id, 0, 0);
+    }
+    if (!UCS_STATUS_IS_ERR(status)) {
+        ucp_copy_note_sent(op);
+        ucp_patience_watch(session);
+    }
+    return status;
 }
 
 /* A program that handles errors flushes to learn of them. If its peer has gone, the flush waits for
@@ -107,13 +118,19 @@ static ucs_status_t ucp_flush_finish(ucp_op_t *op, ucs_status_t status, uint64_t
     if ((op->session->state == UCP_SESSION_ENDED) && ucp_loss_is_ruled_out(op->session)) {
         status = UCS_OK;
     }
-    return (ucp_flush_confirm(op, status, value) == UCS_OK)
-               ? ucp_flush_take_faults(op->session, op->ep)
-               : status;
+    if (ucp_flush_confirm(op, status, value) == UCS_OK) {
+        status = ucp_flush_take_faults(op->session, op->ep);
+    }
+    if (status == UCS_ERR_INVALID_ADDR) {
+        ucp_patience_hold_refusal(op);
+    }
+    return status;
 }
 
-static const ucp_proto_t ucp_flush_proto = {
-    .send = ucp_flush_send, .await = UCP_OP_AWAIT_ANSWER, .finish = ucp_flush_finish};
+static const ucp_proto_t ucp_flush_proto = {.send     = ucp_flush_send,
+                                            .await    = UCP_OP_AWAIT_ANSWER,
+                                            .finish   = ucp_flush_finish,
+                                            .is_flush = 1};
 
 static void ucp_flush_start(ucp_op_t *op, const ucp_proto_t *proto, ucp_session_t *session,
                             ucp_ep_t *ep)
@@ -121,6 +138,7 @@ static void ucp_flush_start(ucp_op_t *op, const ucp_proto_t *proto, ucp_session_
     op->flush.covers = session->rma.issued;
     ucp_buffer_init(&op->buffer, NULL, 0);
     ucp_op_bind(op, proto, session, ep);
+    ucp_patience_expect(session);
     ucp_send_start(op);
 }
 
@@ -132,7 +150,8 @@ void ucp_flush_ep(ucp_ep_t *ep, ucp_op_t *op)
     ucs_fence_full();
     if ((session->state == UCP_SESSION_ENDED)
             ? (!session->end.has_lost && !ucp_session_handles_errors(session))
-            : (ucp_flush_is_needless(session) && !ucp_flush_awaits_end(session))) {
+            : (ucp_flush_is_needless(session) && !ucp_flush_awaits_end(session) &&
+               (ep->fault == UCS_OK))) {
         ucp_op_complete_unbound(op, ucp_flush_take_fault(ep));
     } else {
         ucp_flush_start(op, &ucp_flush_proto, session, ep);
@@ -215,8 +234,10 @@ static void ucp_flush_add_ep_parts(ucp_op_t *whole, ucs_list_link_t *eps)
 /* A worker's flush has passed the streams that are starved, so it leaves a part behind each. */
 static ucs_status_t ucp_flush_send_part(ucp_op_t *part)
 {
-    static const ucp_proto_t asking = {
-        .send = ucp_flush_ask, .await = UCP_OP_AWAIT_ANSWER, .finish = ucp_flush_finish};
+    static const ucp_proto_t asking = {.send     = ucp_flush_ask,
+                                       .await    = UCP_OP_AWAIT_ANSWER,
+                                       .finish   = ucp_flush_finish,
+                                       .is_flush = 1};
 
     ucp_flush_add_ep_parts(part->flush.whole, &part->session->tx.starved);
     ucp_flush_add_ep_parts(part->flush.whole, &part->session->tx.resumed);
@@ -226,12 +247,15 @@ static ucs_status_t ucp_flush_send_part(ucp_op_t *part)
 
 static void ucp_flush_add_part(ucp_op_t *whole, ucp_session_t *session)
 {
-    static const ucp_proto_t proto = {
-        .send = ucp_flush_send_part, .await = UCP_OP_AWAIT_ANSWER, .finish = ucp_flush_finish};
-    ucp_op_t *part;
+    static const ucp_proto_t proto = {.send     = ucp_flush_send_part,
+                                      .await    = UCP_OP_AWAIT_ANSWER,
+                                      .finish   = ucp_flush_finish,
+                                      .is_flush = 1};
+    ucp_op_t                *part;
 
     ++whole->flush.parts;
-    if ((session->state == UCP_SESSION_ENDED) || ucp_flush_is_needless(session)) {
+    if ((session->state == UCP_SESSION_ENDED) ||
+        (ucp_flush_is_needless(session) && !session->rma.has_faults)) {
         /* A peer's failure is reported once, and only if it has lost something. */
         ucs_list_del_init(&session->unflushed);
         ucp_flush_count_part(whole, session->end.has_lost ? session->end.status
@@ -268,8 +292,10 @@ static ucs_status_t ucp_fence_send(ucp_op_t *op)
     return (op->flush.covers > 0) ? ucp_flush_ask(op) : UCS_OK;
 }
 
-static const ucp_proto_t ucp_fence_proto = {
-    .send = ucp_fence_send, .await = UCP_OP_AWAIT_ANSWER, .finish = ucp_flush_confirm};
+static const ucp_proto_t ucp_fence_proto = {.send     = ucp_fence_send,
+                                            .await    = UCP_OP_AWAIT_ANSWER,
+                                            .finish   = ucp_flush_confirm,
+                                            .is_flush = 1};
 
 static ucs_status_t ucp_fence_start(ucp_session_t *session, ucp_ep_t *ep, const ucp_proto_t *proto,
                                     uint64_t covers)
@@ -331,6 +357,11 @@ void ucp_flush_on_request(ucp_session_t *session, uint64_t id)
     if (op == NULL) {
         ucp_send_result(session, id, UCS_ERR_NO_MEMORY, 0);
         return;
+    }
+
+    /* The initiator may act on the answer by looking at how far this side has read. */
+    if (session->lane.link->flags & UCT_LINK_CAN_COPY) {
+        uct_link_copy_ops(session->lane.link)->served(session->lane.link, UCT_SERVED_QUIETLY);
     }
 
     op->reply_to = id;

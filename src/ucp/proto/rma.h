@@ -1,9 +1,9 @@
 /* Remote memory: puts, gets and atomics, under both front ends.
  *
  * On mapped memory they are the initiator's own loads and stores. A link with one-sided operations
- * makes a put or a get by itself, which is called direct. Any other access is sent as frames, which
- * the target checks and serves in its progress, in order; but it reads for a get only as it sends
- * the reply (see ucp_fence_reads()).
+ * makes a put or a get by itself, which is called direct. On one host the initiator may copy the
+ * bytes (rma_copy.h). Any other access is sent as frames, which the target checks and serves in its
+ * progress, in order; but it reads for a get only as it sends the reply (see ucp_fence_reads()).
  *
  * A get and a fetching atomic are always answered. So is an access whose extended header has
  * UCP_EXT_RECEIPT, and its target's mailbox hears of it. Any other is complete once it has left,
@@ -25,6 +25,17 @@ static inline int ucp_rma_can_bypass(const ucp_ep_t *ep, const ucp_rkey_t *rkey)
 
     return (rkey->mapping.address != NULL) && (session->rma.fence <= session->rma.confirmed) &&
            !ucp_session_is_ended(session);
+}
+
+/* For a key of the worker's own region: makes a put or a get at once, unless it has to follow
+ * another access or would be refused. Returns whether it has. */
+int ucp_rma_access_own(const ucp_ep_t *ep, const ucp_rkey_t *rkey, uint64_t address,
+                       ucp_buffer_t *buffer, int is_put);
+
+/* Whether an access or a flush has to leave the link's next frame to a control frame. */
+static inline int ucp_rma_is_behind_ctrl(const ucp_session_t *session)
+{
+    return !ucs_queue_is_empty(&session->tx.ctrl_queue);
 }
 
 /* Whether every access that has been sent and is not yet confirmed is a direct one. */

@@ -1,7 +1,9 @@
 /* The initiator's side of the remote accesses that do not go to mapped memory. */
 #include "rma.h"
+#include "rma_copy.h"
 #include "rndv.h"
 
+#include <ucp/session/patience.h>
 #include <ucp/session/send.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
@@ -35,8 +37,37 @@ ucs_status_t ucp_rma_unpack_key(ucp_ep_t *ep, const uint8_t *bytes, ucp_rkey_t *
         ucs_diag("a region of %s is reached in software, as it could not be mapped: %s",
                  ucp_session_name(session, name, sizeof(name)), ucs_status_string(status));
     }
+    if (uct_id_compare(&session->peer.id, &ep->worker->self.id) == 0) {
+        rkey->own = ucp_region_get(ep->worker->regions, rkey->key);
+    }
     session->rma.has_mappings |= (rkey->mapping.address != NULL) || ucp_rkey_has_adapter_keys(rkey);
     return UCS_OK;
+}
+
+int ucp_rma_access_own(const ucp_ep_t *ep, const ucp_rkey_t *rkey, uint64_t address,
+                       ucp_buffer_t *buffer, int is_put)
+{
+    const ucp_session_t *session = ep->session;
+    void                *memory  = (void *)(uintptr_t)address;
+
+    /* A datatype's callback might unmap the region, and so wait for this very access. */
+    if ((buffer->kind == UCP_BUFFER_GENERIC) || (session->rma.confirmed != session->rma.issued) ||
+        ucp_session_is_ended(session) ||
+        (ucp_extent_check(&rkey->own->extent, address, buffer->length,
+                          is_put ? UCP_REGION_WRITE : UCP_REGION_READ) != UCS_OK) ||
+        !ucp_region_enter(rkey->own)) {
+        return 0;
+    }
+
+    if (buffer->kind == UCP_BUFFER_CONTIGUOUS) {
+        memmove(is_put ? memory : buffer->base, is_put ? buffer->base : memory, buffer->length);
+    } else if (is_put) {
+        ucp_buffer_pack_all(buffer, memory);
+    } else {
+        ucp_buffer_unpack(buffer, memory, buffer->length);
+    }
+    ucp_region_leave(rkey->own);
+    return 1;
 }
 
 /* Direct accesses. They are not in order with those that the target serves. */
@@ -144,6 +175,13 @@ ucs_status_t ucp_rma_put_short(ucp_ep_t *ep, const ucp_rkey_t *rkey, uint64_t ad
         return ucp_rma_put_short_direct(ep, *key, address, data, length);
     }
 
+    if (ucs_unlikely(ucp_copy_is_preferred(session)) &&
+        (ucp_copy_try_short(ep, &(ucp_copy_t){rkey->key, address, .is_put = 1}, data, length) ==
+         UCS_OK)) {
+        return UCS_OK;
+    }
+
+    ucp_patience_watch(session);
     frame = uct_link_reserve(link, UCP_RMA_SHORT_HEAD + length);
     if (frame == NULL) {
         return UCS_ERR_NO_RESOURCE;
@@ -166,6 +204,8 @@ static void ucp_rma_start(ucp_ep_t *ep, ucp_op_t *op, const ucp_ext_hdr_t *ext,
     /* What never starts needs no flush. */
     op->rma.serial       = ucp_session_is_ended(ep->session) ? 0 : ++ep->session->rma.issued;
     op->rma.is_in_flight = 0;
+    op->rma.is_short     = 0;
+    ucp_patience_expect(ep->session);
     ucp_op_bind(op, proto, ep->session, ep);
     op->ext = ext;
     if (!fetches && ((ext == NULL) || !(ext->flags & UCP_EXT_RECEIPT))) {
@@ -184,6 +224,38 @@ static ucs_status_t ucp_rma_wait(const ucp_op_t *op)
     return op->rma.precedes_messages ? UCS_ERR_NO_RESOURCE : UCP_SEND_BEHIND_ACCESSES;
 }
 
+/* Makes a put or a get without frames if that is possible, and due. Returns as a protocol's `send`
+ * does, or UCS_ERR_UNSUPPORTED: send its frames now. */
+static UCS_F_ALWAYS_INLINE ucs_status_t ucp_rma_try_one_sided(ucp_op_t *op, int is_put,
+                                                              int is_short)
+{
+    ucp_session_t *session = op->session;
+    ucs_status_t   status;
+
+    if (ucp_send_is_behind_accesses(op)) {
+        return ucp_rma_wait(op);
+    }
+
+    if (!(session->lane.link->flags & UCT_LINK_CAN_COPY)) {
+        return ucp_rma_try_direct(op, is_put);
+    }
+
+    status = (!is_short || ucp_copy_is_preferred(session)) ? ucp_copy_try(op, is_put, is_short)
+                                                           : UCS_ERR_UNSUPPORTED;
+    return ((status == UCS_ERR_UNSUPPORTED) && ucp_rma_is_behind_ctrl(session))
+               ? UCS_ERR_NO_RESOURCE
+               : status;
+}
+
+/* For a put or a get whose frame has just been committed with that status, which is returned. */
+static ucs_status_t ucp_rma_note_sent(ucp_op_t *op, int is_short, ucs_status_t status)
+{
+    op->rma.is_short = is_short;
+    ucp_copy_note_sent(op);
+    ucp_patience_watch(op->session);
+    return status;
+}
+
 /* Writes the start of a head that is sure to be committed. */
 static void ucp_rma_pack_op(ucp_op_t *op, uint8_t *head)
 {
@@ -199,35 +271,40 @@ static ucs_status_t ucp_rma_finish(ucp_op_t *op, ucs_status_t status, uint64_t v
     ucp_session_t *session = op->session;
 
     session->rma.num_gets -= op->rma.is_in_flight;
+    ++session->rma.num_answered;
     if ((status == UCS_OK) && (op->id != 0) && (session->rma.num_gets == 0) &&
         (session->rma.num_direct == 0)) {
         session->rma.confirmed = ucs_max(session->rma.confirmed, op->rma.serial);
     }
-    return status;
+    if (ucs_unlikely(status == UCS_ERR_INVALID_ADDR) && (op->ext == NULL)) {
+        ucp_patience_hold_refusal(op);
+    }
+    return (status == UCS_OK) ? op->buffer.status : status;
 }
 
 static ucs_status_t ucp_rma_send_put(ucp_op_t *op)
 {
-    ucs_status_t status =
-        ucp_send_is_behind_accesses(op) ? ucp_rma_wait(op) : ucp_rma_try_direct(op, 1);
-    uint8_t *head;
-    int      is_short;
+    int          is_short = ucp_lane_fits(op, UCP_RMA_SHORT_HEAD);
+    ucs_status_t status   = ucp_rma_try_one_sided(op, 1, is_short);
+    uint8_t     *head;
 
     if (status != UCS_ERR_UNSUPPORTED) {
         return status;
     }
 
-    is_short = ucp_lane_fits(op, UCP_RMA_SHORT_HEAD);
-    head     = is_short ? ucp_lane_reserve(op, UCP_RMA_SHORT_HEAD)
-                        : ucp_lane_reserve_piece(op, UCP_RMA_HEAD);
+    head = is_short ? ucp_lane_reserve(op, UCP_RMA_SHORT_HEAD)
+                    : ucp_lane_reserve_piece(op, UCP_RMA_HEAD);
     if (head == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }
 
     ucp_rma_pack_op(op, head);
     if (is_short) {
-        return ucp_lane_commit(op, UCP_FRAME_PUT_SHORT, head, UCP_RMA_SHORT_HEAD);
+        return ucp_rma_note_sent(
+            op, 1, ucp_lane_commit(op, UCP_FRAME_PUT_SHORT, head, UCP_RMA_SHORT_HEAD));
     }
+
+    op->session->copy.last_in_pieces = op->rma.serial;
     ucs_store_le64(head + UCP_RMA_LENGTH, op->buffer.length);
     return ucp_lane_commit_piece(op, UCP_FRAME_PUT, head, UCP_RMA_HEAD);
 }
@@ -241,14 +318,16 @@ void ucp_rma_put(ucp_ep_t *ep, ucp_op_t *op, const ucp_ext_hdr_t *ext)
                                       .is_access   = 1,
                                       .has_pieces  = 1};
 
+    ucp_patience_watch(ep->session);
     ucp_rma_start(ep, op, ext, &proto, 0);
 }
 
 static ucs_status_t ucp_rma_send_get(ucp_op_t *op)
 {
-    ucs_status_t status =
-        ucp_send_is_behind_accesses(op) ? ucp_rma_wait(op) : ucp_rma_try_direct(op, 0);
-    uint8_t *head;
+    int is_short =
+        (op->buffer.length <= op->session->lane.link->best_frame - UCP_DATA_HEAD - UCP_PIECE_HEAD);
+    ucs_status_t status = ucp_rma_try_one_sided(op, 0, is_short);
+    uint8_t     *head;
 
     if (status != UCS_ERR_UNSUPPORTED) {
         return status;
@@ -264,7 +343,8 @@ static ucs_status_t ucp_rma_send_get(ucp_op_t *op)
     ucp_rndv_expect_data(op, op->buffer.length);
     ucp_rma_pack_op(op, head);
     ucs_store_le64(head + UCP_RMA_LENGTH, op->buffer.length);
-    return ucp_lane_commit_head(op, UCP_FRAME_GET, head, UCP_RMA_HEAD, UCT_SEND_BURST);
+    return ucp_rma_note_sent(
+        op, is_short, ucp_lane_commit_head(op, UCP_FRAME_GET, head, UCP_RMA_HEAD, UCT_SEND_BURST));
 }
 
 void ucp_rma_get(ucp_ep_t *ep, ucp_op_t *op, const ucp_ext_hdr_t *ext)
@@ -276,6 +356,7 @@ void ucp_rma_get(ucp_ep_t *ep, ucp_op_t *op, const ucp_ext_hdr_t *ext)
                                       .is_access   = 1};
 
     ep->session->rma.has_bare_reads = 1;
+    ucp_patience_watch(ep->session);
     ucp_rma_start(ep, op, ext, &proto, 1);
 }
 
@@ -290,7 +371,7 @@ static ucs_status_t ucp_rma_send_atomic(ucp_op_t *op)
         return ucp_rma_wait(op);
     }
 
-    head = ucp_lane_reserve_head(op, size);
+    head = ucp_rma_is_behind_ctrl(op->session) ? NULL : ucp_lane_reserve_head(op, size);
     if (head == NULL) {
         return UCS_ERR_NO_RESOURCE;
     }

@@ -4,6 +4,7 @@
 #include "rndv.h"
 
 #include <ucp/session/send.h>
+#include <uct/link/copy.h>
 
 #include <stdlib.h>
 
@@ -32,16 +33,23 @@ static int ucp_rma_wants_receipt(const ucp_ext_hdr_t *ext)
     return !!(ext->flags & UCP_EXT_RECEIPT);
 }
 
-/* Adds up the parts of an access, and tells the mailbox after the last, if none has failed. */
+/* Adds up the parts of an access, and tells the mailbox after the last, if none has failed. The
+ * initiator may withdraw an access between two parts, so each first part starts afresh. Gets have a
+ * sum of their own, as they are told only once their replies have left. */
 static void ucp_rma_tell(ucp_session_t *session, ucp_access_t access, ucs_status_t status)
 {
-    ucp_access_sum_t *sum    = &session->rx.access_sums[access.is_write];
-    int               failed = sum->has_failed || (status != UCS_OK);
+    ucp_access_sum_t *sum = &session->rx.access_sums[access.is_write || access.is_atomic];
+    int               failed;
 
     if (!ucp_rma_wants_receipt(&access.ext)) {
         return;
     }
 
+    if (!(access.ext.flags & UCP_EXT_FOLLOWS)) {
+        *sum = (ucp_access_sum_t){0};
+    }
+
+    failed = sum->has_failed || (status != UCS_OK);
     access.length += sum->length;
     if (access.ext.flags & UCP_EXT_MORE) {
         *sum = (ucp_access_sum_t){access.length, failed};
@@ -61,6 +69,24 @@ static ucs_status_t ucp_rma_make_durable(const ucp_target_t *target, ucs_status_
                : status;
 }
 
+/* Shows the initiator that a write is over, so that it need not wait for an answer. It must not
+ * take a refusal that it has yet to read for success. */
+static UCS_F_ALWAYS_INLINE void ucp_rma_show_served(ucp_session_t *session, ucs_status_t status)
+{
+    uct_link_t  *link    = session->lane.link;
+    uct_served_t outcome = UCT_SERVED_QUIETLY;
+
+    if ((link == NULL) || !(link->flags & UCT_LINK_CAN_COPY)) {
+        return;
+    }
+
+    if (ucs_unlikely((status != UCS_OK) || session->rx.owes_refusal)) {
+        session->rx.owes_refusal = ucp_rma_is_behind_ctrl(session);
+        outcome = session->rx.owes_refusal ? UCT_SERVED_REFUSAL_DUE : UCT_SERVED_REFUSAL_OUT;
+    }
+    uct_link_copy_ops(link)->served(link, outcome);
+}
+
 /* Ends a put, or an atomic that fetches nothing. */
 static UCS_F_ALWAYS_INLINE void ucp_rma_end_write(ucp_session_t      *session,
                                                   const ucp_target_t *target, ucs_status_t status)
@@ -74,6 +100,7 @@ static UCS_F_ALWAYS_INLINE void ucp_rma_end_write(ucp_session_t      *session,
     } else if (ucs_unlikely(status != UCS_OK)) {
         ucp_send_fault(session, target->source, status);
     }
+    ucp_rma_show_served(session, status);
 }
 
 /* Puts. */
@@ -87,6 +114,13 @@ void ucp_rma_on_put_short(uct_link_t *link, const uint8_t *data, size_t length, 
 
     if (length < UCP_RMA_SHORT_HEAD) {
         uct_link_reject_frame(link, type, length);
+        return;
+    }
+
+    /* The initiator may have lost patience, and be making this put itself. */
+    if ((link->flags & UCT_LINK_CAN_COPY) &&
+        ucs_unlikely(!uct_link_copy_ops(link)->claim(
+            link, (type == UCP_FRAME_EXTENDED) ? (data - UCP_EXT_SIZE) : data))) {
         return;
     }
 
@@ -118,9 +152,7 @@ static void ucp_rma_piece_done(ucp_lane_t *lane, void *arg, ucs_status_t aborted
         lane->rx.put.address,
         lane->rx.receipt_id};
 
-    if (aborted != UCS_OK) {
-        lane->session->rx.access_sums[1] = (ucp_access_sum_t){0};
-    } else if (lane->rx.put.is_last) {
+    if ((aborted == UCS_OK) && lane->rx.put.is_last) {
         ucp_rma_end_write(lane->session, &target, buffer->status);
     }
     ucp_buffer_finish(buffer);
@@ -184,6 +216,33 @@ static ucs_status_t ucp_rma_finish_reply(ucp_op_t *op, ucs_status_t status, uint
     return status;
 }
 
+static ucs_status_t ucp_rma_send_refusal(ucp_op_t *op)
+{
+    return op->buffer.status;
+}
+
+/* One part of several is refused in its turn among the replies, so that they add up in order. */
+static void ucp_rma_refuse_get(ucp_session_t *session, const ucp_target_t *target,
+                               ucs_status_t status)
+{
+    static const ucp_proto_t refusal = {
+        .send = ucp_rma_send_refusal, .finish = ucp_rma_finish_reply, .queue = UCP_QUEUE_REPLIES};
+    ucp_op_t *op = (target->super.ext.flags & (UCP_EXT_MORE | UCP_EXT_FOLLOWS))
+                       ? ucp_op_new(session->worker)
+                       : NULL;
+
+    if (op == NULL) {
+        ucp_send_result(session, target->source, status, 0);
+        return;
+    }
+
+    op->reply_to      = target->source;
+    op->reply_ext     = target->super.ext;
+    op->buffer.region = NULL;
+    op->buffer.status = status;
+    ucp_send_reply(session, op, &refusal);
+}
+
 void ucp_rma_on_get(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
     static const ucp_proto_t reply   = {.send       = ucp_rndv_send_data,
@@ -206,8 +265,7 @@ void ucp_rma_on_get(uct_link_t *link, const uint8_t *data, size_t length, uint8_
         status = UCS_ERR_NO_MEMORY;
     }
     if (status != UCS_OK) {
-        ucp_send_result(session, target.source, status, 0);
-        ucp_rma_tell(session, target.super, status);
+        ucp_rma_refuse_get(session, &target, status);
         return;
     }
 
@@ -322,6 +380,16 @@ static void ucp_rma_fetch(ucp_session_t *session, const uint8_t *head, const ucp
     ucp_rma_tell(session, target->super, status);
 }
 
+/* To fetch, libfabric needs the right to read too. In UCP the right to write allows every atomic.
+ */
+static unsigned ucp_rma_atomic_rights(const uint8_t *head, uint8_t type, int fetches)
+{
+    if (head[UCP_ATOMIC_OPCODE] == UCP_TYPED_READ) {
+        return fetches ? UCP_REGION_READ : 0;
+    }
+    return UCP_REGION_WRITE | ((fetches && (type == UCP_FRAME_EXTENDED)) ? UCP_REGION_READ : 0);
+}
+
 void ucp_rma_on_atomic(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
     ucp_session_t *session = ucp_session_of(link);
@@ -336,9 +404,7 @@ void ucp_rma_on_atomic(uct_link_t *link, const uint8_t *data, size_t length, uin
 
     fetches = (ucs_load_le16(data + UCP_ATOMIC_FETCHES) != 0);
     status  = ucp_rma_find(ucp_lane_of(link), data, type, ucs_load_le32(data + UCP_ATOMIC_LENGTH),
-                           (fetches ? UCP_REGION_READ : 0) |
-                               ((data[UCP_ATOMIC_OPCODE] != UCP_TYPED_READ) ? UCP_REGION_WRITE : 0),
-                           &target);
+                           ucp_rma_atomic_rights(data, type, fetches), &target);
 
     target.super.is_atomic = 1;
     target.super.is_write  = !fetches;

@@ -60,6 +60,7 @@ typedef struct {
     int is_cancellable;    /* until its head is sent */
     int is_access;         /* it has a serial in op->rma */
     int is_handover;       /* while it is queued, its RTS may still be answered */
+    int is_flush;          /* or a fence: it has op->flush */
     int has_pieces;        /* `send` is called again until all of its buffer has gone */
     int prefers_one_frame; /* the receiver would have to put a cut payload together again */
 } ucp_proto_t;
@@ -123,6 +124,8 @@ typedef struct {
     uint8_t  opcode, type; /* see typed_atomic.h */
 
     uint8_t precedes_messages; /* no message that is started later may pass it */
+    uint8_t follows_messages;  /* it may pass no message that was started earlier */
+    uint8_t is_short;          /* a put or a get that has been sent, and takes one frame each way */
     uint8_t is_in_flight;      /* a get that has been sent */
 } ucp_rma_t;
 
@@ -151,9 +154,14 @@ struct ucp_op {
             union {
                 uint64_t
                     words[2]; /* until an atomic is sent: room for its two arrays, if they fit */
-                uct_exposure_t *exposure;   /* in AWAIT_MATCH: of its buffer, or NULL */
-                uct_transfer_t  transfer;   /* in AWAIT_LINK */
-                uint64_t        held_until; /* in HELD: the link's, when it took the last frame */
+                uct_exposure_t *exposure; /* in AWAIT_MATCH: of its buffer, or NULL */
+                uct_transfer_t  transfer; /* in AWAIT_LINK */
+                uint64_t held_until; /* in HELD: the link's, when it took the last frame. Also see
+                                        ucp_copy_note_sent() */
+                struct {
+                    ucp_op_hook_t hook;
+                    ucs_time_t    until;
+                } refusal; /* see patience.h */
             };
         };
         ucp_recv_t        recv;

@@ -2,6 +2,7 @@
 #include "retire.h"
 
 #include "ep.h"
+#include "patience.h"
 #include "send.h"
 
 #define UCP_SESSION_RETIRE_POLL (100 * UCS_NSEC_PER_MSEC)
@@ -35,6 +36,9 @@ static void ucp_session_move_work(ucp_session_t *old, ucp_session_t *session)
     session->rma.has_bare_reads |= old->rma.has_bare_reads;
     if (old->deadlines[UCP_WAKE_LATE_CLOSE] != 0) {
         ucp_ep_watch_closes(session);
+    }
+    if (old->deadlines[UCP_WAKE_LATE_ACCESS] != 0) {
+        ucp_patience_expect(session);
     }
     ucs_list_for_each (op, &old->tx.queues[UCP_QUEUE_MAIN], list) {
         op->session = session;

@@ -280,11 +280,21 @@ static ucp_op_t *ucp_send_first_of(ucp_session_t *session, unsigned turn)
     return ((ops == NULL) || ucs_list_is_empty(ops)) ? NULL : ucs_list_head(ops, ucp_op_t, list);
 }
 
+/* While a control frame finds no room, an access that needs no frame may still be made. */
+static int ucp_send_next_copy(ucp_session_t *session)
+{
+    ucp_op_t *op = ucp_send_first_of(session, UCP_QUEUE_MAIN);
+
+    return (session->lane.link->flags & UCT_LINK_CAN_COPY) && (op != NULL) &&
+           (session->lane.tx.current == NULL) && (op->proto->is_access || op->proto->is_flush) &&
+           (ucp_send_advance(op) != UCP_SEND_BLOCKED);
+}
+
 /* Takes one step. Returns whether there may be more to do. */
 static int ucp_send_next(ucp_session_t *session)
 {
     if (!ucs_queue_is_empty(&session->tx.ctrl_queue)) {
-        return ucp_send_next_ctrl(session);
+        return ucp_send_next_ctrl(session) || ucp_send_next_copy(session);
     }
     if (session->lane.tx.current != NULL) {
         return ucp_send_advance(session->lane.tx.current) != UCP_SEND_BLOCKED;

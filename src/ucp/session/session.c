@@ -1,6 +1,7 @@
 /* Finds or makes a session, gives it its link, runs its deferred work and frees it. */
 #include "credit.h"
 #include "ep.h"
+#include "patience.h"
 #include "reserve.h"
 #include "retire.h"
 #include "send.h"
@@ -179,6 +180,7 @@ static void ucp_session_free(ucp_session_t *session)
     ucs_list_del(&session->handover.list);
     ucs_hash_cleanup(&session->rx.envelopes);
     ucs_hash_cleanup(&session->rx.rendezvous);
+    ucp_directory_detach(&session->copy.directory);
     session->worker->wireup->cleanup(session);
     ucs_stats_node_destroy(session->stats);
     free(session->wireup.address);
@@ -294,6 +296,12 @@ static void ucp_session_run(uct_task_t *task)
     }
     if (due & UCS_BIT(UCP_WAKE_LATE_CLOSE)) {
         ucp_ep_on_closes_late(session);
+    }
+    if (due & UCS_BIT(UCP_WAKE_LATE_ACCESS)) {
+        ucp_patience_on_late_access(session);
+    }
+    if (due & UCS_BIT(UCP_WAKE_REFUSAL)) {
+        ucp_patience_release_refusals(session);
     }
 
     ucs_async_lock(async);

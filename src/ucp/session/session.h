@@ -46,10 +46,12 @@ typedef enum {
 
 /* The reasons for which a session has progress look at it later. Each has its own deadline. */
 typedef enum {
-    UCP_WAKE_CONNECT,    /* wire-up has a next step */
-    UCP_WAKE_DRAIN,      /* a closing endpoint's bytes may have reached the peer's host */
-    UCP_WAKE_LATE_CLOSE, /* a close may be waiting for a match that never comes */
-    UCP_WAKE_RETIRE,     /* it had no endpoint, but was busy, when it could have retired */
+    UCP_WAKE_CONNECT,     /* wire-up has a next step */
+    UCP_WAKE_DRAIN,       /* a closing endpoint's bytes may have reached the peer's host */
+    UCP_WAKE_LATE_CLOSE,  /* a close may be waiting for a match that never comes */
+    UCP_WAKE_RETIRE,      /* it had no endpoint, but was busy, when it could have retired */
+    UCP_WAKE_LATE_ACCESS, /* a remote access or a flush may be waiting for its target */
+    UCP_WAKE_REFUSAL,     /* the peer has stayed, after refusing an access (patience.h) */
     UCP_WAKE_REASONS
 } ucp_wake_reason_t;
 
@@ -157,7 +159,8 @@ struct ucp_session {
         ucs_hash_t envelopes;   /* those of them that it can still cancel, by its id */
         ucs_hash_t rendezvous;  /* those whose payload it can hand over, likewise */
 
-        ucp_access_sum_t access_sums[2]; /* of reads, and of writes */
+        ucp_access_sum_t access_sums[2]; /* of gets, and of the rest */
+        int              owes_refusal;   /* of a write, which may still be in the control queue */
     } rx;
 
     ucp_lane_t lane;
@@ -167,6 +170,7 @@ struct ucp_session {
         uint64_t issued;
         uint64_t confirmed;
         uint64_t served;         /* the last that has been sent for the peer's software to serve */
+        uint64_t num_answered;   /* operations that are over */
         size_t   num_direct;     /* operations that the link is making by itself */
         uint64_t fence;          /* until so many are confirmed, none may bypass the link */
         size_t   num_gets;       /* in flight */
@@ -181,6 +185,31 @@ struct ucp_session {
         unsigned        num_eager;    /* urgent sends that are yet to skip the rendezvous */
         int             needs_credit; /* for a payload that is due */
     } handover;
+
+    /* Accesses by direct copy (proto/rma_copy.h). Positions are the link's. */
+    struct {
+        int        is_watched;               /* or its link is not one to watch */
+        unsigned   num_preferred;            /* short accesses that are yet to be copied at once */
+        unsigned   run;                      /* how many that was at first */
+        unsigned   polls;                    /* towards the next reading of the clock */
+        ucs_time_t look_at, patience;        /* of the next look at the target's position; or 0 */
+        uint64_t   answers_seen, taken_seen; /* at the last look */
+        uint64_t   issued_then;              /* rma.issued when the last run ended */
+        uint64_t   redone_until;             /* the position of the last redo */
+        uint64_t   passed;                   /* no frame before this position holds up a copy */
+
+        /* Serials: all writes up to the first have landed, if not yet confirmed. */
+        uint64_t applied, last_in_pieces, last_awaited;
+
+        ucp_directory_view_t directory; /* the peer's */
+        ucs_time_t           attach_at;
+    } copy;
+
+    /* The oldest access or flush that waits, as patience.c last summed it up. */
+    struct {
+        uint64_t   sum;
+        ucs_time_t since; /* 0 with none, and UCS_TIME_INFINITY after the warning */
+    } late;
 
     ucs_list_link_t waiting; /* operations */
     ucs_list_link_t eps;

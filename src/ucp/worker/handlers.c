@@ -7,6 +7,7 @@
 #include <ucp/proto/flush.h>
 #include <ucp/proto/handover.h>
 #include <ucp/proto/rma.h>
+#include <ucp/proto/rma_copy.h>
 #include <ucp/proto/rndv.h>
 #include <ucp/proto/stream.h>
 #include <ucp/proto/tag.h>
@@ -156,7 +157,10 @@ const uct_link_handlers_t ucp_link_handlers = {
     .is_taken   = ucp_session_is_taken,
     .admit      = ucp_session_admit,
     .opened     = ucp_session_on_opened,
-    .closed     = ucp_session_on_closed};
+    .closed     = ucp_session_on_closed,
+
+    .locate_directory = ucp_copy_locate_directory,
+    .watched          = ucp_copy_on_watched};
 
 static void ucp_on_ep_close(ucp_ep_t *ep)
 {

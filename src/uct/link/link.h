@@ -57,7 +57,8 @@ enum {
     UCT_LINK_CAN_CANCEL_GET = UCS_BIT(8),  /* cancel_get */
     UCT_LINK_CAN_REVOKE     = UCS_BIT(9),  /* revoke */
     UCT_LINK_CAN_EXPOSE     = UCS_BIT(10), /* expose, retract */
-    UCT_LINK_CAN_PUT_GET    = UCS_BIT(11)  /* put, get, put_short, drop */
+    UCT_LINK_CAN_PUT_GET    = UCS_BIT(11), /* put, get, put_short, drop */
+    UCT_LINK_CAN_COPY       = UCS_BIT(12)  /* copy; both ends have it, or neither */
 };
 
 /* One direct copy out of the peer's memory or, for a put, into it. */
@@ -121,6 +122,8 @@ typedef struct {
 
     /* Gives up a put or a get. Its memory is free on return, and `done` is not called. */
     void (*drop)(uct_link_t *link, uct_transfer_t *transfer);
+
+    const struct uct_copy_ops *copy; /* see copy.h */
 } uct_one_sided_ops_t;
 
 typedef struct {
@@ -231,6 +234,11 @@ typedef struct {
 
     /* The owner's optional parts of the protocol, a bit for each, which every hello announces. */
     uint64_t features;
+
+    /* Optional, for copy.h. Where the descriptor of the owner's directory is kept, or -1 while it
+     * has none; and the handler of a link that is watched, which returns how much it has done. */
+    const int *(*locate_directory)(void *arg);
+    unsigned (*watched)(uct_link_t *link);
 } uct_link_handlers_t;
 
 typedef enum {

@@ -5,6 +5,7 @@
 
 #include "shm_layout.h"
 
+#include <uct/link/copy.h>
 #include <uct/link/link_iface.h>
 #include <ucs/sys/atomic.h>
 #include <ucs/sys/copy.h>
@@ -81,6 +82,7 @@ typedef struct {
         int      is_asking;      /* this side's hello asks the peer to allow ptrace */
         int      is_unconfirmed; /* the trial is to be made again, once the peer has allowed it */
         int      can_help;
+        int      is_watched; /* see link/copy.h */
         uint32_t generation;
         unsigned free_slots;               /* a bit for each of rx.ring->copies */
         unsigned help_slots;               /* a bit for each entry of `helps` in use */
@@ -146,9 +148,10 @@ ucs_status_t uct_shm_commit(uct_link_t *link, uint8_t type, size_t size, uct_sen
 ucs_status_t uct_shm_gather(uct_link_t *link, const void *data, size_t *length_p);
 void         uct_shm_claim_ahead(uct_shm_link_t *link);
 
-unsigned uct_shm_unblock(uct_shm_iface_t *iface);
-void     uct_shm_wake_peer(uct_shm_link_t *link);
-void     uct_shm_reclaim_chunks(uct_shm_link_t *link, uint64_t consumed);
+unsigned     uct_shm_unblock(uct_shm_iface_t *iface);
+void         uct_shm_wake_peer(uct_shm_link_t *link);
+ucs_status_t uct_shm_alert_peer(uct_shm_link_t *link);
+void         uct_shm_reclaim_chunks(uct_shm_link_t *link, uint64_t consumed);
 
 /* Gives back the pages of the sending ring, and of the pool if all is quiet. Returns 0 if the peer
  * may still have to read some. */
@@ -179,12 +182,16 @@ void uct_shm_access_try(uct_shm_link_t *link, uint64_t id_address, int peer_asks
 /* Before a copy that a frame of the peer's has led to: makes the trial again, if that is due. */
 void uct_shm_access_confirm(uct_shm_link_t *link);
 
+/* For a copy that no frame has led to: whether the trial has succeeded by now. */
+int uct_shm_access_is_proven(uct_shm_link_t *link);
+
 void uct_shm_give_up_direct(uct_shm_link_t *link, const char *obstacle, int error);
 
 int uct_shm_is_under_memcheck(void);
 
 /* shm_direct.c */
 void     uct_shm_direct_init(uct_shm_link_t *link);
+void     uct_shm_direct_enlist(uct_shm_link_t *link);
 void     uct_shm_rndv_get(uct_link_t *link, uct_transfer_t *get);
 void     uct_shm_revoke(uct_link_t *link);
 void     uct_shm_take_help(uct_shm_link_t *link, const uint8_t *data, size_t length);
@@ -200,6 +207,9 @@ void uct_shm_complete_cancelled(uct_shm_link_t *link);
 /* Whether the link's direct copies have long been waiting only for the peer, which wakes this
  * worker when it has written its piece. */
 int uct_shm_direct_is_stalled(uct_shm_link_t *link);
+
+/* shm_copy.c */
+extern const uct_copy_ops_t uct_shm_copy_ops;
 
 /* shm_link.c */
 uct_link_t *uct_shm_link_new(uct_link_iface_t *iface);

@@ -39,7 +39,8 @@ void uct_shm_give_up_direct(uct_shm_link_t *link, const char *obstacle, int erro
     link->super.flags &= ~UCT_LINK_CAN_RNDV_GET;
     link->super.get_obstacle = obstacle;
     link->super.get_error    = error;
-    ucs_diag("long messages to and from %s are copied twice, as %s: %s",
+    ucs_diag("long messages to and from %s are copied twice, and puts and gets wait for its "
+             "progress, as %s: %s",
              uct_peer_name(&link->super.peer).text, obstacle, ucs_sys_strerror(error));
 }
 
@@ -93,6 +94,8 @@ void uct_shm_access_try(uct_shm_link_t *link, uint64_t id_address, int peer_asks
         return;
     }
 
+    link->super.flags |= UCT_LINK_CAN_COPY;
+
     /* This fails without Yama, where something else has refused the peer. */
     if (peer_asks && (prctl(PR_SET_PTRACER, PR_SET_PTRACER_ANY, 0, 0, 0) == 0)) {
         ucs_debug("this user's processes may now ptrace this one, as %s was refused direct copy",
@@ -115,6 +118,16 @@ void uct_shm_access_confirm(uct_shm_link_t *link)
         link->direct.is_unconfirmed = 0;
         uct_shm_conclude_trial(link, uct_shm_read_identity(link));
     }
+}
+
+int uct_shm_access_is_proven(uct_shm_link_t *link)
+{
+    if (link->direct.is_unconfirmed && (uct_shm_read_identity(link) == EPERM)) {
+        return 0; /* the peer may not have read this side's hello yet */
+    }
+
+    uct_shm_access_confirm(link);
+    return !!(link->super.flags & UCT_LINK_CAN_RNDV_GET);
 }
 
 static int uct_shm_is_memcheck(struct dl_phdr_info *library, size_t size, void *arg)

@@ -35,9 +35,9 @@ typedef struct {
 
 static uct_shm_known_exporter_t uct_shm_known_exporters[UCT_SHM_KNOWN_EXPORTERS];
 
-/* The key's number may stand for any file by now, so it is opened for use only once it has shown
- * an arena's name. Returns -1 if it cannot be. */
-static int uct_shm_open_arena(pid_t pid, uint32_t number, const char *name)
+/* The number may stand for any file by now, so it is opened for use only once it has shown the
+ * name. */
+int uct_shm_open_memfd(pid_t pid, uint32_t number, const char *name)
 {
     char path[UCT_SHM_PROC_PATH_MAX], expected[UCT_SHM_PROC_PATH_MAX], found[UCT_SHM_PROC_PATH_MAX];
     ssize_t length = snprintf(expected, sizeof(expected), "/memfd:%s", name);
@@ -108,7 +108,7 @@ static int uct_shm_get_arena(const char *socket_dir, const uint8_t key[UCT_SEGME
     uct_shm_exporter_name_t   name     = uct_shm_exporter_name(id);
     uct_shm_known_exporter_t *known    = &uct_shm_known_exporters[id % UCT_SHM_KNOWN_EXPORTERS];
     int                       is_known = (ucs_load_relaxed(&known->id) == id);
-    int   fd = is_known ? uct_shm_open_arena(ucs_load_relaxed(&known->pid), number, name.text) : -1;
+    int   fd = is_known ? uct_shm_open_memfd(ucs_load_relaxed(&known->pid), number, name.text) : -1;
     int   socket_fd;
     pid_t pid;
 
@@ -123,7 +123,7 @@ static int uct_shm_get_arena(const char *socket_dir, const uint8_t key[UCT_SEGME
         }
         ucs_store_relaxed(&known->pid, pid);
 
-        fd = uct_shm_open_arena(pid, number, name.text);
+        fd = uct_shm_open_memfd(pid, number, name.text);
         if (fd < 0) {
             fd = uct_shm_ask_for_arena(socket_fd, known, key + UCT_SHM_KEY_TOKEN);
         }

@@ -72,7 +72,7 @@ static unsigned uct_shm_num_pieces(const uct_shm_job_t *job)
     return ucs_div_round_up(job->length, job->piece);
 }
 
-static void uct_shm_direct_enlist(uct_shm_link_t *link)
+void uct_shm_direct_enlist(uct_shm_link_t *link)
 {
     if (ucs_list_is_empty(&link->direct.list)) {
         ucs_list_add_tail(&uct_shm_iface_of(link)->copying, &link->direct.list);
@@ -434,11 +434,15 @@ unsigned uct_shm_direct_progress(uct_shm_iface_t *iface)
     if ((count == 0) && (link->super.state == UCT_LINK_OPEN)) {
         count = uct_shm_help(link);
     }
+    if (link->direct.is_watched && (link->super.state == UCT_LINK_OPEN)) {
+        count += link->super.handlers->watched(&link->super);
+    }
 
     /* To the back of the line, or out of it. */
     ucs_list_del_init(&link->direct.list);
     if ((link->super.state == UCT_LINK_OPEN) &&
-        (!ucs_list_is_empty(&link->direct.running) || (link->direct.help_slots != 0))) {
+        (!ucs_list_is_empty(&link->direct.running) || (link->direct.help_slots != 0) ||
+         link->direct.is_watched)) {
         uct_shm_direct_enlist(link);
     }
     return count;
@@ -448,7 +452,7 @@ int uct_shm_direct_is_stalled(uct_shm_link_t *link)
 {
     const uct_transfer_t *get;
 
-    if (link->direct.help_slots != 0) {
+    if ((link->direct.help_slots != 0) || link->direct.is_watched) {
         return 0;
     }
     ucs_list_for_each (get, &link->direct.running, list) {

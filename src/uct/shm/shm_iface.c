@@ -22,8 +22,9 @@ static ucs_config_field_t uct_shm_config_table[] = {
      ucs_offsetof(uct_shm_config_t, socket_dir), UCS_CONFIG_TYPE_STRING},
 
     {"DIRECT_COPY", "y",
-     "Whether long messages may be copied straight between two processes' buffers. For that, a\n"
-     "process lets others of its user ptrace it, once Yama has refused one of its peers.",
+     "Whether long messages, puts and gets may be copied straight between two processes' buffers.\n"
+     "For that, a process lets others of its user ptrace it, once Yama has refused one of its\n"
+     "peers.",
      ucs_offsetof(uct_shm_config_t, direct_copy), UCS_CONFIG_TYPE_BOOL},
 
     {0}};
@@ -109,6 +110,12 @@ static ucs_status_t uct_shm_iface_make_segment(uct_shm_iface_t *iface)
     }
 
     ucs_numa_prefer_local(iface->segment, sizeof(*iface->segment));
+    iface->segment->takes_writes = iface->shares_copies;
+    if ((iface->super.handlers->locate_directory != NULL) && iface->allows_direct) {
+        iface->segment->directory =
+            (uintptr_t)iface->super.handlers->locate_directory(iface->super.handlers_arg);
+    }
+
     for (unsigned chunk = UCT_SHM_NUM_CHUNKS; chunk-- > 0;) {
         iface->free_chunks[iface->num_free_chunks++] = chunk;
     }

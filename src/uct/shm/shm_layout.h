@@ -20,7 +20,7 @@ enum {
     UCT_SHM_NUM_COPIES = 16
 };
 
-enum { UCT_SHM_FRAME_HELP = UCT_FRAME_TYPES, UCT_SHM_FRAME_PIECE };
+enum { UCT_SHM_FRAME_HELP = UCT_FRAME_TYPES, UCT_SHM_FRAME_PIECE, UCT_SHM_FRAME_WITHDRAWN };
 
 /* A direct copy, cut into pieces that the receiver claims from the front and the sender from the
  * back. Both write `claim`. */
@@ -41,6 +41,11 @@ typedef struct {
     uint32_t            epoch;         /* sender: see uct_link_t */
     uint32_t            said_goodbye;  /* sender */
 
+    /* The receiver keeps this line in its cache until the sender loses patience (shm_copy.c). */
+    uint64_t taken UCT_SHM_APART; /* receiver: it has done with the frames before this */
+    uint64_t       claimed; /* both: the end of the last frame that either has taken on itself */
+    uint64_t refusals_end;  /* receiver: where its refusals end in the other ring, or UINT64_MAX */
+
     uct_shm_copy_t copies[UCT_SHM_NUM_COPIES];
 
     /* A frame never wraps: the last of a lap runs on into the slack. */
@@ -56,6 +61,10 @@ typedef struct {
 typedef struct {
     uint64_t doorbell UCT_SHM_APART; /* peers set the bit that they were given; the owner clears */
     uint64_t sleep    UCT_SHM_APART; /* the owner numbers each; the peer that ends it writes 0 */
+
+    /* These two never change. */
+    uint64_t directory UCT_SHM_APART; /* the address that `locate_directory` gives, or 0 */
+    uint32_t           takes_writes;  /* peers may put by direct copy */
 
     /* The pool, for the owner's longer frames. */
     uint8_t chunks[UCT_SHM_NUM_CHUNKS][UCT_SHM_MAX_FRAME] UCS_V_ALIGNED(4096);

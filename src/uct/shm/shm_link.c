@@ -250,8 +250,10 @@ static void uct_shm_link_destroy(uct_link_t *base)
     free(link);
 }
 
-static const uct_one_sided_ops_t uct_shm_one_sided_ops = {
-    .rndv_get = uct_shm_rndv_get, .cancel_get = uct_shm_cancel_get, .revoke = uct_shm_revoke};
+static const uct_one_sided_ops_t uct_shm_one_sided_ops = {.rndv_get   = uct_shm_rndv_get,
+                                                          .cancel_get = uct_shm_cancel_get,
+                                                          .revoke     = uct_shm_revoke,
+                                                          .copy       = &uct_shm_copy_ops};
 
 static const uct_link_ops_t uct_shm_link_ops = {
     .flags = UCT_LINK_CAN_FILL | UCT_LINK_CAN_GATHER | UCT_LINK_CAN_TELL_END |

@@ -59,7 +59,7 @@ static UCS_F_NOINLINE void uct_shm_take_chunk(uct_shm_link_t *link, unsigned pla
     link->rx.position += UCT_SHM_LINE;
     if (type == UCT_SHM_FRAME_PIECE) {
         uct_shm_take_piece(link, link->peer_segment->chunks[chunk], length);
-    } else {
+    } else if (type != UCT_SHM_FRAME_WITHDRAWN) {
         uct_link_deliver(&link->super, type, link->peer_segment->chunks[chunk], length);
     }
     if (trial != 0) {
@@ -90,10 +90,12 @@ static UCS_F_ALWAYS_INLINE void uct_shm_take_frame(uct_shm_link_t *link, uint64_
         return;
     }
 
-    if (ucs_likely(type != UCT_SHM_FRAME_HELP)) {
+    if (ucs_likely(type < UCT_FRAME_TYPES)) {
         uct_link_deliver(&link->super, type, start + place, length);
-    } else {
+    } else if (type == UCT_SHM_FRAME_HELP) {
         uct_shm_take_help(link, start + place, length);
+    } else if (type != UCT_SHM_FRAME_WITHDRAWN) {
+        uct_link_reject_frame(&link->super, type, length);
     }
 }
 
@@ -127,6 +129,7 @@ static UCS_F_NOINLINE unsigned uct_shm_receive(uct_shm_link_t *link, uint64_t wo
         word = (link->rx.position < limit) ? uct_shm_peek(link) : 0;
     }
 
+    ucs_store_release(&link->rx.ring->taken, link->rx.position); /* to uct_shm_tell_taken() */
     if (link->rx.position - link->rx.published >= UCT_SHM_CREDIT_BATCH) {
         uct_shm_publish(link);
     }

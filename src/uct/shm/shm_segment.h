@@ -22,6 +22,9 @@ typedef struct {
 /* Of an exporter's socket, and of the files of its arenas. */
 uct_shm_exporter_name_t uct_shm_exporter_name(uint64_t id);
 
+/* Opens another process's memory file by its descriptor's number there. Returns -1 if it cannot. */
+int uct_shm_open_memfd(pid_t pid, uint32_t number, const char *name);
+
 ucs_status_t uct_shm_segment_attach(const void *config, const uint8_t key[UCT_SEGMENT_KEY_SIZE],
                                     uct_segment_t *mapping);
 

@@ -223,7 +223,7 @@ void uct_shm_wake_peer(uct_shm_link_t *link)
     }
 }
 
-static UCS_F_NOINLINE ucs_status_t uct_shm_alert_peer(uct_shm_link_t *link)
+UCS_F_NOINLINE ucs_status_t uct_shm_alert_peer(uct_shm_link_t *link)
 {
     /* Pairs with the fences in uct_shm_cool() and uct_shm_arm(): either the peer sees the frame,
      * or this sees that it has stopped looking. */

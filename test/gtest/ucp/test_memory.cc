@@ -23,10 +23,11 @@ class ucp_memory : public ucp_test
 
         params.field_mask = UCP_MEM_MAP_PARAM_FIELD_ADDRESS | UCP_MEM_MAP_PARAM_FIELD_LENGTH |
                             UCP_MEM_MAP_PARAM_FIELD_FLAGS | more_fields;
-        params.address     = address;
-        params.length      = length;
-        params.flags       = flags;
-        params.memory_type = UCS_MEMORY_TYPE_CUDA;
+        params.address              = address;
+        params.length               = length;
+        params.flags                = flags;
+        params.memory_type          = UCS_MEMORY_TYPE_CUDA;
+        params.exported_memh_buffer = address;
         return ucp_mem_map(b->context, &params, &memh);
     }
 
@@ -133,10 +134,11 @@ TEST_P(ucp_memory, a_local_peer_reaches_allocated_memory_with_no_help_from_its_o
     void       *pointer;
     uint64_t    word = 0;
 
-    EXPECT_EQ(UCS_ERR_UNREACHABLE,
-              ucp_rkey_ptr(registered.key_for(ep), registered.at(0), &pointer));
+    const ucs_status_t unmapped = over("self") ? UCS_OK : UCS_ERR_UNREACHABLE;
+
+    EXPECT_EQ(unmapped, ucp_rkey_ptr(registered.key_for(ep), registered.at(0), &pointer));
     if (!shares_memory()) {
-        EXPECT_EQ(UCS_ERR_UNREACHABLE, ucp_rkey_ptr(rkey, allocated.at(0), &pointer));
+        EXPECT_EQ(unmapped, ucp_rkey_ptr(rkey, allocated.at(0), &pointer));
         return;
     }
 

@@ -37,13 +37,28 @@ class ucp_rma : public ucp_test
             op_param().of_type(ucp_dt_make_contig(sizeof(Word))).reply_in(result));
     }
 
-    /* For a test of how the target serves puts and gets, which an adapter would otherwise make. */
+    /* For a test of how the target serves puts and gets, which an adapter or the initiator would
+     * otherwise make. */
     settings served(settings extra = {})
     {
+        if (over("posix") || over("self")) {
+            extra.push_back("POSIX_DIRECT_COPY=n");
+        }
         if (over("rc_verbs")) {
             extra.push_back("RC_VERBS_ZCOPY_THRESH=inf");
         }
         return extra;
+    }
+
+    /* Likewise, as a worker would reach its own region at once. */
+    ucp_rkey_h served_key(test_region &region)
+    {
+        ucp_rkey_h rkey = region.key_for(ep);
+
+        if (rkey->own != nullptr) {
+            ucp_region_release(std::exchange(rkey->own, nullptr));
+        }
+        return rkey;
     }
 
     ucs_status_t flush_worker()
@@ -455,7 +470,7 @@ TEST_P(ucp_rma, the_target_refuses_a_bad_access_by_itself_and_carries_on)
         ucp_rkey_h   rkey;
         ucs_status_t status;
     } cases[] = {{stale, stale.key_for(ep), UCS_ERR_INVALID_ADDR},
-                 {mistaken, mistaken.key_for(ep), UCS_ERR_INVALID_ADDR},
+                 {mistaken, served_key(mistaken), UCS_ERR_INVALID_ADDR},
                  {closed, closed.key_for(ep), UCS_ERR_REJECTED},
                  {narrow, good.key_for(ep), UCS_ERR_OUT_OF_RANGE}};
 
@@ -556,7 +571,7 @@ TEST_P(ucp_rma, unmapping_in_mid_transfer_stops_the_transfer_and_fails_it)
     start(served());
     for (bool is_put : {true, false}) {
         test_region region(b->context, size, 0);
-        ucp_rkey_h  rkey = region.key_for(ep);
+        ucp_rkey_h  rkey = served_key(region);
         bytes       back(size);
         uint8_t    *destination = is_put ? region.base : back.data();
 

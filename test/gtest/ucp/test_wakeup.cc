@@ -294,8 +294,8 @@ TEST_P(ucp_sleepers, events_go_to_the_users_epoll_set_by_level_or_by_edge)
 
 TEST_P(ucp_sleepers, a_sender_asleep_on_a_full_link_is_woken_by_room)
 {
-    /* An adapter would make the put by itself, and never fill the link. */
-    start(over("rc_verbs") ? settings{"RC_VERBS_ZCOPY_THRESH=inf"} : settings{});
+    /* An adapter or a direct copy would make the put, and never fill the link. */
+    start({over("rc_verbs") ? "RC_VERBS_ZCOPY_THRESH=inf" : "POSIX_DIRECT_COPY=n"});
     exchange();
     test_region region(b->context, 16 * MiB, 0);
     bytes       data = pattern(region.length);

@@ -72,8 +72,10 @@ static void fab_access_aim(const fab_xfer_t *xfer, fab_request_t *part,
     op->hook = fab_access_done;
     op->rma.precedes_messages =
         !!((part->whole ?: part)->ep->tx_order & (FI_ORDER_SAW | FI_ORDER_SAR));
-    op->rma.key     = target->key;
-    op->rma.address = target->addr;
+    op->rma.follows_messages = !!((part->whole ?: part)->ep->tx_order &
+                                  ((xfer->kind & FI_WRITE) ? FI_ORDER_WAS : FI_ORDER_RAS));
+    op->rma.key              = target->key;
+    op->rma.address          = target->addr;
     ucp_buffer_slice(&op->buffer, offset, (xfer->kind == (FI_ATOMIC | FI_WRITE)) ? 0 : target->len);
 
     if (xfer->kind & FI_ATOMIC) {
@@ -116,6 +118,7 @@ int fab_access_start(fab_ep_t *ep, const fab_xfer_t *xfer)
     for (size_t i = 0; i < xfer->num_targets; offset += xfer->targets[i++].len) {
         parts[i]->ext = ext;
         parts[i]->ext.flags |= (i + 1 < xfer->num_targets) ? UCP_EXT_MORE : 0;
+        parts[i]->ext.flags |= (i > 0) ? UCP_EXT_FOLLOWS : 0;
         fab_access_aim(xfer, parts[i], &xfer->targets[i], offset);
         fab_flow_submit(flow, parts[i], (i == 0) && (xfer->flags & FI_FENCE));
     }
