@@ -68,6 +68,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/proto/tag_recv.c \
     src/ucp/proto/tag_send.c \
     src/ucp/session/base_worker.h \
+    src/ucp/session/bundle.c \
+    src/ucp/session/bundle.h \
     src/ucp/session/counters.c \
     src/ucp/session/counters.h \
     src/ucp/session/credit.c \
@@ -76,8 +78,12 @@ libweft_ucp_la_SOURCES = \
     src/ucp/session/end.c \
     src/ucp/session/ep.c \
     src/ucp/session/ep.h \
+    src/ucp/session/growth.c \
+    src/ucp/session/growth.h \
     src/ucp/session/lane.c \
     src/ucp/session/lane.h \
+    src/ucp/session/lane_report.c \
+    src/ucp/session/lane_report.h \
     src/ucp/session/loss.c \
     src/ucp/session/loss.h \
     src/ucp/session/op.c \
@@ -99,6 +105,9 @@ libweft_ucp_la_SOURCES = \
     src/ucp/session/state.c \
     src/ucp/session/store.c \
     src/ucp/session/store.h \
+    src/ucp/session/stripe.h \
+    src/ucp/session/stripe_rx.c \
+    src/ucp/session/stripe_tx.c \
     src/ucp/session/wire.h \
     src/ucp/wireup/address.c \
     src/ucp/wireup/address.h \
@@ -118,6 +127,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/lookup.h \
     src/ucp/wireup/paths.c \
     src/ucp/wireup/paths.h \
+    src/ucp/wireup/rails.c \
+    src/ucp/wireup/rails.h \
     src/ucp/wireup/rank.c \
     src/ucp/wireup/rank.h \
     src/ucp/wireup/select.c \

@@ -9,6 +9,7 @@ test_fuzz_weft_fuzz_SOURCES  = \
     test/fuzz/datagrams.c \
     test/fuzz/fuzz.c \
     test/fuzz/fuzz.h \
+    test/fuzz/lanes.c \
     test/fuzz/link.c \
     test/fuzz/link.h \
     test/fuzz/main.c \

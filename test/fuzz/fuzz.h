@@ -79,6 +79,7 @@ extern __thread ucs_time_t fuzz_now;
 
 /* The targets. */
 void fuzz_session(fuzz_input_t *input);
+void fuzz_lanes(fuzz_input_t *input);
 void fuzz_datagrams(fuzz_input_t *input);
 void fuzz_wireup(fuzz_input_t *input);
 void fuzz_settings(fuzz_input_t *input);

@@ -50,6 +50,10 @@ static ucs_status_t fuzz_link_commit(uct_link_t *base, uint8_t type, size_t size
     return ((link->mood & FUZZ_LINK_HOLDS) && (mode != UCT_SEND_NOW)) ? UCS_INPROGRESS : UCS_OK;
 }
 
+static void fuzz_link_limit_unsent(uct_link_t *link, size_t bytes)
+{
+}
+
 static void fuzz_link_pull(uct_link_t *link, uct_transfer_t *pull)
 {
     FUZZ_CHECK(pull->length > 0);
@@ -88,7 +92,8 @@ void fuzz_link_new(ucp_worker_h worker, fuzz_link_t **handle)
 {
     static const uct_one_sided_ops_t one_sided_ops = {.rndv_get = fuzz_link_pull};
 
-    static const uct_link_ops_t ops  = {.flags        = UCT_LINK_CAN_RNDV_GET,
+    static const uct_link_ops_t ops  = {.flags        = UCT_LINK_CAN_RNDV_GET | UCT_LINK_CAN_STRIPE,
+                                        .limit_unsent = fuzz_link_limit_unsent,
                                         .one_sided    = &one_sided_ops,
                                         .reserve      = fuzz_link_reserve,
                                         .commit       = fuzz_link_commit,

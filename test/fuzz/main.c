@@ -14,7 +14,7 @@ typedef struct {
 
 static const fuzz_target_t fuzz_targets[] = {
     {"session", fuzz_session},   {"datagrams", fuzz_datagrams},   {"wireup", fuzz_wireup},
-    {"settings", fuzz_settings}, {"transports", fuzz_transports},
+    {"settings", fuzz_settings}, {"transports", fuzz_transports}, {"lanes", fuzz_lanes},
 #ifdef HAVE_FABRIC
     {"provider", fuzz_provider}
 #endif

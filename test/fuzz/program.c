@@ -43,6 +43,7 @@ static struct {
     fuzz_region_t     regions[FUZZ_REGIONS];
     void             *kept[FUZZ_HELD]; /* of active messages */
     ucp_tag_message_h claimed;
+    size_t            extra;
 } program;
 
 /* A generic datatype, whose buffer is a blob. */
@@ -180,10 +181,11 @@ static void fuzz_region_open(unsigned key)
 {
     fuzz_region_t *region = &program.regions[key];
     size_t         count  = (key == FUZZ_PIECES) ? 2 : 1;
-    ucp_extent_t   extent = {.length = FUZZ_REGION_SIZE, .rights = UCP_REGION_READ};
+    ucp_extent_t   extent = {.length = FUZZ_REGION_SIZE + 2 * program.extra,
+                             .rights = UCP_REGION_READ};
 
     for (size_t i = 0; i < count; ++i) {
-        size_t length = (count == 1) ? FUZZ_REGION_SIZE : (i == 0) ? 100 : (FUZZ_REGION_SIZE - 100);
+        size_t length = (count == 1) ? extent.length : (i == 0) ? 100 : (extent.length - 100);
 
         region->pieces[i] = (ucp_dt_iov_t){calloc(1, length), length};
     }
@@ -374,7 +376,7 @@ static void fuzz_labelled(fuzz_input_t *input, fuzz_job_t *job, ucp_ep_h ep)
     op->hook       = fuzz_on_op;
     ucp_buffer_init(&op->buffer, job->data.bytes, job->data.length);
     if (kind == 0) {
-        op->tag = (ucp_tag_send_t){key, (int)fuzz_choose(input, 2)};
+        op->tag = (ucp_tag_send_t){.tag = key, .is_sync = (int)fuzz_choose(input, 2)};
         ucp_tag_send(ep, op, &job->ext);
         return;
     }
@@ -404,7 +406,7 @@ static void fuzz_call(fuzz_input_t *input, fuzz_job_t *job, unsigned kind)
     unsigned  choice = fuzz_number(input, 1);
     ucp_ep_h *ep_p   = &program.eps[choice % FUZZ_EPS];
 
-    fuzz_job_begin(job, fuzz_length(input),
+    fuzz_job_begin(job, fuzz_length(input) + ((choice & 16) ? program.extra : 0),
                    !(choice & 2)  ? FUZZ_CONTIGUOUS
                    : (choice & 8) ? FUZZ_GENERIC
                                   : FUZZ_SCATTERED);
@@ -446,9 +448,10 @@ void fuzz_program_step(fuzz_input_t *input)
     }
 }
 
-void fuzz_program_start(ucp_session_t *session)
+void fuzz_program_start(ucp_session_t *session, size_t extra)
 {
     memset(&program, 0, sizeof(program));
+    program.extra                      = extra;
     program.worker                     = session->worker;
     program.worker->mailbox->on_access = fuzz_on_access;
 

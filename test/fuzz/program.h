@@ -5,7 +5,8 @@
 
 #include "fuzz.h"
 
-void fuzz_program_start(ucp_session_t *session);
+/* Its regions, and half of its buffers, are longer by `extra` bytes. */
+void fuzz_program_start(ucp_session_t *session, size_t extra);
 void fuzz_program_step(fuzz_input_t *input);
 
 /* After the session has ended. */

@@ -9,7 +9,7 @@ void fuzz_session(fuzz_input_t *input)
 
     context = (context != NULL) ? context : fuzz_context_new("self");
     worker  = fuzz_worker_new(context);
-    fuzz_program_start(fuzz_peer_connect(worker));
+    fuzz_program_start(fuzz_peer_connect(worker), 0);
 
     for (int steps = 0; (input->left > 0) && (steps < 256); ++steps) {
         unsigned step = fuzz_number(input, 1);

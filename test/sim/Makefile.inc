@@ -12,6 +12,7 @@ test_sim_weft_sim_SOURCES = \
     test/sim/op.c \
     test/sim/program.c \
     test/sim/program.h \
+    test/sim/rails.c \
     test/sim/stream.c \
     test/sim/transport.c \
     test/sim/world.c \
@@ -19,6 +20,8 @@ test_sim_weft_sim_SOURCES = \
 
 test_sim_weft_sim_LDADD = libweft_ucp.la libweft_uct.la libweft_ucs.la
 
-# The simulator supplies the time, the timers, the random numbers and the only transport.
+# The simulator supplies the time, the timers, the random numbers, the only transport and the
+# network that each worker is on.
 test_sim_weft_sim_LDFLAGS = $(AM_LDFLAGS) -Wl,--wrap=clock_gettime,--wrap=ucs_random_bytes \
-    -Wl,--wrap=ucs_async_timer_start,--wrap=ucs_async_timer_stop,--wrap=uct_components
+    -Wl,--wrap=ucs_async_timer_start,--wrap=ucs_async_timer_stop,--wrap=uct_components \
+    -Wl,--wrap=ucs_sys_net_id

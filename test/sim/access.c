@@ -4,7 +4,8 @@
 
 static size_t sim_target_size(void)
 {
-    return sim_program.max_length + sizeof(uint64_t);
+    /* Long accesses that lie apart are striped at once. */
+    return sim_program.max_length * (sim_program.stripes ? 3 : 1) + sizeof(uint64_t);
 }
 
 static void sim_target_map(sim_ep_t *ep)
@@ -42,11 +43,9 @@ void sim_access_unmap(sim_ep_t *ep)
     }
 }
 
-/* Returns the offset for an access of that length, which is then in order with the earlier ones. */
-static size_t sim_access_prepare(sim_ep_t *ep, size_t length)
+/* Puts an access in order with the earlier ones, and returns its offset. */
+static size_t sim_access_prepare_at(sim_ep_t *ep, size_t start, size_t length)
 {
-    size_t start = ucs_align_down(sim_draw(sim_target_size() - length + 1), sizeof(uint64_t));
-
     if (ep->target.memory == NULL) {
         sim_target_map(ep);
     }
@@ -61,6 +60,12 @@ static size_t sim_access_prepare(sim_ep_t *ep, size_t length)
         (ep->target.unfenced_end == 0) ? start : ucs_min(start, ep->target.unfenced_start);
     ep->target.unfenced_end = ucs_max(start + length, ep->target.unfenced_end);
     return start;
+}
+
+static size_t sim_access_prepare(sim_ep_t *ep, size_t length)
+{
+    return sim_access_prepare_at(
+        ep, ucs_align_down(sim_draw(sim_target_size() - length + 1), sizeof(uint64_t)), length);
 }
 
 static void sim_check_read(sim_op_t *op)
@@ -87,11 +92,9 @@ static sim_call_t sim_write_call(sim_op_t *op)
     return call;
 }
 
-void sim_put(sim_ep_t *ep)
+static void sim_put_at(sim_ep_t *ep, size_t offset, size_t length)
 {
-    static const sim_op_kind_t kind   = {.name = "put"};
-    size_t                     length = sim_draw_length();
-    size_t                     offset = sim_access_prepare(ep, length);
+    static const sim_op_kind_t kind = {.name = "put"};
     sim_op_t  *op   = sim_op_new(&kind, ep->node, ep, sim_noise() + sim_draw(SIM_MIB), length);
     sim_call_t call = sim_write_call(op);
 
@@ -101,17 +104,39 @@ void sim_put(sim_ep_t *ep)
                                    &call.param));
 }
 
-void sim_get(sim_ep_t *ep)
+static void sim_get_at(sim_ep_t *ep, size_t offset, size_t length)
 {
-    static const sim_op_kind_t kind   = {.name = "get", .check = sim_check_read};
-    size_t                     length = sim_draw_length();
-    size_t                     offset = sim_access_prepare(ep, length);
-    sim_op_t                  *op     = sim_read_new(&kind, ep, offset, length);
-    sim_call_t                 call   = sim_op_call(op);
+    static const sim_op_kind_t kind = {.name = "get", .check = sim_check_read};
+    sim_op_t                  *op   = sim_read_new(&kind, ep, offset, length);
+    sim_call_t                 call = sim_op_call(op);
 
     sim_op_started(op, ucp_get_nbx(ep->handle, call.buffer, call.count,
                                    (uintptr_t)ep->target.memory + offset, ep->target.rkey,
                                    &call.param));
+}
+
+void sim_put(sim_ep_t *ep)
+{
+    size_t length = sim_draw_length();
+
+    sim_put_at(ep, sim_access_prepare(ep, length), length);
+}
+
+void sim_get(sim_ep_t *ep)
+{
+    size_t length = sim_draw_length();
+
+    sim_get_at(ep, sim_access_prepare(ep, length), length);
+}
+
+void sim_access_in_a_row(sim_ep_t *ep)
+{
+    size_t length = sim_program.max_length;
+    int    is_put = sim_one_in(2);
+
+    for (size_t offset = 0; offset + length <= sim_target_size(); offset += length) {
+        (is_put ? sim_put_at : sim_get_at)(ep, sim_access_prepare_at(ep, offset, length), length);
+    }
 }
 
 void sim_atomic(sim_ep_t *ep)

@@ -1,6 +1,7 @@
 /* All that the simulator knows of the engine's insides: its frames, and its sessions' credit. */
 #include "program.h"
 
+#include <ucp/session/bundle.h>
 #include <ucp/session/credit.h>
 
 static uint64_t sim_frame_word(const sim_packet_t *frame, size_t offset)
@@ -30,6 +31,15 @@ void sim_inspect_sent(sim_socket_t *socket, const sim_packet_t *frame)
     socket->has_proposed |= (frame->type == UCP_CTRL_RETIRE);
 }
 
+static void sim_inspect_lane_frame(const sim_socket_t *socket, uint8_t verb)
+{
+    sim_reach_if(socket->is_further_lane && (verb == UCP_LANE_PIECE), SIM_GOAL_STRIPED_MESSAGE);
+    sim_reach_if(socket->is_further_lane && (verb == UCP_LANE_PUT_PIECE), SIM_GOAL_STRIPED_PUT);
+    sim_reach_if(verb == UCP_LANE_PUT_GIVEN_UP, SIM_GOAL_ABANDONED_PUT);
+    sim_reach_if(verb == UCP_LANE_WANT, SIM_GOAL_ASKED_LANE);
+    sim_reach_if(verb == UCP_LANE_PONG, SIM_GOAL_SILENT_LANE);
+}
+
 void sim_inspect_received(sim_socket_t *socket, const sim_packet_t *frame)
 {
     sim_trace_frame(socket, "reads", frame);
@@ -44,6 +54,9 @@ void sim_inspect_received(sim_socket_t *socket, const sim_packet_t *frame)
         break;
     case UCP_FRAME_HANDOVER:
         sim_reach(SIM_GOAL_HANDOVER);
+        break;
+    case UCP_FRAME_LANE:
+        sim_inspect_lane_frame(socket, frame->data[UCP_LANE_VERB]);
         break;
     case UCP_FRAME_STREAM_ALLOWED:
         sim_reach(SIM_GOAL_ALLOWANCE);
@@ -73,6 +86,39 @@ void sim_inspect_received(sim_socket_t *socket, const sim_packet_t *frame)
 void sim_inspect_survive_losses(sim_node_t *node)
 {
     node->worker->options.aborts_on_unhandled = 0;
+}
+
+void sim_inspect_want_lanes(sim_node_t *node)
+{
+    ucp_session_t *session;
+    ucp_bundle_t  *bundle;
+
+    ucs_list_for_each (session, &node->worker->sessions, list) {
+        if ((session->state != UCP_SESSION_OPEN) || ((bundle = ucp_bundle_get(session)) == NULL)) {
+            continue;
+        }
+
+        sim_reach_if(ucs_list_length(&bundle->tx.puts) > 1, SIM_GOAL_STRIPED_PUTS);
+        for (ucp_pairing_t pairing = 0; pairing < UCP_PAIRINGS; ++pairing) {
+            bundle->growth.kept[pairing] = bundle->growth.wanted[pairing] = sim_draw(4);
+        }
+        bundle->growth.backlog = 0;
+        bundle->tx.latency     = 0;
+        ucp_growth_on_payload(bundle, 64 * SIM_MIB, UCP_MAX_LANES);
+    }
+}
+
+static void sim_inspect_idle_bundle(const ucp_bundle_t *bundle)
+{
+    SIM_CHECK((bundle->tx.num_stripes == 0) && (bundle->tx.left == 0) &&
+                  (bundle->tx.in_flight == 0) && ucs_list_is_empty(&bundle->rx.puts) &&
+                  (bundle->first.tx.unsent_limit == 0),
+              "an idle session still counts a striped payload");
+    for (ucp_direction_t direction = 0; direction < UCP_LANE_DIRECTIONS; ++direction) {
+        ucp_bundle_for_each (member, bundle, direction) {
+            SIM_CHECK(member->number == 0, "an idle session keeps a further lane");
+        }
+    }
 }
 
 void sim_inspect_credit(sim_node_t *node)
@@ -132,6 +178,10 @@ void sim_inspect_idle(sim_node_t *node)
             continue;
         }
 
+        if (session->bundle != NULL) {
+            sim_inspect_idle_bundle(session->bundle);
+        }
+
         other = sim_inspect_far_end(session);
         SIM_CHECK(session->rx.credit + session->rx.owed == session->rx.window,
                   "node %u stores nothing, but %zu bytes of a window are in use", node->id,
@@ -151,6 +201,8 @@ void sim_inspect_retired(sim_node_t *node)
 {
     const ucp_session_t *session;
 
+    SIM_CHECK(node->worker->num_further_lanes == 0, "node %u still counts a further lane",
+              node->id);
     ucs_list_for_each (session, &node->worker->sessions, list) {
         SIM_CHECK(session->kind == UCP_SESSION_LAZY,
                   "node %u has no endpoint, but keeps a session in state %u", node->id,

@@ -33,7 +33,14 @@ static const char *const sim_goal_names[SIM_GOALS] = {
     [SIM_GOAL_ABORTED_PAYLOAD]     = "an aborted payload",
     [SIM_GOAL_HANDOVER]            = "a payload that is handed over",
     [SIM_GOAL_CANCELLED_SEND]      = "a cancelled send",
-    [SIM_GOAL_REPORTED_LOSS]       = "a loss that a close reports"};
+    [SIM_GOAL_REPORTED_LOSS]       = "a loss that a close reports",
+    [SIM_GOAL_STRIPED_MESSAGE]     = "a piece of a message or a get on a further lane",
+    [SIM_GOAL_STRIPED_PUT]         = "a piece of a put on a further lane",
+    [SIM_GOAL_STRIPED_PUTS]        = "puts that are striped at once",
+    [SIM_GOAL_ABANDONED_PUT]       = "a striped put that is given up",
+    [SIM_GOAL_ASKED_LANE]          = "lanes that the acceptor asks for",
+    [SIM_GOAL_LOST_PIECE]          = "a piece lost with its lane",
+    [SIM_GOAL_SILENT_LANE]         = "a lane that falls silent"};
 
 int sim_is_tracing;
 
@@ -178,6 +185,10 @@ int main(int argc, char **argv)
         for (unsigned goal = 0; goal < SIM_GOALS; ++goal) {
             counts[goal] += !!(sim_goals_of_seed & UCS_BIT(goal));
         }
+    }
+    if (count >= SIM_GOAL_SEEDS) {
+        snprintf(sim_replay_hint, sizeof(sim_replay_hint), "that is a case of test/sim/rails.c\n");
+        sim_rails_run();
     }
     ucs_async_context_destroy(async);
 

@@ -8,6 +8,9 @@ static struct {
     ucs_time_t last_activity;
     int        has_broken[SIM_MAX_NODES][SIM_MAX_NODES];
     unsigned   num_sockets;
+
+    const sim_shape_t *shape;                                    /* or NULL */
+    ucs_time_t         busy_until[SIM_MAX_PATHS][SIM_MAX_NODES]; /* toward that node */
 } sim_network;
 
 static sim_socket_t sim_sockets[SIM_MAX_SOCKETS];
@@ -16,6 +19,11 @@ void sim_network_start(ucs_time_t latency)
 {
     memset(&sim_network, 0, sizeof(sim_network));
     sim_network.latency = latency;
+}
+
+void sim_network_shape(const sim_shape_t *shape)
+{
+    sim_network.shape = shape;
 }
 
 void sim_network_finish(void)
@@ -61,12 +69,35 @@ static void sim_socket_on_timer(ucs_async_timer_t *timer)
     sim_transport_on_arrival(ucs_container_of(timer, sim_socket_t, timer));
 }
 
+/* When a packet has passed something of that rate, which is busy until then. */
+static ucs_time_t sim_pass(ucs_time_t *busy_until_p, size_t length, unsigned rate)
+{
+    *busy_until_p =
+        ucs_max(*busy_until_p, sim_now()) + ((rate > 0) ? (length * SIM_USEC / rate) : 0);
+    return *busy_until_p;
+}
+
+static ucs_time_t sim_socket_draw_arrival(sim_socket_t *socket, size_t length)
+{
+    const sim_shape_t *shape = sim_network.shape;
+    ucs_time_t         on_path, on_connection;
+
+    if (shape == NULL) {
+        return ucs_max(sim_now(), socket->stalled_until) + sim_draw(socket->latency + 1);
+    }
+
+    on_path       = sim_pass(&sim_network.busy_until[socket->path][socket->node], length,
+                             shape->path_rates[socket->path]);
+    on_connection = sim_pass(&socket->busy_until, length, shape->connection_rate);
+    return ucs_max(on_path, on_connection) + sim_network.latency;
+}
+
 static void sim_socket_enqueue(sim_socket_t *socket, sim_packet_t *packet)
 {
     int        is_first = ucs_list_is_empty(&socket->inbox);
     ucs_time_t earliest = is_first ? 0 : ucs_list_tail(&socket->inbox, sim_packet_t, list)->arrival;
 
-    packet->arrival = ucs_max(sim_now(), socket->stalled_until) + sim_draw(socket->latency + 1);
+    packet->arrival = sim_socket_draw_arrival(socket, packet->length);
     packet->arrival = ucs_max(packet->arrival, earliest);
     ucs_list_add_tail(&socket->inbox, &packet->list);
     sim_network.last_activity = ucs_max(sim_network.last_activity, packet->arrival);
@@ -136,17 +167,19 @@ void sim_socket_close(sim_socket_t *socket, sim_packet_kind_t kind)
     }
 }
 
-sim_socket_t *sim_network_connect(unsigned from, unsigned to)
+sim_socket_t *sim_network_connect(unsigned from, unsigned to, unsigned path, int is_further_lane)
 {
     sim_socket_t *ends    = &sim_sockets[sim_network.num_sockets];
     ucs_time_t    latency = sim_one_in(8) ? (80 * SIM_MSEC) : sim_network.latency;
 
     SIM_CHECK(sim_network.num_sockets < SIM_MAX_SOCKETS, "the workers connect without end");
     for (unsigned i = 0; i < 2; ++i) {
-        ends[i] = (sim_socket_t){.peer    = &ends[1 - i],
-                                 .node    = (i == 0) ? from : to,
-                                 .id      = sim_network.num_sockets / 2,
-                                 .latency = latency};
+        ends[i] = (sim_socket_t){.peer            = &ends[1 - i],
+                                 .node            = (i == 0) ? from : to,
+                                 .id              = sim_network.num_sockets / 2,
+                                 .path            = path,
+                                 .is_further_lane = is_further_lane,
+                                 .latency         = latency};
         ucs_list_head_init(&ends[i].inbox);
         ucs_async_timer_init(&ends[i].timer, NULL, sim_socket_on_timer);
     }
@@ -168,7 +201,7 @@ int sim_network_is_connecting(unsigned from, unsigned to)
 }
 
 /* An end that is still in use, or NULL. */
-static sim_socket_t *sim_network_pick(void)
+static sim_socket_t *sim_network_pick(int only_further_lanes)
 {
     sim_socket_t *choice = NULL;
     unsigned      count  = 0;
@@ -177,24 +210,19 @@ static sim_socket_t *sim_network_pick(void)
         sim_socket_t *socket = &sim_sockets[i];
 
         if ((socket->link != NULL) && !socket->is_closed && !socket->is_broken &&
-            sim_one_in(++count)) {
+            (socket->is_further_lane || !only_further_lanes) && sim_one_in(++count)) {
             choice = socket;
         }
     }
     return choice;
 }
 
-void sim_network_stall(void)
+static void sim_socket_stall(sim_socket_t *socket, ucs_time_t duration)
 {
-    sim_socket_t *socket = sim_network_pick();
     sim_packet_t *packet;
 
-    if (socket == NULL) {
-        return;
-    }
-
     SIM_TRACE("connection %u stalls toward node %u", socket->id, socket->node);
-    socket->stalled_until = sim_now() + SIM_PICK(10 * sim_network.latency, 300 * SIM_MSEC);
+    socket->stalled_until = sim_now() + duration;
     ucs_list_for_each (packet, &socket->inbox, list) {
         if (packet->arrival > sim_now()) {
             packet->arrival = ucs_max(packet->arrival, socket->stalled_until);
@@ -204,6 +232,15 @@ void sim_network_stall(void)
     sim_socket_set_timer(socket);
 }
 
+void sim_network_stall(void)
+{
+    sim_socket_t *socket = sim_network_pick(0);
+
+    if (socket != NULL) {
+        sim_socket_stall(socket, SIM_PICK(10 * sim_network.latency, 300 * SIM_MSEC));
+    }
+}
+
 static void sim_socket_break(sim_socket_t *socket)
 {
     sim_packet_t *packet, *next;
@@ -211,26 +248,40 @@ static void sim_socket_break(sim_socket_t *socket)
     ucs_list_for_each_safe (packet, next, &socket->inbox, list) {
         if (packet->arrival > sim_now()) {
             if (packet->position > 0) {
-                sim_reach(SIM_GOAL_LOST_FRAME);
+                sim_reach(socket->is_further_lane ? SIM_GOAL_LOST_PIECE : SIM_GOAL_LOST_FRAME);
             }
             ucs_list_del(&packet->list);
             free(packet);
         }
     }
 
-    socket->is_broken                                        = 1;
-    sim_network.has_broken[socket->node][socket->peer->node] = 1;
+    socket->is_broken = 1;
+    sim_network.has_broken[socket->node][socket->peer->node] |= !socket->is_further_lane;
     sim_socket_enqueue(socket, sim_packet_new(SIM_PACKET_RESET, 0));
 }
 
-void sim_network_break(void)
+static void sim_connection_break(sim_socket_t *socket)
 {
-    sim_socket_t *socket = sim_network_pick();
-
     if (socket != NULL) {
         SIM_TRACE("connection %u breaks", socket->id);
         sim_socket_break(socket);
         sim_socket_break(socket->peer);
+    }
+}
+
+void sim_network_break(void)
+{
+    sim_connection_break(sim_network_pick(0));
+}
+
+void sim_network_spoil_lane(void)
+{
+    sim_socket_t *socket = sim_network_pick(1);
+
+    if ((socket != NULL) && sim_one_in(3)) {
+        sim_socket_stall(socket, 3 * UCS_NSEC_PER_SEC);
+    } else {
+        sim_connection_break(socket);
     }
 }
 

@@ -29,6 +29,15 @@ typedef struct {
     uint8_t           data[];
 } sim_packet_t;
 
+enum { SIM_MAX_PATHS = 4 };
+
+/* The rates of a network, in MB/s. A path whose rate is 0 is silent. */
+typedef struct {
+    unsigned num_paths;
+    unsigned path_rates[SIM_MAX_PATHS];
+    unsigned connection_rate; /* 0: no limit */
+} sim_shape_t;
+
 /* One end of a connection. It lasts as long as the seed does. */
 typedef struct sim_socket {
     struct sim_socket *peer;
@@ -36,6 +45,9 @@ typedef struct sim_socket {
     unsigned           id; /* the connection's */
     int                is_closed;
     int                is_broken;
+    int                is_further_lane;
+    unsigned           path;
+    ucs_time_t         busy_until; /* with the packets that are on their way here */
     ucs_time_t         latency;
     ucs_time_t         stalled_until;
     ucs_list_link_t    inbox;         /* packets that are on their way here, or unread */
@@ -51,8 +63,11 @@ typedef struct sim_socket {
 void sim_network_start(ucs_time_t latency);
 void sim_network_finish(void);
 
+/* From now on, packets take time by their length, and the latency is the same for all. */
+void sim_network_shape(const sim_shape_t *shape);
+
 /* Returns the connector's end. */
-sim_socket_t *sim_network_connect(unsigned from, unsigned to);
+sim_socket_t *sim_network_connect(unsigned from, unsigned to, unsigned path, int is_further_lane);
 
 /* Whether `from` has started a connection to `to` whose other end has yet to be accepted. */
 int sim_network_is_connecting(unsigned from, unsigned to);
@@ -61,6 +76,9 @@ int sim_network_is_connecting(unsigned from, unsigned to);
  * what has not arrived, and each end learns of it in its own time. */
 void sim_network_stall(void);
 void sim_network_break(void);
+
+/* Breaks a further lane, or stalls it for seconds. The program must notice neither. */
+void sim_network_spoil_lane(void);
 
 int        sim_network_has_broken(unsigned node, unsigned other);
 unsigned   sim_network_count_open(void);
@@ -88,7 +106,10 @@ void sim_socket_close(sim_socket_t *socket, sim_packet_kind_t kind);
 
 /* Draws the paths, and the abilities and limits of links. Nodes are numbered from here on, in the
  * order in which their workers are made. */
-void sim_transport_start(void);
+void sim_transport_start(int can_stripe);
+
+/* The same for links like TCP's, on that network. */
+void sim_transport_start_shaped(const sim_shape_t *shape);
 
 /* The first unread packet has arrived. */
 void sim_transport_on_arrival(sim_socket_t *socket);

@@ -24,7 +24,7 @@ size_t sim_draw_length(void)
 {
     size_t most = sim_program.max_length;
 
-    if (sim_one_in((most > SIM_MIB) ? 10 : 3)) {
+    if (sim_one_in(sim_program.stripes ? 2 : (most > SIM_MIB) ? 10 : 3)) {
         return most - sim_draw(most / 2);
     }
 

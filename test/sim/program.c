@@ -7,6 +7,7 @@
 #define SIM_QUIET_TIME (5 * UCS_NSEC_PER_SEC)
 
 enum { SIM_MAX_ROUNDS = 200000 }; /* of progress, before the workers have to come to rest */
+enum { SIM_STRIPING_ODDS = 4 };   /* such programs take long, as they move many bytes */
 
 typedef struct {
     void (*on_node)(sim_node_t *node); /* one of these two is set */
@@ -15,7 +16,8 @@ typedef struct {
     enum {
         SIM_ANYWHERE,
         SIM_OUTSIDE, /* not from a callback, as it concerns more than one worker */
-        SIM_FAULT    /* likewise, and only in a program that has faults */
+        SIM_FAULT,   /* likewise, and only in a program that has faults */
+        SIM_LANES    /* likewise, and only in a program that stripes */
     } place;
 } sim_action_t;
 
@@ -29,6 +31,11 @@ static void sim_stall(sim_node_t *node)
 static void sim_break(sim_node_t *node)
 {
     sim_network_break();
+}
+
+static void sim_spoil_lane(sim_node_t *node)
+{
+    sim_network_spoil_lane();
 }
 
 static void sim_change_pace(sim_node_t *node)
@@ -77,6 +84,9 @@ static const sim_action_t sim_actions[] = {
     {.on_node = sim_cancel_any, .weight = 3},
     {.on_node = sim_change_pace, .weight = 2},
     {.on_node = sim_stall, .weight = 1, .place = SIM_OUTSIDE},
+    {.on_node = sim_inspect_want_lanes, .weight = 12, .place = SIM_LANES},
+    {.on_ep = sim_access_in_a_row, .weight = 2, .place = SIM_LANES},
+    {.on_node = sim_spoil_lane, .weight = 6, .place = SIM_LANES},
     {.on_node = sim_break, .weight = 2, .place = SIM_FAULT},
     {.on_node = sim_destroy_early, .weight = 1, .place = SIM_FAULT}};
 
@@ -217,6 +227,11 @@ static void sim_make_context(void)
     ucp_config_modify(config, "NET_DEVICES", "all");
     sim_configure(config, "UNEXPECTED_LIMIT", sim_program.unexpected_limit);
     sim_configure(config, "ENVELOPE_LIMIT", sim_program.envelope_limit);
+    if (sim_program.stripes && sim_one_in(4)) {
+        sim_configure(config, "MAX_RNDV_RAILS", SIM_PICK(1, 2, 16));
+        sim_configure(config, "MAX_RMA_RAILS", SIM_PICK(1, 3, 16));
+        sim_configure(config, "LANE_LIMIT", SIM_PICK(1, 4, 64));
+    }
     if (sim_one_in(2)) {
         sim_configure(config, "RNDV_THRESH", SIM_PICK(0, SIM_KIB, 64 * SIM_MIB, 64 * SIM_MIB));
     }
@@ -249,7 +264,8 @@ static void sim_make_node(sim_node_t *node)
 static void sim_draw_weights(void)
 {
     for (unsigned i = 0; i < ucs_static_array_size(sim_actions); ++i) {
-        if ((sim_actions[i].place != SIM_FAULT) || sim_program.has_faults) {
+        if (((sim_actions[i].place != SIM_FAULT) || sim_program.has_faults) &&
+            ((sim_actions[i].place != SIM_LANES) || sim_program.stripes)) {
             sim_run.weights[i] = sim_actions[i].weight * SIM_PICK(i == 0, 1, 1, 4);
             sim_run.total_weight += sim_run.weights[i];
         }
@@ -263,17 +279,20 @@ static void sim_set_up(void)
     sim_program.num_nodes        = SIM_PICK(2, 2, 3);
     sim_program.unexpected_limit = SIM_PICK(0, 100 * SIM_KIB, SIM_MIB, 256 * SIM_MIB);
     sim_program.envelope_limit   = SIM_PICK(1, 3, SIM_MAX_OPS, SIM_MAX_OPS);
-    sim_program.max_length =
-        sim_one_in(12) ? (3 * SIM_MIB) : SIM_PICK(100, 20 * SIM_KIB, 100 * SIM_KIB, 200 * SIM_KIB);
-    sim_program.max_open_eps = SIM_PICK(1, 1, 2, 4);
-    sim_program.handler_odds = SIM_PICK(1, 2, 100);
-    sim_program.has_faults   = sim_one_in(3);
-    sim_run.actions_left     = SIM_PICK(10, 40, 80, 160);
-    sim_run.latency          = SIM_PICK(5 * SIM_USEC, 300 * SIM_USEC, 20 * SIM_MSEC);
+    sim_program.stripes          = sim_one_in(SIM_STRIPING_ODDS);
+    sim_program.max_length       = sim_program.stripes ? (600 * SIM_KIB)
+                                   : sim_one_in(12)
+                                       ? (3 * SIM_MIB)
+                                       : SIM_PICK(100, 20 * SIM_KIB, 100 * SIM_KIB, 200 * SIM_KIB);
+    sim_program.max_open_eps     = SIM_PICK(1, 1, 2, 4);
+    sim_program.handler_odds     = SIM_PICK(1, 2, 100);
+    sim_program.has_faults       = sim_one_in(3);
+    sim_run.actions_left         = SIM_PICK(10, 40, 80, 160);
+    sim_run.latency              = SIM_PICK(5 * SIM_USEC, 300 * SIM_USEC, 20 * SIM_MSEC);
     sim_draw_weights();
 
     sim_network_start(sim_run.latency);
-    sim_transport_start();
+    sim_transport_start(sim_program.stripes);
     sim_ops_start();
     sim_make_context();
     for (unsigned i = 0; i < sim_program.num_nodes; ++i) {
@@ -429,7 +448,7 @@ void sim_program_run(void)
     size_t pause;
 
     sim_set_up();
-    pause = SIM_PICK(1, 4, 16);
+    pause = SIM_PICK(1, 4, 16) * (sim_program.stripes ? 4 : 1);
     while (sim_run.actions_left > 0) {
         sim_node_t *node = sim_pick_node();
 

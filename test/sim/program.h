@@ -115,6 +115,7 @@ typedef struct {
     size_t   max_length;
     unsigned max_open_eps; /* from one node to another */
     unsigned handler_odds; /* one endpoint in so many has an error handler; the rest are lazy */
+    int      stripes;      /* its links can, and many payloads are long enough */
     int      has_faults;   /* connections break, or workers are destroyed early */
 } sim_program_t;
 
@@ -133,6 +134,10 @@ void sim_program_react(sim_node_t *node);
 
 /* Whether the two have had a connection break, or either has been destroyed. */
 int sim_is_cut_off(const sim_node_t *node, const sim_node_t *peer);
+
+/* rails.c */
+
+void sim_rails_run(void);
 
 /* op.c */
 
@@ -223,6 +228,9 @@ void sim_put(sim_ep_t *ep);
 void sim_get(sim_ep_t *ep);
 void sim_atomic(sim_ep_t *ep);
 
+/* Long puts, or long gets, that lie side by side. */
+void sim_access_in_a_row(sim_ep_t *ep);
+
 /* A flush or a close has succeeded, so the endpoint's earlier writes must have been applied. */
 void sim_access_check_applied(const sim_ep_t *ep, const sim_op_t *flush);
 
@@ -233,6 +241,10 @@ void sim_access_unmap(sim_ep_t *ep);
 
 /* Has a lost transfer fail with a status, where UCP would end the process for want of a handler. */
 void sim_inspect_survive_losses(sim_node_t *node);
+
+/* Has the node's sessions want some further lanes, as if trials had found that those pay. Programs
+ * are too short for many trials. */
+void sim_inspect_want_lanes(sim_node_t *node);
 
 /* Holds at any time. */
 void sim_inspect_credit(sim_node_t *node);

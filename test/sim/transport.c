@@ -6,7 +6,7 @@
 
 #include <stdio.h>
 
-enum { SIM_MAX_PATHS = 3, SIM_FRAME_OVERHEAD = 8 };
+enum { SIM_FRAME_OVERHEAD = 8 };
 
 typedef enum { SIM_PATH_WORKS, SIM_PATH_REFUSES, SIM_PATH_IS_SILENT, SIM_PATH_FATES } sim_fate_t;
 
@@ -21,6 +21,7 @@ typedef struct sim_link {
     ucs_async_timer_t departure; /* of the held frames, if progress does not come first */
     uint64_t          written;   /* the position of the last frame that was committed */
     uint64_t          left;      /* and of the last that is no longer held */
+    size_t            capacity;  /* unread bytes at which it is full */
     ucs_list_link_t   gets;
 } sim_link_t;
 
@@ -36,7 +37,7 @@ static struct {
     sim_fate_t     fates[SIM_MAX_PATHS];
     uct_link_ops_t ops;
     int            holds;    /* links hold frames, as TCP's do */
-    size_t         capacity; /* unread bytes at which a link is full */
+    size_t         capacity; /* of a link that the engine has not limited */
     size_t         max_frame, best_frame, eager_limit;
 } sim_transport;
 
@@ -49,7 +50,7 @@ static sim_link_t *sim_link_of(uct_link_t *link)
 
 static int sim_link_is_full(const sim_link_t *link)
 {
-    return link->written - link->socket->peer->read_position >= sim_transport.capacity;
+    return link->written - link->socket->peer->read_position >= link->capacity;
 }
 
 static int sim_link_has_room(sim_link_t *link)
@@ -187,6 +188,11 @@ static ucs_status_t sim_link_check_delivery(uct_link_t *base, uct_delivery_mark_
         *mark = (uct_delivery_mark_t){.position = link->left, .deadline = UCS_TIME_INFINITY};
     }
     return (sim_socket_acknowledged(link->socket) >= mark->position) ? UCS_OK : UCS_INPROGRESS;
+}
+
+static void sim_link_limit_unsent(uct_link_t *link, size_t bytes)
+{
+    sim_link_of(link)->capacity = ucs_min(bytes ?: SIZE_MAX, sim_transport.capacity);
 }
 
 static int sim_link_has_ended(uct_link_t *link)
@@ -390,7 +396,7 @@ static uct_link_t *sim_link_new(uct_link_iface_t *iface)
                                             .hang_up    = sim_handshake_hang_up};
     sim_link_t                     *link = sim_alloc(sizeof(*link));
 
-    *link = (sim_link_t){0};
+    *link = (sim_link_t){.capacity = sim_transport.capacity};
     uct_link_init(&link->super, iface, &sim_transport.ops);
     link->super.handshake.io = &io;
     ucs_list_head_init(&link->held);
@@ -411,7 +417,8 @@ static ucs_status_t sim_link_connect(uct_link_t *link, const uct_path_t *path)
     const uint8_t *address = (const uint8_t *)&path->address;
     unsigned       from    = ucs_derived_of(link->iface, sim_iface_t)->node;
     sim_fate_t     fate    = sim_transport.fates[address[1]];
-    sim_socket_t  *socket  = sim_network_connect(from, address[0]);
+    sim_socket_t  *socket =
+        sim_network_connect(from, address[0], address[1], !uct_id_is_none(&link->conn_id));
 
     SIM_TRACE("node %u starts connection %u on %s", from, socket->id, path->name);
     sim_link_attach(link, socket);
@@ -473,9 +480,14 @@ static void sim_link_stop(uct_link_t *base)
 {
     sim_link_t *link = sim_link_of(base);
 
+    SIM_CHECK(base->is_expendable == link->socket->is_further_lane,
+              "a link is expendable that is no further lane, or the other way round");
+    while (base->is_expendable && !ucs_list_is_empty(&link->held)) {
+        free(ucs_list_extract_head(&link->held, sim_packet_t, list));
+    }
     sim_link_depart(link);
     ucs_list_head_init(&link->gets);
-    sim_socket_close(link->socket, SIM_PACKET_GOODBYE);
+    sim_socket_close(link->socket, base->is_expendable ? SIM_PACKET_RESET : SIM_PACKET_GOODBYE);
     uct_link_release(base);
 }
 
@@ -501,7 +513,9 @@ static unsigned sim_iface_list_paths(uct_link_iface_t *iface, const uct_peer_t *
 {
     for (unsigned i = 0; i < sim_transport.num_paths; ++i) {
         paths[i].iface = iface;
-        paths[i].rank  = i;
+        paths[i].rank  = (sim_transport.ops.flags & UCT_LINK_CAN_STRIPE) ? 0 : i;
+        snprintf(paths[i].device, sizeof(paths[i].device), "sim%c", '0' + i);
+        strcpy(paths[i].remote_device, paths[i].device);
         memcpy(&paths[i].address, (uint8_t[]){address[0], i}, 2);
         snprintf(paths[i].name, sizeof(paths[i].name), "path %u to node %u", i, address[0]);
     }
@@ -569,8 +583,14 @@ uct_component_t *const *__wrap_uct_components(void)
     return list;
 }
 
+/* Each worker is on a host of its own. */
+uint64_t __wrap_ucs_sys_net_id(void)
+{
+    return sim_transport.num_nodes;
+}
+
 /* An operation whose flag is not drawn stays NULL, so that a call of it shows. */
-static void sim_transport_draw_abilities(uct_link_ops_t *ops)
+static void sim_transport_draw_abilities(uct_link_ops_t *ops, int can_stripe)
 {
     static const uct_one_sided_ops_t one_sided = {.rndv_get = sim_link_get,
                                                   .revoke   = sim_link_revoke};
@@ -589,13 +609,17 @@ static void sim_transport_draw_abilities(uct_link_ops_t *ops)
         ops->borrow    = sim_link_borrow;
         ops->give_back = sim_link_give_back;
     }
-    if (sim_one_in(3)) {
+    if (can_stripe) {
+        ops->flags |= UCT_LINK_CAN_STRIPE;
+        ops->limit_unsent = sim_link_limit_unsent;
+    }
+    if (sim_one_in(can_stripe ? 10 : 3)) {
         ops->flags |= UCT_LINK_CAN_RNDV_GET | UCT_LINK_CAN_REVOKE;
         ops->one_sided = &one_sided;
     }
 }
 
-void sim_transport_start(void)
+void sim_transport_start(int can_stripe)
 {
     memset(&sim_transport, 0, sizeof(sim_transport));
     sim_transport.ops =
@@ -609,7 +633,7 @@ void sim_transport_start(void)
                          .start          = sim_link_start,
                          .stop           = sim_link_stop,
                          .destroy        = sim_link_destroy};
-    sim_transport_draw_abilities(&sim_transport.ops);
+    sim_transport_draw_abilities(&sim_transport.ops, can_stripe);
 
     sim_transport.capacity    = SIM_PICK(1, 100, 32 * SIM_KIB, 256 * SIM_KIB, 8 * SIM_MIB);
     sim_transport.max_frame   = SIM_PICK(UCT_FRAME_MIN_LIMIT, 64 * SIM_KIB);
@@ -621,4 +645,16 @@ void sim_transport_start(void)
         sim_transport.fates[i] = sim_draw(SIM_PATH_FATES);
     }
     sim_transport.fates[sim_draw(sim_transport.num_paths)] = SIM_PATH_WORKS;
+}
+
+void sim_transport_start_shaped(const sim_shape_t *shape)
+{
+    sim_transport_start(1);
+    sim_network_shape(shape);
+    sim_transport.ops.flags &= ~(UCT_LINK_CAN_RNDV_GET | UCT_LINK_CAN_REVOKE);
+    sim_transport.capacity  = 4 * SIM_MIB;
+    sim_transport.num_paths = shape->num_paths;
+    for (unsigned i = 0; i < shape->num_paths; ++i) {
+        sim_transport.fates[i] = (shape->path_rates[i] > 0) ? SIM_PATH_WORKS : SIM_PATH_IS_SILENT;
+    }
 }

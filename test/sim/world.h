@@ -3,6 +3,7 @@
  *
  *   main.c       runs the seeds, and reports a failure
  *   program.h    what the workers are told to do through UCP's API, and what must come of it
+ *   rails.c      long transfers over networks of known capacity, which take no seed
  *   inspect.c    the few checks that read the engine's own fields and frames
  *   transport.c  links, as the engine sees them
  *   network.h    connections, which delay, stall and break
@@ -44,6 +45,13 @@ typedef enum {
     SIM_GOAL_HANDOVER,
     SIM_GOAL_CANCELLED_SEND,
     SIM_GOAL_REPORTED_LOSS,
+    SIM_GOAL_STRIPED_MESSAGE,
+    SIM_GOAL_STRIPED_PUT,
+    SIM_GOAL_STRIPED_PUTS,
+    SIM_GOAL_ABANDONED_PUT,
+    SIM_GOAL_ASKED_LANE,
+    SIM_GOAL_LOST_PIECE,
+    SIM_GOAL_SILENT_LANE,
     SIM_GOALS
 } sim_goal_t;
 

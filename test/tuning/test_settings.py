@@ -11,6 +11,9 @@ SHOWN_ELSEWHERE = {
         "POSIX_SOCKET_DIR": "containers_share_memory_only_through"},
     "net/test_delivery.cc": {
         "UNEXPECTED_LIMIT": "within_a_chosen_limit", "ENVELOPE_LIMIT": "past_the_cap_on_envelopes"},
+    "net/test_lanes.cc": {
+        "LANE_LIMIT": "a_worker_at_its_cap",
+        **dict.fromkeys(["MAX_RNDV_RAILS", "MAX_RMA_RAILS"], "keeps_to_its_number_of_rails")},
     "net/test_settings.cc": {
         "SOCKADDR_TLS_PRIORITY": "the_chosen_manager_meets",
         "TCP_PORT_RANGE": "a_dropped_port_is_named",

@@ -109,10 +109,25 @@ static ucs_config_field_t ucp_settings_table[] = {
      "eagerly, or to a handler of ucp_worker_set_am_handler(). The send of a longer one fails.",
      ucs_offsetof(ucp_settings_t, am_assembly_limit), UCS_CONFIG_TYPE_MEMUNITS},
 
+    {"MAX_RNDV_RAILS", "auto",
+     "The most lanes, and so sockets, over which one long message to another host is striped. 1: "
+     "no\n"
+     "striping. auto: as many as add throughput, up to 16.",
+     ucs_offsetof(ucp_settings_t, max_rndv_rails), UCS_CONFIG_TYPE_ULUNITS},
+
+    {"MAX_RMA_RAILS", "auto", "The same for a long put or get.",
+     ucs_offsetof(ucp_settings_t, max_rma_rails), UCS_CONFIG_TYPE_ULUNITS},
+
+    {"LANE_LIMIT", "64",
+     "How many further lanes a worker may have at once, to and from all of its peers. Each takes "
+     "a\n"
+     "descriptor, and closes after two idle seconds.",
+     ucs_offsetof(ucp_settings_t, lane_limit), UCS_CONFIG_TYPE_ULUNITS},
+
     {"PROTO_INFO",
      "n",
      "Log a line for each peer as it connects: the path, the sizes at which the protocol changes,\n"
-     "and why a faster path was not taken.",
+     "and why a faster path was not taken. Log each lane too, with its device and bytes.",
      ucs_offsetof(ucp_settings_t, proto_info),
      {ucp_proto_info_read, ucs_config_sprintf_bool, ucs_config_clone_int, ucs_config_release_nop,
       ucs_config_help_generic, ucs_config_doc_nop, "y or n"}},

@@ -21,6 +21,9 @@ typedef struct {
     size_t                   unexpected_limit;
     unsigned long            envelope_limit;
     size_t                   am_assembly_limit;
+    unsigned long            max_rndv_rails;
+    unsigned long            max_rma_rails;
+    unsigned long            lane_limit;
     int                      proto_info;
 } ucp_settings_t;
 

@@ -65,6 +65,27 @@ void ucp_buffer_slice(ucp_buffer_t *buffer, size_t offset, size_t length)
     buffer->iov_offset = offset;
 }
 
+void ucp_buffer_cut(ucp_buffer_t *buffer, size_t offset, size_t length, ucp_buffer_t *part)
+{
+    if (buffer->kind == UCP_BUFFER_IOV) {
+        size_t start = buffer->offset - buffer->iov_offset; /* of the entry; it may wrap below 0 */
+
+        while ((ssize_t)(offset - start) < 0) {
+            start -= (--buffer->iov)->length;
+        }
+        while (offset - start > buffer->iov->length) {
+            start += (buffer->iov++)->length;
+        }
+        buffer->iov_offset = offset - start;
+    } else if (buffer->kind == UCP_BUFFER_REGION) {
+        ucp_region_hold(buffer->region);
+    }
+
+    buffer->offset = offset;
+    *part          = *buffer;
+    part->length   = offset + length;
+}
+
 void *ucp_buffer_open_window(ucp_buffer_t *buffer, size_t *length_p)
 {
     if ((ucp_buffer_left(buffer) == 0) || (buffer->status != UCS_OK) ||

@@ -66,6 +66,10 @@ void ucp_buffer_init_region(ucp_buffer_t *buffer, ucp_region_t *region, uint64_t
 /* Narrows a fresh buffer, contiguous or an IOV, to a stretch within it. */
 void ucp_buffer_slice(ucp_buffer_t *buffer, size_t offset, size_t length);
 
+/* Makes `part` a cursor over a stretch of a buffer that is not generic, and moves the buffer's own
+ * cursor there. Offsets in the part are the buffer's. The part has to be finished too. */
+void ucp_buffer_cut(ucp_buffer_t *buffer, size_t offset, size_t length, ucp_buffer_t *part);
+
 static inline size_t ucp_buffer_left(const ucp_buffer_t *buffer)
 {
     return buffer->length - buffer->offset;

@@ -5,6 +5,7 @@
 
 #include <ucp/session/patience.h>
 #include <ucp/session/send.h>
+#include <ucp/session/stripe.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 
@@ -282,6 +283,45 @@ static ucs_status_t ucp_rma_finish(ucp_op_t *op, ucs_status_t status, uint64_t v
     return (status == UCS_OK) ? op->buffer.status : status;
 }
 
+/* Puts that are striped at once may land in any order, so they must not share a byte. Two keys may
+ * name the same memory. */
+static int ucp_rma_is_apart_from_earlier(const ucp_op_t *first, const ucp_op_t *put)
+{
+    for (const ucp_op_t *op = first; op != put; op = ucs_list_next(&op->list, ucp_op_t, list)) {
+        if ((op->rma.key != put->rma.key) ||
+            (put->rma.address - op->rma.address < op->buffer.length) ||
+            (op->rma.address - put->rma.address < put->buffer.length)) {
+            return 0;
+        }
+    }
+    return 1;
+}
+
+/* For a striped put that is first in its queue, and stays there. Sends its head, and those of the
+ * puts that can go beside it. */
+static UCS_F_NOINLINE ucs_status_t ucp_rma_send_striped_puts(ucp_op_t *first)
+{
+    ucp_op_t *op = ucp_stripe_next_in_queue(first);
+    uint8_t  *head;
+
+    if ((op == first) && (op->queue == UCP_QUEUE_MAIN) && !op->rma.precedes_messages) {
+        return UCP_SEND_BEHIND_ACCESSES;
+    }
+
+    for (; (op != NULL) && ucp_rma_is_apart_from_earlier(first, op) && ucp_stripe_prepare(op) &&
+           ((head = ucp_lane_reserve_head(op, UCP_RMA_HEAD + UCP_PIECE_HEAD)) != NULL);
+         op = ucp_stripe_next_in_queue(first)) {
+        ucp_rma_pack_op(op, head);
+        ucs_store_le64(head + UCP_RMA_LENGTH, op->buffer.length);
+        ucs_store_le64(head + UCP_RMA_HEAD + UCP_PIECE_OFFSET, UCP_OFFSET_STRIPED);
+        ucs_store_le64(head + UCP_RMA_HEAD + UCP_PIECE_LENGTH, 0);
+        ucp_lane_commit_head(op, UCP_FRAME_PUT, head, UCP_RMA_HEAD + UCP_PIECE_HEAD,
+                             UCT_SEND_BURST);
+        ucp_stripe_start_put(op);
+    }
+    return UCS_ERR_NO_RESOURCE;
+}
+
 static ucs_status_t ucp_rma_send_put(ucp_op_t *op)
 {
     int          is_short = ucp_lane_fits(op, UCP_RMA_SHORT_HEAD);
@@ -290,6 +330,10 @@ static ucs_status_t ucp_rma_send_put(ucp_op_t *op)
 
     if (status != UCS_ERR_UNSUPPORTED) {
         return status;
+    }
+
+    if (ucp_stripe_is_long(op) && ucp_stripe_prepare(op)) {
+        return ucp_rma_send_striped_puts(op);
     }
 
     head = is_short ? ucp_lane_reserve(op, UCP_RMA_SHORT_HEAD)
@@ -342,7 +386,7 @@ static ucs_status_t ucp_rma_send_get(ucp_op_t *op)
     ++op->session->rma.num_gets;
     ucp_rndv_expect_data(op, op->buffer.length);
     ucp_rma_pack_op(op, head);
-    ucs_store_le64(head + UCP_RMA_LENGTH, op->buffer.length);
+    ucs_store_le64(head + UCP_RMA_LENGTH, ucp_rndv_ask_for(op));
     return ucp_rma_note_sent(
         op, is_short, ucp_lane_commit_head(op, UCP_FRAME_GET, head, UCP_RMA_HEAD, UCT_SEND_BURST));
 }

@@ -3,7 +3,9 @@
 #include "rma.h"
 #include "rndv.h"
 
+#include <ucp/session/recv.h>
 #include <ucp/session/send.h>
+#include <ucp/session/stripe.h>
 #include <uct/link/copy.h>
 
 #include <stdlib.h>
@@ -158,6 +160,50 @@ static void ucp_rma_piece_done(ucp_lane_t *lane, void *arg, ucs_status_t aborted
     ucp_buffer_finish(buffer);
 }
 
+typedef struct {
+    ucp_target_t target;
+    ucp_buffer_t buffer;
+} ucp_striped_put_t;
+
+static void ucp_rma_striped_put_done(ucp_session_t *session, void *arg, ucs_status_t aborted)
+{
+    ucp_striped_put_t *put = arg;
+
+    if (aborted != UCS_OK) {
+        session->rx.access_sums[1] = (ucp_access_sum_t){0};
+    } else {
+        ucp_rma_end_write(session, &put->target, put->buffer.status);
+    }
+    ucp_buffer_finish(&put->buffer);
+    free(put);
+}
+
+/* Returns whether the peer may stripe a put. One that is refused is taken in and dropped. */
+static int ucp_rma_on_striped_put(ucp_lane_t *lane, const uint8_t *head, uint8_t type)
+{
+    uint64_t           length = ucs_load_le64(head + UCP_RMA_LENGTH);
+    ucp_striped_put_t *put    = malloc(sizeof(*put));
+
+    if (put == NULL) {
+        ucp_recv_out_of_memory(lane->session);
+        return 1;
+    }
+
+    ucp_buffer_init(&put->buffer, NULL, 0);
+    put->buffer.status = ucp_rma_find(lane, head, type, length, UCP_REGION_WRITE, &put->target);
+    if (!ucp_assembly_expect_put(lane->session, &put->buffer, length, ucp_rma_striped_put_done,
+                                 put)) {
+        free(put);
+        return 0;
+    }
+
+    if (put->buffer.status == UCS_OK) {
+        ucp_buffer_init_region(&put->buffer, put->target.super.region, put->target.address, length);
+    }
+    lane->session->rx.num_uncharged += !ucp_rma_wants_receipt(&put->target.super.ext);
+    return 1;
+}
+
 void ucp_rma_on_put(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
     const size_t head = UCP_RMA_HEAD + UCP_PIECE_HEAD;
@@ -174,6 +220,10 @@ void ucp_rma_on_put(uct_link_t *link, const uint8_t *data, size_t length, uint8_
     total  = ucs_load_le64(data + UCP_RMA_LENGTH);
     offset = ucs_load_le64(data + UCP_RMA_HEAD + UCP_PIECE_OFFSET);
     size   = ucs_load_le64(data + UCP_RMA_HEAD + UCP_PIECE_LENGTH);
+    if ((offset == UCP_OFFSET_STRIPED) && (length == head) &&
+        ucp_rma_on_striped_put(lane, data, type)) {
+        return;
+    }
     if ((offset > total) || (size > total - offset) ||
         !ucp_lane_can_expect(lane, size, length - head)) {
         uct_link_reject_frame(link, type, length);
@@ -243,14 +293,34 @@ static void ucp_rma_refuse_get(ucp_session_t *session, const ucp_target_t *targe
     ucp_send_reply(session, op, &refusal);
 }
 
+/* A reply that is striped stays first in its queue, and starts those that can go beside it. */
+static ucs_status_t ucp_rma_send_long_reply(ucp_op_t *first)
+{
+    ucp_op_t *op;
+
+    if (!ucp_stripe_prepare(first)) {
+        return ucp_rndv_send_data(first);
+    }
+
+    while (((op = ucp_stripe_next_in_queue(first)) != NULL) && ucp_stripe_prepare(op)) {
+        ucp_stripe_start(op);
+    }
+    return UCS_ERR_NO_RESOURCE;
+}
+
 void ucp_rma_on_get(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
-    static const ucp_proto_t reply   = {.send       = ucp_rndv_send_data,
-                                        .finish     = ucp_rma_finish_reply,
-                                        .queue      = UCP_QUEUE_REPLIES,
-                                        .has_pieces = 1};
-    ucp_session_t           *session = ucp_session_of(link);
-    ucp_op_t                *op      = NULL;
+    static const ucp_proto_t reply      = {.send       = ucp_rndv_send_data,
+                                           .finish     = ucp_rma_finish_reply,
+                                           .queue      = UCP_QUEUE_REPLIES,
+                                           .has_pieces = 1};
+    static const ucp_proto_t long_reply = {.send       = ucp_rma_send_long_reply,
+                                           .finish     = ucp_rma_finish_reply,
+                                           .queue      = UCP_QUEUE_REPLIES,
+                                           .has_pieces = 1};
+    ucp_session_t           *session    = ucp_session_of(link);
+    ucp_op_t                *op         = NULL;
+    uint64_t                 asked;
     ucp_target_t             target;
     ucs_status_t             status;
 
@@ -259,7 +329,8 @@ void ucp_rma_on_get(uct_link_t *link, const uint8_t *data, size_t length, uint8_
         return;
     }
 
-    status = ucp_rma_find(ucp_lane_of(link), data, type, ucs_load_le64(data + UCP_RMA_LENGTH),
+    asked  = ucs_load_le64(data + UCP_RMA_LENGTH);
+    status = ucp_rma_find(ucp_lane_of(link), data, type, asked & ~UCP_LENGTH_IN_ORDER,
                           UCP_REGION_READ, &target);
     if ((status == UCS_OK) && ((op = ucp_op_new(session->worker)) == NULL)) {
         status = UCS_ERR_NO_MEMORY;
@@ -272,7 +343,9 @@ void ucp_rma_on_get(uct_link_t *link, const uint8_t *data, size_t length, uint8_
     op->reply_to  = target.source;
     op->reply_ext = target.super.ext;
     ucp_buffer_init_region(&op->buffer, target.super.region, target.address, target.super.length);
-    ucp_send_reply(session, op, &reply);
+    ucp_send_reply(session, op,
+                   (ucp_stripe_is_long(op) && !(asked & UCP_LENGTH_IN_ORDER)) ? &long_reply
+                                                                              : &reply);
 }
 
 /* Atomics. */

@@ -5,6 +5,7 @@
 
 #include <ucp/session/recv.h>
 #include <ucp/session/send.h>
+#include <ucp/session/stripe.h>
 #include <ucs/sys/math.h>
 
 /* Below this, the system call of a direct copy costs more than a second copy. */
@@ -79,7 +80,7 @@ static void ucp_rndv_send_rtr(ucp_op_t *op)
     op->recv.asked_id = rts_id;
     ucp_rndv_expect_data(op, ucp_rndv_wanted(op));
     ucp_op_move(op, UCP_OP_AWAIT_DATA);
-    ucp_send_ctrl(op->session, UCP_CTRL_RTR, rts_id, op->id, ucp_rndv_wanted(op));
+    ucp_send_ctrl(op->session, UCP_CTRL_RTR, rts_id, op->id, ucp_rndv_ask_for(op));
 }
 
 static void ucp_rndv_get_done(uct_transfer_t *get, ucs_status_t status)
@@ -142,9 +143,10 @@ static const ucp_proto_t ucp_rndv_data_proto = {.send        = ucp_rndv_send_dat
                                                 .is_transfer = 1,
                                                 .has_pieces  = 1};
 
-int ucp_rndv_on_rtr(ucp_session_t *session, uint64_t id, uint64_t reply_to, uint64_t length)
+int ucp_rndv_on_rtr(ucp_session_t *session, uint64_t id, uint64_t reply_to, uint64_t asked)
 {
-    ucp_op_t *op = ucp_op_lookup(session, id);
+    ucp_op_t *op     = ucp_op_lookup(session, id);
+    uint64_t  length = asked & ~UCP_LENGTH_IN_ORDER;
 
     if (op == NULL) {
         /* Its endpoint was closed by force, or its payload has been handed over. */
@@ -167,7 +169,11 @@ int ucp_rndv_on_rtr(ucp_session_t *session, uint64_t id, uint64_t reply_to, uint
     op->queue         = op->proto->queue;
     op->reply_to      = reply_to;
     op->buffer.length = length;
-    ucp_send_start(op);
+    if (ucp_stripe_is_long(op) && !(asked & UCP_LENGTH_IN_ORDER) && ucp_stripe_prepare(op)) {
+        ucp_stripe_start(op);
+    } else {
+        ucp_send_start(op);
+    }
     return 1;
 }
 
@@ -207,8 +213,8 @@ void ucp_rndv_on_data(uct_link_t *link, const uint8_t *data, size_t length, uint
         return;
     }
 
-    /* With one lane, the pieces of a payload come in order. */
-    if ((op->state != UCP_OP_AWAIT_DATA) ||
+    /* Unless a payload is striped, its pieces come in order. */
+    if ((op->state != UCP_OP_AWAIT_DATA) || (op->counts_as & UCP_OP_ASSEMBLY) ||
         (ucs_load_le64(piece + UCP_PIECE_OFFSET) != op->pieces.received) ||
         (size > op->pieces.length - op->pieces.received)) {
         uct_link_reject_frame(link, type, length);

@@ -43,7 +43,13 @@ static inline void ucp_rndv_expect_data(ucp_op_t *op, size_t length)
     op->pieces.received = 0;
 }
 
-int  ucp_rndv_on_rtr(ucp_session_t *session, uint64_t id, uint64_t reply_to, uint64_t length);
+/* The length as an RTR or a get gives it. A generic datatype is unpacked in order. */
+static inline uint64_t ucp_rndv_ask_for(const ucp_op_t *op)
+{
+    return op->pieces.length | ((op->buffer.kind == UCP_BUFFER_GENERIC) ? UCP_LENGTH_IN_ORDER : 0);
+}
+
+int  ucp_rndv_on_rtr(ucp_session_t *session, uint64_t id, uint64_t reply_to, uint64_t asked);
 void ucp_rndv_on_data(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 
 END_C_DECLS

@@ -114,6 +114,7 @@ struct ucp_worker {
     struct ucp_lookup_server *lookup;                  /* or NULL */
     struct ucp_handoff       *handoff;                 /* or NULL */
     unsigned                  fork_generation;
+    unsigned                  num_further_lanes; /* open or opening; see bundle.h */
 
     /* The IP devices among its resources, with no ports. */
     uct_ip_ports_t *netdevs;
@@ -127,6 +128,7 @@ struct ucp_worker {
     /* Under the async lock. */
     ucs_list_link_t sessions;      /* the local ones first */
     ucs_hash_t      session_table; /* those that a peer may connect to */
+    ucs_list_link_t awaited_lanes; /* further lanes that a peer is about to connect */
     int             is_closing;
 };
 

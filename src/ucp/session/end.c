@@ -1,5 +1,6 @@
 /* Ends a session: drops its link, completes its operations and tells its endpoints. */
 #include "credit.h"
+#include "lane_report.h"
 #include "loss.h"
 #include "recv.h"
 #include "retire.h"
@@ -13,6 +14,9 @@ static void ucp_session_drop_link(ucp_session_t *session)
 
     if ((session->state == UCP_SESSION_OPEN) && (link->state == UCT_LINK_OPEN)) {
         ucp_loss_send_farewell(session, 0);
+    }
+    if (link != NULL) {
+        ucp_lane_report_end(session);
     }
     if ((link != NULL) && (link->flags & UCT_LINK_CAN_CANCEL_GET)) {
         ucp_recv_cancel_gets(session);
@@ -80,6 +84,9 @@ void ucp_session_end(ucp_session_t *session, ucs_status_t status, const char *re
     ucp_loss_assess(session);
     ucp_ep_list_orphans(session); /* before any hook, which may make an orphan's endpoint */
 
+    if (session->bundle != NULL) {
+        ucp_bundle_stop(session->bundle);
+    }
     ucp_send_drop_ctrl(session);
     ucp_lane_abort(&session->lane, status);
     ucp_lane_set_put_region(&session->lane, NULL);

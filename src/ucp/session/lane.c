@@ -65,9 +65,8 @@ static void ucp_lane_fill(uct_link_t *link, uint8_t *to, ucp_buffer_t *buffer)
     ucp_buffer_pack_all(buffer, to);
 }
 
-/* Commits a head whose payload of that length is to follow as bulk frames. */
-static ucs_status_t ucp_lane_begin_payload(ucp_op_t *op, ucp_frame_type_t type, uint8_t *head,
-                                           size_t size, size_t length)
+ucs_status_t ucp_lane_begin_payload(ucp_op_t *op, ucp_frame_type_t type, uint8_t *head, size_t size,
+                                    size_t length)
 {
     op->session->lane.tx.end = op->buffer.offset + length;
     ucp_op_move(op, UCP_OP_SENDING);
@@ -244,21 +243,18 @@ void ucp_lane_set_put_region(ucp_lane_t *lane, ucp_region_t *region)
     lane->rx.put.region = region;
 }
 
-void ucp_lane_on_bulk(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+UCS_F_ALWAYS_INLINE void ucp_lane_take_bulk(ucp_lane_t *lane, const uint8_t *data, size_t length)
 {
-    ucp_lane_t *lane = ucp_lane_of(link);
-
     if (ucs_unlikely(length > lane->rx.left)) {
-        uct_link_reject_frame(link, type, length);
+        uct_link_reject_frame(lane->link, UCT_FRAME_BULK, length);
     } else if (length > 0) {
         ucp_buffer_unpack(lane->rx.buffer, data, length);
         ucp_lane_count(lane, length);
     }
 }
 
-void *ucp_lane_place(uct_link_t *link, size_t *length_p)
+UCS_F_ALWAYS_INLINE void *ucp_lane_open_window(ucp_lane_t *lane, size_t *length_p)
 {
-    ucp_lane_t *lane = ucp_lane_of(link);
     void *window = (lane->rx.left > 0) ? ucp_buffer_open_window(lane->rx.buffer, length_p) : NULL;
 
     if (window != NULL) {
@@ -267,10 +263,23 @@ void *ucp_lane_place(uct_link_t *link, size_t *length_p)
     return window;
 }
 
-void ucp_lane_placed(uct_link_t *link, size_t length)
+UCS_F_ALWAYS_INLINE void ucp_lane_close_window(ucp_lane_t *lane, size_t length)
 {
-    ucp_lane_t *lane = ucp_lane_of(link);
-
     ucp_buffer_close_window(lane->rx.buffer, length);
     ucp_lane_count(lane, length);
+}
+
+void ucp_lane_on_bulk(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+{
+    ucp_lane_take_bulk(ucp_lane_of(link), data, length);
+}
+
+void *ucp_lane_place(uct_link_t *link, size_t *length_p)
+{
+    return ucp_lane_open_window(ucp_lane_of(link), length_p);
+}
+
+void ucp_lane_placed(uct_link_t *link, size_t length)
+{
+    ucp_lane_close_window(ucp_lane_of(link), length);
 }

@@ -2,8 +2,9 @@
  *
  * A payload that does not fit in the frame of its head follows that head as bulk frames, and only
  * control frames come between those. So a long payload is cut into pieces, each with a head that
- * says where it belongs, and other operations have their turn between two pieces. A session has one
- * lane, which lies inside it. Only the worker's owner touches a lane. */
+ * says where it belongs, and other operations have their turn between two pieces. Lane 0 lies
+ * inside its session, and carries every frame but the pieces that further lanes take (bundle.h).
+ * Only the worker's owner touches a lane. */
 #ifndef UCP_LANE_H
 #define UCP_LANE_H
 
@@ -28,6 +29,7 @@ struct ucp_lane {
         ucp_op_t       *current; /* the operation in UCP_OP_SENDING, or NULL */
         size_t          end;     /* the offset in its buffer at which the payload or piece ends */
         ucs_list_link_t held;
+        uint64_t        departed; /* a position of the link up to which frames have left */
 
         /* The link's positions around the last run of frames whose loss would leave no gap. */
         uint64_t tail_start, tail_end;
@@ -86,6 +88,11 @@ ucs_status_t ucp_lane_commit(ucp_op_t *op, ucp_frame_type_t type, uint8_t *head,
 uint8_t     *ucp_lane_reserve_piece(ucp_op_t *op, size_t size);
 ucs_status_t ucp_lane_commit_piece(ucp_op_t *op, ucp_frame_type_t type, uint8_t *head, size_t size);
 
+/* Commits a head, whose payload is the next `length` bytes of the buffer, to follow as bulk frames.
+ */
+ucs_status_t ucp_lane_begin_payload(ucp_op_t *op, ucp_frame_type_t type, uint8_t *head, size_t size,
+                                    size_t length);
+
 /* Sends what it can of the current operation's payload, and returns as the link's last commit did.
  * After any error but UCS_ERR_NO_RESOURCE, the caller has to abort the payload. */
 ucs_status_t ucp_lane_send_payload(ucp_lane_t *lane);
@@ -123,7 +130,12 @@ void ucp_lane_abort(ucp_lane_t *lane, ucs_status_t status);
 /* Sets rx.put.region, which may be NULL, and lets go of the region that was there. */
 void ucp_lane_set_put_region(ucp_lane_t *lane, ucp_region_t *region);
 
-/* Link handlers. */
+/* What a link's bulk frame, `place` and `placed` come to on any lane. */
+void  ucp_lane_take_bulk(ucp_lane_t *lane, const uint8_t *data, size_t length);
+void *ucp_lane_open_window(ucp_lane_t *lane, size_t *length_p);
+void  ucp_lane_close_window(ucp_lane_t *lane, size_t length);
+
+/* Link handlers, for lane 0. */
 void  ucp_lane_on_bulk(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 void *ucp_lane_place(uct_link_t *link, size_t *length_p);
 void  ucp_lane_placed(uct_link_t *link, size_t length);

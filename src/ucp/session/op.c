@@ -2,6 +2,7 @@
 #include "op.inl"
 #include "reserve.h"
 #include "send.h"
+#include "stripe.h"
 
 #include <ucs/datastruct/mpool.inl>
 
@@ -20,9 +21,12 @@ void ucp_op_answer(ucp_op_t *op, ucs_status_t status, uint64_t value)
     ucp_ep_t *ep = op->ep;
 
     ucp_op_move_inline(op, UCP_OP_LOOSE);
-    if (op->counts_as != UCP_OP_UNCOUNTED) {
-        op->session->tx.num_questions -= (op->counts_as == UCP_OP_QUESTION);
-        op->session->tx.num_answers -= (op->counts_as == UCP_OP_ANSWER);
+    if (op->counts_as != 0) {
+        op->session->tx.num_questions -= !!(op->counts_as & UCP_OP_QUESTION);
+        op->session->tx.num_answers -= !!(op->counts_as & UCP_OP_ANSWER);
+        if (ucs_unlikely(op->counts_as >= UCP_OP_STRIPE)) {
+            ucp_op_is_striped(op) ? ucp_stripe_on_op_end(op, status) : ucp_assembly_on_op_end(op);
+        }
     }
     if (op->proto->finish != NULL) {
         status = op->proto->finish(op, status, value);

@@ -21,6 +21,7 @@ typedef enum {
     UCP_OP_HELD,     /* in the lane's `held`, until the link has written its last frame */
     UCP_OP_AWAIT_MATCH, /* in the session's `waiting`, as are the rest */
     UCP_OP_AWAIT_ANSWER,
+    UCP_OP_STRIPED,    /* a payload that an RTR has asked for is going over several lanes */
     UCP_OP_AWAIT_DATA, /* the first piece, or the next */
     UCP_OP_AWAIT_LINK, /* the link is making a one-sided access for it */
     UCP_OP_GETTING,    /* the link is copying a rendezvous payload from the sender's memory */
@@ -63,10 +64,19 @@ typedef struct {
     int is_flush;          /* or a fence: it has op->flush */
     int has_pieces;        /* `send` is called again until all of its buffer has gone */
     int prefers_one_frame; /* the receiver would have to put a cut payload together again */
+    int ends_when_taken;   /* by the link, as another operation answers for its memory */
 } ucp_proto_t;
 
-/* The limit of its session, if any, that an operation counts against until it completes. */
-typedef enum { UCP_OP_UNCOUNTED, UCP_OP_QUESTION, UCP_OP_ANSWER } UCS_S_PACKED ucp_op_count_t;
+/* What an operation has to give back when it completes. */
+enum {
+    UCP_OP_QUESTION = UCS_BIT(0), /* these two count against a limit of the session */
+    UCP_OP_ANSWER   = UCS_BIT(1),
+    UCP_OP_STRIPE   = UCS_BIT(2), /* these two are in `pieces`; see stripe.h */
+    UCP_OP_ASSEMBLY = UCS_BIT(3)
+};
+
+typedef struct ucp_stripe   ucp_stripe_t;
+typedef struct ucp_assembly ucp_assembly_t;
 
 typedef void (*ucp_op_hook_t)(ucp_op_t *op, ucs_status_t status);
 
@@ -140,7 +150,7 @@ struct ucp_op {
     ucp_op_hook_t  hook;
     ucp_op_state_t state;
     uint8_t        wants_cancel; /* once its payload is sent; cleared by ucp_op_bind() */
-    ucp_op_count_t counts_as;    /* likewise */
+    uint8_t        counts_as;    /* likewise */
     ucp_queue_t    queue;
     ucp_buffer_t   buffer;
     union {
@@ -184,7 +194,12 @@ struct ucp_op {
     union {
         /* In AWAIT_DATA: how much has been asked for, and how much of it has been announced. */
         struct {
-            size_t length, received;
+            size_t length;
+            union {
+                size_t          received;
+                ucp_assembly_t *assembly; /* instead, if the pieces are striped */
+                ucp_stripe_t   *stripe;   /* in any state, at their sender */
+            };
         } pieces;
 
         /* In AWAIT_MATCH: when to hand its payload over (proto/handover.h). 0 is never, and

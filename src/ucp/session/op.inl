@@ -15,7 +15,7 @@ static UCS_F_ALWAYS_INLINE void ucp_op_bind_inline(ucp_op_t *op, const ucp_proto
     op->ep           = ep;
     op->id           = 0;
     op->wants_cancel = 0;
-    op->counts_as    = UCP_OP_UNCOUNTED;
+    op->counts_as    = 0;
     op->ext          = NULL;
     ucs_list_head_init(&op->list);
     if (ep != NULL) {
@@ -44,6 +44,7 @@ static UCS_F_ALWAYS_INLINE ucs_list_link_t *ucp_op_list_for(const ucp_op_t *op,
         return &session->lane.tx.held;
     case UCP_OP_AWAIT_MATCH:
     case UCP_OP_AWAIT_ANSWER:
+    case UCP_OP_STRIPED:
     case UCP_OP_AWAIT_DATA:
     case UCP_OP_AWAIT_LINK:
     case UCP_OP_GETTING:

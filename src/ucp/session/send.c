@@ -146,6 +146,30 @@ static ucs_status_t ucp_send_frames(ucp_op_t *op)
     return status;
 }
 
+/* The operation's last frame has gone to the link, which has returned `status` for it. */
+static UCS_F_ALWAYS_INLINE void ucp_send_finish(ucp_op_t *op, ucs_status_t status)
+{
+    if (op->id != 0) {
+        ucp_op_move(op, op->proto->await);
+        if (ucp_send_is_question(op)) {
+            op->counts_as = UCP_OP_QUESTION;
+            ++op->session->tx.num_questions;
+        }
+        if (op->wants_cancel) {
+            ucp_op_cancel(NULL, op);
+        }
+    } else if ((status == UCS_OK) || op->proto->ends_when_taken) {
+        ucp_op_complete(op, UCS_OK);
+    } else if (op->state != UCP_OP_AWAIT_LINK) {
+        ucp_send_await_departure(op);
+    }
+}
+
+void ucp_send_conclude(ucp_op_t *op)
+{
+    ucp_send_finish(op, UCS_OK);
+}
+
 static ucp_send_step_t ucp_send_advance(ucp_op_t *op)
 {
     ucs_status_t status = ucp_send_frames(op);
@@ -166,21 +190,8 @@ static ucp_send_step_t ucp_send_advance(ucp_op_t *op)
                (ucp_buffer_left(&op->buffer) > 0)) {
         ucp_send_yield(op);
         return UCP_SEND_YIELDED;
-    } else if (op->id != 0) {
-        ucp_op_move(op, op->proto->await);
-        if (ucp_send_is_question(op)) {
-            op->counts_as = UCP_OP_QUESTION;
-            ++op->session->tx.num_questions;
-        }
-        if (op->wants_cancel) {
-            ucp_op_cancel(NULL, op);
-        }
-    } else if (status == UCS_INPROGRESS) {
-        if (op->state != UCP_OP_AWAIT_LINK) {
-            ucp_send_await_departure(op);
-        }
     } else {
-        ucp_op_complete(op, status);
+        ucp_send_finish(op, status);
     }
     return UCP_SEND_LEFT;
 }
@@ -362,6 +373,7 @@ void ucp_send_on_writable(uct_link_t *link)
     ucs_list_link_t written;
 
     /* Those that the hooks add have not been written. */
+    session->lane.tx.departed = link->held_until;
     ucs_list_move_all(&written, &session->lane.tx.held);
     while (!ucs_list_is_empty(&written)) {
         ucp_op_complete(ucs_list_head(&written, ucp_op_t, list), UCS_OK);

@@ -22,6 +22,10 @@ void ucp_send_update(ucp_session_t *session);
 /* Queues a bound operation, and sends it if nothing is before it. Completes no other. */
 void ucp_send_start(ucp_op_t *op);
 
+/* For an operation whose payload has been striped, and has arrived: it waits for its answer, or
+ * completes. The caller then retries the queues. */
+void ucp_send_conclude(ucp_op_t *op);
+
 /* A send could not go at once, and its caller will retry rather than queue it. Asks for what a
  * queued one would: a link, and credit for a frame. */
 void ucp_send_prepare_retry(ucp_session_t *session);

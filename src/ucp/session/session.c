@@ -1,4 +1,5 @@
 /* Finds or makes a session, gives it its link, runs its deferred work and frees it. */
+#include "bundle.h"
 #include "credit.h"
 #include "ep.h"
 #include "patience.h"
@@ -182,6 +183,9 @@ static void ucp_session_free(ucp_session_t *session)
     ucs_hash_cleanup(&session->rx.rendezvous);
     ucp_directory_detach(&session->copy.directory);
     session->worker->wireup->cleanup(session);
+    if (session->bundle != NULL) {
+        ucp_bundle_free(session->bundle);
+    }
     ucs_stats_node_destroy(session->stats);
     free(session->wireup.address);
     free(session->wireup.name);
@@ -211,7 +215,10 @@ void *ucp_session_admit(void *arg, uct_link_t *link)
                       ? ucp_session_get(worker, &link->peer)
                       : ucp_session_find(worker, &link->peer, &link->conn_id);
     }
-    if ((session == NULL) || (session->chosen != NULL)) {
+    if (session == NULL) {
+        return ucp_bundle_admit(worker, link);
+    }
+    if (session->chosen != NULL) {
         return NULL;
     }
 
@@ -289,6 +296,9 @@ static void ucp_session_run(uct_task_t *task)
     if (ucp_session_is_ended(session)) {
         ucp_ep_fail_all(session);
     }
+    if (session->bundle != NULL) {
+        ucp_bundle_run(session->bundle, !!(due & UCS_BIT(UCP_WAKE_LANES)));
+    }
     ucp_send_run(session);
     ucp_ep_advance_closes(session);
     if (due & UCS_BIT(UCP_WAKE_RETIRE)) {
@@ -324,6 +334,7 @@ void ucp_session_init_all(ucp_worker_t *worker)
     ucs_list_head_init(&worker->ready_streams);
     ucs_list_head_init(&worker->orphans);
     ucs_list_head_init(&worker->stranded);
+    ucs_list_head_init(&worker->awaited_lanes);
 }
 
 void ucp_session_free_all(ucp_worker_t *worker)

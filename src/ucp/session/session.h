@@ -52,6 +52,7 @@ typedef enum {
     UCP_WAKE_RETIRE,      /* it had no endpoint, but was busy, when it could have retired */
     UCP_WAKE_LATE_ACCESS, /* a remote access or a flush may be waiting for its target */
     UCP_WAKE_REFUSAL,     /* the peer has stayed, after refusing an access (patience.h) */
+    UCP_WAKE_LANES,       /* a further lane may be idle, or may have stalled */
     UCP_WAKE_REASONS
 } ucp_wake_reason_t;
 
@@ -75,6 +76,9 @@ typedef struct ucp_wireup_ops {
     void (*cleanup)(ucp_session_t *session);
     void (*candidate_failed)(ucp_session_t *session, uct_link_t *link, ucs_status_t status,
                              const char *reason);
+
+    /* Chooses paths for further lanes; see wireup/rails.h. */
+    void (*offer_lanes)(ucp_bundle_t *bundle, int direction, const unsigned *counts);
 
     /* The socket address at which the peer was met, or NULL. */
     const struct sockaddr *(*peer_address)(const ucp_session_t *session);
@@ -239,6 +243,8 @@ struct ucp_session {
         struct ucp_cm_conn   *cm;        /* if it came through a listener or an address lookup */
         struct ucp_paths     *paths; /* what further paths are listed from; under the async lock */
     } wireup;
+
+    ucp_bundle_t *bundle; /* its lanes, once a payload has been striped; or NULL */
 
     const uct_link_iface_t *iface; /* of its link, once it has had one */
     ucs_stats_node_t       *stats; /* likewise, memory allowing */

@@ -1,4 +1,5 @@
 /* The kinds and states of a session, its deadlines, and how it is described. */
+#include "lane_report.h"
 #include "send.h"
 
 #include <ucs/sys/math.h>
@@ -143,6 +144,7 @@ void ucp_session_print(const ucp_session_t *session, const uct_link_iface_t *ifa
     if (session->lane.link != NULL) {
         fprintf(stream, "#  rendezvous: from %zu bytes, %s\n", session->tx.eager_limit,
                 uct_link_describe_get(session->lane.link, get, sizeof(get)));
+        ucp_lane_report_print(session, stream);
     }
     fprintf(stream, "#\n");
 }

@@ -45,7 +45,9 @@ typedef enum {
     UCP_CTRL_RECALL,         /* give back the credit that you have no use for */
     UCP_CTRL_RETURN,         /* bytes: the answer to a recall */
     UCP_CTRL_ALLOWANCE,      /* channel, a ucp_allowance_t */
-    UCP_CTRL_FAREWELL        /* credit left, uncharged frames taken, a ucp_parting_t */
+    UCP_CTRL_FAREWELL,       /* credit left, uncharged frames taken, a ucp_parting_t */
+
+    UCP_FRAME_LANE /* a piece of a striped payload, or a control frame about lanes */
 } ucp_frame_type_t;
 
 enum { UCP_CTRL_SIZE = 24 };
@@ -56,6 +58,23 @@ typedef enum {
     UCP_GRANT_REFUSED,
     UCP_GRANT_OVERDRAFT
 } ucp_grant_t;
+
+/* The first byte of UCP_FRAME_LANE. The first two begin a piece, and the rest are control frames.
+ */
+typedef enum {
+    UCP_LANE_PIECE,        /* of a payload that an RTR or a get has asked for, by that id */
+    UCP_LANE_PUT_PIECE,    /* of a put, by its number among the sender's striped ones */
+    UCP_LANE_ACK,          /* a lane: its next piece has arrived */
+    UCP_LANE_OFFER,        /* a lane, a connection id: the connector proposes to open it */
+    UCP_LANE_CONSENT,      /* a lane: connect it */
+    UCP_LANE_CLOSED,       /* a lane: it is closed at this end, or declined */
+    UCP_LANE_WANT,         /* lanes on other pairs of devices, and on the same: offer so many */
+    UCP_LANE_NO_MORE,      /* follows the offers that answer that */
+    UCP_LANE_PUT_HEARD,    /* number: that put's head has come, or that it is given up */
+    UCP_LANE_PUT_GIVEN_UP, /* number */
+    UCP_LANE_PING,
+    UCP_LANE_PONG
+} ucp_lane_verb_t;
 
 typedef enum { UCP_ALLOWANCE_ASK, UCP_ALLOWANCE_GIVE } ucp_allowance_t;
 
@@ -113,6 +132,25 @@ enum { UCP_STREAM_CHANNEL = 0, UCP_STREAM_HEAD = 4 };
 enum { UCP_PIECE_OFFSET = 0, UCP_PIECE_LENGTH = 8, UCP_PIECE_HEAD = 16 };
 
 enum { UCP_DATA_ID = 0, UCP_DATA_HEAD = 8 };
+
+/* Three bytes after the verb name a lane, and say why it was opened. A piece has the other fields.
+ */
+enum {
+    UCP_LANE_VERB       = 0,
+    UCP_LANE_NUMBER     = 1,
+    UCP_LANE_IS_OURS    = 2, /* it carries the pieces of the frame's sender */
+    UCP_LANE_PAIRING    = 3,
+    UCP_LANE_NAME       = 8,
+    UCP_LANE_OFFSET     = 16,
+    UCP_LANE_LENGTH     = 24,
+    UCP_LANE_PIECE_HEAD = 32
+};
+
+/* In the length that an RTR or a get asks for: the payload has to come in order, on lane 0. */
+#define UCP_LENGTH_IN_ORDER UCS_BIT(63)
+
+/* As the offset of a put's piece: this is only the head of a striped put. */
+#define UCP_OFFSET_STRIPED UINT64_MAX
 
 /* Every remote access starts with three fields, which are all of a short put's head. The source is
  * the id of an access that is answered, and otherwise the channel to which a fault is reported. A

@@ -3,6 +3,7 @@
 
 #include "lazy_ep.h"
 #include "lookup.h"
+#include "rails.h"
 #include "select.h"
 
 /* With neither an address nor a name, the peer has started the session. Its link is chosen and
@@ -59,5 +60,6 @@ const ucp_wireup_ops_t ucp_wireup_ops = {.connect          = ucp_wireup_connect,
                                          .stop             = ucp_wireup_stop,
                                          .cleanup          = ucp_cm_cleanup,
                                          .candidate_failed = ucp_wireup_candidate_failed,
+                                         .offer_lanes      = ucp_rails_offer_lanes,
                                          .peer_address     = ucp_wireup_peer_address,
                                          .list_paths       = ucp_session_list_paths};

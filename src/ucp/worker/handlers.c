@@ -11,6 +11,7 @@
 #include <ucp/proto/rndv.h>
 #include <ucp/proto/stream.h>
 #include <ucp/proto/tag.h>
+#include <ucp/session/bundle.h>
 #include <ucp/session/loss.h>
 #include <ucp/session/recv.h>
 #include <ucp/session/retire.h>
@@ -148,6 +149,7 @@ const uct_link_handlers_t ucp_link_handlers = {
                    [UCP_FRAME_HANDOVER]                 = ucp_handover_on_frame,
                    [UCP_FRAME_EXTENDED]                 = ucp_on_extended,
                    [UCP_FRAME_NAME]                     = ucp_lookup_on_name,
+                   [UCP_FRAME_LANE]                     = ucp_bundle_on_frame,
                    [UCP_CTRL_DONE... UCP_CTRL_FAREWELL] = ucp_on_ctrl,
                    [UCT_FRAME_BULK]                     = ucp_lane_on_bulk},
     .place      = ucp_lane_place,

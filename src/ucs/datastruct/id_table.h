@@ -45,6 +45,13 @@ static inline void *ucs_id_table_lookup(const ucs_id_table_t *table, uint64_t id
     return table->slots[index].ptr;
 }
 
+/* Whether an id that names nothing may have named something before, as opposed to being invented. A
+ * slot's generation wraps, so every other generation of a slot that exists counts. */
+static inline int ucs_id_table_is_stale(const ucs_id_table_t *table, uint64_t id)
+{
+    return ((uint32_t)id < table->capacity) && ((id >> 32) != 0);
+}
+
 END_C_DECLS
 
 #endif
