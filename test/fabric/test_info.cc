@@ -204,7 +204,7 @@ TEST_F(discovery, enables_only_the_primary_and_the_costly_capabilities_that_are_
     same(0, list->rx_attr->comp_order & FI_ORDER_STRICT);
 
     hints->caps                = FI_RMA | FI_WRITE | FI_SOURCE;
-    hints->rx_attr->comp_order = FI_ORDER_STRICT;
+    hints->rx_attr->comp_order = FI_ORDER_STRICT | FI_ORDER_DATA;
     ask();
     same(hints->caps | unasked, list->caps);
     same(FI_ORDER_STRICT, list->rx_attr->comp_order);

@@ -80,7 +80,7 @@ static const fab_attrs_t fab_engine_limits = {
                     .rma_iov_limit = FAB_IOV_LIMIT},
     .rx_attr     = {.op_flags   = FI_COMPLETION | FI_MULTI_RECV,
                     .msg_order  = FAB_EVERY_ORDER,
-                    .comp_order = FI_ORDER_STRICT,
+                    .comp_order = FI_ORDER_STRICT | FI_ORDER_DATA,
                     .size       = FAB_QUEUE_MAX,
                     .iov_limit  = FAB_IOV_LIMIT},
     .ep_attr     = {.protocol           = FAB_PROTOCOL,
@@ -375,7 +375,8 @@ static void fab_fill_sides(const fab_attrs_t *asked, const fab_attrs_t *limits,
     tx->size      = ucs_max(asked->tx_attr.size, (size_t)FAB_TX_SIZE);
     tx->tclass    = asked->tx_attr.tclass;
 
-    *rx                     = limits->rx_attr;
+    *rx = limits->rx_attr;
+    rx->comp_order &= ~FI_ORDER_DATA; /* a hint may name it, as for `sockets`, but it is not kept */
     rx->op_flags            = asked->rx_attr.op_flags;
     rx->msg_order           = asked->rx_attr.msg_order ?: (rx->msg_order & ~FAB_COSTLY_ORDERS);
     rx->size                = ucs_max(asked->rx_attr.size, (size_t)FAB_RX_SIZE);

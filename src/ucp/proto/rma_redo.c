@@ -125,10 +125,13 @@ static ucp_copy_t ucp_copy_of(const ucp_op_t *op, int is_put)
 /* Accesses that are copied from the start. */
 
 /* Counts an access that has been copied in order. A flush need not ask about it. */
-static void ucp_copy_count(ucp_session_t *session, uint64_t serial)
+static void ucp_copy_count(ucp_session_t *session, uint64_t serial, int is_put)
 {
     uct_link_t *link = session->lane.link;
 
+    if (is_put) {
+        uct_link_copy_ops(link)->announce(link);
+    }
     if ((session->rma.served <= session->rma.confirmed) ||
         ((session->tx.num_questions == 0) && !uct_link_copy_ops(link)->has_unheard_refusal(link))) {
         session->rma.confirmed = serial;
@@ -183,7 +186,7 @@ ucs_status_t ucp_copy_try(ucp_op_t *op, int is_put, int is_short)
         return status;
     }
 
-    ucp_copy_count(session, op->rma.serial);
+    ucp_copy_count(session, op->rma.serial, is_put);
     if (is_short) {
         ucp_copy_count_short(session);
     }
@@ -221,7 +224,7 @@ ucs_status_t ucp_copy_try_short(ucp_ep_t *ep, const ucp_copy_t *access, const vo
 
     ep->last_access = ++session->rma.issued;
     ucp_send_note_unflushed(session);
-    ucp_copy_count(session, ep->last_access);
+    ucp_copy_count(session, ep->last_access, 1);
     ucp_copy_count_short(session);
     if (status != UCS_OK) {
         ucp_flush_on_fault(session, ep->channel, status);

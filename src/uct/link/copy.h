@@ -35,6 +35,10 @@ typedef struct uct_copy_ops {
      * UCT_LINK_CAN_RNDV_GET too, and nothing of the peer's threads. */
     int (*move)(uct_link_t *link, int is_put, void *local, uint64_t remote, size_t length);
 
+    /* After a put that had no frame: wakes the peer as a frame would have, for it may be waiting
+     * for its memory to change. */
+    void (*announce)(uct_link_t *link);
+
     /* The sender's side. */
 
     /* Where the last frame that has been sent ends. */

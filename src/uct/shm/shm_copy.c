@@ -66,6 +66,18 @@ static uint64_t uct_shm_tell_taken(uct_link_t *base)
     return ucs_max(taken, link->tx.consumed) & -UCT_SHM_LINE;
 }
 
+/* An empty frame also keeps a peer awake that is just about to sleep. So do many unread ones. */
+static void uct_shm_announce_put(uct_link_t *base)
+{
+    const uct_shm_link_t *link = uct_shm_link(base);
+
+    if (link->tx.peer_can_sleep &&
+        (link->tx.position - uct_shm_tell_taken(base) < UCT_SHM_RING_SIZE / 4) &&
+        (uct_shm_reserve(base, 0) != NULL)) {
+        uct_shm_commit(base, UCT_SHM_FRAME_WITHDRAWN, 0, UCT_SEND_NOW);
+    }
+}
+
 static int uct_shm_has_unheard_refusal(uct_link_t *base)
 {
     const uct_shm_link_t *link = uct_shm_link(base);
@@ -200,6 +212,7 @@ static void uct_shm_served(uct_link_t *base, uct_served_t outcome)
 
 const uct_copy_ops_t uct_shm_copy_ops = {.open_directory      = uct_shm_open_directory,
                                          .move                = uct_shm_copy_move,
+                                         .announce            = uct_shm_announce_put,
                                          .tell_sent           = uct_shm_tell_sent,
                                          .tell_taken          = uct_shm_tell_taken,
                                          .has_unheard_refusal = uct_shm_has_unheard_refusal,

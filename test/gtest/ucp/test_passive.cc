@@ -273,13 +273,14 @@ TEST_P(ucp_passive, accesses_keep_their_order_while_the_target_comes_and_goes)
 
         back.resize((round % 2) ? 200 : region.length);
         ucp_get_nbi(ep, back.data(), back.size(), region.at(0), rkey);
-        num_wrong += (flush(ep) != UCS_OK) || (expected != region.content()) ||
-                     !std::equal(back.begin(), back.end(), expected.begin());
+        num_wrong +=
+            (flush(ep) != UCS_OK) || !std::equal(back.begin(), back.end(), expected.begin());
     }
 
     is_over = true;
     target.join();
     EXPECT_EQ(0u, num_wrong);
+    EXPECT_TRUE(same_bytes(expected, region.content()));
 }
 
 UCP_TEST_OVER(ucp_passive, "posix");

@@ -315,6 +315,22 @@ TEST_P(ucp_sleepers, a_sender_asleep_on_a_full_link_is_woken_by_room)
     EXPECT_TRUE(same_bytes(data, region.content()));
 }
 
+TEST_P(ucp_sleepers, a_long_put_wakes_its_target)
+{
+    start(over("rc_verbs") ? settings{"RC_VERBS_ZCOPY_THRESH=inf"} : settings{});
+    exchange();
+    test_region region(b->context, 20 * KiB, 0);
+    bytes       data = pattern(region.length);
+
+    put_to_sleep(*b, descriptor_of(*b));
+    b->is_paused = true;
+    EXPECT_EQ(UCS_OK, wait(ucp_put_nbx(ep, data.data(), data.size(), region.at(0),
+                                       region.key_for(ep), &no_param)));
+    EXPECT_TRUE(wakes(descriptor_of(*b)));
+    b->is_paused = false;
+    EXPECT_EQ(UCS_OK, flush(ep));
+}
+
 TEST_P(ucp_sleepers, a_burst_leaves_although_its_sender_goes_to_sleep)
 {
     std::vector<ucs_status_ptr_t> requests(50);
