@@ -54,6 +54,8 @@ libweft_ucs_la_SOURCES = \
     src/ucs/async/handler.c \
     src/ucs/config/bounded_types.c \
     src/ucs/config/bounded_types.h \
+    src/ucs/config/displaced.c \
+    src/ucs/config/displaced.h \
     src/ucs/config/global_config.h \
     src/ucs/config/global_opts.c \
     src/ucs/config/global_types.c \

@@ -20,6 +20,7 @@ test_net_weft_net_SOURCES += test/net/test_paths.cc
 test_net_weft_net_SOURCES += test/net/test_queues.cc
 test_net_weft_net_SOURCES += test/net/test_server.cc
 test_net_weft_net_SOURCES += test/net/test_settings.cc
+test_net_weft_net_SOURCES += test/net/test_sites.cc
 test_net_weft_net_SOURCES += test/net/test_soak.cc
 test_net_weft_net_SOURCES += test/net/test_udp.cc
 test_net_weft_net_SOURCES += test/net/host.h

@@ -181,9 +181,10 @@ class TwoHosts(DoctorCase):
         server = self.neighbour(has_own_kernel=False)
         self.assert_found(self.both(3, server, timeout="10", UCX_TLS="sm,tcp"),
                           "alpha warning posix/memory: from alpha to beta.*UCX_POSIX_SOCKET_DIR")
-        self.assert_found(self.both(0, server, timeout="10", UCX_TLS="sm,tcp",
-                                    UCX_POSIX_SOCKET_DIR=str(self.folder)),
-                          "alpha ok posix/memory: from alpha to beta")
+        for name in ("UCX_POSIX_SOCKET_DIR", "UCX_POSIX_DIR"):
+            self.assert_found(self.both(0, server, "10", UCX_TLS="sm,tcp",
+                                        **{name: str(self.folder)}),
+                              "alpha ok posix/memory: from alpha to beta")
 
     def test_the_servers_own_port_is_dropped(self) -> None:
         self.neighbour().drop("tcp dport 13338")

@@ -8,7 +8,15 @@ SHOWN_ELSEWHERE = {
     "tuning/test_stats.py": {
         "STATS_DEST": "a_file_stays_put", "STATS_TRIGGER": "a_timer_reports"},
     "tuning/test_doctor.py": {
-        "POSIX_SOCKET_DIR": "containers_share_memory_only_through"},
+        **dict.fromkeys(["POSIX_SOCKET_DIR", "POSIX_DIR"], "containers_share_memory_only_through")},
+    "tuning/test_sites.py": {"WARN_INVALID_CONFIG": "all_that_is_absent_draws_one_line"},
+    "net/test_sites.cc": {
+        "CM_USE_ALL_DEVICES": "keeps_to_the_dialled_adapter_if_asked",
+        "TCP_AF_PRIO": "the_address_family_that_is_put_first",
+        "TCP_KEEPALIVE_INTERVAL": "the_common_interval_only_brings_probes_forward",
+        "TCP_USER_TIMEOUT": "dead_after_the_user_timeout",
+        **dict.fromkeys(["TCP_KEEPIDLE", "TCP_KEEPCNT", "TCP_KEEPINTVL", "TCP_SNDBUF",
+                         "TCP_RCVBUF"], "settings_reach_the_socket")},
     "net/test_delivery.cc": {
         "UNEXPECTED_LIMIT": "within_a_chosen_limit", "ENVELOPE_LIMIT": "past_the_cap_on_envelopes"},
     "net/test_lanes.cc": {
@@ -90,8 +98,8 @@ class Settings(Case):
         done = self.weft("info", "-pe", "-P", "intra", **env)
         return f"{done.stdout}\nerrors:{done.stderr}"
 
-    def test_there_are_fewer_than_60(self) -> None:
-        self.assertLess(len(self.names()) + len(["CONFIG_DIR", "PLUGIN_PATH"]), 60)
+    def test_there_are_fewer_than_72(self) -> None:
+        self.assertLess(len(self.names()) + len(["CONFIG_DIR", "PLUGIN_PATH"]), 72)
 
     def test_the_reference_page_is_current(self) -> None:
         if "--with-rdma" not in self.weft("info", "-v").stdout:

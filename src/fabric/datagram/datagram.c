@@ -59,6 +59,27 @@ void fab_datagram_remove_socket(fab_socket_t *socket)
     }
 }
 
+/* A port that the program has left open keeps to the range of the UDP transport. */
+static int fab_datagram_add_own_socket(fab_datagram_t *ep)
+{
+    const ucp_config_t *config  = &ep->super.domain->context.resources.config;
+    fab_sockaddr_t      address = ep->address;
+    ucs_range_spec_t    range   = {fab_sockaddr_port(&address), fab_sockaddr_port(&address)};
+    int                 result;
+
+    for (unsigned i = 0; (i < config->num_transports) && (range.first == 0); ++i) {
+        if (strcmp(config->transports[i].component->name, "udp") == 0) {
+            range = ucp_transport_port_range(&config->transports[i]);
+        }
+    }
+
+    do {
+        ucs_sockaddr_set_port(&address.any, range.first);
+        result = fab_datagram_add_socket(ep, &ep->socket, &address);
+    } while ((result == -EADDRINUSE) && (range.first++ < range.last));
+    return result;
+}
+
 unsigned fab_datagram_interface(const fab_datagram_t *ep)
 {
     char name[IFNAMSIZ];
@@ -78,7 +99,7 @@ int fab_datagram_bind(fab_datagram_t *ep)
         return 0;
     }
 
-    result = fab_datagram_add_socket(ep, &ep->socket, &ep->address);
+    result = fab_datagram_add_own_socket(ep);
     if (result != 0) {
         fab_warn(FI_LOG_EP_CTRL, "cannot bind a datagram endpoint to %s: %s",
                  ucs_sockaddr_str(&ep->address.any, text, sizeof(text)), ucs_sys_strerror(-result));

@@ -3,6 +3,7 @@
 
 #include "doctor.h"
 
+#include <ucs/sys/inet.h>
 #include <ucs/sys/netdev.h>
 #include <ucs/sys/sys.h>
 #include <uct/components.h>
@@ -19,7 +20,7 @@ typedef struct {
     json_int_t  net_id;
     json_t     *resources; /* pairs of transport and device */
     json_t     *loopbacks; /* these two are sets of devices */
-    json_t     *bridges;
+    json_t     *bridges;   /* and the others whose addresses are doubtful */
 } doctor_host_t;
 
 typedef struct {
@@ -62,11 +63,12 @@ static char *doctor_path_remedy(const doctor_resource_t *resource, doctor_step_t
                                 const char *host)
 {
     const ucs_config_global_list_entry_t *table = resource->component->iface_config;
+    const char                           *twin  = resource->component->twin;
     int is_network = (resource->component->dev_type == UCT_DEVICE_TYPE_NET);
 
     if (!is_network || (step == DOCTOR_STEP_OPEN)) {
-        return tool_format("mend that cause, or do without the transport: UCX_TLS=^%s",
-                           resource->transport);
+        return tool_format("mend that cause, or do without the transport: UCX_TLS=^%s%s%s",
+                           resource->transport, (twin != NULL) ? "," : "", twin ?: "");
     }
     if (step == DOCTOR_STEP_LONG) {
         return tool_format(
@@ -166,9 +168,14 @@ static json_t *doctor_describe_host(json_t *resources)
 
     if (ucs_netdev_list(&devices, &count) == UCS_OK) {
         for (unsigned i = 0; i < count; ++i) {
-            if (devices[i].is_loopback || devices[i].is_bridge) {
-                json_object_set_new(devices[i].is_loopback ? loopbacks : bridges, devices[i].name,
-                                    json_true());
+            int is_local = 1, is_doubtful = 1;
+
+            for (unsigned j = 0; j < devices[i].num_addrs; ++j) {
+                is_local &= ucs_inet_is_loopback(&devices[i].addrs[j].addr);
+                is_doubtful &= ucs_netdev_is_doubtful(&devices[i], &devices[i].addrs[j]);
+            }
+            if (is_doubtful) {
+                json_object_set_new(is_local ? loopbacks : bridges, devices[i].name, json_true());
             }
         }
         ucs_netdev_list_free(devices, count);

@@ -22,6 +22,16 @@ typedef struct {
     int allows_direct;
 } ucp_transport_t;
 
+/* 0 to 0 stands for any port. */
+static inline ucs_range_spec_t ucp_transport_port_range(const ucp_transport_t *transport)
+{
+    const ucs_range_spec_t any = {0, 0};
+
+    return (transport->component->port_range != NULL)
+               ? *transport->component->port_range(transport->config)
+               : any;
+}
+
 struct ucp_config {
     ucp_settings_t *settings;
     char           *prefix; /* of its variables, such as "MPI_UCX_" */

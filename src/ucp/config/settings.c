@@ -70,7 +70,8 @@ static int ucp_proto_info_read(const char *text, void *dest, const void *arg)
 static ucs_config_field_t ucp_settings_table[] = {
     {"TLS", "all",
      "The transports to use, of those that `weft info -d` lists. Shared memory is posix, also\n"
-     "named sm, shm or mm. Direct copy between processes needs sm, shm or cma.",
+     "named sm, shm or mm. Direct copy between processes needs sm, shm or cma. To exclude\n"
+     "shared memory takes ^sm, or both posix and sysv.",
      ucs_offsetof(ucp_settings_t, transports), UCS_CONFIG_TYPE_ALLOW_LIST},
 
     {"NET_DEVICES", "all", "The network devices to use, such as eth0 or mlx5_0:1.",
@@ -79,11 +80,21 @@ static ucs_config_field_t ucp_settings_table[] = {
     {"SHM_DEVICES", "all", "The same for shared memory, whose one device is \"memory\".",
      ucs_offsetof(ucp_settings_t, shm_devices), UCS_CONFIG_TYPE_ALLOW_LIST},
 
+    {"WARN_INVALID_CONFIG", "y",
+     "Warn, in one line, of the transports, devices and managers that are named but not there.",
+     ucs_offsetof(ucp_settings_t, warns_of_missing), UCS_CONFIG_TYPE_BOOL},
+
     {"SOCKADDR_TLS_PRIORITY", "auto",
      "The connection managers that listeners use and that clients try, in order: tcp, udp,\n"
      "rdmacm. Data then takes the best path. auto: the first whose transport UCX_TLS allows, and\n"
      "then tcp.",
      ucs_offsetof(ucp_settings_t, managers), UCS_CONFIG_TYPE_STRING_ARRAY},
+
+    {"CM_USE_ALL_DEVICES", "y",
+     "Whether a connection through a listener may use other network interfaces than those on "
+     "which\n"
+     "it was made.",
+     ucs_offsetof(ucp_settings_t, leaves_cm_device), UCS_CONFIG_TYPE_BOOL},
 
     {"RNDV_THRESH",
      "auto",

@@ -16,7 +16,9 @@ typedef struct {
     ucs_config_allow_list_t  transports;
     ucs_config_allow_list_t  net_devices;
     ucs_config_allow_list_t  shm_devices;
+    int                      warns_of_missing;
     ucs_config_names_array_t managers;
+    int                      leaves_cm_device;
     ucp_threshold_t          rndv_threshold;
     size_t                   unexpected_limit;
     unsigned long            envelope_limit;

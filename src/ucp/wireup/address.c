@@ -239,7 +239,9 @@ static int ucp_address_search_entry(const ucp_address_search_t *search, const ui
                                     entry[1] - skip, found)
                 : iface->ops->list_paths(iface, &search->peer, bytes, entry[1] - skip, found);
     for (unsigned i = 0; i < count; ++i) {
-        if (!search->visit(&found[i], search->arg)) {
+        /* A hello shows both identities, which a worker with no address takes care to hide. */
+        if (((ports == NULL) || !found[i].may_go_astray) &&
+            !search->visit(&found[i], search->arg)) {
             return 0;
         }
     }

@@ -422,6 +422,12 @@ static void ucp_cm_client_select_path(ucp_session_t *session, ucp_cm_client_t *c
     if ((socket.iface == NULL) && ucp_address_has_ports(session->worker, client->reply.address)) {
         ucp_worker_open_fallbacks(session->worker);
     }
+    if (!session->worker->resources->config.settings->leaves_cm_device &&
+        ucp_session_is_private(session)) {
+        ucs_netdev_name_of((struct sockaddr *)&client->bound, client->device.name,
+                           sizeof(client->device.name));
+        session->wireup.cm->info.device = client->device;
+    }
     if (!ucp_paths_keep(session, client->reply.address, &client->device, &client->remote,
                         socket.iface)) {
         ucs_fd_close(&socket.fd);

@@ -202,8 +202,10 @@ int ucp_header_receive(ucp_worker_t *worker, uct_listener_h listener,
 
 ucp_device_t ucp_header_bound_device(const ucp_worker_t *worker, const ucp_conn_header_t *header)
 {
-    return ucp_worker_keeps_to(worker,
-                               &ucs_derived_of(header->listener, uct_cm_listener_t)->address)
+    return (ucp_worker_keeps_to(worker,
+                                &ucs_derived_of(header->listener, uct_cm_listener_t)->address) ||
+            (!worker->resources->config.settings->leaves_cm_device &&
+             !uct_id_is_none(&header->conn_id)))
                ? header->device
                : (ucp_device_t){""};
 }

@@ -57,7 +57,7 @@ int ucp_header_receive(ucp_worker_t *worker, uct_listener_h listener,
                        const uct_cm_listener_conn_request_args_t *args, const ucp_secret_t *secret,
                        uint8_t buffer[UCT_CM_PRIVATE_DATA_MAX], ucp_conn_header_t *header);
 
-/* ucp_worker_bound_device() of the listener that has received the header. */
+/* The device to which the server's end of the connection keeps. */
 ucp_device_t ucp_header_bound_device(const ucp_worker_t *worker, const ucp_conn_header_t *header);
 
 /* Reads the reply to a header. The result points into `bytes`, which has room for any private data

@@ -132,7 +132,8 @@ static ucs_status_t ucp_worker_read_netdevs(ucp_worker_t *worker)
 
     for (unsigned i = 0; i < count; ++i) {
         if (ucp_resources_has_device(resources, devices[i].name)) {
-            uct_ip_init_ports(&worker->netdevs[worker->num_netdevs++], &devices[i]);
+            uct_ip_init_ports(&worker->netdevs[worker->num_netdevs], &devices[i]);
+            worker->num_netdevs += (worker->netdevs[worker->num_netdevs].count > 0);
         }
     }
     ucs_netdev_list_free(devices, count);

@@ -29,7 +29,7 @@ void ucp_listening_stop(ucp_listening_t *listening)
 }
 
 /* A CM that cannot listen is done without, unless the port is in use. */
-static ucs_status_t ucp_listening_try(ucp_worker_t *worker, ucs_sock_addr_t address,
+static ucs_status_t ucp_listening_try(ucp_worker_t *worker, ucs_sock_addr_t address, int is_seeking,
                                       const uct_listener_params_t *params,
                                       ucp_listening_t             *listening)
 {
@@ -41,8 +41,9 @@ static ucs_status_t ucp_listening_try(ucp_worker_t *worker, ucs_sock_addr_t addr
     for (unsigned i = 0; (i < cms.count) && (status != UCS_ERR_BUSY); ++i) {
         status = ucp_worker_get_cm(worker, cms.transports[i], &cm);
         if (status == UCS_OK) {
-            status = uct_listener_create(cm, address.addr, address.addrlen, params,
-                                         &listening->listeners[listening->count]);
+            cm->is_seeking_port = is_seeking;
+            status              = uct_listener_create(cm, address.addr, address.addrlen, params,
+                                                      &listening->listeners[listening->count]);
         }
         if (status != UCS_OK) {
             continue;
@@ -58,6 +59,60 @@ static ucs_status_t ucp_listening_try(ucp_worker_t *worker, ucs_sock_addr_t addr
     return ((status == UCS_ERR_BUSY) || (listening->count == 0)) ? status : UCS_OK;
 }
 
+/* The CMs share a port, which keeps to the range of the first whose transport has one. */
+static ucs_range_spec_t ucp_listening_range(const ucp_worker_t *worker)
+{
+    const ucp_cm_list_t cms   = ucp_worker_list_cms(worker);
+    ucs_range_spec_t    range = {0, 0};
+
+    for (unsigned i = 0; (i < cms.count) && (range.first == 0); ++i) {
+        range = ucp_transport_port_range(cms.transports[i]);
+    }
+    return range;
+}
+
+/* Tries each port of the range, or with 0 several that the kernel chooses. */
+static ucs_status_t ucp_listening_seek(ucp_worker_t *worker, struct sockaddr_storage address,
+                                       ucs_range_spec_t range, const uct_listener_params_t *params,
+                                       ucp_listening_t *listening)
+{
+    unsigned     tries  = (range.first == 0) ? UCP_LISTEN_TRIES : (range.last - range.first + 1);
+    ucs_status_t status = UCS_ERR_BUSY;
+
+    for (unsigned i = 0; (i < tries) && (status == UCS_ERR_BUSY); ++i) {
+        ucp_listening_stop(listening);
+        ucs_inet_set_port(&address, (range.first == 0) ? 0 : (range.first + i));
+        status = ucp_listening_try(worker,
+                                   (ucs_sock_addr_t){(struct sockaddr *)&address, sizeof(address)},
+                                   (range.first != 0) || (i + 1 < tries), params, listening);
+    }
+    return status;
+}
+
+/* UCX gives a program's listener any port, so a full range must not stop that. */
+static ucs_status_t ucp_listening_choose_port(ucp_worker_t                  *worker,
+                                              const struct sockaddr_storage *address,
+                                              const uct_listener_params_t   *params,
+                                              ucp_listening_t               *listening)
+{
+    ucs_range_spec_t range    = ucp_listening_range(worker);
+    ucs_status_t     status   = ucp_listening_seek(worker, *address, range, params, listening);
+    int              is_bound = worker->options.has_no_address || worker->options.only_listens;
+
+    if ((status != UCS_ERR_BUSY) || (range.first == 0)) {
+        return status;
+    }
+
+    ucs_log(is_bound ? UCS_LOG_LEVEL_ERROR : UCS_LOG_LEVEL_WARN,
+            "every port from %u to %u is in use, so %s; widen UCX_TCP_PORT_RANGE, or whichever "
+            "setting gives that range",
+            range.first, range.last,
+            is_bound ? "an endpoint cannot listen" : "a listener takes another");
+    return is_bound
+               ? status
+               : ucp_listening_seek(worker, *address, (ucs_range_spec_t){0, 0}, params, listening);
+}
+
 ucs_status_t ucp_listening_start(ucp_worker_t *worker, const ucs_sock_addr_t *address,
                                  uct_cm_listener_conn_request_callback_t callback, void *arg,
                                  ucp_listening_t *listening)
@@ -66,19 +121,22 @@ ucs_status_t ucp_listening_start(ucp_worker_t *worker, const ucs_sock_addr_t *ad
                                                         UCT_LISTENER_PARAM_FIELD_USER_DATA,
                                           .conn_request_cb = callback,
                                           .user_data       = arg};
-    ucs_status_t                status = UCS_OK;
-    uint16_t                    port   = 0;
+    struct sockaddr_storage     wanted;
+    ucs_status_t                status;
+
+    if (ucp_worker_list_cms(worker).count == 0) {
+        return UCS_ERR_UNSUPPORTED;
+    }
 
     /* The lock holds requests back until it is known which listeners stay. */
     listening->count = 0;
+    ucp_sockaddr_copy(&wanted, address);
     ucs_async_lock(worker->uct->async);
-    for (unsigned tries = 0; (tries < UCP_LISTEN_TRIES) && (port == 0); ++tries) {
-        status = ucp_listening_try(worker, *address, &params, listening);
-        if ((status == UCS_OK) || (listening->count == 0)) {
-            break;
-        }
+    status = ((wanted.ss_family != AF_UNSPEC) && (ucs_inet_port(&wanted) == 0))
+                 ? ucp_listening_choose_port(worker, &wanted, &params, listening)
+                 : ucp_listening_try(worker, *address, 0, &params, listening);
+    if (status != UCS_OK) {
         ucp_listening_stop(listening);
-        ucs_sockaddr_get_port(address->addr, &port);
     }
     ucs_async_unlock(worker->uct->async);
     return status;

@@ -42,14 +42,14 @@ static uint64_t ucp_host_merit(ucs_netdev_t *device, const ucs_netdev_addr_t *ad
 {
     uint64_t reach =
         ucs_inet_is_link_local(&addr->addr) ? 0 : (2 - ucs_netdev_is_doubtful(device, addr));
-    uint64_t speed;
+    uint64_t family = uct_ip_family_merit(addr->addr.ss_family), speed;
 
     if (id == NULL) {
         return reach;
     }
 
     speed = ucs_netdev_speed(device) ?: UCT_PATH_GUESSED_SPEED;
-    return (reach << 62) | (speed << 16) |
+    return (reach << 62) | (family << 60) | (speed << 16) |
            (uint16_t)ucp_device_hash(ucs_load_le64(id->bytes), device->name);
 }
 
@@ -92,7 +92,9 @@ static unsigned ucp_host_list_addresses(const ucp_resources_t *resources, const 
             continue;
         }
         for (unsigned i = 0; i < device->num_addrs; ++i) {
-            if (!ucs_inet_is_loopback(&device->addrs[i].addr)) {
+            /* A plain name has the family that the program has asked for. */
+            if (!ucs_inet_is_loopback(&device->addrs[i].addr) &&
+                ((id == NULL) || (uct_ip_family_merit(device->addrs[i].addr.ss_family) > 0))) {
                 count = ucp_host_insert(addresses, merits, count, &device->addrs[i].addr,
                                         ucp_host_merit(device, &device->addrs[i], id));
             }
@@ -291,7 +293,9 @@ static unsigned ucp_lookup_list_remotes(const ucp_session_t *session, const ucp_
                                 ? 0
                                 : ucp_paths_to_socket(worker, device, NULL, remote).rank;
 
-            count = ucp_host_insert(remotes, merits, count, remote, UCT_IP_RANK_UDP - rank);
+            count = ucp_host_insert(remotes, merits, count, remote,
+                                    4 * (UCT_IP_RANK_UDP - rank) +
+                                        uct_ip_family_merit(remote->ss_family));
             continue;
         }
         for (unsigned i = 0; i < worker->num_netdevs; ++i) {

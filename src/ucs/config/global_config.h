@@ -6,6 +6,8 @@
 #include <ucs/config/parser.h>
 #include <ucs/debug/output.h>
 
+#include <sys/socket.h>
+
 BEGIN_C_DECLS
 
 #define UCS_CONFIG_FILE_PREFIX "file:"
@@ -16,11 +18,17 @@ typedef struct {
     double interval; /* in seconds, or 0 */
 } ucs_stats_trigger_t;
 
+/* IP's address families, best first. The second may be AF_UNSPEC. */
+typedef struct {
+    sa_family_t list[2];
+} ucs_families_t;
+
 typedef struct {
     ucs_log_config_t    log;
     char               *stats_dest;
     ucs_stats_trigger_t stats_trigger;
     int                 warn_unused_env_vars;
+    ucs_families_t      families;
 } ucs_global_config_t;
 
 extern ucs_config_global_list_entry_t ucs_global_config_entry;
@@ -39,6 +47,9 @@ int          ucs_config_sscanf_stats_dest(const char *buf, void *dest, const voi
 int          ucs_config_sscanf_trigger(const char *buf, void *dest, const void *arg);
 int          ucs_config_sprintf_trigger(char *buf, size_t max, const void *src, const void *arg);
 ucs_status_t ucs_config_clone_trigger(const void *src, void *dest, const void *arg);
+int          ucs_config_sscanf_families(const char *buf, void *dest, const void *arg);
+int          ucs_config_sprintf_families(char *buf, size_t max, const void *src, const void *arg);
+ucs_status_t ucs_config_clone_families(const void *src, void *dest, const void *arg);
 
 END_C_DECLS
 

@@ -39,6 +39,13 @@ static ucs_config_field_t ucs_global_config_table[] = {
     {"WARN_UNUSED_ENV_VARS", "y", "Warn of variables that begin with UCX_ but name no setting.",
      ucs_offsetof(ucs_global_config_t, warn_unused_env_vars), UCS_CONFIG_TYPE_BOOL},
 
+    {"TCP_AF_PRIO", "inet,inet6",
+     "The address families that TCP and UDP use, best first. A device with no address of these is\n"
+     "left out. An address that the program gives may be of either.",
+     ucs_offsetof(ucs_global_config_t, families),
+     UCS_CONFIG_TYPE_OF(families, families, families, nop, generic,
+                        "inet, inet6, or both with a comma between")},
+
     {0},
 };
 
@@ -105,8 +112,9 @@ static ucs_global_version_t *ucs_global_version_get(void)
 
 const ucs_global_config_t *ucs_global_config(void)
 {
-    static const ucs_global_config_t out_of_memory = {{UCS_LOG_LEVEL_WARN, ""}, "", {0}, 0};
-    const ucs_global_version_t      *version       = ucs_global_version_get();
+    static const ucs_global_config_t out_of_memory = {
+        {UCS_LOG_LEVEL_WARN, ""}, "", {0}, 0, {{AF_INET, AF_INET6}}};
+    const ucs_global_version_t *version = ucs_global_version_get();
 
     return (version != NULL) ? &version->config : &out_of_memory;
 }

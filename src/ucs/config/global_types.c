@@ -144,3 +144,40 @@ ucs_status_t ucs_config_clone_trigger(const void *src, void *dest, const void *a
     *(ucs_stats_trigger_t *)dest = *(const ucs_stats_trigger_t *)src;
     return UCS_OK;
 }
+
+int ucs_config_sscanf_families(const char *buf, void *dest, const void *arg)
+{
+    ucs_families_t families = {{AF_UNSPEC, AF_UNSPEC}};
+    char           copy[64], *rest = copy, *item;
+
+    if (strlen(buf) >= sizeof(copy)) {
+        return 0;
+    }
+
+    ucs_strncpy_safe(copy, buf, sizeof(copy));
+    while ((item = strsep(&rest, ",")) != NULL) {
+        sa_family_t family = (strcasecmp(ucs_strtrim(item), "inet6") == 0) ? AF_INET6 : AF_INET;
+
+        if ((family == AF_INET) && (strcasecmp(item, "inet") != 0)) {
+            return 0;
+        }
+        families.list[(families.list[0] != AF_UNSPEC) && (families.list[0] != family)] = family;
+    }
+
+    *(ucs_families_t *)dest = families;
+    return 1;
+}
+
+int ucs_config_sprintf_families(char *buf, size_t max, const void *src, const void *arg)
+{
+    const sa_family_t *list = ((const ucs_families_t *)src)->list;
+
+    return snprintf(buf, max, "%s%s", (list[0] == AF_INET) ? "inet" : "inet6",
+                    (list[1] == AF_UNSPEC) ? "" : ((list[1] == AF_INET) ? ",inet" : ",inet6"));
+}
+
+ucs_status_t ucs_config_clone_families(const void *src, void *dest, const void *arg)
+{
+    *(ucs_families_t *)dest = *(const ucs_families_t *)src;
+    return UCS_OK;
+}

@@ -3,6 +3,7 @@
  * options are left alone, since the program may use inih too. Nothing here keeps state. */
 #include <ucs/config/sources.h>
 
+#include <ucs/config/displaced.h>
 #include <ucs/config/host.h>
 #include <ucs/config/parser.h>
 #include <ucs/config/trust.h>
@@ -17,6 +18,9 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
+
+/* Where a distribution's UCX has its settings. */
+#define UCS_CONFIG_SITE_DIRECTORY "/etc/ucx"
 
 enum {
     UCS_CONFIG_FILE_MAX = 1 << 20,
@@ -310,12 +314,33 @@ static int ucs_config_is_same_directory(const char *directory, const char *other
            (first.st_ino == second.st_ino);
 }
 
+/* UCX only warns of a line that it cannot read, so a file of its own must not stop a program. The
+ * good lines count. These files are read first, so any fault is theirs. */
+static void ucs_config_sources_load_ucx(ucs_config_sources_t *sources, const char *directory,
+                                        const char *beside_library)
+{
+    if (ucs_config_is_same_directory(directory, UCS_SYSCONFDIR "/ucx") ||
+        ucs_config_is_same_directory(directory, beside_library)) {
+        return;
+    }
+
+    ucs_config_sources_load_directory(sources, directory, 0);
+    if (ucs_string_buffer_length(&sources->error) > 0) {
+        ucs_string_buffer_appendf(&sources->skipped, "%s; that is ignored\n",
+                                  ucs_string_buffer_cstr(&sources->error));
+        ucs_string_buffer_reset(&sources->error);
+    }
+}
+
 ucs_status_t ucs_config_sources_load(ucs_config_sources_t *sources)
 {
     static const char in_this_library;
 
     const char *home = getenv("HOME"), *named = getenv("UCX_CONFIG_DIR");
     char        buf[PATH_MAX];
+    const char *beside_library =
+        ucs_file_by_library(&in_this_library, "../etc/ucx", buf, sizeof(buf));
+    const char *displaced = ucs_config_displaced_directory();
 
     /* A container's HOME may be /tmp. The folder that the user has named is trusted in any role. */
     int is_home_shared =
@@ -324,9 +349,12 @@ ucs_status_t ucs_config_sources_load(ucs_config_sources_t *sources)
                         (is_home_shared || !ucs_config_is_same_directory(".", home));
 
     *sources = (ucs_config_sources_t){0};
+    ucs_config_sources_load_ucx(sources, UCS_CONFIG_SITE_DIRECTORY, beside_library);
+    if (!ucs_config_is_same_directory(displaced, UCS_CONFIG_SITE_DIRECTORY)) {
+        ucs_config_sources_load_ucx(sources, displaced, beside_library);
+    }
     ucs_config_sources_load_directory(sources, UCS_SYSCONFDIR "/ucx", 0);
-    ucs_config_sources_load_directory(
-        sources, ucs_file_by_library(&in_this_library, "../etc/ucx", buf, sizeof(buf)), 0);
+    ucs_config_sources_load_directory(sources, beside_library, 0);
     ucs_config_sources_load_directory(sources, home, is_home_shared);
     ucs_config_sources_load_directory(sources, named, 0);
     ucs_config_sources_load_directory(sources, (getcwd(buf, sizeof(buf)) != NULL) ? buf : ".",

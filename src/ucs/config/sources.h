@@ -21,8 +21,9 @@ typedef struct ucs_config_setting {
 
 typedef struct {
     ucs_config_setting_t *settings;
-    ucs_string_buffer_t   error;   /* the first fault in a file's text */
-    ucs_string_buffer_t   skipped; /* a line for each file that exists but cannot be read */
+    ucs_string_buffer_t   error; /* the first fault in a file's text */
+    ucs_string_buffer_t
+        skipped; /* a line for each file, or fault in one of UCX's, that is passed over */
 } ucs_config_sources_t;
 
 /* Reads every ucx.conf. UCS_ERR_INVALID_PARAM: sources->error says what is wrong, and the good

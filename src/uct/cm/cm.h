@@ -80,7 +80,8 @@ struct uct_cm_class {
     ucs_status_t (*cm_open)(uct_cm_t *cm);
     void (*cm_close)(uct_cm_t *cm);
 
-    /* Starts to listen on listener->address, and completes its port. Logs a failure. */
+    /* Starts to listen on listener->address, and completes its port. Logs a failure, but for
+     * UCS_ERR_BUSY. */
     ucs_status_t (*listener_open)(uct_cm_listener_t *listener);
     void (*listener_close)(uct_cm_listener_t *listener);
 
@@ -123,6 +124,9 @@ struct uct_cm {
 
     /* Set by its user, who has other managers to try, which a silent server must not hold up. */
     int has_alternative;
+
+    /* Set by its user while it tries one port after another, so that a busy one is not logged. */
+    int is_seeking_port;
 };
 
 struct uct_cm_listener {

@@ -1,5 +1,6 @@
 /* Turns a user's parameters into a client or a server endpoint. Any thread or callback may call. */
 #include "cm_ep.h"
+#include "cm_ip.h"
 
 #include <ucs/debug/log.h>
 
@@ -127,6 +128,9 @@ static ucs_status_t uct_cm_client_create(const uct_ep_params_t *params, uct_ep_h
     /* The handle is stored under the lock, so that the first callback finds it there. */
     ucs_async_lock(cm->async);
     status = cm->cls->ep_connect(ep, (local.ss_family != AF_UNSPEC) ? &local : NULL);
+    if ((status == UCS_ERR_BUSY) && (local.ss_family != AF_UNSPEC)) {
+        uct_cm_ip_report_busy(&local);
+    }
     if (status == UCS_OK) {
         uct_cm_ep_adopt(ep, params, &msg);
         ucs_async_timer_start(&ep->timer, ucs_time_from_sec(cm->config.connect_timeout));

@@ -54,16 +54,20 @@ void uct_cm_ip_lose(uct_cm_ep_t *ep, int error)
 
 ucs_status_t uct_cm_ip_refuse_address(const struct sockaddr_storage *address, int error)
 {
-    const char *cause = ucs_sys_strerror(error);
-
     if (error == EADDRINUSE) {
-        cause = "the port is in use; choose another, or 0 for any";
-    } else if (error == EADDRNOTAVAIL) {
-        cause = "no interface of this host has that address";
+        return UCS_ERR_BUSY;
     }
 
-    ucs_error("cannot use the local address %s: %s", ucs_inet_name(address).text, cause);
-    return (error == EADDRINUSE) ? UCS_ERR_BUSY : UCS_ERR_IO_ERROR;
+    ucs_error("cannot use the local address %s: %s", ucs_inet_name(address).text,
+              (error == EADDRNOTAVAIL) ? "no interface of this host has that address"
+                                       : ucs_sys_strerror(error));
+    return UCS_ERR_IO_ERROR;
+}
+
+void uct_cm_ip_report_busy(const struct sockaddr_storage *address)
+{
+    ucs_error("cannot use the local address %s: the port is in use; choose another, or 0 for any",
+              ucs_inet_name(address).text);
 }
 
 /* The host's id stays zero: it matters only to transports that cannot leave a host. */

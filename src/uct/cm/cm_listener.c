@@ -1,5 +1,6 @@
 /* The base class of a listener, with its public calls, which any thread may make. */
 #include "cm_ep.h"
+#include "cm_ip.h"
 
 #include <ucs/debug/log.h>
 
@@ -46,6 +47,9 @@ ucs_status_t uct_listener_create(uct_cm_h cm, const struct sockaddr *saddr, sock
     status = uct_cm_copy_address(&listener->address, saddr, socklen, "address to listen on");
     if (status == UCS_OK) {
         status = uct_cm_listener_init(listener, cm, params);
+    }
+    if ((status == UCS_ERR_BUSY) && !cm->is_seeking_port) {
+        uct_cm_ip_report_busy(&listener->address);
     }
     if (status == UCS_OK) {
         ucs_list_add_tail(&cm->listeners, &listener->list);

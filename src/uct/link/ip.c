@@ -1,6 +1,9 @@
 /* Binds an interface's ports, packs their addresses, and ranks the paths to a peer's. */
 #include "ip.h"
 
+#include "drain.h"
+
+#include <ucs/config/global_config.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/endian.h>
 #include <ucs/sys/fd.h>
@@ -8,6 +11,7 @@
 #include <ucs/sys/route.h>
 
 #include <errno.h>
+#include <math.h>
 #include <netinet/tcp.h>
 #include <stdlib.h>
 
@@ -38,6 +42,59 @@ enum {
     UCT_IP_RTO_MAX_MS       = 44     /* TCP_RTO_MAX_MS, from Linux 6.15 */
 };
 
+/* Settings. */
+
+ucs_config_field_t uct_ip_range_table[] = {{"PORT_RANGE", "0",
+                                            "The ports at which to listen, as low-high. A worker "
+                                            "takes one at each address of each device,\n"
+                                            "and a listener or a libfabric endpoint that leaves "
+                                            "its port open takes one. 0: any free port.",
+                                            0, UCS_CONFIG_TYPE_PORT_RANGE},
+
+                                           {0}};
+
+int uct_ip_time_read(const char *buf, void *dest, const void *arg)
+{
+    const ucs_config_parser_t time = UCS_CONFIG_TYPE_TIME_IN("0", "10000m");
+
+    if ((strcasecmp(buf, "auto") != 0) && (strcasecmp(buf, "inf") != 0)) {
+        return time.read(buf, dest, time.arg);
+    }
+
+    *(double *)dest = (strcasecmp(buf, "inf") == 0) ? INFINITY : 0;
+    return 1;
+}
+
+int uct_ip_time_write(char *buf, size_t max, const void *src, const void *arg)
+{
+    return (*(const double *)src == 0) ? snprintf(buf, max, "auto")
+                                       : uct_timeout_write(buf, max, src, "inf");
+}
+
+unsigned uct_ip_family_merit(sa_family_t family)
+{
+    const sa_family_t *list = ucs_global_config()->families.list;
+
+    return (list[0] == family) ? 2 : (list[1] == family);
+}
+
+/* Devices. */
+
+int uct_ip_is_transport(const uct_component_t *component)
+{
+    return component->query_devices == uct_ip_query_devices;
+}
+
+static int uct_ip_has_family(const ucs_netdev_t *device)
+{
+    for (unsigned i = 0; i < device->num_addrs; ++i) {
+        if (uct_ip_family_merit(device->addrs[i].addr.ss_family) > 0) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
 ucs_status_t uct_ip_query_devices(const uct_component_t   *component,
                                   uct_tl_resource_desc_t **devices_p, unsigned *count_p)
 {
@@ -53,7 +110,7 @@ ucs_status_t uct_ip_query_devices(const uct_component_t   *component,
     resources = calloc(count + 1, sizeof(*resources));
     *count_p  = 0;
     for (unsigned i = 0; (resources != NULL) && (i < count); ++i) {
-        if (!devices[i].is_spare) {
+        if (!devices[i].is_spare && uct_ip_has_family(&devices[i])) {
             uct_component_describe(component, devices[i].name, &resources[(*count_p)++]);
         }
     }
@@ -85,20 +142,38 @@ static uct_ip_ports_t uct_ip_take_ports(uct_ip_ports_t *ports)
     return all;
 }
 
-void uct_ip_init_ports(uct_ip_ports_t *ports, ucs_netdev_t *device)
+/* Adds the device's addresses whose family has that merit, or with 0 all of them. */
+static void uct_ip_add_family(uct_ip_ports_t *ports, const ucs_netdev_t *device, unsigned merit,
+                              int *has_loopback_p)
+{
+    for (unsigned i = 0; (i < device->num_addrs) && (ports->count < UCT_IFACE_PATHS_MAX); ++i) {
+        const ucs_netdev_addr_t *local = &device->addrs[i];
+
+        /* One loopback address is enough. */
+        if (((merit == 0) || (uct_ip_family_merit(local->addr.ss_family) == merit)) &&
+            (!ucs_inet_is_loopback(&local->addr) || !(*has_loopback_p)++)) {
+            uct_ip_add_port(ports, local, ucs_netdev_is_doubtful(device, local));
+        }
+    }
+}
+
+static void uct_ip_describe(uct_ip_ports_t *ports, ucs_netdev_t *device, int heeds_families)
 {
     int has_loopback = 0;
 
     *ports = (uct_ip_ports_t){.speed = ucs_netdev_speed(device)};
     memcpy(ports->device, device->name, IFNAMSIZ);
-    for (unsigned i = 0; (i < device->num_addrs) && (ports->count < UCT_IFACE_PATHS_MAX); ++i) {
-        const ucs_netdev_addr_t *local = &device->addrs[i];
-
-        /* One loopback address is enough. */
-        if (!ucs_inet_is_loopback(&local->addr) || !has_loopback++) {
-            uct_ip_add_port(ports, local, ucs_netdev_is_doubtful(device, local));
-        }
+    if (heeds_families) {
+        uct_ip_add_family(ports, device, 2, &has_loopback);
+        uct_ip_add_family(ports, device, 1, &has_loopback);
+    } else {
+        uct_ip_add_family(ports, device, 0, &has_loopback);
     }
+}
+
+void uct_ip_init_ports(uct_ip_ports_t *ports, ucs_netdev_t *device)
+{
+    uct_ip_describe(ports, device, 1);
 }
 
 /* IPv6's wildcard takes IPv4 too. */
@@ -148,14 +223,17 @@ static ucs_status_t uct_ip_open_port(struct sockaddr_storage *address, uct_link_
         return UCS_ERR_NO_DEVICE;
     }
 
-    ucs_error("%s/%s cannot listen at %s (%s is %u-%u): %s", iface->component->name,
-              iface->dev_name, ucs_inet_name(address).text, variable, range->first, range->last,
-              ucs_sys_strerror(error));
+    ucs_error(
+        "%s/%s cannot listen at %s (%s is %u-%u): %s%s", iface->component->name, iface->dev_name,
+        ucs_inet_name(address).text, variable, range->first, range->last, ucs_sys_strerror(error),
+        (error == EADDRINUSE) ? "; give the range a port for each of this host's workers" : "");
     return ucs_sys_error(error);
 }
 
-/* A device that has gone is left with no address. */
-static ucs_status_t uct_ip_read_ports(uct_ip_ports_t *ports, const char *netdev)
+/* A device that has gone is left with no address. The families do not bind a transport that uses
+ * sockets only to connect something else. */
+static ucs_status_t uct_ip_read_ports(uct_ip_ports_t *ports, const uct_link_iface_t *iface,
+                                      const char *netdev)
 {
     ucs_netdev_t *devices;
     unsigned      count;
@@ -168,7 +246,7 @@ static ucs_status_t uct_ip_read_ports(uct_ip_ports_t *ports, const char *netdev)
 
     for (unsigned i = 0; i < count; ++i) {
         if (strcmp(devices[i].name, netdev) == 0) {
-            uct_ip_init_ports(ports, &devices[i]);
+            uct_ip_describe(ports, &devices[i], uct_ip_is_transport(iface->component));
         }
     }
     ucs_netdev_list_free(devices, count);
@@ -180,7 +258,7 @@ ucs_status_t uct_ip_open_ports(uct_ip_ports_t *ports, uct_link_iface_t *iface, c
                                uct_ip_open_t open)
 {
     uct_ip_ports_t all;
-    ucs_status_t   status = uct_ip_read_ports(ports, netdev);
+    ucs_status_t   status = uct_ip_read_ports(ports, iface, netdev);
 
     all = uct_ip_take_ports(ports);
     for (int i = 0; (i < (int)all.count) && (status == UCS_OK); ++i) {
@@ -290,6 +368,7 @@ static int uct_ip_complete_path(const uct_ip_ports_t *ports, uct_link_iface_t *i
         path->reach                                            = UCT_REACH_DIRECT;
     }
 
+    path->may_go_astray = is_doubtful && !ucs_inet_is_loopback(remote);
     if (ucs_inet_is_loopback(remote)) {
         path->reach = UCT_REACH_DIRECT;
         path->rank  = rank + UCT_IP_LOOPBACK;
@@ -421,7 +500,7 @@ static void uct_ip_bind_source(int fd, const uct_path_t *path)
     int            port;
 
     if ((path->local.ss_family != AF_UNSPEC) && !uct_ip_bind(fd, &path->local) &&
-        (uct_ip_read_ports(&ports, path->device) == UCS_OK) &&
+        (uct_ip_read_ports(&ports, path->iface, path->device) == UCS_OK) &&
         ((port = uct_ip_choose_port(&ports, &path->address)) >= 0)) {
         uct_ip_bind(fd, &ports.locals[port].addr);
     }

@@ -26,11 +26,35 @@ typedef struct {
  * errno value. */
 typedef int (*uct_ip_open_t)(uct_link_iface_t *iface, struct sockaddr_storage *address);
 
-/* A query_devices that lists the network interfaces. */
+/* The table of the one setting PORT_RANGE, for a ucs_range_spec_t. A transport that nests it under
+ * "TCP_" keeps to UCX_TCP_PORT_RANGE unless it is given a range of its own. */
+extern ucs_config_field_t uct_ip_range_table[];
+
+/* A time in seconds, as UCX's keepalive settings take it: "auto" is stored as 0, and "inf" as
+ * INFINITY. */
+#define UCT_CONFIG_TYPE_KEEPALIVE_TIME                                                        \
+    {                                                                                         \
+        uct_ip_time_read, uct_ip_time_write, ucs_config_clone_double, ucs_config_release_nop, \
+            ucs_config_help_generic, ucs_config_doc_nop,                                      \
+            "a time to 10000m (m is minutes), inf or auto"                                    \
+    }
+
+int uct_ip_time_read(const char *buf, void *dest, const void *arg);
+int uct_ip_time_write(char *buf, size_t max, const void *src, const void *arg);
+
+/* By UCX_TCP_AF_PRIO: 2 for the best family, 1 for the other, and 0 for one that is not to be used.
+ */
+unsigned uct_ip_family_merit(sa_family_t family);
+
+/* Whether the component's devices are the network interfaces. */
+int uct_ip_is_transport(const uct_component_t *component);
+
+/* A query_devices that lists the network interfaces, but for the spare ones. */
 ucs_status_t uct_ip_query_devices(const uct_component_t   *component,
                                   uct_tl_resource_desc_t **devices_p, unsigned *count_p);
 
-/* Describes a device and opens nothing, so the ports are 0. */
+/* Describes a device, with its addresses in the order of UCX_TCP_AF_PRIO. It opens nothing, so the
+ * ports are 0. */
 void uct_ip_init_ports(uct_ip_ports_t *ports, ucs_netdev_t *device);
 
 /* Keeps the addresses that lead to a socket which listens at `bound`, and gives them its port. */

@@ -55,8 +55,9 @@ struct uct_path {
     /* For a path to an IP address; otherwise zero. One interface may serve several devices. */
     struct sockaddr_storage local; /* to bind; with no family, the kernel chooses */
     uct_reach_t             reach;
-    char                    device[IFNAMSIZ], remote_device[IFNAMSIZ];
-    unsigned                speed, remote_speed; /* of those devices, in Mb/s; 0 if unknown */
+    int      may_go_astray; /* an address at either end is of a kind that many hosts have */
+    char     device[IFNAMSIZ], remote_device[IFNAMSIZ];
+    unsigned speed, remote_speed; /* of those devices, in Mb/s; 0 if unknown */
 };
 
 /* In Mb/s. Virtual machines' adapters do not tell their speed. They count as faster than a

@@ -49,6 +49,8 @@ typedef struct uct_component {
     /* Words of UCX_TLS, in lists that end with NULL, or NULL for none. */
     const char *const *aliases;      /* select and exclude it, as its name does */
     const char *const *substitutes;  /* UCX transports that it stands in for: these only select */
+    const char        *twin;         /* a substitute that any host has; or NULL. To exclude the
+                                        component by its name takes this word too */
     const char *const *direct_names; /* allow and forbid its direct copy */
 
     /* The caller frees the array. */
@@ -61,6 +63,9 @@ typedef struct uct_component {
     const uct_segment_ops_t *segment_ops; /* or NULL */
     const uct_reg_ops_t     *reg_ops;     /* or NULL; see registration.h */
     const uct_cm_class_t    *cm_class;    /* or NULL */
+
+    /* Optional. The ports to which it keeps, in its interface config. */
+    const ucs_range_spec_t *(*port_range)(const void *config);
 
     int is_addon; /* set by the loader: if it fails to open, the others carry on */
 } uct_component_t;

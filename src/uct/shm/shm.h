@@ -20,7 +20,7 @@ enum {
 };
 
 typedef struct {
-    char *socket_dir;
+    char *socket_dir, *second_dir;
     int   direct_copy;
 } uct_shm_config_t;
 
@@ -129,6 +129,7 @@ typedef struct {
     int             allows_direct;
     int   shares_copies; /* senders write pieces of direct copies, to and from this process */
     char *socket_dir;
+    int   is_second_dir; /* that folder is only for peers in other network namespaces */
 } uct_shm_iface_t;
 
 static inline uct_shm_link_t *uct_shm_link(uct_link_t *link)

@@ -21,6 +21,11 @@ static ucs_config_field_t uct_shm_config_table[] = {
      "there. Empty: abstract sockets, which leave nothing.",
      ucs_offsetof(uct_shm_config_t, socket_dir), UCS_CONFIG_TYPE_STRING},
 
+    {"DIR", "",
+     "UCX's name for a folder that containers share. Without SOCKET_DIR, processes in different\n"
+     "network namespaces meet there. One that cannot hold a socket is passed over.",
+     ucs_offsetof(uct_shm_config_t, second_dir), UCS_CONFIG_TYPE_STRING},
+
     {"DIRECT_COPY", "y",
      "Whether long messages, puts and gets may be copied straight between two processes' buffers.\n"
      "For that, a process lets others of its user ptrace it, once Yama has refused one of its\n"
@@ -66,7 +71,9 @@ static unsigned uct_shm_iface_list_paths(uct_link_iface_t *iface, const uct_peer
 
 static ucs_status_t uct_shm_iface_connect(uct_link_t *link, const uct_path_t *path)
 {
-    const char  *folder = ucs_derived_of(link->iface, uct_shm_iface_t)->socket_dir;
+    const uct_shm_iface_t *iface = ucs_derived_of(link->iface, uct_shm_iface_t);
+    int is_abstract     = iface->is_second_dir && (link->peer.net_id == link->iface->self.net_id);
+    const char  *folder = is_abstract ? "" : iface->socket_dir;
     ucs_status_t status;
 
     status = ucs_unix_connect(folder, uct_shm_socket_name(&link->peer.id).text, &link->fd);
@@ -133,14 +140,27 @@ static ucs_status_t uct_shm_iface_listen(uct_shm_iface_t *iface)
     ucs_status_t status;
     int          fd;
 
-    status =
-        ucs_unix_listen(iface->socket_dir, uct_shm_socket_name(&iface->super.self.id).text, &fd);
+    const char *folder = iface->is_second_dir ? "" : iface->socket_dir;
+
+    status = ucs_unix_listen(folder, uct_shm_socket_name(&iface->super.self.id).text, &fd);
     if (status != UCS_OK) {
-        ucs_error("posix/memory cannot listen (UCX_POSIX_SOCKET_DIR is '%s'): %s",
-                  iface->socket_dir, ucs_sys_strerror(errno));
+        ucs_error("posix/memory cannot listen (UCX_POSIX_SOCKET_DIR is '%s'): %s", folder,
+                  ucs_sys_strerror(errno));
         return status;
     }
     return uct_link_iface_listen(&iface->super, fd);
+}
+
+static void uct_shm_iface_listen_in_second_dir(uct_shm_iface_t *iface)
+{
+    int fd;
+
+    if ((ucs_unix_listen(iface->socket_dir, uct_shm_socket_name(&iface->super.self.id).text, &fd) !=
+         UCS_OK) ||
+        (uct_link_iface_listen(&iface->super, fd) != UCS_OK)) {
+        ucs_diag("posix/memory does without UCX_POSIX_DIR, '%s': %s", iface->socket_dir,
+                 ucs_sys_strerror(errno));
+    }
 }
 
 static UCS_CLASS_INIT_FUNC(uct_shm_iface_t, const uct_link_iface_args_t *args)
@@ -163,7 +183,8 @@ static UCS_CLASS_INIT_FUNC(uct_shm_iface_t, const uct_link_iface_args_t *args)
     /* Valgrind would not see a peer's writes, and would report the padding in this side's. */
     self->shares_copies = !uct_shm_is_under_memcheck();
 
-    self->socket_dir = strdup(config->socket_dir);
+    self->is_second_dir = (config->socket_dir[0] == '\0') && (config->second_dir[0] != '\0');
+    self->socket_dir    = strdup(self->is_second_dir ? config->second_dir : config->socket_dir);
     if (self->socket_dir == NULL) {
         return UCS_ERR_NO_MEMORY;
     }
@@ -179,6 +200,9 @@ static UCS_CLASS_INIT_FUNC(uct_shm_iface_t, const uct_link_iface_args_t *args)
     status = uct_shm_iface_listen(self);
     if (status != UCS_OK) {
         goto err_drop_segment;
+    }
+    if (self->is_second_dir) {
+        uct_shm_iface_listen_in_second_dir(self);
     }
     return UCS_OK;
 
@@ -208,6 +232,7 @@ uct_component_t uct_shm_component = {.name        = "posix",
                                      .dev_type    = UCT_DEVICE_TYPE_SHM,
                                      .aliases     = (const char *const[]){"sm", "shm", "mm", NULL},
                                      .substitutes = (const char *const[]){"sysv", "xpmem", NULL},
+                                     .twin        = "sysv",
                                      .direct_names =
                                          (const char *const[]){"cma", "sm", "shm", NULL},
                                      .query_devices = uct_component_query_memory,

@@ -30,10 +30,11 @@ enum {
 };
 
 typedef struct {
-    ucs_range_spec_t port_range;
-    double           connect_timeout;
-    double           silence_timeout;
-    double           drain_timeout;
+    ucs_range_spec_t        port_range;
+    double                  connect_timeout;
+    double                  silence_timeout;
+    double                  drain_timeout;
+    uct_tcp_socket_config_t socket;
 } uct_tcp_config_t;
 
 /* An interface's two timers. Each has a list of the links that need it, and runs only while that

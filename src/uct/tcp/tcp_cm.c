@@ -60,7 +60,7 @@ static ucs_status_t uct_tcp_cm_fail_address(const struct sockaddr_storage *addre
 }
 
 /* Opens a non-blocking socket, bound to `local` unless that is NULL. Logs a failure. */
-static ucs_status_t uct_tcp_cm_socket(const uct_cm_t *cm, int family,
+static ucs_status_t uct_tcp_cm_socket(const uct_cm_t *cm, int family, int is_client,
                                       const struct sockaddr_storage *local, int *fd_p)
 {
     int error;
@@ -75,6 +75,9 @@ static ucs_status_t uct_tcp_cm_socket(const uct_cm_t *cm, int family,
 
     /* For clients too: a port that a client happened to use may be the next server's. */
     ucs_socket_set(*fd_p, SOL_SOCKET, SO_REUSEADDR, cm->config.reuse_addr);
+
+    /* Only connect() can give one port to many connections. */
+    ucs_socket_set(*fd_p, IPPROTO_IP, IP_BIND_ADDRESS_NO_PORT, is_client);
 
     if ((local != NULL) &&
         (bind(*fd_p, (const struct sockaddr *)local, ucs_inet_length(local)) < 0)) {
@@ -205,7 +208,7 @@ static ucs_status_t uct_tcp_cm_ep_connect(uct_cm_ep_t *base, const struct sockad
     uct_tcp_cm_ep_t *ep = uct_tcp_cm_ep(base);
     ucs_status_t     status;
 
-    status = uct_tcp_cm_socket(uct_cm_of(base), base->remote.ss_family, local, &ep->fd);
+    status = uct_tcp_cm_socket(uct_cm_of(base), base->remote.ss_family, 1, local, &ep->fd);
     if (status != UCS_OK) {
         return status;
     }
@@ -271,7 +274,7 @@ static ucs_status_t uct_tcp_cm_listener_open(uct_cm_listener_t *listener)
     ucs_status_t status;
     int          fd;
 
-    status = uct_tcp_cm_socket(cm, listener->address.ss_family, &listener->address, &fd);
+    status = uct_tcp_cm_socket(cm, listener->address.ss_family, 0, &listener->address, &fd);
     if (status != UCS_OK) {
         return status;
     }

@@ -3,23 +3,27 @@
 #include "tcp.h"
 #include "tcp_cm.h"
 
+#include <math.h>
 #include <stdlib.h>
 
 static ucs_config_field_t uct_tcp_config_table[] = {
-    {"PORT_RANGE", "0",
-     "The ports at which workers listen, as low-high. Each worker takes one for each address of\n"
-     "each device. 0: any free port.",
-     ucs_offsetof(uct_tcp_config_t, port_range), UCS_CONFIG_TYPE_PORT_RANGE},
+    {"TCP_", "", NULL, ucs_offsetof(uct_tcp_config_t, port_range),
+     UCS_CONFIG_TYPE_TABLE(uct_ip_range_table)},
 
     {"CONNECT_TIMEOUT", "8s",
      "How long one address may stay silent before it counts as unreachable. A peer whose host has\n"
      "accepted the connection may take any time to answer.",
      ucs_offsetof(uct_tcp_config_t, connect_timeout), UCS_CONFIG_TYPE_TIMEOUT},
 
-    {"SILENCE_TIMEOUT", "30s",
+    {"SILENCE_TIMEOUT", "auto",
      "How long a connected peer's host may stay silent before the peer counts as dead. A stopped\n"
-     "or busy process is not silent, as its kernel answers.",
-     ucs_offsetof(uct_tcp_config_t, silence_timeout), UCS_CONFIG_TYPE_TIMEOUT},
+     "or busy process is not silent, as its kernel answers. auto: what the keepalive settings "
+     "below\n"
+     "come to, and with none of them 30s.",
+     ucs_offsetof(uct_tcp_config_t, silence_timeout), UCT_CONFIG_TYPE_TIMEOUT_OR("auto")},
+
+    {"TCP_", "", NULL, ucs_offsetof(uct_tcp_config_t, socket),
+     UCS_CONFIG_TYPE_TABLE(uct_tcp_socket_config_table)},
 
     {"DRAIN_TIMEOUT", "inf",
      "How long a closing connection, or an exiting process, waits for the peer's host to take\n"
@@ -102,6 +106,11 @@ static UCS_CLASS_INIT_FUNC(uct_tcp_iface_t, const uct_link_iface_args_t *args)
     self->super.latency         = 10e-6;
     self->super.bandwidth       = 1e9;
 
+    uct_tcp_socket_config_settle(&self->config.socket, &self->config.silence_timeout);
+    if (isinf(self->config.silence_timeout)) {
+        self->config.silence_timeout = UCT_TCP_DEFAULT_SILENCE;
+    }
+
     status = uct_link_iface_open_poll_set(&self->super);
     if (status != UCS_OK) {
         return status;
@@ -137,10 +146,16 @@ static UCS_CLASS_DEFINE_NAMED_NEW_FUNC(uct_tcp_iface_new, uct_tcp_iface_t, uct_l
                                        const uct_link_iface_args_t *);
 static UCS_CLASS_DEFINE_NAMED_DELETE_FUNC(uct_tcp_iface_destroy, uct_tcp_iface_t, uct_link_iface_t);
 
+static const ucs_range_spec_t *uct_tcp_port_range(const void *config)
+{
+    return &((const uct_tcp_config_t *)config)->port_range;
+}
+
 uct_component_t uct_tcp_component = {.name          = "tcp",
                                      .wire_id       = 2,
                                      .dev_type      = UCT_DEVICE_TYPE_NET,
                                      .query_devices = uct_ip_query_devices,
                                      .iface_config  = UCS_CONFIG_GET_TABLE(uct_tcp_config_table),
                                      .iface_new     = uct_tcp_iface_new,
+                                     .port_range    = uct_tcp_port_range,
                                      .cm_class      = &uct_tcp_cm_class};

@@ -21,7 +21,9 @@ enum {
 
 static ucs_status_t uct_tcp_link_pack_hello(uct_link_t *link, uct_hello_data_t *hello_data)
 {
-    uct_ip_configure_stream(link->fd, uct_tcp_iface_of(uct_tcp_link(link))->config.silence_timeout);
+    const uct_tcp_config_t *config = &uct_tcp_iface_of(uct_tcp_link(link))->config;
+
+    uct_tcp_socket_configure(link->fd, &config->socket, config->silence_timeout);
     uct_tcp_socket_reserve_input(link->fd, UCT_TCP_INPUT_RESERVE);
     ucs_socket_set(link->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UCT_TCP_MAX_UNSENT);
     return UCS_OK;

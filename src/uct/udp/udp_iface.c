@@ -2,15 +2,23 @@
 #include "udp.h"
 #include "udp_cm.h"
 
+#include <math.h>
 #include <stdlib.h>
 
-enum { UCT_UDP_DEFAULT_WINDOW = 2 * 1024 * 1024 };
+enum { UCT_UDP_DEFAULT_WINDOW = 2 * 1024 * 1024, UCT_UDP_DEFAULT_KEEPALIVE = 20 };
+
+/* UCX_KEEPALIVE_INTERVAL names no transport. */
+static ucs_config_field_t uct_udp_probe_table[] = {
+    {"KEEPALIVE_INTERVAL", "20s",
+     "The longest that an idle peer goes unprobed, and so its death unnoticed. A worker probes\n"
+     "sooner while that costs little: each of up to 256 peers once a second. auto, inf: 20s.",
+     0, UCT_CONFIG_TYPE_KEEPALIVE_TIME},
+
+    {0}};
 
 static ucs_config_field_t uct_udp_config_table[] = {
-    {"PORT_RANGE", "0",
-     "The ports that workers bind, as low-high. Each worker takes one for each address of each\n"
-     "device, however many peers it has. 0: any free port.",
-     ucs_offsetof(uct_udp_config_t, port_range), UCS_CONFIG_TYPE_PORT_RANGE},
+    {"TCP_", "", NULL, ucs_offsetof(uct_udp_config_t, port_range),
+     UCS_CONFIG_TYPE_TABLE(uct_ip_range_table)},
 
     {"WINDOW", "2m",
      "The most that may be on its way to one peer, or stored from one while the program makes no\n"
@@ -29,10 +37,8 @@ static ucs_config_field_t uct_udp_config_table[] = {
      "as long as UCX_UDP_SILENCE_TIMEOUT.",
      ucs_offsetof(uct_udp_config_t, connect_timeout), UCT_CONFIG_TYPE_TIMEOUT_OR("auto")},
 
-    {"KEEPALIVE_INTERVAL", "20s",
-     "The longest that an idle peer goes unprobed, and so its death unnoticed. A worker probes\n"
-     "sooner while that costs little: each of up to 256 peers once a second.",
-     ucs_offsetof(uct_udp_config_t, keepalive_interval), UCS_CONFIG_TYPE_TIMEOUT},
+    {"", "", NULL, ucs_offsetof(uct_udp_config_t, keepalive_interval),
+     UCS_CONFIG_TYPE_TABLE(uct_udp_probe_table)},
 
     {"SILENCE_TIMEOUT", "5m",
      "How long a connected peer may leave probes unanswered before it counts as dead. A stopped\n"
@@ -99,7 +105,8 @@ static ucs_status_t uct_udp_iface_init_stack(uct_udp_iface_t *iface)
             .ring_size    = (config->window == UCS_MEMUNITS_AUTO) ? UCT_UDP_DEFAULT_WINDOW
                                                                   : ucs_roundup_pow2(config->window),
             .max_reserve  = UCT_FRAMING_HEADER_SIZE + UCT_FRAMING_MAX_FRAME,
-            .keepalive    = config->keepalive_interval,
+            .keepalive    = isnormal(config->keepalive_interval) ? config->keepalive_interval
+                                                                 : UCT_UDP_DEFAULT_KEEPALIVE,
             .silence      = config->silence_timeout,
             .drain        = config->drain_timeout,
             .can_offload  = config->offload,
@@ -146,7 +153,7 @@ static UCS_CLASS_INIT_FUNC(uct_udp_iface_t, const uct_link_iface_args_t *args)
     }
 
     status = uct_ip_open_ports(&self->ports, &self->super, args->dev_name, &self->config.port_range,
-                               "UCX_UDP_PORT_RANGE", uct_udp_iface_bind);
+                               "UCX_UDP_PORT_RANGE or UCX_TCP_PORT_RANGE", uct_udp_iface_bind);
     if (status != UCS_OK) {
         uct_udp_iface_wind_down(self);
         uct_udp_stack_cleanup(&self->stack);
@@ -191,10 +198,16 @@ static void uct_udp_iface_destroy(uct_link_iface_t *iface)
     uct_orphans_close(iface);
 }
 
+static const ucs_range_spec_t *uct_udp_port_range(const void *config)
+{
+    return &((const uct_udp_config_t *)config)->port_range;
+}
+
 uct_component_t uct_udp_component = {.name          = "udp",
                                      .wire_id       = 3,
                                      .dev_type      = UCT_DEVICE_TYPE_NET,
                                      .query_devices = uct_ip_query_devices,
                                      .iface_config  = UCS_CONFIG_GET_TABLE(uct_udp_config_table),
                                      .iface_new     = uct_udp_iface_new,
+                                     .port_range    = uct_udp_port_range,
                                      .cm_class      = &uct_udp_cm_class};

@@ -66,10 +66,9 @@ static ucs_config_field_t uct_rc_config_table[] = {
      "registered, and the target's software serves puts and gets.",
      ucs_offsetof(uct_rc_config_t, zcopy_thresh), UCS_CONFIG_TYPE_MEMUNITS_IN("16k", "inf")},
 
-    {"PORT_RANGE", "0",
-     "The TCP ports, as low-high, at which workers listen in order to connect their queue pairs.\n"
-     "0: any free port.",
-     ucs_offsetof(uct_rc_config_t, port_range), UCS_CONFIG_TYPE_PORT_RANGE},
+    /* Workers listen on TCP in order to connect their queue pairs. */
+    {"TCP_", "", NULL, ucs_offsetof(uct_rc_config_t, port_range),
+     UCS_CONFIG_TYPE_TABLE(uct_ip_range_table)},
 
     {"CONNECT_TIMEOUT", "8s",
      "How long a peer's host, and then its adapter, may stay silent before the next path is tried.",
@@ -197,7 +196,8 @@ static ucs_status_t uct_rc_iface_listen(uct_rc_iface_t *iface)
 
     status = (count == 0) ? UCS_ERR_NO_DEVICE
                           : uct_ip_open_ports(&iface->ip_ports, &iface->super, best->name,
-                                              &iface->config.port_range, "UCX_RC_VERBS_PORT_RANGE",
+                                              &iface->config.port_range,
+                                              "UCX_RC_VERBS_PORT_RANGE or UCX_TCP_PORT_RANGE",
                                               uct_rc_iface_listen_at);
     ucs_netdev_list_free(devices, count);
     return status;
