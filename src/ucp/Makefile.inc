@@ -7,6 +7,7 @@ libucp_la_LDFLAGS = $(LIBRARY_LDFLAGS)/ucp.map
 
 libweft_ucp_la_SOURCES = \
     src/ucp/api/am.c \
+    src/ucp/api/callback.c \
     src/ucp/api/compat.c \
     src/ucp/api/context.c \
     src/ucp/api/datatype.c \
@@ -86,6 +87,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/session/lane_report.h \
     src/ucp/session/loss.c \
     src/ucp/session/loss.h \
+    src/ucp/session/nested.c \
+    src/ucp/session/nested.h \
     src/ucp/session/op.c \
     src/ucp/session/op.h \
     src/ucp/session/op.inl \
@@ -135,6 +138,9 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/select.h \
     src/ucp/wireup/wireup.c \
     src/ucp/wireup/wireup.h \
+    src/ucp/worker/exit.c \
+    src/ucp/worker/first_send.c \
+    src/ucp/worker/first_send.h \
     src/ucp/worker/handlers.c \
     src/ucp/worker/handlers.h \
     src/ucp/worker/oversubscription.c \

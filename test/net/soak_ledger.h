@@ -62,6 +62,7 @@ struct ep_record {
 
 struct message_record {
     uint32_t             ep;
+    bool                 wants_reply;
     std::atomic<outcome> result;
     std::atomic<bool>    has_arrived;
 };
@@ -187,17 +188,17 @@ class ledger
             missing = what + " on " + describe(id);
         };
 
+        const pair_index index = index_pairs();
         for (uint32_t id = 1; id <= messages.last(); ++id) {
             const message_record &message = messages[id];
 
             EXPECT_FALSE((message.result == outcome::cancelled) && message.has_arrived)
                 << "a cancelled message on " << describe(message.ep) << " arrived";
-            if (!message.has_arrived && is_owed(message)) {
+            if (!message.has_arrived && is_owed(message) && !has_lost_reply_ep(message, index)) {
                 note(message.ep, "message " + std::to_string(id));
             }
         }
 
-        const pair_index index = index_pairs();
         for (uint32_t id = 1; id <= eps.last(); ++id) {
             if (uint32_t count = words_missing(eps[id], index)) {
                 note(id, std::to_string(count) + " words of the stream");
@@ -297,6 +298,16 @@ class ledger
         return has_live_receiver(ep) && ((message.result == outcome::shared) || !was_killed(ep)) &&
                ((ep.opened == opening::by_address) || (ep.counterpart == 0) ||
                 !eps[ep.counterpart].has_quit);
+    }
+
+    /* An active message that asks for a reply endpoint is for that endpoint too. */
+    bool has_lost_reply_ep(const message_record &message, const pair_index &index) const
+    {
+        const ep_record &ep    = eps[message.ep];
+        auto             found = index.find({ep.peer, ep.owner, ep.ordinal});
+
+        return message.wants_reply && (ep.opened == opening::by_address) &&
+               (found != index.end()) && eps[found->second].has_quit;
     }
 
     pair_index index_pairs() const

@@ -387,6 +387,7 @@ class player
         ucp_request_param_t param = j.for_send(roll(2) ? UCP_AM_SEND_FLAG_REPLY : 0);
         const uint64_t     &label = j.info.sender_tag;
 
+        m_ledger.messages[label >> 32].wants_reply = (param.flags != 0);
         j.track(ucp_am_send_nbx(handle(c), 0, &label, sizeof(label), j.data.get(), j.size, &param));
     }
 

@@ -67,6 +67,20 @@ SCENARIO(delivery, a_completed_send_arrives_though_its_sender_exits_without_clos
     p.server.run([](node &n) { n.send(0, 999, 8), recv_burst(n); });
 }
 
+SCENARIO(delivery, a_peer_that_exits_without_closing_says_that_it_had_everything, with_udp(ALL))
+{
+    connected_pair p(way);
+
+    p.client.run(&send_burst);
+    p.server.run(&recv_burst);
+    p.server.start([](node &) { exit(EXIT_SUCCESS); });
+    EXPECT_EQ(0, p.server.reap());
+    p.client.run([](node &n) {
+        EXPECT_EQ(UCS_ERR_CONNECTION_RESET, n.wait_error(0));
+        n.finish(n.flush(0));
+    });
+}
+
 SCENARIO(delivery, a_sender_may_come_and_go_before_its_receiver_first_calls_progress,
          each({medium::shm, medium::tcp, medium::ipv4, medium::udp}, {meeting::address}))
 {

@@ -15,8 +15,16 @@ static void sim_check_send(sim_op_t *op)
 
 static const sim_op_kind_t sim_tag_send = {
     .name = "tagged send", .may_await_match = 1, .check = sim_check_send};
-static const sim_op_kind_t sim_am_send = {
-    .name = "active message", .may_await_match = 1, .check = sim_check_send};
+
+static int sim_am_may_be_dropped(const sim_op_t *op)
+{
+    return op->wants_reply && (op->ep->twin->state > SIM_EP_OPEN);
+}
+
+static const sim_op_kind_t sim_am_send = {.name            = "active message",
+                                          .may_await_match = 1,
+                                          .check           = sim_check_send,
+                                          .may_fail        = sim_am_may_be_dropped};
 
 static const uint8_t *sim_message_payload(unsigned id)
 {
@@ -177,6 +185,7 @@ void sim_send_am(sim_ep_t *ep)
     if (!sim_program.has_faults || (ep->twin->state != SIM_EP_UNMADE)) {
         call.param.flags |= SIM_PICK(0, UCP_AM_SEND_FLAG_REPLY);
     }
+    op->wants_reply = !!(call.param.flags & UCP_AM_SEND_FLAG_REPLY);
     sim_op_started(op, ucp_am_send_nbx(ep->handle, SIM_AM_ID, &op->id, sizeof(op->id), call.buffer,
                                        call.count, &call.param));
 }
@@ -307,13 +316,13 @@ size_t sim_messages_unreceived(const sim_node_t *node)
     return bytes;
 }
 
-/* A send that has succeeded may be lost only with its receiver, or by a break. After a break, the
- * close of its endpoint has to fail. */
+/* A send that has succeeded may be lost only with its receiver or the endpoint for its reply, or by
+ * a break. After a break, the close of its endpoint has to fail. */
 static void sim_message_check_loss(const sim_op_t *message)
 {
     const sim_ep_t *ep = message->ep;
 
-    if (ep->peer->worker == NULL) {
+    if ((ep->peer->worker == NULL) || sim_am_may_be_dropped(message)) {
         return;
     }
 

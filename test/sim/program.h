@@ -94,6 +94,7 @@ struct sim_op {
     const sim_op_t *receive;    /* of a tagged message */
     void           *descriptor; /* that the receiver has kept of an active message */
     int             has_arrived;
+    int             wants_reply;
 };
 
 /* The arguments of a call that starts an operation. */

@@ -6,6 +6,11 @@
 
 #include <stdlib.h>
 
+/* UCX lets a handler keep all but the shortest payloads over shared memory, and programs have come
+ * to do so without asking. Keeping costs a copy here, so a handler that has not asked is offered
+ * that many payloads of that length or more, and further ones only if it has kept one. */
+enum { UCP_AM_NUM_TRIALS = 64, UCP_AM_TRIAL_LENGTH = 128 };
+
 static UCS_F_NOINLINE ucs_status_t ucp_api_am_refuse(unsigned id, size_t header_length)
 {
     ucs_error("an active message has id %u and a header of %zu bytes, but the limits are %d and %d",
@@ -22,7 +27,11 @@ static ucs_status_t ucp_api_am_set_handler(ucp_worker_h worker, unsigned id, uin
         return ucp_api_am_refuse(id, 0);
     }
 
-    handler.keeps_data = !!(flags & UCP_AM_FLAG_PERSISTENT_DATA);
+    if (!(flags & UCP_AM_FLAG_PERSISTENT_DATA)) {
+        handler.copy_from  = UCP_AM_TRIAL_LENGTH;
+        handler.num_trials = UCP_AM_NUM_TRIALS;
+    }
+
     ucp_worker_enter(worker);
     status = ucp_am_set_handler(worker, id, &handler);
     ucp_worker_leave(worker);
@@ -116,7 +125,10 @@ ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void *data_desc, void
     ucp_worker_enter(worker);
 
     result = ucp_request_begin_data(worker, param, UCP_REQUEST_AM_RECV, buffer, count, UCP_DATA_IN);
-    if (!UCS_PTR_IS_ERR(result)) {
+    if (!UCS_PTR_IS_ERR(result) && ucp_am_is_in_place(worker, data_desc)) {
+        ucp_am_recv_in_place(worker, &((ucp_request_t *)result)->op);
+        result = ucp_request_end(result, param);
+    } else if (!UCS_PTR_IS_ERR(result)) {
         /* MPICH counts on a request for every rendezvous. */
         param = ucp_am_is_rndv(data_desc) ? &deferring : param;
         ucp_am_recv_data(data_desc, &((ucp_request_t *)result)->op);
@@ -129,6 +141,8 @@ ucs_status_ptr_t ucp_am_recv_data_nbx(ucp_worker_h worker, void *data_desc, void
 void ucp_am_data_release(ucp_worker_h worker, void *data)
 {
     ucp_worker_enter(worker);
-    ucp_am_release(data);
+    if (!ucp_am_is_in_place(worker, data)) {
+        ucp_am_release(data);
+    }
     ucp_worker_leave(worker);
 }

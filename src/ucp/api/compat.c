@@ -5,6 +5,11 @@
 #include <ucp/session/ep.h>
 #include <ucs/debug/log.h>
 
+#include <stdlib.h>
+
+/* How long a flush waits inside the progress guard, where its answer cannot be read. */
+#define UCP_COMPAT_GUARDED_PATIENCE UCS_NSEC_PER_SEC
+
 static const ucp_request_param_t ucp_plain_param;
 
 /* An old callback lacks only the last argument of the new one. */
@@ -34,28 +39,53 @@ static ucs_status_t ucp_compat_detach(ucs_status_ptr_t request)
     return UCS_PTR_STATUS(request);
 }
 
+/* Whether the caller is a callback inside the progress guard, where nothing can be received. */
+static int ucp_compat_is_guarded(ucp_worker_h worker)
+{
+    int is_guarded;
+
+    ucp_worker_enter(worker);
+    is_guarded = worker->in_progress;
+    ucp_worker_leave(worker);
+    return is_guarded;
+}
+
+static ucs_status_t ucp_compat_refuse_to_wait(void)
+{
+    ucs_error("a blocking UCP call needs the peer's answer, which cannot be read inside this "
+              "callback; use the call that ends in _nbx, and wait outside the callback");
+    return UCS_ERR_NO_PROGRESS;
+}
+
 static ucs_status_t ucp_compat_wait(ucp_worker_h worker, ucs_status_ptr_t request)
 {
     ucs_status_t status;
-    int          is_nested;
+    ucs_time_t   deadline;
 
     if (!UCS_PTR_IS_PTR(request)) {
         return UCS_PTR_STATUS(request);
     }
 
-    ucp_worker_enter(worker);
-    is_nested = worker->in_progress;
-    ucp_worker_leave(worker);
-    if (is_nested) {
-        ucs_fatal("a blocking UCP call was made from a callback, where it would wait for ever; use "
-                  "the call that ends in _nbx");
-    }
-
-    while ((status = ucp_request_check_status(request)) == UCS_INPROGRESS) {
+    deadline = ucp_compat_is_guarded(worker) ? (ucs_time_now() + UCP_COMPAT_GUARDED_PATIENCE) : 0;
+    while (((status = ucp_request_check_status(request)) == UCS_INPROGRESS) &&
+           ((deadline == 0) || (ucs_time_now() < deadline))) {
         ucp_worker_progress(worker);
     }
     ucp_request_free(request);
-    return status;
+    return (status == UCS_INPROGRESS) ? ucp_compat_refuse_to_wait() : status;
+}
+
+/* A blocking call that brings data could not be given up once started. So inside the progress guard
+ * it has this attribute, and is made only if it needs no answer. */
+static uint32_t ucp_compat_fetch_attrs(ucp_worker_h worker)
+{
+    return ucp_compat_is_guarded(worker) ? UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL : 0;
+}
+
+static ucs_status_t ucp_compat_wait_for_data(ucp_worker_h worker, ucs_status_ptr_t request)
+{
+    return (UCS_PTR_STATUS(request) == UCS_ERR_NO_RESOURCE) ? ucp_compat_refuse_to_wait()
+                                                            : ucp_compat_wait(worker, request);
 }
 
 /* Workers, endpoints and keys. */
@@ -112,7 +142,12 @@ void ucp_ep_destroy(ucp_ep_h ep)
 {
     ucp_worker_h worker = ep->worker;
 
-    ucp_compat_wait(worker, ucp_disconnect_nb(ep));
+    /* Inside the progress guard, the close goes on by itself. */
+    if (ucp_compat_is_guarded(worker)) {
+        ucp_compat_detach(ucp_disconnect_nb(ep));
+    } else {
+        ucp_compat_wait(worker, ucp_disconnect_nb(ep));
+    }
 }
 
 ucs_status_t ucp_rkey_pack(ucp_context_h context, ucp_mem_h memh, void **rkey_buffer_p,
@@ -228,9 +263,44 @@ ucs_status_t ucp_put_nbi(ucp_ep_h ep, const void *buffer, size_t length, uint64_
     return ucp_compat_detach(ucp_put_nbx(ep, buffer, length, remote_addr, rkey, &ucp_plain_param));
 }
 
+static void ucp_compat_free_copy(void *request, ucs_status_t status, void *copy)
+{
+    free(copy);
+}
+
+/* Inside the progress guard, a put that cannot leave at once goes later, from a copy. */
+static ucs_status_t ucp_compat_put_guarded(ucp_ep_h ep, const void *buffer, size_t length,
+                                           uint64_t remote_addr, ucp_rkey_h rkey)
+{
+    UCP_COMPAT_PARAM(param, UCP_BYTES, NULL, 0, UCP_OP_ATTR_FLAG_FORCE_IMM_CMPL);
+    ucs_status_ptr_t result = ucp_put_nbx(ep, buffer, length, remote_addr, rkey, &param);
+    void            *copy;
+
+    if (UCS_PTR_STATUS(result) != UCS_ERR_NO_RESOURCE) {
+        return UCS_PTR_STATUS(result);
+    }
+    if ((copy = malloc(length)) == NULL) {
+        return UCS_ERR_NO_MEMORY;
+    }
+
+    param           = ucp_compat_param(UCP_BYTES, (ucp_any_callback_t)ucp_compat_free_copy, 0,
+                                       UCP_OP_ATTR_FIELD_USER_DATA);
+    param.user_data = memcpy(copy, buffer, length);
+    result          = ucp_put_nbx(ep, copy, length, remote_addr, rkey, &param);
+    if (!UCS_PTR_IS_PTR(result)) {
+        free(copy);
+        return UCS_PTR_STATUS(result);
+    }
+    ucp_request_release(result);
+    return UCS_OK;
+}
+
 ucs_status_t ucp_put(ucp_ep_h ep, const void *buffer, size_t length, uint64_t remote_addr,
                      ucp_rkey_h rkey)
 {
+    if (ucp_compat_is_guarded(ep->worker)) {
+        return ucp_compat_put_guarded(ep, buffer, length, remote_addr, rkey);
+    }
     return ucp_compat_wait(ep->worker,
                            ucp_put_nbx(ep, buffer, length, remote_addr, rkey, &ucp_plain_param));
 }
@@ -252,17 +322,20 @@ ucs_status_t ucp_get_nbi(ucp_ep_h ep, void *buffer, size_t length, uint64_t remo
 ucs_status_t ucp_get(ucp_ep_h ep, void *buffer, size_t length, uint64_t remote_addr,
                      ucp_rkey_h rkey)
 {
-    return ucp_compat_wait(ep->worker,
-                           ucp_get_nbx(ep, buffer, length, remote_addr, rkey, &ucp_plain_param));
+    const ucp_request_param_t param = {.op_attr_mask = ucp_compat_fetch_attrs(ep->worker)};
+
+    return ucp_compat_wait_for_data(ep->worker,
+                                    ucp_get_nbx(ep, buffer, length, remote_addr, rkey, &param));
 }
 
 /* Atomics. */
 
 static ucs_status_ptr_t ucp_compat_atomic(ucp_ep_h ep, ucp_atomic_op_t opcode, uint64_t value,
                                           void *result, size_t width, uint64_t remote_addr,
-                                          ucp_rkey_h rkey, ucp_send_callback_t cb)
+                                          ucp_rkey_h rkey, ucp_send_callback_t cb, uint32_t attrs)
 {
-    UCP_COMPAT_PARAM(param, ucp_dt_make_contig(width), cb, 0, UCP_OP_ATTR_FIELD_REPLY_BUFFER);
+    UCP_COMPAT_PARAM(param, ucp_dt_make_contig(width), cb, 0,
+                     UCP_OP_ATTR_FIELD_REPLY_BUFFER | attrs);
     uint64_t operand;
 
     param.reply_buffer = result;
@@ -280,7 +353,7 @@ ucs_status_t ucp_atomic_post(ucp_ep_h ep, ucp_atomic_post_op_t opcode, uint64_t 
 
     return ucp_compat_detach(ucp_compat_atomic(
         ep, ((unsigned)opcode < UCP_ATOMIC_POST_OP_LAST) ? opcodes[opcode] : UCP_ATOMIC_OP_LAST,
-        value, NULL, op_size, remote_addr, rkey, NULL));
+        value, NULL, op_size, remote_addr, rkey, NULL, 0));
 }
 
 ucs_status_ptr_t ucp_atomic_fetch_nb(ucp_ep_h ep, ucp_atomic_fetch_op_t opcode, uint64_t value,
@@ -289,15 +362,16 @@ ucs_status_ptr_t ucp_atomic_fetch_nb(ucp_ep_h ep, ucp_atomic_fetch_op_t opcode, 
 {
     /* The two lists have the same operations in the same order. */
     return ucp_compat_atomic(ep, (ucp_atomic_op_t)opcode, value, result, op_size, remote_addr, rkey,
-                             cb);
+                             cb, 0);
 }
 
 static ucs_status_t ucp_compat_fetch(ucp_ep_h ep, ucp_atomic_op_t opcode, uint64_t value,
                                      void *result, size_t width, uint64_t remote_addr,
                                      ucp_rkey_h rkey)
 {
-    return ucp_compat_wait(
-        ep->worker, ucp_compat_atomic(ep, opcode, value, result, width, remote_addr, rkey, NULL));
+    return ucp_compat_wait_for_data(
+        ep->worker, ucp_compat_atomic(ep, opcode, value, result, width, remote_addr, rkey, NULL,
+                                      ucp_compat_fetch_attrs(ep->worker)));
 }
 
 ucs_status_t ucp_atomic_add32(ucp_ep_h ep, uint32_t add, uint64_t remote_addr, ucp_rkey_h rkey)

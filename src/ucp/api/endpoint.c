@@ -112,8 +112,13 @@ ucs_status_ptr_t ucp_ep_close_nbx(ucp_ep_h ep, const ucp_request_param_t *param)
         ucs_error("ucp_ep_close_nbx: endpoint %p is being closed already", (void *)ep);
         result = UCS_STATUS_PTR(UCS_ERR_NOT_CONNECTED);
     } else if ((request = ucp_request_begin(worker, param, UCP_REQUEST_SEND)) != NULL) {
+        ++worker->num_outer_calls;
         ucp_ep_close(ep, !!(ucp_param_flags(param) & UCP_EP_CLOSE_FLAG_FORCE), &request->op);
-        result = ucp_request_end(request, param);
+        if (request->stage == UCP_REQUEST_STARTING) {
+            ucp_ep_settle_close(ep);
+        }
+        --worker->num_outer_calls;
+        result = ucp_request_end_in_turn(request, param);
     }
     ucp_worker_leave(worker);
     return result;

@@ -24,10 +24,13 @@ typedef struct {
     ucs_mpool_t       requests;
     ucs_queue_head_t  deferred; /* requests whose callback waits for the next progress call */
     uct_task_t        deferred_task;
+    ucs_time_t        stuck_at; /* when to warn of a callback that keeps calling progress */
     ucs_thread_mode_t thread_mode;
     uint64_t          client_id;
-    int               has_user_set; /* its event descriptor is in an epoll set of the user's */
-    char              name[UCP_ENTITY_NAME_MAX];
+    int  has_late;     /* some of the deferred requests were completed by the service thread */
+    int  is_destroyed; /* ucp_worker_destroy() has begun */
+    int  has_user_set; /* its event descriptor is in an epoll set of the user's */
+    char name[UCP_ENTITY_NAME_MAX];
 } ucp_api_worker_t;
 
 static inline ucp_api_context_t *ucp_api_context(ucp_context_h context)

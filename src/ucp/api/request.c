@@ -2,8 +2,10 @@
  * never runs inside the call that starts its operation: it waits for the next progress call. */
 #include "request.h"
 
+#include <ucp/session/query.h>
 #include <ucp/session/send.h>
 #include <ucp/wireup/lazy_ep.h>
+#include <ucp/worker/first_send.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 
@@ -55,9 +57,22 @@ static UCS_F_NOINLINE void ucp_request_deliver(ucp_request_t *request, ucs_statu
     ucp_tag_recv_info_t info;
     size_t              length;
 
-    /* The user's objects may be gone by the time that the worker is destroyed. */
+    /* The user's objects may be gone by the time that the worker is destroyed. So only a stream's
+     * receive is called back then, which on UCX too is pending until that moment. */
+    if (ucs_unlikely(request->worker->super.bars_callbacks) && (callback != NULL)) {
+        if (!request->worker->is_destroyed) {
+            request->outcome          = status;
+            request->worker->has_late = 1;
+            ucp_callback_defer(request);
+            return;
+        }
+        if ((request->kind != UCP_REQUEST_STREAM_RECV) || (request->outcome != UCS_INPROGRESS)) {
+            callback = NULL;
+        }
+    }
+
     request->stage = UCP_REQUEST_COMPLETE;
-    if ((callback == NULL) || ucs_unlikely(request->worker->super.is_closing)) {
+    if (callback == NULL) {
         ucs_store_release(&request->status, status);
     } else if (request->kind == UCP_REQUEST_TAG_RECV) {
         info = ucp_request_tag_info(request);
@@ -92,21 +107,6 @@ void ucp_request_on_complete(ucp_op_t *op, ucs_status_t status)
     }
 }
 
-static void ucp_request_run_deferred(uct_task_t *task)
-{
-    ucp_api_worker_t *worker = ucs_container_of(task, ucp_api_worker_t, deferred_task);
-    ucs_queue_head_t  batch;
-    ucs_queue_elem_t *elem;
-
-    ucs_queue_init(&batch);
-    ucs_queue_splice(&batch, &worker->deferred);
-    while ((elem = ucs_queue_pull(&batch)) != NULL) {
-        ucp_request_t *request = ucs_container_of(elem, ucp_request_t, deferred);
-
-        ucp_request_on_complete(&request->op, request->outcome);
-    }
-}
-
 ucs_status_ptr_t ucp_request_abandon(ucp_request_t *request, ucs_status_t status)
 {
     ucp_buffer_finish(&request->op.buffer);
@@ -120,8 +120,6 @@ ucs_status_ptr_t ucp_request_abandon(ucp_request_t *request, ucs_status_t status
 
 ucs_status_ptr_t ucp_request_end_finished(ucp_request_t *request, const ucp_request_param_t *param)
 {
-    ucp_api_worker_t *worker = request->worker;
-
     if (!UCP_PARAM_HAS(param, FLAG_NO_IMM_CMPL)) {
         if ((request->kind == UCP_REQUEST_TAG_RECV) && UCP_PARAM_HAS(param, FIELD_RECV_INFO)) {
             *param->recv_info.tag_info = ucp_request_tag_info(request);
@@ -131,17 +129,32 @@ ucs_status_ptr_t ucp_request_end_finished(ucp_request_t *request, const ucp_requ
         return ucp_request_abandon(request, request->outcome);
     }
 
-    request->stage = UCP_REQUEST_PENDING;
+    request->stage = UCP_REQUEST_DEFERRED;
     if (request->callback == NULL) {
         ucp_request_deliver(request, request->outcome);
+    } else {
+        ucp_callback_defer(request);
+    }
+    return ucp_request_handle(request);
+}
+
+static void ucp_request_ignore(void *request, ucs_status_t status, void *user_data)
+{
+}
+
+ucs_status_ptr_t ucp_request_end_in_turn(ucp_request_t *request, const ucp_request_param_t *param)
+{
+    if ((request->stage == UCP_REQUEST_FINISHED) && request->worker->has_late) {
+        request->stage = UCP_REQUEST_PENDING;
+        ucp_callback_defer(request);
         return ucp_request_handle(request);
     }
 
-    if (ucs_queue_is_empty(&worker->deferred)) {
-        uct_worker_post(worker->super.uct, &worker->deferred_task);
+    /* With a callback, it too is deferred if the service thread completes it. */
+    if ((request->stage != UCP_REQUEST_FINISHED) && (request->callback == NULL)) {
+        request->callback = (ucp_any_callback_t)ucp_request_ignore;
     }
-    ucs_queue_push(&worker->deferred, &request->deferred);
-    return ucp_request_handle(request);
+    return ucp_request_end(request, param);
 }
 
 ucs_status_ptr_t ucp_request_end_sent_slow(ucp_ep_t *ep, const ucp_request_param_t *param,
@@ -173,6 +186,9 @@ ucp_request_t *ucp_request_begin_send(ucp_ep_t *ep, const ucp_request_param_t *p
         ucp_send_prepare_retry(ep->session);
         return UCS_STATUS_PTR(UCS_ERR_NO_RESOURCE);
     }
+    if (ucs_unlikely(!ucp_session_has_link(ep->session)) && !ucp_session_is_ended(ep->session)) {
+        ucp_first_send_watch(ep->worker);
+    }
     return ucp_request_begin_data(ep->worker, param, UCP_REQUEST_SEND, data, count, direction);
 }
 
@@ -183,9 +199,6 @@ ucs_status_t ucp_request_pool_init(ucp_api_worker_t *worker)
                                         .obj_init      = ucp_request_pool_init_one,
                                         .obj_cleanup   = ucp_request_pool_cleanup_one};
     ucs_mpool_params_t           params;
-
-    ucs_queue_init(&worker->deferred);
-    uct_task_init(&worker->deferred_task, ucp_request_run_deferred);
 
     ucs_mpool_params_reset(&params);
     params.name = "requests";
@@ -200,7 +213,7 @@ ucs_status_t ucp_request_pool_init(ucp_api_worker_t *worker)
 
 void ucp_request_pool_cleanup(ucp_api_worker_t *worker)
 {
-    ucp_request_run_deferred(&worker->deferred_task);
+    ucp_callback_run_deferred(worker);
 
     /* MPI libraries leave requests behind as a matter of course. */
     ucs_mpool_cleanup(&worker->requests, 0);
@@ -243,21 +256,35 @@ int ucp_request_is_completed(void *request)
     return ucp_request_check_status(request) != UCS_INPROGRESS;
 }
 
-ucs_status_t ucp_request_query(void *handle, ucp_request_attr_t *attr)
+/* UCXX looks for the words after the colon. */
+static void ucp_request_describe(const ucp_request_t *request, ucs_status_t status, char *text,
+                                 size_t max)
 {
     static const char *const kinds[] = {[UCP_REQUEST_SEND]        = "operation",
                                         [UCP_REQUEST_TAG_RECV]    = "tagged receive",
                                         [UCP_REQUEST_STREAM_RECV] = "stream receive",
                                         [UCP_REQUEST_AM_RECV]     = "active-message receive"};
-    ucs_status_t             status  = ucp_request_check_status(handle);
+
+    if (request->kind == UCP_REQUEST_STREAM_RECV) {
+        ucs_snprintf_safe(text, max, "%s: no debug info; %s", kinds[request->kind],
+                          ucs_status_string(status));
+    } else {
+        ucs_snprintf_safe(text, max, "%s: length %zu in host memory; %s", kinds[request->kind],
+                          request->op.buffer.length, ucs_status_string(status));
+    }
+}
+
+ucs_status_t ucp_request_query(void *handle, ucp_request_attr_t *attr)
+{
+    ucs_status_t status = ucp_request_check_status(handle);
 
     if (attr->field_mask & UCP_REQUEST_ATTR_FIELD_INFO_STRING) {
         if (!(attr->field_mask & UCP_REQUEST_ATTR_FIELD_INFO_STRING_SIZE)) {
             ucs_error("ucp_request_query: the info string needs its size; set debug_string_size");
             return UCS_ERR_INVALID_PARAM;
         }
-        ucs_snprintf_safe(attr->debug_string, attr->debug_string_size, "%s %p: %s",
-                          kinds[ucp_request_of(handle)->kind], handle, ucs_status_string(status));
+        ucp_request_describe(ucp_request_of(handle), status, attr->debug_string,
+                             attr->debug_string_size);
     }
     if (attr->field_mask & UCP_REQUEST_ATTR_FIELD_STATUS) {
         attr->status = status;
@@ -272,7 +299,9 @@ void ucp_request_cancel(ucp_worker_h worker, void *request)
 {
     ucp_worker_enter(worker);
     if (ucp_request_check_status(request) == UCS_INPROGRESS) {
+        ++worker->num_outer_calls;
         ucp_op_cancel(&worker->match_queue, &ucp_request_of(request)->op);
+        --worker->num_outer_calls;
     }
     ucp_worker_leave(worker);
 }
@@ -282,7 +311,7 @@ static UCS_F_NOINLINE void ucp_request_let_go_slow(ucp_request_t *request, int k
     ucp_worker_t *worker = &request->worker->super;
 
     ucp_worker_enter(worker);
-    if (!keeps_callback) {
+    if (!keeps_callback && (request->stage != UCP_REQUEST_DEFERRED)) {
         request->callback = NULL;
     }
 

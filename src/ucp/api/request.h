@@ -21,6 +21,7 @@ typedef enum {
     UCP_REQUEST_STARTING, /* the call that makes it has not returned */
     UCP_REQUEST_FINISHED, /* and the engine has completed it already */
     UCP_REQUEST_PENDING,
+    UCP_REQUEST_DEFERRED, /* done within that call, and owed its callback even if it is freed */
     UCP_REQUEST_RELEASED, /* pending, and to be freed when it completes */
     UCP_REQUEST_COMPLETE
 } UCS_S_PACKED ucp_request_stage_t;
@@ -91,6 +92,17 @@ void         ucp_request_pool_cleanup(ucp_api_worker_t *worker);
 
 void ucp_request_on_complete(ucp_op_t *op, ucs_status_t status);
 
+/* In callback.c. */
+
+void ucp_callback_init(ucp_api_worker_t *worker);
+
+/* Has the next progress call complete a request whose outcome is set. */
+void     ucp_callback_defer(ucp_request_t *request);
+unsigned ucp_callback_run_deferred(ucp_api_worker_t *worker);
+
+/* The worker's poll_in_callback. */
+unsigned ucp_callback_poll(ucp_worker_t *handle);
+
 /* Sets what stays the same for as long as the memory is a request. */
 static UCS_F_ALWAYS_INLINE void ucp_request_init(ucp_request_t *request, ucp_api_worker_t *worker,
                                                  int is_external)
@@ -119,14 +131,15 @@ ucp_request_begin(ucp_worker_t *worker, const ucp_request_param_t *param, ucp_re
         }
     }
 
-    request->callback       = callback;
-    request->user_data      = user_data;
-    request->status         = UCS_INPROGRESS;
-    request->outcome        = UCS_INPROGRESS;
-    request->stage          = UCP_REQUEST_STARTING;
-    request->kind           = kind;
-    request->op.state       = UCP_OP_LOOSE;
-    request->op.buffer.kind = UCP_BUFFER_CONTIGUOUS;
+    request->callback         = callback;
+    request->user_data        = user_data;
+    request->status           = UCS_INPROGRESS;
+    request->outcome          = UCS_INPROGRESS;
+    request->stage            = UCP_REQUEST_STARTING;
+    request->kind             = kind;
+    request->op.state         = UCP_OP_LOOSE;
+    request->op.buffer.kind   = UCP_BUFFER_CONTIGUOUS;
+    request->op.buffer.length = 0;
     return request;
 }
 
@@ -171,6 +184,10 @@ static UCS_F_ALWAYS_INLINE ucs_status_ptr_t ucp_request_end(ucp_request_t       
     request->stage = UCP_REQUEST_PENDING;
     return ucp_request_handle(request);
 }
+
+/* The same for a flush or a close, which must not pass the callbacks of first sends that the
+ * service thread has seen off (worker/first_send.h). */
+ucs_status_ptr_t ucp_request_end_in_turn(ucp_request_t *request, const ucp_request_param_t *param);
 
 /* A request of the user's own has the status even of a call that returns NULL. */
 static UCS_F_ALWAYS_INLINE void ucp_request_mark_sent(const ucp_request_param_t *param)

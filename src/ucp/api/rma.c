@@ -287,7 +287,7 @@ static ucs_status_ptr_t ucp_api_flush(ucp_worker_t *worker, ucp_ep_t *ep,
     request = ucp_request_begin(worker, param, UCP_REQUEST_SEND);
     if (request != NULL) {
         (ep != NULL) ? ucp_flush_ep(ep, &request->op) : ucp_flush_worker(worker, &request->op);
-        result = ucp_request_end(request, param);
+        result = ucp_request_end_in_turn(request, param);
     }
     ucp_worker_leave(worker);
     return result;

@@ -9,11 +9,18 @@ ucs_status_ptr_t ucp_stream_send_nbx(ucp_ep_h ep, const void *buffer, size_t cou
                                      const ucp_request_param_t *param)
 {
     ucp_worker_t    *worker = ep->worker;
+    ucs_status_t     status = UCS_ERR_NO_RESOURCE;
     ucs_status_ptr_t result;
+    size_t           length;
 
     ucp_worker_enter(worker);
-    result = ucp_request_begin_send(ep, param, buffer, count, UCP_DATA_OUT);
-    if (!UCS_PTR_IS_ERR(result)) {
+    if (ucp_param_is_plain(param, count, &length)) {
+        status = ucp_stream_send_short(ep, buffer, length, ucp_param_send_mode(param));
+    }
+    if (status != UCS_ERR_NO_RESOURCE) {
+        result = ucp_request_end_sent(ep, param, status);
+    } else if (result = ucp_request_begin_send(ep, param, buffer, count, UCP_DATA_OUT),
+               !UCS_PTR_IS_ERR(result)) {
         ucp_stream_send(ep, &((ucp_request_t *)result)->op);
         result = ucp_request_end(result, param);
     }
@@ -74,7 +81,9 @@ ucs_status_ptr_t ucp_stream_recv_data_nb(ucp_ep_h ep, size_t *length)
 
     ucp_worker_enter(ep->worker);
     data = ucp_stream_borrow(ep, length);
-    if (data == NULL) {
+
+    /* That the peer has closed its endpoint is no error here, but that the peer has gone is. */
+    if ((data == NULL) && ucp_session_is_ended(ep->session)) {
         data = UCS_STATUS_PTR(ep->stream.end);
     }
     ucp_worker_leave(ep->worker);

@@ -3,6 +3,7 @@
 
 #include <ucp/proto/am.h>
 #include <ucp/wireup/address.h>
+#include <ucp/worker/first_send.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 
@@ -34,7 +35,8 @@ static ucs_status_t ucp_api_worker_options(const ucp_api_context_t   *context,
                                       .can_sleep      = !!(context->features & UCP_FEATURE_WAKEUP),
                                       .aborts_on_unhandled = 1,
                                       .local_processes     = context->local_processes,
-                                      .am_alignment        = alignment};
+                                      .am_alignment        = alignment,
+                                      .poll_in_callback    = ucp_callback_poll};
     return UCS_OK;
 }
 
@@ -58,6 +60,19 @@ static ucs_status_t ucp_api_worker_join_user_set(ucp_api_worker_t          *work
     }
     worker->has_user_set = 1;
     return UCS_OK;
+}
+
+static void ucp_api_worker_set_name(ucp_api_worker_t *worker, const char *name)
+{
+    static unsigned count;
+
+    if (name != NULL) {
+        ucs_strncpy_safe(worker->name, name, sizeof(worker->name));
+    } else {
+        ucs_snprintf_safe(worker->name, sizeof(worker->name), "%.20s/%u",
+                          uct_peer_name(&worker->super.self).text,
+                          __atomic_fetch_add(&count, 1, __ATOMIC_RELAXED));
+    }
 }
 
 ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t *params,
@@ -87,8 +102,8 @@ ucs_status_t ucp_worker_create(ucp_context_h context, const ucp_worker_params_t 
 
     worker->thread_mode = mode;
     worker->client_id   = UCP_FIELD(params, UCP_WORKER_PARAM_FIELD_CLIENT_ID, client_id, 0);
-    ucs_strncpy_safe(worker->name, (name != NULL) ? name : uct_peer_name(&worker->super.self).text,
-                     sizeof(worker->name));
+    ucp_api_worker_set_name(worker, name);
+    ucp_callback_init(worker);
 
     status = ucp_api_worker_join_user_set(worker, params);
     if (status == UCS_OK) {
@@ -116,6 +131,8 @@ void ucp_worker_destroy(ucp_worker_h handle)
         return;
     }
 
+    ucp_first_send_stop(handle);
+    worker->is_destroyed = 1;
     uct_worker_cancel(handle->uct, &worker->deferred_task);
     ucp_worker_cleanup(handle);
     ucp_request_pool_cleanup(worker);

@@ -43,6 +43,15 @@ void ucp_am_release(void *data);
 
 int ucp_am_is_rndv(void *data);
 
+/* Whether `data` is the payload that a running callback has been given without either flag. That
+ * cannot be held, but the second call receives it. */
+static inline int ucp_am_is_in_place(const ucp_worker_t *worker, const void *data)
+{
+    return data == worker->am_in_place.data;
+}
+
+void ucp_am_recv_in_place(const ucp_worker_t *worker, ucp_op_t *op);
+
 void ucp_am_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 void ucp_am_on_rts(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 

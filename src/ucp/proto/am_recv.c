@@ -89,6 +89,27 @@ static UCS_F_ALWAYS_INLINE int ucp_am_must_wait(const ucp_session_t    *session,
     return (handler == NULL) || !ucs_list_is_empty(&session->worker->waiting_ams);
 }
 
+/* The endpoint for a channel that has none open, or NULL if the message is to be dropped. */
+static UCS_F_NOINLINE ucp_ep_t *ucp_am_make_reply_ep(ucp_session_t *session, uint32_t channel)
+{
+    char name[UCP_SESSION_NAME_MAX];
+
+    /* A private session has one endpoint. A second would keep it for ever. */
+    if (ucp_session_is_private(session)) {
+        return NULL;
+    }
+    if (!ucp_ep_is_shut(session, channel)) {
+        return ucp_ep_open_unclaimed(session, channel);
+    }
+
+    ucs_log(session->rx.has_dropped ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_WARN,
+            "dropping an active message from %s, as the endpoint for its reply has been closed "
+            "here; have the sender close its own first",
+            ucp_session_name(session, name, sizeof(name)));
+    session->rx.has_dropped = 1;
+    return NULL;
+}
+
 /* `kind` is 0, or the attribute that marks data that may be kept, or a rendezvous. */
 static UCS_F_ALWAYS_INLINE ucs_status_t ucp_am_invoke(ucp_session_t          *session,
                                                       const ucp_am_handler_t *handler,
@@ -99,14 +120,12 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_am_invoke(ucp_session_t          *se
 
     if (message->channel != UCP_CHANNEL_NONE) {
         param.recv_attr |= UCP_AM_RECV_ATTR_FIELD_REPLY_EP;
-        param.reply_ep = ucp_ep_find(session, message->channel);
-
-        /* A private session has one endpoint. A second would keep it for ever. */
-        if ((param.reply_ep == NULL) &&
-            (ucp_session_is_private(session) ||
-             ((param.reply_ep = ucp_ep_open_unclaimed(session, message->channel)) == NULL))) {
+        param.reply_ep = ucp_ep_find(session, message->channel)
+                             ?: ucp_am_make_reply_ep(session, message->channel);
+        if (param.reply_ep == NULL) {
             return UCS_ERR_CONNECTION_RESET;
         }
+        param.reply_ep->was_reply_ep = 1;
     }
 
     if (ucs_likely(handler->callback != NULL)) {
@@ -221,6 +240,18 @@ static void ucp_am_recv_data_first(ucp_am_record_t *exposure)
     ucp_am_recv_data(exposure->message.data, op);
 }
 
+/* The callback may have moved or replaced its handler, which is therefore looked up afresh. */
+static void ucp_am_end_trial(const ucp_am_record_t *record, int is_kept)
+{
+    ucp_am_handler_t *handler = &record->session->worker->am_handlers[record->message.id];
+
+    if (is_kept) {
+        handler->num_trials = 0;
+    } else if ((handler->num_trials > 0) && (--handler->num_trials == 0)) {
+        handler->copy_from = SIZE_MAX;
+    }
+}
+
 static void ucp_am_deliver_record(ucp_am_record_t *record)
 {
     const ucp_am_handler_t *handler = ucp_am_find_handler(record->session, record->message.id);
@@ -232,10 +263,14 @@ static void ucp_am_deliver_record(ucp_am_record_t *record)
     } else if ((handler->callback == NULL) && (ucp_am_rts_id(record) != 0)) {
         ucp_am_recv_data_first(record);
         status = UCS_OK;
+    } else if (ucp_am_rts_id(record) != 0) {
+        status =
+            ucp_am_invoke(record->session, handler, &record->message, UCP_AM_RECV_ATTR_FLAG_RNDV);
     } else {
-        status = ucp_am_invoke(record->session, handler, &record->message,
-                               (ucp_am_rts_id(record) != 0) ? UCP_AM_RECV_ATTR_FLAG_RNDV
-                                                            : UCP_AM_RECV_ATTR_FLAG_DATA);
+        status =
+            ucp_am_invoke(record->session, handler, &record->message, UCP_AM_RECV_ATTR_FLAG_DATA);
+        ucp_am_end_trial(record,
+                         (status == UCS_INPROGRESS) && (record->state == UCP_AM_IN_CALLBACK));
     }
 
     if ((status == UCS_INPROGRESS) && (record->state == UCP_AM_IN_CALLBACK)) {
@@ -288,10 +323,25 @@ void ucp_am_recv_data(void *data, ucp_op_t *op)
         return;
     }
 
+    /* To receive nothing is to decline the payload. */
+    if (op->buffer.length == 0) {
+        op->recv.length = 0;
+        ucp_am_release(data);
+        ucp_op_complete_unbound(op, UCS_OK);
+        return;
+    }
+
     rts = ucp_envelope_open(session, &record->envelope, record->message.length);
     --session->rx.num_rts;
     ucp_am_release(data);
     ucp_rndv_accept(session, &rts, op);
+}
+
+void ucp_am_recv_in_place(const ucp_worker_t *worker, ucp_op_t *op)
+{
+    op->recv.length = worker->am_in_place.length;
+    ucp_buffer_unpack(&op->buffer, worker->am_in_place.data, op->recv.length);
+    ucp_op_complete_unbound(op, ucp_recv_status(op));
 }
 
 static void ucp_am_assembled(ucp_session_t *session, void *record, ucs_status_t status)
@@ -409,9 +459,14 @@ void ucp_am_on_eager(uct_link_t *link, const uint8_t *data, size_t length, uint8
     handler      = ucp_am_find_handler(session, message.id);
     message.data = ucs_const_cast(uint8_t *, data + head_length);
     if (ucs_likely((present == message.length) && !ucp_am_must_wait(session, handler) &&
-                   !handler->keeps_data &&
+                   (message.length < handler->copy_from) &&
                    !((uintptr_t)message.data & (session->worker->options.am_alignment - 1)))) {
+        ucp_worker_t *worker = session->worker;
+
+        worker->am_in_place.data   = message.data;
+        worker->am_in_place.length = message.length;
         ucp_am_invoke(session, handler, &message, 0);
+        worker->am_in_place.data = NULL;
         return;
     }
 

@@ -98,6 +98,33 @@ static ucs_status_t ucp_stream_send_some(ucp_op_t *op)
                : status;
 }
 
+ucs_status_t ucp_stream_send_short(ucp_ep_t *ep, const void *data, size_t length,
+                                   uct_send_mode_t mode)
+{
+    ucp_session_t *session = ep->session;
+    uct_link_t    *link    = session->tx.clear;
+    uint8_t       *frame;
+
+    if ((link == NULL) || !ucs_list_is_empty(&ep->deferred) ||
+        (length > link->best_frame - UCP_STREAM_HEAD) ||
+        (ucp_credit_charge(length) > session->tx.credit)) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+    if (length == 0) {
+        return UCS_OK;
+    }
+
+    frame = uct_link_reserve(link, UCP_STREAM_HEAD + length);
+    if (frame == NULL) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    ucs_copy(frame + UCP_STREAM_HEAD, data, length);
+    ucs_store_le32(frame + UCP_STREAM_CHANNEL, ep->peer_channel);
+    session->tx.credit -= ucp_credit_charge(length);
+    return link->ops->commit(link, UCP_FRAME_STREAM, UCP_STREAM_HEAD + length, mode);
+}
+
 void ucp_stream_send(ucp_ep_t *ep, ucp_op_t *op)
 {
     static const ucp_proto_t proto = {

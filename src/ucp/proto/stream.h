@@ -41,6 +41,11 @@ void ucp_stream_on_data(uct_link_t *link, const uint8_t *data, size_t length, ui
 /* Returns whether the control frame makes sense. */
 int ucp_stream_on_allowance(ucp_session_t *session, uint64_t channel, uint64_t kind);
 
+/* Sends contiguous bytes that fit one frame, without an operation. Returns as a link's commit does,
+ * or UCS_ERR_NO_RESOURCE if it needs one. */
+ucs_status_t ucp_stream_send_short(ucp_ep_t *ep, const void *data, size_t length,
+                                   uct_send_mode_t mode);
+
 END_C_DECLS
 
 #endif

@@ -20,6 +20,9 @@ BEGIN_C_DECLS
 
 enum { UCP_STORE_CLASSES = 2 };
 
+/* Callbacks may nest progress calls this deep. Beyond it they stay inside the progress guard. */
+enum { UCP_MAX_OUTER_CALLS = 64 };
+
 /* Whether more local processes may want to run than there are CPUs for them. */
 typedef enum { UCP_OVERSUB_NO, UCP_OVERSUB_YES, UCP_OVERSUB_UNKNOWN } ucp_oversub_t;
 
@@ -37,6 +40,10 @@ typedef struct {
     int          has_no_address;
     ucp_secret_t auth_key; /* that its lookups, listeners and clients have in common; or none */
     const uct_wakeup_t *shared_wakeup; /* or NULL; read only while the worker is set up */
+
+    /* For a front end whose callbacks may call progress: what that does inside the progress guard.
+     */
+    unsigned (*poll_in_callback)(ucp_worker_t *worker);
 } ucp_worker_options_t;
 
 typedef struct {
@@ -49,13 +56,18 @@ typedef struct {
     ucp_am_recv_callback_t callback;
     ucp_am_callback_t      old_callback; /* at most one of the two is set */
     void                  *arg;
-    int                    keeps_data;
+
+    /* A payload of this length or more is copied, so that the callback can keep it. That stops
+     * after `num_trials` more have not been kept, unless that is 0. */
+    size_t   copy_from;
+    unsigned num_trials;
 } ucp_am_handler_t;
 
 struct ucp_worker {
-    uct_base_worker_t     *uct;
-    ucp_worker_options_t   options;
-    int                    in_progress;
+    uct_base_worker_t   *uct;
+    ucp_worker_options_t options;
+    int                  in_progress; /* the progress guard */
+    int bars_callbacks; /* the program's, as it is being destroyed or the service thread has it */
     ucp_oversub_t          oversub;
     ucp_match_queue_t      match_queue;
     const ucp_resources_t *resources;
@@ -86,6 +98,23 @@ struct ucp_worker {
     ucs_list_link_t    waiting_ams; /* for the next progress call, as the first had no handler */
     uct_task_t         am_task;     /* delivers them */
     ucp_region_cache_t region_cache;
+
+    /* The payload that a running handler has been given where it arrived; else `data` is NULL. */
+    struct {
+        const void *data;
+        size_t      length;
+    } am_in_place;
+
+    unsigned num_outer_calls; /* that are running a callback, which the guard alone does not show */
+    uct_linger_t linger;      /* for farewells at exit, once it has a `check` */
+
+    /* See worker/first_send.h. */
+    struct {
+        ucs_async_timer_t timer;
+        ucs_time_t        delay; /* under the async lock */
+        uct_task_t        task;
+        int               has_added_lock; /* is_thread_safe is set only for now */
+    } first_send;
 
     struct {
         void  *address;
@@ -130,6 +159,7 @@ struct ucp_worker {
     ucs_hash_t      session_table; /* those that a peer may connect to */
     ucs_list_link_t awaited_lanes; /* further lanes that a peer is about to connect */
     int             is_closing;
+    int             is_exiting; /* its process is, and it is sending its farewells */
 };
 
 /* In a forked child, the parent's worker can only be forgotten. */
@@ -157,7 +187,26 @@ static inline void ucp_worker_count(ucp_worker_t *worker, ucp_worker_stat_t coun
     ucs_stats_add(worker->uct->stats, counter, 1);
 }
 
-/* Polls a worker that has been entered. From a callback it does nothing. */
+/* These two go round a callback from a task, which may then call progress and wait. Any other task
+ * may have run when it returns. */
+static inline int ucp_worker_lift_guard(ucp_worker_t *worker)
+{
+    int guard = worker->in_progress;
+
+    if ((worker->num_outer_calls++ < UCP_MAX_OUTER_CALLS) &&
+        (worker->options.poll_in_callback != NULL)) {
+        worker->in_progress = 0;
+    }
+    return guard;
+}
+
+static inline void ucp_worker_restore_guard(ucp_worker_t *worker, int guard)
+{
+    --worker->num_outer_calls;
+    worker->in_progress = guard;
+}
+
+/* Polls a worker that has been entered. Inside the progress guard it polls no transport. */
 static UCS_F_ALWAYS_INLINE unsigned ucp_worker_poll_entered(ucp_worker_t *worker)
 {
     unsigned count = 0;
@@ -166,6 +215,8 @@ static UCS_F_ALWAYS_INLINE unsigned ucp_worker_poll_entered(ucp_worker_t *worker
         worker->in_progress = 1;
         count               = uct_worker_poll(worker->uct);
         worker->in_progress = 0;
+    } else if (worker->options.poll_in_callback != NULL) {
+        count = worker->options.poll_in_callback(worker);
     }
     return count;
 }

@@ -49,7 +49,7 @@ static void ucp_session_fail_ops(ucp_session_t *session, ucs_list_link_t *ops)
 
         /* Two sides that both close owe each other nothing. */
         if (op->proto->is_transfer && !(session->end.is_orderly && is_closing)) {
-            ucp_loss_check_handled(session, session->end.status, session->end.reason);
+            ucp_loss_check_op(op);
         }
         if (op->proto->is_transfer && is_closing) {
             op->ep->close_status = session->end.status;
@@ -154,7 +154,8 @@ void ucp_session_on_closed(uct_link_t *link, ucs_status_t status, const char *re
         ucp_loss_send_farewell(session, 1);
     }
 
-    session->end.is_orderly = link->said_goodbye && (session->end.parting != UCP_PARTING_GAVE_UP);
+    session->end.is_orderly = link->said_goodbye && !session->end.has_exited &&
+                              (session->end.parting != UCP_PARTING_GAVE_UP);
     if (!session->end.is_orderly) {
         ucp_worker_count(session->worker, UCP_WORKER_STAT_LOST);
     }

@@ -195,7 +195,8 @@ static void ucp_ep_finish_close(ucp_ep_t *ep)
     ucs_status_t   status  = ep->close_status;
 
     /* One that the program has only been handed for replies leaves its channel to a later one. */
-    uint32_t channel = ep->is_claimed ? ep->peer_channel : UCP_CHANNEL_NONE;
+    uint32_t channel        = ep->peer_channel;
+    int      leaves_channel = !ep->is_claimed;
 
     ucp_ep_free(ep);
 
@@ -203,7 +204,8 @@ static void ucp_ep_finish_close(ucp_ep_t *ep)
         ucp_session_on_deserted(session);
     } else if (session->state != UCP_SESSION_IDLE) {
         ++session->closes.told;
-        ucp_send_ctrl(session, UCP_CTRL_CLOSED, channel, ucs_list_is_empty(&session->eps), 0);
+        ucp_send_ctrl(session, UCP_CTRL_CLOSED, channel, ucs_list_is_empty(&session->eps),
+                      leaves_channel);
     }
     if (op != NULL) {
         ucp_op_complete_unbound(op, status);
@@ -227,6 +229,13 @@ static ucs_status_t ucp_ep_check_delivery(ucp_ep_t *ep)
                : UCS_OK;
 }
 
+static void ucp_ep_set_close_status(ucp_ep_t *ep, ucs_status_t delivery)
+{
+    ep->close_status = (delivery != UCS_OK)           ? delivery
+                       : (ep->close_status != UCS_OK) ? ep->close_status
+                                                      : ep->fault;
+}
+
 int ucp_ep_try_close(ucp_ep_t *ep)
 {
     if (ep->state != UCP_EP_CLOSED) {
@@ -237,12 +246,52 @@ int ucp_ep_try_close(ucp_ep_t *ep)
             ucp_session_wake_in(ep->session, UCP_WAKE_DRAIN, UCP_EP_DRAIN_POLL);
             return 0;
         }
-        ep->close_status = (status != UCS_OK)             ? status
-                           : (ep->close_status != UCS_OK) ? ep->close_status
-                                                          : ep->fault;
+        ucp_ep_set_close_status(ep, status);
     }
     ucp_ep_finish_close(ep);
     return 1;
+}
+
+/* `if_ending` is the outcome if the peer has left, but what it had is not known yet. */
+static void ucp_ep_settle(ucp_ep_t *ep, ucs_status_t if_ending)
+{
+    ucp_op_t *op = ep->close_op;
+
+    if ((op == NULL) || (ep->holds == 0)) {
+        return;
+    }
+
+    if (ep->state != UCP_EP_CLOSED) {
+        ucs_status_t status;
+
+        if (!ucs_list_is_empty(&ep->ops)) {
+            return;
+        }
+        status = ucp_ep_check_delivery(ep);
+        if ((status == UCS_INPROGRESS) && ucp_session_is_ending(ep->session)) {
+            status = if_ending;
+        }
+        if (status == UCS_INPROGRESS) {
+            return;
+        }
+        ucp_ep_set_close_status(ep, status);
+        ucp_ep_set_state(ep, UCP_EP_CLOSED);
+    }
+
+    ep->close_op = NULL;
+    ucp_op_complete_unbound(op, ep->close_status);
+}
+
+void ucp_ep_settle_close(ucp_ep_t *ep)
+{
+    ucp_send_note_unflushed(ep->session); /* for progress inside the callback to find it */
+    ucp_ep_settle(ep, UCS_INPROGRESS);
+}
+
+/* The session cannot end, and tell what the peer had, while a callback waits inside a transport. */
+static void ucp_ep_settle_for_waiter(ucp_ep_t *ep)
+{
+    ucp_ep_settle(ep, UCS_ERR_CONNECTION_RESET);
 }
 
 void ucp_ep_watch_closes(ucp_session_t *session)
@@ -274,8 +323,33 @@ void ucp_ep_on_closes_late(ucp_session_t *session)
     }
 }
 
+/* Without memory the channel is not shut, and a later message on it gets a new endpoint. */
+static void ucp_ep_shut(const ucp_ep_t *ep)
+{
+    ucs_hash_elem_t *elem = malloc(sizeof(*elem));
+
+    if (elem != NULL) {
+        elem->key = ep->channel;
+        ucs_hash_insert(&ep->session->shut_channels, elem);
+    }
+}
+
+void ucp_ep_forget_shut(ucp_session_t *session)
+{
+    ucs_hash_elem_t *elem;
+
+    ucs_hash_for_each (elem, &session->shut_channels) {
+        free(elem);
+    }
+    ucs_hash_cleanup(&session->shut_channels);
+}
+
 void ucp_ep_close(ucp_ep_t *ep, int by_force, ucp_op_t *op)
 {
+    if (ep->was_reply_ep && ep->is_claimed) {
+        ucp_ep_shut(ep);
+    }
+
     ep->close_op = op;
     ucp_ep_set_state(ep, by_force ? UCP_EP_CLOSED : UCP_EP_FLUSHING);
 
@@ -311,6 +385,11 @@ static void ucp_ep_visit_all(ucp_session_t *session, void (*visit)(ucp_ep_t *))
     } while (ep != NULL);
 }
 
+void ucp_ep_settle_closes(ucp_session_t *session)
+{
+    ucp_ep_visit_all(session, ucp_ep_settle_for_waiter);
+}
+
 /* Bytes arrive in order, so while the oldest has to wait the others do. One that is held goes on
  * when it is released, and is looked at again then. */
 void ucp_ep_advance_closes(ucp_session_t *session)
@@ -330,12 +409,20 @@ void ucp_ep_advance_closes(ucp_session_t *session)
     }
 }
 
-void ucp_ep_on_peer_closed(ucp_session_t *session, uint64_t channel)
+void ucp_ep_on_peer_closed(ucp_session_t *session, uint64_t channel, int was_claimed)
 {
-    ucp_ep_t *ep = ucp_ep_find(session, channel);
+    ucs_hash_elem_t *shut = ucs_hash_find(&session->shut_channels, channel);
+    ucp_ep_t        *ep   = ucp_ep_find(session, channel);
 
     ++session->closes.heard;
+    if (shut != NULL) {
+        ucs_hash_remove(&session->shut_channels, shut);
+        free(shut);
+    }
     if (ep != NULL) {
+        ep->was_reply_ep = 0;
+    }
+    if ((ep != NULL) && was_claimed) {
         ep->worker->ep_handlers->peer_done(ep, UCS_ERR_CONNECTION_RESET);
     }
 }
@@ -352,7 +439,10 @@ static void ucp_ep_fail(ucp_ep_t *ep)
     ep->worker->ep_handlers->peer_done(ep, session->end.status);
 
     if ((ep->state == UCP_EP_OPEN) && (ep->on_error.cb != NULL) && !ep->worker->is_closing) {
+        int guard = ucp_worker_lift_guard(ep->worker);
+
         ep->on_error.cb(ep->on_error.arg, ep, session->end.status);
+        ucp_worker_restore_guard(ep->worker, guard);
     } else if ((ep->state == UCP_EP_DRAINING) && ucp_session_handles_errors(session) &&
                !session->end.is_orderly) {
         ep->close_status = session->end.status;

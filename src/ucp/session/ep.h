@@ -35,11 +35,12 @@ struct ucp_ep {
     uint32_t        channel;
     uint32_t        peer_channel;
     int             is_claimed;
-    int             knows_end;   /* of its session */
-    uint64_t        last_access; /* the serial of its newest put or atomic over the link, or 0 */
-    ucs_status_t    fault;       /* of a remote access, for the next flush to report */
-    ucs_list_link_t list;        /* in the session */
-    ucs_list_link_t ops;         /* all that are bound to it */
+    int             knows_end;    /* of its session */
+    int             was_reply_ep; /* a handler has been given it, for the peer's present endpoint */
+    uint64_t        last_access;  /* the serial of its newest put or atomic over the link, or 0 */
+    ucs_status_t    fault;        /* of a remote access, for the next flush to report */
+    ucs_list_link_t list;         /* in the session */
+    ucs_list_link_t ops;          /* all that are bound to it */
     ucs_list_link_t
         deferred; /* streams that wait for credit or their turn, and flushes behind them */
     ucs_list_link_t starving; /* in the session's tx.starved or tx.resumed */
@@ -107,10 +108,21 @@ ucp_session_t *ucp_ep_find_orphaned(ucp_worker_t *worker, const uct_peer_t *peer
 /* Whether a channel that has no endpoint has had one. */
 int ucp_ep_was_closed(const ucp_session_t *session, uint32_t channel);
 
+/* Whether the program has closed the endpoint that the peer's messages on a channel have been
+ * naming for replies, while the peer's is still open. */
+static inline int ucp_ep_is_shut(const ucp_session_t *session, uint32_t channel)
+{
+    return ucs_hash_find(&session->shut_channels, channel) != NULL;
+}
+
 /* Closes it after its operations are complete and its puts applied, or by force, which cancels
  * them. Then completes `op`, unless that is NULL: without force, with an error if something was
  * lost. */
 void ucp_ep_close(ucp_ep_t *ep, int by_force, ucp_op_t *op);
+
+/* A callback runs with its endpoint held, and so would keep a close from ever completing inside it.
+ * This completes the close's operation if only such a hold is in the way. */
+void ucp_ep_settle_close(ucp_ep_t *ep);
 
 static inline void ucp_ep_hold(ucp_ep_t *ep)
 {
@@ -133,7 +145,9 @@ int  ucp_ep_is_any_open(const ucp_session_t *session);
 void ucp_ep_advance_closes(ucp_session_t *session);
 void ucp_ep_watch_closes(ucp_session_t *session);
 void ucp_ep_on_closes_late(ucp_session_t *session);
-void ucp_ep_on_peer_closed(ucp_session_t *session, uint64_t channel);
+void ucp_ep_settle_closes(ucp_session_t *session);
+void ucp_ep_on_peer_closed(ucp_session_t *session, uint64_t channel, int was_claimed);
+void ucp_ep_forget_shut(ucp_session_t *session);
 void ucp_ep_list_orphans(ucp_session_t *session);
 void ucp_ep_fail_all(ucp_session_t *session);
 void ucp_ep_destroy_all(ucp_session_t *session);

@@ -40,12 +40,15 @@ void ucp_loss_send_farewell(ucp_session_t *session, int gives_up)
     /* If this finds no room, the peer learns nothing, as from a death. */
     session->lane.link->is_at_last_frame = 1;
     ucp_send_try_ctrl(session->lane.link, UCP_CTRL_FAREWELL, credit, session->rx.num_uncharged,
-                      parting);
+                      parting | (session->worker->is_exiting ? UCP_PARTING_EXITS : 0));
 }
 
 int ucp_loss_on_farewell(ucp_session_t *session, uint64_t credit, uint64_t num_uncharged,
                          uint64_t parting)
 {
+    int exits = !!(parting & UCP_PARTING_EXITS);
+
+    parting &= ~(uint64_t)UCP_PARTING_EXITS;
     if ((parting == UCP_PARTING_UNKNOWN) || (parting > UCP_PARTING_GAVE_UP)) {
         return 0;
     }
@@ -58,7 +61,8 @@ int ucp_loss_on_farewell(ucp_session_t *session, uint64_t credit, uint64_t num_u
 
     /* Nothing more may be sent, or this comparison would be out of date. */
     session->end.parting             = parting;
-    session->lane.link->said_goodbye = (parting != UCP_PARTING_GAVE_UP);
+    session->lane.link->said_goodbye = (parting != UCP_PARTING_GAVE_UP) && !exits;
+    session->end.has_exited          = exits;
     session->tx.clear                = NULL;
     if (parting == UCP_PARTING_GAVE_UP) {
         uct_link_fail(session->lane.link, UCS_ERR_CONNECTION_RESET,
@@ -148,5 +152,28 @@ void ucp_loss_check_handled(const ucp_session_t *session, ucs_status_t status, c
                   "error handling (UCP_ERR_HANDLING_MODE_PEER), so this process ends.",
                   ucp_session_name(session, name, sizeof(name)), ucs_status_string(status),
                   (reason != NULL) ? reason : "the connection has ended");
+    }
+}
+
+/* A get or a fetching atomic would leave the program with wrong data instead. */
+static int ucp_loss_only_sends(const ucp_op_t *op)
+{
+    return (op->ep != NULL) &&
+           (!op->proto->is_access || op->proto->has_pieces || (op->buffer.length == 0));
+}
+
+void ucp_loss_check_op(const ucp_op_t *op)
+{
+    ucp_session_t *session = op->session;
+    char           name[UCP_SESSION_NAME_MAX];
+
+    if (!(session->end.is_orderly || session->end.has_exited) || !ucp_loss_only_sends(op)) {
+        ucp_loss_check_handled(session, session->end.status, session->end.reason);
+    } else if (!ucp_session_handles_errors(session) &&
+               session->worker->options.aborts_on_unhandled && !session->end.has_warned) {
+        session->end.has_warned = 1;
+        ucs_warn("a send to %s fails, as will any later one: that peer has left. Have it wait for "
+                 "its messages before it ends",
+                 ucp_session_name(session, name, sizeof(name)));
     }
 }

@@ -43,6 +43,10 @@ static inline int ucp_loss_may_be_anyones(const ucp_session_t *session)
  * so. */
 void ucp_loss_check_handled(const ucp_session_t *session, ucs_status_t status, const char *reason);
 
+/* The same for an operation of an ended session. What was being sent to a peer that has left in
+ * good order only draws a warning: that peer had no more use for it. */
+void ucp_loss_check_op(const ucp_op_t *op);
+
 END_C_DECLS
 
 #endif

@@ -201,7 +201,7 @@ static UCS_F_NOINLINE void ucp_send_start_too_late(ucp_op_t *op)
     ucp_session_t *session = op->session;
 
     if (op->proto->is_transfer) {
-        ucp_loss_check_handled(session, session->end.status, session->end.reason);
+        ucp_loss_check_op(op);
         session->end.parting = UCP_PARTING_LACKS_SOME; /* so that a flush after it fails too */
     }
     ucp_op_complete(op, session->end.status);

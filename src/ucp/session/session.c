@@ -80,6 +80,7 @@ static ucp_session_t *ucp_session_new(ucp_worker_t *worker, ucp_session_kind_t k
     ucp_credit_init(session);
     ucs_hash_init(&session->rx.envelopes);
     ucs_hash_init(&session->rx.rendezvous);
+    ucs_hash_init(&session->shut_channels);
     ucs_list_head_init(&session->handover.list);
     ucs_list_head_init(&session->waiting);
     ucs_list_head_init(&session->eps);
@@ -182,6 +183,7 @@ static void ucp_session_free(ucp_session_t *session)
     ucs_hash_cleanup(&session->rx.envelopes);
     ucs_hash_cleanup(&session->rx.rendezvous);
     ucp_directory_detach(&session->copy.directory);
+    ucp_ep_forget_shut(session);
     session->worker->wireup->cleanup(session);
     if (session->bundle != NULL) {
         ucp_bundle_free(session->bundle);
@@ -232,6 +234,24 @@ void ucp_session_connect(ucp_session_t *session)
 {
     if (ucp_session_step(session, UCP_SESSION_CONNECT)) {
         session->worker->wireup->connect(session);
+    }
+}
+
+void ucp_session_open_if_chosen(ucp_session_t *session)
+{
+    uct_base_worker_t *uct = session->worker->uct;
+    uct_link_t        *link;
+
+    if (session->state != UCP_SESSION_CONNECTING) {
+        return;
+    }
+
+    ucs_async_lock(uct->async);
+    link = session->chosen;
+    ucs_async_unlock(uct->async);
+    if ((link != NULL) && (link->state == UCT_LINK_CANDIDATE)) {
+        uct_worker_cancel(uct, &link->task);
+        link->task.run(&link->task);
     }
 }
 

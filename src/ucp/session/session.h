@@ -133,6 +133,8 @@ struct ucp_session {
         uint32_t num_questions; /* sent and not yet answered; see send.h */
         uint32_t num_answers;   /* to the peer's questions, and not yet sent */
 
+        uint64_t pushed_until; /* the link's position after the last push; see nested.c */
+
         int             is_running;
         unsigned        turn;      /* a ucp_queue_t, or UCP_QUEUES for `resumed` */
         size_t          turn_cost; /* so far */
@@ -159,6 +161,7 @@ struct ucp_session {
         ucs_list_link_t borrower; /* in the worker */
 
         int        has_refused; /* a message, and has logged that */
+        int        has_dropped; /* likewise, one for a shut channel */
         size_t     num_rts;     /* the peer's messages that await an answer */
         ucs_hash_t envelopes;   /* those of them that it can still cancel, by its id */
         ucs_hash_t rendezvous;  /* those whose payload it can hand over, likewise */
@@ -217,7 +220,8 @@ struct ucp_session {
 
     ucs_list_link_t waiting; /* operations */
     ucs_list_link_t eps;
-    ucs_list_link_t draining_eps; /* oldest first */
+    ucs_list_link_t draining_eps;  /* oldest first */
+    ucs_hash_t      shut_channels; /* see ucp_ep_is_shut() */
     size_t          num_unclaimed_eps;
     uint32_t        next_channel[2]; /* of plain endpoints, and of those that pair up in a worker */
     ucp_closes_t    closes;
@@ -231,6 +235,8 @@ struct ucp_session {
         char         *reason; /* NULL without memory */
         ucp_parting_t parting;
         int           is_orderly; /* the peer closed on purpose */
+        int           has_exited; /* it has not, but has said farewell as its process exited */
+        int           has_warned; /* of sends to a peer that had left */
         int           has_lost;   /* something that was started here may not have arrived */
         int           has_gap;    /* the peer may live on, and lack sends that had completed */
     } end;
@@ -349,6 +355,9 @@ static inline void ucp_session_release(ucp_session_t *session)
 
 /* Starts to connect, unless it has. */
 void ucp_session_connect(ucp_session_t *session);
+
+/* If a link has been chosen, opens it now rather than in the next progress call. Hooks may run. */
+void ucp_session_open_if_chosen(ucp_session_t *session);
 
 /* Whether the event can happen to a session of this kind in this state. */
 int ucp_session_can_step(const ucp_session_t *session, ucp_session_event_t event);

@@ -86,6 +86,9 @@ typedef enum {
     UCP_PARTING_GAVE_UP     /* it lives on, but met something that it could not take */
 } ucp_parting_t;
 
+/* Added to that by a process that exits without having destroyed its worker. */
+enum { UCP_PARTING_EXITS = 0x100 };
+
 enum {
     UCP_EXT_TYPE  = 0,
     UCP_EXT_FLAGS = 1,

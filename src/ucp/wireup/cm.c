@@ -236,6 +236,8 @@ static void ucp_cm_attempt_start(ucp_session_t *session, ucp_candidate_t *attemp
     if (status != UCS_OK) {
         attempt->cm_ep = NULL;
         ucp_cm_attempt_fail(session, attempt, status, NULL);
+    } else if (ucp_session_is_private(session)) {
+        uct_cm_ep_addresses(attempt->cm_ep, &session->wireup.cm->info.local, NULL);
     }
 }
 

@@ -16,7 +16,7 @@ BEGIN_C_DECLS
 
 /* What a front end may know of a connection. */
 typedef struct {
-    struct sockaddr_storage local; /* a client's has no family until the server has replied */
+    struct sockaddr_storage local; /* a client's is that of its latest attempt, or has no family */
     struct sockaddr_storage remote;
     ucp_priv_data_t         priv_data; /* at the client, what the server sent with its reply */
     int                     is_server;

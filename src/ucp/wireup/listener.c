@@ -147,8 +147,11 @@ ucs_status_t ucp_listening_start(ucp_worker_t *worker, const ucs_sock_addr_t *ad
 static void ucp_listener_deliver(uct_task_t *task)
 {
     ucp_conn_request_t *request = ucs_container_of(task, ucp_conn_request_t, task);
+    ucp_worker_t       *worker  = request->listener->worker;
+    int                 guard   = ucp_worker_lift_guard(worker);
 
     request->listener->handler.cb(request, request->listener->handler.arg);
+    ucp_worker_restore_guard(worker, guard);
 }
 
 /* Returns NULL, with the cause logged, if there is no room for another. */

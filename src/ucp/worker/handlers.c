@@ -57,7 +57,7 @@ static int ucp_dispatch_ctrl(ucp_session_t *session, ucp_frame_type_t type, uint
         session->errors = UCP_ERRORS_HANDLED_BY_PEER;
         return 1;
     case UCP_CTRL_CLOSED:
-        ucp_ep_on_peer_closed(session, a);
+        ucp_ep_on_peer_closed(session, a, c == 0);
         if (b != 0) {
             ucp_session_on_peer_deserted(session);
         }

@@ -1,6 +1,7 @@
 /* Opens and closes a worker and its interfaces, and prepares it for sleep. */
 #include "worker.h"
 
+#include "first_send.h"
 #include "handlers.h"
 
 #include <ucp/proto/am.h>
@@ -60,7 +61,8 @@ static void ucp_worker_init_members(ucp_worker_t *worker)
     uct_peer_init(&worker->self);
     ucp_match_init(&worker->match_queue);
     worker->own_queue   = &worker->match_queue;
-    worker->own_mailbox = (ucp_mailbox_t){.queues = &worker->own_queue, .num_queues = 1};
+    worker->own_mailbox = (ucp_mailbox_t){
+        .queues = &worker->own_queue, .num_queues = 1, .on_open = ucp_first_send_on_open};
     worker->mailbox =
         (worker->options.mailbox != NULL) ? worker->options.mailbox : &worker->own_mailbox;
     ucs_id_table_init(&worker->op_ids);
@@ -69,6 +71,7 @@ static void ucp_worker_init_members(ucp_worker_t *worker)
     ucs_list_head_init(&worker->listeners);
     ucp_am_init(worker);
     ucp_handover_init(worker);
+    ucp_first_send_init(worker);
 }
 
 ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
@@ -116,6 +119,8 @@ ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
     }
     if (status != UCS_OK) {
         ucp_worker_cleanup(worker);
+    } else {
+        ucp_worker_watch_exit(worker);
     }
     return status;
 }
@@ -123,6 +128,11 @@ ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
 /* Copes with a worker that is only partly set up. */
 void ucp_worker_cleanup(ucp_worker_t *worker)
 {
+    if (worker->linger.check != NULL) {
+        uct_linger_remove(&worker->linger);
+    }
+    ucp_first_send_stop(worker);
+    worker->bars_callbacks = 1;
     ucp_lookup_stop(worker);
     ucp_listener_close_all(worker);
     ucp_session_end_all(worker);

@@ -24,6 +24,9 @@ ucs_status_t ucp_worker_init(ucp_worker_t *worker, ucp_context_t *context,
 /* Completes bound operations with UCS_ERR_CANCELED, and forgets posted receives. */
 void ucp_worker_cleanup(ucp_worker_t *worker);
 
+/* Has the process's exit send the worker's farewells, where that is safe. */
+void ucp_worker_watch_exit(ucp_worker_t *worker);
+
 static inline ucp_context_t *ucp_worker_context(const ucp_worker_t *worker)
 {
     return ucs_container_of(worker->regions, ucp_context_t, regions);

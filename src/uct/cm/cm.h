@@ -194,7 +194,7 @@ const char *uct_cm_ep_reason(uct_ep_h ep);
  * uct_ep_create(), and a client in its connect callback, in place of the notify message. */
 int uct_cm_ep_release_socket(uct_ep_h ep);
 
-/* Either may be NULL. A client's local address is AF_UNSPEC until it has found the server. */
+/* Either may be NULL. A client's local address may be AF_UNSPEC until it has found the server. */
 void uct_cm_ep_addresses(uct_ep_h ep, struct sockaddr_storage *local,
                          struct sockaddr_storage *remote);
 

@@ -5,7 +5,9 @@
 #include <ucs/time/time.h>
 
 #include <pthread.h>
+#include <signal.h>
 #include <stdlib.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 enum { UCT_LINGER_LOCK_TRIES = 500, UCT_LINGER_MAX_LOCKED = 4000 };
@@ -15,7 +17,8 @@ enum { UCT_LINGER_LOCK_TRIES = 500, UCT_LINGER_MAX_LOCKED = 4000 };
 static pthread_mutex_t uct_lingers_lock               = PTHREAD_MUTEX_INITIALIZER;
 static ucs_list_link_t uct_lingers[UCT_LINGER_STAGES] = {
     UCS_LIST_INITIALIZER(&uct_lingers[0], &uct_lingers[0]),
-    UCS_LIST_INITIALIZER(&uct_lingers[1], &uct_lingers[1])};
+    UCS_LIST_INITIALIZER(&uct_lingers[1], &uct_lingers[1]),
+    UCS_LIST_INITIALIZER(&uct_lingers[2], &uct_lingers[2])};
 static const uct_linger_t *uct_linger_in_check;
 
 static void uct_linger_pause(void)
@@ -48,6 +51,32 @@ void uct_linger_remove(uct_linger_t *linger)
     }
     ucs_list_del(&linger->list);
     pthread_mutex_unlock(&uct_lingers_lock);
+}
+
+/* A running handler shows by having its signal blocked, unless it was set up not to. */
+int uct_linger_may_be_in_handler(void)
+{
+    struct sigaction action;
+    sigset_t         blocked;
+
+    pthread_sigmask(SIG_BLOCK, NULL, &blocked);
+    for (int number = 1; number < NSIG; ++number) {
+        if ((sigaction(number, NULL, &action) == 0) &&
+            ((action.sa_flags & (SA_NODEFER | SA_RESETHAND)) ||
+             (sigismember(&blocked, number) && (action.sa_handler != SIG_DFL) &&
+              (action.sa_handler != SIG_IGN)))) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
+/* The folder has two links of its own, and one for each thread. */
+int uct_linger_is_only_thread(void)
+{
+    struct stat tasks;
+
+    return (stat("/proc/self/task", &tasks) == 0) && (tasks.st_nlink > 2) && (tasks.st_nlink <= 4);
 }
 
 /* In a forked child, the lock may be held by a thread that is not there. */
@@ -114,6 +143,7 @@ static void uct_linger_run_stage(uct_linger_stage_t stage)
 
 static void uct_linger_drain(int status, void *arg)
 {
+    uct_linger_run_stage(UCT_LINGER_STAGE_FAREWELL);
     uct_linger_run_stage(UCT_LINGER_STAGE_DRAIN);
 }
 

@@ -1,9 +1,10 @@
 /* Holds up the process's exit while sends that were reported complete are still on their way, since
  * a program may exit with its workers open. Thread-safe.
  *
- * An exit has two stages. In the first, front ends hand what they still hold to links, which work
- * as usual. In the second, transports drain those links, and deliver no more frames. The checks of
- * one stage are called in turn, on the exiting thread, until each has settled or timed out. */
+ * An exit has three stages. In the first, front ends hand what they still hold to links, which work
+ * as usual. In the second, sessions send their farewells. In the third, transports drain the links,
+ * and deliver no more frames. The checks of one stage are called in turn, on the exiting thread,
+ * until each has settled or timed out. */
 #ifndef UCT_LINGER_H
 #define UCT_LINGER_H
 
@@ -26,6 +27,7 @@ enum {
 
 typedef enum {
     UCT_LINGER_STAGE_SEND,
+    UCT_LINGER_STAGE_FAREWELL,
     UCT_LINGER_STAGE_DRAIN,
     UCT_LINGER_STAGES
 } uct_linger_stage_t;
@@ -51,6 +53,11 @@ void uct_linger_add(uct_linger_t *linger, uct_linger_check_t check, double timeo
 
 /* Waits for a check that is running, so a check must not remove itself. */
 void uct_linger_remove(uct_linger_t *linger);
+
+/* For a check that must not run beside another call. Whether this thread may be in a signal's
+ * handler, and whether the process has no other thread but the service thread. */
+int uct_linger_may_be_in_handler(void);
+int uct_linger_is_only_thread(void);
 
 END_C_DECLS
 

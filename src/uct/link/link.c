@@ -25,7 +25,9 @@ static void uct_link_start_counting(uct_link_t *link)
 
 static void uct_link_report_end(uct_link_t *link)
 {
+    link->is_reporting = 1;
     link->handlers->closed(link, link->status, link->reason);
+    link->is_reporting = 0;
     uct_link_close(link);
 }
 
@@ -53,7 +55,7 @@ static void uct_link_run(uct_task_t *task)
         break;
     case UCT_LINK_CLOSED:
         ucs_async_lock(async);
-        uct_link_destroy(link);
+        link->is_reporting ? uct_worker_post(link->iface->worker, task) : uct_link_destroy(link);
         ucs_async_unlock(async);
         break;
     }

@@ -291,6 +291,7 @@ struct uct_link {
     uint16_t    peer_domain; /* the id of the peer's domain whose keys this link can use, or 0 */
 
     int             said_goodbye; /* the peer closed its end on purpose */
+    int             is_reporting; /* its end: `closed` is running, and may call progress */
     int             fd;
     uct_peer_t      peer;
     uct_id_t        conn_id;  /* none, or the name of a connection that has a link to itself */

@@ -9,28 +9,28 @@
 
 enum { UCT_WORKER_TASK_LIMIT = 64 }; /* in one progress call */
 
+/* A task may call progress, so those that are yet to run stay in the worker's list meanwhile. */
 unsigned uct_worker_run_tasks(uct_base_worker_t *worker)
 {
-    ucs_list_link_t batch;
-    unsigned        count = 0;
+    unsigned    limit = 0, count = 0;
+    uct_task_t *task;
 
-    /* Tasks posted from now on wait for the next call, so that none can keep this one going. */
+    /* Tasks posted from now on do not raise the limit, so that none can keep this call going. */
     ucs_async_lock(worker->async);
-    ucs_list_move_all(&batch, &worker->tasks);
+    ucs_list_for_each (task, &worker->tasks, list) {
+        if (++limit == UCT_WORKER_TASK_LIMIT) {
+            break;
+        }
+    }
 
-    while (!ucs_list_is_empty(&batch) && (count < UCT_WORKER_TASK_LIMIT)) {
-        uct_task_t *task = ucs_list_head(&batch, uct_task_t, list);
-
+    for (; (count < limit) && !ucs_list_is_empty(&worker->tasks); ++count) {
+        task = ucs_list_head(&worker->tasks, uct_task_t, list);
         ucs_list_del_init(&task->list);
         ucs_async_unlock(worker->async);
         task->run(task);
-        ++count;
         ucs_async_lock(worker->async);
     }
 
-    /* What is left keeps its place at the front. */
-    ucs_list_splice_tail(&batch, &worker->tasks);
-    ucs_list_move_all(&worker->tasks, &batch);
     ucs_store_relaxed(&worker->has_tasks, !ucs_list_is_empty(&worker->tasks));
     ucs_async_unlock(worker->async);
     return count;

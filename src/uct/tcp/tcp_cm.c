@@ -217,6 +217,8 @@ static ucs_status_t uct_tcp_cm_ep_connect(uct_cm_ep_t *base, const struct sockad
     if ((connect(ep->fd, (struct sockaddr *)&base->remote, ucs_inet_length(&base->remote)) < 0) &&
         (errno != EINPROGRESS)) {
         ep->error = errno;
+    } else {
+        getsockname(ep->fd, (struct sockaddr *)&base->local, &(socklen_t){sizeof(base->local)});
     }
 
     status = uct_tcp_cm_ep_resume(base);

@@ -318,6 +318,12 @@ TEST_P(ucp_request, a_query_gives_the_status_and_a_description_that_fits)
     EXPECT_EQ(UCS_OK, ucp_request_query(recv(b, SHORT, 1).request, &attr));
     EXPECT_EQ(UCS_INPROGRESS, attr.status);
     EXPECT_STREQ("tagged receive", text);
+
+    char whole[128];
+    attr.debug_string      = whole;
+    attr.debug_string_size = sizeof(whole);
+    EXPECT_EQ(UCS_OK, ucp_request_query(send(ep, 300000, 2).request, &attr));
+    EXPECT_NE(nullptr, strstr(whole, "length 300000 in host memory")) << whole;
 }
 
 TEST_P(ucp_request, testing_a_receive_gives_the_senders_tag_and_length_once_it_is_over)

@@ -377,14 +377,27 @@ TEST_P(ucp_session_life, a_close_succeeds_after_the_peer_has_gone)
     }
 }
 
+TEST_P(ucp_session_life, a_send_to_a_peer_that_left_in_order_fails_with_one_warning)
+{
+    start_connected();
+    transfer &sent = send(ep, LONG, 1);
+
+    b->destroy();
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, outcome(sent));
+    EXPECT_TRUE(logged("that peer has left"));
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, outcome(send(ep, SHORT, 2)));
+}
+
 TEST_P(ucp_session_life, a_lost_transfer_ends_a_process_that_handles_no_errors)
 {
     EXPECT_DEATH(
         {
             start_connected();
-            transfer &sent = send(ep, LONG, 1);
-            b->destroy();
-            outcome(sent);
+            send(ep, LONG, 1);
+            arrives(b, 1);
+            a->destroy();
+            settle();
+            outcome(recv(b, LONG, 1));
         },
         "UCP_ERR_HANDLING_MODE_PEER");
 }

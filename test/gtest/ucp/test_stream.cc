@@ -384,7 +384,8 @@ TEST_P(ucp_stream_ending, data_can_be_read_after_the_peer_has_closed_or_left)
         EXPECT_EQ("last", receive(peer, 4));
         EXPECT_EQ(" words", receive(peer, 99, 0));
         EXPECT_EQ(ucs_status_string(UCS_ERR_CONNECTION_RESET), receive(peer, 1));
-        EXPECT_EQ(UCS_ERR_CONNECTION_RESET, UCS_PTR_STATUS(ucp_stream_recv_data_nb(peer, &length)));
+        EXPECT_EQ(leaves ? UCS_ERR_CONNECTION_RESET : UCS_OK,
+                  UCS_PTR_STATUS(ucp_stream_recv_data_nb(peer, &length)));
         EXPECT_EQ(UCS_OK, close_ep(peer));
     }
 }

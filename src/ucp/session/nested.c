@@ -1,0 +1,71 @@
+/* Sends what a callback is waiting for, without reading from any link. */
+#include "nested.h"
+
+#include "send.h"
+
+/* Has the link write what it holds, by following that with a frame that must leave at once: an
+ * answer to no operation. */
+static void ucp_nested_push(ucp_session_t *session)
+{
+    uct_link_t *link  = session->lane.link;
+    uint64_t    start = link->held_until;
+    uint8_t    *frame;
+
+    if ((start != session->tx.pushed_until) &&
+        ((frame = uct_link_reserve(link, UCP_CTRL_SIZE)) != NULL)) {
+        memset(frame, 0, UCP_CTRL_SIZE);
+        link->ops->commit(link, UCP_CTRL_DONE, UCP_CTRL_SIZE, UCT_SEND_NOW);
+        ucp_lane_note_tail(&session->lane, start);
+        session->tx.pushed_until = link->held_until;
+    }
+}
+
+/* The session cannot end before the callback returns, so sends that will never leave fail here. */
+static void ucp_nested_fail_sends(ucp_session_t *session, ucs_list_link_t *ops)
+{
+    if (session->lane.link->flags & UCT_LINK_CAN_BORROW) {
+        session->lane.link->ops->give_back(session->lane.link);
+    }
+    while (!ucs_list_is_empty(ops) && ucs_list_head(ops, ucp_op_t, list)->proto->is_transfer) {
+        ucp_op_complete(ucs_list_head(ops, ucp_op_t, list), UCS_ERR_CONNECTION_RESET);
+    }
+}
+
+static void ucp_nested_send(ucp_session_t *session)
+{
+    ucs_list_link_t *held = &session->lane.tx.held, *queued = &session->tx.queues[UCP_QUEUE_MAIN];
+    int              was_running = session->tx.is_running;
+
+    /* The callback may have come from a run of these very queues, between two of its steps. */
+    session->tx.is_running = 0;
+    ucp_send_run(session);
+    session->tx.is_running = was_running;
+    ucp_send_update(session);
+
+    if (!ucs_list_is_empty(held) && (session->lane.link->state == UCT_LINK_OPEN)) {
+        ucp_nested_push(session);
+        ucp_send_complete_departed(session->lane.link);
+    }
+    if ((!ucs_list_is_empty(held) || !ucs_list_is_empty(queued)) &&
+        ucp_session_is_ending(session)) {
+        ucp_nested_fail_sends(session, held);
+        ucp_nested_fail_sends(session, queued);
+    }
+}
+
+void ucp_nested_progress(ucp_worker_t *worker)
+{
+    /* Hooks may change the list, so each turn takes its first session and puts that last. */
+    for (size_t turns = ucs_list_length(&worker->unflushed);
+         (turns > 0) && !ucs_list_is_empty(&worker->unflushed); --turns) {
+        ucp_session_t *session = ucs_list_head(&worker->unflushed, ucp_session_t, unflushed);
+
+        ucs_list_del(&session->unflushed);
+        ucs_list_add_tail(&worker->unflushed, &session->unflushed);
+        ucp_session_open_if_chosen(session);
+        if (session->state == UCP_SESSION_OPEN) {
+            ucp_nested_send(session);
+        }
+        ucp_ep_settle_closes(session);
+    }
+}
