@@ -452,6 +452,21 @@ TEST_P(shared, receives_complete_at_the_endpoint_that_the_message_came_to)
     }
 }
 
+/* As Sandia OpenSHMEM does. */
+TEST_P(shared, transmit_context_may_be_bound_late_and_closed_first)
+{
+    fid_stx *late = nullptr;
+
+    ok(fi_stx_context(a.domain, nullptr, &late, nullptr));
+    ok(fi_ep_bind(clients[0].ep, &late->fid, 0));
+    returns(-FI_EINVAL, fi_ep_bind(members[0].ep, &late->fid, 0));
+    transfer(members[0], clients[0]);
+
+    ok(fi_close(&late->fid));
+    close(stx);
+    transfer(members[0], clients[0]);
+}
+
 TEST_P(shared, receives_outlast_an_endpoint_and_the_contexts_outlast_them_all)
 {
     bytes sent = pattern(8), received(8);
@@ -464,7 +479,6 @@ TEST_P(shared, receives_outlast_an_endpoint_and_the_contexts_outlast_them_all)
     close(members[0].rx_cq);
     ok(fi_trecv(b.ep, received.data(), 8, nullptr, FI_ADDR_UNSPEC, 4, 0, nullptr));
     returns(-FI_EBUSY, fi_close(&b.ep->fid));
-    returns(-FI_EBUSY, fi_close(&stx->fid));
 
     ok(fi_inject(clients[1].ep, sent.data(), 8, clients[1].peer));
     done(members[1].rx_cq, &received);

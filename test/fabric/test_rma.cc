@@ -383,6 +383,26 @@ TEST_P(rma, counts_the_writes_to_one_region)
     returns(-FI_EBUSY, fi_close(&writes->fid));
 }
 
+TEST_P(rma, counts_each_atomic_that_modifies_a_region_as_a_write)
+{
+    uint64_t one = 1, old;
+
+    hints->caps |= FI_ATOMIC | FI_RMA_EVENT;
+    open_target(sizeof(one));
+    fid_cntr *writes = open_counter(b);
+    ok(fi_mr_bind(region, &writes->fid, FI_REMOTE_WRITE));
+
+    ok(fi_atomic(a.ep, &one, 1, nullptr, a.peer, 0, key, FI_UINT64, FI_SUM, nullptr));
+    for (fi_op op : {FI_SUM, FI_ATOMIC_READ}) {
+        ok(fi_fetch_atomic(a.ep, &one, 1, nullptr, &old, nullptr, a.peer, 0, key, FI_UINT64, op,
+                           nullptr));
+    }
+    ok(fi_compare_atomic(a.ep, &one, 1, nullptr, &one, nullptr, &old, nullptr, a.peer, 0, key,
+                         FI_UINT64, FI_CSWAP_NE, nullptr));
+    drain(a.tx_cq, 4);
+    same(3, fi_cntr_read(writes));
+}
+
 /* In each pair the first operation is the larger, so it is the one that could be overtaken. */
 TEST_P(rma, keeps_reads_writes_and_atomics_in_order)
 {

@@ -89,20 +89,15 @@ static int fab_ep_bind_shared_rx(fab_ep_t *ep, fab_ep_t *shared)
     return 0;
 }
 
-static int fab_ep_bind_shared_tx(fab_ep_t *ep, fab_shared_tx_t *shared)
-{
-    if ((shared->domain != ep->domain) || (ep->shared_tx != NULL)) {
-        return -FI_EINVAL;
-    }
-
-    ep->shared_tx = shared;
-    fab_users_add(&shared->users, 1);
-    return 0;
-}
-
 static int fab_ep_bind_inside(fab_ep_t *ep, struct fid *other, uint64_t flags)
 {
-    /* A shared context starts enabled, and a counter may come late, as MPIs bind those. */
+    /* An endpoint takes nothing from a shared transmit context, so the two need not know each
+     * other. Sandia OpenSHMEM binds one after fi_enable(), and closes it before the endpoint. */
+    if (other->fclass == FI_CLASS_STX_CTX) {
+        return (((fab_shared_tx_t *)other)->domain == ep->domain) ? 0 : -FI_EINVAL;
+    }
+
+    /* A shared receive context starts enabled, and a counter may come late, as MPIs bind those. */
     if (ep->is_enabled && (other->fclass != FI_CLASS_CNTR) &&
         (ep->fid.fid.fclass != FI_CLASS_SRX_CTX)) {
         return -FI_EOPBADSTATE;
@@ -117,8 +112,6 @@ static int fab_ep_bind_inside(fab_ep_t *ep, struct fid *other, uint64_t flags)
         return fab_ep_bind_av(ep, (fab_av_t *)other);
     case FI_CLASS_SRX_CTX:
         return fab_ep_bind_shared_rx(ep, (fab_ep_t *)other);
-    case FI_CLASS_STX_CTX:
-        return fab_ep_bind_shared_tx(ep, (fab_shared_tx_t *)other);
     case FI_CLASS_MR:
         return 0;
     default:
@@ -312,9 +305,6 @@ static void fab_ep_unbind(fab_ep_t *ep)
     if (ep->shared_rx != NULL) {
         ucs_list_del(&ep->sharing);
         fab_users_add(&ep->shared_rx->users, -1);
-    }
-    if (ep->shared_tx != NULL) {
-        fab_users_add(&ep->shared_tx->users, -1);
     }
 }
 

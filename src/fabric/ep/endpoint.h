@@ -65,7 +65,6 @@ typedef struct {
 typedef struct {
     struct fid_stx fid;
     fab_domain_t  *domain;
-    fab_users_t    users;
 } fab_shared_tx_t;
 
 struct fab_ep {
@@ -106,7 +105,6 @@ struct fab_ep {
     fab_av_t             *av;
     fab_av_watch_t        av_watch;
     fab_eq_t             *eq;
-    fab_shared_tx_t      *shared_tx;
     fab_ep_t             *shared_rx;
     ucs_list_link_t       sharing; /* in the sharers of shared_rx */
     ucs_list_link_t       sharers; /* of a shared receive context */

@@ -19,7 +19,7 @@ typedef struct {
 void fab_mr_count(const ucp_access_t *access)
 {
     const fab_mr_t *mr      = access->region->owner;
-    fab_counter_t  *counter = (mr == NULL) ? NULL : (access->is_write ? mr->writes : mr->reads);
+    fab_counter_t  *counter = (mr == NULL) ? NULL : (access->modifies ? mr->writes : mr->reads);
 
     if (counter != NULL) {
         fab_counter_count(counter, 0);

@@ -30,6 +30,7 @@ typedef struct {
     ucp_ext_hdr_t ext;
     size_t        length;
     int           is_write; /* a fetching atomic counts as a read */
+    int           modifies; /* a write, or any atomic but a plain read */
     int           is_atomic;
 } ucp_access_t;
 

@@ -24,6 +24,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_rma_find(ucp_lane_t *lane, const uin
                                  (type == UCP_FRAME_EXTENDED) ? lane->rx.ext : (ucp_ext_hdr_t){0},
                              .super.length   = length,
                              .super.is_write = (rights == UCP_REGION_WRITE),
+                             .super.modifies = !!(rights & UCP_REGION_WRITE),
                              .address        = ucs_load_le64(head + UCP_RMA_ADDRESS),
                              .source         = ucs_load_le64(head + UCP_RMA_SOURCE)};
     return ucp_region_find(&lane->session->worker->region_cache, ucs_load_le64(head + UCP_RMA_KEY),
@@ -150,7 +151,7 @@ static void ucp_rma_piece_done(ucp_lane_t *lane, void *arg, ucs_status_t aborted
 {
     ucp_buffer_t      *buffer = &lane->rx.scratch;
     const ucp_target_t target = {
-        {buffer->region, lane->rx.put.ext, lane->rx.put.length, .is_write = 1},
+        {buffer->region, lane->rx.put.ext, lane->rx.put.length, .is_write = 1, .modifies = 1},
         lane->rx.put.address,
         lane->rx.receipt_id};
 
@@ -262,7 +263,8 @@ void ucp_rma_on_put(uct_link_t *link, const uint8_t *data, size_t length, uint8_
 static ucs_status_t ucp_rma_finish_reply(ucp_op_t *op, ucs_status_t status, uint64_t value)
 {
     ucp_rma_tell(op->session,
-                 (ucp_access_t){op->buffer.region, op->reply_ext, op->buffer.length, 0, 0}, status);
+                 (ucp_access_t){op->buffer.region, op->reply_ext, op->buffer.length, .is_write = 0},
+                 status);
     return status;
 }
 

@@ -49,9 +49,6 @@ static int fab_shared_tx_close(struct fid *fid)
 {
     fab_shared_tx_t *shared = (fab_shared_tx_t *)fid;
 
-    if (fab_users_exist(&shared->users)) {
-        return -FI_EBUSY;
-    }
     fab_users_add(&shared->domain->users, -1);
     free(shared);
     return 0;
