@@ -1,8 +1,10 @@
 fabric_providerdir = $(libdir)/libfabric
-EXTRA_DIST        += config/fabric.map
+fabric_rundir      = $(pkglibdir)/libfabric
+EXTRA_DIST        += config/fabric.map config/run.map
 
 if HAVE_FABRIC
 fabric_provider_LTLIBRARIES = libweft-fi.la
+fabric_run_LTLIBRARIES      = src/fabric/run/libweft-tcp-fi.la
 endif
 
 # It has a private copy of the engine, less the parts that it never calls. Linking with libfabric
@@ -23,6 +25,7 @@ libweft_fi_la_SOURCES  = \
     src/fabric/base/address.c \
     src/fabric/base/address.h \
     src/fabric/base/error.c \
+    src/fabric/base/flags.h \
     src/fabric/base/objects.h \
     src/fabric/base/poller.c \
     src/fabric/base/poller.h \
@@ -30,6 +33,8 @@ libweft_fi_la_SOURCES  = \
     src/fabric/base/provider.c \
     src/fabric/base/provider.h \
     src/fabric/base/refusals.c \
+    src/fabric/base/tcp_compat.c \
+    src/fabric/base/tcp_compat.h \
     src/fabric/cq/completion.h \
     src/fabric/cq/counter.c \
     src/fabric/cq/cq.c \
@@ -91,13 +96,29 @@ if HAVE_RDMA
 libweft_fi_la_SOURCES += src/uct/addon/rdma_linked.c
 endif
 
-# As for the other libraries, the .la file is not kept.
-install-data-hook: remove-provider-la-file
-uninstall-local: uninstall-provider
-.PHONY: remove-provider-la-file uninstall-provider
+# It displaces libfabric's tcp, so it lies in a folder that only `weft run` names. Intel's libfabric
+# reads just one folder, so that one has a link to the provider too; and when it is asked for tcp, it
+# opens only files that have "tcp" in their names.
+src_fabric_run_libweft_tcp_fi_la_CPPFLAGS = $(AM_CPPFLAGS) $(FABRIC_CFLAGS)
+src_fabric_run_libweft_tcp_fi_la_LDFLAGS  = -module -avoid-version $(LIBRARY_LDFLAGS)/run.map
+src_fabric_run_libweft_tcp_fi_la_LIBADD   = -ldl
+src_fabric_run_libweft_tcp_fi_la_SOURCES  = \
+    src/fabric/run/preload.c \
+    src/fabric/run/run.h \
+    src/fabric/run/stand_in.c
 
-remove-provider-la-file:
-	rm -f "$(DESTDIR)$(fabric_providerdir)/libweft-fi.la"
+# As for the other libraries, the .la files are not kept.
+install-data-hook: finish-provider
+uninstall-local: uninstall-provider
+.PHONY: finish-provider uninstall-provider
+
+finish-provider:
+if HAVE_FABRIC
+	rm -f "$(DESTDIR)$(fabric_providerdir)/libweft-fi.la" \
+	    "$(DESTDIR)$(fabric_rundir)/libweft-tcp-fi.la"
+	ln -sf ../../libfabric/libweft-fi.so "$(DESTDIR)$(fabric_rundir)"
+endif
 
 uninstall-provider:
-	rm -f "$(DESTDIR)$(fabric_providerdir)/libweft-fi.so"
+	rm -f "$(DESTDIR)$(fabric_providerdir)/libweft-fi.so" \
+	    "$(DESTDIR)$(fabric_rundir)/libweft-fi.so" "$(DESTDIR)$(fabric_rundir)/libweft-tcp-fi.so"

@@ -2,6 +2,7 @@
  */
 #include "domain.h"
 
+#include <fabric/base/tcp_compat.h>
 #include <fabric/datagram/datagram.h>
 #include <fabric/ep/types/types.h>
 #include <fabric/info/auth.h>
@@ -142,7 +143,7 @@ int fab_domain_open(struct fid_fabric *fabric, struct fi_info *info, struct fid_
     }
 
     domain = calloc(1, sizeof(*domain));
-    result = (domain != NULL) ? -fab_error(ucp_context_init(&domain->context, NULL)) : -FI_ENOMEM;
+    result = (domain != NULL) ? fab_context_init(&domain->context, info) : -FI_ENOMEM;
     if (result != 0) {
         free(domain);
         return result;

@@ -61,6 +61,6 @@ FI_EXT_INI
     fab_provider.fi_version = fi_version();
 
     /* Being loaded says nothing of being used, so the private copy has nothing to report. */
-    ucs_usage_note();
+    ucs_usage_note_peer();
     return &fab_provider;
 }

@@ -3,7 +3,6 @@
 #include "provider_path.h"
 #include "tool.h"
 
-#include <libgen.h>
 #include <limits.h>
 #include <stdlib.h>
 #include <string.h>
@@ -24,13 +23,13 @@ static int tool_provider_path_has(const char *path, const char *folder)
     return is_there;
 }
 
-void tool_provider_path_add(const char *libdir)
+void tool_provider_path_add(const char *named, int is_first)
 {
     const char *current  = getenv("FI_PROVIDER_PATH") ?: "";
-    char       *provider = tool_format("%s/libfabric/libweft-fi.so", libdir);
+    char       *provider = tool_format("%s/libweft-fi.so", named);
     char        folder[PATH_MAX];
 
-    if ((access(provider, R_OK) != 0) || (realpath(dirname(provider), folder) == NULL)) {
+    if ((access(provider, R_OK) != 0) || (realpath(named, folder) == NULL)) {
         tool_fail("cannot read %s: %m; install Weft again", provider);
     }
     if (strchr(folder, ':') != NULL) {
@@ -40,7 +39,13 @@ void tool_provider_path_add(const char *libdir)
     }
 
     if (!tool_provider_path_has(current, folder)) {
-        tool_setenv_list("FI_PROVIDER_PATH", current, folder);
+        /* A leading '@' is a flag of the whole path. */
+        int   has_flag = is_first && (*current == '@');
+        char *own      = tool_format("%s%s", has_flag ? "@" : "", folder);
+
+        tool_setenv_list("FI_PROVIDER_PATH", is_first ? own : current,
+                         is_first ? (current + has_flag) : own);
+        free(own);
     }
     free(provider);
 }

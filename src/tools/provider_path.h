@@ -3,7 +3,8 @@
 #ifndef TOOLS_PROVIDER_PATH_H
 #define TOOLS_PROVIDER_PATH_H
 
-/* Adds the provider's folder to FI_PROVIDER_PATH, after the user's own. Fails if it is missing. */
-void tool_provider_path_add(const char *libdir);
+/* Adds a folder to FI_PROVIDER_PATH, before or after the user's own. Fails if the provider is not
+ * in it. */
+void tool_provider_path_add(const char *named, int is_first);
 
 #endif

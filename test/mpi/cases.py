@@ -127,8 +127,8 @@ def ucc_cases() -> Iterator[Case]:
 
 # ---- Jobs under plain `weft run` ----
 
-def weft_run(setup: Setup) -> Command:
-    return [setup.prefix / "bin/weft", "run", "--stats", "--"]
+def weft_run(setup: Setup, *, intranode: bool = True) -> Command:
+    return [setup.prefix / "bin/weft", "run", "--stats", *["--intranode"] * intranode, "--"]
 
 
 def carried(transport: str) -> list[proofs.Check]:
@@ -148,7 +148,7 @@ def inside(setup: Setup, client: str) -> Job:
 def other_hosts(setup: Setup, client: str) -> Job:
     """No rank runs where `weft run` does, and the user forwards a variable too."""
     forward = ["-x", "UCX_TLS"] if client in OPEN_MPIS else []
-    return Job(["env", "UCX_TLS=tcp,self", *weft_run(setup),
+    return Job(["env", "UCX_TLS=tcp,self", *weft_run(setup, intranode=False),
                 *launcher(client, 2, other_hosts=True), *forward,
                 *setup.torture(client, "mpi", MESSAGES)],
                [*carried("tcp"), proofs.says('^host: "host1"'), proofs.says('^host: "host2"')])
@@ -183,6 +183,13 @@ def overridden(setup: Setup, client: str) -> Job:
                [proofs.succeeds(), proofs.says(NOTICE, 1), proofs.says(r"x_bytes: [1-9]", 0)])
 
 
+def own_shared_memory(setup: Setup, client: str) -> Job:
+    """By default MPICH 5 knows which ranks share a host, and one rank points out the price."""
+    return Job([*weft_run(setup, intranode=False), *launcher(client, 2),
+                *setup.torture(client, "mpi", MESSAGES)],
+               [proofs.succeeds(), proofs.says("sent nothing through Weft.*--intranode", 1)])
+
+
 def weft_run_cases() -> Iterator[Case]:
     for client in MPIS:
         yield Case(client, "weft-run outside", outside)
@@ -193,6 +200,7 @@ def weft_run_cases() -> Iterator[Case]:
     for client in OPEN_MPIS:
         yield Case(client, "weft-run oshrun", functools.partial(one_sided, api="shmem"))
         yield Case(client, "weft-run overridden", overridden)
+    yield Case("mpich-5", "weft-run own shared memory", own_shared_memory)
     yield Case("openmpi-5", "weft-run ucc", with_ucc)
 
 

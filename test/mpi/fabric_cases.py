@@ -47,7 +47,8 @@ def under_weft_run(setup: Setup, client: str) -> Job:
     return Job(["env", "UCX_TLS=tcp,self", "FI_LOG_LEVEL=info", "FI_LOG_PROV=core",
                 setup.prefix / "bin/weft", "run", "--stats", "--fabric",
                 *launcher(client, 2, other_hosts=True), *setup.torture(client, "mpi", MESSAGES)],
-               [*carried("tcp"), proofs.says("Opened fabric: weft")])
+               [*carried("tcp"), proofs.says("Opened fabric: weft"),
+                proofs.says(r"Opened fabric: \d", 0)])
 
 
 def all_cases() -> Iterator[Case]:

@@ -1,10 +1,12 @@
 /* Sends a long message between two workers or, with WITH_FABRIC, two libfabric endpoints, into
  * memory that was never written, and looks at every byte. Calls are made in an order that lets the
- * sender take part in a direct copy. */
+ * sender take part in a direct copy. With END_AFTER_CLOSING, it closes the two and ends by that
+ * function. */
 #include <sched.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 enum { SIZE = 4 << 20, MAX_TURNS = 10000000 };
 
@@ -52,6 +54,10 @@ static void transfer(const char *from, char *to)
         sched_yield(); /* to the service thread, which connects */
         done += (fi_cq_read(cq, &entry, 1) == 1);
     }
+#ifdef END_AFTER_CLOSING
+    NEED((fi_close(&eps[0]->fid) == 0) && (fi_close(&eps[1]->fid) == 0));
+    END_AFTER_CLOSING(0);
+#endif
 }
 
 #else
@@ -85,6 +91,11 @@ static void transfer(const char *from, char *to)
         sched_yield(); /* to the service thread, which connects */
         ucp_worker_progress(workers[turn % 2]);
     }
+#ifdef END_AFTER_CLOSING
+    ucp_worker_destroy(workers[0]);
+    ucp_worker_destroy(workers[1]);
+    END_AFTER_CLOSING(0);
+#endif
 }
 
 #endif

@@ -48,7 +48,7 @@ void fab_log_start(void)
 /* `weft run` preloads a libucs, which would report at exit that the program never opened Weft. */
 static void fab_tell_preloaded(void)
 {
-    void (*record)(void) = (void (*)(void))dlsym(RTLD_DEFAULT, "ucs_usage_note");
+    void (*record)(void) = (void (*)(void))dlsym(RTLD_DEFAULT, "ucs_usage_note_peer");
 
     if (record != NULL) {
         record();

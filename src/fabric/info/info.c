@@ -1,20 +1,21 @@
 /* fi_getinfo(). There is one entry for each kind of endpoint, not one for each interface, because
- * the engine finds a path to each peer by itself. */
+ * the engine finds a path to each peer by itself. Only as the stand-in for tcp does Weft list each
+ * address, since programs written for tcp choose among those. */
 #include "attrs.h"
 #include "info.h"
 
-#include <fabric/base/address.h>
+#include <fabric/base/flags.h>
 #include <fabric/base/provider.h>
+#include <fabric/base/tcp_compat.h>
 #include <ucs/sys/fd.h>
+#include <ucs/sys/inet.h>
 #include <ucs/sys/netdev.h>
 #include <ucs/sys/sock.h>
 
 #include <stdlib.h>
 #include <string.h>
 
-/* Marks the calls of ofi_rxm and ofi_rxd, which would be listed ahead of Weft's own endpoints. The
- * value is the same in libfabric 1.17 and 2.6, but not public. */
-#define FAB_FLAG_FOR_LAYERING (UINT64_C(1) << 59)
+#define FAB_TCP_NAME "tcp"
 
 enum { FAB_REASON_MAX = 768 };
 
@@ -25,7 +26,7 @@ typedef struct {
 
 /* What the node, the service and the hints say of names and addresses. */
 typedef struct {
-    const char *domain;
+    const char *fabric, *domain;
     uint32_t    format;
     int         family;    /* AF_UNSPEC until something decides it */
     int         has_names; /* an address was given as one of the engine's names */
@@ -191,7 +192,13 @@ static int fab_where_init(fab_where_t *where, const char *node, const char *serv
     const void *source = (has_node && (flags & FI_SOURCE)) ? NULL : hints->src_addr;
     const void *dest   = (has_node && !(flags & FI_SOURCE)) ? NULL : hints->dest_addr;
 
-    *where = (fab_where_t){.domain = domain ?: FAB_NAME,
+    /* The stand-in has other names, by which it selects among its entries. */
+    if (flags & FAB_FLAG_AS_TCP) {
+        fabric = domain = NULL;
+    }
+
+    *where = (fab_where_t){.fabric = FAB_NAME,
+                           .domain = domain ?: FAB_NAME,
                            .format = hints->addr_format,
                            .family = fab_format_family(hints->addr_format)};
     if ((fabric != NULL) && (strcmp(fabric, FAB_NAME) != 0)) {
@@ -263,7 +270,7 @@ static struct fi_info *fab_info_new(const fab_where_t *where, uint32_t format)
     }
 
     info->addr_format       = format;
-    info->fabric_attr->name = strdup(FAB_NAME);
+    info->fabric_attr->name = strdup(where->fabric);
     info->domain_attr->name = strdup(where->domain);
     if ((info->fabric_attr->name == NULL) || (info->domain_attr->name == NULL) ||
         !fab_address_assign(format, &where->source.name, &info->src_addr, &info->src_addrlen) ||
@@ -324,15 +331,116 @@ static int fab_info_of_kind(fab_ep_kind_t kind, uint32_t version, const fab_wher
     return fab_info_copy_keys(*info_p, hints) ? 0 : -FI_ENOMEM;
 }
 
+/* Appends an entry for each kind before `end` that matches. */
+static int fab_info_append(fab_ep_kind_t end, uint32_t version, const fab_where_t *where,
+                           const struct fi_info *hints, struct fi_info **list)
+{
+    int result = 0;
+
+    for (fab_ep_kind_t kind = 0; (kind < end) && (result == 0); ++kind) {
+        while (*list != NULL) {
+            list = &(*list)->next;
+        }
+        result = fab_info_of_kind(kind, version, where, hints, list);
+    }
+    return result;
+}
+
+/* The stand-in for tcp. */
+
+static int fab_tcp_name_fits(const char *asked, const char *name)
+{
+    return (asked == NULL) || (strcmp(asked, FAB_TCP_NAME) == 0) || (strcasecmp(asked, name) == 0);
+}
+
+/* Appends the entries of one source address, if the hints allow its names. tcp has no datagrams.
+ * A program that asks for tcp's protocol only means to tell it from ofi_rxm's. */
+static int fab_tcp_append(uint32_t version, fab_where_t where, const fab_tcp_place_t *place,
+                          const struct fi_info *hints, struct fi_info **list)
+{
+    struct fi_info    asked = (hints != NULL) ? *hints : (struct fi_info){0};
+    struct fi_ep_attr ep    = (asked.ep_attr != NULL) ? *asked.ep_attr : (struct fi_ep_attr){0};
+
+    if (((asked.fabric_attr != NULL) &&
+         !fab_tcp_name_fits(asked.fabric_attr->name, place->network)) ||
+        ((asked.domain_attr != NULL) &&
+         !fab_tcp_name_fits(asked.domain_attr->name, place->device))) {
+        return 0;
+    }
+
+    if ((ep.protocol == FI_PROTO_XNET) || (ep.protocol == FI_PROTO_SOCK_TCP)) {
+        ep.type     = ep.type ?: ((ep.protocol == FI_PROTO_XNET) ? FI_EP_RDM : FI_EP_MSG);
+        ep.protocol = ep.protocol_version = 0;
+    }
+    asked.ep_attr = &ep;
+
+    where.fabric = place->network;
+    where.domain = place->device;
+    where.format = (where.format == FI_ADDR_STR) ? FI_ADDR_STR : FI_FORMAT_UNSPEC;
+    fab_where_set(&where, &where.source, &place->address);
+    return fab_info_append(FAB_KIND_DGRAM, version, &where, (hints != NULL) ? &asked : NULL, list);
+}
+
+/* tcp gives a receive queue just the size that was asked for, and ofi_rxm posts a buffer for each
+ * slot. */
+static void fab_tcp_fit_queues(const struct fi_info *hints, struct fi_info *list)
+{
+    for (struct fi_info *info = list; (info != NULL) && (hints != NULL); info = info->next) {
+        if ((hints->rx_attr != NULL) && (hints->rx_attr->size != 0)) {
+            info->rx_attr->size = hints->rx_attr->size;
+        }
+    }
+}
+
+/* With no address given, each of the host's is a source. Otherwise there is one source, which has
+ * the names of its interface; or the provider's, if it is the wildcard. */
+static int fab_tcp_list(uint32_t version, const fab_where_t *where, const struct fi_info *hints,
+                        struct fi_info **list)
+{
+    const char     *only     = fab_tcp_interface();
+    int             is_given = where->source.is_given || where->dest.is_given;
+    fab_tcp_place_t given    = {.device = FAB_TCP_NAME, .network = FAB_TCP_NAME}, *places;
+    unsigned        count;
+    int             result;
+
+    if (where->has_names) {
+        return 0;
+    }
+
+    result = fab_tcp_list_places(&places, &count);
+    if (result != 0) {
+        return result;
+    }
+
+    fab_sockaddr_of(&where->source.name, AF_UNSPEC, &given.address);
+    for (fab_tcp_place_t *place = places; (place < places + count) && (result == 0); ++place) {
+        ucs_sockaddr_set_port(&place->address.any, fab_sockaddr_port(&given.address));
+        if (is_given) {
+            given = ucs_inet_is_same_ip(&place->address, &given.address) ? *place : given;
+        } else if (((only == NULL) || (strcmp(only, place->device) == 0)) &&
+                   ((where->family ?: place->address.any.sa_family) ==
+                    place->address.any.sa_family)) {
+            result = fab_tcp_append(version, *where, place, hints, list);
+        }
+    }
+    free(places);
+    result = is_given ? fab_tcp_append(version, *where, &given, hints, list) : result;
+    fab_tcp_fit_queues(hints, *list);
+    return result;
+}
+
+/* ofi_rxm would be listed ahead of Weft's own endpoints, so it may lie only on the stand-in, for
+ * programs that ask for "tcp;ofi_rxm". */
 int fab_getinfo(uint32_t version, const char *node, const char *service, uint64_t flags,
                 const struct fi_info *hints, struct fi_info **info_p)
 {
     static const struct fi_info no_hints;
-    struct fi_info             *list = NULL, **tail = &list;
+    struct fi_info             *list = NULL;
     fab_where_t                 where;
+    int                         result;
     UCS_STRING_BUFFER_ONSTACK(why, FAB_REASON_MAX);
 
-    if (flags & FAB_FLAG_FOR_LAYERING) {
+    if ((flags & (FAB_FLAG_FOR_LAYERING | FAB_FLAG_AS_TCP)) == FAB_FLAG_FOR_LAYERING) {
         return -FI_ENODATA;
     }
     if (!fab_where_init(&where, node, service, flags, hints ?: &no_hints, &why)) {
@@ -343,14 +451,12 @@ int fab_getinfo(uint32_t version, const char *node, const char *service, uint64_
         fab_where_pick_source(&where);
     }
 
-    for (fab_ep_kind_t kind = 0; kind < FAB_KIND_LAST; ++kind) {
-        if (fab_info_of_kind(kind, version, &where, hints, tail) != 0) {
-            fi_freeinfo(list);
-            return -FI_ENOMEM;
-        }
-        if (*tail != NULL) {
-            tail = &(*tail)->next;
-        }
+    result = (flags & FAB_FLAG_AS_TCP)
+                 ? fab_tcp_list(version, &where, hints, &list)
+                 : fab_info_append(FAB_KIND_LAST, version, &where, hints, &list);
+    if (result != 0) {
+        fi_freeinfo(list);
+        return result;
     }
 
     *info_p = list;

@@ -109,15 +109,15 @@ static char *fabric_default_path(void)
 /* libfabric reads the path once. The user's value is then put back, for --env to show. */
 static void fabric_load_providers(void)
 {
-    const char     *value  = getenv("FI_PROVIDER_PATH");
-    int             is_set = (value != NULL) && (*value != '\0');
-    char           *others = is_set ? tool_format("%s", value) : fabric_default_path();
-    tool_path_t     self   = tool_prefix_executable();
-    char           *libdir = tool_format("%s/" COMMANDDIR_TO_LIBDIR, dirname(self.text));
+    const char *value  = getenv("FI_PROVIDER_PATH");
+    int         is_set = (value != NULL) && (*value != '\0');
+    char       *others = is_set ? tool_format("%s", value) : fabric_default_path();
+    tool_path_t self   = tool_prefix_executable();
+    char       *folder = tool_format("%s/" COMMANDDIR_TO_LIBDIR "/libfabric", dirname(self.text));
     struct fi_info *info;
 
     tool_setenv("FI_PROVIDER_PATH", others);
-    tool_provider_path_add(libdir);
+    tool_provider_path_add(folder, 0);
     if (fi_getinfo(fi_version(), NULL, NULL, FI_PROV_ATTR_ONLY, NULL, &info) == 0) {
         fi_freeinfo(info);
     }
@@ -127,7 +127,7 @@ static void fabric_load_providers(void)
     } else {
         unsetenv("FI_PROVIDER_PATH");
     }
-    free(libdir);
+    free(folder);
     free(others);
 }
 

@@ -20,12 +20,13 @@ enum { RUN_EXIT_NOT_EXECUTABLE = 126, RUN_EXIT_NOT_FOUND = 127 };
 typedef struct {
     const char *name;
     const char *value;
-    const char *synonyms[6]; /* other names under which the user may have set it */
+    const char *synonyms[8]; /* other names under which the user may have set it */
 } run_setting_t;
 
 typedef struct {
     int stats;
-    int fabric; /* an MPI is to take libfabric, not UCX */
+    int fabric;    /* an MPI is to take libfabric, not UCX */
+    int intranode; /* and is to leave its own shared memory aside */
 } run_options_t;
 
 /* These come first, so they win over the same names below. */
@@ -35,7 +36,19 @@ static const run_setting_t run_fabric_settings[] = {
     {"OMPI_MCA_btl", "self,ofi", {NULL}},
     {"OMPI_MCA_osc", "rdma,sm", {NULL}},
 
-    {"MPIR_CVAR_CH4_NETMOD", "ofi", {"MPIR_PARAM_CH4_NETMOD", "MPICH_CH4_NETMOD"}},
+    {"MPIR_CVAR_CH4_NETMOD",
+     "ofi",
+     {"MPIR_PARAM_CH4_NETMOD", "MPICH_CH4_NETMOD", "MVP_CH4_NETMOD"}},
+};
+
+/* These MPIs otherwise carry a host's traffic themselves. MPICH then takes each rank for a host of
+ * its own, which a program can see, so this is not the default. */
+static const run_setting_t run_intranode_settings[] = {
+    {"MPIR_CVAR_NOLOCAL",
+     "1",
+     {"MPIR_CVAR_NO_LOCAL", "MPIR_PARAM_NOLOCAL", "MPIR_PARAM_NO_LOCAL", "MPICH_NOLOCAL",
+      "MPICH_NO_LOCAL", "MVP_NOLOCAL", "MVP_NO_LOCAL"}},
+    {"I_MPI_FABRICS", "ofi", {NULL}},
 };
 
 static const run_setting_t run_settings[] = {
@@ -62,20 +75,22 @@ static const run_setting_t run_settings[] = {
      "OMPI_*,OPAL_*,LD_PRELOAD,ASAN_OPTIONS,UCX_*,FI_*," UCS_USAGE_VARIABLE,
      {NULL}},
 
-    /* MPICH: unless every rank counts as remote, its own shared memory carries a host's traffic.
-     * Its launcher sends the whole environment to other hosts. */
-    {"MPIR_CVAR_CH4_NETMOD", "ucx", {"MPIR_PARAM_CH4_NETMOD", "MPICH_CH4_NETMOD"}},
-    {"MPIR_CVAR_NOLOCAL",
-     "1",
-     {"MPIR_CVAR_NO_LOCAL", "MPIR_PARAM_NOLOCAL", "MPIR_PARAM_NO_LOCAL", "MPICH_NOLOCAL",
-      "MPICH_NO_LOCAL"}},
+#ifdef HAVE_FABRIC
+    /* Intel MPI finds fi_getinfo() by itself. With a provider that it does not know, it gives a
+     * dynamic window the size -1. MPICH needs nothing: both of its network modules lead to Weft. */
+    {"I_MPI_OFI_PROVIDER", "tcp", {"FI_PROVIDER"}},
+#else
+    {"MPIR_CVAR_CH4_NETMOD",
+     "ucx",
+     {"MPIR_PARAM_CH4_NETMOD", "MPICH_CH4_NETMOD", "MVP_CH4_NETMOD"}},
+#endif
 };
 
 static const char run_help[] =
-    "Usage: weft run [--stats] [--fabric] [--] PROGRAM [ARGUMENT...]\n"
+    "Usage: weft run [--stats] [--fabric] [--intranode] [--] PROGRAM [ARGUMENT...]\n"
     "\n"
     "Runs PROGRAM on Weft, in place of UCX and as libfabric's provider, and tells\n"
-    "Open MPI, OpenSHMEM and MPICH to use it. Settings of your own, in the\n"
+    "Open MPI, OpenSHMEM, MPICH and Intel MPI to use it. Settings of your own, in the\n"
     "environment or after --mca, win.\n"
     "It may stand outside or inside a launcher:\n"
     "\n"
@@ -83,9 +98,11 @@ static const char run_help[] =
     "  mpirun -n 2 weft run ./app\n"
     "\n"
     "Options:\n"
-    "      --stats   Have each process print at exit the bytes that Weft carried\n"
-    "      --fabric  Have an MPI reach Weft through libfabric, not as UCX\n"
-    "  -h, --help    Show this text\n";
+    "      --stats      Have each process print at its end the bytes that Weft carried\n"
+    "      --fabric     Have an MPI reach Weft through libfabric, not as UCX\n"
+    "      --intranode  Have MPICH and Intel MPI use Weft within a host too. MPICH's\n"
+    "                   MPI_COMM_TYPE_SHARED groups then have one member\n"
+    "  -h, --help       Show this text\n";
 
 static void run_set_default(const char *name, const char *value)
 {
@@ -125,23 +142,6 @@ static void run_apply(const run_setting_t *settings, size_t count, char **comman
     }
 }
 
-/* libfabric ranks a provider that it does not know last, so it has to be named. A path hides the
- * providers in libfabric's own folder, so none is set for a user who chose one of those. */
-static void run_choose_provider(const char *libdir, int is_needed)
-{
-#ifdef HAVE_FABRIC
-    run_set_default("FI_PROVIDER", "weft");
-    if (strcasestr(getenv("FI_PROVIDER") ?: "", "weft") != NULL) {
-        tool_provider_path_add(libdir);
-    }
-#else
-    if (is_needed) {
-        tool_fail("this Weft has no libfabric provider; install libfabric-dev and nettle-dev, and "
-                  "build it again");
-    }
-#endif
-}
-
 /* LD_PRELOAD has no quoting, and launchers paste paths into shell commands for other hosts. */
 static void run_check_path(const char *path)
 {
@@ -156,24 +156,54 @@ static void run_check_path(const char *path)
 
 /* Preloading beats the program's RPATH, which LD_LIBRARY_PATH does not. The user's own entries stay
  * first, where a sanitizer's runtime has to be. */
-static void run_preload(const char *libdir)
+static void run_preload(const char *libdir, const char *library)
 {
-    static const char *const libraries[] = {"ucp", "uct", "ucs", "ucm"};
+    const char *current = getenv("LD_PRELOAD") ?: "";
+    char       *path    = tool_format("%s/%s", libdir, library);
 
-    for (size_t i = 0; i < ucs_static_array_size(libraries); ++i) {
-        const char *current = getenv("LD_PRELOAD") ?: "";
-        char       *path    = tool_format("%s/lib%s.so.0", libdir, libraries[i]);
-
-        /* The loader would only warn, and the program would run on UCX. */
-        if (access(path, R_OK) != 0) {
-            tool_fail("cannot read %s: %m; install Weft again", path);
-        }
-        if (strstr(current, path) == NULL) {
-            tool_setenv_list("LD_PRELOAD", current, path);
-        }
-        free(path);
+    /* The loader would only warn, and the program would run without Weft. */
+    if (access(path, R_OK) != 0) {
+        tool_fail("cannot read %s: %m; install Weft again", path);
     }
+    if (strstr(current, path) == NULL) {
+        tool_setenv_list("LD_PRELOAD", current, path);
+    }
+    free(path);
 }
+
+#ifdef HAVE_FABRIC
+/* The value that the ranks will see: from the launcher's "NAME VALUE" or "NAME=VALUE", or else from
+ * the environment. NULL if there is none. */
+static const char *run_value_of(const char *name, char **command)
+{
+    const char *value  = getenv(name);
+    size_t      length = strlen(name);
+
+    for (char **argument = command; *argument != NULL; ++argument) {
+        if (strcmp(*argument, name) == 0) {
+            value = argument[1];
+        } else if ((strncmp(*argument, name, length) == 0) && ((*argument)[length] == '=')) {
+            value = *argument + length + 1;
+        }
+    }
+    return ((value != NULL) && (*value != '\0')) ? value : NULL;
+}
+
+/* Intel's libfabric reads only the first folder of its path. So Weft's comes first, unless the user
+ * has chosen a provider that is not in it. */
+static void run_add_provider(const char *libdir, char **command)
+{
+    const char *choice =
+        run_value_of("FI_PROVIDER", command) ?: run_value_of("I_MPI_OFI_PROVIDER", command);
+    char *folder = tool_format("%s/weft/libfabric", libdir);
+
+    run_preload(folder, "libweft-tcp-fi.so");
+    tool_provider_path_add(folder, (choice == NULL) || (*choice == '^') ||
+                                       (strcasestr(choice, "weft") != NULL) ||
+                                       (strcasecmp(choice, "tcp") == 0));
+    free(folder);
+}
+#endif
 
 /* AddressSanitizer refuses to start behind a preloaded library, which might hide its malloc. Weft's
  * replace no function of libc. The user's own options come later, and so win. */
@@ -200,22 +230,37 @@ static void run_wrap_daemons(const char *executable, const run_options_t *option
 
 static void run_prepare(char **command, const run_options_t *options)
 {
-    tool_path_t executable = tool_prefix_executable();
-    tool_path_t libdir     = tool_prefix_libdir(NULL);
-    char        identity[UCS_USAGE_IDENTITY_MAX];
+    static const char *const libraries[] = {"libucp.so.0", "libuct.so.0", "libucs.so.0",
+                                            "libucm.so.0"};
+    tool_path_t              executable  = tool_prefix_executable();
+    tool_path_t              libdir      = tool_prefix_libdir(NULL);
+    char                     identity[UCS_USAGE_IDENTITY_MAX];
 
     run_check_path(executable.text);
     run_check_path(libdir.text);
-    run_preload(libdir.text);
+    for (size_t i = 0; i < ucs_static_array_size(libraries); ++i) {
+        run_preload(libdir.text, libraries[i]);
+    }
+#ifdef HAVE_FABRIC
+    run_add_provider(libdir.text, command);
+#else
+    if (options->fabric) {
+        tool_fail("this Weft has no libfabric provider; install libfabric-dev and nettle-dev, and "
+                  "build it again");
+    }
+#endif
     run_allow_asan();
-    run_choose_provider(libdir.text, options->fabric);
     run_wrap_daemons(executable.text, options);
     if (options->fabric) {
         run_apply(run_fabric_settings, ucs_static_array_size(run_fabric_settings), command);
     }
+    if (options->intranode) {
+        run_apply(run_intranode_settings, ucs_static_array_size(run_intranode_settings), command);
+    }
     run_apply(run_settings, ucs_static_array_size(run_settings), command);
     if (options->stats) {
         run_set_default("UCX_STATS_DEST", "stderr");
+        run_set_default("UCX_STATS_TRIGGER", "exit,close");
     }
 
     ucs_usage_identity(identity);
@@ -235,6 +280,8 @@ int tool_run(int argc, char **argv)
             options.stats = 1;
         } else if (strcmp(*argv, "--fabric") == 0) {
             options.fabric = 1;
+        } else if (strcmp(*argv, "--intranode") == 0) {
+            options.intranode = 1;
         } else if ((strcmp(*argv, "--help") == 0) || (strcmp(*argv, "-h") == 0)) {
             fputs(run_help, stdout);
             return 0;

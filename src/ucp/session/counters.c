@@ -1,6 +1,8 @@
 /* The names of the engine's counters, which docs/troubleshooting.md explains. */
 #include "counters.h"
 
+#include <ucs/sys/usage.h>
+
 static const char *const ucp_worker_counters[UCP_WORKER_STATS] = {
     [UCP_WORKER_STAT_SESSIONS]     = "sessions",
     [UCP_WORKER_STAT_FAILED_PATHS] = "failed_paths",
@@ -31,6 +33,7 @@ ucs_stats_node_t *ucp_counters_of_session(ucs_stats_node_t *peer)
     static const ucs_stats_class_t cls  = {"protocols", UCP_SESSION_STATS, ucp_session_counters};
     ucs_stats_node_t              *node = NULL;
 
+    ucs_usage_note_peer();
     ucs_stats_node_create(&cls, peer, &node, "%s", "");
     return node;
 }

@@ -14,6 +14,7 @@ BEGIN_C_DECLS
 
 typedef struct {
     int    at_exit;
+    int    at_close; /* of the last worker */
     int    signal;   /* or 0 */
     double interval; /* in seconds, or 0 */
 } ucs_stats_trigger_t;

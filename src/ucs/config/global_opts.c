@@ -30,11 +30,12 @@ static ucs_config_field_t ucs_global_config_table[] = {
                         "stdout, stderr or file:PATH")},
 
     {"STATS_TRIGGER", "exit",
-     "When statistics are written: at exit, at an interval, or on a signal, as in\n"
-     "exit,timer:10s,signal:USR1.",
+     "When statistics are written: at exit, when the last worker closes, at an interval, or on a\n"
+     "signal, as in exit,close,timer:10s,signal:USR1.",
      ucs_offsetof(ucs_global_config_t, stats_trigger),
-     UCS_CONFIG_TYPE_OF(trigger, trigger, trigger, nop, generic,
-                        "a list of exit, timer:TIME (10ms or more) and signal:HUP, USR1 or USR2")},
+     UCS_CONFIG_TYPE_OF(
+         trigger, trigger, trigger, nop, generic,
+         "a list of exit, close, timer:TIME (10ms or more) and signal:HUP, USR1 or USR2")},
 
     {"WARN_UNUSED_ENV_VARS", "y", "Warn of variables that begin with UCX_ but name no setting.",
      ucs_offsetof(ucs_global_config_t, warn_unused_env_vars), UCS_CONFIG_TYPE_BOOL},

@@ -98,6 +98,11 @@ static int ucs_config_read_one_trigger(const char *item, ucs_stats_trigger_t *tr
         return (trigger->signal == 0) && ucs_config_read_signal(signal, &trigger->signal);
     }
 
+    if (strcasecmp(item, "close") == 0) {
+        trigger->at_close = 1;
+        return 1;
+    }
+
     trigger->at_exit = 1;
     return strcasecmp(item, "exit") == 0;
 }
@@ -125,7 +130,8 @@ int ucs_config_sprintf_trigger(char *buf, size_t max, const void *src, const voi
     char                       interval[32];
     UCS_STRING_BUFFER_FIXED(list, buf, max);
 
-    ucs_string_buffer_appendf(&list, "%s", trigger->at_exit ? "exit," : "");
+    ucs_string_buffer_appendf(&list, "%s%s", trigger->at_exit ? "exit," : "",
+                              trigger->at_close ? "close," : "");
     if (trigger->interval > 0) {
         ucs_config_sprintf_time(interval, sizeof(interval), &trigger->interval, NULL);
         ucs_string_buffer_appendf(&list, "timer:%s,", interval);

@@ -43,6 +43,9 @@ ucs_status_t ucs_stats_report(const char *dest, const char *trigger);
 /* Sets up what UCX_STATS_TRIGGER asks for, once in a process and again in a forked child. */
 void ucs_stats_triggers_start(void);
 
+/* The last node at the top of the tree has gone. Outside the lock. */
+void ucs_stats_on_last_close(void);
+
 END_C_DECLS
 
 #endif

@@ -291,10 +291,23 @@ static void ucs_stats_bequeath(const ucs_stats_node_t *node, ucs_stats_group_t *
     }
 }
 
+static int ucs_stats_has_top_nodes(void)
+{
+    ucs_stats_group_t *group;
+
+    ucs_list_for_each (group, &ucs_stats_root.children, link) {
+        if (!ucs_list_is_empty(&group->nodes)) {
+            return 1;
+        }
+    }
+    return 0;
+}
+
 void ucs_stats_node_destroy(ucs_stats_node_t *node)
 {
     ucs_stats_group_t *heir;
     unsigned           max_kept;
+    int                is_last;
 
     if (node == NULL) {
         return;
@@ -311,8 +324,12 @@ void ucs_stats_node_destroy(ucs_stats_node_t *node)
         }
     }
 
+    is_last = (node->group->parent == &ucs_stats_root) && !ucs_stats_has_top_nodes();
     --node->group->num_nodes;
     ucs_stats_group_prune(node->group);
     ucs_stats_unlock_tree();
     free(node);
+    if (is_last) {
+        ucs_stats_on_last_close();
+    }
 }

@@ -11,26 +11,25 @@
 #include <string.h>
 #include <sys/wait.h>
 
-static int ucs_usage_noted;
+static int ucs_usage_noted, ucs_usage_has_peer;
 
 void ucs_usage_note(void)
 {
     __atomic_store_n(&ucs_usage_noted, 1, __ATOMIC_RELAXED);
 }
 
-/* One notice is enough for a job. */
-static int ucs_usage_is_later_rank(void)
+void ucs_usage_note_peer(void)
 {
-    static const char *const names[] = {"PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
+    __atomic_store_n(&ucs_usage_has_peer, 1, __ATOMIC_RELAXED);
+}
 
-    for (size_t i = 0; i < ucs_static_array_size(names); ++i) {
-        const char *rank = getenv(names[i]);
+/* MPICH and its offspring have shared memory of their own, and their launchers set these. */
+static int ucs_usage_is_hydra_job_on_one_host(void)
+{
+    const char *ranks = getenv("PMI_SIZE") ?: "1";
 
-        if (rank != NULL) {
-            return strcmp(rank, "0") != 0;
-        }
-    }
-    return 0;
+    return (strcmp(ranks, "1") != 0) && (strcmp(ranks, getenv("MPI_LOCALNRANKS") ?: "") == 0) &&
+           (getenv("MPIR_CVAR_NOLOCAL") == NULL);
 }
 
 static int ucs_usage_has_run_mpi(void)
@@ -75,14 +74,19 @@ static int ucs_usage_is_whole_command(const char *started)
 static UCS_F_DTOR void ucs_usage_report(void)
 {
     const char *started = getenv(UCS_USAGE_VARIABLE);
-    const char *cause;
+    const char *what    = "never opened Weft", *cause;
 
-    if ((started == NULL) || __atomic_load_n(&ucs_usage_noted, __ATOMIC_RELAXED) ||
+    if ((started == NULL) || __atomic_load_n(&ucs_usage_has_peer, __ATOMIC_RELAXED) ||
         ucs_usage_is_later_rank()) {
         return;
     }
 
-    if (ucs_usage_has_run_mpi()) {
+    if (ucs_usage_is_hydra_job_on_one_host() && ucs_usage_has_run_mpi()) {
+        what  = "sent nothing through Weft";
+        cause = "on one host its MPI uses its own shared memory, unless you add --intranode";
+    } else if (__atomic_load_n(&ucs_usage_noted, __ATOMIC_RELAXED)) {
+        return;
+    } else if (ucs_usage_has_run_mpi()) {
         cause = "its MPI was built without UCX, or a setting chose another transport";
     } else if (ucs_usage_is_whole_command(started)) {
         cause = "it made no call to ucp_init, and reached no peer through Weft's provider";
@@ -91,6 +95,5 @@ static UCS_F_DTOR void ucs_usage_report(void)
     }
 
     /* Not through stdio, which the program may have closed. */
-    dprintf(STDERR_FILENO, "weft run: %s never opened Weft: %s\n", program_invocation_short_name,
-            cause);
+    dprintf(STDERR_FILENO, "weft run: %s %s: %s\n", program_invocation_short_name, what, cause);
 }

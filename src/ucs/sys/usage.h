@@ -7,6 +7,8 @@
 
 #include <limits.h>
 #include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 
@@ -18,6 +20,24 @@ BEGIN_C_DECLS
 
 /* Records that this process has opened Weft. */
 void ucs_usage_note(void);
+
+/* Records that it has also reached a peer through Weft. */
+void ucs_usage_note_peer(void);
+
+/* One notice is enough for a job. */
+static inline int ucs_usage_is_later_rank(void)
+{
+    static const char *const names[] = {"PMIX_RANK", "PMI_RANK", "SLURM_PROCID"};
+
+    for (size_t i = 0; i < ucs_static_array_size(names); ++i) {
+        const char *rank = getenv(names[i]);
+
+        if (rank != NULL) {
+            return strcmp(rank, "0") != 0;
+        }
+    }
+    return 0;
+}
 
 /* Text that outlasts exec, but changes when the process reaps a child: its host, its number and its
  * children's page faults. Inline because the `weft` command does not link the library. */

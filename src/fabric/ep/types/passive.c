@@ -3,6 +3,7 @@
 
 #include <fabric/base/address.h>
 #include <fabric/base/provider.h>
+#include <fabric/base/tcp_compat.h>
 #include <fabric/info/auth.h>
 #include <fabric/info/info.h>
 
@@ -319,7 +320,7 @@ int fab_passive_open(struct fid_fabric *fabric, struct fi_info *info, struct fid
     }
 
     passive = calloc(1, sizeof(*passive));
-    result = (passive != NULL) ? -fab_error(ucp_context_init(&passive->context, NULL)) : -FI_ENOMEM;
+    result  = (passive != NULL) ? fab_context_init(&passive->context, info) : -FI_ENOMEM;
     if (result != 0) {
         free(passive);
         return result;
