@@ -3,6 +3,7 @@
 
 #include <future>
 #include <poll.h>
+#include <sys/epoll.h>
 
 class completing : public fabric_test
 {
@@ -387,6 +388,35 @@ TEST_P(waiting, on_the_descriptor_of_a_queue_or_counter_is_woken)
         ++count;
         sleep_until(&receives->fid, [&] { return fi_cntr_read(receives) == count; });
     });
+}
+
+/* Mercury puts it in a set of its own, and Mercury's programs put that in theirs. */
+TEST_P(waiting, on_a_descriptor_that_is_nested_three_deep_is_woken)
+{
+    fid_t  queue;
+    pollfd outer = {-1, POLLIN, 0};
+    int    sets[3];
+
+    open_pair();
+    queue = &b.rx_cq->fid;
+    ok(fi_control(queue, FI_GETWAIT, &outer.fd));
+    for (int &set : sets) {
+        epoll_event event = {EPOLLIN, {}};
+
+        set = epoll_create1(EPOLL_CLOEXEC);
+        ok(epoll_ctl(set, EPOLL_CTL_ADD, outer.fd, &event));
+        outer.fd = set;
+    }
+
+    for_each_message([&] {
+        while (!has_entry()) {
+            require((fi_trywait(b.fabric, &queue, 1) != 0) || (poll(&outer, 1, patience_ms) == 1),
+                    "it was not woken");
+        }
+    });
+    for (int set : sets) {
+        ::close(set);
+    }
 }
 
 TEST_P(waiting, is_refused_while_there_is_an_entry_and_quiet_after)

@@ -69,7 +69,7 @@ TEST_F(endpoint, says_how_long_its_name_is)
     fid_t object = &open_node(a).ep->fid;
     returns(-FI_ETOOSMALL, fi_getname(object, nullptr, &length));
     same(name_of(object).size(), length);
-    require(length <= FI_NAME_MAX, "the name is too long for MPICH");
+    require(length <= 48, "the name is too long for LCI");
 
     length = name.size();
     returns(-FI_ETOOSMALL, fi_getname(object, name.data(), &length));

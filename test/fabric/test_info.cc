@@ -309,7 +309,7 @@ TEST_F(discovery, names_are_the_engines_own_only_where_nothing_else_was_asked)
     host                 = nullptr;
     hints->ep_attr->type = FI_EP_RDM;
     bytes name           = name_of(&open_node(a).ep->fid);
-    same(FI_NAME_MAX, name.size());
+    same(48, name.size());
 
     hints->ep_attr->type = FI_EP_UNSPEC;
     set_address(hints->dest_addr, hints->dest_addrlen, name.data(), name.size());

@@ -68,7 +68,7 @@ typedef struct fab_request {
     ucp_ext_hdr_t       ext;
     ucp_dt_iov_t        iov[FAB_IOV_LIMIT];
     union {
-        uint8_t    copy[UCP_NAME_SIZE];
+        uint8_t    copy[64];
         ucp_name_t peer; /* an error's data, reported in the domain's format */
     };
 } fab_request_t;

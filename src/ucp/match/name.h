@@ -1,5 +1,5 @@
 /* An endpoint name says where a worker's address can be looked up (wireup/lookup.h), in few enough
- * bytes for any MPI.
+ * bytes for any libfabric program: MPICH has room for 64, NIXL for 56 and LCI for 48.
  *
  * A plain name is one socket address, and stands for whoever listens there. A full name has the
  * worker's identity and as many of its host's addresses as fit, of which any that works will do. */
@@ -12,7 +12,7 @@
 
 BEGIN_C_DECLS
 
-enum { UCP_NAME_SIZE = 64, UCP_NAME_MAX_ADDRESSES = 11 };
+enum { UCP_NAME_SIZE = 48, UCP_NAME_MAX_ADDRESSES = 7 };
 
 /* These bytes travel. Equal names have equal bytes. */
 typedef struct {
