@@ -11,6 +11,11 @@
 
 #define UCP_CALLBACK_PATIENCE (10 * UCS_NSEC_PER_SEC)
 
+/* A short send from a callback completes at once, which over a socket takes a system call of its
+ * own. So only this many do in each period, and a flood of replies goes on sharing its calls. */
+#define UCP_CALLBACK_PUSH_PERIOD (100 * UCS_NSEC_PER_MSEC)
+enum { UCP_CALLBACK_MAX_PUSHES = 32 };
+
 /* A value of worker->in_progress, which the progress call that is under way resets. */
 enum { UCP_CALLBACK_HAS_POLLED = 2 };
 
@@ -56,6 +61,24 @@ void ucp_callback_defer(ucp_request_t *request)
         uct_worker_post(worker->super.uct, &worker->deferred_task);
     }
     ucs_queue_push(&worker->deferred, &request->deferred);
+}
+
+int ucp_callback_push(ucp_ep_t *ep)
+{
+    ucp_api_worker_t *worker = ucp_api_worker(ep->worker);
+
+    if (worker->pushes_left == 0) {
+        ucs_time_t now = ucs_time_roughly();
+
+        if (now - worker->pushes_renewed_at < UCP_CALLBACK_PUSH_PERIOD) {
+            return 0;
+        }
+        worker->pushes_renewed_at = now;
+        worker->pushes_left       = UCP_CALLBACK_MAX_PUSHES;
+    }
+
+    --worker->pushes_left;
+    return ucp_nested_push(ep->session);
 }
 
 static void ucp_callback_warn_if_stuck(ucp_api_worker_t *worker)

@@ -167,7 +167,8 @@ ucs_status_ptr_t ucp_request_end_sent_slow(ucp_ep_t *ep, const ucp_request_param
         return NULL;
     }
 
-    if ((status == UCS_OK) || UCP_PARAM_HAS(param, FLAG_FORCE_IMM_CMPL)) {
+    if ((status == UCS_OK) || UCP_PARAM_HAS(param, FLAG_FORCE_IMM_CMPL) ||
+        (ep->worker->in_progress && ucp_callback_push(ep))) {
         ucp_op_complete_unbound(&request->op, UCS_OK);
     } else {
         ucp_send_hold(&request->op, ep);

@@ -3,13 +3,16 @@
 
 #include "send.h"
 
-/* Has the link write what it holds, by following that with a frame that must leave at once: an
- * answer to no operation. */
-static void ucp_nested_push(ucp_session_t *session)
+/* What the link holds is followed by a frame that must leave at once: an answer to no operation. */
+int ucp_nested_push(ucp_session_t *session)
 {
     uct_link_t *link  = session->lane.link;
     uint64_t    start = link->held_until;
     uint8_t    *frame;
+
+    if (!(link->flags & UCT_LINK_CAN_TELL_LEFT) || (link->state != UCT_LINK_OPEN)) {
+        return 0;
+    }
 
     if ((start != session->tx.pushed_until) &&
         ((frame = uct_link_reserve(link, UCP_CTRL_SIZE)) != NULL)) {
@@ -18,6 +21,7 @@ static void ucp_nested_push(ucp_session_t *session)
         ucp_lane_note_tail(&session->lane, start);
         session->tx.pushed_until = link->held_until;
     }
+    return link->ops->tell_left(link) >= start;
 }
 
 /* The session cannot end before the callback returns, so sends that will never leave fail here. */
@@ -42,7 +46,7 @@ static void ucp_nested_send(ucp_session_t *session)
     session->tx.is_running = was_running;
     ucp_send_update(session);
 
-    if (!ucs_list_is_empty(held) && (session->lane.link->state == UCT_LINK_OPEN)) {
+    if (!ucs_list_is_empty(held)) {
         ucp_nested_push(session);
         ucp_send_complete_departed(session->lane.link);
     }

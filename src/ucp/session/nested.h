@@ -11,6 +11,9 @@ BEGIN_C_DECLS
 /* Hooks may run. */
 void ucp_nested_progress(ucp_worker_t *worker);
 
+/* Has an open session's link write what it holds. Returns whether all of that has left. */
+int ucp_nested_push(ucp_session_t *session);
+
 END_C_DECLS
 
 #endif

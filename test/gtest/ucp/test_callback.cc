@@ -125,8 +125,11 @@ TEST_P(ucp_callback, a_handler_can_wait_for_short_sends_and_a_close_but_receives
 {
     start_connected();
     handle_am([&](void *, size_t, const ucp_am_recv_param_t &attrs) {
-        for (ucp_tag_t tag = 0; tag < 5; ++tag) {
-            EXPECT_EQ(UCS_OK, outcome(send(attrs.reply_ep, SHORT, tag)));
+        for (ucp_tag_t tag = 0; tag < 50; ++tag) {
+            transfer &sent = send(attrs.reply_ep, SHORT, tag);
+
+            EXPECT_TRUE((tag >= 5) || over("rc_verbs") || (sent.status == UCS_OK)) << tag;
+            EXPECT_EQ(UCS_OK, outcome(sent));
         }
         EXPECT_EQ(UCS_OK, outcome(send(ep, SHORT, 9)));
         settle();
@@ -136,7 +139,7 @@ TEST_P(ucp_callback, a_handler_can_wait_for_short_sends_and_a_close_but_receives
     });
 
     ASSERT_TRUE(is_handled({}, UCP_AM_SEND_FLAG_REPLY));
-    for (ucp_tag_t tag = 0; tag < 5; ++tag) {
+    for (ucp_tag_t tag = 0; tag < 50; ++tag) {
         EXPECT_TRUE(receives(recv(a, SHORT, 0, 0), SHORT, tag));
     }
 }
