@@ -105,10 +105,11 @@ typedef enum {
 
 typedef struct {
     doctor_step_t step;         /* the one that failed, unless it is DONE */
-    char          detail[1024]; /* why it did; or else how long messages moved */
+    char          detail[2048]; /* why it did; or else how long messages moved, or the lanes */
 } doctor_outcome_t;
 
-/* One side answers on a device, the other calls it, and both learn the outcome. */
+/* One side answers on a device, the other calls it, and both learn the outcome. With no
+ * component and no device, the trial is of the lanes that a job would have. */
 doctor_outcome_t doctor_trial_answer(const doctor_talk_t *talk, const uct_component_t *component,
                                      const char *device);
 doctor_outcome_t doctor_trial_call(const doctor_talk_t *talk, const uct_component_t *component);

@@ -58,6 +58,13 @@ static const char *doctor_step_name(doctor_step_t step)
                                          : "a short message arrives, but one of 1 MiB does not";
 }
 
+/* The built-in transports take their range from TCP's. */
+static int doctor_has_port_range(const ucs_config_global_list_entry_t *table)
+{
+    return ucs_config_parser_has_field(table->table, NULL, "PORT_RANGE") ||
+           ucs_config_parser_has_field(table->table, NULL, "TCP_PORT_RANGE");
+}
+
 /* The caller frees the result. */
 static char *doctor_path_remedy(const doctor_resource_t *resource, doctor_step_t step,
                                 const char *host)
@@ -76,7 +83,7 @@ static char *doctor_path_remedy(const doctor_resource_t *resource, doctor_step_t
             "until it is mended, set UCX_TLS=^%s",
             resource->device, resource->transport);
     }
-    if (ucs_config_parser_has_field(table->table, NULL, "PORT_RANGE")) {
+    if (doctor_has_port_range(table)) {
         return tool_format(
             "set UCX_%sPORT_RANGE on %s and let those ports through its firewall; or, "
             "if no route leads to that device, leave it out there: UCX_NET_DEVICES=^%s",
@@ -214,8 +221,10 @@ static int doctor_is_in_reach(const doctor_resource_t *resource, const doctor_ho
 
 /* A job steps round a path that fails while another works. A bridge is often for containers only.
  */
-static int doctor_try_remotely(const doctor_talk_t *talk, const doctor_resource_t *resource,
-                               const doctor_host_t *from, const doctor_host_t *to, int is_answerer)
+static doctor_step_t doctor_try_remotely(const doctor_talk_t     *talk,
+                                         const doctor_resource_t *resource,
+                                         const doctor_host_t *from, const doctor_host_t *to,
+                                         int is_answerer)
 {
     int              is_bridge = (json_object_get(to->bridges, resource->device) != NULL);
     char            *where     = tool_format("from %s to %s", from->name, to->name);
@@ -230,13 +239,30 @@ static int doctor_try_remotely(const doctor_talk_t *talk, const doctor_resource_
                                                           : DOCTOR_WARNING,
                        where, to->name);
     free(where);
-    return outcome.step == DOCTOR_STEP_DONE;
+    return outcome.step;
+}
+
+static void doctor_show_lanes(const doctor_talk_t *talk, const doctor_host_t *from,
+                              const doctor_host_t *to, int is_answerer)
+{
+    doctor_outcome_t outcome =
+        is_answerer ? doctor_trial_answer(talk, NULL, NULL) : doctor_trial_call(talk, NULL);
+
+    if (outcome.step == DOCTOR_STEP_DONE) {
+        doctor_report(DOCTOR_OK, "lanes", NULL, "from %s to %s, long messages took %s", from->name,
+                      to->name, outcome.detail);
+    } else {
+        doctor_report(DOCTOR_FAULT, "lanes",
+                      "name the devices whose paths work in UCX_NET_DEVICES, on both hosts",
+                      "from %s to %s with every device, %s: %s", from->name, to->name,
+                      doctor_step_name(outcome.step), outcome.detail);
+    }
 }
 
 static void doctor_check_direction(const doctor_talk_t *talk, const doctor_host_t *from,
                                    const doctor_host_t *to, int is_answerer)
 {
-    unsigned working = 0;
+    unsigned counts[DOCTOR_STEP_DONE + 1] = {0}; /* of the paths that came to each step */
 
     for (size_t i = 0; i < json_array_size(to->resources); ++i) {
         doctor_resource_t resource = doctor_resource(to->resources, i);
@@ -250,15 +276,17 @@ static void doctor_check_direction(const doctor_talk_t *talk, const doctor_host_
 
         doctor_talk_require(talk, resource.component != NULL);
         if (doctor_is_in_reach(&resource, from, to)) {
-            working += doctor_try_remotely(talk, &resource, from, to, is_answerer);
+            ++counts[doctor_try_remotely(talk, &resource, from, to, is_answerer)];
         }
     }
 
-    if (working == 0) {
+    if (counts[DOCTOR_STEP_DONE] == 0) {
         doctor_report(DOCTOR_FAULT, "paths",
                       "mend one of the paths above, or let UCX_TLS and UCX_NET_DEVICES allow one "
                       "that both hosts have",
                       "no path leads from %s to %s", from->name, to->name);
+    } else if (counts[DOCTOR_STEP_LONG] == 0) {
+        doctor_show_lanes(talk, from, to, is_answerer);
     }
 }
 

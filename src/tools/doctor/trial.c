@@ -1,5 +1,7 @@
 /* Tries one path with a fresh worker on each side. The caller sends a short and then a long
  * synchronous message, whose acknowledgements show the way back.
+ * With no transport named, the two have a job's settings, and the caller then keeps sending for a
+ * moment, to see which lanes open.
  *
  *   answerer: its address, or its outcome if it could not open
  *   caller:   its outcome
@@ -8,6 +10,7 @@
 
 #include "doctor.h"
 
+#include <ucs/datastruct/string_buffer.h>
 #include <ucs/time/time.h>
 
 #include <poll.h>
@@ -17,14 +20,18 @@
 enum {
     DOCTOR_LONG_SIZE   = 1 << 20,
     DOCTOR_MAX_ADDRESS = 65536, /* all that its length can say, as UCP takes it without one */
-    DOCTOR_IDLE_USEC   = 100
+    DOCTOR_IDLE_USEC   = 100,
+    DOCTOR_STREAM_SIZE = 8 << 20, /* long enough to be striped */
+    DOCTOR_STREAM_TAG  = DOCTOR_STEP_DONE,
+    DOCTOR_STREAM_MSEC = 500
 };
 
 typedef struct {
     const doctor_talk_t *talk;
     ucp_context_h        context;
     ucp_worker_h         worker;
-    uint8_t             *data; /* DOCTOR_LONG_SIZE bytes */
+    uint8_t             *data;   /* DOCTOR_LONG_SIZE bytes */
+    uint8_t             *stream; /* DOCTOR_STREAM_SIZE bytes, in a trial of lanes; or NULL */
     doctor_outcome_t     outcome;
 } doctor_trial_t;
 
@@ -55,13 +62,19 @@ static int doctor_trial_open(doctor_trial_t *trial, const uct_component_t *compo
 {
     const ucp_worker_params_t params = {0};
     char                      timeout[16];
-    const char *changes[] = {"*CONNECT_TIMEOUT", timeout, "*DRAIN_TIMEOUT", timeout, "TLS",
-                             component->name,    NULL,    device,           NULL};
+    const char               *changes[] = {
+                      "*CONNECT_TIMEOUT", timeout, "*DRAIN_TIMEOUT", timeout, NULL, NULL, NULL, device, NULL};
 
     snprintf(timeout, sizeof(timeout), "%ds", trial->talk->timeout);
-    if (component->dev_type == UCT_DEVICE_TYPE_NET) {
-        changes[6] = (device != NULL) ? "NET_DEVICES" : NULL;
-    } else if (component->direct_names != NULL) {
+    if (component == NULL) {
+        trial->stream = tool_alloc(DOCTOR_STREAM_SIZE);
+    } else if ((component->dev_type == UCT_DEVICE_TYPE_NET) || (component->direct_names == NULL)) {
+        changes[4] = "TLS";
+        changes[5] = component->name;
+        changes[6] = ((component->dev_type == UCT_DEVICE_TYPE_NET) && (device != NULL))
+                         ? "NET_DEVICES"
+                         : NULL;
+    } else {
         changes[4] = "NET_DEVICES";
         changes[5] = "";
     }
@@ -84,6 +97,7 @@ static doctor_outcome_t doctor_trial_close(doctor_trial_t *trial)
     if (trial->context != NULL) {
         ucp_cleanup(trial->context);
     }
+    free(trial->stream);
     free(trial->data);
     return trial->outcome;
 }
@@ -112,6 +126,19 @@ static ucs_status_t doctor_trial_wait(const doctor_trial_t *trial, ucs_status_pt
     return (status == UCS_INPROGRESS) ? UCS_ERR_TIMED_OUT : status;
 }
 
+/* Takes the next message of a stream, if one has been announced. */
+static void doctor_trial_take_stream(const doctor_trial_t *trial)
+{
+    const ucp_request_param_t plain = {0};
+    ucp_tag_recv_info_t       info;
+    ucp_tag_message_h message = ucp_tag_probe_nb(trial->worker, DOCTOR_STREAM_TAG, -1, 1, &info);
+
+    if (message != NULL) {
+        doctor_trial_wait(trial, ucp_tag_msg_recv_nbx(trial->worker, trial->stream,
+                                                      DOCTOR_STREAM_SIZE, message, &plain));
+    }
+}
+
 /* Keeps the worker going until the other side speaks. */
 static json_t *doctor_trial_listen(const doctor_trial_t *trial)
 {
@@ -120,6 +147,9 @@ static json_t *doctor_trial_listen(const doctor_trial_t *trial)
 
     while ((trial->worker != NULL) && (poll(&socket, 1, 0) == 0) && (ucs_time_now() < deadline)) {
         doctor_trial_progress(trial);
+        if (trial->stream != NULL) {
+            doctor_trial_take_stream(trial);
+        }
     }
     return doctor_talk_receive(trial->talk);
 }
@@ -264,21 +294,56 @@ static int doctor_trial_send(doctor_trial_t *trial, ucp_ep_h ep, doctor_step_t s
         doctor_trial_wait(trial, ucp_tag_send_sync_nbx(ep, trial->data, length, step, &plain)));
 }
 
-/* Keeps what the endpoint says of how long messages move. */
-static void doctor_trial_note_method(doctor_trial_t *trial, ucp_ep_h ep)
+/* The caller frees the result. */
+static char *doctor_trial_describe(ucp_ep_h ep)
 {
-    char        text[2048] = "";
-    FILE       *stream     = fmemopen(text, sizeof(text) - 1, "w");
-    const char *line;
+    enum { DOCTOR_TEXT_MAX = 8192 };
+    char *text   = tool_alloc(DOCTOR_TEXT_MAX);
+    FILE *stream = fmemopen(text, DOCTOR_TEXT_MAX - 1, "w");
 
     if (stream != NULL) {
         ucp_ep_print_info(ep, stream);
         fclose(stream);
     }
-    line = strstr(text, "rendezvous:");
+    return text;
+}
+
+/* Keeps what the endpoint says of how long messages move. */
+static void doctor_trial_note_method(doctor_trial_t *trial, ucp_ep_h ep)
+{
+    char       *text = doctor_trial_describe(ep);
+    const char *line = strstr(text, "rendezvous:");
+
     if (line != NULL) {
         sscanf(line, "%*[^,], %1000[^\n]", trial->outcome.detail);
     }
+    free(text);
+}
+
+/* Sends long messages for a moment, and keeps what the endpoint then says of its lanes. */
+static void doctor_trial_note_lanes(doctor_trial_t *trial, ucp_ep_h ep)
+{
+    static const char         mark[] = "lane: ";
+    const ucp_request_param_t plain  = {0};
+    ucs_time_t                end    = ucs_time_now() + (DOCTOR_STREAM_MSEC * UCS_NSEC_PER_MSEC);
+    ucs_status_t              status = UCS_OK;
+    char                     *text;
+    UCS_STRING_BUFFER_FIXED(lanes, trial->outcome.detail, sizeof(trial->outcome.detail));
+
+    while ((status == UCS_OK) && (ucs_time_now() < end)) {
+        status =
+            doctor_trial_wait(trial, ucp_tag_send_sync_nbx(ep, trial->stream, DOCTOR_STREAM_SIZE,
+                                                           DOCTOR_STREAM_TAG, &plain));
+    }
+
+    text = doctor_trial_describe(ep);
+    for (const char *line = text; (line = strstr(line, mark)) != NULL;) {
+        line += strlen(mark);
+        ucs_string_buffer_appendf(&lanes, "%slane %.*s",
+                                  (ucs_string_buffer_length(&lanes) > 0) ? "; " : "",
+                                  (int)strcspn(line, "\n"), line);
+    }
+    free(text);
 }
 
 static void doctor_trial_exercise(doctor_trial_t *trial, const json_t *address)
@@ -294,7 +359,11 @@ static void doctor_trial_exercise(doctor_trial_t *trial, const json_t *address)
         doctor_trial_send(trial, ep, DOCTOR_STEP_SHORT, 0) &&
         doctor_trial_send(trial, ep, DOCTOR_STEP_LONG, DOCTOR_LONG_SIZE)) {
         trial->outcome.step = DOCTOR_STEP_DONE;
-        doctor_trial_note_method(trial, ep);
+        if (trial->stream != NULL) {
+            doctor_trial_note_lanes(trial, ep);
+        } else {
+            doctor_trial_note_method(trial, ep);
+        }
     }
 }
 

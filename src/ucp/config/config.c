@@ -111,14 +111,8 @@ ucs_status_t ucp_config_set(ucp_config_t *config, const char *name, const char *
 
     /* A name without its transport's prefix goes to every table that has it. */
     for (unsigned i = 0; (i < count) && ((result == UCS_OK) || (result == UCS_ERR_NO_ELEM)); ++i) {
-        const ucs_config_global_list_entry_t *entry = parts[i].entry;
-        ucs_status_t                          status;
+        ucs_status_t status = uct_config_modify(*parts[i].values, name, value);
 
-        status =
-            ucs_config_parser_set_value(*parts[i].values, entry->table, entry->prefix, name, value);
-        if (status == UCS_ERR_NO_ELEM) {
-            status = ucs_config_parser_set_value(*parts[i].values, entry->table, NULL, name, value);
-        }
         result = (status == UCS_ERR_NO_ELEM) ? result : status;
     }
 

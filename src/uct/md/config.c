@@ -2,8 +2,11 @@
 #include "config.h"
 
 #include <uct/api/uct.h>
+#include <ucs/sys/string.h>
 
 #include <stdlib.h>
+
+enum { UCT_CONFIG_NAME_MAX = 256 };
 
 typedef struct {
     ucs_config_global_list_entry_t *entry;
@@ -74,21 +77,44 @@ ucs_status_t uct_config_clone(const void *config, void **copy_p)
     return UCS_OK;
 }
 
+/* A field of a nested table answers to the outer table's prefix too. */
+static const char *uct_config_full_name(const ucs_config_global_list_entry_t *entry,
+                                        const char *name, char *buffer, size_t max)
+{
+    ucs_snprintf_safe(buffer, max, "%s%s", entry->prefix ?: "", name);
+    return buffer;
+}
+
 ucs_status_t uct_config_get(void *config, const char *name, char *value, size_t max)
 {
-    return ucs_config_parser_get_value(config, uct_config_bundle(config)->entry->table, name, value,
-                                       max);
+    const ucs_config_global_list_entry_t *entry      = uct_config_bundle(config)->entry;
+    ucs_config_field_t                    prefixed[] = {
+                           {entry->prefix ?: "", "", NULL, 0, UCS_CONFIG_TYPE_TABLE(entry->table)}, {0}};
+    ucs_status_t status = ucs_config_parser_get_value(config, entry->table, name, value, max);
+    char         full[UCT_CONFIG_NAME_MAX];
+
+    return (status != UCS_ERR_NO_ELEM)
+               ? status
+               : ucs_config_parser_get_value(config, prefixed,
+                                             uct_config_full_name(entry, name, full, sizeof(full)),
+                                             value, max);
 }
 
 ucs_status_t uct_config_modify(void *config, const char *name, const char *value)
 {
     const ucs_config_global_list_entry_t *entry = uct_config_bundle(config)->entry;
+    char                                  full[UCT_CONFIG_NAME_MAX];
     ucs_status_t                          status;
 
     /* Programs name a field both with its table's prefix and without. */
     status = ucs_config_parser_set_value(config, entry->table, entry->prefix, name, value);
     if (status == UCS_ERR_NO_ELEM) {
         status = ucs_config_parser_set_value(config, entry->table, NULL, name, value);
+    }
+    if (status == UCS_ERR_NO_ELEM) {
+        status = ucs_config_parser_set_value(config, entry->table, entry->prefix,
+                                             uct_config_full_name(entry, name, full, sizeof(full)),
+                                             value);
     }
     return status;
 }

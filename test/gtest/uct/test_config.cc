@@ -1,5 +1,6 @@
 /* The config bundles that UCT's API hands out. */
 #include <uct/api/uct.h>
+#include <uct/components.h>
 #include <uct/md/config.h>
 
 #include <gtest/gtest.h>
@@ -54,6 +55,21 @@ TEST(uct_config, changes_by_either_name_and_leaves_its_copy_alone)
 
     EXPECT_STREQ("default", static_cast<sample *>(copy)->word);
     uct_config_release(copy);
+}
+
+TEST(uct_config, a_field_that_is_inherited_answers_to_its_bare_name)
+{
+    for (const char *transport : {"tcp", "udp"}) {
+        void *config;
+        char  text[16];
+
+        ASSERT_EQ(UCS_OK,
+                  uct_config_read(uct_component_find(transport)->iface_config, nullptr, &config));
+        EXPECT_EQ(UCS_OK, uct_config_modify(config, "PORT_RANGE", "7000-7001"));
+        EXPECT_EQ(UCS_OK, uct_config_get(config, "PORT_RANGE", text, sizeof(text)));
+        EXPECT_STREQ("7000-7001", text);
+        uct_config_release(config);
+    }
 }
 
 } // namespace
