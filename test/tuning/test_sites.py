@@ -40,11 +40,11 @@ class Files(Case):
         (self.folder / "print.c").write_text(PRINT_TLS)
         build = f"cc print.c -I{PREFIX}/include -L{PREFIX}/lib -Wl,-rpath-link,{PREFIX}/lib -lucp"
         self.host.shell(f"{build} -o bin/plain;"
-                        f"{build} -o bin/runpath '-Wl,--enable-new-dtags,-rpath,$ORIGIN/../old/lib';"
+                        f"{build} -o bin/new '-Wl,--enable-new-dtags,-rpath,$ORIGIN/../old/lib';"
                         f"{build} -o bin/rpath -Wl,--disable-new-dtags,-rpath,/none:$PWD/old/lib")
 
         self.assertIn("UCX_TLS=all", self.weft("run", "bin/plain").stdout)
-        for program, env in (("runpath", {}), ("rpath", {}),
+        for program, env in (("new", {}), ("rpath", {}),
                              ("plain", {"LD_LIBRARY_PATH": f"{PREFIX}/lib:old/lib"})):
             self.assertIn("UCX_TLS=udp", self.weft("run", f"bin/{program}", **env).stdout)
 

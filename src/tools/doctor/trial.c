@@ -18,12 +18,12 @@
 #include <unistd.h>
 
 enum {
-    DOCTOR_LONG_SIZE   = 1 << 20,
-    DOCTOR_MAX_ADDRESS = 65536, /* all that its length can say, as UCP takes it without one */
-    DOCTOR_IDLE_USEC   = 100,
-    DOCTOR_STREAM_SIZE = 8 << 20, /* long enough to be striped */
-    DOCTOR_STREAM_TAG  = DOCTOR_STEP_DONE,
-    DOCTOR_STREAM_MSEC = 500
+    DOCTOR_LONG_SIZE    = 1 << 20,
+    DOCTOR_MAX_ADDRESS  = 65536, /* all that its length can say, as UCP takes it without one */
+    DOCTOR_IDLE_USEC    = 100,
+    DOCTOR_STREAM_SIZE  = 8 << 20, /* long enough to be striped */
+    DOCTOR_STREAM_TAG   = DOCTOR_STEP_DONE,
+    DOCTOR_STREAM_COUNT = 24 /* messages: enough for the sender to try further lanes */
 };
 
 typedef struct {
@@ -325,12 +325,13 @@ static void doctor_trial_note_lanes(doctor_trial_t *trial, ucp_ep_h ep)
 {
     static const char         mark[] = "lane: ";
     const ucp_request_param_t plain  = {0};
-    ucs_time_t                end    = ucs_time_now() + (DOCTOR_STREAM_MSEC * UCS_NSEC_PER_MSEC);
+    ucs_time_t                end    = ucs_time_now() + ucs_time_from_sec(trial->talk->timeout);
     ucs_status_t              status = UCS_OK;
     char                     *text;
     UCS_STRING_BUFFER_FIXED(lanes, trial->outcome.detail, sizeof(trial->outcome.detail));
 
-    while ((status == UCS_OK) && (ucs_time_now() < end)) {
+    for (int i = 0; (i < DOCTOR_STREAM_COUNT) && (status == UCS_OK) && (ucs_time_now() < end);
+         ++i) {
         status =
             doctor_trial_wait(trial, ucp_tag_send_sync_nbx(ep, trial->stream, DOCTOR_STREAM_SIZE,
                                                            DOCTOR_STREAM_TAG, &plain));

@@ -85,7 +85,9 @@ TEST_F(ucp_settings, a_missing_name_warns_and_nothing_left_fails)
     EXPECT_EQ("self posix tcp udp ", resources({"NET_DEVICES=lo,nosuch0"}));
     EXPECT_TRUE(logged("UCX_NET_DEVICES names 'nosuch0'"));
     resources({"SOCKADDR_TLS_PRIORITY=rdmacm,UDP,sockcm,*,auto,upd"});
-    EXPECT_TRUE(logged("PRIORITY names 'upd', which is not available; this host has: tcp udp"));
+    EXPECT_TRUE(logged("PRIORITY names 'upd', which is not available; this host has:"));
+    resources({"SOCKADDR_TLS_PRIORITY=tpc"});
+    EXPECT_TRUE(logged(", and the managers tcp udp"));
 
     ASSERT_EQ(UCS_OK, ucp_config_modify(config, "TLS", "nosuch"));
     EXPECT_EQ(UCS_ERR_NO_DEVICE, ucp_init(&context_params, config, &context));
