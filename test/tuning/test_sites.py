@@ -48,6 +48,10 @@ class Files(Case):
                              ("plain", {"LD_LIBRARY_PATH": f"{PREFIX}/lib:old/lib"})):
             self.assertIn("UCX_TLS=udp", self.weft("run", f"bin/{program}", **env).stdout)
 
+        self.host.shell(f"cp {PREFIX}/lib/libucs.so.0 old/lib; ldconfig -iX -C cache $PWD/old/lib;"
+                        "mount --bind cache /etc/ld.so.cache")
+        self.assertIn("UCX_TLS=udp", self.weft("run", "bin/plain").stdout)
+
 
 class Transports(Case):
     def transport(self, tls: str) -> str:

@@ -16,6 +16,13 @@
 
 #define UCS_DISPLACED_LIBRARY "/libucs.so.0"
 
+/* The layout of glibc's cache of libraries. */
+enum {
+    UCS_DISPLACED_CACHE_ENTRIES = 48,
+    UCS_DISPLACED_ENTRY_SIZE    = 24,
+    UCS_DISPLACED_ENTRY_PATH    = 8
+};
+
 /* What a loaded file says of where its libraries are. */
 typedef struct {
     char        origin[PATH_MAX]; /* its folder */
@@ -140,11 +147,42 @@ static int ucs_displaced_try_list(const ucs_displaced_search_t *search,
     return 0;
 }
 
-/* Every format of the loader's cache holds whole paths, each between two zero bytes. */
+/* The cache's entries are in the loader's order. Each has the offset of a whole path, counted from
+ * the header, before which an older format's table may come. */
+static void ucs_displaced_read_cache(const ucs_displaced_search_t *search, const char *file,
+                                     size_t size)
+{
+    static const char magic[] = "glibc-ld.so.cache1.1";
+    const char       *header  = memmem(file, size, magic, strlen(magic));
+    uint32_t          count, offset;
+
+    if ((header == NULL) || ((size -= header - file) < UCS_DISPLACED_CACHE_ENTRIES)) {
+        return;
+    }
+
+    memcpy(&count, header + strlen(magic), sizeof(count));
+    for (size_t at = UCS_DISPLACED_CACHE_ENTRIES;
+         (count-- > 0) && (at + UCS_DISPLACED_ENTRY_SIZE <= size); at += UCS_DISPLACED_ENTRY_SIZE) {
+        const char *path, *name;
+
+        memcpy(&offset, header + at + UCS_DISPLACED_ENTRY_PATH, sizeof(offset));
+        if ((offset >= size) || (memchr(header + offset, '\0', size - offset) == NULL)) {
+            return;
+        }
+
+        path = header + offset;
+        name = strrchr(path, '/');
+        if ((name != NULL) && (strcmp(name, UCS_DISPLACED_LIBRARY) == 0) &&
+            ucs_displaced_try(search, "", path, name - path)) {
+            return;
+        }
+    }
+}
+
 static void ucs_displaced_try_cache(const ucs_displaced_search_t *search)
 {
     int         fd    = open("/etc/ld.so.cache", O_RDONLY | O_CLOEXEC);
-    const char *cache = MAP_FAILED, *name, *folder;
+    char       *cache = MAP_FAILED;
     struct stat info;
 
     if (fd < 0) {
@@ -154,19 +192,10 @@ static void ucs_displaced_try_cache(const ucs_displaced_search_t *search)
         cache = mmap(NULL, info.st_size, PROT_READ, MAP_PRIVATE, fd, 0);
     }
     close(fd);
-    if (cache == MAP_FAILED) {
-        return;
+    if (cache != MAP_FAILED) {
+        ucs_displaced_read_cache(search, cache, info.st_size);
+        munmap(cache, info.st_size);
     }
-
-    for (name = cache; (name = memmem(name, cache + info.st_size - name, UCS_DISPLACED_LIBRARY,
-                                      sizeof(UCS_DISPLACED_LIBRARY))) != NULL;
-         ++name) {
-        folder = memrchr(cache, '\0', name - cache);
-        if ((folder != NULL) && ucs_displaced_try(search, "", folder + 1, name - (folder + 1))) {
-            break;
-        }
-    }
-    munmap(ucs_const_cast(char *, cache), info.st_size);
 }
 
 static void ucs_displaced_search(ucs_displaced_search_t *search)

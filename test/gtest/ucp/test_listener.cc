@@ -2,6 +2,7 @@
 #include "operands.h"
 
 #include <ucp/session/ep.h>
+#include <ucp/wireup/paths.h>
 #include <ucs/sys/sock.h>
 
 #include <atomic>
@@ -548,5 +549,60 @@ TEST_P(ucp_listening_local, a_server_waits_for_a_verdict_that_comes_long_after_t
 }
 
 UCP_TEST_OVER(ucp_listening_local, "all");
+
+using ucp_listening_on_tcp = ucp_listening;
+
+TEST_P(ucp_listening_on_tcp, both_sides_list_paths_and_the_listeners_port_leads_to_the_acceptor)
+{
+    enum { ANSWER = 6, TAKEN = 1, WRONG_PEER = 2 };
+    std::vector<uct_path_t> paths(UCP_MAX_PATHS);
+    ucp_node               &acceptor = add_node();
+
+    ASSERT_EQ(UCS_OK, listen());
+    meet(*a, acceptor);
+    ASSERT_TRUE(carries(client, server));
+    EXPECT_GT(ucp_session_list_paths(server.ep->session, paths.data()), 0u);
+
+    const unsigned count = ucp_session_list_paths(client.ep->session, paths.data());
+
+    ASSERT_GT(count, 1u);
+    EXPECT_EQ(text_of(address), text_of(paths[count - 1].address));
+
+    /* Only the acceptor knows that this connection has its link already. */
+    auto answer_to = [&](const uct_id_t &addressee) {
+        uint8_t       hello[UCT_HELLO_SIZE] = {'W',
+                                               'E',
+                                               'F',
+                                               'T',
+                                               UCT_WIRE_VERSION,
+                                               0,
+                                               0,
+                                               2,
+                                               UCT_HELLO_SIZE % 256,
+                                               UCT_HELLO_SIZE / 256};
+        const timeval patience              = {20, 0};
+        int           fd                    = socket(AF_INET, SOCK_STREAM, 0);
+
+        uct_peer_pack(&a->worker->self, hello + 24);
+        memcpy(hello + 96, addressee.bytes, UCT_ID_SIZE);
+        memcpy(hello + 112, client.ep->session->conn_id.bytes, UCT_ID_SIZE);
+        setsockopt(fd, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+        EXPECT_EQ(0, connect(fd, (const sockaddr *)&address, sizeof(sockaddr_in)));
+        EXPECT_EQ(10, send(fd, hello, 10, 0));
+        EXPECT_EQ(UCT_HELLO_SIZE - 10, send(fd, hello + 10, UCT_HELLO_SIZE - 10, 0));
+        EXPECT_EQ(UCT_HELLO_SIZE, recv(fd, hello, sizeof(hello), MSG_WAITALL));
+        close(fd);
+        return (int)hello[ANSWER];
+    };
+
+    EXPECT_EQ(TAKEN, answer_to(acceptor.worker->self.id));
+    EXPECT_EQ(WRONG_PEER, answer_to({{1}}));
+    EXPECT_TRUE(requests.empty());
+    EXPECT_TRUE(carries(server, client));
+    EXPECT_EQ(UCS_OK, close_ep(client.ep));
+    EXPECT_EQ(UCS_OK, close_ep(server.ep));
+}
+
+UCP_TEST_OVER(ucp_listening_on_tcp, "tcp");
 
 } // namespace
