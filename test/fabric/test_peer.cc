@@ -19,6 +19,9 @@ class peer : public fabric_test
         fabric_test::SetUp();
         hints->caps |= FI_RMA | FI_DIRECTED_RECV;
         hints->addr_format = FI_SOCKADDR_IN;
+
+        /* On one host, only a message that they must follow makes accesses wait for the peer. */
+        hints->tx_attr->msg_order = hints->rx_attr->msg_order = FI_ORDER_STRICT;
         if ((port = getenv("FABRIC_TEST_PEER")) != nullptr) {
             serve();
         }
