@@ -92,6 +92,11 @@ static int fab_mr_close(struct fid *fid)
 {
     fab_mr_t *mr = (fab_mr_t *)fid;
 
+    /* This may wait for a stopped peer, which must not hold up the domain's other threads. */
+    if (mr->region != NULL) {
+        ucp_region_end_copies(mr->region);
+    }
+
     fab_poller_enter(&mr->domain->poller);
     if (mr->region != NULL) {
         mr->region->owner = NULL;

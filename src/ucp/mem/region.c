@@ -250,15 +250,18 @@ void ucp_region_count_accesses(ucp_region_table_t *table, const ucp_region_t *re
     }
 }
 
+void ucp_region_end_copies(ucp_region_t *region)
+{
+    if (region->slot != 0) {
+        ucp_directory_revoke(&region->table->directory, region->slot);
+    }
+}
+
 void ucp_region_destroy(ucp_region_t *region)
 {
     ucp_region_table_t *table = region->table;
 
-    /* This may wait for a peer, so it holds no lock. */
-    if (region->slot != 0) {
-        ucp_directory_revoke(&table->directory, region->slot);
-    }
-
+    ucp_region_end_copies(region);
     pthread_mutex_lock(&table->lock);
     if (region->slot != 0) {
         ucp_directory_remove(&table->directory, region->slot);

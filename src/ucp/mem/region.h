@@ -94,6 +94,11 @@ void ucp_region_register_with_adapters(ucp_region_t *region);
 void ucp_region_count_accesses(ucp_region_table_t *table, const ucp_region_t *region,
                                unsigned rights);
 
+/* Ends local peers' direct copies, and waits for a put that is under way, even if its initiator is
+ * stopped. Destroying the region does so too; a caller that needs a lock for that calls this first.
+ */
+void ucp_region_end_copies(ucp_region_t *region);
+
 /* On return no peer's access that goes over a link, and no direct copy, changes the memory. */
 void ucp_region_destroy(ucp_region_t *region);
 
