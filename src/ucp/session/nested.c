@@ -43,6 +43,9 @@ static void ucp_nested_send(ucp_session_t *session)
     /* The callback may have come from a run of these very queues, between two of its steps. */
     session->tx.is_running = 0;
     ucp_send_run(session);
+    if (session->lane.link->flags & UCT_LINK_CAN_COPY) {
+        session->lane.link->handlers->watched(session->lane.link); /* redoes puts and gets */
+    }
     session->tx.is_running = was_running;
     ucp_send_update(session);
 
