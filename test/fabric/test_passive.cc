@@ -1,6 +1,10 @@
 /* Reads and writes whose target is on this host, and makes no progress. */
 #include "fixture.h"
 
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <thread>
+
 class passive_target : public rma
 {
   protected:
@@ -93,6 +97,60 @@ TEST_P(passive_target, refuses_a_bad_key_range_or_right)
     for (const bytes &untouched : {memory, readable, gone}) {
         same(bytes(MiB), untouched);
     }
+}
+
+/* Whichever side would make the rest of the access. */
+TEST_P(passive_target, denies_a_long_access_whose_key_changes_hands_on_the_way)
+{
+    for (int i = 0; i < 4; ++i) {
+        bytes data = pattern(4 * MiB), other(data.size()), word(8);
+
+        /* Only the target makes an atomic, so the next access still goes in frames. */
+        open_paused(data.size());
+        waits_for_the_target(atomic_put(word, 0), &word);
+        ssize_t result = (i % 2) ? put(data, 0) : get(data, 0);
+        fi_cq_read(b.rx_cq, nullptr, 0);
+
+        close(region);
+        region      = open_region(b, other, key);
+        b.is_paused = (i >= 2);
+        is_denied(result, data);
+        same(bytes(other.size()), other);
+        close(region);
+    }
+}
+
+TEST_P(passive_target, goes_on_in_other_threads_while_one_closes_a_region_that_a_writer_holds)
+{
+    /* As docs/wire-format.md has them: the first pin, and the first region's slot. */
+    constexpr size_t pin = 128, slot = 49280 + 64;
+    uint8_t         *directory = nullptr;
+
+    open_paused(8);
+    for (int fd = 0; (fd < 1024) && (directory == nullptr); ++fd) {
+        char target[64] = "";
+
+        if ((readlink(("/proc/self/fd/" + std::to_string(fd)).c_str(), target, 63) > 0) &&
+            (strstr(target, "weft-regions") != nullptr)) {
+            directory = static_cast<uint8_t *>(
+                mmap(nullptr, slot + 64, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0));
+        }
+    }
+    ASSERT_NE(nullptr, directory);
+
+    auto *mutex = reinterpret_cast<pthread_mutex_t *>(directory + pin);
+    auto *stamp = reinterpret_cast<uint64_t *>(directory + slot + 40);
+    ASSERT_EQ(0, pthread_mutex_lock(mutex));
+    *reinterpret_cast<uint32_t *>(mutex + 1) = stamp[1] = 1;
+
+    std::thread closer([&] { close(region); });
+    for (int i = 0; (i < 60000) && (__atomic_load_n(stamp, __ATOMIC_ACQUIRE) != 0); ++i) {
+        usleep(1000);
+    }
+    EXPECT_EQ(-FI_EAGAIN, fi_cq_read(b.rx_cq, nullptr, 0) ?: -FI_EAGAIN);
+    pthread_mutex_unlock(mutex);
+    closer.join();
+    munmap(directory, slot + 64);
 }
 
 TEST_P(passive_target, is_needed_for_what_it_counts_or_reports)

@@ -20,7 +20,8 @@ enum {
     UCP_DIRECTORY_MAX_SLOTS   = 256 * 1024, /* only those that are used take memory */
     UCP_DIRECTORY_PINS        = 256,
     UCP_DIRECTORY_FIND_TRIES  = 100,
-    UCP_DIRECTORY_PAUSE_USEC  = 20
+    UCP_DIRECTORY_MIN_PAUSE   = 20, /* in microseconds, between two looks at a pin */
+    UCP_DIRECTORY_MAX_PAUSE   = 5000
 };
 
 #define UCP_DIRECTORY_PIN_PATIENCE (10 * UCS_NSEC_PER_SEC)
@@ -209,10 +210,17 @@ void ucp_directory_count(ucp_directory_t *directory, uint32_t slot, unsigned rig
     }
 }
 
+int ucp_directory_has_stamp(const ucp_directory_t *directory, uint32_t slot, uint64_t stamp)
+{
+    return (slot != 0) && (stamp != 0) &&
+           (ucs_load_relaxed(&ucp_directory_entry(&directory->view, slot)->listing.stamp) == stamp);
+}
+
 /* A deadline would let the write land in memory that holds something else by then. */
 static void ucp_directory_await_pin(ucp_directory_pin_t *pin, uint32_t slot)
 {
     ucs_time_t warn_at = 0;
+    unsigned   pause   = UCP_DIRECTORY_MIN_PAUSE;
 
     while (__atomic_load_n(&pin->slot, __ATOMIC_SEQ_CST) == slot) {
         if (ucp_directory_try_lock(pin)) {
@@ -228,7 +236,8 @@ static void ucp_directory_await_pin(ucp_directory_pin_t *pin, uint32_t slot)
                      "writing to it; still waiting. Resume that process, or end it",
                      ucs_time_to_sec(UCP_DIRECTORY_PIN_PATIENCE), ucs_load_relaxed(&pin->pid));
         }
-        usleep(UCP_DIRECTORY_PAUSE_USEC);
+        usleep(pause);
+        pause = ucs_min(pause + pause / 4, (unsigned)UCP_DIRECTORY_MAX_PAUSE);
     }
 }
 

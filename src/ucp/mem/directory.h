@@ -52,8 +52,11 @@ uint32_t ucp_directory_add(ucp_directory_t *directory, const ucp_listing_t *list
  * the slot 0, to all. */
 void ucp_directory_count(ucp_directory_t *directory, uint32_t slot, unsigned rights);
 
+/* Whether the listing in a slot, which may be 0, has that stamp. Any thread may ask. */
+int ucp_directory_has_stamp(const ucp_directory_t *directory, uint32_t slot, uint64_t stamp);
+
 /* The two steps that end a listing. After the first, no peer writes to the region. It blocks while
- * one is in the middle of a copy, and warns if that lasts. */
+ * one is in the middle of a copy, and warns if that lasts. It may be repeated. */
 void ucp_directory_revoke(ucp_directory_t *directory, uint32_t slot);
 void ucp_directory_remove(ucp_directory_t *directory, uint32_t slot);
 

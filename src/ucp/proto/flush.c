@@ -359,11 +359,6 @@ void ucp_flush_on_request(ucp_session_t *session, uint64_t id)
         return;
     }
 
-    /* The initiator may act on the answer by looking at how far this side has read. */
-    if (session->lane.link->flags & UCT_LINK_CAN_COPY) {
-        uct_link_copy_ops(session->lane.link)->served(session->lane.link, UCT_SERVED_QUIETLY);
-    }
-
     op->reply_to = id;
     ucp_send_reply(session, op, &answer);
 }

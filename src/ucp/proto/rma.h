@@ -62,9 +62,13 @@ void ucp_rma_atomic(ucp_ep_t *ep, ucp_op_t *op, const ucp_ext_hdr_t *ext);
 ucs_status_t ucp_rma_barrier(ucp_op_t *op);
 
 void ucp_rma_on_put_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
+void ucp_rma_on_put_part(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 void ucp_rma_on_put(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 void ucp_rma_on_get(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
 void ucp_rma_on_atomic(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type);
+
+/* The peer has finished its get by direct copy, and needs no more of the reply. */
+void ucp_rma_on_cancel(ucp_session_t *session, uint64_t id);
 
 END_C_DECLS
 

@@ -73,8 +73,14 @@ ucs_status_t ucp_copy_find(ucp_session_t *session, const ucp_copy_t *access, siz
     if ((listing->counted & right) || (listing->num_buffers > UCP_COPY_MAX_BUFFERS)) {
         return UCS_ERR_UNSUPPORTED;
     }
-    return ucp_extent_check(&(ucp_extent_t){listing->address, listing->length, listing->rights},
-                            access->address, length, right);
+
+    /* A program that chooses its keys may give this one to another region in the middle of an
+     * access. */
+    status = ucp_extent_check(&(ucp_extent_t){listing->address, listing->length, listing->rights},
+                              access->address, length, right);
+    return ((status == UCS_OK) && (access->stamp != NULL) && (*access->stamp != listing->stamp))
+               ? UCS_ERR_INVALID_ADDR
+               : status;
 }
 
 /* Returns whether the link has moved the bytes, through as many of the region's buffers as they
@@ -190,7 +196,7 @@ ucs_status_t ucp_copy_run(ucp_session_t *session, const ucp_copy_t *access,
     ucp_copier_t copier = {.session = session,
                            .listing = listing,
                            .is_put  = access->is_put,
-                           .offset  = access->address - listing->address,
+                           .offset  = access->address - listing->address + buffer->offset,
                            .buffers = {{(void *)(uintptr_t)listing->memory, listing->length}}};
     ucs_status_t status;
 

@@ -12,22 +12,28 @@ enum {
     UCP_COPY_FIRST_POLLS = 16,
     UCP_COPY_NEXT_POLLS  = 4,
 
-    /* Short accesses that are copied before a frame is tried again. Each redo doubles the run. */
+    /* Accesses that are copied before a frame is tried again. Each redo doubles the run. */
     UCP_COPY_MIN_RUN = 4,
     UCP_COPY_MAX_RUN = 512,
-    UCP_COPY_POLLED  = 1024 /* more frames than a link holds unread */
+    UCP_COPY_POLLED  = 1024 /* more frames, or KiB of long ones, than a link holds unread */
 };
 
 /* Between two looks at a target that gives no answer. It grows while the target is reading. */
 #define UCP_COPY_MIN_PATIENCE (2 * UCS_NSEC_PER_USEC)
 #define UCP_COPY_MAX_PATIENCE (64 * UCS_NSEC_PER_USEC)
 
+/* A target that is polling may take this much longer over one frame of a long access. */
+#define UCP_COPY_LONG_GRACE (8 * UCS_NSEC_PER_USEC)
+
+/* How long the initiator stays awake for a target that is in the middle of applying a put. */
+#define UCP_COPY_CONTEST_PATIENCE (2 * UCS_NSEC_PER_MSEC)
+
 /* What an unread frame means to the accesses after it. */
 typedef enum {
     UCP_UNREAD_OTHER,   /* nothing */
     UCP_UNREAD_MESSAGE, /* those that must follow messages wait for it */
     UCP_UNREAD_GET,
-    UCP_UNREAD_PUT,   /* in one frame, which can be withdrawn */
+    UCP_UNREAD_PUT,   /* or a part of one, which can be withdrawn */
     UCP_UNREAD_SERVED /* a write that only the target can make */
 } ucp_unread_kind_t;
 
@@ -36,6 +42,7 @@ typedef struct {
     ucp_unread_kind_t kind;
     const uint8_t    *head;
     size_t            length; /* from the head on */
+    uint8_t           type;   /* of the head */
     unsigned          ext_flags;
 } ucp_unread_t;
 
@@ -45,9 +52,25 @@ static uint64_t ucp_copy_applied(const ucp_session_t *session)
     return ucs_max(session->rma.confirmed, session->copy.applied);
 }
 
-static ucp_unread_kind_t ucp_copy_kind_of(const ucp_session_t *session, uint8_t type, size_t length)
+/* The last access of which nothing is left to send. A long put may be between two frames. */
+static uint64_t ucp_copy_last_whole(const ucp_session_t *session)
 {
-    switch (type) {
+    const ucs_list_link_t *queue = &session->tx.queues[UCP_QUEUE_ACCESSES];
+    const ucp_op_t        *op;
+
+    queue = ucs_list_is_empty(queue) ? &session->tx.queues[UCP_QUEUE_MAIN] : queue;
+    op    = ucs_list_is_empty(queue) ? NULL : ucs_list_head(queue, ucp_op_t, list);
+    return session->rma.served -
+           ((op != NULL) && op->proto->is_access && (op->rma.serial == session->rma.served));
+}
+
+static ucp_unread_kind_t ucp_copy_kind_of(const ucp_session_t *session, const ucp_unread_t *unread)
+{
+    size_t length = unread->length;
+
+    switch (unread->type) {
+    case UCP_FRAME_PUT_PART:
+        return (unread->frame.length >= UCP_PART_PAYLOAD) ? UCP_UNREAD_PUT : UCP_UNREAD_SERVED;
     case UCP_FRAME_PUT_SHORT:
         return (length >= UCP_RMA_SHORT_HEAD) ? UCP_UNREAD_PUT : UCP_UNREAD_SERVED;
     case UCP_FRAME_GET:
@@ -83,8 +106,8 @@ static int ucp_copy_look_back(const ucp_session_t *session, uint64_t position, u
     unread->head      = frame->data + skip;
     unread->length    = frame->length - skip;
     unread->ext_flags = skip ? frame->data[UCP_EXT_FLAGS] : 0;
-    unread->kind =
-        ucp_copy_kind_of(session, skip ? frame->data[UCP_EXT_TYPE] : frame->type, unread->length);
+    unread->type      = skip ? frame->data[UCP_EXT_TYPE] : frame->type;
+    unread->kind      = ucp_copy_kind_of(session, unread);
     return 1;
 }
 
@@ -111,7 +134,7 @@ static int ucp_copy_is_in_order(ucp_session_t *session, int follows_messages)
         }
     }
 
-    session->copy.applied = session->rma.served;
+    session->copy.applied = ucp_copy_last_whole(session);
     session->copy.passed  = follows_messages ? position : session->copy.passed;
     return 1;
 }
@@ -119,7 +142,7 @@ static int ucp_copy_is_in_order(ucp_session_t *session, int follows_messages)
 static ucp_copy_t ucp_copy_of(const ucp_op_t *op, int is_put)
 {
     return (ucp_copy_t){op->rma.key, op->rma.address, (op->ext != NULL) ? op->ext->flags : 0,
-                        is_put};
+                        is_put, op->rma.is_long ? &op->stamp : NULL};
 }
 
 /* Accesses that are copied from the start. */
@@ -140,30 +163,17 @@ static void ucp_copy_count(ucp_session_t *session, uint64_t serial, int is_put)
 }
 
 /* After its run, a frame is tried again only if the target has read those that were left. */
-static void ucp_copy_count_short(ucp_session_t *session)
+static void ucp_copy_count_run(ucp_session_t *session)
 {
     uct_link_t *link = session->lane.link;
 
     if (--session->copy.num_preferred == 0) {
         session->copy.issued_then = session->rma.issued;
+        session->copy.long_kib    = 0;
         if (uct_link_copy_ops(link)->tell_taken(link) < session->copy.redone_until) {
             session->copy.num_preferred = session->copy.run;
         }
     }
-}
-
-/* The answer to a flush that no operation waits for has the queue run again, even if this worker
- * is asleep by the time that the target has caught up. */
-static ucs_status_t ucp_copy_await_target(const ucp_op_t *op)
-{
-    ucp_session_t *session = op->session;
-
-    if ((session->copy.last_awaited != op->rma.serial) &&
-        (ucp_send_try_ctrl(session->lane.link, UCP_CTRL_FLUSH, 0, 0, 0) != UCS_ERR_NO_RESOURCE)) {
-        session->copy.last_awaited = op->rma.serial;
-        ucp_patience_watch(session);
-    }
-    return UCS_ERR_NO_RESOURCE;
 }
 
 ucs_status_t ucp_copy_try(ucp_op_t *op, int is_put, int is_short)
@@ -173,12 +183,20 @@ ucs_status_t ucp_copy_try(ucp_op_t *op, int is_put, int is_short)
     ucp_listing_t    listing;
     ucs_status_t     status;
 
-    if ((op->buffer.offset > 0) || ((status = ucp_copy_find(session, &access, op->buffer.length,
-                                                            &listing)) == UCS_ERR_UNSUPPORTED)) {
+    if ((op->rma.is_long ? !ucp_copy_is_preferred(session) : (op->buffer.offset > 0)) ||
+        ((status = ucp_copy_find(session, &access, op->buffer.length, &listing)) ==
+         UCS_ERR_UNSUPPORTED)) {
         return UCS_ERR_UNSUPPORTED;
     }
-    if (!ucp_copy_is_in_order(session, op->rma.follows_messages)) {
-        return is_short ? UCS_ERR_UNSUPPORTED : ucp_copy_await_target(op);
+
+    /* Even an access that will be refused has to be one that can be redone. */
+    if (!is_short && !op->rma.is_long) {
+        op->rma.is_long = 1;
+        op->stamp       = (status == UCS_OK) ? listing.stamp : 0;
+    }
+    if (!ucp_copy_is_preferred(session) ||
+        !ucp_copy_is_in_order(session, op->rma.follows_messages)) {
+        return UCS_ERR_UNSUPPORTED;
     }
 
     if ((status == UCS_OK) &&
@@ -187,9 +205,7 @@ ucs_status_t ucp_copy_try(ucp_op_t *op, int is_put, int is_short)
     }
 
     ucp_copy_count(session, op->rma.serial, is_put);
-    if (is_short) {
-        ucp_copy_count_short(session);
-    }
+    ucp_copy_count_run(session);
     if ((status != UCS_OK) && (op->id == 0)) {
         ucp_flush_on_fault(session, op->ep->channel, status);
         status = UCS_OK;
@@ -225,7 +241,7 @@ ucs_status_t ucp_copy_try_short(ucp_ep_t *ep, const ucp_copy_t *access, const vo
     ep->last_access = ++session->rma.issued;
     ucp_send_note_unflushed(session);
     ucp_copy_count(session, ep->last_access, 1);
-    ucp_copy_count_short(session);
+    ucp_copy_count_run(session);
     if (status != UCS_OK) {
         ucp_flush_on_fault(session, ep->channel, status);
     }
@@ -238,26 +254,29 @@ typedef struct {
     ucp_session_t  *session;
     ucs_list_link_t over; /* operations, each with its outcome in its buffer's status */
     unsigned        num_redone;
+    int             is_contested; /* the target has claimed a frame first */
 } ucp_redo_t;
 
 static void ucp_redo_settle(ucp_redo_t *redo, ucp_op_t *op, ucs_status_t status)
 {
     op->buffer.status = (status != UCS_OK) ? status : op->buffer.status;
-    ucp_op_drop_id(op); /* this is no answer of the target's, which would vouch for more */
     ucs_list_del(&op->list);
     ucs_list_add_tail(&redo->over, &op->list);
 }
 
-static int ucp_redo_is_short_access(const ucp_op_t *op, ucp_op_state_t state)
+/* For an access that has been sent. */
+static int ucp_redo_is_possible(const ucp_op_t *op)
 {
-    return (op->state == state) && op->proto->is_access && op->rma.is_short;
+    return op->proto->is_access && (op->rma.is_short || op->rma.is_long);
 }
 
-/* A get changes nothing, so its frame may stay: the reply will find no operation. */
+/* Copies what has yet to arrive. A get changes nothing, so the target may serve it all the same:
+ * the reply will find no operation. */
 static int ucp_redo_get(ucp_redo_t *redo, ucp_op_t *op)
 {
     const ucp_copy_t access = ucp_copy_of(op, 0);
-    ucs_status_t     status = ucp_redo_is_short_access(op, UCP_OP_AWAIT_DATA)
+    size_t           left   = ucp_buffer_left(&op->buffer);
+    ucs_status_t     status = (ucp_redo_is_possible(op) && op->rma.is_in_flight)
                                   ? ucp_copy_make(redo->session, &access, &op->buffer)
                                   : UCS_ERR_UNSUPPORTED;
 
@@ -265,28 +284,63 @@ static int ucp_redo_get(ucp_redo_t *redo, ucp_op_t *op)
         return 0;
     }
 
+    if (op->state == UCP_OP_RECEIVING) {
+        ucp_lane_redirect(&redo->session->lane, NULL, NULL, NULL);
+        ucp_op_move(op, UCP_OP_AWAIT_DATA);
+    }
+    redo->session->copy.long_kib -= op->rma.is_long ? (left / UCS_KBYTE) : 0;
     ucp_redo_settle(redo, op, status);
     ++redo->num_redone;
     return 1;
 }
 
+/* Checks the put of a frame that has not been read, and gives the frame's own address and bytes.
+ * Returns as ucp_copy_find() does. */
+static ucs_status_t ucp_redo_find_put(ucp_session_t *session, const ucp_unread_t *unread,
+                                      ucp_copy_t *access, ucp_listing_t *listing,
+                                      ucp_buffer_t *buffer, int *is_last_p)
+{
+    const uint8_t *head = unread->head;
+    uint64_t       total, offset, stamp;
+    ucp_copy_t     whole;
+
+    *access = (ucp_copy_t){ucs_load_le64(head + UCP_RMA_KEY), ucs_load_le64(head + UCP_RMA_ADDRESS),
+                           unread->ext_flags, .is_put = 1};
+    if (unread->type == UCP_FRAME_PUT_SHORT) {
+        *is_last_p = 1;
+        ucp_buffer_init(buffer, head + UCP_RMA_SHORT_HEAD, unread->length - UCP_RMA_SHORT_HEAD);
+        return ucp_copy_find(session, access, buffer->length, listing);
+    }
+
+    total  = ucs_load_le64(head + UCP_RMA_LENGTH);
+    offset = ucs_load_le64(head + UCP_PART_OFFSET);
+    stamp  = ucs_load_le64(head + UCP_PART_STAMP);
+    ucp_buffer_init(buffer, unread->frame.data + UCP_PART_PAYLOAD,
+                    unread->frame.length - UCP_PART_PAYLOAD);
+    *is_last_p  = (offset + buffer->length == total);
+    whole       = *access;
+    whole.stamp = &stamp;
+    access->address += offset;
+    return ucp_copy_find(session, &whole, total, listing);
+}
+
 /* `op` is NULL for a put that asks for no answer, or that has been cancelled. */
 static int ucp_redo_put(ucp_redo_t *redo, ucp_unread_t *unread, ucp_op_t *op)
 {
-    ucp_session_t   *session = redo->session;
-    uct_link_t      *link    = session->lane.link;
-    const ucp_copy_t access  = {ucs_load_le64(unread->head + UCP_RMA_KEY),
-                                ucs_load_le64(unread->head + UCP_RMA_ADDRESS), unread->ext_flags, 1};
-    uint64_t         source  = ucs_load_le64(unread->head + UCP_RMA_SOURCE);
-    ucp_listing_t    listing;
-    ucp_buffer_t     buffer;
-    ucs_status_t     status;
+    ucp_session_t *session = redo->session;
+    uct_link_t    *link    = session->lane.link;
+    uint64_t       source  = ucs_load_le64(unread->head + UCP_RMA_SOURCE);
+    ucp_copy_t     access;
+    ucp_listing_t  listing;
+    ucp_buffer_t   buffer;
+    int            is_last;
+    ucs_status_t status = ucp_redo_find_put(session, unread, &access, &listing, &buffer, &is_last);
 
-    ucp_buffer_init(&buffer, unread->head + UCP_RMA_SHORT_HEAD,
-                    unread->length - UCP_RMA_SHORT_HEAD);
-    status = ucp_copy_find(session, &access, buffer.length, &listing);
-    if ((status == UCS_ERR_UNSUPPORTED) ||
-        !uct_link_copy_ops(link)->withdraw(link, &unread->frame)) {
+    if (status == UCS_ERR_UNSUPPORTED) {
+        return 0;
+    }
+    if (!uct_link_copy_ops(link)->withdraw(link, &unread->frame)) {
+        redo->is_contested = 1;
         return 0;
     }
 
@@ -294,6 +348,13 @@ static int ucp_redo_put(ucp_redo_t *redo, ucp_unread_t *unread, ucp_op_t *op)
     uct_link_copy_ops(link)->end_withdrawal(link, &unread->frame, status != UCS_ERR_UNSUPPORTED);
     if (status == UCS_ERR_UNSUPPORTED) {
         return 0;
+    }
+
+    ++redo->num_redone;
+    session->copy.long_kib -=
+        (unread->type == UCP_FRAME_PUT_PART) ? (buffer.length / UCS_KBYTE) : 0;
+    if (!is_last) {
+        return 1; /* if this part was refused, the last will be too */
     }
 
     if (op != NULL) {
@@ -304,7 +365,6 @@ static int ucp_redo_put(ucp_redo_t *redo, ucp_unread_t *unread, ucp_op_t *op)
             ucp_flush_on_fault(session, source, status);
         }
     }
-    ++redo->num_redone;
     return 1;
 }
 
@@ -323,8 +383,7 @@ static int ucp_redo_taken(ucp_redo_t *redo, uint64_t taken, int has_unheard_refu
             if ((op->held_until <= taken) && !ucp_redo_get(redo, op)) {
                 return 0;
             }
-        } else if (ucp_redo_is_short_access(op, UCP_OP_AWAIT_ANSWER) && (op->held_until <= taken) &&
-                   !has_unheard_refusal) {
+        } else if (ucp_redo_is_possible(op) && (op->held_until <= taken) && !has_unheard_refusal) {
             ucp_redo_settle(redo, op, UCS_OK);
         }
     }
@@ -334,6 +393,7 @@ static int ucp_redo_taken(ucp_redo_t *redo, uint64_t taken, int has_unheard_refu
 /* Returns the position up to which no access is left to the target. */
 static uint64_t ucp_redo_unread(ucp_redo_t *redo, uint64_t position)
 {
+    uct_link_t  *link               = redo->session->lane.link;
     int          has_passed_message = 0;
     ucp_unread_t unread;
 
@@ -358,6 +418,9 @@ static uint64_t ucp_redo_unread(ucp_redo_t *redo, uint64_t position)
         if ((has_id && has_passed_message && ((op == NULL) || op->rma.follows_messages)) ||
             !(is_put ? ucp_redo_put(redo, &unread, op) : ucp_redo_get(redo, op))) {
             break;
+        }
+        if (!is_put) {
+            uct_link_copy_ops(link)->annul(link, &unread.frame);
         }
     }
     return position;
@@ -384,13 +447,33 @@ static int ucp_redo_flushes(ucp_redo_t *redo, uint64_t position)
 static void ucp_redo_prefer_copies(ucp_session_t *session, uint64_t sent)
 {
     /* A target that has read many frames since the last run has only been interrupted. */
-    int was_polling = (session->rma.issued - session->copy.issued_then > UCP_COPY_POLLED);
+    int was_polling =
+        ((int64_t)(session->rma.issued - session->copy.issued_then) + session->copy.long_kib >
+         UCP_COPY_POLLED);
 
     session->copy.run =
         was_polling ? UCP_COPY_MIN_RUN
                     : ucs_min(2 * session->copy.run + UCP_COPY_MIN_RUN, (unsigned)UCP_COPY_MAX_RUN);
     session->copy.num_preferred = session->copy.run;
     session->copy.redone_until  = sent;
+}
+
+/* A target that has just claimed a frame may yet stop before it has read the rest. */
+static void ucp_redo_watch_contest(const ucp_redo_t *redo)
+{
+    ucp_session_t *session = redo->session;
+
+    if (!redo->is_contested) {
+        session->copy.contested_since = 0;
+        return;
+    }
+
+    session->copy.contested_since = session->copy.contested_since ?: ucs_time_now();
+    if (ucs_time_now() - session->copy.contested_since < UCP_COPY_CONTEST_PATIENCE) {
+        ucp_patience_watch(session);
+    } else {
+        session->copy.contested_since = 0;
+    }
 }
 
 /* Does what the target has left undone, as far as that is possible. Returns how much. */
@@ -401,6 +484,7 @@ static unsigned ucp_redo(ucp_session_t *session, uint64_t taken)
     uint64_t    sent                = uct_link_copy_ops(link)->tell_sent(link);
     ucp_redo_t  redo                = {.session = session};
     unsigned    count               = 0;
+    ucp_op_t   *op;
 
     ucs_list_head_init(&redo.over);
     if (ucp_redo_taken(&redo, taken, has_unheard_refusal)) {
@@ -408,9 +492,9 @@ static unsigned ucp_redo(ucp_session_t *session, uint64_t taken)
         int      is_over  = !has_unheard_refusal && ucp_redo_flushes(&redo, position);
 
         if (position >= sent) {
-            session->copy.applied = session->rma.served;
+            session->copy.applied = ucp_copy_last_whole(session);
             if (is_over) {
-                session->rma.confirmed = ucs_max(session->rma.confirmed, session->rma.served);
+                session->rma.confirmed = ucs_max(session->rma.confirmed, session->copy.applied);
             }
             if ((redo.num_redone > 0) || ((taken < sent) && ucp_send_has_backlog(session))) {
                 ucp_redo_prefer_copies(session, sent);
@@ -418,9 +502,15 @@ static unsigned ucp_redo(ucp_session_t *session, uint64_t taken)
         }
     }
 
+    ucp_redo_watch_contest(&redo);
+    ucs_list_for_each (op, &redo.over, list) {
+        if (op->proto->is_access && op->rma.is_long && op->rma.is_in_flight) {
+            ucp_send_ctrl(session, UCP_CTRL_CANCEL, op->id, 1, 0);
+        }
+        ucp_op_drop_id(op); /* this is no answer of the target's, which would vouch for more */
+    }
     for (; !ucs_list_is_empty(&redo.over); ++count) {
-        ucp_op_t *op = ucs_list_head(&redo.over, ucp_op_t, list);
-
+        op = ucs_list_head(&redo.over, ucp_op_t, list);
         ucp_op_complete(op, op->buffer.status);
     }
     return count + redo.num_redone;
@@ -428,19 +518,26 @@ static unsigned ucp_redo(ucp_session_t *session, uint64_t taken)
 
 /* Watching. */
 
+void ucp_copy_note_long(ucp_session_t *session, size_t length)
+{
+    session->copy.long_kib += length / UCS_KBYTE;
+    session->copy.grace = UCP_COPY_LONG_GRACE;
+}
+
 static void ucp_copy_end_watch(ucp_session_t *session, uct_link_t *link)
 {
     session->copy.is_watched = 0;
     session->copy.polls      = 0;
     session->copy.look_at    = 0;
     session->copy.patience   = 0;
+    session->copy.grace      = 0;
     uct_link_copy_ops(link)->watch(link, 0);
 }
 
 /* Returns whether it is time to look at the target's position. */
 static int ucp_copy_is_out_of_patience(ucp_session_t *session)
 {
-    uint64_t   answers = session->rma.num_answered + session->rma.confirmed;
+    uint64_t   answers = session->rma.num_answered + session->rma.confirmed + session->lane.rx.left;
     ucs_time_t now;
 
     if (answers != session->copy.answers_seen) {
@@ -450,16 +547,17 @@ static int ucp_copy_is_out_of_patience(ucp_session_t *session)
         return 0;
     }
 
-    now                   = ucs_time_now();
-    session->copy.polls   = UCP_COPY_FIRST_POLLS - UCP_COPY_NEXT_POLLS;
-    session->copy.look_at = session->copy.look_at ?: (now + UCP_COPY_MIN_PATIENCE);
+    now                 = ucs_time_now();
+    session->copy.polls = UCP_COPY_FIRST_POLLS - UCP_COPY_NEXT_POLLS;
+    session->copy.look_at =
+        session->copy.look_at ?: (now + UCP_COPY_MIN_PATIENCE + session->copy.grace);
     if (now < session->copy.look_at) {
         return 0;
     }
 
     session->copy.patience = ucs_min(2 * session->copy.patience + UCP_COPY_MIN_PATIENCE,
                                      (ucs_time_t)UCP_COPY_MAX_PATIENCE);
-    session->copy.look_at  = now + session->copy.patience;
+    session->copy.look_at  = now + session->copy.patience + session->copy.grace;
     return 1;
 }
 

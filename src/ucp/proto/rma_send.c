@@ -206,6 +206,7 @@ static void ucp_rma_start(ucp_ep_t *ep, ucp_op_t *op, const ucp_ext_hdr_t *ext,
     op->rma.serial       = ucp_session_is_ended(ep->session) ? 0 : ++ep->session->rma.issued;
     op->rma.is_in_flight = 0;
     op->rma.is_short     = 0;
+    op->rma.is_long      = 0;
     ucp_patience_expect(ep->session);
     ucp_op_bind(op, proto, ep->session, ep);
     op->ext = ext;
@@ -322,6 +323,59 @@ static UCS_F_NOINLINE ucs_status_t ucp_rma_send_striped_puts(ucp_op_t *first)
     return UCS_ERR_NO_RESOURCE;
 }
 
+static ucs_status_t ucp_rma_send_part(ucp_op_t *op)
+{
+    uct_link_t *link   = op->session->lane.link;
+    size_t      size   = UCP_PART_PAYLOAD - ucp_ext_size(op->ext);
+    size_t      offset = op->buffer.offset, stretch;
+    size_t      length = ucs_min(ucp_buffer_left(&op->buffer), link->max_frame - UCP_PART_PAYLOAD);
+    uint8_t    *head   = ucp_lane_reserve_head(op, size + length);
+    const void *window;
+
+    if (head == NULL) {
+        return UCS_ERR_NO_RESOURCE;
+    }
+
+    window = ucp_buffer_open_window(&op->buffer, &stretch);
+    if ((window != NULL) && (stretch >= ucs_min(length, link->min_gather))) {
+        length = ucs_min(length, stretch);
+        uct_link_fill(link, head + size, window, length);
+        ucp_buffer_close_window(&op->buffer, length);
+    } else {
+        if (window != NULL) {
+            ucp_buffer_close_window(&op->buffer, 0);
+        }
+        length = ucp_buffer_pack(&op->buffer, head + size, length);
+    }
+
+    op->session->rma.served = op->rma.serial;
+    op->session->tx.num_uncharged += (op->id == 0) && (ucp_buffer_left(&op->buffer) == 0);
+    ucp_rma_pack_head(head, op->rma.key, op->rma.address, op->id ?: op->ep->channel);
+    ucs_store_le64(head + UCP_RMA_LENGTH, op->buffer.length);
+    ucs_store_le64(head + UCP_PART_OFFSET, offset);
+    ucs_store_le64(head + UCP_PART_STAMP, op->stamp);
+    ucp_copy_note_long(op->session, length);
+    return ucp_rma_note_sent(
+        op, 0, ucp_lane_commit_head(op, UCP_FRAME_PUT_PART, head, size + length, UCT_SEND_BURST));
+}
+
+/* Sends a long put in frames that can each be withdrawn. Others get their turn where a put in
+ * pieces would give it to them. */
+static ucs_status_t ucp_rma_send_parts(ucp_op_t *op)
+{
+    size_t       end = (op->buffer.offset / UCP_PIECE_SIZE + 1) * UCP_PIECE_SIZE;
+    ucs_status_t status;
+
+    end = (op->buffer.length < end + UCP_PIECE_SIZE / 4) ? op->buffer.length : end;
+    do {
+        status = ucp_rma_send_part(op);
+        if (op->buffer.status != UCS_OK) {
+            return op->buffer.status;
+        }
+    } while (!UCS_STATUS_IS_ERR(status) && (op->buffer.offset < end));
+    return status;
+}
+
 static ucs_status_t ucp_rma_send_put(ucp_op_t *op)
 {
     int          is_short = ucp_lane_fits(op, UCP_RMA_SHORT_HEAD);
@@ -332,6 +386,9 @@ static ucs_status_t ucp_rma_send_put(ucp_op_t *op)
         return status;
     }
 
+    if (op->rma.is_long) {
+        return ucp_rma_send_parts(op);
+    }
     if (ucp_stripe_is_long(op) && ucp_stripe_prepare(op)) {
         return ucp_rma_send_striped_puts(op);
     }
@@ -384,6 +441,9 @@ static ucs_status_t ucp_rma_send_get(ucp_op_t *op)
 
     op->rma.is_in_flight = 1;
     ++op->session->rma.num_gets;
+    if (op->rma.is_long) {
+        ucp_copy_note_long(op->session, op->buffer.length);
+    }
     ucp_rndv_expect_data(op, op->buffer.length);
     ucp_rma_pack_op(op, head);
     ucs_store_le64(head + UCP_RMA_LENGTH, ucp_rndv_ask_for(op));

@@ -108,6 +108,33 @@ static UCS_F_ALWAYS_INLINE void ucp_rma_end_write(ucp_session_t      *session,
 
 /* Puts. */
 
+/* Returns whether the frame is this side's to apply. The initiator may have lost patience, and be
+ * making the put itself. */
+static UCS_F_ALWAYS_INLINE int ucp_rma_claim(uct_link_t *link, const uint8_t *data, uint8_t type)
+{
+    return !(link->flags & UCT_LINK_CAN_COPY) ||
+           ucs_likely(uct_link_copy_ops(link)->claim(
+               link, (type == UCP_FRAME_EXTENDED) ? (data - UCP_EXT_SIZE) : data));
+}
+
+static UCS_F_ALWAYS_INLINE ucs_status_t ucp_rma_write(ucp_region_t *region, uint64_t address,
+                                                      const uint8_t *data, size_t size)
+{
+    if (!ucp_region_enter(region)) {
+        return UCS_ERR_INVALID_ADDR;
+    }
+
+    for (size_t done = 0, stretch; done < size; done += stretch) {
+        void *memory;
+
+        stretch = size - done;
+        memory  = ucp_region_at(region, address + done, &stretch);
+        ucs_copy(memory, data + done, stretch);
+    }
+    ucp_region_leave(region);
+    return UCS_OK;
+}
+
 void ucp_rma_on_put_short(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
     ucp_lane_t  *lane = ucp_lane_of(link);
@@ -119,30 +146,66 @@ void ucp_rma_on_put_short(uct_link_t *link, const uint8_t *data, size_t length, 
         uct_link_reject_frame(link, type, length);
         return;
     }
-
-    /* The initiator may have lost patience, and be making this put itself. */
-    if ((link->flags & UCT_LINK_CAN_COPY) &&
-        ucs_unlikely(!uct_link_copy_ops(link)->claim(
-            link, (type == UCP_FRAME_EXTENDED) ? (data - UCP_EXT_SIZE) : data))) {
+    if (!ucp_rma_claim(link, data, type)) {
         return;
     }
 
     status = ucp_rma_find(lane, data, type, size, UCP_REGION_WRITE, &target);
-    if ((status == UCS_OK) && !ucp_region_enter(target.super.region)) {
-        status = UCS_ERR_INVALID_ADDR;
-    } else if (status == UCS_OK) {
-        for (size_t done = 0, stretch; done < size; done += stretch) {
-            void *memory;
-
-            stretch = size - done;
-            memory  = ucp_region_at(target.super.region, target.address + done, &stretch);
-            ucs_copy(memory, data + UCP_RMA_SHORT_HEAD + done, stretch);
-        }
-        ucp_region_leave(target.super.region);
+    if (status == UCS_OK) {
+        status =
+            ucp_rma_write(target.super.region, target.address, data + UCP_RMA_SHORT_HEAD, size);
     }
 
     lane->session->rx.num_uncharged += !ucp_rma_wants_receipt(&target.super.ext);
     ucp_rma_end_write(lane->session, &target, status);
+}
+
+/* Each part is checked as the whole put, and against the stamp that the region had at first. So
+ * once one has been refused, here or by the initiator, all later ones are, and the last speaks for
+ * all. */
+void ucp_rma_on_put_part(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
+{
+    size_t       head = UCP_PART_PAYLOAD - ((type == UCP_FRAME_EXTENDED) ? UCP_EXT_SIZE : 0);
+    size_t       size = length - head;
+    ucp_lane_t  *lane = ucp_lane_of(link);
+    uint64_t     total, offset;
+    ucp_target_t target;
+    ucs_status_t status;
+
+    if ((length < head) || !(link->flags & UCT_LINK_CAN_COPY)) {
+        uct_link_reject_frame(link, type, length);
+        return;
+    }
+
+    /* The payload's first lines come from the other core while the head's does. */
+    ucs_read_prefetch(data + head);
+    ucs_read_prefetch(data + head + UCS_CACHE_LINE);
+    total  = ucs_load_le64(data + UCP_RMA_LENGTH);
+    offset = ucs_load_le64(data + UCP_PART_OFFSET);
+    if ((offset > total) || (size > total - offset)) {
+        uct_link_reject_frame(link, type, length);
+        return;
+    }
+    if (!ucp_rma_claim(link, data, type)) {
+        return;
+    }
+
+    status = ucp_rma_find(lane, data, type, total, UCP_REGION_WRITE, &target);
+    if (status == UCS_OK) {
+        ucp_region_t *region = target.super.region;
+
+        status = ucp_directory_has_stamp(&region->table->directory, region->slot,
+                                         ucs_load_le64(data + UCP_PART_STAMP))
+                     ? ucp_rma_write(region, target.address + offset, data + head, size)
+                     : UCS_ERR_INVALID_ADDR;
+    }
+
+    if (offset + size < total) {
+        ucp_rma_show_served(lane->session, UCS_OK);
+    } else {
+        lane->session->rx.num_uncharged += !ucp_rma_wants_receipt(&target.super.ext);
+        ucp_rma_end_write(lane->session, &target, status);
+    }
 }
 
 /* Once a piece has been refused or lost, all later ones are refused, so the last speaks for the
@@ -348,6 +411,19 @@ void ucp_rma_on_get(uct_link_t *link, const uint8_t *data, size_t length, uint8_
     ucp_send_reply(session, op,
                    (ucp_stripe_is_long(op) && !(asked & UCP_LENGTH_IN_ORDER)) ? &long_reply
                                                                               : &reply);
+}
+
+/* The reply ends as one does whose region has gone. */
+void ucp_rma_on_cancel(ucp_session_t *session, uint64_t id)
+{
+    ucp_op_t *op;
+
+    ucs_list_for_each (op, &session->tx.queues[UCP_QUEUE_REPLIES], list) {
+        if (op->reply_to == id) {
+            op->buffer.status = UCS_ERR_CANCELED;
+            return;
+        }
+    }
 }
 
 /* Atomics. */

@@ -6,7 +6,9 @@
 #include <ucs/debug/log.h>
 
 /* Whether a payload has yet to arrive whole. The pieces of a rendezvous are in neither of the
- * farewell's counts, and their send may have completed, so a receive that waits for one counts. */
+ * farewell's counts, and their send may have completed, so a receive that waits for one counts. A
+ * payload that is being dropped, such as the reply to a get that was redone, is missed by nobody.
+ */
 static int ucp_loss_lacks_payload(const ucp_session_t *session)
 {
     const ucp_op_t *op;
@@ -16,7 +18,7 @@ static int ucp_loss_lacks_payload(const ucp_session_t *session)
             return 1;
         }
     }
-    return session->lane.rx.left > 0;
+    return (session->lane.rx.left > 0) && (session->lane.rx.done != NULL);
 }
 
 void ucp_loss_send_farewell(ucp_session_t *session, int gives_up)

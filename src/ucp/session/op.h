@@ -136,6 +136,7 @@ typedef struct {
     uint8_t precedes_messages; /* no message that is started later may pass it */
     uint8_t follows_messages;  /* it may pass no message that was started earlier */
     uint8_t is_short;          /* a put or a get that has been sent, and takes one frame each way */
+    uint8_t is_long;           /* a longer one that a direct copy may finish. It has a `stamp` */
     uint8_t is_in_flight;      /* a get that has been sent */
 } ucp_rma_t;
 
@@ -166,8 +167,11 @@ struct ucp_op {
                     words[2]; /* until an atomic is sent: room for its two arrays, if they fit */
                 uct_exposure_t *exposure; /* in AWAIT_MATCH: of its buffer, or NULL */
                 uct_transfer_t  transfer; /* in AWAIT_LINK */
-                uint64_t held_until; /* in HELD: the link's, when it took the last frame. Also see
-                                        ucp_copy_note_sent() */
+                struct {
+                    uint64_t held_until; /* in HELD: the link's, when it took the last frame. Also
+                                            see ucp_copy_note_sent() */
+                    uint64_t stamp;      /* of the region's listing, when a long access began */
+                };
                 struct {
                     ucp_op_hook_t hook;
                     ucs_time_t    until;

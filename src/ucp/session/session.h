@@ -202,11 +202,14 @@ struct ucp_session {
         ucs_time_t look_at, patience;        /* of the next look at the target's position; or 0 */
         uint64_t   answers_seen, taken_seen; /* at the last look */
         uint64_t   issued_then;              /* rma.issued when the last run ended */
+        int64_t    long_kib;                 /* sent in frames since then, and not redone */
+        ucs_time_t grace;                    /* added to the first patience, for long accesses */
+        ucs_time_t contested_since;          /* the target was first found inside a put; or 0 */
         uint64_t   redone_until;             /* the position of the last redo */
         uint64_t   passed;                   /* no frame before this position holds up a copy */
 
         /* Serials: all writes up to the first have landed, if not yet confirmed. */
-        uint64_t applied, last_in_pieces, last_awaited;
+        uint64_t applied, last_in_pieces;
 
         ucp_directory_view_t directory; /* the peer's */
         ucs_time_t           attach_at;

@@ -32,7 +32,7 @@ typedef enum {
      * the bulk frames of a payload. */
     UCP_CTRL_DONE = 16,      /* id, status, value: an operation's outcome */
     UCP_CTRL_RTR,            /* the RTS's id, the receiver's id, length: send that much payload */
-    UCP_CTRL_CANCEL,         /* id: withdraw a message unless it has been matched */
+    UCP_CTRL_CANCEL,         /* id, whether of a get: withdraw an unmatched message, or a reply */
     UCP_CTRL_ABORT,          /* status: the payload under way ends here */
     UCP_CTRL_NEED,           /* bytes: a request for credit */
     UCP_CTRL_CREDIT,         /* bytes, a ucp_grant_t */
@@ -47,7 +47,8 @@ typedef enum {
     UCP_CTRL_ALLOWANCE,      /* channel, a ucp_allowance_t */
     UCP_CTRL_FAREWELL,       /* credit left, uncharged frames taken, a ucp_parting_t */
 
-    UCP_FRAME_LANE /* a piece of a striped payload, or a control frame about lanes */
+    UCP_FRAME_LANE,    /* a piece of a striped payload, or a control frame about lanes */
+    UCP_FRAME_PUT_PART /* one frame of a long put, which its sender may withdraw */
 } ucp_frame_type_t;
 
 enum { UCP_CTRL_SIZE = 24 };
@@ -166,6 +167,10 @@ enum {
     UCP_RMA_LENGTH     = 24,
     UCP_RMA_HEAD       = 32
 };
+
+/* A part of a put has these after the length. Its payload starts a cache line after its frame does,
+ * with or without an extended header. */
+enum { UCP_PART_OFFSET = 32, UCP_PART_STAMP = 40, UCP_PART_PAYLOAD = 64 };
 
 /* An atomic has these after the three, and then its operands and comparands. */
 enum {

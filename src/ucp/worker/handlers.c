@@ -28,7 +28,7 @@ static int ucp_dispatch_ctrl(ucp_session_t *session, ucp_frame_type_t type, uint
     case UCP_CTRL_RTR:
         return ucp_rndv_on_rtr(session, a, b, c);
     case UCP_CTRL_CANCEL:
-        ucp_tag_on_cancel(session, a);
+        (b != 0) ? ucp_rma_on_cancel(session, a) : ucp_tag_on_cancel(session, a);
         return 1;
     case UCP_CTRL_ABORT:
         ucp_lane_abort(&session->lane, (a == 0) ? UCS_ERR_IO_ERROR : ucp_wire_to_status(a));
@@ -97,6 +97,7 @@ static void ucp_on_extended(uct_link_t *link, const uint8_t *data, size_t length
                                                    [UCP_FRAME_TAG_RTS]   = ucp_tag_on_rts,
                                                    [UCP_FRAME_PUT_SHORT] = ucp_rma_on_put_short,
                                                    [UCP_FRAME_PUT]       = ucp_rma_on_put,
+                                                   [UCP_FRAME_PUT_PART]  = ucp_rma_on_put_part,
                                                    [UCP_FRAME_GET]       = ucp_rma_on_get,
                                                    [UCP_FRAME_ATOMIC]    = ucp_rma_on_atomic};
     ucp_session_t                   *session    = ucp_session_of(link);
@@ -145,6 +146,7 @@ const uct_link_handlers_t ucp_link_handlers = {
                    [UCP_FRAME_GET]                      = ucp_rma_on_get,
                    [UCP_FRAME_ATOMIC]                   = ucp_rma_on_atomic,
                    [UCP_FRAME_PUT_SHORT]                = ucp_rma_on_put_short,
+                   [UCP_FRAME_PUT_PART]                 = ucp_rma_on_put_part,
                    [UCP_FRAME_DATA]                     = ucp_rndv_on_data,
                    [UCP_FRAME_HANDOVER]                 = ucp_handover_on_frame,
                    [UCP_FRAME_EXTENDED]                 = ucp_on_extended,

@@ -61,6 +61,10 @@ typedef struct uct_copy_ops {
     int (*withdraw)(uct_link_t *link, uct_sent_frame_t *frame);
     void (*end_withdrawal)(uct_link_t *link, const uct_sent_frame_t *frame, int is_done);
 
+    /* For a frame that the peer does not claim, and may as well act on: has the peer skip it,
+     * unless that comes too late. */
+    void (*annul)(uct_link_t *link, const uct_sent_frame_t *frame);
+
     /* Has each progress call run the `watched` handler, or ends that. Meanwhile the worker does not
      * sleep. */
     void (*watch)(uct_link_t *link, int is_on);

@@ -138,17 +138,27 @@ static int uct_shm_withdraw(uct_link_t *base, uct_sent_frame_t *frame)
     return 0;
 }
 
+static uint64_t uct_shm_withdrawn_word(const uct_sent_frame_t *frame)
+{
+    return frame->saved[0] ^
+           ((uint64_t)(frame->type ^ UCT_SHM_FRAME_WITHDRAWN) << UCT_SHM_TYPE_SHIFT);
+}
+
 static void uct_shm_end_withdrawal(uct_link_t *base, const uct_sent_frame_t *frame, int is_done)
 {
     uct_shm_link_t *link = uct_shm_link(base);
-    uint64_t        word = frame->saved[0];
 
-    if (is_done) {
-        word ^= (uint64_t)(frame->type ^ UCT_SHM_FRAME_WITHDRAWN) << UCT_SHM_TYPE_SHIFT;
-    } else {
+    if (!is_done) {
         ucs_store_release(&link->tx.ring->claimed, frame->saved[1]);
     }
-    uct_shm_show_frame(link, frame->start, word);
+    uct_shm_show_frame(link, frame->start,
+                       is_done ? uct_shm_withdrawn_word(frame) : frame->saved[0]);
+}
+
+static void uct_shm_annul(uct_link_t *base, const uct_sent_frame_t *frame)
+{
+    ucs_store_release(uct_shm_word(uct_shm_link(base)->tx.ring, frame->start),
+                      uct_shm_withdrawn_word(frame));
 }
 
 static void uct_shm_watch(uct_link_t *base, int is_on)
@@ -219,6 +229,7 @@ const uct_copy_ops_t uct_shm_copy_ops = {.open_directory      = uct_shm_open_dir
                                          .look_back           = uct_shm_look_back,
                                          .withdraw            = uct_shm_withdraw,
                                          .end_withdrawal      = uct_shm_end_withdrawal,
+                                         .annul               = uct_shm_annul,
                                          .watch               = uct_shm_watch,
                                          .claim               = uct_shm_claim_frame,
                                          .served              = uct_shm_served};

@@ -32,6 +32,16 @@ class ucp_access : public ucp_test
         start({}, handles_errors);
         b->is_paused = true;
     }
+
+    /* Connects by an atomic, which is never redone, so that the next access is sent in frames. */
+    void use_frames(test_region &region, ucp_rkey_h rkey)
+    {
+        b->is_paused = false;
+        EXPECT_EQ(UCS_OK, ucp_atomic_add64(ep, 0, region.at(0), rkey));
+        EXPECT_EQ(UCS_OK, flush(ep));
+        settle();
+        b->is_paused = true;
+    }
 };
 
 using ucp_passive = ucp_access;
@@ -69,7 +79,7 @@ TEST_P(ucp_passive, accesses_flushes_and_closes_need_no_call_from_the_target)
 
 TEST_P(ucp_passive, a_put_that_was_redone_does_not_land_again_when_the_target_resumes)
 {
-    for (size_t size : {size_t(8), size_t(500), 8 * KiB}) {
+    for (size_t size : {size_t(8), size_t(500), 8 * KiB, 100 * KiB}) {
         start_paused();
         test_region region(b->context, size, 0);
         ucp_rkey_h  rkey = region.key_for(ep);
@@ -139,6 +149,143 @@ TEST_P(ucp_passive, gets_finish_although_the_target_stops_with_their_replies_uns
     for (size_t i = 0; i < results.size(); ++i) {
         ASSERT_EQ(UCS_OK, wait(requests[i]));
         EXPECT_TRUE(same_bytes(region.content(), results[i]));
+    }
+}
+
+/* Frames are faster than a direct copy while the target reads them. */
+TEST_P(ucp_passive, long_accesses_are_left_to_a_target_that_keeps_up)
+{
+    start_paused();
+    test_region region(b->context, 100 * KiB, 0);
+    ucp_rkey_h  rkey = region.key_for(ep);
+    bytes       data = pattern(region.length), back(region.length);
+
+    use_frames(region, rkey);
+    ASSERT_EQ(nullptr, put(data, region.at(0), rkey));
+    void *getting = get(back, region.at(0), rkey);
+    EXPECT_TRUE(same_bytes(bytes(region.length), region.content()));
+
+    ucp_worker_progress(b->worker);
+    EXPECT_TRUE(same_bytes(data, region.content()));
+    EXPECT_EQ(UCS_OK, wait(getting));
+    EXPECT_TRUE(same_bytes(data, back));
+}
+
+TEST_P(ucp_passive, a_long_put_finishes_although_the_target_stops_in_the_middle)
+{
+    for (shape form : every_shape) {
+        start_paused();
+        test_region  region(b->context, 3 * MiB + 5, 0);
+        ucp_rkey_h   rkey = region.key_for(ep);
+        shaped_bytes from(form, pattern(region.length));
+
+        use_frames(region, rkey);
+        void *putting  = ucp_put_nbx(ep, from.buffer, from.count, region.at(0), rkey, from.param());
+        void *flushing = ucp_ep_flush_nbx(ep, &no_param);
+        ucp_worker_progress(b->worker);
+        EXPECT_EQ(UCS_OK, wait(flushing));
+        EXPECT_TRUE(same_bytes(from.data, region.content()));
+        EXPECT_EQ(UCS_OK, wait(putting));
+
+        region.fill(bytes(region.length));
+        b->is_paused = false;
+        settle();
+        EXPECT_TRUE(same_bytes(bytes(region.length), region.content()));
+    }
+}
+
+TEST_P(ucp_passive, a_long_get_finishes_although_the_target_stops_in_the_middle)
+{
+    for (shape form : every_shape) {
+        start_paused();
+        test_region  region(b->context, 3 * MiB + 5, 0);
+        ucp_rkey_h   rkey = region.key_for(ep);
+        shaped_bytes into(form, bytes(region.length));
+        ucp_ep_h     back = b->connect(*a);
+
+        use_frames(region, rkey);
+        region.fill(pattern(region.length));
+        void *getting = ucp_get_nbx(ep, into.buffer, into.count, region.at(0), rkey, into.param());
+        ucp_worker_progress(b->worker);
+        EXPECT_EQ(UCS_OK, wait(getting));
+        EXPECT_TRUE(same_bytes(region.content(), into.data));
+
+        /* The rest of the reply, for which the link has no room, holds up nothing. */
+        a->is_paused = true;
+        b->is_paused = false;
+        settle();
+        EXPECT_EQ(nullptr, ucp_tag_send_nbx(back, nullptr, 0, 1, &no_param));
+    }
+}
+
+TEST_P(ucp_passive, nothing_is_lost_by_leaving_in_the_middle_of_a_reply_that_was_not_needed)
+{
+    start_paused();
+    bytes    data(3 * MiB);
+    ucp_ep_h back = b->connect(*a);
+
+    {
+        test_region other(b->context, data.size(), 0);
+        ucp_rkey_h  rkey = other.key_for(ep);
+
+        use_frames(other, rkey);
+        void *getting = get(data, other.at(0), rkey);
+        ucp_worker_progress(b->worker);
+        EXPECT_EQ(UCS_OK, wait(getting));
+    }
+    a->destroy();
+    b->is_paused = false;
+    settle();
+    EXPECT_EQ(UCS_OK, flush(back));
+}
+
+TEST_P(ucp_passive, a_get_that_was_redone_is_not_answered_when_the_target_resumes)
+{
+    for (size_t size : {size_t(8), MiB}) {
+        start_paused();
+        test_region region(b->context, size, 0);
+        ucp_rkey_h  rkey = region.key_for(ep);
+        bytes       data(size);
+
+        use_frames(region, rkey);
+        EXPECT_EQ(UCS_OK, wait(get(data, region.at(0), rkey)));
+        settle();
+        ucp_worker_progress(b->worker);
+        EXPECT_EQ(0u, ucp_worker_progress(a->worker));
+    }
+}
+
+TEST_P(ucp_passive, a_handler_may_wait_for_puts_and_gets)
+{
+    static std::function<void()> handle;
+    ucp_am_handler_param_t       handler = {};
+
+    for (size_t size : {size_t(8), 3 * MiB}) {
+        start_paused();
+        test_region region(b->context, size, 0);
+        ucp_rkey_h  rkey = region.key_for(ep);
+        bytes       data = pattern(size), back(size);
+
+        handle = [&] {
+            EXPECT_EQ(UCS_OK, wait(size == 8 ? put(data, region.at(0), rkey)
+                                             : get(data, region.at(0), rkey)));
+            EXPECT_EQ(UCS_OK, flush(ep));
+            EXPECT_EQ(UCS_OK, wait(get(back, region.at(0), rkey)));
+            back.push_back(0);
+        };
+        handler.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB;
+        handler.cb = [](void *, const void *, size_t, void *, size_t, const ucp_am_recv_param_t *) {
+            handle();
+            return UCS_OK;
+        };
+        ASSERT_EQ(UCS_OK, ucp_worker_set_am_recv_handler(a->worker, &handler));
+        use_frames(region, rkey);
+        region.fill(pattern(size, 2));
+        ASSERT_EQ(nullptr, ucp_am_send_nbx(b->connect(*a), 0, nullptr, 0, nullptr, 0, &no_param));
+        ASSERT_TRUE(progress_until([&] { return back.size() > size; }));
+        back.pop_back();
+        EXPECT_TRUE(same_bytes(data, back));
+        EXPECT_TRUE(same_bytes(data, region.content()));
     }
 }
 
@@ -242,7 +389,7 @@ TEST_P(ucp_passive, nothing_is_written_or_read_once_another_thread_has_unmapped_
 TEST_P(ucp_passive, accesses_keep_their_order_while_the_target_comes_and_goes)
 {
     start();
-    test_region       region(b->context, 40000, 0);
+    test_region       region(b->context, 1400 * KiB, 0);
     ucp_rkey_h        rkey = region.key_for(ep);
     bytes             expected(region.length), back(region.length);
     std::minstd_rand  random(1);
@@ -264,14 +411,17 @@ TEST_P(ucp_passive, accesses_keep_their_order_while_the_target_comes_and_goes)
 
         for (bytes &data : sources) {
             size_t offset = random() % 64;
+            size_t limit  = (random() % 400 == 0) ? (region.length - 64)
+                            : (random() % 8 == 0) ? 40000
+                                                  : 100;
 
-            data = pattern(1 + random() % ((random() % 8 == 0) ? 20000 : 100), random());
+            data = pattern(1 + random() % limit, random());
             std::copy(data.begin(), data.end(), expected.begin() + offset);
             ucp_put_nbi(ep, data.data(), data.size(), region.at(offset), rkey);
             ucp_worker_fence(a->worker);
         }
 
-        back.resize((round % 2) ? 200 : region.length);
+        back.resize((round % 2) ? 200 : (round % 32) ? 40000 : region.length);
         ucp_get_nbi(ep, back.data(), back.size(), region.at(0), rkey);
         num_wrong +=
             (flush(ep) != UCS_OK) || !std::equal(back.begin(), back.end(), expected.begin());
