@@ -25,6 +25,12 @@ enum {
 /* A target that is polling may take this much longer over one frame of a long access. */
 #define UCP_COPY_LONG_GRACE (8 * UCS_NSEC_PER_USEC)
 
+/* To give up on a target that has only been interrupted leaves one core with all that is due. So
+ * the initiator first waits once more, for about a sixth of the time that those bytes would take
+ * it. */
+#define UCP_COPY_MAX_RESPITE UCS_NSEC_PER_MSEC
+enum { UCP_COPY_RESPITE_BYTES_PER_NSEC = 64, UCP_COPY_RESPITE_OPS = 64 };
+
 /* How long the initiator stays awake for a target that is in the middle of applying a put. */
 #define UCP_COPY_CONTEST_PATIENCE (2 * UCS_NSEC_PER_MSEC)
 
@@ -526,11 +532,12 @@ void ucp_copy_note_long(ucp_session_t *session, size_t length)
 
 static void ucp_copy_end_watch(ucp_session_t *session, uct_link_t *link)
 {
-    session->copy.is_watched = 0;
-    session->copy.polls      = 0;
-    session->copy.look_at    = 0;
-    session->copy.patience   = 0;
-    session->copy.grace      = 0;
+    session->copy.is_watched  = 0;
+    session->copy.polls       = 0;
+    session->copy.look_at     = 0;
+    session->copy.patience    = 0;
+    session->copy.grace       = 0;
+    session->copy.had_respite = 0;
     uct_link_copy_ops(link)->watch(link, 0);
 }
 
@@ -542,6 +549,7 @@ static int ucp_copy_is_out_of_patience(ucp_session_t *session)
 
     if (answers != session->copy.answers_seen) {
         session->copy.answers_seen = answers;
+        session->copy.had_respite  = 0;
         session->copy.look_at      = 0;
         session->copy.polls        = 0;
         return 0;
@@ -561,6 +569,31 @@ static int ucp_copy_is_out_of_patience(ucp_session_t *session)
     return 1;
 }
 
+/* The bytes that the first few accesses in a list have yet to move. */
+static size_t ucp_copy_bytes_due(const ucs_list_link_t *ops)
+{
+    unsigned        count = 0;
+    size_t          bytes = 0;
+    const ucp_op_t *op;
+
+    ucs_list_for_each (op, ops, list) {
+        if (++count > UCP_COPY_RESPITE_OPS) {
+            break;
+        }
+        bytes += op->proto->is_access ? ucp_buffer_left(&op->buffer) : 0;
+    }
+    return bytes;
+}
+
+static ucs_time_t ucp_copy_respite(const ucp_session_t *session)
+{
+    size_t bytes = ucp_copy_bytes_due(&session->waiting) +
+                   ucp_copy_bytes_due(&session->tx.queues[UCP_QUEUE_ACCESSES]) +
+                   ucp_copy_bytes_due(&session->tx.queues[UCP_QUEUE_MAIN]);
+
+    return ucs_min(bytes / UCP_COPY_RESPITE_BYTES_PER_NSEC, (size_t)UCP_COPY_MAX_RESPITE);
+}
+
 static UCS_F_NOINLINE unsigned ucp_copy_check(ucp_session_t *session, uct_link_t *link)
 {
     uint64_t taken;
@@ -577,7 +610,13 @@ static UCS_F_NOINLINE unsigned ucp_copy_check(ucp_session_t *session, uct_link_t
 
     taken = uct_link_copy_ops(link)->tell_taken(link);
     if ((taken != session->copy.taken_seen) && (taken < uct_link_copy_ops(link)->tell_sent(link))) {
-        session->copy.taken_seen = taken;
+        session->copy.taken_seen  = taken;
+        session->copy.had_respite = 0;
+        return 0;
+    }
+    if ((session->copy.grace > 0) && !session->copy.had_respite) {
+        session->copy.had_respite = 1;
+        session->copy.look_at     = ucs_time_now() + ucp_copy_respite(session);
         return 0;
     }
 

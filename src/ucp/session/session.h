@@ -204,6 +204,7 @@ struct ucp_session {
         uint64_t   issued_then;              /* rma.issued when the last run ended */
         int64_t    long_kib;                 /* sent in frames since then, and not redone */
         ucs_time_t grace;                    /* added to the first patience, for long accesses */
+        int        had_respite;              /* since the target last moved */
         ucs_time_t contested_since;          /* the target was first found inside a put; or 0 */
         uint64_t   redone_until;             /* the position of the last redo */
         uint64_t   passed;                   /* no frame before this position holds up a copy */
