@@ -6,6 +6,8 @@ libucp_la_LIBADD  = libweft_ucp.la libuct.la libucs.la
 libucp_la_LDFLAGS = $(LIBRARY_LDFLAGS)/ucp.map
 
 libweft_ucp_la_SOURCES = \
+    src/ucp/api/alarm.c \
+    src/ucp/api/alarm.h \
     src/ucp/api/am.c \
     src/ucp/api/callback.c \
     src/ucp/api/compat.c \

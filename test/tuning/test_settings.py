@@ -35,6 +35,7 @@ SHOWN_ELSEWHERE = {
         "UDP_OFFLOAD": "runs_are_sent_only_with_offload",
         **dict.fromkeys(["UDP_CONNECT_TIMEOUT", "UDP_KEEPALIVE_INTERVAL", "UDP_SILENCE_TIMEOUT",
                          "UDP_DRAIN_TIMEOUT"], "each_timeout_is_as_long_as_its_setting")},
+    "gtest/ucp/test_wakeup.cc": {"KEEPALIVE_INTERVAL": "a_sleep_ends_at_the_keepalive_interval"},
     "gtest/ucp/test_am.cc": {
         "AM_ASSEMBLY_LIMIT": "a_message_too_long_to_put_together_fails_alone"},
     "gtest/uct/test_tcp_cm.cc": {

@@ -3,6 +3,8 @@
 #ifndef UCP_FRONT_H
 #define UCP_FRONT_H
 
+#include "alarm.h"
+
 #include <ucp/worker/worker.h>
 #include <ucs/datastruct/queue.h>
 
@@ -29,10 +31,11 @@ typedef struct {
     unsigned          pushes_left; /* see ucp_callback_push() */
     ucs_thread_mode_t thread_mode;
     uint64_t          client_id;
-    int  has_late;     /* some of the deferred requests were completed by the service thread */
-    int  is_destroyed; /* ucp_worker_destroy() has begun */
-    int  has_user_set; /* its event descriptor is in an epoll set of the user's */
-    char name[UCP_ENTITY_NAME_MAX];
+    int         has_late; /* some of the deferred requests were completed by the service thread */
+    int         is_destroyed; /* ucp_worker_destroy() has begun */
+    int         has_user_set; /* its event descriptor is in an epoll set of the user's */
+    char        name[UCP_ENTITY_NAME_MAX];
+    ucp_alarm_t alarm;
 } ucp_api_worker_t;
 
 static inline ucp_api_context_t *ucp_api_context(ucp_context_h context)

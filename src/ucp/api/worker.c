@@ -134,6 +134,7 @@ void ucp_worker_destroy(ucp_worker_h handle)
     ucp_first_send_stop(handle);
     worker->is_destroyed = 1;
     uct_worker_cancel(handle->uct, &worker->deferred_task);
+    ucp_alarm_stop(&worker->alarm);
     ucp_worker_cleanup(handle);
     ucp_request_pool_cleanup(worker);
     free(worker);
@@ -250,6 +251,7 @@ ucs_status_t ucp_worker_arm(ucp_worker_h worker)
     if (status == UCS_OK) {
         ucp_worker_enter(worker);
         status = ucp_worker_prepare_sleep(worker);
+        ucp_alarm_set(&ucp_api_worker(worker)->alarm);
         ucp_worker_leave(worker);
     }
     return status;

@@ -135,6 +135,12 @@ static ucs_config_field_t ucp_settings_table[] = {
      "descriptor, and closes after two idle seconds.",
      ucs_offsetof(ucp_settings_t, lane_limit), UCS_CONFIG_TYPE_ULUNITS},
 
+    {"KEEPALIVE_INTERVAL", "auto",
+     "The longest that a UCP worker sleeps once it has made an endpoint with error handling.\n"
+     "auto: 20s if that endpoint leads to the worker itself, and otherwise no limit. The\n"
+     "transports' settings of this name follow it too.",
+     ucs_offsetof(ucp_settings_t, keepalive_interval), UCS_CONFIG_TYPE_TIME_UNITS},
+
     {"PROTO_INFO",
      "n",
      "Log a line for each peer as it connects: the path, the sizes at which the protocol changes,\n"

@@ -3,6 +3,7 @@
 #define UCP_SETTINGS_H
 
 #include <ucs/config/parser.h>
+#include <ucs/time/time_def.h>
 
 BEGIN_C_DECLS
 
@@ -26,6 +27,7 @@ typedef struct {
     unsigned long            max_rndv_rails;
     unsigned long            max_rma_rails;
     unsigned long            lane_limit;
+    ucs_time_t               keepalive_interval;
     int                      proto_info;
 } ucp_settings_t;
 

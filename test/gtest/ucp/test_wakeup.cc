@@ -1,6 +1,8 @@
 /* Workers that sleep until there is work, through the public API. */
 #include "operands.h"
 
+#include <ucp/api/front.h>
+
 #include <netinet/in.h>
 #include <poll.h>
 #include <sys/epoll.h>
@@ -111,6 +113,32 @@ TEST_P(ucp_wakeup, a_signal_wakes_the_worker_once_even_if_it_came_first)
 
     EXPECT_EQ(UCS_OK, ucp_worker_signal(b->worker));
     EXPECT_EQ(UCS_OK, ucp_worker_wait(b->worker));
+}
+
+TEST_P(ucp_wakeup, a_sleep_ends_at_the_keepalive_interval_only_with_error_handling)
+{
+    start({"KEEPALIVE_INTERVAL=20ms"});
+    exchange();
+    if (!over("udp")) { /* its probes wake the worker too */
+        put_to_sleep(*a, descriptor_of(*a), 60);
+    }
+
+    a->connect(*b, true);
+    for (int i = 0; i < 3; ++i) {
+        put_to_sleep(*a, descriptor_of(*a), 0);
+        EXPECT_TRUE(wakes(descriptor_of(*a)));
+    }
+}
+
+TEST_P(ucp_wakeup, by_default_only_an_endpoint_to_the_worker_itself_limits_its_sleep)
+{
+    start({}, true);
+    const ucs_async_timer_t *timer = &ucp_api_worker(a->worker)->alarm.timer;
+
+    put_to_sleep(*a, descriptor_of(*a), 0);
+    EXPECT_EQ(a == b, ucs_async_timer_is_running(timer));
+    a->connect(*a, true);
+    EXPECT_TRUE(ucs_async_timer_is_running(timer));
 }
 
 TEST_P(ucp_wakeup, a_message_that_came_before_arming_is_not_slept_through)
