@@ -36,30 +36,30 @@ static UCS_F_ALWAYS_INLINE ucs_status_t ucp_api_rma_check(ucp_ep_t *ep, const uc
                                         : ucp_api_rma_refuse(ep, rkey, address, length, status);
 }
 
-/* As on UCX, a get from the worker itself has a request until the endpoint is connected. UCXX
- * counts on that. */
-static UCS_F_ALWAYS_INLINE int ucp_api_get_is_delayed(const ucp_ep_t *ep, const ucp_rkey_t *rkey)
+/* On UCX, a get from the worker itself returns a request if the endpoint handles errors, and UCXX
+ * counts on that. The copy is still made at once. */
+static UCS_F_ALWAYS_INLINE int ucp_api_get_keeps_request(const ucp_ep_t *ep, const ucp_rkey_t *rkey,
+                                                         const ucp_request_param_t *param)
 {
-    return ucs_unlikely(rkey->own != NULL) && !ucp_session_has_link(ep->session);
+    return ucs_unlikely(rkey->own != NULL) && ucp_session_handles_errors(ep->session) &&
+           !UCP_PARAM_HAS(param, FLAG_FORCE_IMM_CMPL);
 }
 
 static void ucp_api_rma_start(ucp_ep_h ep, ucp_op_t *op, uint64_t address, const ucp_rkey_t *rkey,
                               ucp_direction_t direction)
 {
-    int is_put     = (direction == UCP_DATA_OUT);
-    int is_delayed = !is_put && ucp_api_get_is_delayed(ep, rkey);
+    int is_put = (direction == UCP_DATA_OUT);
 
     op->rma = (ucp_rma_t){.key     = rkey->key,
                           .address = address,
                           .rkey    = ucp_rkey_has_adapter_keys(rkey) ? rkey : NULL};
-    if (!is_delayed && ucp_rma_can_bypass(ep, rkey)) {
+    if (ucp_rma_can_bypass(ep, rkey)) {
         if (is_put) {
             ucp_buffer_pack_all(&op->buffer, ucp_rkey_local(rkey, address));
         } else {
             ucp_buffer_unpack(&op->buffer, ucp_rkey_local(rkey, address), op->buffer.length);
         }
-    } else if (is_delayed || (rkey->own == NULL) ||
-               !ucp_rma_access_own(ep, rkey, address, &op->buffer, is_put)) {
+    } else if ((rkey->own == NULL) || !ucp_rma_access_own(ep, rkey, address, &op->buffer, is_put)) {
         is_put ? ucp_rma_put(ep, op, NULL) : ucp_rma_get(ep, op, NULL);
         return;
     }
@@ -72,6 +72,7 @@ static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_rma(ucp_ep_h ep, const void *buff
                                                    const ucp_request_param_t *param,
                                                    ucp_direction_t            direction)
 {
+    static const ucp_request_param_t no_immediate = {.op_attr_mask = UCP_OP_ATTR_FLAG_NO_IMM_CMPL};
     ucp_request_t *request = ucp_request_begin_send(ep, param, buffer, count, direction);
     ucs_status_t   status;
 
@@ -91,6 +92,9 @@ static UCS_F_NOINLINE ucs_status_ptr_t ucp_api_rma(ucp_ep_h ep, const void *buff
     }
 
     ucp_api_rma_start(ep, &request->op, address, rkey, direction);
+    if ((direction == UCP_DATA_IN) && ucp_api_get_keeps_request(ep, rkey, param)) {
+        param = &no_immediate;
+    }
     return ucp_request_end(request, param);
 }
 
@@ -168,7 +172,7 @@ ucs_status_ptr_t ucp_get_nbx(ucp_ep_h ep, void *buffer, size_t count, uint64_t r
     ucp_worker_enter(worker);
     if (ucs_likely(
             ucp_api_rma_is_simple(param, count, remote_addr, rkey, UCP_REGION_READ, &length) &&
-            ucp_rma_can_bypass(ep, rkey) && !ucp_api_get_is_delayed(ep, rkey))) {
+            ucp_rma_can_bypass(ep, rkey) && !ucp_api_get_keeps_request(ep, rkey, param))) {
         ucs_copy(buffer, ucp_rkey_local(rkey, remote_addr), length);
         result = ucp_request_end_sent(ep, param, UCS_OK);
     } else {

@@ -538,20 +538,25 @@ TEST_P(ucp_own_memory, is_written_at_once_and_has_a_pointer)
     EXPECT_EQ(region.base + 8, pointer);
 }
 
-TEST_P(ucp_own_memory, gives_a_request_only_for_the_first_get)
+TEST_P(ucp_own_memory, is_read_at_once_and_gives_a_request_only_with_error_handling)
 {
-    for (unsigned kind : {0u, unsigned(UCP_MEM_MAP_ALLOCATE)}) {
-        start();
-        test_region region(a->context, 8, kind);
-        ucp_rkey_h  rkey = region.key_for(ep);
-        bytes       data(8);
+    for (bool handles_errors : {false, true}) {
+        for (unsigned kind : {0u, unsigned(UCP_MEM_MAP_ALLOCATE)}) {
+            start({}, handles_errors);
+            test_region region(a->context, 8, kind);
+            ucp_rkey_h  rkey = region.key_for(ep);
+            bytes       data(8);
 
-        region.fill(pattern(8));
-        void *first = get(data, region.at(0), rkey);
-        EXPECT_TRUE(UCS_PTR_IS_PTR(first));
-        EXPECT_EQ(UCS_OK, wait(first));
-        EXPECT_EQ(pattern(8), data);
-        EXPECT_EQ(nullptr, get(data, region.at(0), rkey));
+            /* Before the endpoint has connected, and after. */
+            for (uint64_t seed : {1, 2}) {
+                region.fill(pattern(8, seed));
+                void *request = get(data, region.at(0), rkey);
+                EXPECT_EQ(handles_errors, UCS_PTR_IS_PTR(request));
+                EXPECT_EQ(pattern(8, seed), data);
+                EXPECT_EQ(UCS_OK, wait(request));
+                settle();
+            }
+        }
     }
 }
 
