@@ -56,6 +56,7 @@ test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_threads.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/tag_fixture.h
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_bad_input.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_callback.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_early_exit.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_context.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_cost.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_datatype.cc

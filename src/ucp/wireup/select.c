@@ -371,6 +371,17 @@ void ucp_select_stop(ucp_session_t *session)
     }
 }
 
+/* A peer that took a connection and then dropped it was there, and has gone. */
+static ucs_status_t ucp_select_failure(const ucp_selection_t *selection)
+{
+    ucp_selection_for_each (candidate, selection) {
+        if (!candidate->is_socket && (candidate->status == UCS_ERR_CONNECTION_RESET)) {
+            return UCS_ERR_CONNECTION_RESET;
+        }
+    }
+    return UCS_ERR_UNREACHABLE;
+}
+
 static void ucp_select_give_up(ucp_session_t *session)
 {
     ucs_string_buffer_t text = UCS_STRING_BUFFER_INITIALIZER;
@@ -388,7 +399,8 @@ static void ucp_select_give_up(ucp_session_t *session)
         ucs_error("cannot reach %s; check that it is running, and that UCX_TLS and UCX_NET_DEVICES "
                   "allow a path that works:%s",
                   name, ucs_string_buffer_cstr(&text));
-        ucp_session_end(session, UCS_ERR_UNREACHABLE, "no path to the peer works");
+        ucp_session_end(session, ucp_select_failure(session->wireup.selection),
+                        "no path to the peer works");
     }
     ucs_string_buffer_cleanup(&text);
 }

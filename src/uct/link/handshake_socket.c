@@ -21,15 +21,22 @@ static ucs_status_t uct_handshake_socket_await(uct_link_t *link, int is_connecte
     return (status == UCS_OK) ? UCS_OK : uct_link_explain(link, status, "cannot watch the socket");
 }
 
+/* Only a connection that was made can be reset, so the peer had been reached. */
+static ucs_status_t uct_handshake_socket_failure(int error)
+{
+    return ((error == ECONNRESET) || (error == EPIPE)) ? UCS_ERR_CONNECTION_RESET
+                                                       : UCS_ERR_UNREACHABLE;
+}
+
 static ucs_status_t uct_handshake_socket_check(uct_link_t *link)
 {
     int       error = 0;
     socklen_t size  = sizeof(error);
 
     getsockopt(link->fd, SOL_SOCKET, SO_ERROR, &error, &size);
-    return (error == 0)
-               ? UCS_OK
-               : uct_link_explain(link, UCS_ERR_UNREACHABLE, "%s", ucs_sys_strerror(error));
+    return (error == 0) ? UCS_OK
+                        : uct_link_explain(link, uct_handshake_socket_failure(error), "%s",
+                                           ucs_sys_strerror(error));
 }
 
 static ucs_status_t uct_handshake_socket_send(uct_link_t *link, const void *bytes, size_t length,
@@ -42,7 +49,7 @@ static ucs_status_t uct_handshake_socket_send(uct_link_t *link, const void *byte
 
     /* The descriptors in flight between all of a user's processes count against one process's
      * limit. Many ranks that start together reach it, until their hellos are read. */
-    return (errno == ETOOMANYREFS) ? UCS_ERR_BUSY : UCS_ERR_UNREACHABLE;
+    return (errno == ETOOMANYREFS) ? UCS_ERR_BUSY : uct_handshake_socket_failure(errno);
 }
 
 static ucs_status_t uct_handshake_socket_recv(uct_link_t *link, void *bytes, size_t *length_p,
