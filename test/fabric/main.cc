@@ -13,6 +13,7 @@
 #include "test_inject.cc"
 #include "test_loss.cc"
 #include "test_message.cc"
+#include "test_networks.cc"
 #include "test_order.cc"
 #include "test_peer.cc"
 #include "test_raw.cc"

@@ -65,6 +65,7 @@ test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_match.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_pairing.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_parting.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_pieces.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_name.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_rank.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_request.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_session.cc

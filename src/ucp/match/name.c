@@ -4,17 +4,30 @@
 #include <ucs/sys/endian.h>
 #include <ucs/sys/sock.h>
 
-/* Offsets. The IPv4 addresses run up from UCP_NAME_IPS, and the IPv6 ones down from the end. */
+/* Offsets. */
 enum {
     UCP_NAME_MAGIC  = 0,
     UCP_NAME_COUNTS = 1, /* IPv4 in the low four bits, IPv6 in the high */
     UCP_NAME_PORT   = 2,
     UCP_NAME_ID     = 4,
-    UCP_NAME_PLACE  = UCP_NAME_ID + UCT_ID_SIZE, /* half a network id, or an IPv6 scope */
-    UCP_NAME_IPS    = UCP_NAME_PLACE + 4
+
+    /* A plain name. */
+    UCP_NAME_SCOPE = UCP_NAME_ID + UCT_ID_SIZE,
+    UCP_NAME_IP    = UCP_NAME_SCOPE + 4,
+
+    /* A full name. A host's addresses are much alike, so each has only the bytes in which it
+     * differs from the one before it in its family. Those run up from UCP_NAME_CHANGES, and a bit
+     * for each byte, set if it differs, runs down from the end. */
+    UCP_NAME_NETWORK = UCP_NAME_ID + UCT_ID_SIZE, /* the low bits of the network id */
+    UCP_NAME_CHANGES = UCP_NAME_NETWORK + 2
 };
 
 enum { UCP_NAME_MAGIC_VALUE = 0xe7, UCP_IPV4_SIZE = 4, UCP_IPV6_SIZE = 16 };
+
+/* How much of a full name's addresses has been read or written. */
+typedef struct {
+    size_t changes, bits;
+} ucp_name_cursor_t;
 
 static size_t ucp_name_num_ipv4(const ucp_name_t *name)
 {
@@ -26,24 +39,83 @@ static size_t ucp_name_num_ipv6(const ucp_name_t *name)
     return name->bytes[UCP_NAME_COUNTS] >> 4;
 }
 
-static int ucp_name_has_room(const ucp_name_t *name, size_t size)
+static int ucp_name_cursor_fits(const ucp_name_cursor_t *cursor)
 {
-    return ucp_name_num_ipv4(name) * UCP_IPV4_SIZE + ucp_name_num_ipv6(name) * UCP_IPV6_SIZE +
-               size <=
-           UCP_NAME_SIZE - UCP_NAME_IPS;
+    return cursor->changes + (cursor->bits + 7) / 8 <= UCP_NAME_SIZE - UCP_NAME_CHANGES;
 }
 
-void ucp_name_add(ucp_name_t *name, const struct sockaddr *address)
+static int ucp_name_byte_differs(const ucp_name_t *name, size_t bit)
 {
-    if ((address->sa_family == AF_INET) && ucp_name_has_room(name, UCP_IPV4_SIZE)) {
-        memcpy(name->bytes + UCP_NAME_IPS + ucp_name_num_ipv4(name) * UCP_IPV4_SIZE,
-               &((const struct sockaddr_in *)address)->sin_addr, UCP_IPV4_SIZE);
-        name->bytes[UCP_NAME_COUNTS] += 1;
-    } else if ((address->sa_family == AF_INET6) && ucp_name_has_room(name, UCP_IPV6_SIZE)) {
-        name->bytes[UCP_NAME_COUNTS] += 1 << 4;
-        memcpy(name->bytes + UCP_NAME_SIZE - ucp_name_num_ipv6(name) * UCP_IPV6_SIZE,
-               &((const struct sockaddr_in6 *)address)->sin6_addr, UCP_IPV6_SIZE);
+    return (name->bytes[UCP_NAME_SIZE - 1 - bit / 8] >> (bit % 8)) & 1;
+}
+
+/* Returns whether there was room. */
+static int ucp_name_pack_ip(ucp_name_t *name, ucp_name_cursor_t *cursor, const uint8_t *ip,
+                            uint8_t *previous, size_t size)
+{
+    for (size_t i = 0; i < size; ++i) {
+        size_t bit = cursor->bits++;
+
+        cursor->changes += (ip[i] != previous[i]);
+        if (!ucp_name_cursor_fits(cursor)) {
+            return 0;
+        }
+        if (ip[i] != previous[i]) {
+            name->bytes[UCP_NAME_SIZE - 1 - bit / 8] |= 1 << (bit % 8);
+            name->bytes[UCP_NAME_CHANGES + cursor->changes - 1] = previous[i] = ip[i];
+        }
     }
+    return 1;
+}
+
+/* Turns the previous address into the next. */
+static void ucp_name_unpack_ip(const ucp_name_t *name, ucp_name_cursor_t *cursor, uint8_t *ip,
+                               size_t size)
+{
+    for (size_t i = 0; i < size; ++i) {
+        if (ucp_name_byte_differs(name, cursor->bits++)) {
+            ip[i] = name->bytes[UCP_NAME_CHANGES + cursor->changes++];
+        }
+    }
+}
+
+static const uint8_t *ucp_name_ip_of(const struct sockaddr *address)
+{
+    return (address->sa_family == AF_INET)
+               ? (const uint8_t *)&((const struct sockaddr_in *)address)->sin_addr
+               : ((const struct sockaddr_in6 *)address)->sin6_addr.s6_addr;
+}
+
+int ucp_name_set_addresses(ucp_name_t *name, const struct sockaddr_storage *addresses,
+                           unsigned chosen)
+{
+    ucp_name_t        packed = {{0}};
+    ucp_name_cursor_t cursor = {0};
+
+    if (__builtin_popcount(chosen) >= UCP_NAME_MAX_ADDRESSES) {
+        return 0;
+    }
+
+    memcpy(packed.bytes, name->bytes, UCP_NAME_CHANGES);
+    packed.bytes[UCP_NAME_COUNTS] = 0;
+    for (int is_ipv6 = 0; is_ipv6 <= 1; ++is_ipv6) {
+        uint8_t previous[UCP_IPV6_SIZE] = {0};
+
+        for (unsigned rest = chosen; rest != 0; rest &= rest - 1) {
+            const struct sockaddr *address = (const void *)&addresses[__builtin_ctz(rest)];
+
+            if (address->sa_family != (is_ipv6 ? AF_INET6 : AF_INET)) {
+                continue;
+            }
+            if (!ucp_name_pack_ip(&packed, &cursor, ucp_name_ip_of(address), previous,
+                                  is_ipv6 ? UCP_IPV6_SIZE : UCP_IPV4_SIZE)) {
+                return 0;
+            }
+            packed.bytes[UCP_NAME_COUNTS] += is_ipv6 ? (1 << 4) : 1;
+        }
+    }
+    *name = packed;
+    return 1;
 }
 
 void ucp_name_set_port(ucp_name_t *name, uint16_t port)
@@ -63,9 +135,16 @@ int ucp_name_init_plain(ucp_name_t *name, const struct sockaddr *address)
     *name = (ucp_name_t){{[UCP_NAME_MAGIC] = UCP_NAME_MAGIC_VALUE}};
     ucs_sockaddr_get_port(address, &port);
     ucp_name_set_port(name, port);
-    ucp_name_add(name, address);
-    if ((address->sa_family == AF_INET6) && IN6_IS_ADDR_LINKLOCAL(&ipv6->sin6_addr)) {
-        ucs_store_le32(name->bytes + UCP_NAME_PLACE, ipv6->sin6_scope_id);
+    if (address->sa_family == AF_INET) {
+        name->bytes[UCP_NAME_COUNTS] = 1;
+        memcpy(name->bytes + UCP_NAME_IP, ucp_name_ip_of(address), UCP_IPV4_SIZE);
+        return 1;
+    }
+
+    name->bytes[UCP_NAME_COUNTS] = 1 << 4;
+    memcpy(name->bytes + UCP_NAME_IP, ucp_name_ip_of(address), UCP_IPV6_SIZE);
+    if (IN6_IS_ADDR_LINKLOCAL(&ipv6->sin6_addr)) {
+        ucs_store_le32(name->bytes + UCP_NAME_SCOPE, ipv6->sin6_scope_id);
     }
     return 1;
 }
@@ -74,7 +153,7 @@ void ucp_name_init_full(ucp_name_t *name, const uct_peer_t *peer)
 {
     *name = (ucp_name_t){{[UCP_NAME_MAGIC] = UCP_NAME_MAGIC_VALUE}};
     memcpy(name->bytes + UCP_NAME_ID, peer->id.bytes, UCT_ID_SIZE);
-    ucs_store_le32(name->bytes + UCP_NAME_PLACE, (uint32_t)peer->net_id);
+    ucs_store_le16(name->bytes + UCP_NAME_NETWORK, (uint16_t)peer->net_id);
 }
 
 uct_id_t ucp_name_identity(const ucp_name_t *name)
@@ -94,8 +173,21 @@ static int ucp_name_is_plain(const ucp_name_t *name)
 
 int ucp_name_is_valid(const ucp_name_t *name)
 {
-    return (name->bytes[UCP_NAME_MAGIC] == UCP_NAME_MAGIC_VALUE) && ucp_name_has_room(name, 0) &&
-           (!ucp_name_is_plain(name) || (ucp_name_num_ipv4(name) + ucp_name_num_ipv6(name) == 1));
+    size_t            num_ipv4 = ucp_name_num_ipv4(name), num_ipv6 = ucp_name_num_ipv6(name);
+    ucp_name_cursor_t cursor = {.bits = num_ipv4 * UCP_IPV4_SIZE + num_ipv6 * UCP_IPV6_SIZE};
+
+    if ((name->bytes[UCP_NAME_MAGIC] != UCP_NAME_MAGIC_VALUE) ||
+        (num_ipv4 + num_ipv6 >= UCP_NAME_MAX_ADDRESSES)) {
+        return 0;
+    }
+    if (ucp_name_is_plain(name)) {
+        return num_ipv4 + num_ipv6 == 1;
+    }
+
+    for (size_t bit = 0; bit < cursor.bits; ++bit) {
+        cursor.changes += ucp_name_byte_differs(name, bit);
+    }
+    return ucp_name_cursor_fits(&cursor);
 }
 
 static void ucp_name_write_ipv4(struct sockaddr_storage *address, const void *ip, uint16_t port)
@@ -123,20 +215,31 @@ unsigned ucp_name_addresses(const ucp_name_t *name, const uct_peer_t *self,
 {
     static const uint8_t loopback[UCP_IPV4_SIZE] = {127, 0, 0, 1};
     uint16_t             port                    = ucs_load_le16(name->bytes + UCP_NAME_PORT);
-    uint32_t             place                   = ucs_load_le32(name->bytes + UCP_NAME_PLACE);
-    int                  is_plain                = ucp_name_is_plain(name);
-    unsigned             count                   = 0;
+    uint8_t              ipv4[UCP_IPV4_SIZE] = {0}, ipv6[UCP_IPV6_SIZE] = {0};
+    ucp_name_cursor_t    cursor = {0};
+    unsigned             count  = 0;
 
-    if (!is_plain && (self != NULL) && (place == (uint32_t)self->net_id)) {
+    if (ucp_name_is_plain(name)) {
+        if (ucp_name_num_ipv4(name) == 1) {
+            ucp_name_write_ipv4(addresses, name->bytes + UCP_NAME_IP, port);
+        } else {
+            ucp_name_write_ipv6(addresses, name->bytes + UCP_NAME_IP, port,
+                                ucs_load_le32(name->bytes + UCP_NAME_SCOPE));
+        }
+        return 1;
+    }
+
+    if ((self != NULL) &&
+        (ucs_load_le16(name->bytes + UCP_NAME_NETWORK) == (uint16_t)self->net_id)) {
         ucp_name_write_ipv4(&addresses[count++], loopback, port);
     }
     for (size_t i = 0; i < ucp_name_num_ipv4(name); ++i) {
-        ucp_name_write_ipv4(&addresses[count++], name->bytes + UCP_NAME_IPS + i * UCP_IPV4_SIZE,
-                            port);
+        ucp_name_unpack_ip(name, &cursor, ipv4, sizeof(ipv4));
+        ucp_name_write_ipv4(&addresses[count++], ipv4, port);
     }
-    for (size_t i = 1; i <= ucp_name_num_ipv6(name); ++i) {
-        ucp_name_write_ipv6(&addresses[count++], name->bytes + UCP_NAME_SIZE - i * UCP_IPV6_SIZE,
-                            port, is_plain ? place : 0);
+    for (size_t i = 0; i < ucp_name_num_ipv6(name); ++i) {
+        ucp_name_unpack_ip(name, &cursor, ipv6, sizeof(ipv6));
+        ucp_name_write_ipv6(&addresses[count++], ipv6, port, 0);
     }
     return count;
 }

@@ -12,7 +12,8 @@
 
 BEGIN_C_DECLS
 
-enum { UCP_NAME_SIZE = 48, UCP_NAME_MAX_ADDRESSES = 7 };
+/* The most addresses include loopback, which takes no room. */
+enum { UCP_NAME_SIZE = 48, UCP_NAME_MAX_ADDRESSES = 11 };
 
 /* These bytes travel. Equal names have equal bytes. */
 typedef struct {
@@ -22,10 +23,14 @@ typedef struct {
 /* Returns whether the address is IPv4 or IPv6. */
 int ucp_name_init_plain(ucp_name_t *name, const struct sockaddr *address);
 
-/* A full name starts with no address. One that does not fit is left out. */
+/* A full name starts with no address. */
 void ucp_name_init_full(ucp_name_t *name, const uct_peer_t *peer);
-void ucp_name_add(ucp_name_t *name, const struct sockaddr *address);
 void ucp_name_set_port(ucp_name_t *name, uint16_t port);
+
+/* Gives a full name those addresses whose bits are set in `chosen`. Returns 0, and changes nothing,
+ * if they do not fit. */
+int ucp_name_set_addresses(ucp_name_t *name, const struct sockaddr_storage *addresses,
+                           unsigned chosen);
 
 /* Whether any bytes are a name. The functions below take only those that are. */
 int ucp_name_is_valid(const ucp_name_t *name);

@@ -35,6 +35,9 @@ static int ucp_host_may_use_any(const ucp_resources_t *resources, const ucs_netd
     return has_network;
 }
 
+/* The lowest bits of a merit's fields. Above the speed are the family, and then the reach. */
+enum { UCP_MERIT_SPEED = 16, UCP_MERIT_FAMILY = 60, UCP_MERIT_REACH = 62 };
+
 /* Higher is better. A link-local address is the least likely to be reached. With an identity, the
  * faster devices come first, and equal ones in an order that differs from worker to worker. */
 static uint64_t ucp_host_merit(ucs_netdev_t *device, const ucs_netdev_addr_t *addr,
@@ -49,7 +52,7 @@ static uint64_t ucp_host_merit(ucs_netdev_t *device, const ucs_netdev_addr_t *ad
     }
 
     speed = ucs_netdev_speed(device) ?: UCT_PATH_GUESSED_SPEED;
-    return (reach << 62) | (family << 60) | (speed << 16) |
+    return (reach << UCP_MERIT_REACH) | (family << UCP_MERIT_FAMILY) | (speed << UCP_MERIT_SPEED) |
            (uint16_t)ucp_device_hash(ucs_load_le64(id->bytes), device->name);
 }
 
@@ -75,9 +78,9 @@ static unsigned ucp_host_insert(struct sockaddr_storage addresses[UCP_NAME_MAX_A
 
 /* Lists the addresses that other hosts might reach, best first. `id` may be NULL. */
 static unsigned ucp_host_list_addresses(const ucp_resources_t *resources, const uct_id_t *id,
-                                        struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES])
+                                        struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES],
+                                        uint64_t                merits[UCP_NAME_MAX_ADDRESSES])
 {
-    uint64_t      merits[UCP_NAME_MAX_ADDRESSES];
     unsigned      count = 0, num_devices;
     ucs_netdev_t *devices;
     int           may_use_any;
@@ -121,6 +124,7 @@ void ucp_host_name_socket(const ucp_resources_t *resources, const struct sockadd
                           ucp_name_t *name)
 {
     struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES];
+    uint64_t                merits[UCP_NAME_MAX_ADDRESSES];
     struct sockaddr_storage best = ucp_host_special(bound->sa_family, 1);
 
     if (!ucp_sockaddr_is_wildcard(bound)) {
@@ -129,25 +133,49 @@ void ucp_host_name_socket(const ucp_resources_t *resources, const struct sockadd
     }
 
     /* Loopback stays only if the family has no other address. */
-    for (unsigned i = ucp_host_list_addresses(resources, NULL, addresses); i-- > 0;) {
+    for (unsigned i = ucp_host_list_addresses(resources, NULL, addresses, merits); i-- > 0;) {
         best = (addresses[i].ss_family == bound->sa_family) ? addresses[i] : best;
     }
     ucp_name_init_plain(name, (const struct sockaddr *)&best);
     ucp_name_set_port(name, ucs_inet_port(bound));
 }
 
+/* Puts in a name as many of the listed addresses as fit. Among those
+ * of one reach and family, one of each speed gets in before a second of any: a peer that has none
+ * of the fast rails may well have the slow network. */
+static void ucp_host_fill_name(ucp_name_t *name, const struct sockaddr_storage *addresses,
+                               const uint64_t *merits, unsigned count)
+{
+    unsigned chosen = 0, end;
+
+    for (unsigned start = 0; start < count; start = end) {
+        for (int takes_all = 0; takes_all <= 1; ++takes_all) {
+            for (end = start; (end < count) && !((merits[end] ^ merits[start]) >> UCP_MERIT_FAMILY);
+                 ++end) {
+                if ((takes_all || (end == start) ||
+                     ((merits[end] ^ merits[end - 1]) >> UCP_MERIT_SPEED)) &&
+                    ucp_name_set_addresses(name, addresses, chosen | UCS_BIT(end))) {
+                    chosen |= UCS_BIT(end);
+                }
+            }
+        }
+    }
+}
+
 /* Makes a worker's full name, but for the port. Returns the address to listen on. */
 static struct sockaddr_storage ucp_host_name_fully(const ucp_worker_t *worker, ucp_name_t *name)
 {
     struct sockaddr_storage addresses[UCP_NAME_MAX_ADDRESSES];
-    unsigned    count  = ucp_host_list_addresses(worker->resources, &worker->self.id, addresses);
+    uint64_t                merits[UCP_NAME_MAX_ADDRESSES];
+    unsigned                count =
+        ucp_host_list_addresses(worker->resources, &worker->self.id, addresses, merits);
     sa_family_t family = AF_INET;
     uct_peer_t  shown  = worker->self;
 
     shown.id = ucp_secret_mask(&worker->options.auth_key, &worker->self.id);
     ucp_name_init_full(name, &shown);
+    ucp_host_fill_name(name, addresses, merits, count);
     for (unsigned i = 0; i < count; ++i) {
-        ucp_name_add(name, (const struct sockaddr *)&addresses[i]);
         family = (addresses[i].ss_family == AF_INET6) ? AF_INET6 : family;
     }
     return ucp_host_special(family, count == 0);
