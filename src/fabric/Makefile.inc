@@ -4,7 +4,7 @@ EXTRA_DIST        += config/fabric.map config/run.map
 
 if HAVE_FABRIC
 fabric_provider_LTLIBRARIES = libweft-fi.la
-fabric_run_LTLIBRARIES      = src/fabric/run/libweft-tcp-fi.la
+fabric_run_LTLIBRARIES      = src/fabric/run/libweft-tcp-fi.la src/fabric/run/libweft-first-fi.la
 endif
 
 # It has a private copy of the engine, less the parts that it never calls. Linking with libfabric
@@ -103,9 +103,17 @@ src_fabric_run_libweft_tcp_fi_la_CPPFLAGS = $(AM_CPPFLAGS) $(FABRIC_CFLAGS)
 src_fabric_run_libweft_tcp_fi_la_LDFLAGS  = -module -avoid-version $(LIBRARY_LDFLAGS)/run.map
 src_fabric_run_libweft_tcp_fi_la_LIBADD   = -ldl
 src_fabric_run_libweft_tcp_fi_la_SOURCES  = \
+    src/fabric/run/common.c \
     src/fabric/run/preload.c \
     src/fabric/run/run.h \
     src/fabric/run/stand_in.c
+
+src_fabric_run_libweft_first_fi_la_CPPFLAGS = $(AM_CPPFLAGS) $(FABRIC_CFLAGS)
+src_fabric_run_libweft_first_fi_la_LDFLAGS  = -module -avoid-version $(LIBRARY_LDFLAGS)/fabric.map
+src_fabric_run_libweft_first_fi_la_LIBADD   = -ldl
+src_fabric_run_libweft_first_fi_la_SOURCES  = \
+    src/fabric/run/common.c \
+    src/fabric/run/first.c
 
 # As for the other libraries, the .la files are not kept.
 install-data-hook: finish-provider
@@ -115,10 +123,12 @@ uninstall-local: uninstall-provider
 finish-provider:
 if HAVE_FABRIC
 	rm -f "$(DESTDIR)$(fabric_providerdir)/libweft-fi.la" \
-	    "$(DESTDIR)$(fabric_rundir)/libweft-tcp-fi.la"
+	    "$(DESTDIR)$(fabric_rundir)/libweft-tcp-fi.la" \
+	    "$(DESTDIR)$(fabric_rundir)/libweft-first-fi.la"
 	ln -sf ../../libfabric/libweft-fi.so "$(DESTDIR)$(fabric_rundir)"
 endif
 
 uninstall-provider:
 	rm -f "$(DESTDIR)$(fabric_providerdir)/libweft-fi.so" \
-	    "$(DESTDIR)$(fabric_rundir)/libweft-fi.so" "$(DESTDIR)$(fabric_rundir)/libweft-tcp-fi.so"
+	    "$(DESTDIR)$(fabric_rundir)/libweft-fi.so" "$(DESTDIR)$(fabric_rundir)/libweft-tcp-fi.so" \
+	    "$(DESTDIR)$(fabric_rundir)/libweft-first-fi.so"

@@ -2,8 +2,8 @@
  *
  * libfabric ranks a provider that it does not know last, and its one remedy, FI_PROVIDER, also
  * hides the other providers from a program that asks for one of them. So the choice is made here,
- * call by call. A program that finds fi_getinfo() with dlsym() passes this by, and gets libfabric's
- * order. */
+ * call by call. A program that finds fi_getinfo() with dlsym() passes this by; first.c is for
+ * those. */
 #include "run.h"
 
 #include <fabric/base/flags.h>
@@ -21,14 +21,27 @@ typedef __typeof__(fi_getinfo) fab_getinfo_func_t;
 /* The names under which Weft carries the data, best first. */
 static const char *const fab_run_names[] = {"weft", "tcp", "tcp;ofi_rxm"};
 
-/* The user's FI_PROVIDER; or NULL if that is not set, or only rules out others. */
-static const char *fab_run_users_choice(void)
-{
-    const char *choice = getenv("FI_PROVIDER") ?: "";
+static __thread int fab_run_depth;
 
-    return ((*choice == '\0') || ((*choice == '^') && (strcasestr(choice, "weft") == NULL)))
-               ? NULL
-               : choice;
+int fab_run_is_choosing(void)
+{
+    return fab_run_depth > 0;
+}
+
+/* Whether a value of FI_PROVIDER leaves a core provider in reach. */
+static int fab_run_choice_allows(const char *choice, const char *name)
+{
+    int    is_negated = (*choice == '^');
+    size_t length     = strlen(name);
+
+    for (const char *item = choice + is_negated; *item != '\0'; item += (*item == ',')) {
+        if ((strcspn(item, is_negated ? "," : ",;") == length) &&
+            (strncasecmp(item, name, length) == 0)) {
+            return !is_negated;
+        }
+        item += strcspn(item, ",");
+    }
+    return is_negated;
 }
 
 void fab_run_explain_choice(void)
@@ -36,7 +49,7 @@ void fab_run_explain_choice(void)
     static int  has_explained;
     const char *choice = fab_run_users_choice();
 
-    if ((choice == NULL) || (strcasestr(choice, "weft") != NULL) ||
+    if ((choice == NULL) || fab_run_choice_allows(choice, "weft") ||
         (getenv(UCS_USAGE_VARIABLE) == NULL) || ucs_usage_is_later_rank() ||
         __atomic_exchange_n(&has_explained, 1, __ATOMIC_RELAXED)) {
         return;
@@ -44,9 +57,8 @@ void fab_run_explain_choice(void)
 
     dprintf(STDERR_FILENO, "weft run: FI_PROVIDER=%s %s; unset it for Weft's own provider\n",
             choice,
-            ((strcasecmp(choice, "tcp") == 0) || (strcasecmp(choice, "tcp;ofi_rxm") == 0))
-                ? "selects Weft's stand-in for tcp"
-                : "lets libfabric pass Weft over");
+            fab_run_choice_allows(choice, "tcp") ? "selects Weft's stand-in for tcp"
+                                                 : "lets libfabric pass Weft over");
 }
 
 /* The symbol as the code at `caller` would have found it. A plug-in may have loaded libfabric for
@@ -128,7 +140,9 @@ static int fab_run_getinfo(const char *abi, const void *caller, uint32_t version
 
     fab_run_restore_path(getinfo);
     fab_run_explain_choice();
+    ++fab_run_depth;
     result = getinfo(version, node, service, flags, hints, info_p);
+    --fab_run_depth;
     if ((result != 0) || (flags & (FAB_FLAGS_INTERNAL | FI_PROV_ATTR_ONLY)) ||
         !fab_stand_in_is_loaded()) {
         return result;
@@ -136,8 +150,7 @@ static int fab_run_getinfo(const char *abi, const void *caller, uint32_t version
 
     others = *info_p;
     tail   = fab_run_take_own(&others, info_p);
-    if ((fab_run_users_choice() != NULL) || ((hints != NULL) && (hints->fabric_attr != NULL) &&
-                                             (hints->fabric_attr->prov_name != NULL))) {
+    if ((fab_run_users_choice() != NULL) || fab_run_names_provider(hints)) {
         *tail = others;
         return 0;
     }

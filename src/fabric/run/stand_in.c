@@ -7,9 +7,7 @@
 #include <rdma/providers/fi_prov.h>
 
 #include <dlfcn.h>
-#include <limits.h>
 #include <stdio.h>
-#include <string.h>
 
 static const struct fi_provider *fab_weft; /* atomic */
 
@@ -25,32 +23,13 @@ int fab_stand_in_is_loaded(void)
     return __atomic_load_n(&fab_weft, __ATOMIC_ACQUIRE) != NULL;
 }
 
-/* NULL, with the cause in dlerror(), if it cannot be loaded. */
-static const struct fi_provider *fab_stand_in_load_weft(void)
-{
-    struct fi_provider *(*start)(void) = NULL;
-    const char *slash;
-    char        path[PATH_MAX];
-    Dl_info     self;
-    void       *library;
-
-    if (dladdr(&fab_weft, &self) && ((slash = strrchr(self.dli_fname, '/')) != NULL)) {
-        snprintf(path, sizeof(path), "%.*s/libweft-fi.so", (int)(slash - self.dli_fname),
-                 self.dli_fname);
-        library = dlopen(path, RTLD_NOW);
-        start   = (library != NULL) ? dlsym(library, "fi_prov_ini") : NULL;
-    }
-    return (start != NULL) ? start() : NULL;
-}
-
 FI_EXT_INI;
 
 FI_EXT_INI
 {
-    /* Of two providers with one name, libfabric keeps the one with the higher version. */
     static struct fi_provider stand_in = {
-        .version = FI_VERSION(9999, 0), .name = "tcp", .getinfo = fab_stand_in_getinfo};
-    const struct fi_provider *weft = fab_stand_in_load_weft();
+        .version = FAB_RUN_WINNING_VERSION, .name = "tcp", .getinfo = fab_stand_in_getinfo};
+    const struct fi_provider *weft = fab_run_load_weft();
 
     if (weft == NULL) {
         fprintf(stderr, "weft run: libfabric goes without Weft, whose provider does not load: %s\n",

@@ -76,8 +76,9 @@ static const run_setting_t run_settings[] = {
      {NULL}},
 
 #ifdef HAVE_FABRIC
-    /* Intel MPI finds fi_getinfo() by itself. With a provider that it does not know, it gives a
-     * dynamic window the size -1. MPICH needs nothing: both of its network modules lead to Weft. */
+    /* Intel MPI finds fi_getinfo() by itself. It gives a dynamic window the size -1 wherever it
+     * uses the provider's reads and writes, which on tcp it does not. MPICH needs nothing: both of
+     * its network modules lead to Weft. */
     {"I_MPI_OFI_PROVIDER", "tcp", {"FI_PROVIDER"}},
 #else
     {"MPIR_CVAR_CH4_NETMOD",
@@ -111,6 +112,12 @@ static void run_set_default(const char *name, const char *value)
     }
 }
 
+/* Whether a launcher's argument is "NAME" or "NAME=VALUE". */
+static int run_argument_names(const char *argument, const char *name)
+{
+    return (strcspn(argument, "=") == strlen(name)) && (strncmp(argument, name, strlen(name)) == 0);
+}
+
 /* A launcher's --mca or -genv replaces a variable of the same name, but which of two synonyms wins
  * differs between versions. So ours stays unset if the user names one, here or there. */
 static int run_is_synonym_used(const run_setting_t *setting, char **command)
@@ -125,7 +132,7 @@ static int run_is_synonym_used(const run_setting_t *setting, char **command)
             return 1;
         }
         for (char **argument = command; *argument != NULL; ++argument) {
-            if (strcmp(*argument, as_argument) == 0) {
+            if (run_argument_names(*argument, as_argument)) {
                 return 1;
             }
         }
@@ -180,28 +187,35 @@ static const char *run_value_of(const char *name, char **command)
     size_t      length = strlen(name);
 
     for (char **argument = command; *argument != NULL; ++argument) {
-        if (strcmp(*argument, name) == 0) {
-            value = argument[1];
-        } else if ((strncmp(*argument, name, length) == 0) && ((*argument)[length] == '=')) {
-            value = *argument + length + 1;
+        if (run_argument_names(*argument, name)) {
+            value = ((*argument)[length] == '=') ? (*argument + length + 1) : argument[1];
         }
     }
     return ((value != NULL) && (*value != '\0')) ? value : NULL;
 }
 
 /* Intel's libfabric reads only the first folder of its path. So Weft's comes first, unless the user
- * has chosen a provider that is not in it. */
+ * has chosen a provider that is not in it. To set a path also stops libfabric's own search, so none
+ * is set where FI_PROVIDER leaves Weft nothing to answer. */
 static void run_add_provider(const char *libdir, char **command)
 {
-    const char *choice =
-        run_value_of("FI_PROVIDER", command) ?: run_value_of("I_MPI_OFI_PROVIDER", command);
+    const char *filter = run_value_of("FI_PROVIDER", command);
+    const char *choice = filter ?: run_value_of("I_MPI_OFI_PROVIDER", command);
+    int is_first = (choice == NULL) || (*choice == '^') || (strcasestr(choice, "weft") != NULL) ||
+                   (strcasecmp(choice, "tcp") == 0);
     char *folder = tool_format("%s/weft/libfabric", libdir);
 
     run_preload(folder, "libweft-tcp-fi.so");
-    tool_provider_path_add(folder, (choice == NULL) || (*choice == '^') ||
-                                       (strcasestr(choice, "weft") != NULL) ||
-                                       (strcasecmp(choice, "tcp") == 0));
+    if (is_first || (filter == NULL) || (strcasestr(filter, "tcp") != NULL) ||
+        (getenv("FI_PROVIDER_PATH") != NULL)) {
+        tool_provider_path_add(folder, is_first);
+    }
     free(folder);
+
+    /* libfabric takes an empty one for a list of no providers. */
+    if (*(getenv("FI_PROVIDER") ?: "") == '\0') {
+        unsetenv("FI_PROVIDER");
+    }
 }
 #endif
 
