@@ -136,6 +136,8 @@ libweft_ucp_la_SOURCES = \
     src/ucp/wireup/rails.h \
     src/ucp/wireup/rank.c \
     src/ucp/wireup/rank.h \
+    src/ucp/wireup/resume.c \
+    src/ucp/wireup/resume.h \
     src/ucp/wireup/select.c \
     src/ucp/wireup/select.h \
     src/ucp/wireup/wireup.c \

@@ -59,6 +59,10 @@ libweft_uct_la_SOURCES = \
     src/uct/link/link.h \
     src/uct/link/link_iface.c \
     src/uct/link/link_iface.h \
+    src/uct/link/replay.c \
+    src/uct/link/replay.h \
+    src/uct/link/resume.c \
+    src/uct/link/resume.h \
     src/uct/link/wakeup.c \
     src/uct/link/wakeup.h \
     src/uct/link/worker.c \

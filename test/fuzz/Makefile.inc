@@ -20,6 +20,7 @@ test_fuzz_weft_fuzz_SOURCES  = \
     test/fuzz/session.c \
     test/fuzz/settings.c \
     test/fuzz/shm.c \
+    test/fuzz/tcp.c \
     test/fuzz/transports.c \
     test/fuzz/transports.h \
     test/fuzz/wireup.c

@@ -186,6 +186,9 @@ void fuzz_transports(fuzz_input_t *input)
     case 2:
         fuzz_addon_file(input);
         break;
+    case 7:
+        fuzz_tcp(input);
+        break;
     case 5:
 #ifdef HAVE_RDMA
         fuzz_rdma(input);

@@ -38,6 +38,7 @@ static inline int fuzz_side_is_open(void)
 
 /* The parts of the target. */
 void fuzz_shm(fuzz_input_t *input);
+void fuzz_tcp(fuzz_input_t *input);
 void fuzz_addon_link(fuzz_input_t *input);
 void fuzz_addon_file(fuzz_input_t *input);
 void fuzz_rdma(fuzz_input_t *input);

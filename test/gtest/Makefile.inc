@@ -39,6 +39,7 @@ test_gtest_weft_gtest_SOURCES += \
     test/gtest/uct/cm_fixture.h \
     test/gtest/uct/test_cm.cc \
     test/gtest/uct/test_ip_cm.cc \
+    test/gtest/uct/test_replay.cc \
     test/gtest/uct/test_tcp_cm.cc
 
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/fixture.cc

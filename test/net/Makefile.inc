@@ -18,6 +18,7 @@ test_net_weft_net_SOURCES += test/net/test_loss.cc
 test_net_weft_net_SOURCES += test/net/test_one_sided.cc
 test_net_weft_net_SOURCES += test/net/test_paths.cc
 test_net_weft_net_SOURCES += test/net/test_queues.cc
+test_net_weft_net_SOURCES += test/net/test_resume.cc
 test_net_weft_net_SOURCES += test/net/test_server.cc
 test_net_weft_net_SOURCES += test/net/test_settings.cc
 test_net_weft_net_SOURCES += test/net/test_sites.cc

@@ -9,13 +9,6 @@ static uint64_t sim_frame_word(const sim_packet_t *frame, size_t offset)
     return (offset + sizeof(uint64_t) <= frame->length) ? ucs_load_le64(frame->data + offset) : 0;
 }
 
-static void sim_reach_if(int condition, sim_goal_t goal)
-{
-    if (condition) {
-        sim_reach(goal);
-    }
-}
-
 static void sim_trace_frame(const sim_socket_t *socket, const char *verb, const sim_packet_t *frame)
 {
     if (frame->type != UCT_FRAME_BULK) {

@@ -32,6 +32,12 @@ static const char *const sim_goal_names[SIM_GOALS] = {
     [SIM_GOAL_PUT_PIECE]           = "a put in pieces",
     [SIM_GOAL_ABORTED_PAYLOAD]     = "an aborted payload",
     [SIM_GOAL_HANDOVER]            = "a payload that is handed over",
+    [SIM_GOAL_RESUMPTION]          = "a link that resumes",
+    [SIM_GOAL_FAILOVER]            = "a link that changes its path",
+    [SIM_GOAL_REPEATED_BYTES]      = "bytes that come by two connections",
+    [SIM_GOAL_RESUMED_DRAIN]       = "a closed link that resumes",
+    [SIM_GOAL_LOST_VERDICT]        = "a first verdict that a claim replaces",
+    [SIM_GOAL_STALE_CLAIM]         = "a stale or forged claim",
     [SIM_GOAL_CANCELLED_SEND]      = "a cancelled send",
     [SIM_GOAL_REPORTED_LOSS]       = "a loss that a close reports",
     [SIM_GOAL_STRIPED_MESSAGE]     = "a piece of a message or a get on a further lane",
@@ -109,7 +115,7 @@ static void sim_catch_signals(void)
 /* A slow peer draws a warning, and so does a fault of the network. Any other is a failure. */
 static int sim_is_expected_warning(const char *text)
 {
-    return (strstr(text, "still waiting") != NULL) ||
+    return (strstr(text, "still waiting") != NULL) || (strstr(text, "has failed over") != NULL) ||
            (strstr(text, "for its reply has been closed") != NULL) ||
            (sim_program.has_faults &&
             ((strstr(text, "has ended") != NULL) || (strstr(text, "cannot reach") != NULL)));

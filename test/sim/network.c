@@ -8,6 +8,7 @@ static struct {
     ucs_time_t last_activity;
     int        has_broken[SIM_MAX_NODES][SIM_MAX_NODES];
     unsigned   num_sockets;
+    ucs_time_t cut_until[SIM_MAX_PATHS];
 
     const sim_shape_t *shape;                                    /* or NULL */
     ucs_time_t         busy_until[SIM_MAX_PATHS][SIM_MAX_NODES]; /* toward that node */
@@ -179,7 +180,8 @@ sim_socket_t *sim_network_connect(unsigned from, unsigned to, unsigned path, int
                                  .id              = sim_network.num_sockets / 2,
                                  .path            = path,
                                  .is_further_lane = is_further_lane,
-                                 .latency         = latency};
+                                 .latency         = latency,
+                                 .stalled_until   = sim_network.cut_until[path]};
         ucs_list_head_init(&ends[i].inbox);
         ucs_async_timer_init(&ends[i].timer, NULL, sim_socket_on_timer);
     }
@@ -222,7 +224,7 @@ static void sim_socket_stall(sim_socket_t *socket, ucs_time_t duration)
     sim_packet_t *packet;
 
     SIM_TRACE("connection %u stalls toward node %u", socket->id, socket->node);
-    socket->stalled_until = sim_now() + duration;
+    socket->stalled_until = ucs_max(socket->stalled_until, sim_now() + duration);
     ucs_list_for_each (packet, &socket->inbox, list) {
         if (packet->arrival > sim_now()) {
             packet->arrival = ucs_max(packet->arrival, socket->stalled_until);
@@ -282,6 +284,33 @@ void sim_network_spoil_lane(void)
         sim_socket_stall(socket, 3 * UCS_NSEC_PER_SEC);
     } else {
         sim_connection_break(socket);
+    }
+}
+
+void sim_network_reset(void)
+{
+    int has_broken[SIM_MAX_NODES][SIM_MAX_NODES];
+
+    memcpy(has_broken, sim_network.has_broken, sizeof(has_broken));
+    sim_network_break();
+    memcpy(sim_network.has_broken, has_broken, sizeof(has_broken));
+}
+
+/* A longer cut, or one soon after another, could outlast the wait of a side that cannot dial. */
+void sim_network_cut(void)
+{
+    const sim_socket_t *used     = sim_network_pick(0);
+    const ucs_time_t    duration = 700 * SIM_MSEC;
+
+    if ((used == NULL) || (sim_now() < sim_network.cut_until[used->path] + UCS_NSEC_PER_SEC)) {
+        return;
+    }
+
+    sim_network.cut_until[used->path] = sim_now() + duration;
+    for (unsigned i = 0; i < sim_network.num_sockets; ++i) {
+        if ((sim_sockets[i].path == used->path) && !sim_sockets[i].is_closed) {
+            sim_socket_stall(&sim_sockets[i], duration);
+        }
     }
 }
 

@@ -46,6 +46,7 @@ typedef struct sim_socket {
     int                is_closed;
     int                is_broken;
     int                is_further_lane;
+    int                is_impostor; /* it repeats or forges a claim */
     unsigned           path;
     ucs_time_t         busy_until; /* with the packets that are on their way here */
     ucs_time_t         latency;
@@ -80,6 +81,11 @@ void sim_network_break(void);
 /* Breaks a further lane, or stalls it for seconds. The program must notice neither. */
 void sim_network_spoil_lane(void);
 
+/* For links that resume, so that the program must notice neither. A reset breaks a connection, and
+ * a cut has a path carry nothing for a while. */
+void sim_network_reset(void);
+void sim_network_cut(void);
+
 int        sim_network_has_broken(unsigned node, unsigned other);
 unsigned   sim_network_count_open(void);
 ucs_time_t sim_network_last_activity(void);
@@ -108,11 +114,20 @@ void sim_socket_close(sim_socket_t *socket, sim_packet_kind_t kind);
  * order in which their workers are made. */
 void sim_transport_start(int can_stripe);
 
-/* The same for links like TCP's, on that network. */
+/* Has the links resume that are made from here on. */
+void sim_transport_let_resume(void);
+
+/* As sim_transport_start(), for links like TCP's, on that network. */
 void sim_transport_start_shaped(const sim_shape_t *shape);
 
 /* The first unread packet has arrived. */
 void sim_transport_on_arrival(sim_socket_t *socket);
+
+/* resumable.c */
+
+/* Sends a claim that was taken earlier, as it was or with another key. */
+void sim_resumable_repeat_claim(void);
+void sim_resumable_forget_claims(void);
 
 /* inspect.c */
 

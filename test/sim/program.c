@@ -17,6 +17,7 @@ typedef struct {
         SIM_ANYWHERE,
         SIM_OUTSIDE, /* not from a callback, as it concerns more than one worker */
         SIM_FAULT,   /* likewise, and only in a program that has faults */
+        SIM_RESUME,  /* likewise, and only in a program whose links resume */
         SIM_LANES    /* likewise, and only in a program that stripes */
     } place;
 } sim_action_t;
@@ -36,6 +37,21 @@ static void sim_break(sim_node_t *node)
 static void sim_spoil_lane(sim_node_t *node)
 {
     sim_network_spoil_lane();
+}
+
+static void sim_reset(sim_node_t *node)
+{
+    sim_network_reset();
+}
+
+static void sim_cut(sim_node_t *node)
+{
+    sim_network_cut();
+}
+
+static void sim_repeat_claim(sim_node_t *node)
+{
+    sim_resumable_repeat_claim();
 }
 
 static void sim_change_pace(sim_node_t *node)
@@ -87,6 +103,9 @@ static const sim_action_t sim_actions[] = {
     {.on_node = sim_inspect_want_lanes, .weight = 12, .place = SIM_LANES},
     {.on_ep = sim_access_in_a_row, .weight = 2, .place = SIM_LANES},
     {.on_node = sim_spoil_lane, .weight = 6, .place = SIM_LANES},
+    {.on_node = sim_reset, .weight = 12, .place = SIM_RESUME},
+    {.on_node = sim_cut, .weight = 3, .place = SIM_RESUME},
+    {.on_node = sim_repeat_claim, .weight = 3, .place = SIM_RESUME},
     {.on_node = sim_break, .weight = 2, .place = SIM_FAULT},
     {.on_node = sim_destroy_early, .weight = 1, .place = SIM_FAULT}};
 
@@ -265,6 +284,7 @@ static void sim_draw_weights(void)
 {
     for (unsigned i = 0; i < ucs_static_array_size(sim_actions); ++i) {
         if (((sim_actions[i].place != SIM_FAULT) || sim_program.has_faults) &&
+            ((sim_actions[i].place != SIM_RESUME) || sim_program.resumes) &&
             ((sim_actions[i].place != SIM_LANES) || sim_program.stripes)) {
             sim_run.weights[i] = sim_actions[i].weight * SIM_PICK(i == 0, 1, 1, 4);
             sim_run.total_weight += sim_run.weights[i];
@@ -287,12 +307,16 @@ static void sim_set_up(void)
     sim_program.max_open_eps     = SIM_PICK(1, 1, 2, 4);
     sim_program.handler_odds     = SIM_PICK(1, 2, 100);
     sim_program.has_faults       = sim_one_in(3);
+    sim_program.resumes          = sim_one_in(3);
     sim_run.actions_left         = SIM_PICK(10, 40, 80, 160);
     sim_run.latency              = SIM_PICK(5 * SIM_USEC, 300 * SIM_USEC, 20 * SIM_MSEC);
     sim_draw_weights();
 
     sim_network_start(sim_run.latency);
     sim_transport_start(sim_program.stripes);
+    if (sim_program.resumes) {
+        sim_transport_let_resume();
+    }
     sim_ops_start();
     sim_make_context();
     for (unsigned i = 0; i < sim_program.num_nodes; ++i) {

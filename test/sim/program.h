@@ -117,6 +117,7 @@ typedef struct {
     unsigned max_open_eps; /* from one node to another */
     unsigned handler_odds; /* one endpoint in so many has an error handler; the rest are lazy */
     int      stripes;      /* its links can, and many payloads are long enough */
+    int      resumes;      /* links do, and the network does its worst to them */
     int      has_faults;   /* connections break, or workers are destroyed early */
 } sim_program_t;
 

@@ -1,29 +1,13 @@
 /* The simulator's transport. Its links run the real handshake, take each liberty that link.h gives
  * a transport, and check that the engine keeps to its own side of link.h. */
-#include "network.h"
+#include "link.h"
 
-#include <uct/link/link_iface.h>
-
+#include <netinet/in.h>
 #include <stdio.h>
 
 enum { SIM_FRAME_OVERHEAD = 8 };
 
 typedef enum { SIM_PATH_WORKS, SIM_PATH_REFUSES, SIM_PATH_IS_SILENT, SIM_PATH_FATES } sim_fate_t;
-
-typedef struct sim_link {
-    uct_link_t        super;
-    sim_socket_t     *socket;
-    int               is_started;
-    int               is_accepted;   /* the other node has answered this connector */
-    int               owes_writable; /* it has held a frame, or had no room */
-    sim_packet_t     *reserved;
-    ucs_list_link_t   held;
-    ucs_async_timer_t departure; /* of the held frames, if progress does not come first */
-    uint64_t          written;   /* the position of the last frame that was committed */
-    uint64_t          left;      /* and of the last that is no longer held */
-    size_t            capacity;  /* unread bytes at which it is full */
-    ucs_list_link_t   gets;
-} sim_link_t;
 
 typedef struct {
     uct_link_iface_t super;
@@ -318,12 +302,20 @@ static unsigned sim_link_progress(sim_link_t *link)
 
 /* The handshake's bytes. */
 
+static int sim_link_was_reset(const sim_link_t *link)
+{
+    return (sim_transport.ops.resume != NULL) && link->socket->is_broken;
+}
+
 static ucs_status_t sim_handshake_check(uct_link_t *base)
 {
     sim_link_t *link = sim_link_of(base);
 
     if (sim_socket_peek(link->socket)->kind != SIM_PACKET_ACCEPT) {
-        return uct_link_explain(base, UCS_ERR_UNREACHABLE, "nothing listens there");
+        base->handshake.may_pass = sim_link_was_reset(link);
+        return uct_link_explain(
+            base, base->handshake.may_pass ? UCS_ERR_CONNECTION_RESET : UCS_ERR_UNREACHABLE,
+            "nothing listens there");
     }
 
     link->is_accepted = 1;
@@ -347,6 +339,7 @@ static ucs_status_t sim_handshake_send(uct_link_t *link, const void *bytes, size
 static int sim_link_is_stale(const sim_link_t *link)
 {
     return !link->is_accepted && link->socket->peer->is_closed &&
+           !link->socket->peer->is_impostor &&
            (link->super.handshake.state == UCT_HANDSHAKE_AWAIT_HELLO);
 }
 
@@ -360,6 +353,7 @@ static ucs_status_t sim_handshake_recv(uct_link_t *link, void *bytes, size_t *le
         return UCS_ERR_NO_MESSAGE;
     }
     if ((packet->kind != SIM_PACKET_HANDSHAKE) || sim_link_is_stale(sim_link_of(link))) {
+        link->handshake.may_pass = sim_link_was_reset(sim_link_of(link));
         return UCS_ERR_CONNECTION_RESET;
     }
 
@@ -394,9 +388,9 @@ static uct_link_t *sim_link_new(uct_link_iface_t *iface)
                                             .recv       = sim_handshake_recv,
                                             .is_stalled = sim_handshake_is_stalled,
                                             .hang_up    = sim_handshake_hang_up};
-    sim_link_t                     *link = sim_alloc(sizeof(*link));
+    sim_link_t                     *link = sim_resumable_new(iface->worker->async);
 
-    *link = (sim_link_t){.capacity = sim_transport.capacity};
+    link->capacity = sim_transport.capacity;
     uct_link_init(&link->super, iface, &sim_transport.ops);
     link->super.handshake.io = &io;
     ucs_list_head_init(&link->held);
@@ -405,20 +399,28 @@ static uct_link_t *sim_link_new(uct_link_iface_t *iface)
     return &link->super;
 }
 
-static void sim_link_attach(uct_link_t *link, sim_socket_t *socket)
+void sim_link_attach(uct_link_t *link, sim_socket_t *socket)
 {
     sim_link_of(link)->socket = socket;
     socket->link              = sim_link_of(link);
 }
 
-/* A path's address is the number of its node, and then its own. */
+/* An address ends with the number of its path, and then its node's. */
+struct sockaddr_storage sim_address(unsigned node, unsigned path)
+{
+    struct sockaddr_storage address = {.ss_family = AF_INET};
+
+    memcpy(&((struct sockaddr_in *)&address)->sin_addr, (uint8_t[]){198, 18, path, node}, 4);
+    return address;
+}
+
 static ucs_status_t sim_link_connect(uct_link_t *link, const uct_path_t *path)
 {
-    const uint8_t *address = (const uint8_t *)&path->address;
-    unsigned       from    = ucs_derived_of(link->iface, sim_iface_t)->node;
-    sim_fate_t     fate    = sim_transport.fates[address[1]];
-    sim_socket_t  *socket =
-        sim_network_connect(from, address[0], address[1], !uct_id_is_none(&link->conn_id));
+    const uint8_t *ip = (const uint8_t *)&((const struct sockaddr_in *)&path->address)->sin_addr;
+    const unsigned to = ip[3], number = ip[2];
+    unsigned       from   = ucs_derived_of(link->iface, sim_iface_t)->node;
+    sim_fate_t     fate   = sim_transport.fates[number];
+    sim_socket_t  *socket = sim_network_connect(from, to, number, !uct_id_is_none(&link->conn_id));
 
     SIM_TRACE("node %u starts connection %u on %s", from, socket->id, path->name);
     sim_link_attach(link, socket);
@@ -428,7 +430,7 @@ static ucs_status_t sim_link_connect(uct_link_t *link, const uct_path_t *path)
         sim_reach(SIM_GOAL_FAILED_PATH);
         sim_socket_close(socket->peer, SIM_PACKET_RESET);
     }
-    if ((fate == SIM_PATH_WORKS) && sim_network_is_connecting(address[0], from)) {
+    if ((fate == SIM_PATH_WORKS) && sim_network_is_connecting(to, from)) {
         sim_reach(SIM_GOAL_CROSSED_CONNECT);
     }
     return UCS_INPROGRESS;
@@ -460,6 +462,8 @@ void sim_transport_on_arrival(sim_socket_t *socket)
         sim_link_accept(iface, socket);
     } else if (!socket->link->is_started) {
         uct_handshake_step(&socket->link->super);
+    } else {
+        sim_resumable_on_arrival(&socket->link->super);
     }
     ucs_async_unlock(iface->super.worker->async);
 }
@@ -474,6 +478,9 @@ static void sim_link_start(uct_link_t *base)
     base->best_frame  = sim_transport.best_frame;
     base->min_gather  = SIM_KIB;
     base->eager_limit = sim_transport.eager_limit;
+    if (base->resume != NULL) {
+        sim_resumable_start(base);
+    }
 }
 
 static void sim_link_stop(uct_link_t *base)
@@ -496,6 +503,7 @@ static void sim_link_destroy(uct_link_t *base)
     sim_link_t *link = sim_link_of(base);
 
     sim_handshake_hang_up(base);
+    sim_resumable_cleanup(base);
     link->socket->link = NULL;
     free(link);
 }
@@ -516,7 +524,7 @@ static unsigned sim_iface_list_paths(uct_link_iface_t *iface, const uct_peer_t *
         paths[i].rank  = (sim_transport.ops.flags & UCT_LINK_CAN_STRIPE) ? 0 : i;
         snprintf(paths[i].device, sizeof(paths[i].device), "sim%c", '0' + i);
         strcpy(paths[i].remote_device, paths[i].device);
-        memcpy(&paths[i].address, (uint8_t[]){address[0], i}, 2);
+        paths[i].address = sim_address(address[0], i);
         snprintf(paths[i].name, sizeof(paths[i].name), "path %u to node %u", i, address[0]);
     }
     return sim_transport.num_paths;
@@ -530,7 +538,8 @@ static unsigned sim_iface_progress(void *arg)
 
     ucs_list_for_each (link, &iface->links, list) {
         if (link->state == UCT_LINK_OPEN) {
-            count += sim_link_progress(sim_link_of(link));
+            count += (link->resume != NULL) ? sim_resumable_progress(link)
+                                            : sim_link_progress(sim_link_of(link));
         }
     }
     return count;
@@ -549,6 +558,8 @@ static UCS_CLASS_INIT_FUNC(sim_iface_t, const uct_link_iface_args_t *args)
 {
     UCS_CLASS_CALL_SUPER_INIT(uct_link_iface_t, &sim_iface_ops, args);
     self->super.connect_timeout      = 2 * UCS_NSEC_PER_SEC;
+    self->super.silence              = 30 * UCS_NSEC_PER_SEC;
+    self->super.silence_setting      = "no setting";
     self->node                       = sim_transport.num_nodes++;
     sim_transport.ifaces[self->node] = self;
     uct_link_iface_set_polled(&self->super, 1);
@@ -645,6 +656,12 @@ void sim_transport_start(int can_stripe)
         sim_transport.fates[i] = sim_draw(SIM_PATH_FATES);
     }
     sim_transport.fates[sim_draw(sim_transport.num_paths)] = SIM_PATH_WORKS;
+}
+
+void sim_transport_let_resume(void)
+{
+    sim_transport.ops.resume = &sim_resume_ops;
+    sim_resumable_forget_claims();
 }
 
 void sim_transport_start_shaped(const sim_shape_t *shape)

@@ -6,6 +6,7 @@
  *   rails.c      long transfers over networks of known capacity, which take no seed
  *   inspect.c    the few checks that read the engine's own fields and frames
  *   transport.c  links, as the engine sees them
+ *   resumable.c  those that outlive their connections
  *   network.h    connections, which delay, stall and break
  *   world.h      random numbers, the clock and its timers */
 #ifndef SIM_WORLD_H
@@ -52,6 +53,12 @@ typedef enum {
     SIM_GOAL_ASKED_LANE,
     SIM_GOAL_LOST_PIECE,
     SIM_GOAL_SILENT_LANE,
+    SIM_GOAL_RESUMPTION,
+    SIM_GOAL_FAILOVER,
+    SIM_GOAL_REPEATED_BYTES,
+    SIM_GOAL_RESUMED_DRAIN,
+    SIM_GOAL_LOST_VERDICT,
+    SIM_GOAL_STALE_CLAIM,
     SIM_GOALS
 } sim_goal_t;
 
@@ -62,6 +69,13 @@ extern int sim_is_tracing;
 void sim_reach(sim_goal_t goal);
 void sim_print(const char *format, ...) UCS_F_PRINTF(1, 2);
 void sim_fail(const char *format, ...) UCS_F_PRINTF(1, 2) __attribute__((noreturn));
+
+static inline void sim_reach_if(int condition, sim_goal_t goal)
+{
+    if (condition) {
+        sim_reach(goal);
+    }
+}
 
 #define SIM_TRACE(...)             (sim_is_tracing ? sim_print(__VA_ARGS__) : (void)0)
 #define SIM_CHECK(_condition, ...) ((_condition) ? (void)0 : sim_fail(__VA_ARGS__))

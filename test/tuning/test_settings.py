@@ -29,6 +29,8 @@ SHOWN_ELSEWHERE = {
         "TCP_SILENCE_TIMEOUT": "a_silent_host_is_dead",
         "TCP_DRAIN_TIMEOUT": "a_close_gives_up",
         "TCP_CM_FAILURE": "a_manager_logs_a_failure"},
+    "net/test_resume.cc": {
+        "TCP_RESUME_LIMIT": "a_limit_of_zero_on_one_side_turns_it_off"},
     "net/test_udp.cc": {
         "UDP_PORT_RANGE": "a_peer_that_restarts_on_its_port",
         "UDP_WINDOW": "stores_as_much_as_the_window",

@@ -94,7 +94,7 @@ typedef struct ucp_listener_conn_handler {
 typedef enum {
     UCP_ERR_HANDLING_MODE_NONE,    /* a transfer that fails ends the process */
     UCP_ERR_HANDLING_MODE_PEER,    /* operations end with an error, and the handler is called */
-    UCP_ERR_HANDLING_MODE_FAILOVER /* the same as PEER */
+    UCP_ERR_HANDLING_MODE_FAILOVER /* the same as PEER: every endpoint fails over */
 } ucp_err_handling_mode_t;
 
 /* Exactly one of address, sockaddr and conn_request names the peer. */

@@ -351,19 +351,32 @@ void ucp_send_run(ucp_session_t *session)
     ucp_send_update(session);
 }
 
-void ucp_send_complete_departed(uct_link_t *link)
+static void ucp_send_complete_until(uct_link_t *link, uint64_t position)
 {
-    ucs_list_link_t *held = &ucp_session_of(link)->lane.tx.held;
-    uint64_t         position;
+    ucs_list_link_t       *held  = &ucp_session_of(link)->lane.tx.held;
+    const uct_link_state_t state = link->state;
 
-    if (!(link->flags & UCT_LINK_CAN_TELL_LEFT)) {
-        return;
-    }
-
-    position = link->ops->tell_left(link);
-    while ((link->state == UCT_LINK_OPEN) && !ucs_list_is_empty(held) &&
+    while ((link->state == state) && !ucs_list_is_empty(held) &&
            (ucs_list_head(held, ucp_op_t, list)->held_until <= position)) {
         ucp_op_complete(ucs_list_head(held, ucp_op_t, list), UCS_OK);
+    }
+}
+
+void ucp_send_complete_departed(uct_link_t *link)
+{
+    if ((link->flags & UCT_LINK_CAN_TELL_LEFT) && (link->state == UCT_LINK_OPEN)) {
+        ucp_send_complete_until(link, link->ops->tell_left(link));
+    }
+}
+
+void ucp_send_on_departed(uct_link_t *link, uint64_t position)
+{
+    ucp_session_t *session = ucp_session_of(link);
+
+    session->lane.tx.departed = position;
+    ucp_send_complete_until(link, position);
+    if (link->state == UCT_LINK_OPEN) {
+        ucp_send_retry(session);
     }
 }
 

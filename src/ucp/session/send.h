@@ -123,6 +123,7 @@ void ucp_send_purge(ucp_ep_t *ep);
 void ucp_send_complete_departed(uct_link_t *link);
 
 void ucp_send_on_writable(uct_link_t *link);
+void ucp_send_on_departed(uct_link_t *link, uint64_t position);
 
 END_C_DECLS
 

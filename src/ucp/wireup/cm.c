@@ -129,6 +129,13 @@ static void ucp_cm_attempt_fail(ucp_session_t *session, ucp_candidate_t *attempt
                           cause ?: ucs_status_string(status));
     }
 
+    attempt->may_pass =
+        !ucp_session_is_private(session) && (cause == NULL) && (attempt->cm_ep != NULL) &&
+        (uct_cm_of(ucs_derived_of(attempt->cm_ep, uct_cm_ep_t))->config.connect_timeout ==
+         UCT_CM_CONNECT_TIMEOUT) &&
+        ((status == UCS_ERR_UNREACHABLE) || (status == UCS_ERR_ENDPOINT_TIMEOUT) ||
+         (status == UCS_ERR_CONNECTION_RESET));
+
     if (ucp_session_is_private(session) &&
         ((status == UCS_ERR_REJECTED) || (status == UCS_ERR_CONNECTION_RESET) ||
          (status == UCS_ERR_INVALID_PARAM) || (status == UCP_ERR_DENIED))) {

@@ -2,6 +2,7 @@
 #include "select.h"
 
 #include "address.h"
+#include "resume.h"
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
@@ -37,8 +38,9 @@ static ucs_time_t ucp_select_scatter(ucs_time_t delay)
 
 void ucp_candidate_fail(ucp_candidate_t *candidate, ucs_status_t status, const char *reason)
 {
-    candidate->state  = UCP_CANDIDATE_FAILED;
-    candidate->status = status;
+    candidate->state    = UCP_CANDIDATE_FAILED;
+    candidate->status   = status;
+    candidate->may_pass = 0;
     ucs_strncpy_safe(candidate->reason, reason, sizeof(candidate->reason));
 }
 
@@ -80,7 +82,8 @@ ucp_selection_t *ucp_selection_new(unsigned max, ucp_candidate_start_t start)
         selection->start        = start;
         selection->socket.fd    = -1;
         selection->retry_delay  = UCP_SELECT_MIN_RETRY;
-        selection->fall_back_at = ucs_time_now() + UCP_SELECT_FALLBACK_DELAY;
+        selection->started_at   = ucs_time_now();
+        selection->fall_back_at = selection->started_at + UCP_SELECT_FALLBACK_DELAY;
         selection->spare_at     = UCS_TIME_INFINITY;
         selection->warn_at      = UCS_TIME_INFINITY;
     }
@@ -186,7 +189,7 @@ static void ucp_selection_warn(const ucp_session_t *session, ucp_selection_t *se
 
     selection->warn_at = UCS_TIME_INFINITY;
     ucp_selection_describe(selection, 1, &text);
-    ucs_warn("%s has not answered in %g s and may be stopped or busy; still waiting:%s",
+    ucs_warn("%s has not answered in %g s and may be stopped, busy or cut off; still waiting:%s",
              ucp_session_name(session, name, sizeof(name)), ucs_time_to_sec(UCP_SELECT_PATIENCE),
              ucs_string_buffer_cstr(&text));
     ucs_string_buffer_cleanup(&text);
@@ -206,11 +209,33 @@ static int ucp_select_awaits_client(const ucp_session_t *session)
     return 0;
 }
 
+/* The network may have mended, so the candidates that it has failed get another turn. */
+static void ucp_selection_start_again(ucp_selection_t *selection, ucs_time_t now)
+{
+    selection->again_at     = 0;
+    selection->fall_back_at = now + UCP_SELECT_FALLBACK_DELAY;
+    ucp_selection_for_each (candidate, selection) {
+        if (!candidate->may_pass) {
+            continue;
+        }
+
+        if (candidate->cm_ep != NULL) {
+            uct_ep_destroy(candidate->cm_ep);
+            candidate->cm_ep = NULL;
+        }
+        candidate->state = UCP_CANDIDATE_UNTRIED;
+    }
+}
+
 static int ucp_selection_step_locked(ucp_session_t *session, ucp_selection_t *selection)
 {
     ucs_time_t       now = ucs_time_now(), wake_at;
     ucp_candidate_t *next;
     int              is_idle;
+
+    if ((selection->again_at != 0) && (now >= selection->again_at)) {
+        ucp_selection_start_again(selection, now);
+    }
 
     while (((next = ucp_selection_next(selection, &is_idle)) != NULL) &&
            (is_idle || (now >= selection->next_start))) {
@@ -230,6 +255,11 @@ static int ucp_selection_step_locked(ucp_session_t *session, ucp_selection_t *se
         wake_at = (next != NULL) ? ucs_min(wake_at, selection->next_start) : wake_at;
     } else if (now < selection->give_up_at) {
         wake_at = selection->give_up_at;
+    } else if ((selection->again_at != 0) || ucp_resume_should_connect_again(session, selection)) {
+        selection->again_at =
+            selection->again_at ?: (now + ucp_select_scatter(selection->retry_delay));
+        selection->retry_delay = ucs_min(2 * selection->retry_delay, UCP_SELECT_MAX_RETRY);
+        wake_at                = selection->again_at;
     } else if (ucp_select_awaits_client(session)) {
         wake_at = selection->give_up_at = now + UCP_SELECT_GRACE;
     } else {
@@ -437,6 +467,7 @@ void ucp_select_on_failed(ucp_session_t *session, uct_link_t *link, ucs_status_t
     }
 
     ucp_candidate_fail(candidate, status, reason);
+    candidate->may_pass = link->handshake.may_pass && !candidate->is_socket;
     if (status != UCS_ERR_BUSY) {
         ucp_worker_count(session->worker, UCP_WORKER_STAT_FAILED_PATHS);
     }
@@ -444,13 +475,14 @@ void ucp_select_on_failed(ucp_session_t *session, uct_link_t *link, ucs_status_t
     /* A busy lookup server closes the sockets of clients that are slow to say hello. If the peer
      * has ended instead, the next lookup finds that out. */
     if (candidate->is_socket && !ucp_session_is_private(session) &&
-        ((status == UCS_ERR_BUSY) || (status == UCS_ERR_CONNECTION_RESET))) {
+        ((status == UCS_ERR_BUSY) || (status == UCS_ERR_CONNECTION_RESET) ||
+         link->handshake.may_pass)) {
         selection->should_look_again = 1;
         selection->give_up_at        = ucs_time_now() + UCP_SELECT_STAGGER;
     } else if (candidate->is_socket) {
         selection->give_up_at =
             selection->socket.is_connector ? 0 : (ucs_time_now() + UCP_SELECT_GRACE);
-    } else if (status == UCS_ERR_BUSY) {
+    } else if ((status == UCS_ERR_BUSY) || ucp_resume_was_cut_short(selection, candidate)) {
         candidate->state       = UCP_CANDIDATE_DEFERRED;
         selection->next_start  = ucs_time_now() + ucp_select_scatter(selection->retry_delay);
         selection->retry_delay = ucs_min(2 * selection->retry_delay, UCP_SELECT_MAX_RETRY);

@@ -23,7 +23,8 @@ typedef enum {
 typedef struct {
     uct_path_t            path; /* an attempt of the CM client has no name and no interface */
     ucp_candidate_state_t state;
-    ucs_status_t          status; /* with which it last failed */
+    ucs_status_t          status;   /* with which it last failed */
+    int                   may_pass; /* that failure, once the network has mended */
     char                  reason[UCT_CM_REASON_MAX];
 
     /* For a path. */
@@ -51,6 +52,8 @@ typedef struct ucp_selection {
     ucp_candidate_start_t start;
     ucp_select_socket_t   socket;
     ucs_time_t            next_start; /* of another candidate, or of a deferred one */
+    ucs_time_t            started_at;
+    ucs_time_t            again_at; /* when every candidate has failed: of another round; or 0 */
     ucs_time_t            fall_back_at;
     ucs_time_t            spare_at; /* or UCS_TIME_INFINITY */
     ucs_time_t            retry_delay;

@@ -12,9 +12,14 @@ static void ucp_wireup_connect(ucp_session_t *session)
 {
     if ((session->wireup.address == NULL) && (session->wireup.name != NULL)) {
         ucp_lookup_start(session);
-    } else {
-        ucp_select_start(session, session->wireup.address, NULL);
+        return;
     }
+
+    /* A link may have to resume before it has opened. Without memory it only cannot dial. */
+    if (session->wireup.address != NULL) {
+        ucp_paths_keep(session, session->wireup.address, &(ucp_device_t){0}, NULL, NULL);
+    }
+    ucp_select_start(session, session->wireup.address, NULL);
 }
 
 static void ucp_wireup_advance(ucp_session_t *session)

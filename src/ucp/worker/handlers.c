@@ -16,6 +16,7 @@
 #include <ucp/session/recv.h>
 #include <ucp/session/retire.h>
 #include <ucp/wireup/lookup.h>
+#include <ucp/wireup/resume.h>
 #include <ucs/debug/log.h>
 
 /* Returns whether the control frame makes sense. */
@@ -157,6 +158,10 @@ const uct_link_handlers_t ucp_link_handlers = {
     .place      = ucp_lane_place,
     .placed     = ucp_lane_placed,
     .writable   = ucp_send_on_writable,
+    .departed   = ucp_send_on_departed,
+    .list_paths = ucp_resume_list_paths,
+    .is_patient = ucp_resume_is_patient,
+    .resumed    = ucp_resume_on_resumed,
     .is_awaited = ucp_is_peer_awaited,
     .is_taken   = ucp_session_is_taken,
     .admit      = ucp_session_admit,

@@ -14,6 +14,7 @@
 #include <ucp/wireup/listener.h>
 #include <ucp/wireup/lookup.h>
 #include <ucp/wireup/wireup.h>
+#include <uct/link/resume.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
@@ -133,9 +134,12 @@ void ucp_worker_cleanup(ucp_worker_t *worker)
     }
     ucp_first_send_stop(worker);
     worker->bars_callbacks = 1;
-    ucp_lookup_stop(worker);
     ucp_listener_close_all(worker);
     ucp_session_end_all(worker);
+
+    /* The lookup server's port may be the only one at which a closed link can resume. */
+    uct_resume_finish_all(worker->uct);
+    ucp_lookup_stop(worker);
     ucp_tag_drop(worker->mailbox, worker, NULL);
     ucp_am_cleanup(worker);
     ucp_handover_cleanup(worker);

@@ -17,6 +17,8 @@
 
 BEGIN_C_DECLS
 
+enum { UCT_CM_CONNECT_TIMEOUT = 8 }; /* the default, in seconds */
+
 typedef struct uct_cm_listener uct_cm_listener_t;
 typedef struct uct_cm_ep       uct_cm_ep_t;
 

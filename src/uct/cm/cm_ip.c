@@ -14,6 +14,7 @@ ucs_status_t uct_cm_ip_status(int error)
         return UCS_ERR_NOT_CONNECTED;
     case 0:
     case ECONNRESET:
+    case ECONNABORTED:
     case EPIPE:
         return UCS_ERR_CONNECTION_RESET;
     case ENETUNREACH:

@@ -2,6 +2,9 @@
  * together in the carry. */
 #include "framing.h"
 
+#include "replay.h"
+#include "resume.h"
+
 #include <ucs/sys/copy.h>
 #include <ucs/sys/math.h>
 
@@ -57,6 +60,14 @@ static size_t uct_framing_read_bulk(uct_framing_t *framing, uct_link_t *link, co
     return length;
 }
 
+static UCS_F_NOINLINE void uct_framing_read_report(uct_link_t *link, const uint8_t *body)
+{
+    if ((link->resume == NULL) || (link->ops->resume->confirm == NULL) ||
+        !link->ops->resume->confirm(link, ucs_load_le64(body))) {
+        uct_link_reject_frame(link, UCT_FRAMING_REPORT, UCT_REPLAY_POSITION_SIZE);
+    }
+}
+
 /* Handles the frame or the piece of payload at `bytes`. Returns its size, or 0 if it is cut. */
 static UCS_F_ALWAYS_INLINE size_t uct_framing_read_one(uct_framing_t *framing, uct_link_t *link,
                                                        const uint8_t *bytes, size_t size)
@@ -87,10 +98,18 @@ static UCS_F_ALWAYS_INLINE size_t uct_framing_read_one(uct_framing_t *framing, u
         return (size - UCT_FRAMING_HEADER_SIZE < length) ? 0 : (UCT_FRAMING_HEADER_SIZE + length);
     }
 
+    if ((type == UCT_FRAMING_REPORT) && (length == UCT_REPLAY_POSITION_SIZE)) {
+        if (size - UCT_FRAMING_HEADER_SIZE < length) {
+            return 0;
+        }
+        uct_framing_read_report(link, bytes + UCT_FRAMING_HEADER_SIZE);
+        return UCT_FRAMING_HEADER_SIZE + length;
+    }
+
     if (type == UCT_FRAME_BULK) {
         framing->bulk_left = length;
-    } else if (type == UCT_FRAMING_GOODBYE) {
-        link->said_goodbye = 1;
+    } else if ((type == UCT_FRAMING_GOODBYE) || (type == UCT_FRAMING_EXIT)) {
+        link->said_goodbye |= (type == UCT_FRAMING_GOODBYE);
         uct_link_lose_peer(link);
     } else {
         uct_link_reject_frame(link, type, length);

@@ -16,7 +16,12 @@ enum {
     UCT_FRAMING_MAX_PADDING = 63,
 
     UCT_FRAMING_GOODBYE = UCT_FRAME_TYPES,
-    UCT_FRAMING_PADDING
+    UCT_FRAMING_PADDING,
+
+    /* Only on a link that resumes: how much has been read (replay.h); and the last frame of a
+     * process that exits, without which its end would be taken for a fault of the network. */
+    UCT_FRAMING_REPORT,
+    UCT_FRAMING_EXIT
 };
 
 /* Starts zeroed. */

@@ -5,8 +5,10 @@
  * candidate of the pair and can choose exactly one. Where frames take another way than these bytes,
  * the connector first probes that way, and tells the acceptor that it works.
  *
+ * A connection that is to replace a link's (a claim; see resume.h) takes the same steps.
+ *
  * A hello states its length, so a later release may append fields: this one skips them. */
-#include "link_iface.h"
+#include "resume.h"
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/endian.h>
@@ -37,7 +39,8 @@ typedef enum {
     UCT_ANSWER_WELCOME,
     UCT_ANSWER_TAKEN,
     UCT_ANSWER_WRONG_PEER,
-    UCT_ANSWER_UNABLE
+    UCT_ANSWER_UNABLE,
+    UCT_ANSWER_NO_LINK /* to resume */
 } uct_answer_t;
 
 enum { UCT_VERDICT_USE = 'Y', UCT_VERDICT_DROP = 'N', UCT_PROOF = 'P' };
@@ -115,6 +118,7 @@ static ucs_status_t uct_handshake_send_hello(uct_link_t *link)
         return status;
     }
 
+    uct_resume_pack_hello(link, hello_data.bytes);
     uct_hello_begin(link, UCT_ANSWER_WELCOME, hello);
     ucs_store_le64(hello + UCT_HELLO_FEATURES, link->handlers->features);
     uct_peer_pack(&link->iface->self, hello + UCT_HELLO_SENDER);
@@ -126,9 +130,10 @@ static ucs_status_t uct_handshake_send_hello(uct_link_t *link)
 
 static ucs_status_t uct_handshake_admit(uct_link_t *link)
 {
-    void *owner = link->handlers->admit(link->iface->handlers_arg, link);
+    void *owner =
+        (link->claim == NULL) ? link->handlers->admit(link->iface->handlers_arg, link) : NULL;
 
-    if (owner == NULL) {
+    if ((link->claim != NULL) ? !uct_resume_may_choose(link) : (owner == NULL)) {
         return uct_handshake_lose_race(link);
     }
 
@@ -153,11 +158,17 @@ static ucs_status_t uct_handshake_check_connector(uct_link_t *link)
     return ((status != UCS_OK) || (length == 0)) ? status : uct_handshake_refuse_byte(link);
 }
 
+int uct_handshake_is_judge(const uct_link_t *link)
+{
+    return uct_id_is_none(&link->conn_id)
+               ? (uct_id_compare(&link->iface->self.id, &link->peer.id) < 0)
+               : link->handshake.is_connector;
+}
+
 static ucs_status_t uct_handshake_decide(uct_link_t *link)
 {
-    int          is_judge = uct_id_is_none(&link->conn_id)
-                                ? (uct_id_compare(&link->iface->self.id, &link->peer.id) < 0)
-                                : link->handshake.is_connector;
+    int is_judge =
+        (link->claim != NULL) ? uct_resume_is_leader(link) : uct_handshake_is_judge(link);
     ucs_status_t status;
     uint8_t      verdict;
 
@@ -266,7 +277,11 @@ static ucs_status_t uct_handshake_take_answer(uct_link_t *link, uct_hello_data_t
     if (hello[UCT_HELLO_ANSWER] == UCT_ANSWER_TAKEN) {
         return uct_handshake_lose_race(link);
     }
+    if ((hello[UCT_HELLO_ANSWER] == UCT_ANSWER_NO_LINK) && (link->claim != NULL)) {
+        return uct_link_explain(link, UCS_ERR_NO_ELEM, "the peer no longer has the connection");
+    }
     if (hello[UCT_HELLO_ANSWER] == UCT_ANSWER_UNABLE) {
+        link->handshake.may_pass = (link->claim != NULL);
         return uct_link_explain(link, UCS_ERR_UNREACHABLE,
                                 "the peer could not set up its end; with UCX_LOG_LEVEL=diag it "
                                 "says why");
@@ -276,7 +291,10 @@ static ucs_status_t uct_handshake_take_answer(uct_link_t *link, uct_hello_data_t
     }
 
     uct_peer_unpack(&link->peer, hello + UCT_HELLO_SENDER);
-    status = link->ops->unpack_hello(link, hello_data);
+    status = uct_resume_unpack_hello(link, hello_data->bytes);
+    if (status == UCS_OK) {
+        status = link->ops->unpack_hello(link, hello_data);
+    }
     return (status == UCS_OK) ? uct_handshake_prove(link) : status;
 }
 
@@ -293,7 +311,12 @@ static ucs_status_t uct_handshake_answer(uct_link_t *link, uct_hello_data_t *hel
     uct_pending_accept_remove(&link->handshake.pending);
     uct_peer_unpack(&link->peer, hello + UCT_HELLO_SENDER);
     memcpy(link->conn_id.bytes, hello + UCT_HELLO_CONN_ID, UCT_ID_SIZE);
-    if (link->handlers->is_taken(link->iface->handlers_arg, link)) {
+    status = uct_resume_unpack_hello(link, hello_data->bytes);
+    if (status != UCS_OK) {
+        return uct_handshake_refuse(
+            link, (status == UCS_ERR_NO_ELEM) ? UCT_ANSWER_NO_LINK : UCT_ANSWER_UNABLE, status);
+    }
+    if ((link->claim == NULL) && link->handlers->is_taken(link->iface->handlers_arg, link)) {
         return uct_handshake_refuse(link, UCT_ANSWER_TAKEN, uct_handshake_lose_race(link));
     }
 
@@ -426,7 +449,12 @@ static void uct_handshake_conclude(uct_link_t *link, ucs_status_t status)
                   uct_peer_name(&link->peer).text, link->reason);
         link->handshake.state = UCT_HANDSHAKE_FAILED;
         link->status          = status;
+        uct_resume_end(link);
         link->handshake.io->hang_up(link);
+    } else if (link->claim != NULL) {
+        uct_resume_take_over(link);
+    } else {
+        uct_resume_begin(link);
     }
 
     if (link->owner != NULL) {
@@ -438,6 +466,48 @@ static void uct_handshake_conclude(uct_link_t *link, ucs_status_t status)
     }
 }
 
+/* An acceptor that gives the verdict sends it right behind its hello. */
+int uct_handshake_is_in_doubt(const uct_link_t *link)
+{
+    const uct_handshake_t *handshake = &link->handshake;
+
+    return (handshake->state == UCT_HANDSHAKE_AWAIT_VERDICT) ||
+           ((handshake->state == UCT_HANDSHAKE_AWAIT_HELLO) && handshake->is_connector &&
+            !uct_handshake_is_judge(link));
+}
+
+void uct_handshake_settle_doubt(uct_link_t *link, const uct_link_t *claim)
+{
+    ucs_status_t status = UCS_OK;
+
+    if (claim == NULL) {
+        status = uct_link_explain(link, UCS_ERR_CONNECTION_RESET,
+                                  "the connection was reset in mid-handshake");
+    } else if (link->handshake.state == UCT_HANDSHAKE_AWAIT_HELLO) {
+        link->peer     = claim->peer;
+        link->features = claim->features;
+        status         = link->ops->unpack_hello(link, &(uct_hello_data_t){0});
+    }
+    uct_handshake_conclude(link, (status == UCS_OK) ? uct_handshake_admit(link) : status);
+}
+
+/* Concludes a step that has read, unless a claim has to find out what a reset has taken. */
+static void uct_handshake_conclude_read(uct_link_t *link, ucs_status_t status)
+{
+    if ((status != UCS_OK) && link->handshake.may_pass && uct_handshake_is_in_doubt(link) &&
+        uct_resume_doubt_verdict(link)) {
+        uct_handshake_stop(link);
+        link->handshake.io->hang_up(link);
+    } else {
+        uct_handshake_conclude(link, status);
+    }
+}
+
+int uct_handshake_was_refused(const uct_link_t *link)
+{
+    return (link->status == UCS_ERR_UNREACHABLE) && !link->handshake.may_pass;
+}
+
 void uct_handshake_step(uct_link_t *link)
 {
     switch (link->handshake.state) {
@@ -445,7 +515,7 @@ void uct_handshake_step(uct_link_t *link)
         uct_handshake_conclude(link, uct_handshake_finish_connect(link));
         break;
     case UCT_HANDSHAKE_AWAIT_HELLO:
-        uct_handshake_conclude(link, uct_handshake_read_hello(link));
+        uct_handshake_conclude_read(link, uct_handshake_read_hello(link));
         break;
     case UCT_HANDSHAKE_AWAIT_TAIL:
         uct_handshake_conclude(link, uct_handshake_skip_tail(link));
@@ -453,7 +523,7 @@ void uct_handshake_step(uct_link_t *link)
     case UCT_HANDSHAKE_PROBING:
     case UCT_HANDSHAKE_AWAIT_PROOF:
     case UCT_HANDSHAKE_AWAIT_VERDICT:
-        uct_handshake_conclude(link, uct_handshake_read_byte(link));
+        uct_handshake_conclude_read(link, uct_handshake_read_byte(link));
         break;
     case UCT_HANDSHAKE_CHOSEN:
     case UCT_HANDSHAKE_FAILED:
@@ -470,6 +540,7 @@ static void uct_handshake_expire(ucs_async_timer_t *timer)
         return;
     }
 
+    link->handshake.may_pass = 1;
     uct_handshake_conclude(link, uct_link_explain(link, UCS_ERR_TIMED_OUT,
                                                   "no answer in %g s; a firewall may be in the way",
                                                   ucs_time_to_sec(link->iface->connect_timeout)));
@@ -492,6 +563,8 @@ void uct_handshake_start(uct_link_t *link, int is_connector, ucs_status_t status
     } else if (status == UCS_INPROGRESS) {
         ucs_async_timer_start(&handshake->deadline, link->iface->connect_timeout);
         status = uct_handshake_await(link, 0);
+    } else if (link->fd >= 0) {
+        handshake->may_pass = (status == UCS_ERR_UNREACHABLE) && uct_socket_error_may_pass(errno);
     }
     uct_handshake_conclude(link, status);
 }

@@ -69,6 +69,7 @@ typedef struct {
     const uct_handshake_io_t *io;
     uct_handshake_state_t     state;
     int                       is_connector;
+    int                       may_pass; /* what it failed of: silence, a reset or a lost route */
     unsigned                  received; /* bytes of the peer's hello, its tail included */
     uint8_t                   hello[UCT_HELLO_SIZE];
     ucs_async_watch_t         watch;
@@ -99,6 +100,19 @@ int uct_handshake_is_stalled(const struct uct_link *link);
  */
 int uct_handshake_awaits_choice(const struct uct_link_iface *iface, const uct_id_t *conn_id);
 
+/* Whether this side gives the verdict. The hellos have passed. */
+int uct_handshake_is_judge(const struct uct_link *link);
+
+/* Whether it has failed because nothing listens at the address, or not that peer. */
+int uct_handshake_was_refused(const struct uct_link *link);
+
+/* Whether the peer may have chosen the link already, although this side has yet to hear of that. */
+int uct_handshake_is_in_doubt(const struct uct_link *link);
+
+/* Ends the wait for a verdict that was lost with its connection. `claim` has shown that the link
+ * was chosen; NULL: it was not. The link may be gone afterwards. */
+void uct_handshake_settle_doubt(struct uct_link *link, const struct uct_link *claim);
+
 void uct_handshake_stop(struct uct_link *link);
 
 /* For a socket that has yet to find its interface. These three need no lock. */
@@ -113,6 +127,10 @@ uct_id_t uct_hello_addressee(const uint8_t hello[UCT_HELLO_SIZE]);
 void uct_hello_turn_away(int fd);
 
 /* handshake_socket.c */
+
+/* Whether a connection that has failed with this errno value may work once the network has mended.
+ */
+int uct_socket_error_may_pass(int error);
 
 void uct_handshake_use_socket(struct uct_link *link);
 

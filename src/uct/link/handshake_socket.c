@@ -6,7 +6,29 @@
 
 #include <errno.h>
 #include <linux/sockios.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
 #include <sys/ioctl.h>
+
+int uct_socket_error_may_pass(int error)
+{
+    return (error == ETIMEDOUT) || (error == EHOSTUNREACH) || (error == ENETUNREACH) ||
+           (error == EHOSTDOWN) || (error == ENETDOWN) || (error == EADDRNOTAVAIL) ||
+           (error == ENODEV) || (error == ECONNRESET) || (error == ECONNABORTED) ||
+           (error == EPIPE);
+}
+
+/* A peer that hangs up leaves the connection half open. Keeps errno. */
+static void uct_handshake_socket_note_end(uct_link_t *link)
+{
+    const int       error = errno;
+    struct tcp_info info;
+    socklen_t       size = sizeof(info);
+
+    link->handshake.may_pass = (getsockopt(link->fd, IPPROTO_TCP, TCP_INFO, &info, &size) == 0) &&
+                               (info.tcpi_state == TCP_CLOSE);
+    errno = error;
+}
 
 static void uct_handshake_socket_on_events(ucs_async_watch_t *watch, uint32_t events)
 {
@@ -24,8 +46,9 @@ static ucs_status_t uct_handshake_socket_await(uct_link_t *link, int is_connecte
 /* Only a connection that was made can be reset, so the peer had been reached. */
 static ucs_status_t uct_handshake_socket_failure(int error)
 {
-    return ((error == ECONNRESET) || (error == EPIPE)) ? UCS_ERR_CONNECTION_RESET
-                                                       : UCS_ERR_UNREACHABLE;
+    return ((error == ECONNRESET) || (error == ECONNABORTED) || (error == EPIPE))
+               ? UCS_ERR_CONNECTION_RESET
+               : UCS_ERR_UNREACHABLE;
 }
 
 static ucs_status_t uct_handshake_socket_check(uct_link_t *link)
@@ -34,6 +57,7 @@ static ucs_status_t uct_handshake_socket_check(uct_link_t *link)
     socklen_t size  = sizeof(error);
 
     getsockopt(link->fd, SOL_SOCKET, SO_ERROR, &error, &size);
+    link->handshake.may_pass = uct_socket_error_may_pass(error);
     return (error == 0) ? UCS_OK
                         : uct_link_explain(link, uct_handshake_socket_failure(error), "%s",
                                            ucs_sys_strerror(error));
@@ -47,6 +71,8 @@ static ucs_status_t uct_handshake_socket_send(uct_link_t *link, const void *byte
         return UCS_OK;
     }
 
+    uct_handshake_socket_note_end(link);
+
     /* The descriptors in flight between all of a user's processes count against one process's
      * limit. Many ranks that start together reach it, until their hellos are read. */
     return (errno == ETOOMANYREFS) ? UCS_ERR_BUSY : uct_handshake_socket_failure(errno);
@@ -55,7 +81,13 @@ static ucs_status_t uct_handshake_socket_send(uct_link_t *link, const void *byte
 static ucs_status_t uct_handshake_socket_recv(uct_link_t *link, void *bytes, size_t *length_p,
                                               int *fds, unsigned *num_fds_p)
 {
-    return ucs_unix_recv(link->fd, bytes, *length_p, length_p, fds, num_fds_p);
+    ucs_status_t status = ucs_unix_recv(link->fd, bytes, *length_p, length_p, fds, num_fds_p);
+
+    if ((status != UCS_OK) && (status != UCS_ERR_NO_MESSAGE)) {
+        uct_handshake_socket_note_end(link);
+        status = (errno == ECONNABORTED) ? UCS_ERR_CONNECTION_RESET : status;
+    }
+    return status;
 }
 
 static int uct_handshake_socket_is_stalled(const uct_link_t *link)

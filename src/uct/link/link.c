@@ -1,15 +1,17 @@
 /* The life of a link: candidate, open, failed, closed. Each step that the owner must hear of goes
  * through the link's task, so no handler runs inside a call on a link, and no link is freed while
  * its transport is reading from it. */
-#include "link_iface.h"
+#include "resume.h"
 
 #include <ucs/debug/log.h>
 #include <ucs/sys/fd.h>
+#include <ucs/sys/math.h>
 
 #include <stdarg.h>
 
-static const char *const uct_link_counters[] = {
-    [UCT_IFACE_STAT_TX_BYTES] = "tx_bytes", [UCT_IFACE_STAT_RX_BYTES] = "rx_bytes"};
+static const char *const uct_link_counters[] = {[UCT_IFACE_STAT_TX_BYTES]    = "tx_bytes",
+                                                [UCT_IFACE_STAT_RX_BYTES]    = "rx_bytes",
+                                                [UCT_IFACE_STAT_RESUMPTIONS] = "resumptions"};
 
 static const ucs_stats_class_t uct_link_stats = {"peer", ucs_static_array_size(uct_link_counters),
                                                  uct_link_counters};
@@ -31,6 +33,18 @@ static void uct_link_report_end(uct_link_t *link)
     uct_link_close(link);
 }
 
+/* A peer may take a borrowed payload and exit before it has reported that. On a link that does not
+ * resume, the payload would have left once it was written. */
+static void uct_link_end_loans(uct_link_t *link)
+{
+    if ((link->resume != NULL) && (link->flags & UCT_LINK_CAN_BORROW) && !link->said_goodbye &&
+        (link->status == UCS_ERR_CONNECTION_RESET)) {
+        const uint64_t left = link->ops->tell_left(link);
+
+        link->handlers->departed(link, link->is_broken ? ucs_min(left, link->acknowledged) : left);
+    }
+}
+
 static void uct_link_run(uct_task_t *task)
 {
     uct_link_t          *link  = ucs_container_of(task, uct_link_t, task);
@@ -47,10 +61,13 @@ static void uct_link_run(uct_task_t *task)
         uct_link_start_counting(link);
         link->ops->start(link);
         link->handlers->opened(link);
+        uct_resume_follow(link);
         break;
     case UCT_LINK_OPEN:
+        uct_resume_follow(link);
         break;
     case UCT_LINK_FAILED:
+        uct_link_end_loans(link);
         uct_link_report_end(link);
         break;
     case UCT_LINK_CLOSED:
@@ -80,6 +97,7 @@ void uct_link_destroy(uct_link_t *link)
     ucs_stats_node_t *stats = (link->stats != link->iface->stats) ? link->stats : NULL;
 
     uct_handshake_stop(link);
+    uct_resume_forget(link);
     uct_worker_cancel(link->iface->worker, &link->task);
     ucs_list_del(&link->list);
     link->ops->destroy(link);
@@ -142,6 +160,7 @@ void uct_link_release(uct_link_t *link)
     ucs_async_context_t *async = link->iface->worker->async;
 
     ucs_async_lock(async);
+    uct_resume_end(link);
     link->handshake.io->hang_up(link);
     uct_worker_post(link->iface->worker, &link->task);
     ucs_async_unlock(async);
@@ -151,6 +170,7 @@ void uct_link_close(uct_link_t *link)
 {
     uct_base_worker_t *worker = link->iface->worker;
     uct_link_state_t   state  = link->state;
+    void              *owner  = link->owner;
 
     if (state == UCT_LINK_CLOSED) {
         return;
@@ -161,12 +181,16 @@ void uct_link_close(uct_link_t *link)
     uct_worker_cancel(worker, &link->task);
     link->state = UCT_LINK_CLOSED;
     link->owner = NULL;
+    if ((state == UCT_LINK_CANDIDATE) || (link->status == UCS_ERR_CONNECTION_RESET)) {
+        uct_resume_end(link); /* nothing is owed to the peer, or it has left */
+    }
     ucs_async_unlock(worker->async);
 
     if (state == UCT_LINK_CANDIDATE) {
         uct_link_release(link);
     } else {
         link->ops->stop(link);
+        uct_resume_outlive(link, owner);
     }
 }
 

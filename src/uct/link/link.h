@@ -195,6 +195,10 @@ typedef struct {
     /* Closes the socket, if it is still open, and frees the link. One that never started may be
      * freed on the service thread. */
     void (*destroy)(uct_link_t *link);
+
+    /* Optional, for a link that can outlive its connection (resume.h). The hello's data is then not
+     * the transport's. */
+    const struct uct_resume_ops *resume;
 } uct_link_ops_t;
 
 /* `data` is valid during the call only, and may have any alignment. */
@@ -231,6 +235,20 @@ typedef struct {
      * The link is closed on return. UCS_ERR_BUSY: another link won, or the peer is not ready for
      * a new one; try again later if none opens. */
     void (*closed)(uct_link_t *link, ucs_status_t status, const char *reason);
+
+    /* Optional, and links resume only with the first three. `list_paths` gives the ways to the
+     * owner's peer, best first, in an array to be freed; or NULL. `is_patient`: nobody could
+     * recover from the link's end. Both run on any thread under the async lock. */
+    uct_path_t *(*list_paths)(void *owner, unsigned *count_p);
+    int (*is_patient)(void *owner);
+
+    /* As `writable`, but only the frames that end by `position` have left. A link that resumes goes
+     * on reading a borrowed payload until the peer has it. This may also come just before `closed`.
+     */
+    void (*departed)(uct_link_t *link, uint64_t position);
+
+    /* The link has another connection. */
+    void (*resumed)(uct_link_t *link);
 
     /* The owner's optional parts of the protocol, a bit for each, which every hello announces. */
     uint64_t features;
@@ -289,6 +307,14 @@ struct uct_link {
     const char *get_obstacle;
     int         get_error;
     uint16_t    peer_domain; /* the id of the peer's domain whose keys this link can use, or 0 */
+
+    /* How often it has resumed; and the device that it has failed over to, or "". */
+    unsigned num_resumptions;
+    char     detour[UCT_DEVICE_NAME_MAX];
+
+    /* resume.c's, under the async lock; or NULL. A link that has opened keeps its `resume`. */
+    struct uct_resume *resume;
+    struct uct_claim  *claim;
 
     int             said_goodbye; /* the peer closed its end on purpose */
     int             is_reporting; /* its end: `closed` is running, and may call progress */

@@ -6,11 +6,13 @@
 #include <ucs/sys/fd.h>
 
 #include <errno.h>
+#include <math.h>
 #include <stdlib.h>
 
-static const char *const uct_link_iface_counters[] = {[UCT_IFACE_STAT_TX_BYTES] = "tx_bytes",
-                                                      [UCT_IFACE_STAT_RX_BYTES] = "rx_bytes",
-                                                      [UCT_IFACE_STAT_LINKS]    = "links"};
+static const char *const uct_link_iface_counters[] = {[UCT_IFACE_STAT_TX_BYTES]    = "tx_bytes",
+                                                      [UCT_IFACE_STAT_RX_BYTES]    = "rx_bytes",
+                                                      [UCT_IFACE_STAT_RESUMPTIONS] = "resumptions",
+                                                      [UCT_IFACE_STAT_LINKS]       = "links"};
 
 static const ucs_stats_class_t uct_link_iface_stats = {"iface", UCT_IFACE_STATS,
                                                        uct_link_iface_counters};
@@ -61,6 +63,16 @@ static UCS_CLASS_CLEANUP_FUNC(uct_link_iface_t)
 }
 
 UCS_CLASS_DEFINE(uct_link_iface_t, void)
+
+void uct_link_iface_set_patience(uct_link_iface_t *iface, const char *setting, double *silence_p,
+                                 double usual, double connect_timeout)
+{
+    iface->is_connect_timeout_set = !isinf(connect_timeout);
+    iface->is_silence_set         = !isinf(*silence_p);
+    *silence_p                    = iface->is_silence_set ? *silence_p : usual;
+    iface->silence                = ucs_time_from_sec(*silence_p);
+    iface->silence_setting        = setting;
+}
 
 ucs_status_t uct_link_iface_open_poll_set(uct_link_iface_t *iface)
 {
@@ -211,11 +223,10 @@ void uct_link_iface_close_links(uct_link_iface_t *iface)
 
 void uct_link_iface_destroy_links(uct_link_iface_t *iface)
 {
-    uct_link_t *link, *next;
-
+    /* A link takes its claims with it. */
     ucs_async_lock(iface->worker->async);
-    ucs_list_for_each_safe (link, next, &iface->links, list) {
-        uct_link_destroy(link);
+    while (!ucs_list_is_empty(&iface->links)) {
+        uct_link_destroy(ucs_list_head(&iface->links, uct_link_t, list));
     }
     ucs_async_unlock(iface->worker->async);
 }

@@ -29,7 +29,13 @@ enum {
 
 enum { UCT_IFACE_IDLE_POLLS = 16384 }; /* before parking */
 
-enum { UCT_IFACE_STAT_TX_BYTES, UCT_IFACE_STAT_RX_BYTES, UCT_IFACE_STAT_LINKS, UCT_IFACE_STATS };
+enum {
+    UCT_IFACE_STAT_TX_BYTES,
+    UCT_IFACE_STAT_RX_BYTES,
+    UCT_IFACE_STAT_RESUMPTIONS,
+    UCT_IFACE_STAT_LINKS,
+    UCT_IFACE_STATS
+};
 
 /* How a path's packets find the peer. */
 typedef enum {
@@ -137,6 +143,12 @@ struct uct_link_iface {
     ucs_async_watch_t park_watch;
     uct_task_t        unpark_task; /* may be posted from any thread */
 
+    /* Set by a transport whose links resume: how long a peer may be out of reach, whether the user
+     * has chosen that or the time to connect, and the variable for the first. */
+    ucs_time_t  silence;
+    int         is_silence_set, is_connect_timeout_set;
+    const char *silence_setting;
+
     /* Rough figures, for estimates only: seconds, and bytes a second. */
     double latency;
     double bandwidth;
@@ -148,7 +160,19 @@ struct uct_link_iface {
 
 UCS_CLASS_DECLARE(uct_link_iface_t, const uct_link_iface_ops_t *, const uct_link_iface_args_t *);
 
+/* For how long to try to reach a peer. One who cannot recover from an error is patient, and by
+ * default tries for about as long as TCP would. */
+static inline ucs_time_t uct_link_iface_patience(const uct_link_iface_t *iface, int is_patient)
+{
+    return (is_patient && !iface->is_silence_set) ? (15 * 60 * UCS_NSEC_PER_SEC) : iface->silence;
+}
+
 /* For transports. */
+
+/* Takes the timeouts for a peer out of reach, in seconds, where INFINITY stands for "auto".
+ * Replaces that in *silence_p with `usual`. */
+void uct_link_iface_set_patience(uct_link_iface_t *iface, const char *setting, double *silence_p,
+                                 double usual, double connect_timeout);
 
 /* Makes poll_fd, for a transport whose progress asks epoll which links to read. Logs a failure. */
 ucs_status_t uct_link_iface_open_poll_set(uct_link_iface_t *iface);

@@ -9,6 +9,13 @@
 
 enum { UCT_WORKER_TASK_LIMIT = 64 }; /* in one progress call */
 
+static unsigned uct_num_workers;
+
+unsigned uct_worker_count(void)
+{
+    return ucs_load_relaxed(&uct_num_workers);
+}
+
 /* A task may call progress, so those that are yet to run stay in the worker's list meanwhile. */
 unsigned uct_worker_run_tasks(uct_base_worker_t *worker)
 {
@@ -106,6 +113,8 @@ ucs_status_t uct_base_worker_create(ucs_async_context_t *async, uct_base_worker_
         }
     }
 
+    __atomic_add_fetch(&uct_num_workers, 1, __ATOMIC_RELAXED);
+    ucs_hash_init(&worker->resumable);
     ucs_list_head_init(&worker->tasks);
     worker->tasks_id    = UCS_CALLBACKQ_ID_NULL;
     worker->owns_wakeup = 1;
@@ -154,6 +163,8 @@ void uct_worker_destroy(uct_worker_h handle)
     if (worker->owns_wakeup) {
         uct_wakeup_close(&worker->wakeup);
     }
+    ucs_hash_cleanup(&worker->resumable);
+    __atomic_sub_fetch(&uct_num_workers, 1, __ATOMIC_RELAXED);
     free(worker);
 }
 

@@ -9,6 +9,7 @@
 
 #include <uct/api/uct.h>
 #include <ucs/async/async.h>
+#include <ucs/datastruct/hash.h>
 #include <ucs/datastruct/list.h>
 #include <ucs/sys/atomic.h>
 #include <ucs/sys/fd.h>
@@ -30,7 +31,9 @@ typedef struct {
     ucs_list_link_t      tasks;
     uct_wakeup_t         wakeup; /* signalled by a task; it has the interfaces' sockets too */
     int                  owns_wakeup;
-    ucs_stats_node_t    *stats; /* its maker's, or NULL; the parent of its parts' counters */
+    ucs_stats_node_t    *stats;        /* its maker's, or NULL; the parent of its parts' counters */
+    ucs_hash_t           resumable;    /* links, by their keys (resume.h) */
+    int                  has_finished; /* and no more of them may be made */
 } uct_base_worker_t;
 
 static inline uct_base_worker_t *uct_base_worker(uct_worker_h worker)
@@ -50,6 +53,9 @@ ucs_status_t uct_base_worker_create(ucs_async_context_t *async, uct_base_worker_
 /* Has a worker with no interface yet sleep on descriptors that outlast it, in place of its own.
  * Their owner keeps the workers that share them from running at once, and arms `shared` first. */
 void uct_worker_share_wakeup(uct_base_worker_t *worker, const uct_wakeup_t *shared);
+
+/* How many workers the process has. */
+unsigned uct_worker_count(void);
 
 unsigned uct_worker_run_tasks(uct_base_worker_t *worker);
 

@@ -40,7 +40,8 @@ ucs_status_t uct_tcp_check_delivery(uct_link_t *base, uct_delivery_mark_t *mark)
 
     uct_tcp_lock(link);
     if (mark->deadline == 0) {
-        *mark = (uct_delivery_mark_t){link->tx.written, uct_drain_deadline(&link->drain.terms)};
+        *mark = (uct_delivery_mark_t){ucs_min(link->tx.written, base->held_until),
+                                      uct_drain_deadline(&link->drain.terms)};
     }
 
     acknowledged = uct_tcp_tell_acknowledged(link);
@@ -61,10 +62,41 @@ void uct_tcp_drain_start(uct_tcp_link_t *link, uint64_t owed)
     }
 }
 
+/* As uct_tcp_await_peer(), while the link can get another connection, which would then go on. */
+static int uct_tcp_await_resuming(uct_tcp_link_t *link)
+{
+    const uint64_t acknowledged = uct_tcp_tell_acknowledged(link);
+
+    if (acknowledged >= link->drain.owed) {
+        return uct_resume_holds_close(&link->super);
+    }
+    if (uct_tcp_may_wait(link, link->drain.deadline, link->drain.owed - acknowledged)) {
+        return 1;
+    }
+
+    link->drain.owed = 0;
+    return 0;
+}
+
+/* Returns whether the link can still resume. A peer that hangs up wants nothing more. */
+static int uct_tcp_drain_can_resume(uct_tcp_link_t *link)
+{
+    errno = 0;
+    if (uct_resume_is_on(&link->super) && (link->tx.error == 0) &&
+        !uct_tcp_socket_discard_input(link->tx.fd)) {
+        if (errno == 0) {
+            uct_resume_end(&link->super);
+        } else {
+            uct_tcp_break(link, errno);
+        }
+    }
+    return uct_tcp_check_connection(link);
+}
+
 /* All of draining but the writing. Returns whether to go on. */
 static int uct_tcp_await_peer(uct_tcp_link_t *link)
 {
-    const int fd = link->super.fd;
+    const int fd = link->tx.fd;
     uint64_t  acknowledged;
     int       is_connected, is_silent;
 
@@ -101,17 +133,17 @@ static int uct_tcp_await_peer(uct_tcp_link_t *link)
 static void uct_tcp_shut_down(uct_tcp_link_t *link)
 {
     if (!link->tx.has_shut_down && (link->tx.error == 0)) {
-        shutdown(link->super.fd, SHUT_WR);
+        shutdown(link->tx.fd, SHUT_WR);
         link->tx.has_shut_down = 1;
     }
 }
 
 int uct_tcp_drain(uct_tcp_link_t *link)
 {
-    if (uct_tcp_write_held(link)) {
+    if (uct_tcp_write_held(link) != UCT_TCP_STUCK) {
         uct_tcp_shut_down(link);
     }
-    return uct_tcp_await_peer(link);
+    return uct_tcp_drain_can_resume(link) ? uct_tcp_await_resuming(link) : uct_tcp_await_peer(link);
 }
 
 /* Orphans. */
@@ -156,10 +188,11 @@ static int uct_tcp_check_link_at_exit(uct_link_t *base)
     uct_tcp_link_t *link = uct_tcp_link(base);
     int             is_draining;
 
-    if (base->fd < 0) {
+    if ((base->fd < 0) || base->is_expendable) {
         return UCT_LINGER_SETTLED;
     }
     if (!link->is_started) {
+        uct_resume_end(base);
         if (base->handshake.state == UCT_HANDSHAKE_CHOSEN) {
             shutdown(base->fd, SHUT_WR);
         }
@@ -167,9 +200,14 @@ static int uct_tcp_check_link_at_exit(uct_link_t *base)
     }
 
     if (uct_yield_is_mine(&link->tx.lock)) {
+        uct_handshake_stop(base); /* its watch would wait for the lock */
+        uct_resume_end(base);
         is_draining = uct_tcp_drain_interrupted(link);
     } else if (uct_tcp_try_lock(link)) {
-        uct_tcp_drain_start(link, uct_tcp_tell_taken(link));
+        if (link->tx.keeps && (link->drain.deadline == 0)) {
+            uct_tcp_hold_header(link, UCT_FRAMING_EXIT, 0);
+        }
+        uct_tcp_drain_start(link, base->held_until);
         is_draining = uct_tcp_drain(link);
         uct_tcp_unlock(link);
     } else {
@@ -180,8 +218,8 @@ static int uct_tcp_check_link_at_exit(uct_link_t *base)
     return (is_draining && !link->drain.is_local) ? UCT_LINGER_WAITING : UCT_LINGER_SETTLED;
 }
 
-/* This neither relies on the service thread nor schedules anything for it, as the exiting thread
- * may hold a lock that it needs. */
+/* Unless a link has to resume, this neither relies on the service thread nor schedules anything for
+ * it, as the exiting thread may hold a lock that it needs. */
 int uct_tcp_check_at_exit(uct_linger_t *linger, int is_late)
 {
     uct_tcp_iface_t *iface = ucs_container_of(linger, uct_tcp_iface_t, batcher.linger);

@@ -6,20 +6,24 @@
 #include <math.h>
 #include <stdlib.h>
 
+enum { UCT_TCP_CONNECT_TIMEOUT = 8 }; /* seconds, for "auto" */
+
 static ucs_config_field_t uct_tcp_config_table[] = {
     {"TCP_", "", NULL, ucs_offsetof(uct_tcp_config_t, port_range),
      UCS_CONFIG_TYPE_TABLE(uct_ip_range_table)},
 
-    {"CONNECT_TIMEOUT", "8s",
+    {"CONNECT_TIMEOUT", "auto",
      "How long one address may stay silent before it counts as unreachable. A peer whose host has\n"
-     "accepted the connection may take any time to answer.",
-     ucs_offsetof(uct_tcp_config_t, connect_timeout), UCS_CONFIG_TYPE_TIMEOUT},
+     "accepted the connection may take any time to answer. auto: 8 s, after which the next\n"
+     "address or transport is tried; if none answers, the provider and an endpoint with no error\n"
+     "handling try all of them again, for as long as UCX_TCP_SILENCE_TIMEOUT allows.",
+     ucs_offsetof(uct_tcp_config_t, connect_timeout), UCT_CONFIG_TYPE_TIMEOUT_OR("auto")},
 
     {"SILENCE_TIMEOUT", "auto",
      "How long a connected peer's host may stay silent before the peer counts as dead. A stopped\n"
-     "or busy process is not silent, as its kernel answers. auto: what the keepalive settings "
-     "below\n"
-     "come to, and with none of them 30s.",
+     "or busy process is not silent, as its kernel answers. auto: what the keepalive settings\n"
+     "below come to. With none of them, 30 s for an endpoint with error handling; and between\n"
+     "hosts, 15 minutes for other endpoints and for the libfabric provider.",
      ucs_offsetof(uct_tcp_config_t, silence_timeout), UCT_CONFIG_TYPE_TIMEOUT_OR("auto")},
 
     {"TCP_", "", NULL, ucs_offsetof(uct_tcp_config_t, socket),
@@ -29,6 +33,13 @@ static ucs_config_field_t uct_tcp_config_table[] = {
      "How long a closing connection, or an exiting process, waits for the peer's host to take\n"
      "what was sent, which may then be lost. inf: until the peer is dead or its host silent.",
      ucs_offsetof(uct_tcp_config_t, drain_timeout), UCT_CONFIG_TYPE_TIMEOUT_OR("inf")},
+
+    {"RESUME_LIMIT", "64m",
+     "The most that is kept for one peer on another host until it confirms having read it, so "
+     "that\n"
+     "a broken connection can be resumed. Past it, sends wait; so a long, fast path needs its\n"
+     "bandwidth times its round trip. Less than 4m counts as that. 0: connections do not resume.",
+     ucs_offsetof(uct_tcp_config_t, resume_limit), UCS_CONFIG_TYPE_MEMUNITS},
 
     {0}};
 
@@ -63,7 +74,7 @@ static int uct_tcp_socket(const struct sockaddr_storage *address)
 
 static ucs_status_t uct_tcp_iface_connect(uct_link_t *link, const uct_path_t *path)
 {
-    return uct_ip_connect(link, uct_tcp_socket(&path->address), path);
+    return uct_ip_connect(link, uct_tcp_prepare_claim(link, uct_tcp_socket(&path->address)), path);
 }
 
 static void uct_tcp_iface_destroy(uct_link_iface_t *iface);
@@ -102,14 +113,15 @@ static UCS_CLASS_INIT_FUNC(uct_tcp_iface_t, const uct_link_iface_args_t *args)
 
     UCS_CLASS_CALL_SUPER_INIT(uct_link_iface_t, &uct_tcp_iface_ops, args);
     self->config                = *config;
-    self->super.connect_timeout = ucs_time_from_sec(config->connect_timeout);
-    self->super.latency         = 10e-6;
-    self->super.bandwidth       = 1e9;
+    self->super.connect_timeout = ucs_time_from_sec(
+        isinf(config->connect_timeout) ? UCT_TCP_CONNECT_TIMEOUT : config->connect_timeout);
+    self->super.latency   = 10e-6;
+    self->super.bandwidth = 1e9;
 
     uct_tcp_socket_config_settle(&self->config.socket, &self->config.silence_timeout);
-    if (isinf(self->config.silence_timeout)) {
-        self->config.silence_timeout = UCT_TCP_DEFAULT_SILENCE;
-    }
+    uct_link_iface_set_patience(&self->super, "UCX_TCP_SILENCE_TIMEOUT",
+                                &self->config.silence_timeout, UCT_TCP_DEFAULT_SILENCE,
+                                config->connect_timeout);
 
     status = uct_link_iface_open_poll_set(&self->super);
     if (status != UCS_OK) {

@@ -26,12 +26,21 @@ static ucs_status_t uct_tcp_link_pack_hello(uct_link_t *link, uct_hello_data_t *
     uct_tcp_socket_configure(link->fd, &config->socket, config->silence_timeout);
     uct_tcp_socket_reserve_input(link->fd, UCT_TCP_INPUT_RESERVE);
     ucs_socket_set(link->fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, UCT_TCP_MAX_UNSENT);
+
+    /* The peer may have moved to a claim that is dropped here, and would take a FIN for a death. */
+    if (link->claim != NULL) {
+        uct_tcp_socket_set_abortive(link->fd);
+    }
     return UCS_OK;
 }
 
 static ucs_status_t uct_tcp_link_unpack_hello(uct_link_t *base, uct_hello_data_t *hello_data)
 {
     uct_tcp_link_t *link = uct_tcp_link(base);
+
+    if (base->claim != NULL) {
+        return UCS_OK;
+    }
 
     /* Only the pages that bursts reach are ever touched. */
     link->tx.buffer = aligned_alloc(UCT_TCP_ALIGNMENT, UCT_TCP_BUFFER_SIZE);
@@ -50,6 +59,7 @@ static void uct_tcp_link_start(uct_link_t *link)
 
     ucs_async_lock(link->iface->worker->async);
     uct_tcp_link(link)->is_started = 1;
+    uct_tcp_link(link)->tx.fd      = link->fd;
     ucs_async_unlock(link->iface->worker->async);
     uct_tcp_progress_add(uct_tcp_link(link));
 }
@@ -64,6 +74,7 @@ void uct_tcp_link_free(uct_tcp_link_t *link)
 {
     ucs_fd_close(&link->super.fd);
     uct_framing_cleanup(&link->rx);
+    uct_replay_drop(&link->kept.replay);
     free(link->tx.buffer);
     free(link);
 }
@@ -80,9 +91,19 @@ static void uct_tcp_link_destroy(uct_link_t *base)
     }
 }
 
+static void uct_tcp_limit_unsent(uct_link_t *base, size_t bytes)
+{
+    uct_tcp_link_t *link = uct_tcp_link(base);
+
+    uct_tcp_lock(link);
+    link->tx.max_unsent = bytes ?: UCT_TCP_MAX_UNSENT;
+    ucs_socket_set(link->tx.fd, IPPROTO_TCP, TCP_NOTSENT_LOWAT, link->tx.max_unsent);
+    uct_tcp_unlock(link);
+}
+
 static const uct_link_ops_t uct_tcp_link_ops = {
     .flags = UCT_LINK_CAN_GATHER | UCT_LINK_CAN_BORROW | UCT_LINK_CAN_TELL_LEFT |
-             UCT_LINK_CAN_CHECK_DELIVERY | UCT_LINK_CAN_TELL_END,
+             UCT_LINK_CAN_CHECK_DELIVERY | UCT_LINK_CAN_TELL_END | UCT_LINK_CAN_STRIPE,
     .reserve        = uct_tcp_reserve,
     .commit         = uct_tcp_commit,
     .gather         = uct_tcp_gather,
@@ -91,11 +112,13 @@ static const uct_link_ops_t uct_tcp_link_ops = {
     .tell_left      = uct_tcp_tell_left,
     .check_delivery = uct_tcp_check_delivery,
     .has_ended      = uct_tcp_has_ended,
+    .limit_unsent   = uct_tcp_limit_unsent,
     .pack_hello     = uct_tcp_link_pack_hello,
     .unpack_hello   = uct_tcp_link_unpack_hello,
     .start          = uct_tcp_link_start,
     .stop           = uct_tcp_link_stop,
-    .destroy        = uct_tcp_link_destroy};
+    .destroy        = uct_tcp_link_destroy,
+    .resume         = &uct_tcp_resume_ops};
 
 uct_link_t *uct_tcp_link_new(uct_link_iface_t *iface)
 {
@@ -106,6 +129,9 @@ uct_link_t *uct_tcp_link_new(uct_link_iface_t *iface)
     }
 
     uct_link_init(&link->super, iface, &uct_tcp_link_ops);
+    link->tx.max_tail = UCT_TCP_MAX_BURST;
+    link->report_at   = UINT64_MAX;
+    uct_replay_init(&link->kept.replay);
     ucs_list_head_init(&link->dirty);
     ucs_list_head_init(&link->timer_lists[UCT_TCP_TIMER_FLUSH]);
     ucs_list_head_init(&link->timer_lists[UCT_TCP_TIMER_WATCH]);

@@ -11,10 +11,10 @@ enum {
 
 static void uct_tcp_update_events(uct_tcp_link_t *link)
 {
-    uint32_t events = EPOLLIN | (link->is_blocked ? EPOLLOUT : 0);
+    uint32_t events = EPOLLIN | ((link->is_blocked && !link->awaits_peer) ? EPOLLOUT : 0);
 
     uct_link_iface_watch(&link->super, &link->events,
-                         (link == uct_tcp_iface_of(link)->hot) ? 0 : events);
+                         ((link == uct_tcp_iface_of(link)->hot) || link->is_cut) ? 0 : events);
 }
 
 void uct_tcp_set_blocked(uct_tcp_link_t *link, int is_blocked)
@@ -46,6 +46,15 @@ static void uct_tcp_set_hot(uct_tcp_iface_t *iface, uct_tcp_link_t *link)
             uct_tcp_update_events(changed[i]);
         }
     }
+}
+
+void uct_tcp_set_cut(uct_tcp_link_t *link, int is_cut)
+{
+    link->is_cut = is_cut;
+    if (link == uct_tcp_iface_of(link)->hot) {
+        uct_tcp_set_hot(uct_tcp_iface_of(link), NULL);
+    }
+    uct_tcp_update_events(link);
 }
 
 static UCS_F_NOINLINE void uct_tcp_consider_parking(uct_tcp_iface_t *iface)

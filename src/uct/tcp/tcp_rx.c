@@ -23,8 +23,12 @@ static void uct_tcp_end_of_stream(uct_tcp_link_t *link, int error)
 {
     uint64_t acknowledged;
 
+    if ((link->super.resume != NULL) && uct_tcp_outlive_socket(link, error)) {
+        return;
+    }
+
     uct_tcp_lock(link);
-    error        = (error != 0) ? error : link->tx.error;
+    error        = ((error != 0) && !link->tx.keeps) ? error : link->tx.error;
     acknowledged = uct_tcp_tell_acknowledged(link);
     uct_tcp_unlock(link);
 
@@ -38,6 +42,9 @@ static void uct_tcp_end_of_stream(uct_tcp_link_t *link, int error)
         uct_link_break(&link->super, acknowledged, UCS_ERR_ENDPOINT_TIMEOUT,
                        "the peer's host has stopped answering (%s; see UCX_TCP_SILENCE_TIMEOUT)",
                        ucs_sys_strerror(error));
+    } else if (error == EPROTO) {
+        uct_link_break(&link->super, acknowledged, UCS_ERR_IO_ERROR,
+                       "it could not be resumed without a gap");
     } else {
         uct_link_break(&link->super, acknowledged, UCS_ERR_IO_ERROR, "%s", ucs_sys_strerror(error));
     }
@@ -68,7 +75,8 @@ static ssize_t uct_tcp_read(uct_tcp_link_t *link, uint8_t *buffer, size_t *room_
     size_t        placed;
     int           error;
 
-    if ((link->rx.bulk_left >= UCT_TCP_MIN_PLACED) && (link->rx.carry_length == 0)) {
+    if ((link->rx.bulk_left >= UCT_TCP_MIN_PLACED) && (link->rx.carry_length == 0) &&
+        (link->received.to_skip == 0)) {
         iov[0].iov_base = uct_framing_place(&link->super, &iov[0].iov_len);
     }
     if (iov[0].iov_base == NULL) {
@@ -92,6 +100,20 @@ static ssize_t uct_tcp_read(uct_tcp_link_t *link, uint8_t *buffer, size_t *room_
     return (result < 0) ? -error : result;
 }
 
+/* Reads from a new connection, whose first bytes may have come by the old one too. */
+static UCS_F_NOINLINE void uct_tcp_catch_up(uct_tcp_link_t *link, const uint8_t *bytes, size_t size)
+{
+    size_t skipped;
+
+    if (!uct_replay_rx_skip(&link->received, bytes, size, &skipped)) {
+        uct_link_fail(&link->super, UCS_ERR_IO_ERROR, "the peer has resumed it with a gap");
+        return;
+    }
+
+    uct_replay_rx_count(&link->received, size - skipped);
+    uct_framing_read(&link->rx, &link->super, bytes + skipped, size - skipped);
+}
+
 unsigned uct_tcp_receive(uct_tcp_link_t *link)
 {
     uint8_t *buffer = uct_tcp_iface_of(link)->read_buffer;
@@ -111,7 +133,15 @@ unsigned uct_tcp_receive(uct_tcp_link_t *link)
             break;
         }
 
-        uct_framing_read(&link->rx, &link->super, buffer, buffered);
+        if (ucs_unlikely(link->received.to_skip != 0)) {
+            uct_tcp_catch_up(link, buffer, buffered);
+        } else {
+            uct_replay_rx_count(&link->received, result);
+            uct_framing_read(&link->rx, &link->super, buffer, buffered);
+        }
+        if (ucs_unlikely(link->received.position >= ucs_load_relaxed(&link->report_at))) {
+            uct_tcp_report(link);
+        }
         if ((size_t)result < room) {
             break;
         }

@@ -35,7 +35,8 @@ static int uct_tcp_do_flush(uct_tcp_link_t *link)
 
     /* Bursts come in runs, and to keep the timer going is cheaper than to start it for each. */
     return (link->tx.wanted & UCS_BIT(UCT_TCP_TIMER_FLUSH)) ||
-           ((link->tx.tail > 0) && (link->tx.error == 0));
+           (((link->tx.head < link->tx.tail) || uct_replay_is_due(&link->kept.replay)) &&
+            (link->tx.error == 0));
 }
 
 /* Gives back the pages that bursts have touched, once a whole period has passed without a write.
@@ -46,6 +47,10 @@ static int uct_tcp_trim(uct_tcp_link_t *link)
         return 1;
     }
 
+    if (link->tx.keeps) {
+        uct_tcp_keep(link);
+        uct_replay_trim(&link->kept.replay);
+    }
     if (link->tx.tail == 0) {
         ucs_advise_pages(link->tx.buffer, UCT_TCP_BUFFER_SIZE, MADV_DONTNEED);
     }
@@ -54,18 +59,35 @@ static int uct_tcp_trim(uct_tcp_link_t *link)
 
 static int uct_tcp_do_watch(uct_tcp_link_t *link)
 {
+    int is_idle, is_reporting;
+
     /* A link that drains watches for itself. */
     if ((link->tx.error != 0) || (link->drain.deadline != 0)) {
         return 0;
     }
 
     /* With nothing in flight, the kernel's keepalive takes over. */
-    if (uct_tcp_socket_unacked(link->super.fd) == 0) {
-        return uct_tcp_trim(link);
+    is_idle = (uct_tcp_socket_unacked(link->tx.fd) == 0);
+    if ((!is_idle || (link->kept.silent_at != 0)) && !uct_tcp_check_connection(link) &&
+        uct_tcp_socket_is_unanswered(link->tx.fd, link->drain.silence_timeout)) {
+        uct_tcp_break(link, ETIMEDOUT);
     }
 
-    if (uct_tcp_socket_is_unanswered(link->super.fd, link->drain.silence_timeout)) {
-        uct_tcp_break(link, ETIMEDOUT);
+    is_reporting = link->tx.keeps && uct_tcp_report_late(link);
+    return !is_idle || is_reporting || uct_tcp_trim(link);
+}
+
+/* An owner that is blocked holds the lock much of the time, and a failover should not wait for it.
+ */
+static int uct_tcp_lock_for(uct_tcp_link_t *link, uct_tcp_timer_t timer)
+{
+    unsigned tries = ((timer == UCT_TCP_TIMER_WATCH) && (link->super.resume != NULL)) ? 8 : 1;
+
+    while (!uct_tcp_try_lock(link)) {
+        if (--tries == 0) {
+            return 0;
+        }
+        sched_yield();
     }
     return 1;
 }
@@ -75,7 +97,7 @@ static void uct_tcp_visit(uct_tcp_link_t *link, uct_tcp_timer_t timer)
     unsigned missing;
     int      is_needed, is_drained;
 
-    if (!uct_tcp_try_lock(link)) {
+    if (!uct_tcp_lock_for(link, timer)) {
         return;
     }
 
@@ -149,10 +171,17 @@ void uct_tcp_timers_drain(uct_tcp_link_t *link)
     ucs_async_lock(iface->super.worker->async);
     uct_tcp_lock(link);
 
+    if (link->super.is_expendable) {
+        uct_tcp_drain_start(link, 0);
+        uct_tcp_socket_set_abortive(link->tx.fd);
+    }
+
     /* The goodbye, and a last frame that came with it, are not worth a delayed acknowledgement. */
     uct_tcp_drain_start(link, (link->more_end == link->super.held_until) ? link->more_start
                                                                          : link->super.held_until);
     uct_tcp_hold_header(link, UCT_FRAMING_GOODBYE, 0);
+    uct_replay_give_back(&link->kept.replay);
+    uct_tcp_leave_old_socket(link);
     link->is_stopped = 1;
     link->tx.wanted |= UCS_BIT(UCT_TCP_TIMER_FLUSH);
     missing = uct_tcp_take_missing_timers(link);

@@ -16,6 +16,7 @@ libweft_uct_la_SOURCES += \
     src/uct/udp/udp_progress.c \
     src/uct/udp/udp_ranges.c \
     src/uct/udp/udp_ranges.h \
+    src/uct/udp/udp_resume.c \
     src/uct/udp/udp_send.c \
     src/uct/udp/udp_socket.c \
     src/uct/udp/udp_socket.h \

@@ -20,15 +20,23 @@ typedef struct {
     double           drain_timeout;
 } uct_udp_config_t;
 
+typedef struct uct_udp_iface uct_udp_iface_t;
+
 typedef struct {
     uct_link_t        super;
     uct_udp_stream_t *stream; /* from connecting or arrival until the link is destroyed */
     uct_framing_t     framing;
     uct_burst_t       burst;
     double            connect_timeout;
+    uct_udp_iface_t  *counted_by; /* among its open links */
+
+    /* For a link that resumes, under the async lock. */
+    ucs_async_timer_t alert;
+    ucs_list_link_t   guest;       /* in the interface that its stream has moved to */
+    int               is_draining; /* it is stopped, and not released yet */
 } uct_udp_link_t;
 
-typedef struct {
+struct uct_udp_iface {
     uct_link_iface_t super;
     uct_udp_stack_t  stack;
     uct_udp_inbox_t  inbox;
@@ -49,7 +57,8 @@ typedef struct {
     uct_udp_config_t config;
     uct_ip_ports_t   ports;
     uct_orphan_t     orphan; /* the stack outlasts the rest */
-} uct_udp_iface_t;
+    ucs_list_link_t  guests; /* under the async lock */
+};
 
 static inline uct_udp_link_t *uct_udp_link(uct_link_t *link)
 {
@@ -59,6 +68,12 @@ static inline uct_udp_link_t *uct_udp_link(uct_link_t *link)
 static inline uct_udp_iface_t *uct_udp_iface(uct_link_iface_t *iface)
 {
     return ucs_derived_of(iface, uct_udp_iface_t);
+}
+
+/* Under the stack's lock, or the async lock. After a failover this is not the link's own. */
+static inline uct_udp_iface_t *uct_udp_iface_of_stream(const uct_udp_stream_t *stream)
+{
+    return ucs_container_of(stream->stack, uct_udp_iface_t, stack);
 }
 
 /* udp_link.c */
@@ -72,6 +87,20 @@ ucs_status_t uct_udp_commit(uct_link_t *link, uint8_t type, size_t size, uct_sen
 ucs_status_t uct_udp_gather(uct_link_t *link, const void *data, size_t *length_p);
 uint64_t     uct_udp_tell_left(uct_link_t *link);
 ucs_status_t uct_udp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark);
+
+/* udp_resume.c. Under the async lock, but for the last. */
+extern const uct_resume_ops_t uct_udp_resume_ops;
+
+void uct_udp_resume_init(uct_udp_link_t *link);
+
+/* Leaves the link's stream to deal with trouble by itself. */
+void uct_udp_resume_stop(uct_udp_link_t *link);
+
+/* The port for a claim on that path: `port`, unless the device has another address by now. */
+uct_udp_port_t *uct_udp_resume_find_port(uct_udp_iface_t *iface, uct_udp_port_t *port,
+                                         const uct_path_t *path);
+
+int uct_udp_check_moved_at_exit(uct_udp_stack_t *stack);
 
 /* udp_keepalive.c */
 void uct_udp_keepalive_init(uct_udp_iface_t *iface);

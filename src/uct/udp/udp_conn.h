@@ -69,6 +69,7 @@ typedef enum {
 typedef struct {
     const uct_udp_limits_t *limits;
     uct_udp_path_t          path;
+    int                     bears_silence; /* its user decides when to give up */
 
     struct {
         uct_udp_ring_t ring;

@@ -409,7 +409,7 @@ ucs_status_t uct_udp_conn_expire(uct_udp_conn_t *conn, ucs_time_t now)
 
     /* Time in which this process was itself stopped, and asked nothing, does not count. */
     if ((conn->tx.num_asked > silence / (2 * UCT_UDP_MAX_PROBE_GAP)) &&
-        (now >= conn->tx.asked_at + silence)) {
+        (now >= conn->tx.asked_at + silence) && !conn->bears_silence) {
         return UCS_ERR_ENDPOINT_TIMEOUT;
     }
 

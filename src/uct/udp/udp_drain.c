@@ -47,7 +47,7 @@ static void uct_udp_stream_begin_exit(uct_udp_stream_t *stream, ucs_time_t now)
 /* A peer in this process will never read what is left. */
 static int uct_udp_stream_holds_up_exit(const uct_udp_stream_t *stream, ucs_time_t now)
 {
-    if ((stream->conn == NULL) || stream->is_local) {
+    if ((stream->conn == NULL) || stream->is_local || stream->is_expendable) {
         return 0;
     }
     if ((stream->state == UCT_UDP_OPEN) && (stream->owed == 0)) {
@@ -62,6 +62,7 @@ int uct_udp_stack_check_at_exit(uct_linger_t *linger, int is_late)
     uct_udp_stack_t *stack  = ucs_container_of(linger, uct_udp_stack_t, batcher.linger);
     int              answer = UCT_LINGER_SETTLED;
     ucs_time_t       now    = ucs_time_now();
+    int              has_moved_out;
     ucs_hash_elem_t *elem;
 
     /* A signal has interrupted this thread, which will not go back. It nearly always comes in a
@@ -89,6 +90,9 @@ int uct_udp_stack_check_at_exit(uct_linger_t *linger, int is_late)
             answer = UCT_LINGER_WAITING;
         }
     }
+    has_moved_out = stack->has_moved_out;
     uct_yield_unlock(&stack->lock);
-    return answer;
+    return ((answer == UCT_LINGER_SETTLED) && has_moved_out)
+               ? stack->params.ops->check_moved_at_exit(stack)
+               : answer;
 }

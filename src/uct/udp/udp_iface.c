@@ -5,7 +5,11 @@
 #include <math.h>
 #include <stdlib.h>
 
-enum { UCT_UDP_DEFAULT_WINDOW = 2 * 1024 * 1024, UCT_UDP_DEFAULT_KEEPALIVE = 20 };
+enum {
+    UCT_UDP_DEFAULT_WINDOW    = 2 * 1024 * 1024,
+    UCT_UDP_DEFAULT_KEEPALIVE = 20,
+    UCT_UDP_DEFAULT_SILENCE   = 300
+};
 
 /* UCX_KEEPALIVE_INTERVAL names no transport. */
 static ucs_config_field_t uct_udp_probe_table[] = {
@@ -40,11 +44,12 @@ static ucs_config_field_t uct_udp_config_table[] = {
     {"", "", NULL, ucs_offsetof(uct_udp_config_t, keepalive_interval),
      UCS_CONFIG_TYPE_TABLE(uct_udp_probe_table)},
 
-    {"SILENCE_TIMEOUT", "5m",
+    {"SILENCE_TIMEOUT", "auto",
      "How long a connected peer may leave probes unanswered before it counts as dead. A stopped\n"
-     "process is silent; a busy one is not. One that has ended is found at once, by its closed "
-     "port.",
-     ucs_offsetof(uct_udp_config_t, silence_timeout), UCS_CONFIG_TYPE_TIMEOUT},
+     "process is silent; a busy one is not. One that has ended is found at once, by its closed\n"
+     "port. auto: 5 minutes for an endpoint with error handling; 15 for others between hosts, and\n"
+     "for the libfabric provider.",
+     ucs_offsetof(uct_udp_config_t, silence_timeout), UCT_CONFIG_TYPE_TIMEOUT_OR("auto")},
 
     {"DRAIN_TIMEOUT", "inf",
      "How long a closing connection, or an exiting process, waits for the peer to acknowledge\n"
@@ -94,9 +99,10 @@ static int uct_udp_iface_bind(uct_link_iface_t *iface, struct sockaddr_storage *
 
 static ucs_status_t uct_udp_iface_init_stack(uct_udp_iface_t *iface)
 {
-    static const uct_udp_stack_ops_t ops    = {.on_news     = uct_udp_link_on_news,
-                                               .on_ready    = uct_udp_on_ready,
-                                               .on_takeover = uct_udp_disarm};
+    static const uct_udp_stack_ops_t ops    = {.on_news             = uct_udp_link_on_news,
+                                               .on_ready            = uct_udp_on_ready,
+                                               .on_takeover         = uct_udp_disarm,
+                                               .check_moved_at_exit = uct_udp_check_moved_at_exit};
     const uct_udp_config_t          *config = &iface->config;
     const uct_udp_stack_params_t     params = {
             .ops          = &ops,
@@ -123,6 +129,12 @@ static void uct_udp_iface_wind_down(uct_udp_iface_t *iface)
     uct_acceptor_stop(&iface->acceptor);
     uct_link_iface_close_links(&iface->super);
     uct_link_iface_destroy_links(&iface->super);
+    while (!ucs_list_is_empty(&iface->guests)) {
+        uct_link_t *guest = &ucs_list_head(&iface->guests, uct_udp_link_t, guest)->super;
+
+        uct_link_close(guest);
+        uct_link_destroy(guest);
+    }
     ucs_async_unlock(iface->super.worker->async);
 
     uct_udp_keepalive_cleanup(iface);
@@ -140,6 +152,10 @@ static UCS_CLASS_INIT_FUNC(uct_udp_iface_t, const uct_link_iface_args_t *args)
     self->super.latency         = 10e-6;
     self->super.bandwidth       = 1e9;
     self->batch                 = 1;
+    uct_link_iface_set_patience(&self->super, "UCX_UDP_SILENCE_TIMEOUT",
+                                &self->config.silence_timeout, UCT_UDP_DEFAULT_SILENCE,
+                                self->config.connect_timeout);
+    ucs_list_head_init(&self->guests);
     uct_udp_keepalive_init(self);
     uct_acceptor_init(&self->acceptor, args->worker->async);
 

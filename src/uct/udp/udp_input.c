@@ -132,8 +132,8 @@ static int uct_udp_take_reset(const uct_udp_input_t *input)
     uct_udp_stream_t *stream = uct_udp_find_by_peer(input->port->stack, input->header.key);
 
     if (stream != NULL) {
-        uct_udp_stream_end(stream,
-                           (input->header.flags & UCT_UDP_GAVE_UP) ? ECONNABORTED : ECONNRESET);
+        uct_udp_stream_lose(stream,
+                            (input->header.flags & UCT_UDP_GAVE_UP) ? ECONNABORTED : ECONNRESET);
     }
     return stream != NULL;
 }
@@ -261,7 +261,7 @@ static void uct_udp_take_errors(uct_udp_port_t *port)
         } else if ((error == ECONNREFUSED) && (sent.kind != UCT_UDP_RESET) &&
                    (sent.kind != UCT_UDP_REFUSE) &&
                    ((stream = uct_udp_find_by_peer(port->stack, sent.key)) != NULL)) {
-            uct_udp_stream_end(stream, error);
+            uct_udp_stream_lose(stream, error);
         }
     }
 }
@@ -272,6 +272,9 @@ static void uct_udp_answer_touched(uct_udp_stack_t *stack, ucs_time_t now)
         uct_udp_stream_t *stream = ucs_list_head(&stack->touched, uct_udp_stream_t, touched);
 
         ucs_list_del_init(&stream->touched);
+        if (ucs_unlikely(stream->trouble != UCT_TROUBLE_NONE)) {
+            uct_udp_stream_set_trouble(stream, UCT_TROUBLE_NONE, 0);
+        }
         if (stream->conn->rx.read < stream->conn->rx.next) {
             uct_udp_stream_notify(stream);
         }

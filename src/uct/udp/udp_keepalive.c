@@ -9,7 +9,7 @@ static void uct_udp_keepalive_probe(uct_udp_stream_t *stream)
 {
     ucs_time_t now = ucs_time_now();
 
-    uct_udp_stack_lock(stream->stack);
+    uct_udp_stream_lock(stream);
     if (now >= stream->conn->rx.serial_at + UCT_UDP_KEEPALIVE_PERIOD) {
         uct_udp_conn_probe(stream->conn);
         uct_udp_stream_transmit(stream, now);

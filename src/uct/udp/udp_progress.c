@@ -109,17 +109,17 @@ static void uct_udp_report_end(uct_link_t *link, const uct_udp_stream_t *stream)
 }
 
 /* Delivers a ready stream's bytes, end or room. It is called with the lock, which it drops around
- * each handler. */
-static void uct_udp_dispatch(uct_udp_stack_t *stack, uct_udp_stream_t *stream)
+ * each handler. The stream may move meanwhile, and the lock is then that of its new stack. */
+static void uct_udp_dispatch(uct_udp_stream_t *stream)
 {
     uct_udp_link_t *link = stream->user;
     const uint8_t  *bytes;
     size_t          length = uct_udp_conn_peek(stream->conn, &bytes);
 
     if (length > 0) {
-        uct_udp_stack_unlock(stack);
+        uct_udp_stack_unlock(stream->stack);
         uct_framing_read(&link->framing, &link->super, bytes, length);
-        uct_udp_stack_lock(stack);
+        uct_udp_stream_lock(stream);
         uct_udp_stream_consume(stream, length);
     }
     if (link->super.state != UCT_LINK_OPEN) {
@@ -129,17 +129,17 @@ static void uct_udp_dispatch(uct_udp_stack_t *stack, uct_udp_stream_t *stream)
     if (stream->conn->rx.read < stream->conn->rx.next) {
         uct_udp_stream_notify(stream);
     } else if (stream->state == UCT_UDP_ENDED) {
-        uct_udp_stack_unlock(stack);
+        uct_udp_stack_unlock(stream->stack);
         uct_udp_report_end(&link->super, stream);
-        uct_udp_stack_lock(stack);
+        uct_udp_stream_lock(stream);
         return;
     }
 
     if (stream->wants_room && uct_udp_stream_has_room(stream)) {
         stream->wants_room = 0;
-        uct_udp_stack_unlock(stack);
+        uct_udp_stack_unlock(stream->stack);
         link->super.handlers->writable(&link->super);
-        uct_udp_stack_lock(stack);
+        uct_udp_stream_lock(stream);
     }
 }
 
@@ -161,7 +161,11 @@ static UCS_F_NOINLINE unsigned uct_udp_dispatch_all(uct_udp_iface_t *iface)
         uct_udp_stream_t *stream = ucs_list_head(&batch, uct_udp_stream_t, queue);
 
         ucs_list_del_init(&stream->queue);
-        uct_udp_dispatch(stack, stream);
+        uct_udp_dispatch(stream);
+        if (ucs_unlikely(stream->stack != stack)) {
+            uct_udp_stack_unlock(stream->stack);
+            uct_udp_stack_lock(stack);
+        }
     }
     uct_udp_stack_unlock(stack);
     return count;

@@ -12,8 +12,8 @@ enum {
 /* Unlocks. Unless `status` is UCS_OK, `writable` is to follow. */
 static UCS_F_ALWAYS_INLINE ucs_status_t uct_udp_leave(uct_udp_link_t *link, ucs_status_t status)
 {
-    uct_udp_iface_t  *iface  = uct_udp_iface(link->super.iface);
     uct_udp_stream_t *stream = link->stream;
+    uct_udp_iface_t  *iface  = uct_udp_iface_of_stream(stream);
     int               is_new = (status != UCS_OK) && !stream->wants_room;
 
     stream->wants_room |= is_new;
@@ -48,7 +48,7 @@ void *uct_udp_reserve(uct_link_t *base, size_t size)
     uct_udp_stream_t *stream = uct_udp_link(base)->stream;
     uint8_t          *frame;
 
-    uct_udp_stack_lock(stream->stack);
+    uct_udp_stream_lock(stream);
     if (ucs_unlikely(uct_udp_find_room(stream, UCT_FRAMING_HEADER_SIZE + size) == 0)) {
         uct_udp_leave(uct_udp_link(base), UCS_ERR_NO_RESOURCE);
         return NULL;
@@ -64,8 +64,8 @@ void *uct_udp_reserve(uct_link_t *base, size_t size)
 /* Sends or holds what has just been written, and unlocks. */
 static UCS_F_ALWAYS_INLINE ucs_status_t uct_udp_finish(uct_udp_link_t *link, uct_send_mode_t mode)
 {
-    uct_udp_iface_t  *iface    = uct_udp_iface(link->super.iface);
     uct_udp_stream_t *stream   = link->stream;
+    uct_udp_iface_t  *iface    = uct_udp_iface_of_stream(stream);
     int               may_hold = uct_burst_may_hold(&link->burst, &iface->stack.batcher, mode);
 
     if (!may_hold || (uct_udp_conn_backlog(stream->conn) >= UCT_UDP_MIN_BURST)) {
@@ -86,7 +86,7 @@ ucs_status_t uct_udp_commit(uct_link_t *base, uint8_t type, size_t size, uct_sen
     uct_udp_conn_t   *conn   = stream->conn;
 
     uct_link_count(base, UCT_IFACE_STAT_TX_BYTES, size);
-    uct_udp_stack_lock(stream->stack);
+    uct_udp_stream_lock(stream);
     uct_framing_store_header(uct_udp_ring_at(&conn->tx.ring, conn->tx.tail), type, size);
     uct_udp_conn_commit(conn, UCT_FRAMING_HEADER_SIZE + size);
     if (mode == UCT_SEND_MORE) {
@@ -123,7 +123,7 @@ ucs_status_t uct_udp_gather(uct_link_t *base, const void *data, size_t *length_p
     size_t            length;
     int               is_last;
 
-    uct_udp_stack_lock(stream->stack);
+    uct_udp_stream_lock(stream);
     length = uct_udp_find_room(stream, stream->stack->params.max_reserve);
     if (length == 0) {
         return uct_udp_leave(uct_udp_link(base), UCS_ERR_NO_RESOURCE);
@@ -141,7 +141,7 @@ ucs_status_t uct_udp_gather(uct_link_t *base, const void *data, size_t *length_p
     if (!is_last) {
         /* The rest nearly always follows, and fills the run. */
         uct_udp_stream_defer(stream);
-        uct_udp_iface(base->iface)->has_held = 1;
+        uct_udp_iface_of_stream(stream)->has_held = 1;
         return uct_udp_leave(uct_udp_link(base), UCS_INPROGRESS);
     }
     return uct_udp_finish(uct_udp_link(base), UCT_SEND_BURST);
@@ -152,7 +152,7 @@ uint64_t uct_udp_tell_left(uct_link_t *link)
     uct_udp_stream_t *stream = uct_udp_link(link)->stream;
     uint64_t          position;
 
-    uct_udp_stack_lock(stream->stack);
+    uct_udp_stream_lock(stream);
     position = stream->conn->tx.next;
     uct_udp_stack_unlock(stream->stack);
     return position;
@@ -164,7 +164,7 @@ ucs_status_t uct_udp_check_delivery(uct_link_t *link, uct_delivery_mark_t *mark)
     ucs_time_t        now    = ucs_time_now();
     ucs_status_t      status = UCS_INPROGRESS;
 
-    uct_udp_stack_lock(stream->stack);
+    uct_udp_stream_lock(stream);
     if (mark->deadline == 0) {
         mark->position = stream->conn->tx.next;
         mark->deadline = uct_drain_deadline(&stream->stack->terms);

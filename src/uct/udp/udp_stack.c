@@ -265,8 +265,10 @@ int uct_udp_stack_bind(uct_udp_stack_t *stack, struct sockaddr_storage *address)
     ucs_async_lock(stack->params.async);
     ucs_async_watch_init(&port->watch, stack->params.async, uct_udp_stack_on_input);
     if (ucs_async_watch_start(&port->watch, port->socket.fd, EPOLLIN) == UCS_OK) {
+        uct_udp_stack_lock(stack);
         stack->limits.quota = ucs_min(stack->limits.quota, port->socket.capacity);
         ++stack->num_ports;
+        uct_yield_unlock(&stack->lock);
     } else {
         ucs_fd_close(&port->socket.fd);
         error = ENOMEM;

@@ -12,7 +12,7 @@
 
 #include <uct/link/batch.h>
 #include <uct/link/drain.h>
-#include <uct/link/link_iface.h>
+#include <uct/link/resume.h>
 #include <uct/link/yield_lock.h>
 #include <ucs/datastruct/hash.h>
 
@@ -71,10 +71,18 @@ typedef struct {
     int   wants_room;  /* notify once all has been sent and there is room for more */
     int   is_reserved; /* bytes are being written in place */
     int   is_released;
+    int   is_expendable; /* an exit does not wait for it */
+
+    /* For a stream whose user can find it another route. Silence or a reset then does not end it,
+     * but is its `trouble`. The timer is posted when that changes, and when the stream ends. */
+    ucs_async_timer_t *alert;
+    uct_trouble_t      trouble;
+    int                lost_by;  /* the `error` with which it would have ended, or 0 */
+    ucs_time_t         moved_at; /* or 0 */
 
     /* Why it ended, as an errno value. 0: it was closed. ECONNREFUSED, ECONNRESET: the peer has
      * gone. ENXIO, EPROTO: it is not the addressee, or has another version. ETIMEDOUT: silence.
-     * ECONNABORTED: the peer took this side for silent. */
+     * ECONNABORTED: the peer took this side for silent. EBADMSG: it could not be resumed. */
     int error;
 
     /* For the states other than OPEN. */
@@ -108,6 +116,10 @@ typedef struct {
 
     /* For a stack with an owner. The service thread has taken the sockets over. */
     void (*on_takeover)(uct_udp_stack_t *stack);
+
+    /* With no lock, for a stack that streams have left: an exit's check of those. The stack that
+     * has them now may have passed its own check before they came. */
+    int (*check_moved_at_exit)(uct_udp_stack_t *stack);
 } uct_udp_stack_ops_t;
 
 typedef struct {
@@ -149,8 +161,9 @@ struct uct_udp_stack {
     ucs_stats_node_t      *stats;
     uct_drain_terms_t      terms;
     int                    is_listening;
-    int                    has_given_up; /* on any stream whose peer may still be using it */
-    int                    is_in_kernel; /* the lock's holder is, with the stack in good order */
+    int                    has_given_up;  /* on any stream whose peer may still be using it */
+    int                    has_moved_out; /* any stream */
+    int                    is_in_kernel;  /* the lock's holder is, with the stack in good order */
     unsigned               num_ports;
     uct_udp_port_t         ports[UCT_UDP_MAX_SOCKETS];
     ucs_hash_t             streams, streams_by_peer; /* those that have not ended */
@@ -212,6 +225,20 @@ static inline void uct_udp_stack_lock(uct_udp_stack_t *stack)
     uct_yield_lock(&stack->lock);
 }
 
+/* Locks the stack that has the stream, which may change until then, and returns it. */
+static UCS_F_ALWAYS_INLINE uct_udp_stack_t *uct_udp_stream_lock(const uct_udp_stream_t *stream)
+{
+    for (;;) {
+        uct_udp_stack_t *stack = ucs_load_relaxed(&stream->stack);
+
+        uct_udp_stack_lock(stack);
+        if (ucs_likely(stack == ucs_load_relaxed(&stream->stack))) {
+            return stack;
+        }
+        uct_yield_unlock(&stack->lock);
+    }
+}
+
 static inline int uct_udp_stack_is_due(const uct_udp_stack_t *stack, ucs_time_t time)
 {
     return (stack->timers.min != NULL) && (stack->timers.min->key < time);
@@ -263,6 +290,19 @@ int uct_udp_stream_open(uct_udp_stream_t *stream, uint64_t peer_key, size_t peer
 /* Sends what can go. Either of these two may free a stream that has been released. */
 void uct_udp_stream_transmit(uct_udp_stream_t *stream, ucs_time_t now);
 void uct_udp_stream_end(uct_udp_stream_t *stream, int error);
+
+/* The peer's host says that it has no such stream; or the peer has been silent for too long. Either
+ * may free a stream that has been released. */
+void uct_udp_stream_lose(uct_udp_stream_t *stream, int error);
+void uct_udp_stream_time_out(uct_udp_stream_t *stream);
+
+/* `alert` may be NULL. */
+void uct_udp_stream_set_alert(uct_udp_stream_t *stream, ucs_async_timer_t *alert);
+void uct_udp_stream_set_trouble(uct_udp_stream_t *stream, uct_trouble_t trouble, int error);
+
+/* Gives a stream that has opened the stack, socket and route of another. Under both stacks' locks.
+ */
+void uct_udp_stream_move(uct_udp_stream_t *stream, const uct_udp_stream_t *guide);
 
 /* Has the next poll, or else the service thread, transmit. */
 void uct_udp_stream_defer(uct_udp_stream_t *stream);

@@ -13,7 +13,14 @@
 #define UCT_UDP_PARTING_TIME      (100 * UCS_NSEC_PER_MSEC)
 #define UCT_UDP_TRIM_AFTER        (100 * UCS_NSEC_PER_MSEC)
 
-enum { UCT_UDP_TRIM_BYTES = 8 * 1024 };
+/* A route is in doubt after this long, and this many datagrams, with no answer. */
+#define UCT_UDP_SILENT_TIME (400 * UCS_NSEC_PER_MSEC)
+
+/* The two ends of a stream move one after the other, and meanwhile answer each other with resets.
+ */
+#define UCT_UDP_MOVING_TIME (200 * UCS_NSEC_PER_MSEC)
+
+enum { UCT_UDP_TRIM_BYTES = 8 * 1024, UCT_UDP_SILENT_PROBES = 3 };
 
 const char *uct_udp_strerror(int error)
 {
@@ -24,6 +31,8 @@ const char *uct_udp_strerror(int error)
     case ECONNABORTED:
         return "the peer gave the connection up, having heard nothing from this process for too "
                "long (see UCX_UDP_SILENCE_TIMEOUT)";
+    case EBADMSG:
+        return "it could not be resumed without a gap";
     case ENXIO:
         return "a different worker listens there";
     case EPROTO:
@@ -252,6 +261,9 @@ void uct_udp_stream_end(uct_udp_stream_t *stream, int error)
     ucs_list_del_init(&stream->touched);
     uct_udp_stream_set_state(stream, UCT_UDP_ENDED);
     stream->error = error;
+    if (stream->alert != NULL) {
+        ucs_async_timer_post(stream->alert);
+    }
 
     if (stream->is_released) {
         ucs_list_del(&stream->queue);
@@ -260,6 +272,80 @@ void uct_udp_stream_end(uct_udp_stream_t *stream, int error)
         uct_udp_stream_notify(stream);
     }
 }
+
+void uct_udp_stream_set_trouble(uct_udp_stream_t *stream, uct_trouble_t trouble, int error)
+{
+    stream->lost_by = error;
+    if (trouble != stream->trouble) {
+        stream->trouble = trouble;
+        ucs_async_timer_post(stream->alert);
+    }
+}
+
+void uct_udp_stream_set_alert(uct_udp_stream_t *stream, ucs_async_timer_t *alert)
+{
+    stream->alert   = alert;
+    stream->trouble = UCT_TROUBLE_NONE;
+    if (stream->conn != NULL) {
+        stream->conn->bears_silence = (alert != NULL);
+    }
+    if ((stream->lost_by != 0) && (stream->state != UCT_UDP_ENDED)) {
+        uct_udp_stream_end(stream, stream->lost_by);
+    }
+}
+
+void uct_udp_stream_lose(uct_udp_stream_t *stream, int error)
+{
+    if ((stream->moved_at != 0) && (stream->state != UCT_UDP_PARTING) &&
+        (ucs_time_now() < stream->moved_at + UCT_UDP_MOVING_TIME)) {
+        return;
+    }
+
+    if ((stream->alert == NULL) || (stream->state == UCT_UDP_PARTING)) {
+        uct_udp_stream_end(stream, error);
+    } else {
+        /* A worker that still answers may have moved its end, and this side not have heard. */
+        uct_udp_stream_set_trouble(
+            stream, (error == ECONNREFUSED) ? UCT_TROUBLE_HUNG_UP : UCT_TROUBLE_RESET, error);
+    }
+}
+
+void uct_udp_stream_move(uct_udp_stream_t *stream, const uct_udp_stream_t *guide)
+{
+    uct_udp_stack_t *from = stream->stack, *to = guide->stack;
+    uct_udp_conn_t  *conn = stream->conn;
+
+    ucs_hash_remove(&from->streams, &stream->by_key);
+    ucs_hash_remove(&from->streams_by_peer, &stream->by_peer_key);
+    ucs_heap_remove(&from->timers, &stream->timer);
+    ucs_list_del_init(&stream->queue);
+    from->num_closing -= uct_udp_state_is_closing(stream->state);
+    from->has_moved_out |= (from != to);
+
+    ucs_store_relaxed(&stream->stack, to);
+    ucs_hash_insert(&to->streams, &stream->by_key);
+    ucs_hash_insert(&to->streams_by_peer, &stream->by_peer_key);
+    ucs_heap_insert(&to->timers, &stream->timer);
+    to->num_closing += uct_udp_state_is_closing(stream->state);
+
+    stream->socket   = guide->socket;
+    stream->route    = guide->route;
+    stream->moved_at = ucs_time_now();
+    stream->trouble  = UCT_TROUBLE_NONE;
+    stream->lost_by  = 0;
+
+    /* The answer to the probe shows what the old route has lost. */
+    conn->limits       = &to->limits;
+    conn->tx.num_asked = conn->tx.backoff = 0;
+    uct_udp_path_init(&conn->path);
+    uct_udp_conn_probe(conn);
+    uct_udp_stream_defer(stream);
+    if (stream->state == UCT_UDP_OPEN) {
+        uct_udp_stream_notify(stream);
+    }
+}
+
+static void uct_udp_stream_part(uct_udp_stream_t *stream, ucs_time_t now);
 
 void uct_udp_stream_close(uct_udp_stream_t *stream, int matters)
 {
@@ -281,6 +367,9 @@ void uct_udp_stream_close(uct_udp_stream_t *stream, int matters)
         uct_udp_conn_discard_input(stream->conn);
         uct_udp_conn_hasten_ack(stream->conn);
         uct_udp_conn_urge(stream->conn);
+        if (stream->is_expendable) {
+            uct_udp_stream_part(stream, now);
+        }
         uct_udp_stream_transmit(stream, now);
     }
     ucs_list_del_init(&stream->queue);
@@ -512,14 +601,32 @@ static void uct_udp_stream_give_up(uct_udp_stream_t *stream)
     uct_udp_stream_end(stream, ETIMEDOUT);
 }
 
+void uct_udp_stream_time_out(uct_udp_stream_t *stream)
+{
+    if (uct_udp_stream_owes(stream)) {
+        uct_drain_warn_silent(&stream->stack->terms, stream->peer_name.text,
+                              stream->owed - stream->conn->tx.acked);
+    }
+    uct_udp_stream_give_up(stream);
+}
+
+static int uct_udp_stream_is_silent(const uct_udp_stream_t *stream, ucs_time_t now)
+{
+    const uct_udp_conn_t *conn = stream->conn;
+
+    return (conn->tx.num_asked >= UCT_UDP_SILENT_PROBES) &&
+           (now >= conn->tx.asked_at + UCT_UDP_SILENT_TIME + 2 * uct_udp_path_timeout(&conn->path));
+}
+
 static void uct_udp_stream_expire(uct_udp_stream_t *stream, ucs_time_t now)
 {
+    if ((stream->alert != NULL) && (stream->trouble == UCT_TROUBLE_NONE) &&
+        uct_udp_stream_is_silent(stream, now)) {
+        uct_udp_stream_set_trouble(stream, UCT_TROUBLE_SILENT, 0);
+    }
+
     if ((stream->conn != NULL) && (uct_udp_conn_expire(stream->conn, now) != UCS_OK)) {
-        if (uct_udp_stream_owes(stream)) {
-            uct_drain_warn_silent(&stream->stack->terms, stream->peer_name.text,
-                                  stream->owed - stream->conn->tx.acked);
-        }
-        uct_udp_stream_give_up(stream);
+        uct_udp_stream_time_out(stream);
     } else if (!uct_udp_stream_is_late(stream, now)) {
         if (stream->state == UCT_UDP_OPEN) {
             uct_udp_stream_schedule(stream, uct_udp_stream_trim(stream, now));
