@@ -81,6 +81,25 @@ SCENARIO(delivery, a_peer_that_exits_without_closing_says_that_it_had_everything
     });
 }
 
+SCENARIO(delivery, a_process_can_exit_while_it_packs_a_message, with_udp(ALL))
+{
+    connected_pair p(way);
+
+    p.client.start([](node &n) {
+        ucp_generic_dt_ops_t ops   = {};
+        ucp_request_param_t  param = {};
+
+        ops.start_pack     = [](void *state, const void *, size_t) { return state; };
+        ops.packed_size    = [](void *) -> size_t { return 8; };
+        ops.pack           = [](void *, size_t, void *, size_t) -> size_t { exit(EXIT_SUCCESS); };
+        param.op_attr_mask = UCP_OP_ATTR_FIELD_DATATYPE;
+        ucp_dt_create_generic(&ops, &ops, &param.datatype);
+        ucp_tag_send_nbx(n.eps[0].handle, &ops, 1, 1, &param);
+        n.idle(node::patience);
+    });
+    EXPECT_EQ(0, p.client.reap());
+}
+
 SCENARIO(delivery, a_sender_may_come_and_go_before_its_receiver_first_calls_progress,
          each({medium::shm, medium::tcp, medium::ipv4, medium::udp}, {meeting::address}))
 {

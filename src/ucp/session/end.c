@@ -77,6 +77,8 @@ void ucp_session_end(ucp_session_t *session, ucs_status_t status, const char *re
         return;
     }
 
+    /* A hook may call progress, which frees an ended session that nothing holds. */
+    ucp_session_hold(session);
     session->end.status = status;
     session->end.reason = strdup(reason);
     ucp_session_drop_link(session);
@@ -98,6 +100,7 @@ void ucp_session_end(ucp_session_t *session, ucs_status_t status, const char *re
         ucp_session_fail_ops(session, &session->tx.queues[queue]);
     }
     ucp_ep_fail_all(session);
+    ucp_session_release(session);
     ucp_session_schedule(session);
 }
 
@@ -180,6 +183,20 @@ void ucp_session_on_deserted(ucp_session_t *session)
     }
 }
 
+void ucp_session_open_for_farewells(ucp_worker_t *worker)
+{
+    ucp_session_t *session, *next;
+
+    /* What is queued may lie in memory that the program has freed. Another front end's mailbox
+     * would report the new connection, and its peers take no end for fatal. */
+    ucs_list_for_each_safe (session, next, &worker->sessions, list) {
+        if ((session->kind == UCP_SESSION_SHARED) && (session->mailbox == &worker->own_mailbox) &&
+            !ucp_send_has_backlog(session)) {
+            ucp_session_open_if_chosen(session);
+        }
+    }
+}
+
 void ucp_session_end_all(ucp_worker_t *worker)
 {
     ucp_session_t *session;
@@ -189,6 +206,7 @@ void ucp_session_end_all(ucp_worker_t *worker)
     worker->is_closing = 1;
     ucs_async_unlock(worker->uct->async);
 
+    ucp_session_open_for_farewells(worker);
     ucs_list_for_each (session, &worker->sessions, list) {
         ucp_session_end(session, UCS_ERR_CANCELED, "the worker was destroyed");
     }

@@ -242,7 +242,7 @@ void ucp_session_open_if_chosen(ucp_session_t *session)
     uct_base_worker_t *uct = session->worker->uct;
     uct_link_t        *link;
 
-    if (session->state != UCP_SESSION_CONNECTING) {
+    if ((session->state != UCP_SESSION_IDLE) && (session->state != UCP_SESSION_CONNECTING)) {
         return;
     }
 

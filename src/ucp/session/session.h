@@ -239,10 +239,10 @@ struct ucp_session {
         char         *reason; /* NULL without memory */
         ucp_parting_t parting;
         int           is_orderly; /* the peer closed on purpose */
-        int           has_exited; /* it has not, but has said farewell as its process exited */
-        int           has_warned; /* of sends to a peer that had left */
-        int           has_lost;   /* something that was started here may not have arrived */
-        int           has_gap;    /* the peer may live on, and lack sends that had completed */
+        int has_exited; /* it has not, but said farewell at exit, or was gone before a link */
+        int has_warned; /* of sends to a peer that had left */
+        int has_lost;   /* something that was started here may not have arrived */
+        int has_gap;    /* the peer may live on, and lack sends that had completed */
     } end;
 
     /* What is known of the way to the peer. Each may be NULL. */
@@ -399,6 +399,10 @@ void ucp_session_end(ucp_session_t *session, ucs_status_t status, const char *re
 /* For a private session whose peer has closed or ended before the link was open at both ends.
  * Nothing tells the two apart, so there is no warning. */
 void ucp_session_end_unopened(ucp_session_t *session);
+
+/* For a worker that is leaving. Opens the links that peers have made since its last progress call,
+ * as only an open link can carry a farewell. */
+void ucp_session_open_for_farewells(ucp_worker_t *worker);
 
 /* Sets up the worker's tables of sessions and endpoints. The next two take them down again. */
 void ucp_session_init_all(ucp_worker_t *worker);

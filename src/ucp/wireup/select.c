@@ -412,6 +412,21 @@ static ucs_status_t ucp_select_failure(const ucp_selection_t *selection)
     return UCS_ERR_UNREACHABLE;
 }
 
+/* Nothing stands between two workers on one loopback, so if every path fails the peer is gone. */
+static int ucp_select_finds_peer_gone(const ucp_session_t *session)
+{
+    const uct_peer_t *self = &session->worker->self;
+
+    ucp_selection_for_each (candidate, session->wireup.selection) {
+        if ((candidate->status != UCS_ERR_UNREACHABLE) &&
+            (candidate->status != UCS_ERR_CONNECTION_RESET)) {
+            return 0;
+        }
+    }
+    return (session->wireup.selection->count > 0) && (session->peer.host_id == self->host_id) &&
+           (session->peer.net_id == self->net_id);
+}
+
 static void ucp_select_give_up(ucp_session_t *session)
 {
     ucs_string_buffer_t text = UCS_STRING_BUFFER_INITIALIZER;
@@ -429,6 +444,7 @@ static void ucp_select_give_up(ucp_session_t *session)
         ucs_error("cannot reach %s; check that it is running, and that UCX_TLS and UCX_NET_DEVICES "
                   "allow a path that works:%s",
                   name, ucs_string_buffer_cstr(&text));
+        session->end.has_exited = ucp_select_finds_peer_gone(session);
         ucp_session_end(session, ucp_select_failure(session->wireup.selection),
                         "no path to the peer works");
     }

@@ -14,20 +14,28 @@ static int ucp_exit_check(uct_linger_t *linger, int is_late)
     ucp_worker_t  *worker = ucs_container_of(linger, ucp_worker_t, linger);
     ucp_session_t *session;
 
-    /* The lock is never given back, as the worker is of no more use. */
-    if (uct_linger_may_be_in_handler() ||
-        !(worker->options.is_thread_safe ? (pthread_mutex_trylock(&worker->lock) == 0)
-                                         : uct_linger_is_only_thread()) ||
-        worker->in_progress) {
+    if (uct_linger_may_be_in_handler()) {
         return UCT_LINGER_SETTLED;
     }
 
-    /* Operations that wait may lie in memory that the program has freed by now. */
+    /* The lock is never given back, as the worker is of no more use. It keeps calls out only if the
+     * worker is still thread-safe once it is taken (first_send.h). */
+    if (pthread_mutex_trylock(&worker->lock) != 0) {
+        return UCT_LINGER_LOCKED;
+    }
+    if (!(worker->options.is_thread_safe || uct_linger_is_only_thread()) || worker->in_progress) {
+        return UCT_LINGER_SETTLED;
+    }
+
+    /* Operations that wait may lie in memory that the program has freed by now. A session that is
+     * sending has called a generic datatype, which has called exit() with a frame half written. */
     ucs_async_lock(worker->uct->async);
-    worker->is_exiting = 1;
+    worker->is_exiting = worker->bars_callbacks = 1;
+    ucp_session_open_for_farewells(worker);
     ucs_list_for_each (session, &worker->sessions, list) {
         if ((session->state == UCP_SESSION_OPEN) && (session->lane.link->state == UCT_LINK_OPEN) &&
-            !uct_link_is_local(session->lane.link) && ucs_list_is_empty(&session->waiting)) {
+            !uct_link_is_local(session->lane.link) && ucs_list_is_empty(&session->waiting) &&
+            !session->tx.is_running) {
             ucp_loss_send_farewell(session, 0);
             uct_link_close(session->lane.link);
         }

@@ -388,6 +388,27 @@ TEST_P(ucp_session_life, a_send_to_a_peer_that_left_in_order_fails_with_one_warn
     EXPECT_EQ(UCS_ERR_CONNECTION_RESET, outcome(send(ep, SHORT, 2)));
 }
 
+TEST_P(ucp_session_life, so_does_a_first_send_to_a_local_peer_that_has_left)
+{
+    start();
+    b->destroy();
+    EXPECT_EQ(UCS_ERR_UNREACHABLE, outcome(send(ep, SHORT, 1)));
+    EXPECT_TRUE(logged("that peer has left"));
+}
+
+TEST_P(ucp_session_life, a_peer_leaves_in_order_though_it_made_no_call_after_the_handshake)
+{
+    start();
+    b->is_paused = true;
+    ASSERT_EQ(UCS_OK, outcome(send(ep, SHORT, 1)));
+    transfer &sent = send(ep, LONG, 2);
+
+    settle();
+    b->destroy();
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, outcome(sent));
+    EXPECT_TRUE(logged("that peer has left"));
+}
+
 TEST_P(ucp_session_life, a_lost_transfer_ends_a_process_that_handles_no_errors)
 {
     EXPECT_DEATH(
