@@ -11,8 +11,8 @@
 
 #define UCP_CALLBACK_PATIENCE (10 * UCS_NSEC_PER_SEC)
 
-/* A short send from a callback completes at once, which over a socket takes a system call of its
- * own. So only this many do in each period, and a flood of replies goes on sharing its calls. */
+/* A callback's short sends are written one by one, so that they survive an _exit() in the callback.
+ * Past this many in a period they share system calls, as a flood of replies needs to. */
 #define UCP_CALLBACK_PUSH_PERIOD (100 * UCS_NSEC_PER_MSEC)
 enum { UCP_CALLBACK_MAX_PUSHES = 32 };
 
@@ -57,16 +57,18 @@ void ucp_callback_defer(ucp_request_t *request)
 {
     ucp_api_worker_t *worker = request->worker;
 
-    if (ucs_queue_is_empty(&worker->deferred)) {
+    /* The answer to a send that the service thread has completed may be here already, and one
+     * progress call runs only so many tasks before it reads. */
+    if (worker->super.bars_callbacks) {
+        uct_worker_post_first(worker->super.uct, &worker->deferred_task);
+    } else if (ucs_queue_is_empty(&worker->deferred)) {
         uct_worker_post(worker->super.uct, &worker->deferred_task);
     }
     ucs_queue_push(&worker->deferred, &request->deferred);
 }
 
-int ucp_callback_push(ucp_ep_t *ep)
+static int ucp_callback_may_push(ucp_api_worker_t *worker)
 {
-    ucp_api_worker_t *worker = ucp_api_worker(ep->worker);
-
     if (worker->pushes_left == 0) {
         ucs_time_t now = ucs_time_roughly();
 
@@ -78,7 +80,12 @@ int ucp_callback_push(ucp_ep_t *ep)
     }
 
     --worker->pushes_left;
-    return ucp_nested_push(ep->session);
+    return 1;
+}
+
+int ucp_callback_adopt_send(ucp_ep_t *ep)
+{
+    return ucp_nested_adopt_send(ep, ucp_callback_may_push(ucp_api_worker(ep->worker)));
 }
 
 static void ucp_callback_warn_if_stuck(ucp_api_worker_t *worker)

@@ -28,7 +28,7 @@ typedef struct {
     uct_task_t        deferred_task;
     ucs_time_t        stuck_at; /* when to warn of a callback that keeps calling progress */
     ucs_time_t        pushes_renewed_at;
-    unsigned          pushes_left; /* see ucp_callback_push() */
+    unsigned          pushes_left; /* see ucp_callback_may_push() */
     ucs_thread_mode_t thread_mode;
     uint64_t          client_id;
     int         has_late; /* some of the deferred requests were completed by the service thread */

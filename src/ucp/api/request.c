@@ -160,15 +160,21 @@ ucs_status_ptr_t ucp_request_end_in_turn(ucp_request_t *request, const ucp_reque
 ucs_status_ptr_t ucp_request_end_sent_slow(ucp_ep_t *ep, const ucp_request_param_t *param,
                                            ucs_status_t status)
 {
-    ucp_request_t *request = ucp_request_begin(ep->worker, param, UCP_REQUEST_SEND);
+    ucp_request_t *request;
+
+    if (ep->worker->in_progress && !UCP_PARAM_HAS(param, FLAG_NO_IMM_CMPL) &&
+        ucp_callback_adopt_send(ep)) {
+        ucp_request_mark_sent(param);
+        return NULL;
+    }
 
     /* The frame goes in any case, so the send has not failed. */
+    request = ucp_request_begin(ep->worker, param, UCP_REQUEST_SEND);
     if (request == NULL) {
         return NULL;
     }
 
-    if ((status == UCS_OK) || UCP_PARAM_HAS(param, FLAG_FORCE_IMM_CMPL) ||
-        (ep->worker->in_progress && ucp_callback_push(ep))) {
+    if ((status == UCS_OK) || UCP_PARAM_HAS(param, FLAG_FORCE_IMM_CMPL)) {
         ucp_op_complete_unbound(&request->op, UCS_OK);
     } else {
         ucp_send_hold(&request->op, ep);

@@ -100,8 +100,9 @@ void ucp_callback_init(ucp_api_worker_t *worker);
 void     ucp_callback_defer(ucp_request_t *request);
 unsigned ucp_callback_run_deferred(ucp_api_worker_t *worker);
 
-/* A callback has made a short send that the link holds. Returns whether that has now left. */
-int ucp_callback_push(ucp_ep_t *ep);
+/* A callback has made a short send that the link holds. Returns whether the send is complete for
+ * the program even so. */
+int ucp_callback_adopt_send(ucp_ep_t *ep);
 
 /* The worker's poll_in_callback. */
 unsigned ucp_callback_poll(ucp_worker_t *handle);

@@ -20,8 +20,9 @@ BEGIN_C_DECLS
 
 enum { UCP_STORE_CLASSES = 2 };
 
-/* Callbacks may nest progress calls this deep. Beyond it they stay inside the progress guard. */
-enum { UCP_MAX_OUTER_CALLS = 64 };
+/* Callbacks may nest progress calls this deep. Beyond it they stay inside the progress guard. A
+ * handler that waits runs the next one, so this is also how many clients may call at once. */
+enum { UCP_MAX_OUTER_CALLS = 1024 };
 
 /* Whether more local processes may want to run than there are CPUs for them. */
 typedef enum { UCP_OVERSUB_NO, UCP_OVERSUB_YES, UCP_OVERSUB_UNKNOWN } ucp_oversub_t;

@@ -31,6 +31,9 @@ struct ucp_lane {
         ucs_list_link_t held;
         uint64_t        departed; /* a position of the link up to which frames have left */
 
+        /* While `writable` completes the held operations: those that it has yet to. Else NULL. */
+        ucs_list_link_t *written;
+
         /* The link's positions around the last run of frames whose loss would leave no gap. */
         uint64_t tail_start, tail_end;
     } tx;

@@ -3,8 +3,9 @@
 
 #include "send.h"
 
-/* What the link holds is followed by a frame that must leave at once: an answer to no operation. */
-int ucp_nested_push(ucp_session_t *session)
+/* Has the link write what it holds, and returns whether all of that has left. The means is a
+ * further frame that must leave at once: an answer to no operation. */
+static int ucp_nested_push(ucp_session_t *session)
 {
     uct_link_t *link  = session->lane.link;
     uint64_t    start = link->held_until;
@@ -24,6 +25,30 @@ int ucp_nested_push(ucp_session_t *session)
     return link->ops->tell_left(link) >= start;
 }
 
+int ucp_nested_adopt_send(ucp_ep_t *ep, int should_push)
+{
+    uct_link_t *link = ep->session->lane.link;
+    ucp_op_t   *op;
+
+    if (!(link->flags & UCT_LINK_CAN_TELL_LEFT)) {
+        return 0;
+    }
+
+    /* The link took this frame before it knew that the callback may never come back for it. */
+    if (!should_push && !link->owner_may_block) {
+        link->owner_may_block = should_push = 1;
+    }
+    if (should_push && ucp_nested_push(ep->session)) {
+        return 1;
+    }
+
+    op = ucp_op_new(ep->worker);
+    if (op != NULL) {
+        ucp_send_hold(op, ep);
+    }
+    return op != NULL;
+}
+
 /* The session cannot end before the callback returns, so sends that will never leave fail here. */
 static void ucp_nested_fail_sends(ucp_session_t *session, ucs_list_link_t *ops)
 {
@@ -39,6 +64,10 @@ static void ucp_nested_send(ucp_session_t *session)
 {
     ucs_list_link_t *held = &session->lane.tx.held, *queued = &session->tx.queues[UCP_QUEUE_MAIN];
     int              was_running = session->tx.is_running;
+
+    while ((session->lane.tx.written != NULL) && !ucs_list_is_empty(session->lane.tx.written)) {
+        ucp_op_complete(ucs_list_head(session->lane.tx.written, ucp_op_t, list), UCS_OK);
+    }
 
     /* The callback may have come from a run of these very queues, between two of its steps. */
     session->tx.is_running = 0;

@@ -4,15 +4,17 @@
 #ifndef UCP_NESTED_H
 #define UCP_NESTED_H
 
-#include "session.h"
+#include "ep.h"
 
 BEGIN_C_DECLS
 
 /* Hooks may run. */
 void ucp_nested_progress(ucp_worker_t *worker);
 
-/* Has an open session's link write what it holds. Returns whether all of that has left. */
-int ucp_nested_push(ucp_session_t *session);
+/* Lets a short send that the link holds be complete for the program. The link has copied the
+ * frame, and an operation of the engine's own has flushes and closes wait for it, unless
+ * `should_push` has it leave now. Returns 0 if the caller has to hold an operation after all. */
+int ucp_nested_adopt_send(ucp_ep_t *ep, int should_push);
 
 END_C_DECLS
 

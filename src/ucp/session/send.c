@@ -388,9 +388,11 @@ void ucp_send_on_writable(uct_link_t *link)
     /* Those that the hooks add have not been written. */
     session->lane.tx.departed = link->held_until;
     ucs_list_move_all(&written, &session->lane.tx.held);
+    session->lane.tx.written = &written;
     while (!ucs_list_is_empty(&written)) {
         ucp_op_complete(ucs_list_head(&written, ucp_op_t, list), UCS_OK);
     }
+    session->lane.tx.written = NULL;
 
     ucp_send_retry(session);
 }

@@ -37,6 +37,7 @@ static int ucp_first_send_calls_program(const ucp_session_t *session)
     return 0;
 }
 
+/* The task keeps the program from going to sleep on a request that has just completed. */
 static void ucp_first_send_open_links(ucp_worker_t *worker)
 {
     ucp_session_t *session;
@@ -46,6 +47,7 @@ static void ucp_first_send_open_links(ucp_worker_t *worker)
         if (ucp_first_send_is_waiting(session) && (session->chosen != NULL) &&
             !ucp_first_send_calls_program(session)) {
             ucp_session_open_if_chosen(session);
+            uct_worker_post(worker->uct, &worker->first_send.task);
         }
     }
     worker->in_progress = worker->bars_callbacks = 0;
@@ -73,9 +75,12 @@ static void ucp_first_send_tick(ucs_async_timer_t *timer)
 
 void ucp_first_send_watch(ucp_worker_t *worker)
 {
+    if (worker->is_closing) {
+        return;
+    }
     if (!worker->options.is_thread_safe) {
         /* Only the outermost call can start to lock, as each call unlocks once when it leaves. */
-        if (worker->in_progress || (worker->num_outer_calls > 0) || worker->is_closing) {
+        if (worker->in_progress || (worker->num_outer_calls > 0)) {
             return;
         }
         pthread_mutex_lock(&worker->lock);
@@ -95,9 +100,13 @@ void ucp_first_send_watch(ucp_worker_t *worker)
 static void ucp_first_send_finish(uct_task_t *task)
 {
     ucp_worker_t *worker = ucs_container_of(task, ucp_worker_t, first_send.task);
+    int           is_ticking;
 
-    if (ucs_async_timer_is_running(&worker->first_send.timer) &&
-        ucp_first_send_is_any_waiting(worker)) {
+    /* Without the lock, a timer that is in the middle of a tick would seem to have given up. */
+    ucs_async_lock(worker->uct->async);
+    is_ticking = ucs_async_timer_is_running(&worker->first_send.timer);
+    ucs_async_unlock(worker->uct->async);
+    if (is_ticking && ucp_first_send_is_any_waiting(worker)) {
         return;
     }
 

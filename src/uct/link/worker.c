@@ -54,6 +54,15 @@ void uct_worker_post(uct_base_worker_t *worker, uct_task_t *task)
     ucs_async_unlock(worker->async);
 }
 
+void uct_worker_post_first(uct_base_worker_t *worker, uct_task_t *task)
+{
+    ucs_async_lock(worker->async);
+    uct_worker_post(worker, task);
+    ucs_list_del(&task->list);
+    ucs_list_add_head(&worker->tasks, &task->list);
+    ucs_async_unlock(worker->async);
+}
+
 void uct_worker_cancel(uct_base_worker_t *worker, uct_task_t *task)
 {
     ucs_async_lock(worker->async);

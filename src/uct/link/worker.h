@@ -75,6 +75,9 @@ static UCS_F_ALWAYS_INLINE unsigned uct_worker_poll(uct_base_worker_t *worker)
 /* From any thread. Posting a task that is already waiting does nothing. */
 void uct_worker_post(uct_base_worker_t *worker, uct_task_t *task);
 
+/* The same, ahead of every other task. */
+void uct_worker_post_first(uct_base_worker_t *worker, uct_task_t *task);
+
 /* From the owner. */
 void uct_worker_cancel(uct_base_worker_t *worker, uct_task_t *task);
 

@@ -65,7 +65,7 @@ static UCS_F_ALWAYS_INLINE ucs_status_t uct_tcp_leave_held(uct_tcp_link_t *link,
 
     /* No timer is needed inside progress, which writes before it returns, nor if the caller has
      * promised another frame. */
-    if (!iface->in_progress && (mode != UCT_SEND_MORE)) {
+    if ((!iface->in_progress || link->super.owner_may_block) && (mode != UCT_SEND_MORE)) {
         link->tx.wanted |= UCS_BIT(UCT_TCP_TIMER_FLUSH);
     }
     uct_tcp_leave(link);

@@ -128,7 +128,7 @@ TEST_P(ucp_callback, a_handler_can_wait_for_short_sends_and_a_close_but_receives
         for (ucp_tag_t tag = 0; tag < 50; ++tag) {
             transfer &sent = send(attrs.reply_ep, SHORT, tag);
 
-            EXPECT_TRUE((tag >= 5) || over("rc_verbs") || (sent.status == UCS_OK)) << tag;
+            EXPECT_TRUE(over("rc_verbs") || (sent.status == UCS_OK)) << tag;
             EXPECT_EQ(UCS_OK, outcome(sent));
         }
         EXPECT_EQ(UCS_OK, outcome(send(ep, SHORT, 9)));
@@ -142,6 +142,56 @@ TEST_P(ucp_callback, a_handler_can_wait_for_short_sends_and_a_close_but_receives
     for (ucp_tag_t tag = 0; tag < 50; ++tag) {
         EXPECT_TRUE(receives(recv(a, SHORT, 0, 0), SHORT, tag));
     }
+}
+
+TEST_P(ucp_callback, the_short_sends_of_a_handler_arrive_though_it_does_not_return)
+{
+    start_connected();
+    handle_am([&](void *, size_t, const ucp_am_recv_param_t &attrs) {
+        b->is_paused = true;
+        for (ucp_tag_t tag = 0; tag < 200; ++tag) {
+            send(attrs.reply_ep, SHORT, tag);
+        }
+        EXPECT_TRUE(over("rc_verbs") || arrives(a, 199));
+        b->is_paused = false;
+        return UCS_OK;
+    });
+    EXPECT_TRUE(is_handled({}, UCP_AM_SEND_FLAG_REPLY));
+}
+
+TEST_P(ucp_callback, that_of_a_send_can_wait_for_those_that_left_with_it)
+{
+    std::vector<transfer *> held;
+
+    start_connected();
+    for (ucp_tag_t tag = 0; tag < 4; ++tag) {
+        if (transfer &sent = send(ep, SHORT, tag); sent.status == UCS_INPROGRESS) {
+            held.push_back(&sent);
+        }
+    }
+    if (!held.empty() && !over("rc_verbs")) {
+        held.front()->then = [&] { EXPECT_EQ(UCS_OK, outcome(*held.back())); };
+        EXPECT_EQ(UCS_OK, outcome(*held.front()));
+    }
+}
+
+TEST_P(ucp_callback, each_of_many_error_handlers_can_wait_for_another_peer)
+{
+    start_connected({}, true);
+    ucp_node &c    = add_node();
+    ucp_ep_h  to_c = a->connect(c);
+
+    /* Making an endpoint to a peer that has gone has the next progress call tell it so. */
+    on_error = [&, depth = 0](ucp_ep_h) mutable {
+        if (++depth < 100) {
+            connect_with_handler();
+        }
+        EXPECT_TRUE(delivers(to_c, &c, LONG));
+    };
+    connect_with_handler();
+    b->destroy();
+    EXPECT_TRUE(progress_until([&] { return num_handled == 100; }));
+    take_log();
 }
 
 TEST_P(ucp_callback, a_handler_that_waits_for_a_peer_that_has_gone_is_told_so)
@@ -272,6 +322,31 @@ TEST_P(ucp_callback, first_sends_leave_with_no_further_call_and_call_back_in_the
     EXPECT_EQ(UCS_OK, sent.status);
     EXPECT_TRUE(has_called_back_here);
     EXPECT_TRUE(progress_until([&] { return !a->worker->options.is_thread_safe; }));
+}
+
+TEST_P(ucp_callback, a_first_send_calls_back_before_its_answer_however_many_tasks_wait)
+{
+    std::vector<uct_task_t> tasks(200);
+    ucp_ep_h                reply = nullptr;
+
+    start();
+    a->is_paused = true;
+    for (uct_task_t &task : tasks) {
+        uct_task_init(&task, [](uct_task_t *) {});
+        uct_worker_post(a->worker->uct, &task);
+    }
+
+    transfer &sent = send(ep, SHORT, 1), &answer = recv(a, SHORT, 2);
+
+    /* A send that a link has held is ordered only with active messages. */
+    answer.then = [&] { EXPECT_TRUE(!over("posix") || (sent.status == UCS_OK)); };
+    ASSERT_TRUE(arrives(b, 1));
+    reply = b->connect(*a);
+    ASSERT_EQ(UCS_OK, outcome(send(reply, SHORT, 2)));
+    settle();
+    a->is_paused = false;
+    EXPECT_TRUE(receives(answer, SHORT, 2));
+    settle();
 }
 
 TEST_P(ucp_callback, a_stream_sends_at_once_if_forced_and_calls_its_receive_back_at_the_end)

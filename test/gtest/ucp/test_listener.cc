@@ -193,6 +193,58 @@ class ucp_listening : public ucp_test
     end                                     client, server;
 };
 
+TEST_P(ucp_listening, a_send_that_left_by_itself_prevents_sleep_while_another_still_waits)
+{
+    /* On other links it takes a progress call to complete the send. */
+    if (!over("sm")) {
+        return;
+    }
+
+    context_params.features |= UCP_FEATURE_WAKEUP;
+    ucp_node   &caller = add_node();
+    const bytes data(8);
+
+    ASSERT_EQ(UCS_OK, listen());
+    start_client(caller, client);
+    next_request();
+    settle();
+
+    caller.is_paused = true;
+    void *unanswered = ucp_tag_send_nbx(client.ep, data.data(), data.size(), 1, &no_param);
+    EXPECT_EQ(UCS_OK, wait(ucp_tag_send_nbx(caller.connect(*a), data.data(), 8, 1, &no_param)));
+    EXPECT_EQ(UCS_ERR_BUSY, ucp_worker_arm(caller.worker));
+
+    caller.is_paused = false;
+    EXPECT_EQ(UCS_OK, close_ep(client.ep, UCP_EP_CLOSE_FLAG_FORCE));
+    EXPECT_EQ(UCS_ERR_CANCELED, wait(unanswered));
+}
+
+/* The close ends the session, which that progress call must not free under it. */
+TEST_P(ucp_listening, a_receive_that_a_close_fails_can_call_progress)
+{
+    bytes               data(4 * MiB), into(data.size());
+    ucp_tag_recv_info_t info;
+    ucp_request_param_t param = {};
+
+    ASSERT_EQ(UCS_OK, listen());
+    meet(*a, *b);
+    void *there = ucp_tag_send_nbx(client.ep, data.data(), data.size(), 1, &no_param);
+    void *back  = ucp_tag_send_nbx(server.ep, data.data(), data.size(), 1, &no_param);
+    ASSERT_TRUE(progress_until([&] { return ucp_tag_probe_nb(b->worker, 1, 1, 0, &info); }));
+
+    param.op_attr_mask = UCP_OP_ATTR_FIELD_CALLBACK | UCP_OP_ATTR_FIELD_USER_DATA;
+    param.user_data    = b->worker;
+    param.cb.recv      = [](void *, ucs_status_t, const ucp_tag_recv_info_t *, void *worker) {
+        ucp_worker_progress(static_cast<ucp_worker_h>(worker));
+    };
+    void *receiving = ucp_tag_recv_nbx(b->worker, into.data(), into.size(), 1, 1, &param);
+
+    EXPECT_EQ(UCS_OK, close_ep(server.ep, UCP_EP_CLOSE_FLAG_FORCE));
+    EXPECT_EQ(UCS_ERR_CANCELED, wait(receiving));
+    EXPECT_EQ(UCS_ERR_CANCELED, wait(back));
+    EXPECT_EQ(UCS_ERR_CONNECTION_RESET, wait(there));
+}
+
 TEST_P(ucp_listening, a_pair_knows_its_addresses_and_moves_to_the_best_path)
 {
     for (int family : {AF_INET, AF_INET6}) {
