@@ -8,6 +8,10 @@
 #include <string.h>
 #include <unistd.h>
 
+#ifndef ROUNDS
+#define ROUNDS 1
+#endif
+
 enum { SIZE = 4 << 20, MAX_TURNS = 10000000 };
 
 #define NEED(_condition) ((_condition) ? (void)0 : (void)(puts(#_condition), exit(1)))
@@ -106,7 +110,9 @@ int main(void)
 
     NEED((from != NULL) && (to != NULL));
     memset(from, 7, SIZE);
-    transfer(from, to);
+    for (int round = 0; round < ROUNDS; ++round) {
+        transfer(from, to);
+    }
     NEED(memcmp(from, to, SIZE) == 0);
     puts("received");
     fflush(stdout);

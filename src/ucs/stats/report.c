@@ -56,7 +56,7 @@ static int ucs_stats_is_shown(const ucs_stats_group_t *group)
             return 1;
         }
     }
-    return (group->parent != NULL) && (group->is_kept || !ucs_list_is_empty(&group->nodes));
+    return group->is_kept || !ucs_list_is_empty(&group->nodes);
 }
 
 static void ucs_stats_append_group(ucs_string_buffer_t *report, const ucs_stats_group_t *group,
@@ -96,41 +96,62 @@ static void ucs_stats_append_heading(ucs_string_buffer_t *report, const char *tr
                               (long long)now.tv_sec, now.tv_nsec / 1000, trigger);
 }
 
-static void ucs_stats_format(ucs_string_buffer_t *report, const char *trigger)
+static ucs_stats_counter_t ucs_stats_sum(const ucs_stats_group_t *group)
+{
+    ucs_stats_counter_t sum = 0;
+    ucs_stats_group_t  *child;
+
+    for (unsigned i = 0; i < group->num_counters; ++i) {
+        sum += ucs_stats_group_total(group, i);
+    }
+    ucs_list_for_each (child, &group->children, link) {
+        sum += ucs_stats_sum(child);
+    }
+    return sum;
+}
+
+static int ucs_stats_take_news(ucs_stats_group_t *group)
+{
+    ucs_stats_counter_t before = group->reported_sum;
+
+    group->reported_sum = ucs_stats_sum(group);
+    return group->reported_sum != before;
+}
+
+/* Returns whether there is anything to report. */
+static int ucs_stats_format(ucs_string_buffer_t *report, const char *trigger, int only_news)
 {
     const ucs_stats_group_t *root = ucs_stats_lock_tree();
     ucs_stats_group_t       *group;
+    int                      count = 0;
 
-    if (ucs_stats_is_shown(root)) {
-        ucs_stats_append_heading(report, trigger);
-        ucs_list_for_each (group, &root->children, link) {
-            if (ucs_stats_is_shown(group)) {
-                ucs_stats_append_group(report, group, 0);
+    ucs_list_for_each (group, &root->children, link) {
+        if (ucs_stats_is_shown(group) && (!only_news || ucs_stats_take_news(group))) {
+            if (count++ == 0) {
+                ucs_stats_append_heading(report, trigger);
             }
+            ucs_stats_append_group(report, group, 0);
         }
-        ucs_string_buffer_appendf(report, "\n");
     }
     ucs_stats_unlock_tree();
+    return count > 0;
 }
 
-ucs_status_t ucs_stats_report(const char *dest, const char *trigger)
+/* Ends the report, writes it and frees it. */
+static ucs_status_t ucs_stats_write(ucs_string_buffer_t *report, const char *dest)
 {
-    ucs_string_buffer_t report = UCS_STRING_BUFFER_INITIALIZER;
-    char                path[PATH_MAX];
-    int                 err = 0;
+    char path[PATH_MAX];
+    int  err;
 
-    /* A forked helper has nothing to report, and leaves no empty file. */
-    ucs_stats_format(&report, trigger);
-    if (ucs_string_buffer_length(&report) > 0) {
-        if (strncasecmp(dest, UCS_CONFIG_FILE_PREFIX, strlen(UCS_CONFIG_FILE_PREFIX)) == 0) {
-            dest += strlen(UCS_CONFIG_FILE_PREFIX);
-        } else {
-            /* The program's own output comes first. */
-            fflush((strcasecmp(dest, "stdout") == 0) ? stdout : stderr);
-        }
-        err = ucs_log_append(dest, ucs_string_buffer_cstr(&report), path);
+    if (strncasecmp(dest, UCS_CONFIG_FILE_PREFIX, strlen(UCS_CONFIG_FILE_PREFIX)) == 0) {
+        dest += strlen(UCS_CONFIG_FILE_PREFIX);
+    } else {
+        /* The program's own output comes first. */
+        fflush((strcasecmp(dest, "stdout") == 0) ? stdout : stderr);
     }
-    ucs_string_buffer_cleanup(&report);
+    ucs_string_buffer_appendf(report, "\n");
+    err = ucs_log_append(dest, ucs_string_buffer_cstr(report), path);
+    ucs_string_buffer_cleanup(report);
 
     if (err != 0) {
         ucs_warn("cannot write statistics to '%s': %s; check UCX_STATS_DEST", path,
@@ -138,4 +159,23 @@ ucs_status_t ucs_stats_report(const char *dest, const char *trigger)
         return ucs_sys_error(err);
     }
     return UCS_OK;
+}
+
+ucs_status_t ucs_stats_report(const char *dest, const char *trigger)
+{
+    ucs_string_buffer_t report = UCS_STRING_BUFFER_INITIALIZER;
+
+    /* A forked helper has nothing to report, and leaves no empty file. */
+    return ucs_stats_format(&report, trigger, 0) ? ucs_stats_write(&report, dest) : UCS_OK;
+}
+
+int ucs_stats_report_news(const char *dest, const char *trigger)
+{
+    ucs_string_buffer_t report   = UCS_STRING_BUFFER_INITIALIZER;
+    int                 has_news = ucs_stats_format(&report, trigger, 1);
+
+    if (has_news) {
+        ucs_stats_write(&report, dest);
+    }
+    return has_news;
 }

@@ -20,8 +20,9 @@ typedef struct ucs_stats_group {
     ucs_list_link_t         link; /* among its parent's children */
     ucs_list_link_t         children;
     ucs_list_link_t         nodes;
-    size_t                  num_nodes; /* with those inherited, which are not in the list */
-    int                     is_kept;   /* for the report, once its nodes are gone */
+    size_t                  num_nodes;    /* with those inherited, which are not in the list */
+    int                     is_kept;      /* for the report, once its nodes are gone */
+    ucs_stats_counter_t     reported_sum; /* of a top group, at its last report as news */
     const char             *class_name;
     const char             *name;
     unsigned                num_shared;
@@ -39,6 +40,10 @@ ucs_stats_counter_t ucs_stats_group_total(const ucs_stats_group_t *group, unsign
 /* Appends the report to "stdout", "stderr" or "file:PATH", in which %p is the process id and %h the
  * host name. `trigger` is a word for the occasion. Warns if it cannot. */
 ucs_status_t ucs_stats_report(const char *dest, const char *trigger);
+
+/* Reports only the top groups in which something was counted since the last such report, so that a
+ * program that closes often does not repeat itself. Returns whether there were any. */
+int ucs_stats_report_news(const char *dest, const char *trigger);
 
 /* Sets up what UCX_STATS_TRIGGER asks for, once in a process and again in a forked child. */
 void ucs_stats_triggers_start(void);

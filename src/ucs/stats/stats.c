@@ -45,7 +45,8 @@ static void ucs_stats_forget_children(ucs_stats_group_t *parent)
         }
         ucs_list_head_init(&group->nodes);
 
-        group->is_kept = 0;
+        group->is_kept      = 0;
+        group->reported_sum = 0;
         for (unsigned i = 0; i < group->num_counters; ++i) {
             group->counters[i].total = 0;
         }

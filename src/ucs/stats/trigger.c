@@ -16,37 +16,12 @@
 #include <stdlib.h>
 
 static struct {
-    pthread_once_t      once;
-    int                 is_started;   /* in this process */
-    ucs_stats_counter_t sum_at_close; /* of all counters, as last reported then; or 0 */
-    sem_t               signals;
-    struct sigaction    previous;
+    pthread_once_t   once;
+    int              is_started;         /* in this process */
+    int              has_reported_close; /* atomic */
+    sem_t            signals;
+    struct sigaction previous;
 } ucs_stats_triggers = {.once = PTHREAD_ONCE_INIT};
-
-static ucs_stats_counter_t ucs_stats_sum_below(const ucs_stats_group_t *parent)
-{
-    ucs_stats_counter_t sum = 0;
-    ucs_stats_group_t  *group;
-
-    ucs_list_for_each (group, &parent->children, link) {
-        sum += ucs_stats_sum_below(group);
-        for (unsigned i = 0; i < group->num_counters; ++i) {
-            sum += ucs_stats_group_total(group, i);
-        }
-    }
-    return sum;
-}
-
-/* Whether anything has been counted since the last report at a close. */
-static int ucs_stats_take_news(void)
-{
-    ucs_stats_counter_t sum      = ucs_stats_sum_below(ucs_stats_lock_tree());
-    int                 has_news = (sum != ucs_stats_triggers.sum_at_close);
-
-    ucs_stats_triggers.sum_at_close = sum;
-    ucs_stats_unlock_tree();
-    return has_news;
-}
 
 /* The program may end with _exit(), so this can be the last chance. An MPI opens and closes workers
  * just to look at them, which is not worth a report. */
@@ -55,8 +30,8 @@ void ucs_stats_on_last_close(void)
     const ucs_global_config_t *config = ucs_global_config();
 
     if ((config->stats_dest[0] != '\0') && config->stats_trigger.at_close &&
-        ucs_stats_take_news()) {
-        ucs_stats_report(config->stats_dest, "close");
+        ucs_stats_report_news(config->stats_dest, "close")) {
+        __atomic_store_n(&ucs_stats_triggers.has_reported_close, 1, __ATOMIC_RELAXED);
     }
 }
 
@@ -64,8 +39,13 @@ static void ucs_stats_at_exit(void)
 {
     const ucs_global_config_t *config = ucs_global_config();
 
-    if ((config->stats_dest[0] != '\0') && config->stats_trigger.at_exit &&
-        ((ucs_stats_triggers.sum_at_close == 0) || ucs_stats_take_news())) {
+    if ((config->stats_dest[0] == '\0') || !config->stats_trigger.at_exit) {
+        return;
+    }
+
+    if (__atomic_load_n(&ucs_stats_triggers.has_reported_close, __ATOMIC_RELAXED)) {
+        ucs_stats_report_news(config->stats_dest, "exit");
+    } else {
         ucs_stats_report(config->stats_dest, "exit");
     }
 }
@@ -146,8 +126,8 @@ static void ucs_stats_catch(int number)
 
 static void ucs_stats_triggers_fork_child(void)
 {
-    ucs_stats_triggers.is_started   = 0;
-    ucs_stats_triggers.sum_at_close = 0;
+    ucs_stats_triggers.is_started         = 0;
+    ucs_stats_triggers.has_reported_close = 0;
     sem_init(&ucs_stats_triggers.signals, 0, 0);
 }
 
