@@ -163,6 +163,21 @@ class TwoHosts(DoctorCase):
                           "alpha ok lanes: from alpha to beta, .* lane 0 over tcp/eth0: ")
         self.assertNotRegex("\n".join(findings), "(/lo|memory): from")
 
+    def test_the_lanes_of_a_job_are_shown_with_their_devices(self) -> None:
+        server = self.neighbour()
+        self.host.shell(f"ip link add eth1 type veth peer name eth1 netns {server.pid}")
+        for number, host in enumerate((self.host, server), 1):
+            host.shell(f"ip address add 10.0.1.{number}/24 dev eth1; ip link set eth1 up; "
+                       "for device in eth0 eth1; do tc qdisc add dev $device root "
+                       "tbf rate 700mbit burst 256k latency 20ms; done")
+        for host in (self.host, server):
+            host.shell("timeout 10 sh -c \"until ip link show eth1 | grep -q 'state UP'; do "
+                       "sleep 0.02; done\"")
+        findings = self.both(0, server, timeout="10", UCX_TLS="tcp")
+        for ends in ("alpha to beta", "beta to alpha"):
+            for device in ("eth0", "eth1"):
+                self.assert_found(findings, f"alpha ok lanes: from {ends}, .* over tcp/{device}: ")
+
     def test_a_port_is_dropped(self) -> None:
         server = self.neighbour()
         server.drop("iifname eth0 tcp dport 7100-7109")
@@ -172,9 +187,15 @@ class TwoHosts(DoctorCase):
                           "alpha fault paths: no path leads from alpha to beta",
                           "alpha ok tcp/eth0: from beta to alpha")
 
+    def test_long_packets_are_dropped_and_shorter_ones_serve(self) -> None:
+        server = self.neighbour()
+        server.drop("iifname eth0 tcp dport 7100-7109 ip length gt 1400")
+        self.assert_found(self.both(3, server, "10", UCX_TLS="tcp", UCX_TCP_PORT_RANGE="7100-7109"),
+                          "alpha warning tcp/eth0: from alpha to beta, .* arrive, but .*MTU")
+
     def test_long_packets_are_dropped(self) -> None:
         server = self.neighbour()
-        server.drop("iifname eth0 tcp dport 7100-7109 ip length gt 1000")
+        server.drop("iifname eth0 tcp dport 7100-7109 ip length gt 500")
         self.assert_found(self.both(1, server, UCX_TLS="tcp", UCX_TCP_PORT_RANGE="7100-7109"),
                           "alpha fault tcp/eth0: from alpha to beta, a short message arrives.*MTU")
 

@@ -53,6 +53,9 @@ json_t *doctor_log_take(void);
 /* Takes them too, and gives those that tell of trouble as one text; or else `fallback`. */
 char *doctor_log_explain(const char *fallback);
 
+/* The same for warnings and errors alone; empty if there are none. */
+char *doctor_log_warnings(void);
+
 /* A context with the user's settings, and then with these changes: names and values in turn, to a
  * NULL name. */
 ucs_status_t doctor_context_open(const char *const *changes, ucp_context_h *context_p);
@@ -104,8 +107,9 @@ typedef enum {
 } doctor_step_t;
 
 typedef struct {
-    doctor_step_t step;         /* the one that failed, unless it is DONE */
-    char          detail[2048]; /* why it did; or else how long messages moved, or the lanes */
+    doctor_step_t step; /* the one that failed, unless it is DONE */
+    char detail[2048];  /* why it did; or else the lanes, a network's warnings, or how shared memory
+                           moves long messages */
 } doctor_outcome_t;
 
 /* One side answers on a device, the other calls it, and both learn the outcome. With no

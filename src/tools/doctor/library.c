@@ -56,7 +56,7 @@ json_t *doctor_log_take(void)
     return messages;
 }
 
-char *doctor_log_explain(const char *fallback)
+static char *doctor_log_join(int most_detailed, const char *fallback)
 {
     json_t     *messages = doctor_log_take(), *message;
     const char *text;
@@ -65,7 +65,7 @@ char *doctor_log_explain(const char *fallback)
     UCS_STRING_BUFFER_ONSTACK(joined, 4096);
 
     json_array_foreach (messages, i, message) {
-        if ((json_unpack(message, "[is]", &level, &text) == 0) && (level <= UCS_LOG_LEVEL_DIAG)) {
+        if ((json_unpack(message, "[is]", &level, &text) == 0) && (level <= most_detailed)) {
             ucs_string_buffer_appendf(&joined, "%s%s",
                                       (ucs_string_buffer_length(&joined) > 0) ? "; " : "", text);
         }
@@ -73,6 +73,16 @@ char *doctor_log_explain(const char *fallback)
     json_decref(messages);
     return tool_format(
         "%s", (ucs_string_buffer_length(&joined) > 0) ? ucs_string_buffer_cstr(&joined) : fallback);
+}
+
+char *doctor_log_explain(const char *fallback)
+{
+    return doctor_log_join(UCS_LOG_LEVEL_DIAG, fallback);
+}
+
+char *doctor_log_warnings(void)
+{
+    return doctor_log_join(UCS_LOG_LEVEL_WARN, "");
 }
 
 ucs_status_t doctor_context_open(const char *const *changes, ucp_context_h *context_p)

@@ -101,7 +101,11 @@ static void doctor_report_path(const doctor_resource_t *resource, const doctor_o
     char *check  = tool_format("%s/%s", resource->transport, resource->device);
     char *remedy = doctor_path_remedy(resource, outcome->step, host);
 
-    if (outcome->step == DOCTOR_STEP_DONE) {
+    if ((outcome->step == DOCTOR_STEP_DONE) && (outcome->detail[0] != '\0') &&
+        (resource->component->dev_type == UCT_DEVICE_TYPE_NET)) {
+        doctor_report(DOCTOR_WARNING, check, "mend that cause, which would slow a job",
+                      "%s, short and long messages arrive, but %s", where, outcome->detail);
+    } else if (outcome->step == DOCTOR_STEP_DONE) {
         doctor_report(DOCTOR_OK, check, NULL, "%s, short and long messages arrive", where);
     } else {
         doctor_report(if_failed, check, remedy, "%s, %s: %s", where,

@@ -320,6 +320,15 @@ static void doctor_trial_note_method(doctor_trial_t *trial, ucp_ep_h ep)
     free(text);
 }
 
+/* The library works round some faults, such as a wrong MTU, and only warns. */
+static void doctor_trial_note_warnings(doctor_trial_t *trial)
+{
+    char *warnings = doctor_log_warnings();
+
+    ucs_strncpy_safe(trial->outcome.detail, warnings, sizeof(trial->outcome.detail));
+    free(warnings);
+}
+
 /* Sends long messages for a moment, and keeps what the endpoint then says of its lanes. */
 static void doctor_trial_note_lanes(doctor_trial_t *trial, ucp_ep_h ep)
 {
@@ -347,7 +356,8 @@ static void doctor_trial_note_lanes(doctor_trial_t *trial, ucp_ep_h ep)
     free(text);
 }
 
-static void doctor_trial_exercise(doctor_trial_t *trial, const json_t *address)
+static void doctor_trial_exercise(doctor_trial_t *trial, const uct_component_t *component,
+                                  const json_t *address)
 {
     ucp_ep_h ep;
 
@@ -360,8 +370,10 @@ static void doctor_trial_exercise(doctor_trial_t *trial, const json_t *address)
         doctor_trial_send(trial, ep, DOCTOR_STEP_SHORT, 0) &&
         doctor_trial_send(trial, ep, DOCTOR_STEP_LONG, DOCTOR_LONG_SIZE)) {
         trial->outcome.step = DOCTOR_STEP_DONE;
-        if (trial->stream != NULL) {
+        if (component == NULL) {
             doctor_trial_note_lanes(trial, ep);
+        } else if (component->dev_type == UCT_DEVICE_TYPE_NET) {
+            doctor_trial_note_warnings(trial);
         } else {
             doctor_trial_note_method(trial, ep);
         }
@@ -375,7 +387,7 @@ doctor_outcome_t doctor_trial_call(const doctor_talk_t *talk, const uct_componen
 
     if (json_is_array(json_object_get(message, "address"))) {
         if (doctor_trial_open(&trial, component, NULL)) {
-            doctor_trial_exercise(&trial, json_object_get(message, "address"));
+            doctor_trial_exercise(&trial, component, json_object_get(message, "address"));
         }
         json_decref(message);
         doctor_trial_tell(&trial);
