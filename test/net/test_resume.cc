@@ -99,6 +99,15 @@ SCENARIO(resume, neither_program_has_to_make_a_call, TCP)
     p.server.run([](node &n) { n.finish(n.recv(1, 10 * KiB)); });
 }
 
+SCENARIO(resume, a_flush_does_not_take_a_reset_for_the_end, ONE_WAY)
+{
+    connected_pair p(way);
+
+    p.silence();
+    reset_connections(p.client_host());
+    p.client.run([](node &n) { EXPECT_EQ(UCS_OK, n.flush(0).status); });
+}
+
 SCENARIO(resume, a_stopped_peer_is_waited_for, ONE_WAY)
 {
     connected_pair p(way, {.env = {{"UCX_TCP_SILENCE_TIMEOUT", "1s"}}});

@@ -115,7 +115,7 @@ static void sim_catch_signals(void)
 /* A slow peer draws a warning, and so does a fault of the network. Any other is a failure. */
 static int sim_is_expected_warning(const char *text)
 {
-    return (strstr(text, "still waiting") != NULL) || (strstr(text, "has failed over") != NULL) ||
+    return (strstr(text, "still waiting") != NULL) ||
            (strstr(text, "for its reply has been closed") != NULL) ||
            (sim_program.has_faults &&
             ((strstr(text, "has ended") != NULL) || (strstr(text, "cannot reach") != NULL)));

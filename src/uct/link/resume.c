@@ -64,6 +64,7 @@ struct uct_resume {
     uint64_t                generation;
     uint64_t                leaders_generation; /* the latest that has been heard of */
     struct sockaddr_storage home, remote;       /* the peer's first address, and its present one */
+    struct sockaddr_storage home_local;
     char                    detour[UCT_DEVICE_NAME_MAX];
     unsigned                count;
     ucs_list_link_t         claims;
@@ -599,6 +600,7 @@ static void uct_resume_create(uct_link_t *link, const uint8_t *key)
     resume->is_on      = 1;
     resume->generation = resume->leaders_generation = 1;
     resume->home = resume->remote = remote;
+    resume->home_local            = local;
     resume->away_pause            = UCT_RESUME_MIN_AWAY;
     resume->elem.key              = ucs_load_le64(resume->key.bytes);
     ucs_list_head_init(&resume->claims);
@@ -719,35 +721,49 @@ int uct_resume_may_choose(const uct_link_t *link)
            (link->handshake.is_connector || (claim->asked == claim->generation));
 }
 
+/* Names the device that has a local address, if any has. */
+static void uct_resume_name_device(const struct sockaddr_storage *local,
+                                   char                           name[UCT_DEVICE_NAME_MAX])
+{
+    if (ucs_netdev_name_of((const struct sockaddr *)local, name, UCT_DEVICE_NAME_MAX) != UCS_OK) {
+        name[0] = '\0';
+    }
+}
+
+/* A move to another address of the same device is no failover. */
 static void uct_resume_note_move(uct_resume_t *resume, const struct sockaddr_storage *local,
                                  const struct sockaddr_storage *remote)
 {
-    const uct_link_t *link         = resume->link;
-    const ucs_time_t  now          = ucs_time_now();
-    const int         is_same_path = uct_resume_is_same_host(remote, &resume->remote);
-    const int         is_failover  = !is_same_path && !uct_resume_is_away(resume);
-    char              device[UCT_DEVICE_NAME_MAX] = "any";
+    const uct_link_t *link = resume->link;
+    const ucs_time_t  now  = ucs_time_now();
+    char              device[UCT_DEVICE_NAME_MAX], home_device[UCT_DEVICE_NAME_MAX];
+    int               is_detour;
 
-    ucs_netdev_name_of((const struct sockaddr *)local, device, sizeof(device));
-    if (is_failover) {
-        ucs_log(resume->has_warned_of_failover ? UCS_LOG_LEVEL_DIAG : UCS_LOG_LEVEL_WARN,
-                "the %s connection to %s has lost its path to %s, and has failed over to %s by %s; "
-                "it goes back when that path heals",
-                link->iface->component->name, uct_peer_name(&link->peer).text,
-                ucs_inet_name(&resume->home).text, ucs_inet_name(remote).text, device);
+    uct_resume_name_device(local, device);
+    uct_resume_name_device(&resume->home_local, home_device);
+    is_detour = (home_device[0] != '\0') && (strcmp(device, home_device) != 0);
+    if (is_detour && !resume->has_warned_of_failover) {
         resume->has_warned_of_failover = 1;
-        resume->away_pause             = (now < resume->moved_at + UCT_RESUME_MAX_AWAY)
-                                             ? ucs_min(2 * resume->away_pause, UCT_RESUME_MAX_AWAY)
-                                             : UCT_RESUME_MIN_AWAY;
+        ucs_warn("the %s connection to %s has lost its path by %s, and has failed over to %s; it "
+                 "goes back when that path heals",
+                 link->iface->component->name, uct_peer_name(&link->peer).text, home_device,
+                 device);
     } else {
         ucs_diag("the %s connection to %s has resumed at %s by %s", link->iface->component->name,
                  uct_peer_name(&link->peer).text, ucs_inet_name(remote).text, device);
     }
 
-    resume->remote   = *remote;
-    resume->moved_at = is_same_path ? resume->moved_at : now;
-    ucs_strncpy_safe(resume->detour, uct_resume_is_away(resume) ? device : "",
-                     sizeof(resume->detour));
+    if (!uct_resume_is_same_host(remote, &resume->remote)) {
+        if (!uct_resume_is_away(resume)) {
+            resume->away_pause = (now < resume->moved_at + UCT_RESUME_MAX_AWAY)
+                                     ? ucs_min(2 * resume->away_pause, UCT_RESUME_MAX_AWAY)
+                                     : UCT_RESUME_MIN_AWAY;
+        }
+        resume->moved_at = now;
+    }
+
+    resume->remote = *remote;
+    ucs_strncpy_safe(resume->detour, is_detour ? device : "", sizeof(resume->detour));
     ++resume->count;
 }
 

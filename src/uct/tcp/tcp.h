@@ -272,6 +272,9 @@ int uct_tcp_prepare_claim(uct_link_t *link, int fd);
 /* Under both locks. Tells resumption how the connection is, and returns uct_resume_is_on(). */
 int uct_tcp_check_connection(uct_tcp_link_t *link);
 
+/* With no lock. Whether a link whose socket has ended is likely to go on. */
+int uct_tcp_may_resume(uct_tcp_link_t *link);
+
 /* Under both locks. Closes the older connection, if there is one. */
 void uct_tcp_leave_old_socket(uct_tcp_link_t *link);
 

@@ -11,6 +11,7 @@
 
 #include <errno.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 
 /* A stall this soon after a connection was made may be the path's way with large packets. What is
  * learnt from it holds for new connections during the second time. */
@@ -156,6 +157,24 @@ int uct_tcp_check_connection(uct_tcp_link_t *link)
         uct_tcp_check_silence(link);
     }
     return uct_resume_is_on(&link->super);
+}
+
+/* A FIN leaves the connection half open, and means that the peer has left or died. */
+int uct_tcp_may_resume(uct_tcp_link_t *link)
+{
+    ucs_async_context_t *async = link->super.iface->worker->async;
+    struct pollfd        end   = {.events = POLLRDHUP};
+    int                  may_resume;
+
+    ucs_async_lock(async);
+    uct_tcp_lock(link);
+    end.fd     = link->tx.fd;
+    may_resume = uct_resume_is_on(&link->super) &&
+                 ((link->tx.error != 0) ? (link->tx.error != EPIPE)
+                                        : ((poll(&end, 1, 0) <= 0) || (end.revents != POLLRDHUP)));
+    uct_tcp_unlock(link);
+    ucs_async_unlock(async);
+    return may_resume;
 }
 
 /* The kernel tells of an error once. If a write has had it, that is in tx.error; if a read has, the

@@ -55,7 +55,8 @@ int uct_tcp_has_ended(uct_link_t *link)
 {
     struct pollfd hangup = {.fd = link->fd, .events = POLLRDHUP};
 
-    return poll(&hangup, 1, 0) > 0;
+    return (poll(&hangup, 1, 0) > 0) &&
+           ((link->resume == NULL) || !uct_tcp_may_resume(uct_tcp_link(link)));
 }
 
 /* Asked after a read, which may have come after bytes that the exiting thread took. */
