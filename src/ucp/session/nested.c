@@ -69,6 +69,10 @@ static void ucp_nested_send(ucp_session_t *session)
         ucp_op_complete(ucs_list_head(session->lane.tx.written, ucp_op_t, list), UCS_OK);
     }
 
+    if (session->tx.clear == NULL) {
+        session->lane.link->owner_may_block = 1;
+    }
+
     /* The callback may have come from a run of these very queues, between two of its steps. */
     session->tx.is_running = 0;
     ucp_send_run(session);

@@ -284,7 +284,7 @@ struct uct_link {
     /* Set by the owner before a last, short frame, for which a full link may have kept room. */
     int is_at_last_frame;
 
-    /* Set by the owner if a handler may take held frames for sent, and not return for long. */
+    /* Set by the owner if a handler may wait for held frames, or take them for sent and block. */
     int owner_may_block;
 
     /* Set by the owner before the link opens, if it makes up for the link's loss by itself. The

@@ -93,10 +93,19 @@ static int uct_tcp_should_write_first(const uct_tcp_link_t *link, size_t size)
             (link->tx.tail > UCT_TCP_BURST_FRAMES * size));
 }
 
+/* Progress finds out when a blocked link has room, but a handler that waits for its sends keeps
+ * progress away. */
+static uct_tcp_outcome_t uct_tcp_write_unless_blocked(uct_tcp_link_t *link)
+{
+    return (link->is_blocked && (link->awaits_peer || !link->super.owner_may_block))
+               ? UCT_TCP_STUCK
+               : uct_tcp_write_held(link);
+}
+
 /* Empties the buffer and returns 1, or else unlocks and returns 0. */
 static UCS_F_NOINLINE int uct_tcp_make_room(uct_tcp_link_t *link)
 {
-    const uct_tcp_outcome_t outcome = link->is_blocked ? UCT_TCP_STUCK : uct_tcp_write_held(link);
+    const uct_tcp_outcome_t outcome = uct_tcp_write_unless_blocked(link);
 
     if ((outcome == UCT_TCP_WRITTEN) || (outcome == UCT_TCP_LENT)) {
         return 1;
@@ -119,7 +128,7 @@ void *uct_tcp_reserve(uct_link_t *base, size_t size)
 
 static UCS_F_NOINLINE ucs_status_t uct_tcp_commit_now(uct_tcp_link_t *link)
 {
-    return uct_tcp_leave_written(link, link->is_blocked ? UCT_TCP_STUCK : uct_tcp_write_held(link));
+    return uct_tcp_leave_written(link, uct_tcp_write_unless_blocked(link));
 }
 
 ucs_status_t uct_tcp_commit(uct_link_t *base, uint8_t type, size_t size, uct_send_mode_t mode)

@@ -159,6 +159,34 @@ TEST_P(ucp_callback, the_short_sends_of_a_handler_arrive_though_it_does_not_retu
     EXPECT_TRUE(is_handled({}, UCP_AM_SEND_FLAG_REPLY));
 }
 
+TEST_P(ucp_callback, a_handler_can_wait_for_sends_that_found_the_link_full)
+{
+    ucp_am_handler_param_t sink = {};
+
+    start_connected();
+    sink.field_mask = UCP_AM_HANDLER_PARAM_FIELD_ID | UCP_AM_HANDLER_PARAM_FIELD_CB;
+    sink.cb = [](void *, const void *, size_t, void *, size_t, const ucp_am_recv_param_t *) {
+        return UCS_OK;
+    };
+    ASSERT_EQ(UCS_OK, ucp_worker_set_am_recv_handler(a->worker, &sink));
+
+    handle_am([&](void *, size_t, const ucp_am_recv_param_t &attrs) {
+        const bytes         data(100 * KiB);
+        std::vector<void *> sends(200);
+
+        for (void *&sending : sends) {
+            sending = start_am(attrs.reply_ep, data, UCP_AM_SEND_FLAG_EAGER);
+        }
+        for (void *sending : sends) {
+            EXPECT_EQ(UCS_OK, wait(sending));
+        }
+        return UCS_OK;
+    });
+    if (!over("rc_verbs")) {
+        EXPECT_TRUE(is_handled({}, UCP_AM_SEND_FLAG_REPLY));
+    }
+}
+
 TEST_P(ucp_callback, that_of_a_send_can_wait_for_those_that_left_with_it)
 {
     std::vector<transfer *> held;
