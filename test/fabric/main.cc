@@ -15,6 +15,9 @@
 #include "test_message.cc"
 #include "test_networks.cc"
 #include "test_order.cc"
+
+#include "test_lanes.cc" /* builds on the fixture of test_order.cc */
+
 #include "test_peer.cc"
 #include "test_raw.cc"
 #include "test_rma.cc"

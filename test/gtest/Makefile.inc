@@ -70,6 +70,7 @@ test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_name.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_rank.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_request.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_session.cc
+test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_stripes.cc
 test_gtest_weft_gtest_SOURCES += test/gtest/ucp/test_tag.cc
 
 # test_cost.cc counts the library's allocations.

@@ -13,6 +13,7 @@ test_net_weft_net_SOURCES += test/net/scenario.cc
 test_net_weft_net_SOURCES += test/net/test_death.cc
 test_net_weft_net_SOURCES += test/net/test_delivery.cc
 test_net_weft_net_SOURCES += test/net/test_drain.cc
+test_net_weft_net_SOURCES += test/net/test_lanes.cc
 test_net_weft_net_SOURCES += test/net/test_local.cc
 test_net_weft_net_SOURCES += test/net/test_loss.cc
 test_net_weft_net_SOURCES += test/net/test_one_sided.cc

@@ -1,6 +1,7 @@
 /* The trials by which a sender finds how many lanes pay. */
 #include "bundle.h"
 
+#include <ucs/debug/log.h>
 #include <ucs/sys/math.h>
 
 /* Long payloads make a backlog if they add up to this, with no pause of UCP_GROWTH_IDLE. */
@@ -141,6 +142,8 @@ static void ucp_growth_measure(ucp_bundle_t *bundle, ucs_time_t now)
     }
 
     rate = growth->bytes / growth->seconds;
+    ucs_debug("%u lanes to %s carry %.0f MB/s over %.0f ms", ucp_growth_count_open(bundle),
+              uct_peer_name(&bundle->session->peer).text, rate / 1e6, growth->seconds * 1e3);
     if ((growth->trial == UCP_PAIRINGS) ||
         (rate >= growth->base_rate * ucp_growth_min_gain[growth->trial])) {
         ucp_growth_keep(bundle, rate, now);

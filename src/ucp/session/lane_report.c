@@ -16,9 +16,11 @@ static ucp_lane_text_t ucp_lane_name(const uct_link_t *link, unsigned number)
     char                    device[UCT_DEVICE_NAME_MAX];
     ucp_lane_text_t         name;
 
-    if ((getsockname(link->fd, (struct sockaddr *)&local, &size) != 0) ||
-        (link->iface->component->cm_class == NULL) ||
-        (ucs_netdev_name_of((struct sockaddr *)&local, device, sizeof(device)) != UCS_OK)) {
+    if (link->detour[0] != '\0') {
+        ucs_strncpy_safe(device, link->detour, sizeof(device));
+    } else if ((getsockname(link->fd, (struct sockaddr *)&local, &size) != 0) ||
+               (link->iface->component->cm_class == NULL) ||
+               (ucs_netdev_name_of((struct sockaddr *)&local, device, sizeof(device)) != UCS_OK)) {
         ucs_strncpy_safe(device, link->iface->dev_name, sizeof(device));
     }
     ucs_snprintf_safe(name.text, sizeof(name.text), "%u over %s/%s", number,
@@ -33,7 +35,7 @@ static ucp_lane_text_t ucp_lane_describe(const uct_link_t *link, unsigned number
     ucs_snprintf_safe(
         line.text, sizeof(line.text), "%s: %lu bytes sent, %lu received, %u resumptions",
         ucp_lane_name(link, number).text, ucs_stats_get(link->stats, UCT_IFACE_STAT_TX_BYTES),
-        ucs_stats_get(link->stats, UCT_IFACE_STAT_RX_BYTES), 0);
+        ucs_stats_get(link->stats, UCT_IFACE_STAT_RX_BYTES), link->num_resumptions);
     return line;
 }
 
@@ -65,9 +67,21 @@ void ucp_lane_report_opened(ucp_member_t *member)
     const ucp_lane_text_t          name       = ucp_lane_name(member->lane->link, member->number);
 
     ucs_stats_node_create(&cls, session->lane.link->stats, &member->stats, "%s", name.text);
+    ucp_member_count(member, UCP_LANE_STAT_RESUMPTIONS, member->lane->link->num_resumptions);
     if ((member->number > 0) && ucp_lane_is_logged(session)) {
         ucp_lane_log(session, name.text, "opens for payload ",
                      (member->direction == UCP_LANES_OUT) ? "to the peer" : "from the peer");
+    }
+}
+
+void ucp_lane_report_resumed(const ucp_session_t *session)
+{
+    const ucp_member_t *first = (session->bundle != NULL) ? &session->bundle->first : NULL;
+
+    if ((first != NULL) && (first->stats != NULL)) {
+        ucp_member_count(first, UCP_LANE_STAT_RESUMPTIONS,
+                         session->lane.link->num_resumptions -
+                             ucs_stats_get(first->stats, UCP_LANE_STAT_RESUMPTIONS));
     }
 }
 

@@ -25,6 +25,9 @@ static inline void ucp_member_count(const ucp_member_t *member, ucp_lane_stat_t 
 /* A lane has its link, and has joined its bundle. This makes its `stats`. */
 void ucp_lane_report_opened(ucp_member_t *member);
 
+/* Lane 0 has another connection. */
+void ucp_lane_report_resumed(const ucp_session_t *session);
+
 /* A further lane is about to lose its link; and so is lane 0, as the session ends. */
 void ucp_lane_report_closed(const ucp_member_t *member, const char *reason);
 void ucp_lane_report_end(const ucp_session_t *session);

@@ -1,6 +1,7 @@
 /* Answers the questions of a link that resumes, and judges a first connection's failures. */
 #include "resume.h"
 
+#include <ucp/session/lane_report.h>
 #include <ucs/debug/log.h>
 #include <ucs/sys/netdev.h>
 
@@ -36,6 +37,7 @@ void ucp_resume_on_resumed(uct_link_t *link)
     const ucp_session_t       *session = ucp_session_of(link);
     char                       name[UCP_SESSION_NAME_MAX];
 
+    ucp_lane_report_resumed(session);
     if (session->worker->resources->config.settings->proto_info) {
         ucs_log_component(UCS_LOG_LEVEL_INFO, &always, "peer %s over %s: resumption %u, %s%s",
                           ucp_session_name(session, name, sizeof(name)),
