@@ -197,6 +197,25 @@ SCENARIO(slow, a_client_behind_a_firewall_resumes_and_its_death_is_found,
     p.server.run([](node &n) { EXPECT_EQ(UCS_ERR_CONNECTION_RESET, n.wait_error(0, 5)); });
 }
 
+/* The receiver's reports would draw a reset from the kernel of a process that has ended. */
+SCENARIO(resume, a_long_send_arrives_though_its_sender_ends_at_once, ONE_WAY)
+{
+    site s(way);
+
+    for (bool can_sleep : {false, true}) {
+        const setup how = {.env = {{"UCX_MAX_RNDV_RAILS", "1"}}, .can_sleep = can_sleep};
+        process     server(s.server_host, how), client(s.client_host(), how);
+
+        s.client_host().shell(
+            "tc qdisc replace dev eth0 root tbf rate 1gbit burst 256k latency 20ms");
+        s.connect(client, server);
+        server.start([](node &n) { n.finish(n.recv(1, 3 * MiB)); });
+        client.start([](node &n) { n.finish(n.send(0, 1, 3 * MiB)), _exit(0); });
+        server.join();
+        EXPECT_EQ(0, client.reap());
+    }
+}
+
 /* Outages. */
 
 static void leave_in_an_outage(route way, void (*leave)(node &))

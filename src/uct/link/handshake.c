@@ -564,7 +564,8 @@ void uct_handshake_start(uct_link_t *link, int is_connector, ucs_status_t status
         ucs_async_timer_start(&handshake->deadline, link->iface->connect_timeout);
         status = uct_handshake_await(link, 0);
     } else if (link->fd >= 0) {
-        handshake->may_pass = (status == UCS_ERR_UNREACHABLE) && uct_socket_error_may_pass(errno);
+        handshake->may_pass =
+            (status == UCS_ERR_UNREACHABLE) && uct_socket_error_may_pass(link, errno);
     }
     uct_handshake_conclude(link, status);
 }

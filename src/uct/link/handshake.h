@@ -130,7 +130,7 @@ void uct_hello_turn_away(int fd);
 
 /* Whether a connection that has failed with this errno value may work once the network has mended.
  */
-int uct_socket_error_may_pass(int error);
+int uct_socket_error_may_pass(const struct uct_link *link, int error);
 
 void uct_handshake_use_socket(struct uct_link *link);
 

@@ -10,8 +10,12 @@
 #include <netinet/tcp.h>
 #include <sys/ioctl.h>
 
-int uct_socket_error_may_pass(int error)
+int uct_socket_error_may_pass(const uct_link_t *link, int error)
 {
+    /* The path has worked, so whatever bars it now, only an answer from its far end is final. */
+    if (link->claim != NULL) {
+        return (error != ECONNREFUSED) && (error != ENXIO) && (error != EPROTO) && (error != 0);
+    }
     return (error == ETIMEDOUT) || (error == EHOSTUNREACH) || (error == ENETUNREACH) ||
            (error == EHOSTDOWN) || (error == ENETDOWN) || (error == EADDRNOTAVAIL) ||
            (error == ENODEV) || (error == ECONNRESET) || (error == ECONNABORTED) ||
@@ -57,7 +61,7 @@ static ucs_status_t uct_handshake_socket_check(uct_link_t *link)
     socklen_t size  = sizeof(error);
 
     getsockopt(link->fd, SOL_SOCKET, SO_ERROR, &error, &size);
-    link->handshake.may_pass = uct_socket_error_may_pass(error);
+    link->handshake.may_pass = uct_socket_error_may_pass(link, error);
     return (error == 0) ? UCS_OK
                         : uct_link_explain(link, uct_handshake_socket_failure(error), "%s",
                                            ucs_sys_strerror(error));

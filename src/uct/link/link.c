@@ -25,24 +25,28 @@ static void uct_link_start_counting(uct_link_t *link)
     }
 }
 
-static void uct_link_report_end(uct_link_t *link)
-{
-    link->is_reporting = 1;
-    link->handlers->closed(link, link->status, link->reason);
-    link->is_reporting = 0;
-    uct_link_close(link);
-}
-
 /* A peer may take a borrowed payload and exit before it has reported that. On a link that does not
  * resume, the payload would have left once it was written. */
 static void uct_link_end_loans(uct_link_t *link)
 {
-    if ((link->resume != NULL) && (link->flags & UCT_LINK_CAN_BORROW) && !link->said_goodbye &&
+    if ((link->state == UCT_LINK_FAILED) && (link->resume != NULL) &&
+        (link->flags & UCT_LINK_CAN_BORROW) && !link->said_goodbye &&
         (link->status == UCS_ERR_CONNECTION_RESET)) {
         const uint64_t left = link->ops->tell_left(link);
 
         link->handlers->departed(link, link->is_broken ? ucs_min(left, link->acknowledged) : left);
     }
+}
+
+static void uct_link_report_end(uct_link_t *link)
+{
+    link->is_reporting = 1;
+    uct_link_end_loans(link);
+    if (link->state != UCT_LINK_CLOSED) {
+        link->handlers->closed(link, link->status, link->reason);
+    }
+    link->is_reporting = 0;
+    uct_link_close(link);
 }
 
 static void uct_link_run(uct_task_t *task)
@@ -67,7 +71,6 @@ static void uct_link_run(uct_task_t *task)
         uct_resume_follow(link);
         break;
     case UCT_LINK_FAILED:
-        uct_link_end_loans(link);
         uct_link_report_end(link);
         break;
     case UCT_LINK_CLOSED:

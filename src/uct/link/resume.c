@@ -76,7 +76,7 @@ struct uct_resume {
     ucs_time_t    troubled_at;
     ucs_time_t    silent_since; /* as far as the peer's host goes */
     ucs_time_t    grace_since;  /* the last change for the worse, or sign of life */
-    ucs_time_t    refused_at;   /* at home; or 0 */
+    ucs_time_t    refused_at;   /* at home or at the present address; or 0 */
     int           verdict;      /* an errno value with which to give up at once; or 0 */
 
     /* The present round. */
@@ -84,6 +84,7 @@ struct uct_resume {
     unsigned    num_paths, next_path;
     ucs_time_t  started_at, dialled_at, ticked_at, pause;
 
+    ucs_time_t greeted_at; /* when this side last sent the hello of a claim */
     ucs_time_t moved_at, away_pause;
 };
 
@@ -221,7 +222,8 @@ static void uct_resume_note_failure(uct_resume_t *resume, const uct_link_t *link
     if (link->status == UCS_ERR_NO_ELEM) {
         resume->verdict = (resume->trouble != UCT_TROUBLE_NONE) ? ECONNRESET : 0;
     } else if (uct_handshake_was_refused(link) && (resume->trouble != UCT_TROUBLE_NONE) &&
-               uct_resume_is_same_host(&link->claim->address, &resume->home)) {
+               (uct_resume_is_same_host(&link->claim->address, &resume->home) ||
+                uct_resume_is_same_host(&link->claim->address, &resume->remote))) {
         resume->refused_at = resume->refused_at ?: ucs_time_now();
     }
     uct_resume_wake(resume);
@@ -340,6 +342,33 @@ static int uct_resume_has_home_path(const uct_resume_t *resume)
     return 0;
 }
 
+/* The refusal may be the firewall's of a peer that can only dial. That peer has seen a reset too,
+ * but other trouble only ends with its next round. */
+static ucs_time_t uct_resume_refusal_grace(const uct_resume_t *resume)
+{
+    if (!resume->link->handshake.is_connector && !resume->can_dial &&
+        (resume->trouble != UCT_TROUBLE_HUNG_UP)) {
+        return (resume->trouble == UCT_TROUBLE_RESET) ? UCT_RESUME_REFUSAL_GRACE
+                                                      : (UCT_RESUME_MAX_ROUND + UCT_RESUME_GRACE);
+    }
+    return ((resume->next_path < resume->num_paths) || !ucs_list_is_empty(&resume->claims))
+               ? UCT_RESUME_REFUSAL_GRACE
+               : 0;
+}
+
+/* Whether this side may have no way to ask if the peer has died, for a firewall or NAT between
+ * them. An owner that has read nothing has yet to learn the peer's paths. */
+static int uct_resume_may_be_blind(const uct_resume_t *resume)
+{
+    uct_link_t *link = resume->link;
+
+    if (resume->can_dial || link->handshake.is_connector) {
+        return !resume->can_dial && (resume->num_paths == 0);
+    }
+    return !resume->is_patient ||
+           (!uct_resume_has_home_path(resume) && (link->ops->resume->tell_received(link) > 0));
+}
+
 /* When to give the link up, and with which error. */
 static ucs_time_t uct_resume_deadline(const uct_resume_t *resume, int *error_p)
 {
@@ -351,9 +380,7 @@ static ucs_time_t uct_resume_deadline(const uct_resume_t *resume, int *error_p)
         return 0;
     }
     if ((resume->refused_at != 0) && (resume->trouble != UCT_TROUBLE_SILENT)) {
-        return ((resume->next_path < resume->num_paths) || !ucs_list_is_empty(&resume->claims))
-                   ? (ucs_max(resume->refused_at, resume->grace_since) + UCT_RESUME_REFUSAL_GRACE)
-                   : 0;
+        return ucs_max(resume->refused_at, resume->grace_since) + uct_resume_refusal_grace(resume);
     }
     if (uct_handshake_is_in_doubt(link) &&
         (ucs_time_now() > resume->troubled_at + UCT_DRAIN_PATIENCE)) {
@@ -363,12 +390,8 @@ static ucs_time_t uct_resume_deadline(const uct_resume_t *resume, int *error_p)
         return resume->grace_since + UCT_RESUME_HANGUP_GRACE;
     }
 
-    /* The side that was dialled may have no way to ask whether the peer has died: there may be a
-     * firewall or NAT between them. The reset got here, so a peer that lives will soon dial. */
-    if ((resume->trouble == UCT_TROUBLE_RESET) && !resume->can_dial &&
-        (link->handshake.is_connector
-             ? (resume->num_paths == 0)
-             : (!resume->is_patient || !uct_resume_has_home_path(resume)))) {
+    /* The reset got here, so a peer that lives will soon dial. */
+    if ((resume->trouble == UCT_TROUBLE_RESET) && uct_resume_may_be_blind(resume)) {
         return resume->grace_since + UCT_RESUME_GRACE;
     }
 
@@ -491,7 +514,7 @@ int uct_resume_report(uct_link_t *link, uct_trouble_t trouble)
         uct_resume_drop_claims(resume, UCT_CLAIMS_DIALLED);
         return 1;
     }
-    if (trouble < resume->trouble) {
+    if ((trouble == UCT_TROUBLE_SILENT) && (resume->trouble != UCT_TROUBLE_NONE)) {
         return 1;
     }
 
@@ -513,11 +536,10 @@ int uct_resume_holds_close(const uct_link_t *link)
 {
     const uct_resume_t *resume = link->resume;
 
-    /* The peer learns by the link's last word that this side has left in order. */
+    /* The peer also learns by the link's last word that this side has left in order. */
     return uct_resume_is_on(link) &&
-           ((uct_resume_find_dialled(resume, NULL, 1) != NULL) ||
-            (((resume->trouble != UCT_TROUBLE_NONE) || !ucs_list_is_empty(&resume->claims)) &&
-             (ucs_time_now() < resume->grace_since + UCT_RESUME_GRACE)));
+           ((resume->trouble != UCT_TROUBLE_NONE) || !ucs_list_is_empty(&resume->claims)) &&
+           (ucs_time_now() < ucs_max(resume->troubled_at, resume->greeted_at) + UCT_RESUME_GRACE);
 }
 
 void uct_resume_end(uct_link_t *link)
@@ -654,6 +676,7 @@ void uct_resume_pack_hello(uct_link_t *link, uint8_t *data)
         return;
     }
 
+    claim->resume->greeted_at = ucs_time_now();
     generation = ucs_max(claim->resume->generation, claim->resume->leaders_generation);
     *(uct_resume_is_leader(link) ? &claim->generation : &claim->asked) = generation;
     memcpy(data + UCT_RESUME_HELLO_KEY, claim->resume->key.bytes, UCT_ID_SIZE);

@@ -20,7 +20,7 @@ BEGIN_C_DECLS
 typedef struct uct_resume uct_resume_t;
 typedef struct uct_claim  uct_claim_t;
 
-/* What has happened to a link's connection, from the least final to the most. */
+/* What has happened to a link's connection. */
 typedef enum {
     UCT_TROUBLE_NONE,
     UCT_TROUBLE_SILENT,    /* nothing comes back, but it may recover */
@@ -72,7 +72,7 @@ int uct_resume_is_on(const uct_link_t *link);
 int uct_resume_report(uct_link_t *link, uct_trouble_t trouble);
 
 /* Whether the peer may have left the present connection already, or will if it has the chance. A
- * close must then wait, whatever that connection has delivered. */
+ * close must then wait a little, whatever that connection has delivered. */
 int uct_resume_holds_close(const uct_link_t *link);
 
 /* The link's present connection is its last. Idempotent. */

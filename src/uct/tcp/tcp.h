@@ -98,6 +98,9 @@ typedef struct {
         uct_replay_t replay;
         size_t       limit;
         ucs_time_t   lent_until;
+        uint64_t     sent;       /* by the kernel, when a loan last asked; */
+        ucs_time_t   sent_at;    /* and when that had last changed */
+        int          is_asleep;  /* the owner, with bytes lent, so that the timer ends the loan */
         uint64_t     first;      /* the position at which the newest connection started, */
         ucs_time_t   since;      /* and when; 0 for the first connection */
         uint64_t     reported;   /* the peer's position in the last report, */
@@ -259,6 +262,11 @@ int uct_tcp_confirm(uct_tcp_link_t *link, uint64_t position);
 
 /* For the timer. Reports what has been read, and returns whether to call again. */
 int uct_tcp_report_late(uct_tcp_link_t *link);
+
+/* For the owner, which is about to sleep with bytes lent. Takes the link out of progress until
+ * there is news of them; uct_tcp_wake_lender() puts it back. */
+void uct_tcp_let_lender_sleep(uct_tcp_link_t *link);
+void uct_tcp_wake_lender(uct_tcp_link_t *link);
 
 /* For the owner, which has read up to link->report_at. */
 void uct_tcp_report(uct_tcp_link_t *link);

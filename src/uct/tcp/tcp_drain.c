@@ -68,7 +68,7 @@ static int uct_tcp_await_resuming(uct_tcp_link_t *link)
     const uint64_t acknowledged = uct_tcp_tell_acknowledged(link);
 
     if (acknowledged >= link->drain.owed) {
-        return uct_resume_holds_close(&link->super);
+        return uct_resume_holds_close(&link->super) && (ucs_time_now() < link->drain.deadline);
     }
     if (uct_tcp_may_wait(link, link->drain.deadline, link->drain.owed - acknowledged)) {
         return 1;

@@ -8,6 +8,9 @@
 
 #include <ucs/sys/math.h>
 
+#include <linux/sockios.h>
+#include <sys/ioctl.h>
+
 enum {
     UCT_TCP_REPORT_SIZE = UCT_FRAMING_HEADER_SIZE + UCT_REPLAY_POSITION_SIZE,
 
@@ -19,6 +22,7 @@ enum {
 };
 
 #define UCT_TCP_MIN_LENT_TIME (20 * UCS_NSEC_PER_USEC)
+#define UCT_TCP_STALL_TIME    (50 * UCS_NSEC_PER_MSEC)
 
 /* Keeping. */
 
@@ -26,6 +30,27 @@ static void uct_tcp_extend_loan(uct_tcp_link_t *link)
 {
     link->kept.lent_until = ucs_time_now() + UCT_TCP_MIN_LENT_TIME +
                             link->kept.replay.lent / UCT_TCP_LENT_BYTES_PER_NSEC;
+}
+
+/* A report that reaches a process which has ended draws a reset, and that destroys what its kernel
+ * had yet to send. So a loan lasts while the kernel is still sending, lest a program that calls
+ * _exit() after a long send lose it. */
+static int uct_tcp_loan_is_over(uct_tcp_link_t *link)
+{
+    const ucs_time_t now    = ucs_time_now();
+    int              unsent = 0;
+
+    if (now < link->kept.lent_until) {
+        return 0;
+    }
+
+    ioctl(link->tx.fd, SIOCOUTQNSD, &unsent);
+    if (link->tx.written - unsent != link->kept.sent) {
+        link->kept.sent    = link->tx.written - unsent;
+        link->kept.sent_at = now;
+    }
+    link->kept.lent_until = now + UCT_TCP_MIN_LENT_TIME;
+    return (unsent == 0) || (now >= link->kept.sent_at + UCT_TCP_STALL_TIME);
 }
 
 /* A loan is worth starting only for as much as the peer reports at once. */
@@ -76,7 +101,7 @@ uct_tcp_outcome_t uct_tcp_keep(uct_tcp_link_t *link)
     is_full = (uct_replay_size(replay) >= link->kept.limit);
     if (link->tx.head == link->tx.tail) {
         link->tx.head = link->tx.tail = link->tx.num_borrowed = 0;
-        if ((replay->lent > 0) && (is_full || (ucs_time_now() >= link->kept.lent_until))) {
+        if ((replay->lent > 0) && (is_full || uct_tcp_loan_is_over(link))) {
             uct_replay_give_back(replay);
         }
     }
@@ -101,6 +126,32 @@ int uct_tcp_confirm(uct_tcp_link_t *link, uint64_t position)
     }
     link->tx.wanted |= UCS_BIT(UCT_TCP_TIMER_WATCH); /* to free what is spare */
     return 1;
+}
+
+void uct_tcp_let_lender_sleep(uct_tcp_link_t *link)
+{
+    uct_tcp_lock(link);
+    if (uct_replay_first_lent(&link->kept.replay) == link->departed) {
+        link->kept.is_asleep = 1;
+        link->tx.wanted |= UCS_BIT(UCT_TCP_TIMER_FLUSH);
+        ucs_list_del_init(&link->dirty);
+    }
+    uct_tcp_leave(link);
+}
+
+void uct_tcp_wake_lender(uct_tcp_link_t *link)
+{
+    int was_asleep;
+
+    uct_tcp_lock(link);
+    was_asleep           = link->kept.is_asleep;
+    link->kept.is_asleep = 0;
+    uct_tcp_unlock(link);
+
+    if (was_asleep && ucs_list_is_empty(&link->dirty)) {
+        ucs_list_add_tail(&uct_tcp_iface_of(link)->dirty, &link->dirty);
+        uct_link_iface_note_busy(link->super.iface);
+    }
 }
 
 /* Reporting. */
@@ -130,9 +181,13 @@ void uct_tcp_report(uct_tcp_link_t *link)
     const uint64_t batch =
         (link->rx.bulk_left > 0) ? UCT_TCP_MAX_REPORT_BYTES : UCT_TCP_REPORT_BYTES;
 
+    /* A handler may have closed the link, which no timer may list after that. */
+    if (link->super.state != UCT_LINK_OPEN) {
+        return;
+    }
+
     uct_tcp_lock(link);
-    if ((position >= link->kept.reported + batch) && (link->drain.deadline == 0) &&
-        (link->super.state == UCT_LINK_OPEN)) {
+    if ((position >= link->kept.reported + batch) && (link->drain.deadline == 0)) {
         uct_tcp_send_report(link, position);
     }
     ucs_store_relaxed(&link->report_at, link->kept.reported + UCT_TCP_REPORT_BYTES);

@@ -148,7 +148,7 @@ unsigned uct_tcp_progress(void *arg)
 ucs_status_t uct_tcp_arm(uct_link_iface_t *base)
 {
     uct_tcp_iface_t   *iface = ucs_derived_of(base, uct_tcp_iface_t);
-    uct_tcp_link_t    *link;
+    uct_tcp_link_t    *link, *next;
     struct epoll_event event;
 
     uct_link_iface_unpark(base);
@@ -156,8 +156,10 @@ ucs_status_t uct_tcp_arm(uct_link_iface_t *base)
     uct_batcher_end_bursts(&iface->batcher);
 
     /* Held frames go now, though only progress may report that. */
-    ucs_list_for_each (link, &iface->dirty, dirty) {
-        uct_tcp_push(link);
+    ucs_list_for_each_safe (link, next, &iface->dirty, dirty) {
+        if ((uct_tcp_push(link) == UCT_TCP_LENT) && !link->is_blocked) {
+            uct_tcp_let_lender_sleep(link);
+        }
     }
 
     /* A program that waits edge-triggered would miss what is ready already. */

@@ -237,8 +237,9 @@ int uct_tcp_outlive_socket(uct_tcp_link_t *link, int error)
     has_moved = (link->super.fd != link->tx.fd);
     if (has_moved) {
         uct_tcp_leave_old_socket(link);
-    } else if (link->tx.error == 0) {
-        uct_tcp_break(link, error ?: EPIPE);
+    } else if ((link->tx.error == 0) || (link->tx.error == EPIPE)) {
+        uct_tcp_break(link,
+                      error ?: EPIPE); /* a write gets EPIPE too once a read has had the error */
     }
     goes_on = has_moved || uct_tcp_check_connection(link);
     uct_tcp_unlock(link);
@@ -378,6 +379,7 @@ static void uct_tcp_give_up(uct_link_t *base, int error)
 /* Reading the old socket's end once more leads to the new one, or to the link's end. */
 static void uct_tcp_follow(uct_link_t *link)
 {
+    uct_tcp_wake_lender(uct_tcp_link(link));
     if (uct_tcp_link(link)->is_cut) {
         uct_tcp_set_cut(uct_tcp_link(link), 0);
         uct_link_iface_note_busy(link->iface);
@@ -393,6 +395,7 @@ static int uct_tcp_on_report(uct_link_t *base, uint64_t position)
     is_sound = uct_tcp_confirm(link, position);
     uct_tcp_leave(link);
 
+    uct_tcp_wake_lender(link);
     if (link->awaits_peer) {
         link->awaits_peer = 0;
         uct_tcp_set_blocked(link, 1);

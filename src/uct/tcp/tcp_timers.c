@@ -33,6 +33,14 @@ static int uct_tcp_do_flush(uct_tcp_link_t *link)
         return is_draining;
     }
 
+    /* The link's task leads to uct_tcp_wake_lender(). A broken connection ends no loan. */
+    if (link->kept.is_asleep && (link->super.owner != NULL) && (link->tx.error == 0)) {
+        if (link->kept.replay.lent > 0) {
+            return 1;
+        }
+        uct_worker_post(link->super.iface->worker, &link->super.task);
+    }
+
     /* Bursts come in runs, and to keep the timer going is cheaper than to start it for each. */
     return (link->tx.wanted & UCS_BIT(UCT_TCP_TIMER_FLUSH)) ||
            (((link->tx.head < link->tx.tail) || uct_replay_is_due(&link->kept.replay)) &&

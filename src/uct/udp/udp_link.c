@@ -27,7 +27,7 @@ static ucs_status_t uct_udp_handshake_check(uct_link_t *link)
     uct_udp_stream_t *stream = uct_udp_link_lock(link);
     ucs_status_t      status = UCS_INPROGRESS;
 
-    link->handshake.may_pass = uct_socket_error_may_pass(stream->error);
+    link->handshake.may_pass = uct_socket_error_may_pass(link, stream->error);
     if (stream->conn != NULL) {
         status = UCS_OK;
     } else if ((stream->state == UCT_UDP_ENDED) && (stream->error == ETIMEDOUT)) {
