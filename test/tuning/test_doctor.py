@@ -178,6 +178,15 @@ class TwoHosts(DoctorCase):
             for device in ("eth0", "eth1"):
                 self.assert_found(findings, f"alpha ok lanes: from {ends}, .* over tcp/{device}: ")
 
+    def test_a_connection_that_is_cut_in_the_trial_of_lanes_is_a_fault(self) -> None:
+        server = self.neighbour()
+        server.shell("nft 'add table inet wall; add chain inet wall in "
+                     "{ type filter hook input priority 0; }; add rule inet wall in iifname eth0 "
+                     "tcp dport 7100-7109 quota over 6 mbytes reject with tcp reset'")
+        self.assert_found(self.both(1, server, timeout="10", UCX_TLS="tcp", UCX_LANE_LIMIT="0",
+                                    UCX_TCP_RESUME_LIMIT="0", UCX_TCP_PORT_RANGE="7100-7109"),
+                          "alpha (?i:fault) lanes: from alpha to beta with every device")
+
     def test_a_port_is_dropped(self) -> None:
         server = self.neighbour()
         server.drop("iifname eth0 tcp dport 7100-7109")

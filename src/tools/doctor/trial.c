@@ -346,6 +346,12 @@ static void doctor_trial_note_lanes(doctor_trial_t *trial, ucp_ep_h ep)
                                                            DOCTOR_STREAM_TAG, &plain));
     }
 
+    /* A slow link may not finish a message in time, which is no fault. */
+    if ((status != UCS_ERR_TIMED_OUT) && !doctor_trial_check(trial, status)) {
+        trial->outcome.step = DOCTOR_STEP_LONG;
+        return;
+    }
+
     text = doctor_trial_describe(ep);
     for (const char *line = text; (line = strstr(line, mark)) != NULL;) {
         line += strlen(mark);
