@@ -32,6 +32,15 @@ class Files(Case):
                          r"(?s)UCX_TLS=tcp .*/etc/ucx/ucx.conf.*DEVICES=lo .*RNDV_THRESH=2K")
         self.assertRegex(self.weft("info").stderr, "/etc/ucx/ucx.conf, line 2: .* is ignored")
 
+    def test_a_value_there_that_only_ucx_takes_only_warns(self) -> None:
+        self.write_site_file("UCX_STATS_DEST=udp:collector\nUCX_TLS=tcp\n")
+        done = self.weft("info", "-pe", "-P", "intra")
+        self.assertIn("transport: tcp/lo", done.stdout)
+        self.assertRegex(done.stderr, r"WARN UCX_STATS_DEST.*/etc/ucx/ucx.conf.* is ignored")
+
+        (self.folder / "ucx.conf").write_text("UCX_STATS_DEST=udp:collector\n")
+        self.assertIn("is not valid; expected", self.refusal(1, "info", "-p"))
+
     def test_the_file_of_the_ucx_that_a_program_would_have_loaded_is_read(self) -> None:
         for folder in ("old/lib", "old/etc/ucx", "bin"):
             (self.folder / folder).mkdir(parents=True)
@@ -73,7 +82,7 @@ class Transports(Case):
         self.assertEqual("", self.weft("info", "-pw", UCX_WARN_INVALID_CONFIG="n", **env).stderr)
 
     def test_ucxs_words_for_no_keepalive_are_taken(self) -> None:
-        for word in ("inf", "auto"):
+        for word in ("inf", "auto", "1000000"):
             names = ("KEEPALIVE_INTERVAL", "TCP_KEEPIDLE", "TCP_KEEPCNT", "TCP_KEEPINTVL",
                      "TCP_USER_TIMEOUT", "TCP_SNDBUF")
             done = self.weft("info", "-pe", "-P", "intra", UCX_TLS="tcp",

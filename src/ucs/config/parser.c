@@ -57,12 +57,14 @@ static ucs_status_t ucs_config_assign(void *opts, const ucs_config_key_t *key, c
 }
 
 static void ucs_config_log_bad_value(const ucs_config_field_t *field, const char *name,
-                                     const char *value, const char *origin)
+                                     const char *value, const char *origin, int is_ignored)
 {
     char allowed[UCS_CONFIG_TEXT_MAX] = "";
 
     field->parser.help(allowed, sizeof(allowed) - 1, field->parser.arg);
-    ucs_error("%s='%.1000s' (%s) is not valid; expected %s", name, value, origin, allowed);
+    ucs_log(is_ignored ? UCS_LOG_LEVEL_WARN : UCS_LOG_LEVEL_ERROR,
+            "%s='%.1000s' (%s) is not valid%s; expected %s", name, value, origin,
+            is_ignored ? " in Weft, and is ignored" : "", allowed);
 }
 
 static ucs_status_t ucs_config_fill_key(const ucs_config_key_t *key, void *arg)
@@ -70,6 +72,7 @@ static ucs_status_t ucs_config_fill_key(const ucs_config_key_t *key, void *arg)
     const ucs_config_fill_t *fill = arg;
     char                     name[UCS_CONFIG_NAME_MAX];
     const char              *value, *origin;
+    int                      is_ucxs;
     ucs_status_t             status;
 
     ucs_snprintf_safe(name, sizeof(name), "%s%s", fill->env_prefix, key->name);
@@ -93,8 +96,9 @@ static ucs_status_t ucs_config_fill_key(const ucs_config_key_t *key, void *arg)
         return UCS_OK;
     }
 
-    ucs_config_log_bad_value(key->field, name, value, origin);
-    return status;
+    is_ucxs = ucs_config_sources_is_ucxs(fill->sources, value);
+    ucs_config_log_bad_value(key->field, name, value, origin, is_ucxs);
+    return is_ucxs ? UCS_OK : status;
 }
 
 static ucs_status_t ucs_config_fill(ucs_config_fill_t *fill, ucs_config_global_list_entry_t *entry,
@@ -156,7 +160,7 @@ static ucs_status_t ucs_config_change_key(const ucs_config_key_t *key, void *arg
     status = ucs_config_assign(change->opts, key, change->value);
     if (status == UCS_ERR_INVALID_PARAM) {
         ucs_config_log_bad_value(key->field, key->name, change->value,
-                                 "set by the program, in a modify call");
+                                 "set by the program, in a modify call", 0);
     }
     return status;
 }

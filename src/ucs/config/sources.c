@@ -69,10 +69,11 @@ static void ucs_config_file_add(ucs_config_file_t *file, const char *name, const
         return;
     }
 
-    setting->next   = file->sources->settings;
-    setting->name   = (char *)(setting + 1);
-    setting->value  = stpcpy(setting->name, name) + 1;
-    setting->origin = stpcpy(setting->value, value) + 1;
+    setting->is_ucxs = 0;
+    setting->next    = file->sources->settings;
+    setting->name    = (char *)(setting + 1);
+    setting->value   = stpcpy(setting->name, name) + 1;
+    setting->origin  = stpcpy(setting->value, value) + 1;
     strcpy(setting->origin, origin);
     for (char *p = setting->name; *p != '\0'; ++p) {
         *p = toupper((unsigned char)*p);
@@ -315,7 +316,7 @@ static int ucs_config_is_same_directory(const char *directory, const char *other
 }
 
 /* UCX only warns of a line that it cannot read, so a file of its own must not stop a program. The
- * good lines count. These files are read first, so any fault is theirs. */
+ * good lines count. These files are read first, so any setting or fault is theirs. */
 static void ucs_config_sources_load_ucx(ucs_config_sources_t *sources, const char *directory,
                                         const char *beside_library)
 {
@@ -325,6 +326,10 @@ static void ucs_config_sources_load_ucx(ucs_config_sources_t *sources, const cha
     }
 
     ucs_config_sources_load_directory(sources, directory, 0);
+    for (ucs_config_setting_t *setting = sources->settings; setting != NULL;
+         setting                       = setting->next) {
+        setting->is_ucxs = 1;
+    }
     if (ucs_string_buffer_length(&sources->error) > 0) {
         ucs_string_buffer_appendf(&sources->skipped, "%s; that is ignored\n",
                                   ucs_string_buffer_cstr(&sources->error));
@@ -393,6 +398,17 @@ const char *ucs_config_sources_get(const ucs_config_sources_t *sources, const ch
         }
     }
     return NULL;
+}
+
+int ucs_config_sources_is_ucxs(const ucs_config_sources_t *sources, const char *value)
+{
+    for (const ucs_config_setting_t *setting = sources->settings; setting != NULL;
+         setting                             = setting->next) {
+        if (setting->value == value) {
+            return setting->is_ucxs;
+        }
+    }
+    return 0;
 }
 
 const char *ucs_config_base_prefix(const char *env_prefix)

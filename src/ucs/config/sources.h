@@ -17,6 +17,7 @@ typedef struct ucs_config_setting {
     char                      *name; /* in upper case */
     char                      *value;
     char                      *origin; /* "set in FILE, line N" */
+    int is_ucxs; /* the file is UCX's own, which may have values that Weft does not take */
 } ucs_config_setting_t;
 
 typedef struct {
@@ -35,6 +36,9 @@ void ucs_config_sources_cleanup(ucs_config_sources_t *sources);
 /* A variable's strongest value and where it was set, or NULL. */
 const char *ucs_config_sources_get(const ucs_config_sources_t *sources, const char *name,
                                    const char **origin);
+
+/* Whether a value that ucs_config_sources_get() gave is from one of UCX's own files. */
+int ucs_config_sources_is_ucxs(const ucs_config_sources_t *sources, const char *value);
 
 /* The last word of a prefix, within it: "UCX_" for "MPI_UCX_". */
 const char *ucs_config_base_prefix(const char *env_prefix);

@@ -55,13 +55,17 @@ ucs_config_field_t uct_ip_range_table[] = {{"PORT_RANGE", "0",
 
 int uct_ip_time_read(const char *buf, void *dest, const void *arg)
 {
-    const ucs_config_parser_t time = UCS_CONFIG_TYPE_TIME_IN("0", "10000m");
+    double *time = dest;
 
-    if ((strcasecmp(buf, "auto") != 0) && (strcasecmp(buf, "inf") != 0)) {
-        return time.read(buf, dest, time.arg);
+    if ((strcasecmp(buf, "auto") == 0) || (strcasecmp(buf, "inf") == 0)) {
+        *time = (strcasecmp(buf, "inf") == 0) ? INFINITY : 0;
+        return 1;
+    }
+    if (!ucs_config_sscanf_time(buf, time, NULL)) {
+        return 0;
     }
 
-    *(double *)dest = (strcasecmp(buf, "inf") == 0) ? INFINITY : 0;
+    *time = ucs_min(*time, UCT_IP_MAX_TIME);
     return 1;
 }
 

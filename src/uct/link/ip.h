@@ -30,13 +30,14 @@ typedef int (*uct_ip_open_t)(uct_link_iface_t *iface, struct sockaddr_storage *a
  * "TCP_" keeps to UCX_TCP_PORT_RANGE unless it is given a range of its own. */
 extern ucs_config_field_t uct_ip_range_table[];
 
+#define UCT_IP_MAX_TIME 600000.0 /* seconds: the longest timeout that can be set */
+
 /* A time in seconds, as UCX's keepalive settings take it: "auto" is stored as 0, and "inf" as
- * INFINITY. */
+ * INFINITY. Scripts write a very long time for "never", so one over 10000m is cut to that. */
 #define UCT_CONFIG_TYPE_KEEPALIVE_TIME                                                        \
     {                                                                                         \
         uct_ip_time_read, uct_ip_time_write, ucs_config_clone_double, ucs_config_release_nop, \
-            ucs_config_help_generic, ucs_config_doc_nop,                                      \
-            "a time to 10000m (m is minutes), inf or auto"                                    \
+            ucs_config_help_generic, ucs_config_doc_nop, "a time (m is minutes), inf or auto" \
     }
 
 int uct_ip_time_read(const char *buf, void *dest, const void *arg);

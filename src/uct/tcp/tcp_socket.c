@@ -18,19 +18,7 @@ enum { UCT_TCP_DISCARD_READS = 256 };
 enum { UCT_TCP_KEEP_IDLE = 10, UCT_TCP_KEEP_INTERVAL = 2, UCT_TCP_KEEP_COUNT = 9 };
 enum { UCT_TCP_KEEP_MAX_TIME = 32767, UCT_TCP_KEEP_MAX_COUNT = 127 };
 
-/* In seconds. It is the longest timeout that can be set, and stands for "inf". */
-#define UCT_TCP_MAX_SILENCE 600000.0
-
 /* Settings. */
-
-/* As UCX has it, a count may be "inf". */
-static int uct_tcp_count_read(const char *buf, void *dest, const void *arg)
-{
-    const ucs_config_parser_t count = UCS_CONFIG_TYPE_ULUNITS_IN(1, 127);
-
-    return (strcasecmp(buf, "inf") == 0) ? ucs_config_sscanf_ulunits(buf, dest, NULL)
-                                         : count.read(buf, dest, count.arg);
-}
 
 /* UCX_KEEPALIVE_INTERVAL names no transport. */
 static ucs_config_field_t uct_tcp_probe_table[] = {
@@ -50,13 +38,8 @@ ucs_config_field_t uct_tcp_socket_config_table[] = {
      "any: no probes, and a silence of 10000m.",
      ucs_offsetof(uct_tcp_socket_config_t, keep_idle), UCT_CONFIG_TYPE_KEEPALIVE_TIME},
 
-    {"KEEPCNT",
-     "auto",
-     "How many probes may go unanswered.",
-     ucs_offsetof(uct_tcp_socket_config_t, keep_count),
-     {uct_tcp_count_read, ucs_config_sprintf_ulunits, ucs_config_clone_ulong,
-      ucs_config_release_nop, ucs_config_help_generic, ucs_config_doc_nop,
-      "a whole number from 1 to 127, inf or auto"}},
+    {"KEEPCNT", "auto", "How many probes may go unanswered.",
+     ucs_offsetof(uct_tcp_socket_config_t, keep_count), UCS_CONFIG_TYPE_ULUNITS},
 
     {"KEEPINTVL", "auto", "The time between probes.",
      ucs_offsetof(uct_tcp_socket_config_t, keep_interval), UCT_CONFIG_TYPE_KEEPALIVE_TIME},
@@ -137,7 +120,7 @@ void uct_tcp_socket_config_settle(uct_tcp_socket_config_t *config, double *silen
     }
 
     if (isinf(*silence_timeout_p)) {
-        *silence_timeout_p = ucs_min(silence, UCT_TCP_MAX_SILENCE);
+        *silence_timeout_p = ucs_min(silence, UCT_IP_MAX_TIME);
     }
 }
 
@@ -170,7 +153,7 @@ void uct_tcp_socket_configure(int fd, const uct_tcp_socket_config_t *config, dou
     } else if (probe_after < silence_timeout / 3) {
         uct_tcp_set_probes(fd, probe_after, probe_after, silence_timeout);
     } else if (uct_tcp_has_keepalive(config) && isinf(uct_tcp_keepalive_time(config))) {
-        ucs_socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, silence_timeout < UCT_TCP_MAX_SILENCE);
+        ucs_socket_set(fd, SOL_SOCKET, SO_KEEPALIVE, silence_timeout < UCT_IP_MAX_TIME);
     }
 
     if (config->send_buffer != UCS_MEMUNITS_AUTO) {
