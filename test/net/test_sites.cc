@@ -2,7 +2,9 @@
 #include "process.h"
 
 #include <ucs/config/global_opts.h>
+#include <ucs/sys/route.h>
 
+#include <fcntl.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <sstream>
@@ -184,6 +186,17 @@ SCENARIO(sites, a_route_that_is_chosen_by_source_address_is_taken, TCP_AND_UDP)
     c.expect_data_on("eth1", "10.20.1.1");
 }
 
+SCENARIO(sites, an_ipv4_address_in_the_form_of_ipv6_gets_no_ipv6_source,
+         each({medium::ipv4}, {meeting::listener}))
+{
+    campus c(way);
+
+    c.add_fast("eth0", "10.0.0.");
+    c.client_host.shell("ip address add fd00::2/64 dev eth0 nodad && ip -6 rule add from fd00::2 "
+                        "lookup 129 && ip -6 route add default dev eth0 table 129");
+    c.expect_data_on("eth0", "::ffff:10.0.0.1");
+}
+
 SCENARIO(sites, of_two_adapters_in_one_subnet_the_named_one_is_used, TCP_AND_UDP)
 {
     campus c(way);
@@ -217,6 +230,35 @@ SCENARIO(sites, a_socket_is_not_bound_to_an_adapter_that_its_route_avoids, BY_AD
         c.talk(client, server);
     }
     EXPECT_EQ(0u, printed("cannot reach"));
+}
+
+SCENARIO(sites, a_run_of_questions_about_routes_shares_a_socket_and_its_answers, BY_ADDRESS)
+{
+    campus c(way);
+
+    c.add_fast("eth0", "10.0.0.");
+    c.add_fast("eth1", "10.1.0.");
+    process(c.client_host, c.how).run([](node &) {
+        ucs_routes_t routes = {};
+        int          fd     = -1;
+
+        for (unsigned i = 0; i < 12; ++i) {
+            const std::string    net = std::to_string(i % 3), device = "eth" + net;
+            const socket_address to("10." + net + ".0.1", i);
+            ucs_route_t          route;
+
+            ASSERT_EQ(net != "2", ucs_routes_find(&routes, nullptr, &to.storage, &route));
+            if (net != "2") {
+                EXPECT_TRUE(ucs_routes_leaves_by(&routes, &route, device.c_str()));
+                EXPECT_FALSE(ucs_routes_leaves_by(&routes, &route, "lo"));
+            }
+            fd = (i == 0) ? routes.fd : fd;
+            EXPECT_EQ(fd, routes.fd);
+        }
+        EXPECT_EQ(3u, routes.num_found);
+        ucs_routes_cleanup(&routes);
+        EXPECT_EQ(-1, fcntl(fd, F_GETFD));
+    });
 }
 
 SCENARIO(sites, link_local_ipv6_serves_if_there_is_no_better_or_if_it_is_named,

@@ -295,7 +295,7 @@ unsigned ucp_address_list_paths(const ucp_worker_t *worker, const uint8_t *addre
 
     ucp_address_search(worker, address, device, ucp_address_rank_direct, &ranking);
     ucp_address_search(worker, address, device, ucp_address_rank_routed, &ranking);
-    return ranking.count;
+    return ucp_ranking_finish(&ranking);
 }
 
 static int ucp_address_stop(const uct_path_t *path, void *arg)

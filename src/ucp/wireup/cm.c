@@ -273,20 +273,22 @@ static struct sockaddr_storage ucp_cm_client_source(const ucp_worker_t          
                                                     const ucp_transport_t         *transport,
                                                     const struct sockaddr_storage *remote)
 {
-    uct_path_t  path = {0};
-    ucs_route_t route;
+    uct_path_t   path   = {0};
+    ucs_routes_t routes = {0};
+    ucs_route_t  route;
 
     if (!client->has_local && (transport->component->cm_class->stream_io != NULL) &&
         (remote->ss_family != AF_UNSPEC) && !ucs_inet_is_loopback(remote)) {
         path = ucp_paths_to_socket(worker, &client->device, NULL, remote);
     }
-    return ((path.local.ss_family == AF_UNSPEC) ||
-            (ucs_route_find(NULL, remote, &route) &&
-             ((route.device == if_nametoindex(path.device)) ||
-              ucs_inet_is_same_ip(&route.source, &path.local) ||
-              ucs_inet_is_same_ip(&route.source, remote))))
-               ? (struct sockaddr_storage){0}
-               : path.local;
+    if ((path.local.ss_family != AF_UNSPEC) && ucs_routes_find(&routes, NULL, remote, &route) &&
+        (ucs_routes_leaves_by(&routes, &route, path.device) ||
+         ucs_inet_is_same_ip(&route.source, &path.local) ||
+         ucs_inet_is_same_ip(&route.source, remote))) {
+        path.local = (struct sockaddr_storage){0};
+    }
+    ucs_routes_cleanup(&routes);
+    return path.local;
 }
 
 /* Leaves out the CMs that cannot carry the request, unless that is all of them. */

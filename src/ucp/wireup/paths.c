@@ -53,22 +53,26 @@ void ucp_paths_drop(ucp_session_t *session)
 uct_path_t ucp_paths_to_socket(const ucp_worker_t *worker, const ucp_device_t *device,
                                uct_link_iface_t *iface, const struct sockaddr_storage *remote)
 {
-    uct_path_t best = {.iface   = iface,
-                       .rank    = UCT_IP_RANK_UDP - 1,
-                       .reach   = UCT_REACH_INDIRECT,
-                       .address = *remote};
+    uct_path_t   best   = {.iface   = iface,
+                           .rank    = UCT_IP_RANK_UDP - 1,
+                           .reach   = UCT_REACH_INDIRECT,
+                           .address = *remote};
+    ucs_routes_t routes = {0};
 
-    /* A scope has chosen the device already. */
-    for (unsigned i = 0; (i < worker->num_netdevs) && !ucs_inet_needs_scope(remote); ++i) {
+    /* A scope has chosen the device already, and no IPv6 source leads to a mapped IPv4 address. */
+    for (unsigned i = 0;
+         (i < worker->num_netdevs) && !ucs_inet_needs_scope(remote) && !ucs_inet_is_mapped(remote);
+         ++i) {
         uct_path_t path = {.address = *remote};
 
         if (((device->name[0] == '\0') || (strcmp(device->name, worker->netdevs[i].device) == 0)) &&
             uct_ip_make_path(&worker->netdevs[i], iface, UCT_IP_RANK_TCP, &path) &&
             ucp_path_is_better(&path, &best)) {
-            uct_ip_check_route(&path);
+            uct_ip_check_route(&routes, &path);
             best = ucp_path_is_better(&path, &best) ? path : best;
         }
     }
+    ucs_routes_cleanup(&routes);
 
     if ((iface != NULL) && (best.name[0] == '\0')) {
         ucs_snprintf_safe(best.name, sizeof(best.name), "%s to %s", iface->component->name,
@@ -127,9 +131,7 @@ static int ucp_paths_is_end(const struct sockaddr_storage *end,
     size_t         end_size, size;
     const uint8_t *end_ip = ucs_inet_ip(end, &end_size), *ip = ucs_inet_ip(address, &size);
 
-    return ((end_size == size) ||
-            ((end_size > size) &&
-             IN6_IS_ADDR_V4MAPPED(&((const struct sockaddr_in6 *)end)->sin6_addr))) &&
+    return ((end_size == size) || ((end_size > size) && ucs_inet_is_mapped(end))) &&
            (memcmp(end_ip + end_size - size, ip, size) == 0);
 }
 

@@ -95,7 +95,7 @@ void ucp_ranking_add(ucp_ranking_t *ranking, const uct_path_t *path)
         return;
     }
     checked = *path;
-    uct_ip_check_route(&checked);
+    uct_ip_check_route(&ranking->routes, &checked);
     if (!ucp_ranking_has_use_for(ranking, &checked)) {
         return;
     }
@@ -112,4 +112,10 @@ void ucp_ranking_add(ucp_ranking_t *ranking, const uct_path_t *path)
         paths[place] = paths[place - 1];
     }
     paths[place] = checked;
+}
+
+unsigned ucp_ranking_finish(ucp_ranking_t *ranking)
+{
+    ucs_routes_cleanup(&ranking->routes);
+    return ranking->count;
 }

@@ -5,13 +5,15 @@
 #define UCP_RANK_H
 
 #include <ucp/session/session.h>
+#include <ucs/sys/route.h>
 
 BEGIN_C_DECLS
 
 typedef struct {
-    uct_path_t *paths; /* best first */
-    unsigned    count;
-    uint64_t    seed;
+    uct_path_t  *paths; /* best first */
+    unsigned     count;
+    uint64_t     seed;
+    ucs_routes_t routes;
 } ucp_ranking_t;
 
 ucp_ranking_t ucp_ranking_start(uct_path_t paths[UCP_MAX_PATHS], const uct_id_t *self,
@@ -19,6 +21,9 @@ ucp_ranking_t ucp_ranking_start(uct_path_t paths[UCP_MAX_PATHS], const uct_id_t 
 
 /* Checks the path's route, and keeps the path unless it adds nothing to those that are there. */
 void ucp_ranking_add(ucp_ranking_t *ranking, const uct_path_t *path);
+
+/* Returns the number of paths. */
+unsigned ucp_ranking_finish(ucp_ranking_t *ranking);
 
 /* Whether the first path is better than the second, and not only by the hash. */
 int ucp_path_is_better(const uct_path_t *path, const uct_path_t *other);

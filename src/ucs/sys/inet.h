@@ -53,6 +53,13 @@ static inline int ucs_inet_is_loopback(const void *address)
                                    : (ip[0] == IN_LOOPBACKNET);
 }
 
+/* An IPv4 address in IPv6's form. */
+static inline int ucs_inet_is_mapped(const void *address)
+{
+    return ucs_inet_is_v6(address) &&
+           IN6_IS_ADDR_V4MAPPED(&((const struct sockaddr_in6 *)address)->sin6_addr);
+}
+
 /* In 169.254.0.0/16 or fe80::/10. */
 static inline int ucs_inet_is_link_local(const void *address)
 {

@@ -3,8 +3,12 @@
 #include <ucs/sys/route.h>
 
 #include <ucs/sys/inet.h>
+#include <ucs/sys/math.h>
+#include <ucs/sys/string.h>
 
 #include <linux/rtnetlink.h>
+#include <net/if.h>
+#include <sys/ioctl.h>
 
 typedef struct {
     struct nlmsghdr header;
@@ -47,30 +51,79 @@ static void ucs_route_read(const ucs_route_message_t *reply, ucs_route_t *route)
     }
 }
 
-int ucs_route_find(const struct sockaddr_storage *source,
-                   const struct sockaddr_storage *destination, ucs_route_t *route)
+static void ucs_routes_ask(ucs_routes_t *routes, const struct sockaddr_storage *source,
+                           const struct sockaddr_storage *destination, ucs_route_t *route)
 {
     ucs_route_message_t message = {.header = {.nlmsg_len   = NLMSG_LENGTH(sizeof(message.route)),
                                               .nlmsg_type  = RTM_GETROUTE,
                                               .nlmsg_flags = NLM_F_REQUEST},
                                    .route  = {.rtm_family = destination->ss_family}};
-    int fd = ucs_fd_own(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
-    ssize_t length = -1;
+    ssize_t             length  = -1;
+
+    if (!routes->is_open) {
+        routes->fd =
+            ucs_fd_own(socket(AF_NETLINK, SOCK_RAW | SOCK_NONBLOCK | SOCK_CLOEXEC, NETLINK_ROUTE));
+        routes->is_open = (routes->fd >= 0);
+    }
 
     message.route.rtm_dst_len = ucs_route_append(&message, RTA_DST, destination);
     if (source != NULL) {
         message.route.rtm_src_len = ucs_route_append(&message, RTA_SRC, source);
     }
 
-    /* The kernel answers before `send` returns. */
-    if ((fd >= 0) && (send(fd, &message, message.header.nlmsg_len, 0) > 0)) {
-        length = recv(fd, &message, sizeof(message), 0);
+    /* The kernel gives one answer, before `send` returns. */
+    if (routes->is_open && (send(routes->fd, &message, message.header.nlmsg_len, 0) > 0)) {
+        length = recv(routes->fd, &message, sizeof(message), 0);
     }
-    ucs_fd_close(&fd);
 
     *route = (ucs_route_t){0};
     if (NLMSG_OK(&message.header, length) && (message.header.nlmsg_type == RTM_NEWROUTE)) {
         ucs_route_read(&message, route);
     }
+}
+
+static const ucs_route_t *ucs_routes_find_unbound(ucs_routes_t                  *routes,
+                                                  const struct sockaddr_storage *destination)
+{
+    unsigned place;
+
+    for (place = 0; place < ucs_min(routes->num_found, (unsigned)UCS_ROUTES_KEPT); ++place) {
+        if (ucs_inet_is_same_ip(&routes->kept[place].destination, destination)) {
+            return &routes->kept[place].route;
+        }
+    }
+
+    place                           = routes->num_found++ % UCS_ROUTES_KEPT;
+    routes->kept[place].destination = *destination;
+    ucs_routes_ask(routes, NULL, destination, &routes->kept[place].route);
+    return &routes->kept[place].route;
+}
+
+int ucs_routes_find(ucs_routes_t *routes, const struct sockaddr_storage *source,
+                    const struct sockaddr_storage *destination, ucs_route_t *route)
+{
+    if (source == NULL) {
+        *route = *ucs_routes_find_unbound(routes, destination);
+    } else {
+        ucs_routes_ask(routes, source, destination, route);
+    }
     return route->device != 0;
+}
+
+/* if_nametoindex() makes the same ioctl, but on a socket that it opens each time. */
+int ucs_routes_leaves_by(const ucs_routes_t *routes, const ucs_route_t *route, const char *device)
+{
+    struct ifreq request = {0};
+
+    ucs_strncpy_safe(request.ifr_name, device, sizeof(request.ifr_name));
+    return route->device == ((ioctl(routes->fd, SIOCGIFINDEX, &request) == 0)
+                                 ? (unsigned)request.ifr_ifindex
+                                 : if_nametoindex(device));
+}
+
+void ucs_routes_cleanup(ucs_routes_t *routes)
+{
+    if (routes->is_open) {
+        ucs_fd_close(&routes->fd);
+    }
 }

@@ -52,6 +52,7 @@ ucs_status_t uct_route_find(uct_link_iface_t *iface, const uct_device_addr_t *de
 {
     const uint8_t *bytes  = (const uint8_t *)iface_addr;
     ucs_status_t   status = uct_device_addr_check(iface, dev_addr);
+    ucs_routes_t   routes = {0};
 
     if (status != UCS_OK) {
         return status;
@@ -65,8 +66,9 @@ ucs_status_t uct_route_find(uct_link_iface_t *iface, const uct_device_addr_t *de
     route->num_paths = iface->ops->list_paths(iface, &route->peer, bytes + UCT_IFACE_ADDR_BYTES,
                                               bytes[UCT_IFACE_ADDR_LENGTH], route->paths);
     for (unsigned i = 0; i < route->num_paths; ++i) {
-        uct_ip_check_route(&route->paths[i]);
+        uct_ip_check_route(&routes, &route->paths[i]);
     }
+    ucs_routes_cleanup(&routes);
     qsort(route->paths, route->num_paths, sizeof(route->paths[0]), uct_path_compare);
     return (route->num_paths > 0) ? UCS_OK : UCS_ERR_UNREACHABLE;
 }

@@ -8,7 +8,6 @@
 #include <ucs/sys/endian.h>
 #include <ucs/sys/fd.h>
 #include <ucs/sys/math.h>
-#include <ucs/sys/route.h>
 
 #include <errno.h>
 #include <math.h>
@@ -446,10 +445,9 @@ unsigned uct_ip_list_paths(const uct_ip_ports_t *ports, uct_link_iface_t *iface,
 
 /* A socket that is bound to one device's address, but routed out of another, is often not answered.
  * So an indirect path is not bound. */
-void uct_ip_check_route(uct_path_t *path)
+void uct_ip_check_route(ucs_routes_t *routes, uct_path_t *path)
 {
     int         has_local = (path->local.ss_family != AF_UNSPEC);
-    unsigned    device;
     ucs_route_t route;
 
     if (path->reach != UCT_REACH_ROUTED) {
@@ -458,14 +456,14 @@ void uct_ip_check_route(uct_path_t *path)
 
     /* The route of a socket that is not bound knows best which of the device's addresses to use.
      * A router's own address is on loopback, and its packets leave by any device. */
-    device = if_nametoindex(path->device);
-    if (ucs_route_find(NULL, &path->address, &route) && (route.source.ss_family != AF_UNSPEC) &&
-        ((route.device == device) ||
+    if (ucs_routes_find(routes, NULL, &path->address, &route) &&
+        (route.source.ss_family != AF_UNSPEC) &&
+        (ucs_routes_leaves_by(routes, &route, path->device) ||
          (has_local && ucs_inet_is_same_ip(&route.source, &path->local)))) {
         path->local =
             ucs_inet_needs_scope(&route.source) ? (struct sockaddr_storage){0} : route.source;
-    } else if (!has_local || !ucs_route_find(&path->local, &path->address, &route) ||
-               (route.device != device)) {
+    } else if (!has_local || !ucs_routes_find(routes, &path->local, &path->address, &route) ||
+               !ucs_routes_leaves_by(routes, &route, path->device)) {
         path->local = (struct sockaddr_storage){0};
         path->reach = UCT_REACH_INDIRECT;
         path->rank += UCT_IP_INDIRECT - UCT_IP_ROUTED;

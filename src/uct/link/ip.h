@@ -7,6 +7,7 @@
 
 #include <ucs/sys/inet.h>
 #include <ucs/sys/netdev.h>
+#include <ucs/sys/route.h>
 
 BEGIN_C_DECLS
 
@@ -80,7 +81,7 @@ int uct_ip_make_path(const uct_ip_ports_t *ports, uct_link_iface_t *iface, unsig
 
 /* Asks the kernel whether a routed path would leave by its own device, and makes it indirect if
  * not. That takes system calls, which is why listing paths does not do it. */
-void uct_ip_check_route(uct_path_t *path);
+void uct_ip_check_route(ucs_routes_t *routes, uct_path_t *path);
 
 /* The port from which `remote` is best reached, or -1 if none is of its family. */
 int uct_ip_choose_port(const uct_ip_ports_t *ports, const struct sockaddr_storage *remote);

@@ -35,7 +35,7 @@ std::vector<std::string> order(const std::vector<rail> &rails, const uct_id_t &s
         strcpy((char *)&path.address, r.remote_device);
         ucp_ranking_add(&ranking, &path);
     }
-    for (unsigned i = 0; i < ranking.count; ++i) {
+    for (unsigned i = 0, count = ucp_ranking_finish(&ranking); i < count; ++i) {
         names.push_back(std::string(paths[i].device) + "-" + paths[i].remote_device);
     }
     return names;
