@@ -13,7 +13,9 @@ static ucs_status_t fuzz_probe_result;
 
 static void fuzz_on_frame(uct_link_t *link, const uint8_t *data, size_t length, uint8_t type)
 {
-    FUZZ_CHECK((link->state == UCT_LINK_OPEN) && (length <= link->max_frame));
+    const int is_gathered = (type == UCT_FRAME_BULK) && (link->flags & UCT_LINK_CAN_GATHER);
+
+    FUZZ_CHECK((link->state == UCT_LINK_OPEN) && (is_gathered || (length <= link->max_frame)));
     if (fuzz_side.check_frame != NULL) {
         fuzz_side.check_frame(data, length);
     }
