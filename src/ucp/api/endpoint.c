@@ -50,7 +50,7 @@ static ucs_status_t ucp_api_ep_configure(ucp_ep_t *ep, const ucp_ep_params_t *pa
         }
         ucp_session_handle_errors(ep->session);
         ucp_session_connect(ep->session);
-        ucp_alarm_enable(&ucp_api_worker(ep->worker)->alarm, ep->worker);
+        ucp_alarm_enable(&ucp_api_worker(ep->worker)->alarm, ep);
     }
 
     /* As in UCX, the error handler and stream polls get the same value, and `user_data` overrides

@@ -251,9 +251,7 @@ ucs_status_t ucp_worker_arm(ucp_worker_h worker)
     if (status == UCS_OK) {
         ucp_worker_enter(worker);
         status = ucp_worker_prepare_sleep(worker);
-        if (status == UCS_OK) {
-            ucp_alarm_set(&ucp_api_worker(worker)->alarm);
-        }
+        ucp_alarm_set(&ucp_api_worker(worker)->alarm);
         ucp_worker_leave(worker);
     }
     return status;

@@ -137,8 +137,8 @@ static ucs_config_field_t ucp_settings_table[] = {
 
     {"KEEPALIVE_INTERVAL", "auto",
      "The longest that a UCP worker sleeps once it has made an endpoint with error handling.\n"
-     "auto: 20s, but a worker that has twice been woken for nothing sleeps until its next event.\n"
-     "The transports' settings of this name follow it too.",
+     "auto: 20s if that endpoint leads to the worker itself, and otherwise no limit. The\n"
+     "transports' settings of this name follow it too.",
      ucs_offsetof(ucp_settings_t, keepalive_interval), UCS_CONFIG_TYPE_TIME_UNITS},
 
     {"PROTO_INFO",

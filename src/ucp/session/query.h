@@ -43,6 +43,11 @@ static inline int ucp_session_knows_peer(const ucp_session_t *session)
     return !uct_id_is_none(&session->peer.id);
 }
 
+static inline int ucp_session_is_with_self(const ucp_session_t *session)
+{
+    return uct_id_compare(&session->peer.id, &session->worker->self.id) == 0;
+}
+
 static inline int ucp_session_is_in_process(const ucp_session_t *session)
 {
     return ucp_session_is_local(session) && (session->peer.pid == session->worker->self.pid);

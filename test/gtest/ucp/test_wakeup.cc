@@ -130,27 +130,15 @@ TEST_P(ucp_wakeup, a_sleep_ends_at_the_keepalive_interval_only_with_error_handli
     }
 }
 
-TEST_P(ucp_wakeup, by_default_an_idle_worker_is_woken_twice_after_each_event)
+TEST_P(ucp_wakeup, by_default_only_an_endpoint_to_the_worker_itself_limits_its_sleep)
 {
-    start();
-    ucp_alarm_t *alarm = &ucp_api_worker(a->worker)->alarm;
+    start({}, true);
+    const ucs_async_timer_t *timer = &ucp_api_worker(a->worker)->alarm.timer;
 
-    EXPECT_FALSE(ucs_async_timer_is_running(&alarm->timer));
-    a->connect(*b, true);
-    EXPECT_TRUE(ucs_async_timer_is_running(&alarm->timer));
-
-    /* Stopping the timer stands for its ring, 20 s later. */
-    auto rings_again = [&] {
-        ucs_async_timer_stop(&alarm->timer);
-        EXPECT_TRUE(progress_until([&] { return ucp_worker_arm(a->worker) == UCS_OK; }));
-        return ucs_async_timer_is_running(&alarm->timer);
-    };
-    EXPECT_TRUE(rings_again());
-    for (int event = 0; event < 2; ++event) {
-        EXPECT_FALSE(rings_again());
-        EXPECT_TRUE(rings_again());
-        EXPECT_TRUE(rings_again());
-    }
+    put_to_sleep(*a, descriptor_of(*a), 0);
+    EXPECT_EQ(a == b, ucs_async_timer_is_running(timer));
+    a->connect(*a, true);
+    EXPECT_TRUE(ucs_async_timer_is_running(timer));
 }
 
 TEST_P(ucp_wakeup, a_message_that_came_before_arming_is_not_slept_through)
