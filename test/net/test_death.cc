@@ -296,7 +296,8 @@ SCENARIO(slow, a_host_that_falls_silent_in_mid_handshake_is_found_within_60_s, e
 SCENARIO(slow, stopped_and_busy_peers_are_alive_after_a_minute,
          with_udp(each({medium::shm, medium::ipv4})))
 {
-    connected_pair p(way);
+    /* A direct copy would not wait for the stopped peer. */
+    connected_pair p(way, {{{"UCX_POSIX_DIRECT_COPY", "n"}}});
     process        busy(p.client_host(), p.settings());
     region         remote = p.client.run([](node &n) { return n.map(64 * MiB, false); });
 
@@ -316,7 +317,8 @@ SCENARIO(slow, stopped_and_busy_peers_are_alive_after_a_minute,
     p.server.run([](node &n) { n.flush(0), n.finish_all(); });
     busy.join();
     p.client.run([=](node &) { EXPECT_TRUE(holds((void *)remote.address, 64 * MiB, 0)); });
-    EXPECT_EQ(0u, printed("\n"));
+    EXPECT_EQ(1u, printed("has waited 10 s for its target"));
+    EXPECT_EQ(1u, printed("\n"));
 }
 
 SCENARIO(slow, a_connection_that_is_not_answered_waits_with_one_warning, ALL)

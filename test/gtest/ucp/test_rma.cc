@@ -603,11 +603,12 @@ TEST_P(ucp_rma, a_forced_close_cancels_a_get_and_leaves_its_buffer_alone)
     ucp_worker_fence(a->worker);
     ASSERT_TRUE(progress_until([&] { return back[0] == 1; }));
     EXPECT_EQ(UCS_OK, close_ep(std::exchange(ep, other), UCP_EP_CLOSE_FLAG_FORCE));
-    EXPECT_EQ(UCS_ERR_CANCELED, wait(getting));
 
+    /* A get from the worker itself is over when its call returns. */
+    EXPECT_EQ(over("self") ? UCS_OK : UCS_ERR_CANCELED, wait(getting));
     EXPECT_EQ(UCS_OK, wait(get(word, region.at(0), region.key_for(ep))));
     EXPECT_EQ(bytes(8, 1), word);
-    EXPECT_EQ(0, back.back());
+    EXPECT_EQ(over("self") ? 1 : 0, back.back());
 }
 
 TEST_P(ucp_rma, unknown_flags_are_ignored_and_gpu_memory_is_refused)
