@@ -216,7 +216,65 @@ SCENARIO(resume, a_long_send_arrives_though_its_sender_ends_at_once, ONE_WAY)
     }
 }
 
+/* Such a firewall answers as a host does for a dead process. */
+SCENARIO(resume, a_client_whose_firewall_refuses_resumes, TCP)
+{
+    connected_pair p(way);
+
+    p.client_host().shell("nft 'add table inet door; add chain inet door in { type filter hook "
+                          "input priority 0; }; add rule inet door in tcp flags == syn reject with "
+                          "tcp reset'");
+    p.client.stop(); /* so that the server dials first */
+    reset_connections(p.server_host);
+    p.client.resume();
+    swap_for_a_while(p.client, p.server, 1);
+}
+
+SCENARIO(resume, an_exit_keeps_its_deadline_while_a_stopped_peer_is_dialled, ONE_WAY)
+{
+    connected_pair p(way, {.env = {{"UCX_TCP_DRAIN_TIMEOUT", "300ms"}}});
+
+    p.client.run([](node &n) { n.idle(0.1); }); /* so that all is acknowledged */
+    p.server.stop();
+    reset_connections(p.client_host());
+    p.client.start([](node &) { alarm(5), exit(0); });
+    EXPECT_EQ(0, p.client.reap());
+    p.server.resume();
+}
+
 /* Outages. */
+
+SCENARIO(resume, a_route_that_forbids_the_peer_is_not_its_death, ONE_WAY)
+{
+    connected_pair p(way);
+
+    p.silence();
+    p.client_host().shell("ip route add blackhole 10.0.0.1/32");
+    reset_connections(p.client_host());
+    p.client.run([](node &n) { n.idle(0.3); });
+    p.client_host().shell("ip route del blackhole 10.0.0.1/32");
+    mend(p.server_host), mend(p.client_host());
+    swap_for_a_while(p.client, p.server, 1);
+}
+
+/* The client's address is in a frame that the server has yet to read. */
+SCENARIO(slow, a_server_that_has_made_no_call_waits_for_its_client_after_a_reset, ONE_WAY)
+{
+    site    s(way);
+    process server(s.server_host, s.settings()), client(s.client_host(), s.settings());
+
+    s.offer(server);
+    s.dial(client);
+    client.run([](node &n) { n.finish(n.send(0, 1, 8)); });
+    client.stop();
+    reset_connections(s.client_host());
+    pause_for(1.8);
+    server.run([](node &n) { n.idle(0.6); });
+    client.resume();
+    client.start([](node &n) { n.finish(n.send(0, 2, 8)); });
+    server.run([](node &n) { n.finish(n.recv(1, 8)), n.finish(n.recv(2, 8)); });
+    client.join();
+}
 
 static void leave_in_an_outage(route way, void (*leave)(node &))
 {
@@ -338,6 +396,17 @@ SCENARIO(slow, a_path_that_falls_silent_is_left_and_taken_back, BOTH)
     }
     EXPECT_EQ(2u, printed("has lost its path")); /* once on each side */
     s.client->quit(), s.server->quit();
+}
+
+SCENARIO(slow, a_death_is_found_while_the_first_path_is_down, ONE_WAY)
+{
+    two_networks s(way);
+
+    s.cut_first();
+    swap_for_a_while(*s.client, *s.server, 1);
+    s.client->run([](node &n) { n.finish(n.send(0, 1, 8)), n.idle(0.1); }); /* so that it resets */
+    s.server->kill();
+    s.client->run([](node &n) { EXPECT_EQ(UCS_ERR_CONNECTION_RESET, n.wait_error(0, 5)); });
 }
 
 SCENARIO(slow, an_exit_fails_over_to_deliver, BY_ADDRESS)

@@ -61,6 +61,7 @@ struct uct_resume {
     ucs_hash_elem_t         elem; /* in the worker, while `is_on` */
     int                     is_on;
     int                     can_dial; /* a claim of this side's has been answered */
+    int                     has_opened;
     uint64_t                generation;
     uint64_t                leaders_generation; /* the latest that has been heard of */
     struct sockaddr_storage home, remote;       /* the peer's first address, and its present one */
@@ -357,16 +358,13 @@ static ucs_time_t uct_resume_refusal_grace(const uct_resume_t *resume)
 }
 
 /* Whether this side may have no way to ask if the peer has died, for a firewall or NAT between
- * them. An owner that has read nothing has yet to learn the peer's paths. */
+ * them. Until the link opens, its owner cannot have learnt the peer's paths. */
 static int uct_resume_may_be_blind(const uct_resume_t *resume)
 {
-    uct_link_t *link = resume->link;
-
-    if (resume->can_dial || link->handshake.is_connector) {
+    if (resume->can_dial || resume->link->handshake.is_connector) {
         return !resume->can_dial && (resume->num_paths == 0);
     }
-    return !resume->is_patient ||
-           (!uct_resume_has_home_path(resume) && (link->ops->resume->tell_received(link) > 0));
+    return resume->has_opened && (!resume->is_patient || !uct_resume_has_home_path(resume));
 }
 
 /* When to give the link up, and with which error. */
@@ -848,6 +846,17 @@ void uct_resume_outlive(uct_link_t *link, void *owner)
     ucs_async_unlock(link->iface->worker->async);
 }
 
+/* The peer's paths are in its first frame, so the rounds and the grace start afresh. */
+static void uct_resume_note_opening(uct_resume_t *resume)
+{
+    resume->has_opened = 1;
+    if (resume->is_on && (resume->trouble != UCT_TROUBLE_NONE)) {
+        resume->troubled_at = resume->grace_since = ucs_time_now();
+        resume->pause                             = UCT_RESUME_MIN_PAUSE;
+        uct_resume_wake(resume);
+    }
+}
+
 void uct_resume_follow(uct_link_t *link)
 {
     unsigned count;
@@ -857,6 +866,9 @@ void uct_resume_follow(uct_link_t *link)
     }
 
     ucs_async_lock(link->iface->worker->async);
+    if (!link->resume->has_opened) {
+        uct_resume_note_opening(link->resume);
+    }
     count = link->resume->count - link->num_resumptions;
     memcpy(link->detour, link->resume->detour, sizeof(link->detour));
     ucs_async_unlock(link->iface->worker->async);
