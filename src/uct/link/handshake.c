@@ -478,12 +478,10 @@ int uct_handshake_is_in_doubt(const uct_link_t *link)
 
 void uct_handshake_settle_doubt(uct_link_t *link, const uct_link_t *claim)
 {
-    ucs_status_t status = UCS_OK;
+    ucs_status_t status = (claim == NULL) ? (link->status ?: UCS_ERR_CONNECTION_RESET) : UCS_OK;
 
-    if (claim == NULL) {
-        status = uct_link_explain(link, UCS_ERR_CONNECTION_RESET,
-                                  "the connection was reset in mid-handshake");
-    } else if (link->handshake.state == UCT_HANDSHAKE_AWAIT_HELLO) {
+    link->status = UCS_OK;
+    if ((claim != NULL) && (link->handshake.state == UCT_HANDSHAKE_AWAIT_HELLO)) {
         link->peer     = claim->peer;
         link->features = claim->features;
         status         = link->ops->unpack_hello(link, &(uct_hello_data_t){0});
@@ -496,6 +494,7 @@ static void uct_handshake_conclude_read(uct_link_t *link, ucs_status_t status)
 {
     if ((status != UCS_OK) && link->handshake.may_pass && uct_handshake_is_in_doubt(link) &&
         uct_resume_doubt_verdict(link)) {
+        link->status = status; /* with its reason, in case the link was not chosen */
         uct_handshake_stop(link);
         link->handshake.io->hang_up(link);
     } else {
