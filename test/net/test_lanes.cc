@@ -197,3 +197,20 @@ SCENARIO(lanes, the_pieces_of_one_that_falls_silent_go_again_on_the_rest,
     t.server.quit();
     EXPECT_EQ(0u, printed("\n"));
 }
+
+/* Past 256 links, a UDP interface asks the owner of each whether it waits for its peer. */
+SCENARIO(lanes, work_beside_hundreds_of_sessions, each({medium::udp}, {meeting::listener}))
+{
+    two_links t(way);
+
+    t.server.serve();
+    for (int i = 0; i < 600; ++i) {
+        size_t ep = t.dial(t.client);
+
+        t.client.run([ep](node &n) { n.finish(n.flush(ep)); });
+    }
+    t.expect_striped(transfer::put, t.client);
+    for (double end = now() + 1; now() < end;) {
+        t.run(transfer::put);
+    }
+}

@@ -25,7 +25,8 @@ static void uct_udp_keepalive_run(uct_task_t *task)
 
     ucs_async_lock(iface->super.worker->async);
     ucs_list_for_each (link, &iface->super.links, list) {
-        if ((link->state == UCT_LINK_OPEN) && link->handlers->is_awaited(link)) {
+        if ((link->state == UCT_LINK_OPEN) && (link->handlers->is_awaited != NULL) &&
+            link->handlers->is_awaited(link)) {
             uct_udp_keepalive_probe(uct_udp_link(link)->stream);
             is_waiting = 1;
         }
