@@ -170,6 +170,18 @@ SCENARIO(lanes, a_worker_at_its_cap_has_no_more, TCP_BY_ADDRESS)
     EXPECT_EQ(0u, printed(", lane "));
 }
 
+SCENARIO(lanes, half_of_the_cap_is_kept_for_other_rails, TCP_BY_ADDRESS)
+{
+    two_links t(way, {{{"UCX_LANE_LIMIT", "2"}}});
+    size_t    sockets = count_sockets(t.client);
+
+    t.expect_striped(transfer::put, t.client);
+    for (int i = 0; i < 5; ++i) {
+        EXPECT_LE(count_sockets(t.client), sockets + 1);
+        t.run(transfer::put);
+    }
+}
+
 SCENARIO(lanes, one_host_has_only_one, each({medium::tcp}, {meeting::address}))
 {
     connected_pair p(way, {{{"UCX_PROTO_INFO", "y"}}});

@@ -268,17 +268,20 @@ void *ucp_bundle_admit(ucp_worker_t *worker, uct_link_t *link)
 
 /* Opening. */
 
-/* The receiver's own settings bound the lanes too, as they are its descriptors and its gets. */
-static int ucp_bundle_may_add(const ucp_bundle_t *bundle, ucp_direction_t direction)
+/* The receiver's own settings bound the lanes too, as they are its descriptors and its gets. Half
+ * of the worker's limit is kept for other rails, or the first two busy peers could take it all. */
+static int ucp_bundle_may_add(const ucp_bundle_t *bundle, ucp_direction_t direction,
+                              ucp_pairing_t pairing)
 {
     const ucp_worker_t   *worker   = bundle->session->worker;
     const ucp_settings_t *settings = worker->resources->config.settings;
+    unsigned long         reserved = (pairing == UCP_PAIRING_SAME) ? (settings->lane_limit / 2) : 0;
     unsigned long         count    = 0;
 
     ucp_bundle_for_each (member, bundle, direction) {
         count += (member->state <= UCP_MEMBER_OPEN);
     }
-    return (worker->num_further_lanes < settings->lane_limit) &&
+    return (worker->num_further_lanes < settings->lane_limit - reserved) &&
            (count < ucs_max(settings->max_rndv_rails, settings->max_rma_rails));
 }
 
@@ -316,7 +319,7 @@ ucp_member_t *ucp_bundle_offer(ucp_bundle_t *bundle, ucp_direction_t direction,
     while ((number < UCP_MAX_LANES) && (bundle->members[direction][number] != NULL)) {
         ++number;
     }
-    if ((number == UCP_MAX_LANES) || !ucp_bundle_may_add(bundle, direction) ||
+    if ((number == UCP_MAX_LANES) || !ucp_bundle_may_add(bundle, direction, pairing) ||
         ((member = ucp_member_new(bundle, direction, number, pairing)) == NULL)) {
         return NULL;
     }
@@ -329,7 +332,7 @@ ucp_member_t *ucp_bundle_offer(ucp_bundle_t *bundle, ucp_direction_t direction,
 
 void ucp_bundle_grow(ucp_bundle_t *bundle, const unsigned counts[UCP_PAIRINGS])
 {
-    if (!ucp_bundle_may_add(bundle, UCP_LANES_OUT)) {
+    if (!ucp_bundle_may_add(bundle, UCP_LANES_OUT, UCP_PAIRING_OTHER)) {
         return;
     }
 
@@ -353,7 +356,7 @@ static void ucp_bundle_on_want(ucp_bundle_t *bundle, uint64_t other, uint64_t sa
 static void ucp_bundle_on_offer(ucp_bundle_t *bundle, ucp_direction_t direction,
                                 const uint8_t *frame)
 {
-    int           may_add = ucp_bundle_may_add(bundle, direction);
+    int           may_add = ucp_bundle_may_add(bundle, direction, frame[UCP_LANE_PAIRING]);
     ucp_member_t *member =
         ucp_member_new(bundle, direction, frame[UCP_LANE_NUMBER], frame[UCP_LANE_PAIRING]);
 
