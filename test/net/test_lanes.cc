@@ -226,3 +226,16 @@ SCENARIO(lanes, work_beside_hundreds_of_sessions, each({medium::udp}, {meeting::
         t.run(transfer::put);
     }
 }
+
+SCENARIO(lanes, a_send_succeeds_if_its_receiver_ends_as_soon_as_it_has_all, TCP_BY_ADDRESS)
+{
+    two_links t(way);
+
+    t.expect_striped(transfer::message, t.client);
+    t.server.start([](node &n) {
+        n.recv(7, two_links::size).on_success = [](operation &) { _exit(EXIT_SUCCESS); };
+        n.idle(node::patience);
+    });
+    t.client.run([](node &n) { n.finish(n.send(0, 7, two_links::size)); });
+    EXPECT_EQ(0, t.server.reap());
+}

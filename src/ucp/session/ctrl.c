@@ -45,6 +45,21 @@ ucs_status_t ucp_send_try_ctrl(uct_link_t *link, ucp_frame_type_t type, uint64_t
     return status;
 }
 
+/* The means is a further frame that must leave at once: an answer to no operation. */
+int ucp_send_push(ucp_session_t *session)
+{
+    uct_link_t *link  = session->lane.link;
+    uint64_t    start = link->held_until;
+    uint8_t    *frame = uct_link_reserve(link, UCP_CTRL_SIZE);
+
+    if (frame != NULL) {
+        memset(frame, 0, UCP_CTRL_SIZE);
+        link->ops->commit(link, UCP_CTRL_DONE, UCP_CTRL_SIZE, UCT_SEND_NOW);
+        ucp_lane_note_tail(&session->lane, start);
+    }
+    return frame != NULL;
+}
+
 /* Returns the frame's place in the queue, if it has had to be queued. */
 static ucp_ctrl_t *ucp_send_post_ctrl(ucp_session_t *session, const ucp_ctrl_t *ctrl)
 {

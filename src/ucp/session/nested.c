@@ -3,23 +3,17 @@
 
 #include "send.h"
 
-/* Has the link write what it holds, and returns whether all of that has left. The means is a
- * further frame that must leave at once: an answer to no operation. */
+/* Has the link write what it holds, and returns whether all of that has left. */
 static int ucp_nested_push(ucp_session_t *session)
 {
     uct_link_t *link  = session->lane.link;
     uint64_t    start = link->held_until;
-    uint8_t    *frame;
 
     if (!(link->flags & UCT_LINK_CAN_TELL_LEFT) || (link->state != UCT_LINK_OPEN)) {
         return 0;
     }
 
-    if ((start != session->tx.pushed_until) &&
-        ((frame = uct_link_reserve(link, UCP_CTRL_SIZE)) != NULL)) {
-        memset(frame, 0, UCP_CTRL_SIZE);
-        link->ops->commit(link, UCP_CTRL_DONE, UCP_CTRL_SIZE, UCT_SEND_NOW);
-        ucp_lane_note_tail(&session->lane, start);
+    if ((start != session->tx.pushed_until) && ucp_send_push(session)) {
         session->tx.pushed_until = link->held_until;
     }
     return link->ops->tell_left(link) >= start;

@@ -88,6 +88,9 @@ static inline void ucp_send_note_unflushed(ucp_session_t *session)
 ucs_status_t ucp_send_try_ctrl(uct_link_t *link, ucp_frame_type_t type, uint64_t a, uint64_t b,
                                uint64_t c);
 
+/* Has the link write the frames that it holds for a burst. Returns 0 if it is full. */
+int ucp_send_push(ucp_session_t *session);
+
 /* Sends a control frame now or as soon as possible, unless the session has ended. */
 void ucp_send_ctrl(ucp_session_t *session, ucp_frame_type_t type, uint64_t a, uint64_t b,
                    uint64_t c);

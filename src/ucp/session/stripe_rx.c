@@ -248,6 +248,12 @@ static void ucp_assembly_piece_done(ucp_lane_t *lane, void *arg, ucs_status_t st
     ucp_assembly_stop_member(member);
     ucp_member_tell(member, UCP_LANE_ACK);
 
+    /* A program that has all of the payload may call _exit(), which must not fail the sender. */
+    if ((assembly != NULL) && (assembly->received == assembly->length) &&
+        (lane->session->state == UCP_SESSION_OPEN)) {
+        ucp_send_push(lane->session);
+    }
+
     if ((assembly != NULL) && (assembly->op == NULL)) {
         ucp_assembly_end_whole_puts(member->bundle);
     } else if ((assembly != NULL) && (assembly->received == assembly->length)) {
