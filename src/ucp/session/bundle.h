@@ -102,6 +102,8 @@ struct ucp_bundle {
 
         ucs_time_t last_event; /* an acknowledgement, or a piece when none was in flight */
         double     pause;      /* seconds: about the longest recent wait for any acknowledgement */
+        uint64_t   heard;      /* bytes that lane 0 had received by the last acknowledgement */
+        ucs_time_t crossed_at; /* when payload last came between two acknowledgements */
         double     latency;    /* seconds: about the shortest wait for a piece's; or 0 */
     } tx;
 

@@ -19,6 +19,10 @@
 #define UCP_GROWTH_SPAN  0.012
 #define UCP_GROWTH_LEASE 10.0
 
+/* A trial on the same pair has at least so many lanes in all. Networks spread connections by a
+ * hash, which may well put two on the same limit. */
+enum { UCP_GROWTH_FIRST_LANES = 4 };
+
 /* Another adapter costs its neighbours nothing, but more connections on one take their share. */
 static const double ucp_growth_min_gain[UCP_PAIRINGS] = {
     [UCP_PAIRING_OTHER] = 1.04, [UCP_PAIRING_SAME] = 1.15};
@@ -68,6 +72,8 @@ static void ucp_growth_rest(ucp_growth_t *growth, ucs_time_t now)
 static void ucp_growth_try(ucp_growth_t *growth, ucp_pairing_t pairing, ucs_time_t now)
 {
     unsigned room = growth->limit - ucs_min(growth->limit, 1 + ucp_growth_sum(growth->kept));
+    unsigned more =
+        ucs_max(2 * growth->base_lanes, (unsigned)UCP_GROWTH_FIRST_LANES) - growth->base_lanes;
 
     if (room == 0) {
         ucp_growth_rest(growth, now);
@@ -75,8 +81,7 @@ static void ucp_growth_try(ucp_growth_t *growth, ucp_pairing_t pairing, ucs_time
     }
 
     growth->trial = pairing;
-    growth->wanted[pairing] +=
-        (pairing == UCP_PAIRING_OTHER) ? room : ucs_min(room, growth->base_lanes);
+    growth->wanted[pairing] += (pairing == UCP_PAIRING_OTHER) ? room : ucs_min(room, more);
     ucp_growth_enter(growth, UCP_GROWTH_SETTLING);
 }
 
@@ -168,6 +173,17 @@ static void ucp_growth_wake(ucp_bundle_t *bundle, ucs_time_t now)
     }
 }
 
+static void ucp_growth_step(ucp_bundle_t *bundle, ucs_time_t now)
+{
+    if (bundle->growth.state == UCP_GROWTH_SETTLING) {
+        ucp_growth_settle(bundle, now);
+    } else if (bundle->growth.state != UCP_GROWTH_RESTING) {
+        ucp_growth_measure(bundle, now);
+    } else if (now >= bundle->growth.rest_until) {
+        ucp_growth_wake(bundle, now);
+    }
+}
+
 void ucp_growth_init(ucp_growth_t *growth)
 {
     *growth = (ucp_growth_t){.trial = UCP_PAIRINGS, .rest = UCP_GROWTH_MIN_REST};
@@ -207,18 +223,16 @@ void ucp_growth_on_ack(ucp_bundle_t *bundle, size_t bytes, double seconds, ucs_t
 {
     ucp_growth_t *growth = &bundle->growth;
 
-    growth->bytes += (double)bytes;
-    growth->seconds += seconds;
     growth->age       = (ucp_growth_sum(growth->kept) > 0) ? (growth->age + seconds) : 0;
     growth->active_at = now;
 
-    if (growth->state == UCP_GROWTH_SETTLING) {
-        ucp_growth_settle(bundle, now);
-    } else if (growth->state != UCP_GROWTH_RESTING) {
-        ucp_growth_measure(bundle, now);
-    } else if (now >= growth->rest_until) {
-        ucp_growth_wake(bundle, now);
+    /* After a pause of either side, acknowledgements come in a rush. A measurement that began or
+     * ended inside one would count bytes without their time, or time without its bytes. */
+    if (4 * seconds * growth->bytes >= (double)bytes * growth->seconds) {
+        ucp_growth_step(bundle, now);
     }
+    growth->bytes += (double)bytes;
+    growth->seconds += seconds;
 }
 
 void ucp_growth_on_tick(ucp_bundle_t *bundle, ucs_time_t now)

@@ -86,6 +86,7 @@ static void ucp_stripe_measure(ucp_member_t *member, const ucp_piece_t *piece, u
     ucp_bundle_t *bundle  = member->bundle;
     double        pause   = ucs_time_to_sec(now - bundle->tx.last_event);
     double        latency = ucs_time_to_sec(now - piece->sent_at);
+    uint64_t      heard   = ucs_stats_get(bundle->first.lane->link->stats, UCT_IFACE_STAT_RX_BYTES);
     double        memory  = ucs_max(UCP_STRIPE_MEMORY, 8 * bundle->tx.latency);
 
     member->tx.bytes += (double)piece->length;
@@ -100,8 +101,28 @@ static void ucp_stripe_measure(ucp_member_t *member, const ucp_piece_t *piece, u
     /* A pause counts by its length, so that many acknowledgements at once do not hide it. */
     bundle->tx.pause += (pause - bundle->tx.pause) * pause / (pause + UCP_STRIPE_MEMORY);
     bundle->tx.latency = (bundle->tx.latency == 0) ? latency : ucs_min(bundle->tx.latency, latency);
+    if ((bundle->tx.heard != 0) && (heard - bundle->tx.heard >= UCP_STRIPE_MIN_PIECE)) {
+        bundle->tx.crossed_at = now;
+    }
+    bundle->tx.heard      = (bundle->tx.in_flight > 0) ? heard : 0;
     bundle->tx.last_event = now;
     ucp_growth_on_ack(bundle, piece->length, pause, now);
+}
+
+/* The network may queue far more than a link keeps unsent, and a change of lanes would then take
+ * long to agree on and to show. So during trials a lane has little in flight, unless the peer's own
+ * payload delays the acknowledgements. */
+static size_t ucp_member_window(const ucp_member_t *member, double rate, ucs_time_t now)
+{
+    const ucp_bundle_t *bundle = member->bundle;
+    double              seconds =
+        ucs_max(2 * UCP_STRIPE_HORIZON, 4 * ucs_max(bundle->tx.latency, bundle->tx.pause));
+
+    if ((bundle->growth.state == UCP_GROWTH_RESTING) ||
+        (ucs_time_to_sec(now - bundle->tx.crossed_at) < ucs_max(UCP_STRIPE_MEMORY, seconds))) {
+        return member->tx.window;
+    }
+    return (size_t)ucs_min(rate * seconds + UCP_STRIPE_MIN_UNSENT / 2.0, (double)member->tx.window);
 }
 
 static void ucp_member_limit_unsent(ucp_member_t *member, size_t limit)
@@ -255,10 +276,11 @@ static ucp_piece_t *ucp_stripe_first_lost(ucp_bundle_t *bundle)
     return NULL;
 }
 
-static int ucp_member_has_room(const ucp_member_t *member)
+static int ucp_member_has_room(const ucp_member_t *member, double rate, ucs_time_t now)
 {
     return (member->tx.carried == NULL) && !member->tx.is_held &&
-           (member->tx.count < UCP_MAX_LANE_PIECES) && (member->tx.in_flight < member->tx.window);
+           (member->tx.count < UCP_MAX_LANE_PIECES) &&
+           (member->tx.in_flight < ucp_member_window(member, rate, now));
 }
 
 /* Of the first `limit` lanes, the one that has room and will run dry first, if it has less than its
@@ -285,7 +307,7 @@ static ucp_member_t *ucp_stripe_choose(ucp_bundle_t *bundle, unsigned limit, ucs
         double share = total * rates[i] / total_rate - (double)lanes[i]->tx.in_flight;
         double lasts = (double)lanes[i]->tx.in_flight / rates[i];
 
-        if ((share >= least) && ucp_member_has_room(lanes[i]) &&
+        if ((share >= least) && ucp_member_has_room(lanes[i], rates[i], now) &&
             ((choice == NULL) || (lasts < soonest))) {
             choice   = lanes[i];
             soonest  = lasts;
