@@ -654,12 +654,20 @@ void ucp_stripe_stop_member(ucp_member_t *member)
 void ucp_stripe_recover(ucp_member_t *member)
 {
     ucp_bundle_t *bundle = member->bundle;
+    size_t        lost   = 0;
 
     bundle->tx.in_flight -= member->tx.in_flight;
     for (unsigned i = 0; i < member->tx.count; ++i) {
         const ucp_piece_t *piece = ucp_member_piece(member, i);
 
-        bundle->tx.left += (piece->stripe != NULL) ? piece->length : 0;
+        lost += (piece->stripe != NULL) ? piece->length : 0;
     }
-    ucs_list_add_tail(&bundle->tx.lost, &member->list);
+
+    /* A peer may open and close lanes for ever, while it lets no lost piece go again. */
+    if (lost == 0) {
+        free(member);
+    } else {
+        bundle->tx.left += lost;
+        ucs_list_add_tail(&bundle->tx.lost, &member->list);
+    }
 }

@@ -1,6 +1,7 @@
 /* A peer's pieces of a striped payload are checked. These are written by hand, on lane 0. */
 #include "fixture.h"
 
+#include <ucp/session/bundle.h>
 #include <ucp/session/ep.h>
 
 class ucp_stripes : public ucp_test
@@ -116,4 +117,25 @@ TEST_P(ucp_stripes, a_piece_of_a_put_that_never_began_is_refused)
 {
     send_head(UCP_LANE_PUT_PIECE, 1, 0, 8);
     expect_refusal();
+}
+
+TEST_P(ucp_stripes, lanes_that_close_with_nothing_lost_are_not_kept_behind_one_that_has)
+{
+    ucp_bundle_t *bundle = ucp_bundle_get(ep->session);
+    auto          close  = [bundle](size_t length) {
+        auto *member = static_cast<ucp_member_t *>(calloc(1, sizeof(ucp_member_t)));
+
+        member->bundle       = bundle;
+        member->tx.count     = (length > 0);
+        member->tx.pieces[0] = {reinterpret_cast<ucp_stripe_t *>(member), 0, length, 0};
+        ucp_stripe_recover(member);
+    };
+
+    close(size);
+    close(0);
+    EXPECT_EQ(1u, ucs_list_length(&bundle->tx.lost));
+    ucs_list_head(&bundle->tx.lost, ucp_member_t, list)->tx.count = 0;
+
+    send_piece(0, size);
+    EXPECT_EQ(UCS_OK, wait(get));
 }
