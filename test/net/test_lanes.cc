@@ -239,3 +239,73 @@ SCENARIO(lanes, a_send_succeeds_if_its_receiver_ends_as_soon_as_it_has_all, TCP_
     t.client.run([](node &n) { n.finish(n.send(0, 7, two_links::size)); });
     EXPECT_EQ(0, t.server.reap());
 }
+
+namespace
+{
+
+/* Starts a put of the region's start. Its seed is its length, and it comes from two stretches. */
+operation &start_put(node &n, const region &target, size_t size)
+{
+    static ucp_dt_iov_t iov[2];
+    operation          &put   = n.ops.emplace_back(size);
+    ucp_request_param_t param = put.for_send();
+    ucp_rkey_h          key;
+
+    EXPECT_EQ(UCS_OK, ucp_ep_rkey_unpack(n.eps[0].handle, target.key.bytes, &key));
+    fill(put.data.get(), size, size);
+    iov[0] = {put.data.get(), 1000};
+    iov[1] = {put.data.get() + 1000, size - 1000};
+    param.op_attr_mask |= UCP_OP_ATTR_FIELD_DATATYPE;
+    param.datatype = UCP_DATATYPE_IOV;
+    put.on_success = [key](operation &) { ucp_rkey_destroy(key); };
+    return put.track(ucp_put_nbx(n.eps[0].handle, iov, 2, target.address, key, &param));
+}
+
+void expect_landed(two_links &t, size_t size)
+{
+    t.server.serve();
+    t.client.run([](node &n) { n.finish(n.flush(0)); });
+    t.server.run([size, at = t.target.address](node &) {
+        EXPECT_TRUE(holds(reinterpret_cast<void *>(at), size, size));
+    });
+}
+
+} // namespace
+
+SCENARIO(lanes, a_put_completes_while_its_target_makes_no_progress, TCP_BY_ADDRESS)
+{
+    two_links t(way);
+
+    t.expect_striped(transfer::put, t.client);
+    t.client.run([target = t.target](node &n) { n.finish(start_put(n, target, 512 * KiB)); });
+    expect_landed(t, 512 * KiB);
+    t.expect_striped(transfer::put, t.client);
+}
+
+/* The first put is half sent when the callback runs, and the second starts in it. */
+SCENARIO(lanes, a_callback_may_wait_for_puts, each({medium::ipv4, medium::udp}, {meeting::address}))
+{
+    two_links t(way);
+
+    t.expect_striped(transfer::put, t.client);
+    t.server.serve();
+    for (size_t size : {two_links::size, two_links::size / 2}) {
+        t.client.start([size, target = t.target](node &n) {
+            operation *put    = (size == two_links::size) ? &start_put(n, target, size) : nullptr;
+            operation &signal = n.recv(size, 8);
+
+            signal.on_success = [&](operation &) {
+                put = put ?: &start_put(n, target, size);
+                for (double end = now() + node::patience; !put->is_done(); pause_for(0.001)) {
+                    EXPECT_LT(now(), end);
+                    ucp_worker_progress(n.worker);
+                }
+            };
+            n.finish(signal);
+        });
+        pause_for(0.03);
+        t.server.run([size](node &n) { n.finish(n.send(0, size, 8)); });
+        t.client.join();
+        expect_landed(t, size);
+    }
+}

@@ -18,6 +18,10 @@
 
 #define UCP_BUNDLE_TICK (200 * UCS_NSEC_PER_MSEC)
 
+/* A longer put would not fit in the sockets' buffers, and so needs its target however it is sent.
+ */
+#define UCP_BUNDLE_MAX_UNREAD (8 * UCS_MBYTE)
+
 static ucs_async_context_t *ucp_bundle_async(const ucp_bundle_t *bundle)
 {
     return bundle->session->worker->uct->async;
@@ -425,12 +429,19 @@ void ucp_bundle_start_ticking(ucp_bundle_t *bundle)
 
 static void ucp_bundle_tick(ucp_bundle_t *bundle)
 {
-    ucs_time_t now = ucs_time_now();
+    ucs_time_t now              = ucs_time_now();
+    int        are_puts_stalled = !ucs_list_is_empty(&bundle->tx.puts) &&
+                           (bundle->tx.last_event + UCP_BUNDLE_TICK / 2 <= now);
+
+    /* A target that answers no ping may be waiting, by other means, for a put to complete here. */
+    if (are_puts_stalled && bundle->has_pinged) {
+        ucp_stripe_recall_puts(bundle, UCP_BUNDLE_MAX_UNREAD);
+    }
 
     bundle->is_ticking = 0;
     ucp_growth_on_tick(bundle, now);
     ucp_bundle_for_each (member, bundle, UCP_LANES_OUT) {
-        if (!bundle->has_pinged && ucp_member_is_silent_since(member, now)) {
+        if (!bundle->has_pinged && (are_puts_stalled || ucp_member_is_silent_since(member, now))) {
             bundle->has_pinged = 1;
             ucp_bundle_tell(bundle, UCP_LANE_PING, 0, 0);
         }
@@ -485,6 +496,7 @@ static int ucp_bundle_on_ctrl(ucp_bundle_t *bundle, const uint8_t *frame)
 {
     uint64_t a = ucs_load_le64(frame + UCP_LANE_NAME), b = ucs_load_le64(frame + UCP_LANE_OFFSET);
 
+    bundle->tx.min_put = 0;
     switch (frame[UCP_LANE_VERB]) {
     case UCP_LANE_ACK:
     case UCP_LANE_OFFER:

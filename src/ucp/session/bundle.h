@@ -98,9 +98,10 @@ struct ucp_bundle {
         unsigned        num_stripes;
         ucs_list_link_t puts, replies; /* those stripes, in the order in which they have to end */
         uint64_t        num_puts;      /* that have begun, which numbers them */
+        size_t          min_put; /* no shorter put is striped until the peer is heard from again */
         int             is_dealing;
 
-        ucs_time_t last_event; /* an acknowledgement, or a piece when none was in flight */
+        ucs_time_t last_event; /* an acknowledgement, or a start when nothing was in flight */
         double     pause;      /* seconds: about the longest recent wait for any acknowledgement */
         uint64_t   heard;      /* bytes that lane 0 had received by the last acknowledgement */
         ucs_time_t crossed_at; /* when payload last came between two acknowledgements */
@@ -177,6 +178,10 @@ void ucp_stripe_on_put_heard(ucp_bundle_t *bundle, uint64_t number);
 
 /* Ends the queued operations that are whole and first in their queues, and deals pieces. */
 void ucp_stripe_advance(ucp_bundle_t *bundle);
+
+/* If the first striped put is shorter than `length`, gives up the striping of all that are under
+ * way. They stay in their queue, and go again on lane 0, where they need no word from the peer. */
+void ucp_stripe_recall_puts(ucp_bundle_t *bundle, size_t length);
 
 /* A further lane's link is closed, so the piece under way on it goes no further. */
 void ucp_stripe_stop_member(ucp_member_t *member);

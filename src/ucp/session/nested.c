@@ -1,6 +1,7 @@
 /* Sends what a callback is waiting for, without reading from any link. */
 #include "nested.h"
 
+#include "bundle.h"
 #include "send.h"
 
 /* Has the link write what it holds, and returns whether all of that has left. */
@@ -65,6 +66,11 @@ static void ucp_nested_send(ucp_session_t *session)
 
     if (session->tx.clear == NULL) {
         session->lane.link->owner_may_block = 1;
+    }
+
+    /* No acknowledgement can be read here. */
+    if (session->bundle != NULL) {
+        ucp_stripe_recall_puts(session->bundle, SIZE_MAX);
     }
 
     /* The callback may have come from a run of these very queues, between two of its steps. */

@@ -403,6 +403,9 @@ static unsigned ucp_stripe_limit(const ucp_op_t *op)
 
 static int ucp_stripe_is_worth_the_wait(const ucp_bundle_t *bundle, const ucp_op_t *op)
 {
+    if (op->proto->is_access && (op->buffer.length < bundle->tx.min_put)) {
+        return 0;
+    }
     return (op->proto->queue == UCP_QUEUE_PAYLOADS) ||
            ((double)op->buffer.length * bundle->first.tx.seconds >=
             UCP_STRIPE_ACCESS_TRIPS * bundle->tx.latency * bundle->first.tx.bytes);
@@ -463,12 +466,16 @@ void ucp_stripe_start(ucp_op_t *op)
 
 void ucp_stripe_start_put(ucp_op_t *op)
 {
+    ucp_bundle_t *bundle = op->session->bundle;
     ucp_stripe_t *stripe = op->pieces.stripe;
 
+    if (bundle->tx.in_flight == 0) {
+        bundle->tx.last_event = ucs_time_now();
+    }
     stripe->is_started = 1;
     stripe->verb       = UCP_LANE_PUT_PIECE;
-    stripe->name       = ++op->session->bundle->tx.num_puts;
-    ucs_list_add_tail(&op->session->bundle->tx.puts, &stripe->order);
+    stripe->name       = ++bundle->tx.num_puts;
+    ucs_list_add_tail(&bundle->tx.puts, &stripe->order);
 }
 
 ucp_op_t *ucp_stripe_next_in_queue(ucp_op_t *first)
@@ -594,6 +601,30 @@ void ucp_stripe_on_op_end(ucp_op_t *op, ucs_status_t status)
                         (status == UCS_ERR_CANCELED) ? UCS_ERR_CONNECTION_RESET : status);
     }
     ucp_session_schedule(op->session);
+}
+
+/* Bytes may land twice, but only before whatever follows the put. One that has an id waits for the
+ * peer in any case, and the peer might answer it twice. */
+void ucp_stripe_recall_puts(ucp_bundle_t *bundle, size_t length)
+{
+    ucp_stripe_t *stripe, *next;
+
+    if (ucs_list_is_empty(&bundle->tx.puts) ||
+        (ucs_list_head(&bundle->tx.puts, ucp_stripe_t, order)->op->buffer.length >= length)) {
+        return;
+    }
+
+    ucs_list_for_each_safe (stripe, next, &bundle->tx.puts, order) {
+        ucp_op_t    *op = stripe->op;
+        ucp_buffer_t start;
+
+        if (op->id == 0) {
+            bundle->tx.min_put = length;
+            ucp_stripe_on_op_end(op, UCS_ERR_CANCELED);
+            ucp_buffer_cut(&op->buffer, 0, 0, &start);
+            ucp_buffer_finish(&start);
+        }
+    }
 }
 
 static void ucp_stripe_conclude(ucp_op_t *op)
