@@ -20,6 +20,7 @@ static struct {
     pthread_mutex_t lock;
     ucs_hash_t      by_name;
     unsigned        num_kept;
+    unsigned        num_top_nodes; /* live ones with no parent, that this process has made */
 } ucs_stats = {.once = PTHREAD_ONCE_INIT, .lock = PTHREAD_MUTEX_INITIALIZER};
 
 static ucs_stats_group_t ucs_stats_root = {.is_kept = 1};
@@ -58,7 +59,8 @@ static void ucs_stats_forget_children(ucs_stats_group_t *parent)
 static void ucs_stats_fork_child(void)
 {
     ucs_stats_forget_children(&ucs_stats_root);
-    ucs_stats.num_kept = 0;
+    ucs_stats.num_kept      = 0;
+    ucs_stats.num_top_nodes = 0;
     ucs_stats_unlock_tree();
 }
 
@@ -236,6 +238,7 @@ ucs_status_t ucs_stats_node_create(const ucs_stats_class_t *cls, ucs_stats_node_
     if (node->group != NULL) {
         ucs_list_add_tail(&node->group->nodes, &node->link);
         ++node->group->num_nodes;
+        ucs_stats.num_top_nodes += (parent_or_null == NULL);
     }
     ucs_stats_unlock_tree();
 
@@ -292,23 +295,11 @@ static void ucs_stats_bequeath(const ucs_stats_node_t *node, ucs_stats_group_t *
     }
 }
 
-static int ucs_stats_has_top_nodes(void)
-{
-    ucs_stats_group_t *group;
-
-    ucs_list_for_each (group, &ucs_stats_root.children, link) {
-        if (!ucs_list_is_empty(&group->nodes)) {
-            return 1;
-        }
-    }
-    return 0;
-}
-
 void ucs_stats_node_destroy(ucs_stats_node_t *node)
 {
     ucs_stats_group_t *heir;
     unsigned           max_kept;
-    int                is_last;
+    int                is_last = 0;
 
     if (node == NULL) {
         return;
@@ -319,13 +310,13 @@ void ucs_stats_node_destroy(ucs_stats_node_t *node)
     ucs_stats_lock();
     if (!ucs_list_is_empty(&node->link)) { /* else it was inherited */
         ucs_list_del(&node->link);
-        heir = ucs_stats_find_heir(node, max_kept);
+        is_last = (node->group->parent == &ucs_stats_root) && (--ucs_stats.num_top_nodes == 0);
+        heir    = ucs_stats_find_heir(node, max_kept);
         if (heir != NULL) {
             ucs_stats_bequeath(node, heir);
         }
     }
 
-    is_last = (node->group->parent == &ucs_stats_root) && !ucs_stats_has_top_nodes();
     --node->group->num_nodes;
     ucs_stats_group_prune(node->group);
     ucs_stats_unlock_tree();
