@@ -175,7 +175,7 @@ static void *check_node_admit(void *arg, uct_link_t *link)
 }
 
 /* The abilities for which the link has every operation. It has to state each, except that it may
- * find at run time that it cannot get. */
+ * find at run time that it cannot get, or copy. */
 static unsigned check_node_provided(const uct_link_t *link)
 {
     const uct_link_ops_t     *ops = link->ops;
@@ -187,6 +187,7 @@ static unsigned check_node_provided(const uct_link_t *link)
            (ops->tell_left ? UCT_LINK_CAN_TELL_LEFT : 0) |
            (ops->check_delivery ? UCT_LINK_CAN_CHECK_DELIVERY : 0) |
            (ops->has_ended ? UCT_LINK_CAN_TELL_END : 0) | (ops->probe ? UCT_LINK_CAN_PROBE : 0) |
+           (ops->limit_unsent ? UCT_LINK_CAN_STRIPE : 0) | (rma.copy ? UCT_LINK_CAN_COPY : 0) |
            (rma.rndv_get ? UCT_LINK_CAN_RNDV_GET : 0) |
            (rma.cancel_get ? UCT_LINK_CAN_CANCEL_GET : 0) | (rma.revoke ? UCT_LINK_CAN_REVOKE : 0) |
            ((rma.expose && rma.retract) ? UCT_LINK_CAN_EXPOSE : 0) |
@@ -205,7 +206,8 @@ static void check_node_on_opened(uct_link_t *link)
         check_fault(self, "connect", "the link's max_frame is %u, but must be at least %d",
                     link->max_frame, UCT_FRAME_MIN_LIMIT);
     }
-    if ((link->flags ^ check_node_provided(link)) & (link->flags | ~UCT_LINK_CAN_RNDV_GET)) {
+    if ((link->flags ^ check_node_provided(link)) &
+        (link->flags | ~(UCT_LINK_CAN_RNDV_GET | UCT_LINK_CAN_COPY))) {
         check_fault(self, "connect",
                     "the link states the abilities 0x%x, but its operations are those of 0x%x; see "
                     "UCT_LINK_CAN_* in link.h",

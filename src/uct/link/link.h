@@ -42,15 +42,14 @@ typedef enum {
 /* A link's abilities, in `flags`. Each promises the operations that are named beside it, and no
  * caller uses such an operation on a link that lacks the flag. */
 enum {
-    UCT_LINK_CAN_FILL           = UCS_BIT(0), /* fill */
-    UCT_LINK_CAN_GATHER         = UCS_BIT(1), /* gather */
-    UCT_LINK_CAN_BORROW         = UCS_BIT(2), /* borrow, give_back; needs CAN_GATHER too */
-    UCT_LINK_CAN_TELL_LEFT      = UCS_BIT(3), /* tell_left */
-    UCT_LINK_CAN_CHECK_DELIVERY = UCS_BIT(4), /* check_delivery */
-    UCT_LINK_CAN_TELL_END       = UCS_BIT(5), /* has_ended */
-    UCT_LINK_CAN_PROBE          = UCS_BIT(6), /* probe */
-
-    UCT_LINK_CAN_STRIPE = UCS_BIT(15), /* limit_unsent; and it heeds `is_expendable` */
+    UCT_LINK_CAN_FILL           = UCS_BIT(0),  /* fill */
+    UCT_LINK_CAN_GATHER         = UCS_BIT(1),  /* gather */
+    UCT_LINK_CAN_BORROW         = UCS_BIT(2),  /* borrow, give_back; needs CAN_GATHER too */
+    UCT_LINK_CAN_TELL_LEFT      = UCS_BIT(3),  /* tell_left */
+    UCT_LINK_CAN_CHECK_DELIVERY = UCS_BIT(4),  /* check_delivery */
+    UCT_LINK_CAN_TELL_END       = UCS_BIT(5),  /* has_ended */
+    UCT_LINK_CAN_PROBE          = UCS_BIT(6),  /* probe */
+    UCT_LINK_CAN_STRIPE         = UCS_BIT(13), /* limit_unsent; and it heeds `is_expendable` */
 
     /* In `one_sided`. Only the first may be lost while the link is open. */
     UCT_LINK_CAN_RNDV_GET   = UCS_BIT(7),  /* rndv_get */
