@@ -16,10 +16,13 @@
 #include <uct/cm/cm_wire.h>
 #include <uct/link/address.h>
 #include <uct/link/batch.h>
+#include <uct/link/copy.h>
 #include <uct/link/drain.h>
 #include <uct/link/framing.h>
 #include <uct/link/ip.h>
 #include <uct/link/linger.h>
+#include <uct/link/replay.h>
+#include <uct/link/resume.h>
 #include <uct/link/yield_lock.h>
 #include <ucs/datastruct/hash.h>
 #include <ucs/datastruct/queue.h>
