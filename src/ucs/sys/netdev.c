@@ -82,9 +82,9 @@ unsigned ucs_netdev_speed(ucs_netdev_t *dev)
     struct ethtool_cmd settings = {.cmd = ETHTOOL_GSET};
 
     if (dev->speed < 0) {
-        /* An unknown speed is -1. */
+        /* An unknown speed is -1, on which the header's ethtool_cmd_speed() overflows. */
         dev->speed = (!dev->is_loopback && ucs_netdev_ask_driver(dev, &settings))
-                         ? ucs_max((int)ethtool_cmd_speed(&settings), 0)
+                         ? ucs_max((int)(((uint32_t)settings.speed_hi << 16) | settings.speed), 0)
                          : 0;
     }
     return dev->speed;
