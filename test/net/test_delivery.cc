@@ -73,7 +73,13 @@ SCENARIO(delivery, a_peer_that_exits_without_closing_says_that_it_had_everything
 
     p.client.run(&send_burst);
     p.server.run(&recv_burst);
-    p.server.start([](node &) { exit(EXIT_SUCCESS); });
+    p.server.start([](node &) {
+        /* No farewell is sent beside handlers that might be running unseen, as a sanitizer's. */
+        for (int fault : {SIGSEGV, SIGBUS, SIGFPE}) {
+            signal(fault, SIG_DFL);
+        }
+        exit(EXIT_SUCCESS);
+    });
     EXPECT_EQ(0, p.server.reap());
     p.client.run([](node &n) {
         EXPECT_EQ(UCS_ERR_CONNECTION_RESET, n.wait_error(0));
