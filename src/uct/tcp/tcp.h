@@ -105,6 +105,7 @@ typedef struct {
         ucs_time_t   since;      /* and when; 0 for the first connection */
         uint64_t     reported;   /* the peer's position in the last report, */
         uint64_t     report_end; /* and where that report ends in this side's stream */
+        uint64_t     paused_at;  /* the position at which sending last paused to read reports */
         ucs_time_t   silent_at;  /* or 0 */
 
         /* For a path that drops large packets. */
@@ -252,13 +253,18 @@ uint64_t uct_tcp_tell_acknowledged(const uct_tcp_link_t *link);
 /* Afterwards nothing that is held is borrowed. */
 uct_tcp_outcome_t uct_tcp_write_held(uct_tcp_link_t *link);
 
-/* tcp_keep.c, for a link that resumes. The first three run under the link's lock. */
+/* tcp_keep.c, for a link that resumes. The first five run under the link's lock. */
 
 /* Moves the written bytes from the buffer to the replay. Returns the outcome if all were. */
 uct_tcp_outcome_t uct_tcp_keep(uct_tcp_link_t *link);
 
 /* The peer has the stream up to there. Returns 0 if it cannot. */
 int uct_tcp_confirm(uct_tcp_link_t *link, uint64_t position);
+
+/* For the owner, before it sends a payload. The first says whether to leave that until after the
+ * next progress call. The second holds a report, if one is worth having for no write of its own. */
+int  uct_tcp_should_read_first(uct_tcp_link_t *link);
+void uct_tcp_add_report(uct_tcp_link_t *link);
 
 /* For the timer. Reports what has been read, and returns whether to call again. */
 int uct_tcp_report_late(uct_tcp_link_t *link);

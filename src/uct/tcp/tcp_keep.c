@@ -18,6 +18,11 @@ enum {
     UCT_TCP_REPORT_BYTES     = 128 * 1024,
     UCT_TCP_MAX_REPORT_BYTES = 1024 * 1024,
 
+    UCT_TCP_MIN_REPORT_BYTES = 32 * 1024, /* is reported if a payload is being written anyway */
+
+    UCT_TCP_UNREAD_BYTES =
+        4 * 1024 * 1024, /* are written before progress has to look for a report */
+
     UCT_TCP_LENT_BYTES_PER_NSEC = 2
 };
 
@@ -112,6 +117,19 @@ uct_tcp_outcome_t uct_tcp_keep(uct_tcp_link_t *link)
     return is_full ? UCT_TCP_FULL : (replay->lent > 0) ? UCT_TCP_LENT : UCT_TCP_WRITTEN;
 }
 
+/* A fast peer never lets the socket fill. Its reports would then go unread until the limit was
+ * reached, and all that is kept would be copied. */
+int uct_tcp_should_read_first(uct_tcp_link_t *link)
+{
+    if (link->tx.written <
+        ucs_max(link->kept.replay.start, link->kept.paused_at) + UCT_TCP_UNREAD_BYTES) {
+        return 0;
+    }
+
+    link->kept.paused_at = link->tx.written;
+    return 1;
+}
+
 int uct_tcp_confirm(uct_tcp_link_t *link, uint64_t position)
 {
     if (link->kept.replay.end < link->tx.written) {
@@ -158,7 +176,7 @@ void uct_tcp_wake_lender(uct_tcp_link_t *link)
 
 /* A report needs no room, or two full links would wait for each other. So that reports cannot fill
  * the buffer either, one that is still held is brought up to date. */
-static void uct_tcp_send_report(uct_tcp_link_t *link, uint64_t position)
+static void uct_tcp_hold_report(uct_tcp_link_t *link, uint64_t position)
 {
     if (link->kept.report_end < link->tx.written + UCT_REPLAY_POSITION_SIZE) {
         uct_tcp_hold_header(link, UCT_FRAMING_REPORT, UCT_REPLAY_POSITION_SIZE);
@@ -170,8 +188,23 @@ static void uct_tcp_send_report(uct_tcp_link_t *link, uint64_t position)
                        UCT_REPLAY_POSITION_SIZE,
                    position);
     link->kept.reported = position;
+}
+
+static void uct_tcp_send_report(uct_tcp_link_t *link, uint64_t position)
+{
+    uct_tcp_hold_report(link, position);
     if (uct_tcp_write_held(link) == UCT_TCP_STUCK) {
         link->tx.wanted |= UCS_BIT(UCT_TCP_TIMER_FLUSH);
+    }
+}
+
+void uct_tcp_add_report(uct_tcp_link_t *link)
+{
+    const uint64_t position = link->received.position;
+
+    if ((position >= link->kept.reported + UCT_TCP_MIN_REPORT_BYTES) &&
+        (link->drain.deadline == 0)) {
+        uct_tcp_hold_report(link, position);
     }
 }
 

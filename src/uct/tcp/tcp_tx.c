@@ -179,6 +179,14 @@ static ucs_status_t uct_tcp_send_bulk(uct_tcp_link_t *link, const void *data, si
         return UCS_ERR_NO_RESOURCE;
     }
 
+    if (link->tx.keeps) {
+        if (uct_tcp_should_read_first(link)) {
+            uct_tcp_leave_written(link, UCT_TCP_STUCK);
+            return UCS_ERR_NO_RESOURCE;
+        }
+        uct_tcp_add_report(link);
+    }
+
     *length_p = length;
     uct_tcp_pad(link, data);
     uct_tcp_hold_header(link, UCT_FRAME_BULK, length);
