@@ -171,6 +171,32 @@ SCENARIO(resume, an_idle_peer_keeps_nothing, is_sanitized ? routes() : ONE_WAY)
         [=](node &n) { EXPECT_TRUE(n.look_until([&] { return mapped_bytes(n) <= before; })); });
 }
 
+SCENARIO(resume, a_sender_does_not_outrun_the_reports_of_a_fast_peer,
+         is_sanitized ? routes() : ONE_WAY)
+{
+    connected_pair p(way, {.env = {{"UCX_LANE_LIMIT", "0"}}});
+    region         remote = p.server.run([](node &n) { return n.map(64 * MiB, false); });
+
+    exchange(p.client, 0, p.server, 0, 8);
+    p.server.serve();
+    p.client.run([=](node &n) {
+        operation          &op    = n.ops.emplace_back(64 * MiB);
+        ucp_request_param_t param = op.for_send();
+        ucp_rkey_h          key;
+
+        fill(op.data.get(), op.size, 0);
+        ASSERT_EQ(UCS_OK, ucp_ep_rkey_unpack(n.eps[0].handle, remote.key.bytes, &key));
+        const size_t before = mapped_bytes(n);
+
+        op.track(ucp_put_nbx(n.eps[0].handle, op.data.get(), op.size, remote.address, key, &param));
+        EXPECT_FALSE(op.is_done());
+        EXPECT_LT(mapped_bytes(n), before + 8 * MiB) << "what it has written was copied";
+        n.finish(n.flush(0));
+        ucp_rkey_destroy(key);
+    });
+    p.server.run([=](node &) { EXPECT_TRUE(holds((void *)remote.address, 64 * MiB, 0)); });
+}
+
 SCENARIO(resume, a_limit_of_zero_on_one_side_turns_it_off, ONE_WAY)
 {
     site    s(way);
