@@ -195,14 +195,15 @@ static void ucp_selection_warn(const ucp_session_t *session, ucp_selection_t *se
     ucs_string_buffer_cleanup(&text);
 }
 
-/* The client's verdict may be slower than any grace: lost and sent again, or not yet read. */
-static int ucp_select_awaits_client(const ucp_session_t *session)
+/* The verdict on a link that the peer has made may be slower than any grace: lost and sent again,
+ * or not yet read. Behind NAT, that link is the only one that can work. */
+static int ucp_select_awaits_verdict(const ucp_session_t *session)
 {
     const ucp_worker_t *worker = session->worker;
 
-    for (unsigned i = 0; ucp_session_is_private(session) && (i < ucp_worker_num_ifaces(worker));
-         ++i) {
-        if (uct_handshake_awaits_choice(worker->ifaces[i].iface, &session->conn_id)) {
+    for (unsigned i = 0; i < ucp_worker_num_ifaces(worker); ++i) {
+        if (uct_handshake_awaits_choice(worker->ifaces[i].iface, &session->peer.id,
+                                        &session->conn_id)) {
             return 1;
         }
     }
@@ -260,7 +261,7 @@ static int ucp_selection_step_locked(ucp_session_t *session, ucp_selection_t *se
             selection->again_at ?: (now + ucp_select_scatter(selection->retry_delay));
         selection->retry_delay = ucs_min(2 * selection->retry_delay, UCP_SELECT_MAX_RETRY);
         wake_at                = selection->again_at;
-    } else if (ucp_select_awaits_client(session)) {
+    } else if (ucp_select_awaits_verdict(session)) {
         wake_at = selection->give_up_at = now + UCP_SELECT_GRACE;
     } else {
         return 0;

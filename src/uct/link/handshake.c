@@ -594,7 +594,8 @@ int uct_handshake_is_stalled(const uct_link_t *link)
            handshake->io->is_stalled(link);
 }
 
-int uct_handshake_awaits_choice(const uct_link_iface_t *iface, const uct_id_t *conn_id)
+int uct_handshake_awaits_choice(const uct_link_iface_t *iface, const uct_id_t *peer_id,
+                                const uct_id_t *conn_id)
 {
     const uct_link_t *link;
 
@@ -602,7 +603,8 @@ int uct_handshake_awaits_choice(const uct_link_iface_t *iface, const uct_id_t *c
         if (((link->handshake.state == UCT_HANDSHAKE_AWAIT_TAIL) ||
              (link->handshake.state == UCT_HANDSHAKE_AWAIT_PROOF) ||
              (link->handshake.state == UCT_HANDSHAKE_AWAIT_VERDICT)) &&
-            (link->state == UCT_LINK_CANDIDATE) && (uct_id_compare(&link->conn_id, conn_id) == 0)) {
+            (link->state == UCT_LINK_CANDIDATE) && (uct_id_compare(&link->conn_id, conn_id) == 0) &&
+            (!uct_id_is_none(conn_id) || (uct_id_compare(&link->peer.id, peer_id) == 0))) {
             return 1;
         }
     }

@@ -96,9 +96,10 @@ void uct_handshake_step(struct uct_link *link);
 /* Whether the connection may be waiting for room in a listen queue. */
 int uct_handshake_is_stalled(const struct uct_link *link);
 
-/* Whether a peer with this connection id has been answered, and may have chosen that link by now.
- */
-int uct_handshake_awaits_choice(const struct uct_link_iface *iface, const uct_id_t *conn_id);
+/* Whether a peer has been answered, and may have chosen that link by now. The peer is known by the
+ * connection id or, if that is none, by its identity. */
+int uct_handshake_awaits_choice(const struct uct_link_iface *iface, const uct_id_t *peer_id,
+                                const uct_id_t *conn_id);
 
 /* Whether this side gives the verdict. The hellos have passed. */
 int uct_handshake_is_judge(const struct uct_link *link);
