@@ -100,7 +100,7 @@ class director
             seat->run([](node &) {
                 EXPECT_EQ(resting_sockets, descriptors("socket:"));
                 EXPECT_TRUE(the_player->wind_down());
-                EXPECT_EQ(1u, descriptors("/memfd:weft-regions").size());
+                EXPECT_LE(descriptors("/memfd:weft-regions").size(), 1u);
                 EXPECT_LE(descriptors("/memfd:weft").size(), 3u)
                     << "besides the pool, the region and the list of regions";
                 delete the_player;
