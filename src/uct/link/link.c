@@ -173,7 +173,7 @@ void uct_link_close(uct_link_t *link)
 {
     uct_base_worker_t *worker = link->iface->worker;
     uct_link_state_t   state  = link->state;
-    void              *owner  = link->owner;
+    void              *owner;
 
     if (state == UCT_LINK_CLOSED) {
         return;
@@ -182,6 +182,7 @@ void uct_link_close(uct_link_t *link)
     ucs_async_lock(worker->async);
     uct_handshake_stop(link);
     uct_worker_cancel(worker, &link->task);
+    owner       = link->owner; /* which the service thread sets for a candidate */
     link->state = UCT_LINK_CLOSED;
     link->owner = NULL;
     if ((state == UCT_LINK_CANDIDATE) || (link->status == UCS_ERR_CONNECTION_RESET)) {
